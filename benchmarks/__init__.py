@@ -1,0 +1,1 @@
+"""Speed and memory of eqk beside its peers. docs/performance.md gives the method."""

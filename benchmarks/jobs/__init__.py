@@ -1,0 +1,44 @@
+"""The jobs, by name.
+
+A job takes a scale, the part of its full work to do, makes its input and yields a `Case`. What
+follows the `yield` cleans up.
+"""
+
+from contextlib import AbstractContextManager, contextmanager
+
+from benchmarks.case import Case
+from benchmarks.jobs import bases, fitting, influence, kernels, streams, sweep
+
+JOBS = {
+    "fit_narrow": fitting.narrow,
+    "fit_medium": fitting.medium,
+    "fit_wide": fitting.wide,
+    "fit_stable": fitting.stable,
+    "fit_tiny": fitting.tiny,
+    "predictive_one_row": fitting.predictive_one_row,
+    "cholesky": fitting.cholesky,
+    "diagnose_alone": influence.diagnose_alone,
+    "diagnose_with_fit": influence.diagnose_with_fit,
+    "smoother_product": influence.smoother_product,
+    "smoother_top_k": influence.smoother_top_k,
+    "smoother_rows": influence.smoother_rows,
+    "gram_matrix": kernels.gram_matrix,
+    "gram_top_k": kernels.gram_top_k,
+    "gram_eigh": kernels.gram_eigh,
+    "gp_learn": kernels.gp_learn,
+    "one_spline": bases.one_spline,
+    "four_splines": bases.four_splines,
+    "gaussian_features": bases.gaussian_features,
+    "fourier_features": bases.fourier_features,
+    "stream": streams.batches,
+    "parquet": streams.parquet,
+}
+
+SWEEP = {f"sweep_{width:04}_{key}": (width, key) for width in sweep.WIDTHS for key in sweep.FORMS}
+
+
+def open_case(name: str, scale: float) -> AbstractContextManager[Case]:
+    """Return a context that holds the input of a job in `JOBS` or `SWEEP`."""
+    if name in SWEEP:
+        return contextmanager(sweep.point)(*SWEEP[name], scale)
+    return contextmanager(JOBS[name])(scale)

@@ -1,0 +1,133 @@
+"""Fits of the plain linear basis, from 200 rows to millions, and the algebra behind them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.linalg
+from sklearn.linear_model import BayesianRidge
+
+import eqk
+from benchmarks.case import Case, Peer, assert_close
+from benchmarks.jobs.inputs import features, normal_equations, regression, scaled, shape
+
+
+def _bayesian_ridge(X: np.ndarray, y: np.ndarray, target: float | None = None) -> Peer:
+    return Peer(
+        "scikit-learn `BayesianRidge`",
+        lambda: BayesianRidge().fit(X, y),
+        lambda post, model: assert_close(post.coef, model.coef_, 0.01 / len(X)),
+        target,
+    )
+
+
+def _with_evidence(rows: int, columns: int, *, target: float, compute_bound: bool) -> Case:
+    X, y = regression(rows, columns)
+    bare = Peer(
+        "NumPy normal equations",
+        lambda: normal_equations(X, y),
+        # The intercept and the learnt penalty each move a coefficient by O(1/N).
+        lambda post, coef: assert_close(post.coef, coef, 20 / rows),
+        target,
+    )
+    return Case(
+        f"`fit` with evidence, {shape(X)}",
+        lambda: eqk.fit(X, y),
+        [bare, _bayesian_ridge(X, y)],
+        flops=rows * columns**2,
+        traffic=X.nbytes + y.nbytes,
+        compute_bound=compute_bound,
+    )
+
+
+def narrow(scale: float) -> Iterator[Case]:
+    """Fit so few columns that reading them is the limit."""
+    yield _with_evidence(scaled(6_000_000, scale), 16, target=3, compute_bound=False)
+
+
+def medium(scale: float) -> Iterator[Case]:
+    """Fit enough columns that arithmetic is the limit."""
+    yield _with_evidence(scaled(1_000_000, scale), 100, target=1.5, compute_bound=True)
+
+
+def wide(scale: float) -> Iterator[Case]:
+    """Fit so many columns that BLAS is at its best."""
+    X, y = regression(max(4096, scaled(50_000, scale)), 1024)
+    bare = Peer(
+        "NumPy normal equations",
+        lambda: normal_equations(X, y),
+        lambda post, coef: assert_close(post.coef, coef, 1e-9),
+        target=0.9,
+    )
+    yield Case(
+        f"`fit`, α and β given, {shape(X)}",
+        lambda: eqk.fit(X, y, alpha=1.0, beta=1.0, intercept=False),
+        [bare],
+        flops=X.size * X.shape[1],
+        compute_bound=True,
+    )
+
+
+def stable(scale: float) -> Iterator[Case]:
+    """Fit nearly collinear columns, against the same model in well-conditioned ones."""
+    X, y = regression(scaled(1_000_000, scale), 100)
+    collinear = X.copy()
+    collinear[:, 1] = X[:, 0] + 1e-6 * X[:, 1]  # the same span, so the same least-squares fit
+
+    def check(post: eqk.Posterior, fast: eqk.Posterior) -> None:
+        assert "route: stable" in post.summary()
+        assert "route: fast" in fast.summary()
+        assert_close(post.predict(collinear[:100]), fast.predict(X[:100]), 1e-7)
+
+    yield Case(
+        f"`fit` on the stable route, {shape(X)}",
+        lambda: eqk.fit(collinear, y, alpha=0),
+        [Peer("eqk's fast route", lambda: eqk.fit(X, y, alpha=0), check, target=1 / 6)],
+    )
+
+
+def tiny(scale: float) -> Iterator[Case]:
+    """Fit so few rows that only the overhead of a call counts."""
+    X, y = regression(200, 10)
+    peer = _bayesian_ridge(X, y, target=2)
+    yield Case(f"`fit` with evidence, {shape(X)}", lambda: eqk.fit(X, y), [peer], calls=50)
+
+
+def predictive_one_row(scale: float) -> Iterator[Case]:
+    """Answer one query with its uncertainty, as a service would."""
+    X, y = regression(200, 10)
+    post, model, row = eqk.fit(X, y), BayesianRidge().fit(X, y), X[:1]
+
+    def run() -> tuple[np.ndarray, np.ndarray]:
+        prediction = post.predictive(row)
+        return prediction.mean, prediction.std
+
+    peer = Peer(
+        "scikit-learn `BayesianRidge`",
+        lambda: model.predict(row, return_std=True),
+        # It leaves out the intercept's uncertainty, which is 1/N of the variance.
+        lambda ours, theirs: assert_close(ours, theirs, 2 / len(X)),
+        target=5,
+    )
+    yield Case("`predictive` of one row, 10 columns", run, [peer], calls=500)
+
+
+def cholesky(scale: float) -> Iterator[Case]:
+    """Factor a large matrix and solve for many right-hand sides."""
+    from eqk import _linalg  # private, so an older commit under comparison may lack it
+
+    order, sides = scaled(4096, scale, power=3), scaled(1000, scale, power=3)
+    a, b = features(order, order), features(order, sides, seed=1)
+    a = a + a.T + order * np.eye(order)
+    peer = Peer(
+        "SciPy `cho_factor`, `cho_solve`",
+        lambda: scipy.linalg.cho_solve(scipy.linalg.cho_factor(a, lower=True), b),
+        lambda ours, theirs: assert_close(ours, theirs, 1e-12),
+        target=1,
+    )
+    yield Case(
+        f"Cholesky and solve, order {order:,}, {sides:,} right-hand sides",
+        lambda: _linalg.solve(_linalg.cholesky(a), b),
+        [peer],
+        flops=order**3 / 3 + 2 * order**2 * sides,
+        output_bytes=a.nbytes + b.nbytes,
+    )

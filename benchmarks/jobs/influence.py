@@ -1,0 +1,142 @@
+"""Which rows matter: diagnostics, and the smoother's products, rows and largest entries."""
+
+from collections.abc import Iterator
+
+import faiss
+import numpy as np
+import statsmodels.api as sm
+from sklearn.linear_model import RidgeCV
+
+import eqk
+from benchmarks.case import MB, Case, Peer, assert_close
+from benchmarks.jobs.inputs import features, normal_equations, regression, scaled, shape
+
+
+def _fitted(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray, eqk.Posterior]:
+    """Return data and a posterior whose smoother is exactly Q·S·Xᵀ, as the peers compute it."""
+    X, y = regression(rows, columns)
+    return X, y, eqk.fit(X, y, alpha=1.0, beta=1.0, intercept=False)
+
+
+def diagnose_alone(scale: float) -> Iterator[Case]:
+    """Find every row's leverage and residual."""
+    X, y, post = _fitted(scaled(1_000_000, scale), 100)
+    W = np.linalg.cholesky(post.coef_covariance)
+
+    def in_chunks() -> np.ndarray:
+        leverage = np.empty(len(X))
+        for start in range(0, len(X), 4096):
+            whitened = X[start : start + 4096] @ W
+            np.einsum("ij,ij->i", whitened, whitened, out=leverage[start : start + 4096])
+        return leverage
+
+    peer = Peer(
+        "NumPy `X @ W` and row norms, in chunks",
+        in_chunks,
+        lambda found, leverage: assert_close(found.leverage, leverage, 1e-10),
+        target=1.8,
+    )
+    yield Case(
+        f"`diagnose`, {shape(X)}",
+        lambda: eqk.diagnose(post, X, y),
+        [peer],
+        flops=X.size * X.shape[1],
+        traffic=X.nbytes,
+        output_bytes=2 * y.nbytes,
+        compute_bound=True,
+    )
+
+
+def diagnose_with_fit(scale: float) -> Iterator[Case]:
+    """Go from raw rows to leave-one-out diagnostics."""
+    X, y = regression(scaled(1_000_000, scale), 100)
+    tolerance = 20 / len(X)  # the three penalties differ by O(1), and so the answers by O(1/N)
+    ridge = Peer(
+        "scikit-learn `RidgeCV`",
+        lambda: RidgeCV(alphas=[1.0], store_cv_results=True).fit(X, y).cv_results_[:, 0],
+        lambda found, squares: assert_close(found.loo_residual**2, squares, tolerance),
+        target=3,
+    )
+    ols = Peer(
+        "statsmodels `OLS` and hat diagonal",
+        lambda: sm.OLS(y, sm.add_constant(X)).fit().get_influence().hat_matrix_diag,
+        lambda found, leverage: assert_close(found.leverage, leverage, tolerance),
+        target=35,
+    )
+    yield Case(
+        f"`fit` and `diagnose`, {shape(X)}",
+        lambda: eqk.diagnose(eqk.fit(X, y), X, y),
+        [ridge, ols],
+        flops=2 * X.size * X.shape[1],
+        traffic=2 * X.nbytes,
+        output_bytes=2 * y.nbytes,
+        memory_cap=100 * MB,
+    )
+
+
+def smoother_product(scale: float) -> Iterator[Case]:
+    """Multiply by the N×N smoother without forming it."""
+    X, y = regression(scaled(1_000_000, scale), 50)
+    peer = Peer(
+        "NumPy normal equations and `X @ coef`",
+        lambda: X @ normal_equations(X, y),
+        lambda ours, theirs: assert_close(ours, theirs, 1e-9),
+    )
+    yield Case(
+        f"`fit` and `smoother(X, X) @ y`, {shape(X)}",
+        lambda: eqk.fit(X, y, alpha=1.0, beta=1.0, intercept=False).smoother(X, X) @ y,
+        [peer],
+        flops=X.size * X.shape[1],
+        traffic=3 * X.nbytes,
+        memory_cap=100 * MB,  # this target counts the output too
+    )
+
+
+def smoother_top_k(scale: float) -> Iterator[Case]:
+    """Find each query's ten heaviest rows, against a search that is handed float32 copies."""
+    X, _, post = _fitted(scaled(1_000_000, scale), 64)
+    Q = features(1000, 64, seed=2)
+    queries, rows = (Q @ post.coef_covariance).astype(np.float32), X.astype(np.float32)
+
+    def check(top: eqk.TopK, found: tuple[np.ndarray, np.ndarray]) -> None:
+        assert_close(top.value, found[0], 1e-5)
+        assert np.mean(top.index == found[1]) > 0.99  # float32 may swap near-ties
+
+    peer = Peer(
+        "`faiss.knn` in float32",
+        lambda: faiss.knn(queries, rows, 10, metric=faiss.METRIC_INNER_PRODUCT),
+        check,
+        target=1.15,
+    )
+    yield Case(
+        f"smoother `top_k(10)`, {len(Q):,} queries, {shape(X)}",
+        lambda: post.smoother(Q, X).top_k(10, by="max"),
+        [peer],
+        flops=len(Q) * X.size,  # a float32 operation costs half of a float64 one
+        memory_cap=100 * MB,
+        compute_bound=True,
+    )
+
+
+def smoother_rows(scale: float) -> Iterator[Case]:
+    """Stream whole rows of the smoother, keeping a few entries of each."""
+    X, _, post = _fitted(scaled(1_000_000, scale), 64)
+    Q, S, batch = features(1000, 64, seed=2), post.coef_covariance, 50
+
+    def sample(block: np.ndarray) -> np.ndarray:
+        return block[:, :: len(X) // 10].copy()
+
+    peer = Peer(
+        "NumPy `(Q @ S) @ X.T`, in the same batches",
+        lambda: [sample((Q[i : i + batch] @ S) @ X.T) for i in range(0, len(Q), batch)],
+        lambda ours, theirs: assert_close(ours, theirs, 1e-10),
+        target=1,
+    )
+    yield Case(
+        f"smoother `rows({batch})`, {len(Q):,} queries, {shape(X)}",
+        # Unlike a loop's variable, `map` lets go of a batch before it asks for the next.
+        lambda: list(map(lambda item: sample(item[1]), post.smoother(Q, X).rows(batch))),  # noqa: C417
+        [peer],
+        flops=2 * len(Q) * X.size,
+        output_bytes=8 * batch * len(X),
+    )

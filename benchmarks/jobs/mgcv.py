@@ -1,0 +1,62 @@
+"""mgcv's `bam` in an R process that stays alive, so that it takes turns with eqk."""
+
+import shutil
+import subprocess
+import tempfile
+from functools import cache, cached_property
+from pathlib import Path
+
+import numpy as np
+
+SCRIPT = Path(__file__).with_suffix(".R")
+
+
+@cache
+def is_installed() -> bool:
+    """Return whether R and its mgcv package are there."""
+    command = ["Rscript", "-e", "quit(status = !nzchar(system.file(package = 'mgcv')))"]
+    return bool(shutil.which("Rscript")) and not subprocess.run(command).returncode
+
+
+class Bam:
+    """An additive model of `y` with a P-spline of `size` coefficients for each column of `X`.
+
+    R starts at the first `fit`, which is the warm-up.
+    """
+
+    def __init__(self, X: np.ndarray, y: np.ndarray, *, size: int, threads: int) -> None:
+        self._columns = [*X.T, y]
+        self._arguments = [str(number) for number in (*X.shape, size, threads)]
+
+    @cached_property
+    def _process(self) -> subprocess.Popen[str]:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "columns.bin")
+            np.array(self._columns).tofile(path)
+            process = subprocess.Popen(
+                ["Rscript", SCRIPT, path, *self._arguments],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                text=True,
+            )
+            process.stdout.readline()  # R has read the file
+        return process
+
+    def _ask(self, request: str) -> str:
+        print(request, file=self._process.stdin, flush=True)
+        if answer := self._process.stdout.readline():
+            return answer
+        raise ChildProcessError("R failed; its message is above.")
+
+    def fit(self) -> None:
+        """Fit the model and wait for it."""
+        self._ask("fit")
+
+    def fitted(self, rows: int) -> np.ndarray:
+        """Return the last fit's values at the first `rows` rows."""
+        return np.array(self._ask(str(rows)).split(), dtype=float)
+
+    def close(self) -> None:
+        """End R, if it was started."""
+        if "_process" in vars(self):
+            self._process.communicate()

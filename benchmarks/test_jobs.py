@@ -1,0 +1,16 @@
+"""Every job, timed. A job fails when the answers differ, never for its speed."""
+
+import pytest
+
+from benchmarks import results
+from benchmarks.jobs import JOBS, SWEEP, open_case
+from benchmarks.race import race
+
+
+@pytest.mark.parametrize("name", [*JOBS, *SWEEP])
+def test_job(name, benchmark, machine, measured, pytestconfig):
+    scale = pytestconfig.getoption("scale")
+    with open_case(name, scale) as case:
+        result = race(benchmark, case, machine)
+    results.save(name, scale, result)
+    measured.append(result)

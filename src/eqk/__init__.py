@@ -1,0 +1,44 @@
+"""Exact Bayesian linear regression at any N, and the weights behind every prediction."""
+
+from eqk import basis
+from eqk._backend import config
+from eqk._distances import squared_distances
+from eqk._errors import EqkWarning
+from eqk._influence.diagnostics import diagnose, leverage
+from eqk._influence.explanations import explain
+from eqk._influence.groups import leave_group_out
+from eqk._influence.robust import robust_covariance
+from eqk._info import info
+from eqk._linear_kernel import LinearKernel
+from eqk._matrix.lazy import LazyMatrix
+from eqk._matrix.ranking import TopK
+from eqk._moments.gather import accumulate
+from eqk._moments.value import Moments
+from eqk._posterior.posterior import Posterior
+from eqk._regression import fit, update
+from eqk._storage import load, save
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "EqkWarning",
+    "LazyMatrix",
+    "LinearKernel",
+    "Moments",
+    "Posterior",
+    "TopK",
+    "accumulate",
+    "basis",
+    "config",
+    "diagnose",
+    "explain",
+    "fit",
+    "info",
+    "leave_group_out",
+    "leverage",
+    "load",
+    "robust_covariance",
+    "save",
+    "squared_distances",
+    "update",
+]

@@ -1,0 +1,64 @@
+"""What both back ends take: a block of rows, and how to turn each into features.
+
+Kernels see row n as z = [1, φ(x) − shift, t − shift]: M + 2 columns, the last 0 without a target.
+"""
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+MISSING_CODE = -1
+UNSEEN_CODE = -2
+
+
+class Status(IntEnum):
+    """What a kernel reports. The caller looks for the row at fault."""
+
+    OK = 0
+    NOT_FINITE = 1
+    STOPPED = 2
+
+
+class Kind(IntEnum):
+    """How an `Op` makes features. The comments give its `params`."""
+
+    COPY = 0  # none
+    POWERS = 1  # none
+    GAUSSIAN = 2  # 1/width, then the centres as columns, zero-padded to a multiple of 8
+    SIGMOID = 3  # 1/width, then the centres, padded likewise
+    FOURIER = 4  # period, then each feature's angular frequency, padded likewise
+    COSINES = 5  # amplitude, then the frequencies as columns over a row of phases, padded likewise
+    # The kinds from here on are sparse.
+    # The first break and the pieces per unit, then 20 numbers a piece: its bounds, origin and first
+    # column, and the 4 × 4 coefficients, highest power first, of (x − origin)·(pieces per unit).
+    SPLINE = 6
+    INDICATOR = 7  # none; the input is one contiguous int32 array of level codes
+    CSR = 8  # none; the inputs are int64 indptr, int32 indices and float64 data
+
+
+class Op(NamedTuple):
+    """One term's recipe for columns `offset` to `offset + size` of z."""
+
+    kind: Kind
+    offset: int
+    size: int
+    inputs: tuple[Array, ...]  # side by side; 1-D or 2-D, of any real dtype and stride
+    params: Array = np.empty(0)
+
+
+class Block(NamedTuple):
+    """Rows for a kernel."""
+
+    n: int
+    ops: tuple[Op, ...]
+    shift: Array  # (M + 2,), 0 for the constant
+    y: Array | None = None
+    weights: Array | None = None  # ω, which enters `moments` and `audit` only
+    scale: Array | None = None  # multiplies z everywhere else; NaN marks a row as missing
+    drop: bool = False  # whether NaN marks a row as missing, or is an error
+    audit: Array | None = None  # (3, M + 2); gains Σωz, Σωtz and, at [2, 0], the count of ω > 0
+    stop: bytearray | None = None  # the kernel gives up once this byte is set

@@ -1,0 +1,176 @@
+"""The rows of one task, and the errors that name a row."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from eqk._block import MISSING_CODE, Array
+from eqk._data.frame import Column, Frame, Index, SparseFrame
+from eqk._data.values import Labels, NotANumber
+
+# A side is its own frame, or the name of a column of the rows.
+Side = Frame | str
+
+
+@dataclass(slots=True)
+class Chunk:
+    """Neighbouring rows of a pass, with their targets, weights and other sides."""
+
+    frame: Frame
+    sides: Mapping[str, Side]
+    start: int  # its place in the pass
+    numbers: range | Array  # its rows' places in the source
+    name: str
+    aliases: Mapping[Column, Column] | None = None  # the model's columns, as the frame knows them
+    origin: str = ""
+    borrowed: bool = False
+    alone: bool = False  # whether it is all of a batch
+    stop: bytearray | None = None
+    _sides_read: dict[str, Array] = field(default_factory=dict)
+    _labels_read: dict[Column, Labels] = field(default_factory=dict)
+
+    @property
+    def n(self) -> int:
+        return self.frame.n
+
+    @property
+    def span(self) -> slice:
+        """Its place in a per-row output."""
+        return slice(self.start, self.start + self.n)
+
+    def part(self, rows: Index, start: int) -> "Chunk":
+        """Return some of the rows, as a chunk at `start`."""
+        sides = {k: side if isinstance(side, str) else side[rows] for k, side in self.sides.items()}
+        numbers: Any = self.numbers
+        if isinstance(numbers, range) and not isinstance(rows, slice):
+            numbers = numbers.start + rows * numbers.step
+        else:
+            numbers = numbers[rows]
+        return Chunk(
+            self.frame[rows], sides, start, numbers, self.name, self.aliases, self.origin
+        )
+
+    def cut(self, step: int) -> Iterator["Chunk"]:
+        """Yield parts of at most `step` rows. The last inherits the loan."""
+        if self.n <= step:
+            self.alone = True
+            yield self
+            return
+        for first in range(0, self.n, step):
+            part = self.part(slice(first, first + step), self.start + first)
+            part.borrowed = self.borrowed and first + step >= self.n
+            yield part
+
+    def _own(self, columns: Sequence[Column]) -> Sequence[Any]:
+        return columns if self.aliases is None else [self.aliases[column] for column in columns]
+
+    def strips(self, columns: Sequence[Column]) -> tuple[Array, ...]:
+        """Return columns as arrays that the kernels read side by side."""
+        return self._numbers(self.name, self.frame, self._own(columns))
+
+    def matrix(self, columns: Sequence[Column]) -> Array:
+        """Return columns as a new float64 array."""
+        return np.column_stack(self.strips(columns)).astype(np.float64, copy=False)
+
+    def csr(self, columns: Sequence[Column]) -> tuple[Array, ...] | None:
+        """Return columns in CSR form, if the rows are sparse."""
+        return self.frame.csr(self._own(columns)) if isinstance(self.frame, SparseFrame) else None
+
+    def labels(self, column: Column) -> Labels:
+        """Return a column, factorised."""
+        if column not in self._labels_read:
+            self._labels_read[column] = self.frame.labels(self._own([column])[0])
+        return self._labels_read[column]
+
+    def _locate(self, name: str) -> tuple[Frame, Sequence[Column]]:
+        side = self.sides[name]
+        return (self.frame, [side]) if isinstance(side, str) else (side, side.schema.columns)
+
+    def side(self, name: str) -> Array | None:
+        """Return a side as numbers, or None if it was not given. Only V is 2-D."""
+        if name in self.sides and name not in self._sides_read:
+            strips = self._numbers(name, *self._locate(name))
+            values = strips[0] if len(strips) == 1 else np.column_stack(strips)
+            self._sides_read[name] = values.reshape(self.n, -1) if name == "V" else values.reshape(-1)
+        return self._sides_read.get(name)
+
+    def groups(self) -> Labels:
+        """Return the side of that name, factorised."""
+        frame, columns = self._locate("groups")
+        return frame.labels(columns[0])
+
+    def _numbers(self, name: str, frame: Frame, columns: Sequence[Column]) -> tuple[Array, ...]:
+        try:
+            return frame.numbers(columns)
+        except NotANumber as error:
+            value = error.value.item() if isinstance(error.value, np.generic) else error.value
+            kind = {str: "text", bytes: "text", complex: "a complex number"}.get(type(value))
+            place = self.place(error.row, error.column if frame is self.frame else None)
+            advice = " Use a Categorical term for it." if kind == "text" and name == self.name else ""
+            raise TypeError(
+                f"{name} has {kind or 'a ' + type(value).__name__} ({value!r}) in {place}, where a "
+                f"real number is needed.{advice}"
+            ) from None
+
+    def place(self, row: int, column: Column | None = None) -> str:
+        """Return, for example, "row 48,211, column 'dep_delay'"."""
+        words = f"row {self.numbers[row]:,}" + ("" if column is None else f", column {column!r}")
+        return f"{words} (in {self.origin})" if self.origin else words
+
+    def _inputs(
+        self, numeric: Sequence[Column], labelled: Sequence[Column], sides: Sequence[str]
+    ) -> Iterator[tuple[str, Array, Any, Any]]:
+        """Yield (argument, values, each value's row, each value's column), a strip at a time."""
+        own = np.array(self._own(numeric), dtype=object)
+        rows = np.arange(self.n)[:, None]
+        if len(own) and (csr := self.csr(numeric)) is not None:
+            yield self.name, csr[2], np.repeat(rows, np.diff(csr[0])), own[csr[1]]
+        elif len(own):
+            for strip in self.strips(numeric):
+                strip = strip.reshape(self.n, -1)
+                yield self.name, strip, rows, own[: strip.shape[1]]
+                own = own[strip.shape[1] :]
+        for column in labelled:
+            absent = self.labels(column).codes == MISSING_CODE
+            yield self.name, np.where(absent, np.nan, 0)[:, None], rows, self._own([column])[0]
+        for name in sides:
+            if name == "groups" and name in self.sides:
+                yield name, np.where(self.groups().codes < 0, np.nan, 0)[:, None], rows, None
+            elif (values := self.side(name)) is not None:
+                values = values.reshape(self.n, -1)
+                named = self.sides[name] if isinstance(self.sides[name], str) else None
+                yield name, values, rows, range(values.shape[1]) if values.shape[1] > 1 else named
+
+    def missing(self, numeric: Sequence[Column], labelled: Sequence[Column]) -> Array:
+        """Return which rows lack a value in these columns, in y or in the weights."""
+        absent = np.zeros(self.n, dtype=bool)
+        for _, values, rows, _ in self._inputs(numeric, labelled, ("y", "weights")):
+            if values.dtype.kind == "f":
+                absent[np.broadcast_to(rows, values.shape)[np.isnan(values)]] = True
+        return absent
+
+    def check(self, numeric: Sequence[Column], labelled: Sequence[Column], drop: bool) -> None:
+        """Raise ValueError for the first row with a bad value, if there is one."""
+        dropped = self.missing(numeric, labelled) if drop else np.zeros(self.n, dtype=bool)
+        faults = []
+        for name, values, rows, columns in self._inputs(numeric, labelled, list(self.sides)):
+            rows = np.broadcast_to(rows, values.shape)
+            bad = np.isinf(values) | (np.isnan(values) & ~dropped[rows])
+            if name == "weights":
+                bad |= values < 0
+            if bad.any():
+                at = np.unravel_index(np.argmax(bad), bad.shape)
+                column = np.broadcast_to(np.array(columns, dtype=object), bad.shape)[at]
+                faults.append((int(rows[at]), name, float(values[at]), column))
+        if faults:
+            row, name, value, column = min(faults, key=lambda fault: fault[0])
+            place = self.place(row, column)
+            if np.isnan(value):
+                can_drop = name in (self.name, "y", "weights")
+                advice = 'Fill it, or pass missing="drop".' if can_drop else "Fill it."
+                raise ValueError(f"{name} has a missing value (NaN) in {place}. {advice}")
+            if np.isinf(value):
+                raise ValueError(f"{name} has an infinite value in {place}. Values must be finite.")
+            raise ValueError(f"{name} has a negative value ({value:g}) in {place}.")

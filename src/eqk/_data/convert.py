@@ -1,0 +1,72 @@
+"""From a user's in-memory object to a `Frame`."""
+
+from typing import Any
+
+import numpy as np
+
+from eqk._data.frame import ArrayFrame, Frame, SparseFrame
+
+
+def library_of(value: Any) -> str:
+    """Return the package that defines a value's type, so that none is imported just to ask."""
+    for base in type(value).__mro__:
+        package = base.__module__.partition(".")[0]
+        if package in ("numpy", "scipy", "pandas", "polars", "pyarrow", "dask", "narwhals"):
+            return package
+    return ""
+
+
+def as_frame(value: Any, name: str) -> Frame:
+    """Wrap an array, a sparse matrix or a table. A 1-D array becomes one column."""
+    if type(value) is not np.ndarray:
+        if hasattr(value, "tocsr"):
+            return _sparse_frame(value, name)
+        if library_of(value) not in ("", "numpy"):
+            from eqk._data.table import table_frame
+
+            if (table := table_frame(value, name)) is not None:
+                return table
+        value = _as_array(value, name)
+    if value.dtype.names:
+        raise TypeError(f"{name} is a structured array. Pass a table made from it.")
+    if value.ndim > 2:
+        raise ValueError(f"{name} must have one or two dimensions, but has shape {value.shape}.")
+    return ArrayFrame(value if value.ndim == 2 else value.reshape(-1, 1))
+
+
+def _as_array(value: Any, name: str) -> Any:
+    if np.ma.isMaskedArray(value):
+        return value
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} has rows of different lengths.") from error
+    if array.ndim == 0 and array.dtype.kind not in "biufmM":
+        raise TypeError(f"{name} must be an array or a table, not {type(value).__name__}.")
+    if array.dtype.kind == "U" and isinstance(value, list | tuple):
+        return np.array(value, dtype=object)  # or NumPy would turn its numbers into text too
+    return array
+
+
+def _sparse_frame(matrix: Any, name: str) -> Frame:
+    if matrix.dtype.kind == "c":
+        raise TypeError(f"{name} holds complex numbers, but must be real.")
+    matrix = (matrix if matrix.ndim == 2 else matrix.reshape(-1, 1)).tocsr()
+    indptr, indices = matrix.indptr, matrix.indices
+    # The kernels index with these, so they are checked here, once.
+    if (np.diff(indptr) < 0).any() or (
+        len(indices) and not 0 <= indices.min() <= indices.max() < matrix.shape[1]
+    ):
+        raise ValueError(f"{name} is a damaged sparse matrix: its indices are out of range.")
+    return SparseFrame(matrix)
+
+
+def as_side(value: Any, name: str) -> Frame:
+    """Wrap what goes beside the rows: one value for each, or for V one row."""
+    if name == "groups" and isinstance(value, list) and value and isinstance(value[0], tuple):
+        value = np.fromiter(value, dtype=object, count=len(value))
+    frame = as_frame(value, name)
+    width = len(frame.schema.columns)
+    if width != 1 and name != "V":
+        raise ValueError(f"{name} must be one column, but has shape ({frame.n:,}, {width:,}).")
+    return frame

@@ -1,0 +1,142 @@
+"""Rows that are in memory: the interface, arrays and sparse matrices."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from eqk._block import Array
+from eqk._data.values import Labels, NotANumber, as_labels, as_numbers, is_native
+
+Column = int | str  # a position in an array, or a name in a table
+Index = slice | Array
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What columns there are. An array's are a range."""
+
+    columns: Sequence[Column]
+    text: frozenset[Column] = frozenset()
+    sparse: bool = False
+
+    @property
+    def named(self) -> bool:
+        """Whether these are a table's columns."""
+        return not isinstance(self.columns, range)
+
+
+class Frame(ABC):
+    """A batch of rows, converted only when and where it is read."""
+
+    n: int
+
+    @property
+    @abstractmethod
+    def schema(self) -> Schema:
+        """The columns."""
+
+    @abstractmethod
+    def __getitem__(self, rows: Index) -> "Frame":
+        """Return some rows: a slice without a step, or an array of row numbers."""
+
+    @abstractmethod
+    def numbers(self, columns: Sequence[Any]) -> tuple[Array, ...]:
+        """Return columns as 1-D or 2-D arrays, to be read side by side."""
+
+    @abstractmethod
+    def labels(self, column: Any) -> Labels:
+        """Return one column, factorised."""
+
+    @abstractmethod
+    def detached(self, columns: Sequence[Any] | None) -> "Frame":
+        """Return a frame whose columns survive the caller's reuse of their memory."""
+
+    def compact(self) -> "Frame":
+        """Return a frame that pickles as its own rows, and no others."""
+        return self
+
+    @property
+    def converts(self) -> bool:
+        """Whether reading may copy, so that chunks should be small."""
+        return True
+
+
+class ArrayFrame(Frame):
+    """A 2-D NumPy array."""
+
+    def __init__(self, array: Array) -> None:
+        self.array, self.n = array, len(array)
+
+    @property
+    def schema(self) -> Schema:
+        return Schema(range(self.array.shape[1]))
+
+    @property
+    def converts(self) -> bool:
+        return not is_native(self.array)
+
+    def __getitem__(self, rows: Index) -> "ArrayFrame":
+        return ArrayFrame(self.array[rows])
+
+    def numbers(self, columns: Sequence[int]) -> tuple[Array, ...]:
+        strips = []
+        for run in _runs(columns):
+            try:
+                strips.append(as_numbers(self.array[:, run.start : run.stop]))
+            except NotANumber as error:
+                error.column += run.start
+                raise
+        return tuple(strips)
+
+    def labels(self, column: int) -> Labels:
+        return as_labels(self.array[:, column])
+
+    def detached(self, columns: Sequence[int] | None) -> "ArrayFrame":
+        return ArrayFrame(self.array.copy(order="K"))
+
+
+class SparseFrame(Frame):
+    """A SciPy matrix in CSR format."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix, self.n = matrix, matrix.shape[0]
+
+    @property
+    def schema(self) -> Schema:
+        return Schema(range(self.matrix.shape[1]), sparse=True)
+
+    def __getitem__(self, rows: Index) -> "SparseFrame":
+        return SparseFrame(self.matrix[rows])
+
+    def _of(self, columns: Sequence[int]) -> Any:
+        return self.matrix if columns == self.schema.columns else self.matrix[:, list(columns)]
+
+    def numbers(self, columns: Sequence[int]) -> tuple[Array, ...]:
+        return (as_numbers(self._of(columns).toarray()),)
+
+    def csr(self, columns: Sequence[int]) -> tuple[Array, Array, Array]:
+        """Return indptr, indices and data, in the types that the kernels read."""
+        matrix = self._of(columns)
+        return (
+            np.ascontiguousarray(matrix.indptr, dtype=np.int64),
+            np.ascontiguousarray(matrix.indices, dtype=np.int32),
+            np.ascontiguousarray(matrix.data, dtype=np.float64),
+        )
+
+    def labels(self, column: int) -> Labels:
+        return as_labels(self.numbers([column])[0][:, 0])
+
+    def detached(self, columns: Sequence[int] | None) -> "SparseFrame":
+        return SparseFrame(self.matrix.copy())
+
+
+def _runs(columns: Sequence[int]) -> list[range]:
+    """Group positions into runs of neighbours."""
+    if isinstance(columns, range) and columns.step == 1:
+        return [columns]
+    breaks = [i for i in range(len(columns)) if i == 0 or columns[i] != columns[i - 1] + 1]
+    return [range(columns[a], columns[b - 1] + 1) for a, b in pairwise([*breaks, len(columns)])]

@@ -1,0 +1,258 @@
+"""A source with its sides and a selection: what every call that takes rows works on."""
+
+import dataclasses
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from eqk._block import Array
+from eqk._data.chunk import Chunk, Side
+from eqk._data.convert import as_frame, as_side, library_of
+from eqk._data.files import DatasetSource, LazyFrameSource, open_files
+from eqk._data.frame import ArrayFrame, Column, Frame, Schema
+from eqk._data.partitioned import DaskSource, is_dask
+from eqk._data.selection import Key, check_key, pick, resolve
+from eqk._data.sources import MemorySource, Source, StreamSource
+from eqk._errors import listing
+
+
+def _open_source(X: Any, name: str) -> Source:
+    if type(X) is not np.ndarray:
+        if isinstance(X, str | os.PathLike):
+            return open_files([X], name)
+        if isinstance(X, list | tuple) and X and _are_paths(X):
+            return open_files(X, name)
+        if is_dask(X):
+            return DaskSource(X, name)
+        if library_of(X) == "polars" and hasattr(X, "collect"):
+            return LazyFrameSource(X, name)
+        if library_of(X) == "pyarrow" and hasattr(X, "scanner"):
+            return DatasetSource(X, name)
+        if isinstance(X, Iterator) or callable(X):
+            return StreamSource(X, name)
+        if library_of(X) == "pyarrow" and hasattr(X, "read_next_batch"):
+            return StreamSource(iter(X), name)
+    frame = as_frame(X, name)
+    ndim = np.ndim(X) if isinstance(frame, ArrayFrame) else 1 + hasattr(X, "columns")
+    return MemorySource(frame, name, is_vector=ndim < 2 and not hasattr(X, "tocsr"))
+
+
+def _are_paths(items: Sequence[Any]) -> bool:
+    """Tell a list of files from a column of labels."""
+    return all(
+        isinstance(item, os.PathLike)
+        or (
+            isinstance(item, str)
+            and (item.lower().endswith((".npy", ".parquet", ".pq", ".csv")) or os.path.isfile(item))
+        )
+        for item in items
+    )
+
+
+def open_rows(X: Any, name: str = "X", **sides: Any) -> "Rows":
+    """Describe rows without reading them. Sides that are None are left out."""
+    return Rows(_open_source(X, name)).beside(**sides)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Rows, as many times as the source allows."""
+
+    source: Source
+    sides: Mapping[str, Any] = field(default_factory=dict)  # each a Side or a Dask collection
+    takes: frozenset[str] = frozenset()  # the sides that this call accepts from tuple batches
+    keys: tuple[Key, ...] = ()  # selections, applied in turn
+    selected_sides: Mapping[str, Frame] = field(default_factory=dict)  # as long as the selection
+    needed: Sequence[Column] | None = None  # the source's columns to read
+    aliases: Mapping[Column, Column] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self.source, MemorySource)
+
+    @property
+    def distributed(self) -> bool:
+        return isinstance(self.source, DaskSource) and not self.keys
+
+    @property
+    def is_vector(self) -> bool:
+        """Whether the rows came as a 1-D array."""
+        return isinstance(self.source, MemorySource) and self.source.is_vector
+
+    def as_point(self) -> "Rows":
+        """Read a 1-D array as one row."""
+        assert isinstance(self.source, MemorySource)
+        frame = self.source.frame
+        is_array = isinstance(frame, ArrayFrame)
+        values = frame.array if is_array else next(self.chunks()).matrix(frame.schema.columns)  # type: ignore[attr-defined]
+        return dataclasses.replace(self, source=MemorySource(ArrayFrame(values.T), self.name))
+
+    def beside(self, **given: Any) -> "Rows":
+        """Add sides: arrays with a value for each selected row, or column names."""
+        if not given:
+            return self
+        sides, selected = dict(self.sides), dict(self.selected_sides)
+        for name, value in given.items():
+            if isinstance(value, str) or (is_dask(value) and self.distributed):
+                sides[name] = value
+            elif value is not None:
+                side = as_side(value.compute() if is_dask(value) else value, name)
+                (selected if self.keys else sides)[name] = side
+        return dataclasses.replace(
+            self, sides=sides, selected_sides=selected, takes=self.takes.union(given)
+        )
+
+    def without_sides(self) -> "Rows":
+        """Return the same rows, to be read as queries."""
+        return Rows(self.source)
+
+    def has(self, side: str) -> bool:
+        """Return whether a side was given, or comes with the batches."""
+        return side in self.sides or (side in self.takes and side in self.source.carried)
+
+    @cached_property
+    def schema(self) -> Schema:
+        """The columns that may be features: all but those named as sides."""
+        schema = self.source.schema
+        named = {name: side for name, side in self.sides.items() if isinstance(side, str)}
+        for name, column in named.items():
+            if not schema.named:
+                raise ValueError(
+                    f"{name} is the column name {column!r}, but {self.name} is not a table."
+                )
+            if column not in schema.columns:
+                raise ValueError(f"{name} is {column!r}, but {self.name} has no such column.")
+        if not named:
+            return schema
+        columns = tuple(column for column in schema.columns if column not in named.values())
+        return dataclasses.replace(schema, columns=columns)
+
+    def matched(self, columns: Sequence[Column]) -> "Rows":
+        """Find a model's columns: by name if both sides have names, or else by position."""
+        found, named = self.schema.columns, not isinstance(columns, range)
+        if named and self.schema.named and not (self.is_vector and len(columns) == 1):
+            present = set(self.source.schema.columns)
+            if absent := [column for column in columns if column not in present]:
+                raise ValueError(f"{self.name} has no column {listing(absent)}.")
+            return dataclasses.replace(self, needed=columns)
+        if len(found) != len(columns) and len(columns):
+            has = f"{self.source.n_rows:,} values" if self.is_vector else f"{len(found):,} columns"
+            names = f": {listing(columns)}" if named else ""
+            raise ValueError(f"{self.name} has {has}, but the model has {len(columns):,}{names}.")
+        if found == columns:
+            return self
+        return dataclasses.replace(
+            self, needed=found, aliases=dict(zip(columns, found, strict=False))
+        )
+
+    @property
+    def columns_read(self) -> Sequence[Column] | None:
+        """What to ask the source for."""
+        if self.needed is None or not self.schema.named:
+            return None
+        named = [side for side in self.sides.values() if isinstance(side, str)]
+        return list(dict.fromkeys([*self.needed, *named])) or self.source.schema.columns[:1]
+
+    def select(self, key: Any) -> "Rows":
+        """Select by an integer, a slice, an array of indices or a mask."""
+        key = check_key(key)
+        if isinstance(key, slice) and key == slice(None):
+            return self
+        rows = dataclasses.replace(self, keys=(*self.keys, key))
+        if self.in_memory:
+            rows.count()  # raises now for an index that is out of range
+        return rows
+
+    @cached_property
+    def _index(self) -> range | Array | None:
+        """The selected rows' numbers, or None for all in order."""
+        if not self.keys:
+            return None
+        index = resolve(self.keys, self.source.count())
+        return None if isinstance(index, range) and index == range(self.source.count()) else index
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether a pass sees every row of the source once."""
+        index = self._index
+        if index is None:
+            return True
+        return len(index) == self.source.count() and len(np.unique(index)) == len(index)
+
+    @property
+    def known_count(self) -> int | None:
+        """The number of rows, if that takes no reading."""
+        return None if self.source.n_rows is None else self.count()
+
+    def count(self) -> int:
+        """Return the number of rows."""
+        return self.source.count() if self._index is None else len(self._index)
+
+    def same_as(self, other: "Rows") -> bool:
+        """Return whether both select the same rows of one source."""
+        if self.source is not other.source:
+            return False
+        if self._index is None or other._index is None:
+            return self._index is other._index
+        return np.array_equal(self._index, other._index)
+
+    def length_error(self, side: str, length: int, rows: int | str) -> ValueError:
+        """Return the error for a side of the wrong length."""
+        count = rows if isinstance(rows, str) else f"{rows:,}"
+        return ValueError(f"{side} has {length:,} rows, but {self.name} has {count}.")
+
+    def _align(
+        self, chunks: Iterator[Chunk], sides: Mapping[str, Side], total: int | None
+    ) -> Iterator[Chunk]:
+        """Give each chunk its rows of the sides."""
+        frames = {name: side for name, side in sides.items() if isinstance(side, Frame)}
+
+        def check(count: int) -> None:
+            for name, side in frames.items():
+                if side.n != count:
+                    raise self.length_error(name, side.n, count)
+
+        if total is not None:
+            check(total)
+        end = 0
+        for chunk in chunks:
+            end = chunk.start + chunk.n
+            for name, side in frames.items():
+                if end > side.n:
+                    raise self.length_error(name, side.n, "more")
+            parts = {k: side if side.n == chunk.n else side[chunk.span] for k, side in frames.items()}
+            chunk.sides = {**chunk.sides, **sides, **parts}
+            yield chunk
+        check(end)
+
+    def _source_chunks(self) -> Iterator[Chunk]:
+        carried = [name for name in self.source.carried if name in self.takes]
+        if twice := [name for name in carried if name in self.sides]:
+            raise ValueError(f"{twice[0]} was given, but the batches of {self.name} carry it too.")
+        start = 0
+        for frame, sides, origin, borrowed in self.source.batches(self.columns_read):
+            numbers, taken = range(start, start + frame.n), {name: sides[name] for name in carried}
+            yield Chunk(frame, taken, start, numbers, self.name, self.aliases, origin, borrowed)
+            start += frame.n
+
+    def chunks(self) -> Iterator[Chunk]:
+        """Make one pass, in pieces as large as the source gives them."""
+        self.schema  # noqa: B018  (checks the named sides)
+        sides = {
+            name: as_side(side.compute(), name) if is_dask(side) else side
+            for name, side in self.sides.items()
+        }
+        chunks = self._align(self._source_chunks(), sides, self.source.n_rows)
+        if self._index is not None:
+            chunks = pick(chunks, self._index, self.in_memory)
+        if self.selected_sides:
+            chunks = self._align(chunks, self.selected_sides, self.count())
+        return chunks

@@ -1,0 +1,217 @@
+"""Where rows come from: the interface, memory, and the user's own batches."""
+
+import itertools
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eqk._data.convert import as_frame, as_side
+from eqk._data.frame import ArrayFrame, Column, Frame, Schema
+from eqk._errors import listing
+
+_SMALL_BYTES = 1 << 19  # batches under this are joined, up to eight times as much
+_COPY_RATE = 2e9  # bytes a second
+
+
+class Batch(NamedTuple):
+    """Rows as a source yields them."""
+
+    frame: Frame
+    sides: Mapping[str, Frame] = {}  # y and weights, where the source carries them
+    origin: str = ""  # the file, for messages
+    borrowed: bool = False  # whether asking for the next batch may overwrite this one
+
+
+class Source(ABC):
+    """Yields batches. Making one reads nothing."""
+
+    replayable = True
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.n_rows: int | None = None  # once known
+
+    @property
+    @abstractmethod
+    def schema(self) -> Schema:
+        """The columns; this may read a header or the first batch."""
+
+    @property
+    def carried(self) -> Sequence[str]:
+        """The sides that come in the batches."""
+        return ()
+
+    @abstractmethod
+    def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
+        """Yield batches that have at least these columns; None asks for all."""
+
+    def batches(self, columns: Sequence[Column] | None) -> Iterator[Batch]:
+        """Make one pass, and check that it has as many rows as the last."""
+        count = 0
+        for batch in self.read(columns):
+            count += batch.frame.n
+            if self.n_rows is not None and count > self.n_rows:
+                break
+            if batch.frame.n:
+                yield batch
+        if self.n_rows is not None and count != self.n_rows:
+            now = "more" if count > self.n_rows else f"{count:,}"
+            raise ValueError(
+                f"{self.name} changed between passes: it had {self.n_rows:,} rows, and now has "
+                f"{now}. A function must return a fresh iterator of the same rows each time, not "
+                "a spent one."
+            )
+        self.n_rows = count
+
+    def count(self) -> int:
+        """Return the number of rows, reading them once if that is the only way."""
+        columns = self.schema.columns[:1]
+        if self.n_rows is None:
+            for _ in self.batches(columns):
+                pass
+        assert self.n_rows is not None
+        return self.n_rows
+
+
+class MemorySource(Source):
+    """One frame."""
+
+    def __init__(self, frame: Frame, name: str, *, is_vector: bool = False) -> None:
+        super().__init__(name)
+        self.frame, self.n_rows, self.is_vector = frame, frame.n, is_vector
+
+    @property
+    def schema(self) -> Schema:
+        return self.frame.schema
+
+    def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
+        yield Batch(self.frame)
+
+
+class StreamSource(Source):
+    """A function that returns an iterator of batches, or one such iterator."""
+
+    def __init__(self, batches: Callable[[], Iterable[Any]] | Iterator[Any], name: str) -> None:
+        super().__init__(name)
+        self.replayable = not isinstance(batches, Iterator)
+        self._batches: Any = batches
+        self._opened: Iterator[Batch] | None = None  # by a look at the schema; the next pass's
+        self._spent = False
+
+    def _open(self) -> Iterator[Batch]:
+        if self._spent:
+            raise self._needs_replay()
+        self._spent = not self.replayable
+        items = self._batches() if self.replayable else self._batches
+        if not isinstance(items, Iterable) or hasattr(items, "shape"):
+            raise TypeError(
+                f"{self.name} must return an iterator of batches, not {type(items).__name__}."
+            )
+        return (self._as_batch(item, number) for number, item in enumerate(items))
+
+    def _needs_replay(self) -> ValueError:
+        return ValueError(
+            f"{self.name} is an iterator, which is spent after one pass, and this call needs more. "
+            "Pass a function that returns a fresh iterator of the batches."
+        )
+
+    def _as_batch(self, item: Any, number: int) -> Batch:
+        X, *extras = item if isinstance(item, tuple) and item else (item,)
+        if len(extras) > 2:
+            raise ValueError(f"A batch of {self.name} must be X, (X, y) or (X, y, weights).")
+        frame = as_frame(X, self.name)
+        given = zip(("y", "weights"), extras, strict=False)
+        sides = {name: as_side(value, name) for name, value in given if value is not None}
+        for name, side in sides.items():
+            if side.n != frame.n:
+                raise ValueError(
+                    f"Batch {number:,} of {self.name} has {frame.n:,} rows, but its {name} has "
+                    f"{side.n:,}."
+                )
+        return Batch(frame, sides, borrowed=True)
+
+    @cached_property
+    def _layout(self) -> tuple[Schema, tuple[str, ...]]:
+        batches, first = self._open(), None
+        for first in batches:
+            if first.frame.n:  # an empty batch may not know its types
+                break
+        if first is None:
+            raise ValueError(
+                f"{self.name} gave no batches. If it is a spent generator, pass a function that "
+                "returns a fresh one."
+            )
+        self._opened = itertools.chain([first], batches)
+        return first.frame.schema, tuple(first.sides)
+
+    @property
+    def schema(self) -> Schema:
+        return self._layout[0]
+
+    @property
+    def carried(self) -> Sequence[str]:
+        return self._layout[1]
+
+    def count(self) -> int:
+        if self.n_rows is None and not self.replayable:
+            raise self._needs_replay()
+        return super().count()
+
+    def _check(self, batch: Batch, columns: Sequence[Any] | None) -> None:
+        expected, found = self.schema, batch.frame.schema
+        if expected.named and found.named:
+            needed = expected.columns if columns is None else columns
+            if absent := [column for column in needed if column not in found.columns]:
+                raise ValueError(f"A batch of {self.name} has no column {listing(absent)}.")
+        elif found.columns != expected.columns:
+            raise ValueError(
+                f"A batch of {self.name} has other columns than the first: "
+                f"{len(found.columns):,} after {len(expected.columns):,}."
+            )
+        if tuple(batch.sides) != self.carried:
+            raise ValueError(f"Some batches of {self.name} carry y or weights and others do not.")
+
+    def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
+        # A generator may refill one buffer, so a batch is either copied or finished with before
+        # the next is asked for. A copy lets reading overlap computing, and is made where it costs
+        # less than the reading. The results are the same either way.
+        width = len(self.schema.columns if columns is None or not self.schema.named else columns)
+        batches, self._opened = self._opened or self._open(), None
+        waiting: list[Batch] = []
+        waiting_size, asked = 0, time.perf_counter()
+        for batch in batches:
+            size, reading = 8 * batch.frame.n * (width + 1), time.perf_counter() - asked
+            if not size:
+                continue
+            self._check(batch, columns)
+            joins = size < _SMALL_BYTES and all(map(_is_plain, (batch.frame, *batch.sides.values())))
+            if waiting and (not joins or waiting_size >= 8 * _SMALL_BYTES):
+                yield _joined(waiting)
+                waiting, waiting_size = [], 0
+            if joins or reading > size / _COPY_RATE:
+                sides = {name: side.detached(None) for name, side in batch.sides.items()}
+                batch = Batch(batch.frame.detached(columns), sides)
+            if joins:
+                waiting.append(batch)
+                waiting_size += size + 500  # each array's own overhead
+            else:
+                yield batch
+            asked = time.perf_counter()
+        if waiting:
+            yield _joined(waiting)
+
+
+def _is_plain(frame: Frame) -> bool:
+    return isinstance(frame, ArrayFrame) and not frame.converts
+
+
+def _joined(batches: list[Batch]) -> Batch:
+    def join(frames: Iterable[Any]) -> Frame:
+        return ArrayFrame(np.concatenate([frame.array for frame in frames]))
+
+    sides = {name: join(batch.sides[name] for batch in batches) for name in batches[0].sides}
+    return Batch(join(batch.frame for batch in batches), sides)

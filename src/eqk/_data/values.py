@@ -1,0 +1,166 @@
+"""Reading a column's values as numbers, or as labels."""
+
+import datetime as dt
+import decimal
+import numbers
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eqk._block import MISSING_CODE, Array
+
+_EPOCH = dt.datetime(1970, 1, 1)
+_DAY = dt.timedelta(days=1)
+
+
+class NotANumber(Exception):  # noqa: N818
+    """A value that arithmetic cannot use. `Chunk` words the error, as it knows the row numbers."""
+
+    def __init__(self, value: Any, row: int, column: Any = None) -> None:
+        self.value, self.row, self.column = value, row, column
+
+
+class Labels(NamedTuple):
+    """A column as its distinct values, and each row's place among them."""
+
+    levels: list[Hashable]
+    codes: Array  # int32; MISSING_CODE for a missing value
+
+
+def is_missing(value: Any) -> bool:
+    """Return whether a Python object is None, NaN, NaT or pandas' NA."""
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # NA refuses to be a truth value
+        return True
+
+
+def is_native(values: Array) -> bool:
+    """Return whether the kernels read this array as it is."""
+    return values.dtype.kind in "biuf" and values.itemsize <= 8 and not np.ma.isMaskedArray(values)
+
+
+def as_numbers(values: Array) -> Array:
+    """Return what the kernels can read: missing values as NaN, and times in days."""
+    if is_native(values):
+        return values
+    if np.ma.isMaskedArray(values):
+        return np.where(np.ma.getmaskarray(values), np.nan, as_numbers(np.ma.getdata(values)))
+    if values.dtype.kind in "mM":
+        return _days(values)
+    if values.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return values.astype(np.float64)
+    out = np.empty(values.shape)
+    for place in np.ndindex(values.shape):
+        number = _as_number(values[place])
+        if number is None:
+            place = _likeliest_culprit(values, place)
+            raise NotANumber(values[place], *place)
+        out[place] = number
+    return out
+
+
+def _likeliest_culprit(values: Array, first: tuple[int, ...]) -> tuple[int, ...]:
+    """One word or complex number in a list makes NumPy convert all of it; find that one."""
+    for place in np.ndindex(values.shape if values.dtype.kind in "USc" else (0,)):
+        try:
+            if complex(values[place]).imag:
+                return place
+        except (ValueError, TypeError):
+            return place
+    return first
+
+
+def _days(times: Array) -> Array:
+    """Whole days and the rest are taken apart, so that the unit does not change the rounding."""
+    unit, count = np.datetime_data(times.dtype)
+    if unit in ("Y", "M", "W", "D", "h", "m", "generic") or count != 1:
+        unit = "s" if unit in ("Y", "M", "W", "D", "h", "m", "generic") else unit
+        times = times.astype(f"{times.dtype.kind}8[{unit}]")
+    per_day = np.timedelta64(1, "D") // np.timedelta64(1, unit)  # type: ignore[call-overload]
+    days, rest = np.divmod(times.astype(np.int64), per_day)
+    return np.where(np.isnat(times), np.nan, days + rest / per_day)
+
+
+def _as_number(value: Any) -> float | None:
+    if is_missing(value):
+        return np.nan
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return float(_days(np.array([value]))[0])
+    if isinstance(value, numbers.Real | decimal.Decimal | np.bool_):
+        return float(value)
+    if isinstance(value, dt.time):
+        value = dt.datetime.combine(_EPOCH, value)
+    if isinstance(value, dt.date):
+        value = as_level(value) - _EPOCH
+    return value.days + (value % _DAY) / _DAY if isinstance(value, dt.timedelta) else None
+
+
+def as_level(value: Any) -> Any:
+    """Return a label as a plain Python value, the same whichever library held it."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = value.astype(f"{value.dtype.kind}8[us]")
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if isinstance(value, dt.datetime):
+        value = value.astimezone(dt.UTC) if value.tzinfo else value
+        return dt.datetime.combine(value.date(), value.time())
+    if isinstance(value, dt.date):
+        return dt.datetime.combine(value, dt.time())
+    return value
+
+
+def tidy_labels(distinct: Sequence[Any], codes: Array) -> Labels:
+    """Return labels without the values that are missing, repeated or unused."""
+    used = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
+    places: dict[Hashable, int] = {}
+    recode = np.full(len(distinct) + 1, MISSING_CODE, dtype=np.int32)
+    for code in np.flatnonzero(used).tolist():
+        if not is_missing(distinct[code]):
+            recode[code] = places.setdefault(as_level(distinct[code]), len(places))
+    return Labels(list(places), recode[codes])
+
+
+def as_labels(values: Array) -> Labels:
+    """Factorise a 1-D array."""
+    if np.ma.isMaskedArray(values):
+        levels, codes = as_labels(np.ma.getdata(values))
+        return tidy_labels(levels, np.where(np.ma.getmaskarray(values), MISSING_CODE, codes))
+    if values.dtype.kind in "OT":
+        places: dict[Hashable, int] = {}
+        found = [places.setdefault(value, len(places)) for value in values.tolist()]
+        return tidy_labels(list(places), np.array(found, dtype=np.intp))
+    if values.dtype.kind in "iuf" and len(values):  # small whole numbers need no sort
+        low, high = values.min().item(), values.max().item()
+        if -(2**53) < low <= high < min(low + 4 * len(values), 2**53):
+            integers = values.astype(np.int64)
+            if values.dtype.kind != "f" or (integers == values).all():
+                integers -= int(low)
+                used = np.bincount(integers) > 0
+                recode = (np.cumsum(used) - 1).astype(np.int32)
+                return Labels((np.flatnonzero(used) + int(low)).tolist(), recode[integers])
+    distinct, codes = np.unique(values, return_inverse=True)
+    return tidy_labels(distinct if values.dtype.kind in "mM" else distinct.tolist(), codes)
+
+
+def sort_levels(levels: Iterable[Any]) -> list[Any]:
+    """Sort labels; where they do not compare, by their types and then as text."""
+    levels = list(levels)
+    try:
+        return sorted(levels)
+    except TypeError:
+        return sorted(levels, key=lambda level: (type(level).__name__, str(level)))
+
+
+def level_array(levels: Sequence[Any]) -> Array:
+    """Return labels as a 1-D array of their natural dtype."""
+    types = set(map(type, levels))
+    if types == {dt.datetime}:
+        return np.array(levels, dtype="datetime64[us]")
+    if types <= {int, float, bool} or types == {str}:
+        return np.array(levels)
+    return np.fromiter(levels, dtype=object, count=len(levels))

@@ -1,0 +1,177 @@
+"""Passes on Dask. Each partition is a local pass on one thread of a worker."""
+
+import copy
+import dataclasses
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from eqk._backend import backend_name, config
+from eqk._block import Array
+from eqk._data import Chunk, Rows
+from eqk._data.convert import as_frame, as_side
+from eqk._data.frame import Frame
+from eqk._data.partitioned import DaskSource, Partitions
+from eqk._data.sources import MemorySource
+from eqk._engine import local
+from eqk._engine.outputs import Output
+from eqk._engine.pool import as_worker
+
+_FAN_IN = 8
+
+
+@dataclasses.dataclass(frozen=True)
+class _Errand:
+    """What every partition is to do. It enters the graph once, and holds no rows."""
+
+    action: Callable[[Iterator[Chunk], int], Any]
+    name: str
+    named_sides: dict[str, str]
+    aliases: Any
+    backend: str
+
+
+def _run(
+    errand: _Errand, partition: Any, number: int, first_row: int | None, **sides: Any
+) -> Any:
+    frames = {k: v if isinstance(v, Frame) else as_side(v, k) for k, v in sides.items()}
+    source = MemorySource(as_frame(partition, errand.name), errand.name)
+    rows = Rows(source, {**errand.named_sides, **frames}, aliases=errand.aliases)
+
+    def pieces() -> Iterator[Chunk]:
+        for piece in rows.chunks():
+            if first_row is None:
+                piece.origin = f"partition {number:,}, counting from its start"
+            else:
+                piece.numbers = range(first_row, first_row + piece.n)
+            yield piece
+
+    with config(backend=errand.backend), as_worker():
+        return errand.action(pieces(), source.frame.n)
+
+
+def _cut(partitions: list[Any], start: int, stop: int) -> Any:
+    """Return rows of some partitions laid end to end."""
+    if len(partitions) == 1:
+        return getattr(partitions[0], "iloc", partitions[0])[start:stop]
+    if hasattr(partitions[0], "iloc"):
+        import pandas as pd
+
+        return pd.concat(partitions).iloc[start:stop]
+    masked = any(map(np.ma.isMaskedArray, partitions))
+    return (np.ma if masked else np).concatenate(partitions)[start:stop]
+
+
+def _aligned(rows: Rows, name: str, side: Any, bounds: list[int]) -> list[Any]:
+    """Cut a side where the rows are cut."""
+    spans = list(itertools.pairwise(bounds))
+    if isinstance(side, Frame):
+        if side.n != bounds[-1]:
+            raise rows.length_error(name, side.n, bounds[-1])
+        return [dask.delayed(side[a:b].compact(), traverse=False) for a, b in spans]
+    partitions = Partitions(side)
+    edges = [0, *itertools.accumulate(partitions.measured())]
+    if edges[-1] != bounds[-1]:
+        raise rows.length_error(name, edges[-1], bounds[-1])
+    if edges == bounds:
+        return partitions.delayed
+    pieces = []
+    for a, b in spans:
+        first = min(int(np.searchsorted(edges, a, side="right")), len(edges) - 1) - 1
+        last = max(int(np.searchsorted(edges, b)), first + 1)
+        offset = edges[first]
+        pieces.append(dask.delayed(_cut)(partitions.delayed[first:last], a - offset, b - offset))
+    return pieces
+
+
+def _per_partition(
+    rows: Rows, action: Callable[[Iterator[Chunk], int], Any], numbered: bool
+) -> tuple[list[Any], list[int] | None]:
+    """Return each partition's delayed result, and the partitions' sizes if they are known."""
+    assert isinstance(rows.source, DaskSource)
+    partitions = rows.source.partitions(rows.columns_read)
+    named = {name: side for name, side in rows.sides.items() if isinstance(side, str)}
+    arrays = {name: side for name, side in rows.sides.items() if name not in named}
+    sizes = partitions.measured() if arrays or numbered else partitions.sizes
+    bounds = [] if sizes is None else [0, *itertools.accumulate(sizes)]
+    sides = {name: _aligned(rows, name, side, bounds) for name, side in arrays.items()}
+    errand = dask.delayed(
+        _Errand(action, rows.name, named, rows.aliases, backend_name()), traverse=False
+    )
+    tasks = [
+        dask.delayed(_run)(
+            errand,
+            partition,
+            i,
+            bounds[i] if bounds else None,
+            **{name: pieces[i] for name, pieces in sides.items()},
+        )
+        for i, partition in enumerate(partitions.delayed)
+    ]
+    return tasks, sizes
+
+
+def _merge_all(merge: Callable[[Any, Any], Any], backend: str, *values: Any) -> Any:
+    # Merging may change its arguments, and Dask may need them again after losing a worker.
+    present = (copy.deepcopy(value) for value in values if value is not None)
+    with config(backend=backend), as_worker():
+        first = next(present, None)
+        return functools.reduce(merge, present, first)
+
+
+def fold(
+    rows: Rows,
+    task: Callable[[Chunk], Any],
+    merge: Callable[[Any, Any], Any],
+    work: local.Work,
+    numbered: bool,
+) -> Any:
+    """Fold each partition, and merge the values in a tree."""
+    level, _ = _per_partition(rows, lambda pieces, _: local.fold(pieces, task, merge, work), numbered)
+    combine = dask.delayed(functools.partial(_merge_all, merge, backend_name()), name="eqk-merge")
+    while len(level) > 1:
+        level = [combine(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
+    return level[0].compute()
+
+
+def map_rows(
+    rows: Rows, task: Callable[..., Any], tails: Sequence[tuple[int, ...]], work: local.Work
+) -> list[Any]:
+    """Return one lazy array for each output."""
+
+    def action(pieces: Iterator[Chunk], n: int) -> list[Array]:
+        outputs = [Output(*tail) for tail in tails]
+        for output in outputs:
+            output.open(n)
+        local.fill(pieces, task, outputs, work, n)
+        return [output.close(n) for output in outputs]
+
+    tasks, sizes = _per_partition(rows, action, numbered=False)
+    lengths: Sequence[float] = [math.nan] * len(tasks) if sizes is None else sizes
+    return [
+        da.concatenate(
+            [
+                da.from_delayed(result[i], (n, *tail), dtype=np.float64)
+                for result, n in zip(tasks, lengths, strict=True)
+            ]
+        )
+        for i, tail in enumerate(tails)
+    ]
+
+
+def store(arrays: Sequence[Any], outputs: Sequence[Output]) -> int:
+    """Bring lazy results to open outputs, a few partitions at a time. Return the rows."""
+    blocks = list(zip(*(array.to_delayed().ravel() for array in arrays), strict=True))
+    n = 0
+    for first in range(0, len(blocks), 2 * _FAN_IN):
+        for values in dask.compute(*blocks[first : first + 2 * _FAN_IN]):
+            for output, block in zip(outputs, values, strict=True):
+                output.commit(slice(n, n + len(block)), block)
+            n += len(values[0])
+    return n

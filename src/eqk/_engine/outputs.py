@@ -1,0 +1,132 @@
+"""Where per-row results go: a new array, the caller's array, or a .npy file."""
+
+import os
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from eqk._block import Array
+from eqk._data import Chunk
+from eqk._machine import require_memory
+
+
+def check_out(out: Any, shape: Sequence[int | None]) -> Array:
+    """Return `out` if results of this shape can be written to it. None is any length."""
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy array or memmap, not {type(out).__name__}.")
+    if out.dtype.kind != "f":
+        raise TypeError(f"out must hold floats, not {out.dtype}.")
+    if not out.flags.writeable:
+        raise ValueError("out is read-only.")
+    if out.ndim != len(shape) or any(b not in (a, None) for a, b in zip(out.shape, shape, strict=True)):
+        wanted = str(tuple(shape)).replace("None", "rows")
+        raise ValueError(f"out has shape {out.shape}, but the result has shape {wanted}.")
+    return out
+
+
+class Output:
+    """A result with one entry, or one row of `width`, for each row.
+
+    It fills `out` if that is given, or else a new array.
+    """
+
+    def __init__(self, width: int | None = None, out: Any = None) -> None:
+        self.tail = () if width is None else (width,)
+        self._out, self._array = out, out
+        self._pieces: list[Array] = []
+
+    @property
+    def is_given(self) -> bool:
+        """Whether the caller chose where the result goes."""
+        return self._out is not None
+
+    def open(self, n: int | None) -> None:
+        """Prepare for a pass of `n` rows, or of a number not yet known."""
+        if self._out is not None:
+            check_out(self._out, (n, *self.tail))
+        elif n is not None:
+            size = 8 * n * (self.tail[0] if self.tail else 1)
+            require_memory(size, f"A result for {n:,} rows", "Pass out=, or fewer rows at a time.")
+            self._array = np.empty((n, *self.tail))
+
+    def buffer(self, chunk: Chunk) -> Array:
+        """Return float64 memory for a chunk's results: their final place, if kernels can use it."""
+        array = self._array
+        if array is not None and chunk.span.stop <= len(array) and array.dtype == np.float64:
+            view = np.asarray(array[chunk.span])
+            if view.flags.aligned and (self.tail or view.flags.c_contiguous):
+                return view
+        return np.empty((chunk.n, *self.tail))
+
+    def commit(self, span: slice, values: Array) -> None:
+        """Take a chunk's results. Chunks come in order."""
+        if self._array is None:
+            self._pieces.append(values)
+        elif span.stop > len(self._array):
+            raise ValueError(f"out has room for {len(self._array):,} rows, but there are more.")
+        elif not np.may_share_memory(values, self._array):
+            self._array[span] = values
+
+    def close(self, n: int) -> Array:
+        """Return the result of a pass that had `n` rows."""
+        if self._array is None:
+            return np.concatenate([np.empty((0, *self.tail)), *self._pieces])
+        return check_out(self._array, (n, *self.tail))
+
+    def abandon(self) -> None:
+        """Clean up after a pass that failed."""
+
+
+class _FileOutput(Output):
+    """Appends to a temporary file, which takes the real one's place once it is whole."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._path = path
+        self._draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+        self._file: BinaryIO | None = None
+
+    @property
+    def is_given(self) -> bool:
+        return True
+
+    def _write_header(self, n: int) -> None:
+        assert self._file is not None
+        self._file.seek(0)  # the header is padded to the same length for any n
+        header = {"descr": np.dtype(np.float64).str, "fortran_order": False, "shape": (n,)}
+        np.lib.format.write_array_header_1_0(self._file, header)
+
+    def open(self, n: int | None) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._file = self._draft.open("wb")
+        self._write_header(0)
+
+    def commit(self, span: slice, values: Array) -> None:
+        assert self._file is not None
+        self._file.write(np.ascontiguousarray(values).data)
+
+    def close(self, n: int) -> Array:
+        assert self._file is not None
+        self._write_header(n)
+        self._file.close()
+        os.replace(self._draft, self._path)
+        return np.load(self._path, mmap_mode="r")  # type: ignore[no-any-return]
+
+    def abandon(self) -> None:
+        if self._file is not None:
+            self._file.close()
+            self._draft.unlink(missing_ok=True)
+
+
+def folder_outputs(folder: Any, names: Sequence[str]) -> list[Output]:
+    """Return one output a name: `<folder>/<name>.npy`, or in memory if `folder` is None."""
+    if folder is None:
+        return [Output() for _ in names]
+    if not isinstance(folder, str | os.PathLike):
+        raise TypeError(f"out must be the path of a folder, not {type(folder).__name__}.")
+    if os.path.isfile(folder):
+        raise ValueError(f"out must be a folder, but {os.fspath(folder)!r} is a file.")
+    return [_FileOutput(Path(folder) / f"{name}.npy") for name in names]

@@ -1,0 +1,79 @@
+"""The two kinds of pass, wherever the rows are."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from eqk._data import Chunk, Rows
+from eqk._engine import local
+from eqk._engine.local import Work
+from eqk._engine.outputs import Output
+
+T = TypeVar("T")
+
+
+def fold(
+    rows: Rows,
+    task: Callable[[Chunk], T],
+    merge: Callable[[T, T], T],
+    work: Work,
+    *,
+    numbered: bool = False,
+) -> T | None:
+    """Reduce the rows to one value, or None if there are none.
+
+    `merge` may change and return either argument. `task` and `merge` may be sent to other
+    processes. `numbered` promises that `chunk.numbers` counts from the source's first row, which
+    on Dask may take a pass of its own.
+    """
+    if rows.distributed:
+        from eqk._engine import cluster
+
+        return cluster.fold(rows, task, merge, work, numbered)  # type: ignore[no-any-return]
+    return local.fold(rows.chunks(), task, merge, work, rows.known_count)
+
+
+def map_rows(
+    rows: Rows,
+    task: Callable[..., Any],
+    outputs: Sequence[Output],
+    work: Work,
+    check: Callable[[Any], None] | None = None,
+    *,
+    lazy: bool = True,
+) -> list[Any]:
+    """Fill outputs by `task(chunk, *buffers)`, and `check` the sum of what the tasks return.
+
+    For Dask rows the results are lazy arrays, unless an output was given or `lazy` is false.
+    """
+    arrays = None
+    if rows.distributed:
+        from eqk._engine import cluster
+
+        tails = [output.tail for output in outputs]
+        if check is not None:  # now, since nothing could check the whole of a lazy result
+
+            def dry_run(chunk: Chunk) -> Any:
+                return task(chunk, *(np.empty((chunk.n, *tail)) for tail in tails))
+
+            check(fold(rows, dry_run, operator.add, work))
+        arrays = cluster.map_rows(rows, task, tails, work)
+        if lazy and not any(output.is_given for output in outputs):
+            return arrays
+    try:
+        rows.schema  # noqa: B018  (files learn their length with their columns)
+        for output in outputs:
+            output.open(rows.known_count)
+        if arrays is not None:
+            n = cluster.store(arrays, outputs)
+        else:
+            n, tally = local.fill(rows.chunks(), task, outputs, work, rows.known_count)
+            if check is not None:
+                check(tally)
+        return [output.close(n) for output in outputs]
+    except BaseException:
+        for output in outputs:
+            output.abandon()
+        raise

@@ -1,0 +1,47 @@
+"""A bar for long passes."""
+
+import sys
+import time
+from typing import Any
+
+from eqk._backend import progress_setting
+
+_DELAY = 2.0  # seconds
+
+
+def _is_watched() -> bool:
+    in_notebook = "ipykernel" in sys.modules and type(sys.stderr).__module__.startswith("ipykernel")
+    return in_notebook or (sys.stderr is not None and sys.stderr.isatty())
+
+
+class Progress:
+    """Counts rows, and starts to show them once the pass has lasted two seconds."""
+
+    def __init__(self, total: int | None) -> None:
+        self._total, self._done = total, 0
+        self._due: float | None = time.monotonic() + _DELAY
+        self._bar: Any = None
+
+    def advance(self, rows: int) -> None:
+        """Count finished rows."""
+        self._done += rows
+        if self._bar is not None:
+            self._bar.update(rows)
+        elif self._due is not None and time.monotonic() > self._due:
+            self._due, wanted = None, progress_setting()
+            if _is_watched() if wanted is None else wanted:
+                from tqdm import tqdm
+
+                self._bar = tqdm(
+                    desc="eqk",
+                    total=self._total,
+                    initial=self._done,
+                    unit=" rows",
+                    unit_scale=True,
+                    leave=False,
+                )
+
+    def close(self) -> None:
+        """Take the bar away."""
+        if self._bar is not None:
+            self._bar.close()

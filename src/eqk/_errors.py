@@ -1,0 +1,92 @@
+"""Warnings, and checks of plain arguments."""
+
+import importlib
+import inspect
+import math
+import numbers
+import os
+import warnings
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+class EqkWarning(UserWarning):
+    """A result was returned, but there is a reason to doubt it."""
+
+
+class BackendWarning(EqkWarning):
+    """The compiled back end did not load."""
+
+
+class AccuracyWarning(EqkWarning):
+    """Rounding has taken many of the result's digits."""
+
+
+class RankWarning(EqkWarning):
+    """The data do not determine part of the result."""
+
+
+class EvidenceWarning(EqkWarning):
+    """A learnt α or β is doubtful."""
+
+
+def warn(message: str, category: type[EqkWarning]) -> None:
+    """Warn, pointing at the first line outside this package."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def require(module: str, *, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        raise ImportError(f'This needs {package}: pip install "eqk[{extra}]"') from error
+
+
+def positive(name: str, value: Any, *, or_zero: bool = False) -> float:
+    """Return a finite number above zero as a float."""
+    if getattr(value, "shape", None) == ():
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}.")
+    number = float(value)
+    if not math.isfinite(number) or number < 0 or (number == 0 and not or_zero):
+        wanted = "zero or positive" if or_zero else "positive"
+        raise ValueError(f"{name} must be finite and {wanted}, not {value}.")
+    return number
+
+
+def whole(name: str, value: Any, *, least: int = 1) -> int:
+    """Return an integer of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, not {type(value).__name__}.")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}.")
+    return int(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    """Return a truth value, refusing the likes of "no"."""
+    if not (isinstance(value, bool | numbers.Integral) or getattr(value, "dtype", None) == "bool"):
+        raise TypeError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def one_of(name: str, value: Any, choices: Sequence[str]) -> str:
+    """Return one of a few words."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {listing(choices)}, not {value!r}.")
+    return value
+
+
+def listing(items: Sequence[Any], most: int = 8) -> str:
+    """Return the first few items, quoted, for a message."""
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(repr(item) for item in items[:most]) + more

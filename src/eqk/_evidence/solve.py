@@ -1,0 +1,254 @@
+"""From moments to a `Solution`, by the fast route or the stable one."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from eqk._block import Array
+from eqk._errors import AccuracyWarning, EvidenceWarning, RankWarning, listing, warn
+from eqk._evidence.coordinates import Coordinates
+from eqk._evidence.learn import Precisions, learn
+from eqk._evidence.solution import Solution
+from eqk._evidence.systems import (
+    Factor,
+    InaccurateError,
+    NormalSystem,
+    RootSystem,
+    System,
+    dependent_columns,
+)
+from eqk._linalg import solve
+from eqk._moments.gram import DESIGN_LOSS, EPSILON, TARGET_LOSS, Gram
+from eqk._moments.value import Moments
+from eqk.basis import Linear
+
+
+class Settings(NamedTuple):
+    """What the user fixed. None is learnt."""
+
+    alphas: Sequence[float | None]  # by term
+    beta: float | None
+    intercept: bool
+
+
+def _coordinates(moments: Moments, settings: Settings) -> Coordinates:
+    design = moments._design
+    for term in design.terms:
+        if term._reads_labels and not term._size:
+            raise ValueError(f"{term._title} has no levels, since no row counts.")
+    if not design.width and not settings.intercept:
+        raise ValueError("The model has no features and no intercept.")
+    return Coordinates(design, moments._gram, settings.alphas, settings.intercept)
+
+
+def _learn(system: System, coordinates: Coordinates, count: int, settings: Settings) -> Precisions:
+    flat = np.count_nonzero(coordinates.prior == 0)
+    if settings.beta is None and count <= max(flat, 1):
+        raise ValueError(
+            f"The noise cannot be estimated from {count:,} row{'s' * (count != 1)} with {flat:,} "
+            f"flat coefficient{'s' * (flat != 1)}. Give beta, or more rows."
+        )
+    return learn(system, coordinates, settings.alphas, settings.beta, int(count - flat))
+
+
+def _magnification(system: System, penalty: Array, factor: Factor) -> Array:
+    """Return the variance inflation factors, by which the factorisation magnifies rounding."""
+    return (system.diagonal[:-1] + penalty) * factor.variances  # type: ignore[no-any-return]
+
+
+def _noise_loss(noise: Array, coordinates: Coordinates, factor: Factor) -> float:
+    """Return by how much errors of eps·√(noise·noiseᵀ) in the moments are magnified."""
+    root = coordinates.on_moments(factor.inverse)
+    return float(noise[:-1] @ np.einsum("ij,ij->i", root, root))
+
+
+@np.errstate(all="ignore")
+def solve_fast(moments: Moments, settings: Settings) -> Solution | None:
+    """Solve the normal equations. Return None if they would lose too many digits."""
+    gram, design = moments._gram, moments._design
+    coordinates = _coordinates(moments, settings)
+    if not gram.noise.any() or gram.count <= np.count_nonzero(coordinates.prior == 0):
+        return None
+    system = NormalSystem(coordinates.reduce(coordinates.reduce(gram.hi).T).T)
+    noise = np.maximum(gram.noise, gram.diagonal)
+
+    def loss(penalty: Array, factor: Factor) -> float:
+        own = _magnification(system, penalty, factor).sum()
+        worst = max(own, _noise_loss(noise, coordinates, factor))
+        if not worst < DESIGN_LOSS:
+            raise InaccurateError
+        return float(worst)
+
+    try:
+        found = _learn(system, coordinates, gram.count, settings)
+        worst = loss(found.penalty, found.factor)
+        form = coordinates.residual_form(found.factor.mean)
+        cancelled = max(noise @ form**2, system.diagonal[-1])
+        if not cancelled < TARGET_LOSS * max(found.factor.misfit, gram.count / found.beta):
+            raise InaccurateError
+        # A higher maximum of the evidence could hide in a direction that rounding has erased.
+        dense = [a is None and not design.is_sparse(t) for t, a in zip(design.terms, settings.alphas, strict=True)]
+        if any(dense):
+            bare = np.array([*dense, False])[coordinates.term] & (system.diagonal[:-1] > 0)
+            penalty = np.where(bare, 0, found.penalty)
+            loss(penalty, system.factor(penalty))
+    except InaccurateError:
+        return None
+    return _finish(moments, settings, coordinates, system, found, EPSILON * worst, [])
+
+
+@np.errstate(all="ignore")
+def solve_stable(moments: Moments, settings: Settings) -> Solution:
+    """Solve by orthogonal transformations of a root that is found in double-double."""
+    gram = moments._gram
+    coordinates = _coordinates(moments, settings)
+    if not gram.count:
+        _require_prior(coordinates, settings)
+    root = coordinates.reduce(gram.root())
+    # A column is known no better than its values were rounded, nor than the moments hold it.
+    squares = gram.floor() + EPSILON**2 * gram.raw_squares()
+    squares[-1] = squares[-1] or EPSILON**2 * gram.weight
+    resolution = np.sqrt(coordinates.reduce_errors(squares))
+
+    flat = np.flatnonzero(coordinates.prior == 0)
+    dropped = flat[dependent_columns(root[:, flat], resolution[flat])]
+    features = [coordinates.feature_of(coordinate) for coordinate in dropped]
+    terms = coordinates.term[dropped]
+    if len(dropped):
+        kept = np.delete(np.arange(len(coordinates.prior) + 1), dropped)
+        root, resolution = root[:, kept], resolution[kept]
+        coordinates.keep(kept[:-1])
+
+    system = RootSystem(root, resolution)
+    found = _learn(system, coordinates, gram.count, settings)
+    factor = found.factor
+    error = EPSILON * math.sqrt(_magnification(system, found.penalty, factor).sum())
+    noise_error = 0.0
+    if gram.noise.any():
+        form = coordinates.residual_form(factor.mean)
+        cancelled = gram.noise @ form**2 / max(factor.misfit, gram.count / found.beta)
+        noise_error = EPSILON * max(_noise_loss(gram.noise, coordinates, factor), cancelled)
+    elif error < 1e-3:
+        for _ in range(1 + (error > 1e-12)):
+            _refine(gram, coordinates, found)
+    dependent = [feature for feature in features if feature is not None]
+    solution = _finish(
+        moments, settings, coordinates, system, found, max(error, noise_error), dependent
+    )
+
+    if len(dropped):
+        _warn_of_dependence(moments, features, terms)
+    if settings.beta is None and _is_noiseless(system, found, solution):
+        warn(
+            "The model fits the targets exactly, so the evidence has no finite maximum in β. β was "
+            "stopped where rounding takes over, and intervals will be too narrow. Give beta.",
+            EvidenceWarning,
+        )
+    elif error > 1e-5 or noise_error > 1e-7:
+        digits = max(0, math.floor(-math.log10(solution.error)))
+        cause = (
+            "The features are nearly dependent: use fewer, or a larger alpha."
+            if error > noise_error
+            else "The moments were summed in plain doubles: fit from the rows themselves."
+        )
+        warn(f"Rounding has left about {digits} correct digits. {cause}", AccuracyWarning)
+    return solution
+
+
+def _require_prior(coordinates: Coordinates, settings: Settings) -> None:
+    if settings.beta is not None and (None in settings.alphas or not coordinates.prior.all()):
+        raise ValueError(
+            "There are no rows, so the result would be the prior, which must then be proper: give "
+            "a positive alpha, intercept=False and no spline."
+        )
+
+
+def _refine(gram: Gram, coordinates: Coordinates, found: Precisions) -> None:
+    """Correct the mean by the residual of the normal equations, taken in double-double."""
+    factor = found.factor
+    gradient = coordinates.reduce(gram.times(coordinates.residual_form(factor.mean))[None])[0, :-1]
+    factor.mean = factor.mean + solve(factor.r, gradient - found.penalty * factor.mean)
+
+
+def _is_noiseless(system: RootSystem, found: Precisions, solution: Solution) -> bool:
+    rounding = np.square(np.append(found.factor.mean, 1) * system.resolution).sum()
+    spare = solution.nu - solution.dof + np.count_nonzero(found.penalty == 0)
+    return bool(spare < 1e-6 or spare / found.beta < 4 * rounding)
+
+
+def _warn_of_dependence(moments: Moments, features: list[int | None], terms: Array) -> None:
+    names = ["intercept", *moments.basis.feature_names]
+    culprits = [
+        f"part of {moments._design.terms[term]._title}" if feature is None else names[feature]
+        for feature, term in zip(features, terms, strict=True)
+    ]
+    warn(
+        f"Under a flat prior, {listing(list(dict.fromkeys(culprits)))} cannot be told from the "
+        "columns before: constant, duplicated or linearly dependent. Such a column gets "
+        "coefficient 0 and std NaN.",
+        RankWarning,
+    )
+
+
+def _warn_of_units(moments: Moments, settings: Settings) -> None:
+    design = moments._design
+    for term, span, alpha in zip(design.terms, design.spans, settings.alphas, strict=True):
+        if alpha is None and isinstance(term, Linear) and not term._standardize:
+            variances = moments._gram.variances()[span]
+            large, small = variances.argmax(), np.where(variances > 0, variances, np.inf).argmin()
+            if variances[large] > 1e6 * variances[small] > 0:
+                names = term._names()
+                warn(
+                    f"Column {names[large]!r} has {(variances[large] / variances[small]) ** 0.5:.3g} "
+                    f"times the spread of {names[small]!r}. One α over columns in such different "
+                    "units shrinks the small ones away. Use Linear(standardize=True), or alpha=0.",
+                    EvidenceWarning,
+                )
+
+
+def _finish(
+    moments: Moments,
+    settings: Settings,
+    coordinates: Coordinates,
+    system: System,
+    found: Precisions,
+    error: float,
+    dependent: list[int],
+) -> Solution:
+    gram, design = moments._gram, moments._design
+    alphas, beta, penalty, factor = found
+    nu, misfit = gram.count - int(np.count_nonzero(penalty == 0)), beta * max(factor.misfit, 0)
+    log_evidence = 0.5 * (
+        np.log(penalty[penalty > 0]).sum()
+        - factor.log_determinant
+        + nu * (math.log(beta) - math.log(2 * math.pi) if beta > 0 else math.nan)
+        - misfit
+        + gram.log_weight
+    )
+    shares = 1 - penalty * factor.variances
+    dofs = np.bincount(coordinates.term + 1, shares, len(design.terms) + 1)
+    dofs = np.maximum(dofs, 0)  # a term that has shrunk away is left with ±eps
+    root = coordinates.expand(factor.inverse)
+    if not (np.isfinite([log_evidence, dofs.sum(), *alphas, *factor.mean]).all()):
+        raise ValueError("The posterior overflows float64. Rescale X, y, alpha or beta.")
+    _warn_of_units(moments, settings)
+    return Solution(
+        design=design,
+        intercept=settings.intercept,
+        shift=gram.shift.copy() if settings.intercept else np.zeros_like(gram.shift),
+        mean=coordinates.expand(factor.mean),
+        root=root if root.size else np.zeros((len(root), 1)),
+        alphas=alphas,
+        beta=beta,
+        term_dofs=dofs[1:],
+        dof=float(dofs.sum()),
+        log_evidence=float(log_evidence),
+        nu=nu,
+        misfit=misfit,
+        dependent=np.array(dependent, dtype=np.int64),
+        stable=isinstance(system, RootSystem),
+        condition=math.sqrt(_magnification(system, penalty, factor).max(initial=1)),
+        error=error,
+    )

@@ -1,0 +1,120 @@
+"""Kernels that fold or map the rows z of a block. A matrix of M + 1 rows ignores the target."""
+
+import numpy as np
+
+from eqk._block import Array, Block, Kind, Status
+from eqk._fallback.double_double import add, precise_gram
+from eqk._fallback.reader import Reader, Run
+
+
+def _choose_shift(reader: Reader, precise: bool, extent: Array) -> None:
+    """Shift dense columns to near their means; if `precise`, only where that cannot round."""
+    low, high = np.full(len(extent), np.inf), np.full(len(extent), -np.inf)
+    centre = np.zeros(len(extent))
+    for run in reader:
+        counted = run.z[run.weight > 0]
+        if len(counted):
+            low, high = np.minimum(low, counted.min(axis=0)), np.maximum(high, counted.max(axis=0))
+            if not precise:
+                centre = np.where(low == high, low, run.weight @ run.z / run.weight.sum())
+                break
+    if low[0] > high[0]:
+        return
+    if precise:
+        exact = high - low <= np.minimum(np.abs(low), np.abs(high))
+        centre = np.where(exact, low + (high - low) / 2, 0)
+    for op in reader.block.ops:
+        if op.kind >= Kind.SPLINE:
+            centre[op.offset : op.offset + op.size] = 0
+    reader.block.shift[1:] = centre[1:]
+    extent[1:] = np.maximum(np.abs(low), np.abs(high))[1:]
+
+
+@np.errstate(all="ignore")
+def moments(block: Block, hi: Array, lo: Array | None, extent: Array) -> tuple[int, int, float]:
+    """Sum ω·z·zᵀ into zeroed `hi`, or into `hi` and `lo` in double-double.
+
+    `block.shift` comes zeroed and gets the shift that was chosen; `extent` gets the magnitudes seen
+    while choosing it. Returns the status, the count of ω > 0, and Σ log ω over those.
+    """
+    reader = Reader(block)
+    _choose_shift(reader, lo is not None, extent)
+    count, log_weight = 0, 0.0
+    for run in reader:
+        count += int(np.count_nonzero(run.weight))
+        log_weight += np.log(run.weight[run.weight > 0]).sum()
+        z = run.z if block.weights is None else run.z * np.sqrt(run.weight)[:, None]
+        if lo is None:
+            hi += z.T @ z
+        else:
+            hi[:], lo[:] = add((hi, lo), precise_gram(z))
+    return reader.status, count, log_weight
+
+
+@np.errstate(all="ignore")
+def features(block: Block, out: Array) -> int:
+    """Write z without its constant and target. A missing row is NaN."""
+    reader = Reader(block)
+    for run in reader:
+        out[run.rows] = np.where(run.missing[:, None], np.nan, run.z[:, 1:-1])
+    return reader.status
+
+
+def _write(reader: Reader, run: Run, values: Array, fill: float, out: Array) -> None:
+    reader.require_finite(values)
+    values[run.missing] = fill
+    out[run.rows] = values
+
+
+@np.errstate(all="ignore")
+def project(block: Block, matrix: Array, out: Array, fill: float) -> int:
+    """Write z·matrix, and `fill` for a missing row. `out` may have any strides."""
+    reader = Reader(block)
+    for run in reader:
+        _write(reader, run, run.z[:, :-1] @ matrix, fill, out)
+    return reader.status
+
+
+@np.errstate(all="ignore")
+def norms(
+    block: Block, root: Array, covariance: Array | None, vector: Array, squares: Array, dots: Array
+) -> int:
+    """Write ‖z·root‖² and z·vector, NaN for a missing row. `vector` is as long as z.
+
+    `covariance`, if given, is root·rootᵀ; it lets the compiled kernel keep sparse rows sparse.
+    """
+    reader = Reader(block)
+    for run in reader:
+        whitened = run.z[:, :-1] @ root
+        _write(reader, run, np.einsum("ij,ij->i", whitened, whitened), np.nan, squares)
+        _write(reader, run, run.z @ vector, np.nan, dots)
+    return reader.status
+
+
+def _operand(reader: Reader, run: Run, operand: Array) -> Array:
+    values = operand[run.rows].astype(np.float64)
+    values[run.missing] = 0
+    reader.require_finite(values)
+    return values
+
+
+@np.errstate(all="ignore")
+def weighted_sums(block: Block, operand: Array, out: Array) -> int:
+    """Add operandᵀ·z to `out`. The operand's entries for missing rows are ignored."""
+    reader = Reader(block)
+    for run in reader:
+        out += _operand(reader, run, operand).T @ run.z
+    return reader.status
+
+
+@np.errstate(all="ignore")
+def group_sums(block: Block, codes: Array, operand: Array, out: Array) -> int:
+    """Add each row, times its entry of `operand`, to the row of `out` that its code names."""
+    reader = Reader(block)
+    for run in reader:
+        present = ~run.missing
+        if (codes[run.rows][present] < 0).any():
+            return Status.NOT_FINITE
+        rows = _operand(reader, run, operand)[:, None] * run.z
+        np.add.at(out, codes[run.rows][present], rows[present])
+    return reader.status

@@ -1,0 +1,131 @@
+"""From a `Block` to dense rows of z, a run at a time."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from eqk._block import MISSING_CODE, Array, Block, Kind, Op, Status
+
+_RUN_ENTRIES = 1 << 17
+
+
+class Run(NamedTuple):
+    """Some neighbouring rows. Those that are missing are zero, and have weight 0."""
+
+    rows: slice
+    z: Array
+    weight: Array
+    missing: Array
+
+
+class Reader:
+    """Iterates over a block's runs, until the end or until `status` is not OK."""
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+        self.status = Status.OK
+
+    def __iter__(self) -> Iterator[Run]:
+        block = self.block
+        step = min(4096, max(128, _RUN_ENTRIES // len(block.shift)))
+        for start in range(0, block.n, step):
+            if block.stop is not None and block.stop[0]:
+                self.status = Status.STOPPED
+            if self.status:
+                return
+            run = self._read(slice(start, min(start + step, block.n)))
+            if not self.status:
+                yield run
+
+    def require_finite(self, values: Array) -> None:
+        """Fail unless every value is finite."""
+        if not np.isfinite(values).all():
+            self.status = Status.NOT_FINITE
+
+    def _clean(self, values: Array, missing: Array, drop: bool) -> Array:
+        """Return float64 values with NaN as 0, and mark the rows that had one."""
+        values = values.astype(np.float64)
+        if not np.isfinite(values).all():
+            absent = np.isnan(values)
+            if np.isinf(values).any() or not drop:
+                self.status = Status.NOT_FINITE
+            missing |= absent.reshape(len(values), -1).any(axis=1)
+            values[~np.isfinite(values)] = 0
+        return values
+
+    def _read(self, rows: slice) -> Run:
+        block, n = self.block, rows.stop - rows.start
+        z, weight = np.zeros((n, len(block.shift))), np.ones(n)
+        missing = np.zeros(n, dtype=bool)
+        z[:, 0] = 1
+        for op in block.ops:
+            x = self._clean(_inputs(op, rows), missing, block.drop)
+            z[:, op.offset : op.offset + op.size] = _evaluate(op, x)
+        z[:, :-1] -= block.shift[:-1]
+        if block.y is not None:
+            z[:, -1] = self._clean(block.y[rows], missing, block.drop) - block.shift[-1]
+        if block.weights is not None:
+            weight = self._clean(block.weights[rows], missing, block.drop)
+            if (weight < 0).any():
+                self.status = Status.NOT_FINITE
+        scale = None if block.scale is None else self._clean(block.scale[rows], missing, True)
+        self.require_finite(z)
+        z[missing] = weight[missing] = 0
+        if block.audit is not None:
+            block.audit[:2] += np.stack([weight, weight * z[:, -1]]) @ z
+            block.audit[2, 0] += np.count_nonzero(weight)
+        if scale is not None:
+            z *= scale[:, None]
+        return Run(rows, z, weight, missing)
+
+
+def _inputs(op: Op, rows: slice) -> Array:
+    if op.kind == Kind.CSR:
+        indptr, indices, data = op.inputs
+        entries = slice(indptr[rows.start], indptr[rows.stop])
+        counts = np.diff(indptr[rows.start : rows.stop + 1])
+        dense = np.zeros((len(counts), op.size))
+        np.add.at(dense, (np.repeat(np.arange(len(counts)), counts), indices[entries]), data[entries])
+        return dense
+    if op.kind == Kind.INDICATOR:
+        codes = op.inputs[0][rows, None]
+        return np.where(codes == MISSING_CODE, np.nan, codes)
+    if len(op.inputs) == 1 and op.inputs[0].ndim == 2:
+        return op.inputs[0][rows]
+    return np.column_stack([strip[rows].astype(np.float64) for strip in op.inputs])
+
+
+def _evaluate(op: Op, x: Array) -> Array:
+    if op.kind in (Kind.COPY, Kind.CSR):
+        return x
+    if op.kind == Kind.POWERS:
+        return np.cumprod(np.repeat(x, op.size, axis=1), axis=1)
+    if op.kind == Kind.INDICATOR:
+        return x == np.arange(op.size)
+    if op.kind == Kind.SPLINE:
+        return _spline(op, x[:, 0])
+    scalar = op.params[0]
+    table = op.params[1:].reshape(-1, -(-op.size // 8) * 8)[:, : op.size]
+    if op.kind == Kind.GAUSSIAN:
+        gaps = ((x[:, [c]] - centres) * scalar for c, centres in enumerate(table))
+        return np.exp(-0.5 * sum(gap * gap for gap in gaps))
+    if op.kind == Kind.SIGMOID:
+        return 1 / (1 + np.exp((table - x) * scalar))
+    if op.kind == Kind.FOURIER:
+        x = np.fmod(x, scalar)
+        angle = np.where(np.abs(x) > scalar / 2, x - np.sign(x) * scalar, x) * table
+        return np.where(np.arange(op.size) % 2, np.cos(angle), np.sin(angle))
+    # Not a matrix product, which would give identical rows unequal features.
+    angle = sum(x[:, [c]] * frequencies for c, frequencies in enumerate(table[:-1]))
+    return scalar * np.cos(angle + table[-1])
+
+
+def _spline(op: Op, x: Array) -> Array:
+    table = op.params[2:].reshape(-1, 20)
+    piece = table[np.searchsorted(table[:, 0], x, side="right") - 1]
+    u = ((x - piece[:, 2]) * op.params[1])[:, None]
+    values = ((piece[:, 4:8] * u + piece[:, 8:12]) * u + piece[:, 12:16]) * u + piece[:, 16:]
+    dense = np.zeros((len(x), op.size))
+    np.put_along_axis(dense, piece[:, [3]].astype(np.intp) + np.arange(4), values, axis=1)
+    return dense

@@ -1,0 +1,79 @@
+"""Kernels that form a matrix's entries: to write them, or to keep the best."""
+
+import numpy as np
+
+from eqk._block import Array, Block, Status
+from eqk._fallback.reader import Reader
+
+_CANCELLED = 1e-3
+_TILE = 512
+
+
+def _to_distances(tile: Array, a: Array, b: Array, a_points: Array, b_points: Array) -> None:
+    terms = np.einsum("ij,ij->i", a, a)[:, None] + np.einsum("ij,ij->i", b, b)
+    tile += terms
+    cancelled = ~(tile > _CANCELLED * terms)
+    for i in np.flatnonzero(cancelled.any(axis=1)):
+        tile[i, cancelled[i]] = np.square(a_points[i] - b_points[cancelled[i]]).sum(axis=1)
+
+
+@np.errstate(all="ignore")
+def gram_tiles(
+    a: Array,
+    b: Array,
+    scale: float,
+    out: Array,
+    mirror: Array | None,
+    diagonal: bool,
+    a_points: Array | None,
+    b_points: Array | None,
+) -> int:
+    """Write scale·a·bᵀ to `out`, and its transpose to `mirror`.
+
+    With `diagonal`, b is a and `mirror` is `out`, which comes out exactly symmetric. Given the
+    points of which a and b are centred copies, and a scale of −2, it writes squared distances.
+    """
+    for left in range(0, len(b), _TILE):
+        rows, columns = slice(left if diagonal else 0, None), slice(left, left + _TILE)
+        tile = scale * (a[rows] @ b[columns].T)
+        if a_points is not None and b_points is not None:
+            _to_distances(tile, a[rows], b[columns], a_points[rows], b_points[columns])
+        if diagonal:
+            square = tile[: tile.shape[1]]
+            square[:] = np.tril(square) + np.tril(square, -1).T
+        if not np.isfinite(tile).all():
+            return Status.NOT_FINITE
+        out[rows, columns] = tile
+        if mirror is not None:
+            mirror[columns, rows] = tile.T
+    return Status.OK
+
+
+@np.errstate(all="ignore")
+def select(
+    block: Block, queries: Array, magnitude: bool, floor: Array, value: Array, index: Array
+) -> int:
+    """Keep each query's k largest products with z, or largest in `magnitude`, in any order.
+
+    Ties go to the earlier row. Products under the query's `floor`, and missing rows, are passed
+    over. `index` comes filled with −1, which stays in the places that are not taken.
+    """
+    reader, k = Reader(block), value.shape[1]
+    rank = np.abs if magnitude else np.positive
+    for run in reader:
+        rows = np.flatnonzero(~run.missing)
+        z = run.z[rows, :-1]
+        largest = np.abs(z).max(axis=0, initial=0)
+        for q, query in enumerate(queries):
+            screened = rank(z @ query)
+            reader.require_finite(screened)
+            margin = 2 * len(query) * np.finfo(float).eps * (largest @ np.abs(query))
+            least = np.partition(screened, -k)[-k] - margin if len(z) > k else -np.inf
+            near = np.flatnonzero(screened >= max(least, floor[q]) - margin)
+            exact = np.cumsum(z[near] * query, axis=1)[:, -1]  # in one fixed order
+            kept, taken = rank(exact) >= floor[q], index[q] >= 0
+            values = np.concatenate([value[q, taken], exact[kept]])
+            indices = np.concatenate([index[q, taken], run.rows.start + rows[near[kept]]])
+            best = np.lexsort((indices, -rank(values)))[:k]
+            value[q, : len(best)], index[q, : len(best)] = values[best], indices[best]
+    return reader.status

@@ -1,0 +1,96 @@
+"""Which rows made a prediction."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from eqk._block import Array, Block
+from eqk._data import Chunk, open_rows
+from eqk._engine import one_blas_thread
+from eqk._errors import one_of, whole
+from eqk._influence.training import RowModel, factor_of, remainder, warn_of_undetermined
+from eqk._matrix.factor import Factor
+from eqk._matrix.product import Product
+from eqk._matrix.ranking import TopK, top_k
+from eqk._posterior.posterior import Posterior
+from eqk._posterior.queries import as_query
+from eqk._regression import as_posterior
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Watched(Factor):
+    """A factor that keeps the sums of its last audit."""
+
+    tallies: list[Array] = dataclasses.field(default_factory=list)
+
+    def verify(self, tally: Array | None) -> None:
+        super().verify(tally)
+        self.tallies[:] = [] if tally is None else [tally]
+
+
+def _weighted(values: Array, block: Block) -> Array:
+    with np.errstate(all="ignore"):  # the kernel reports what is not finite
+        return values if block.weights is None else np.multiply(values, block.weights, dtype=float)
+
+
+def _contribution(chunk: Chunk, block: Block) -> Array:
+    assert block.y is not None
+    return _weighted(block.y, block)
+
+
+def explain(
+    post: Posterior,
+    Xq: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    weights: Any = None,
+    k: int = 10,
+    by: str = "weight",
+) -> TopK:
+    """Return the `k` training rows that matter most to each prediction, exactly.
+
+    At large N they may hold a tiny `share` of the whole. Then ask by group, with
+    `post.smoother(Xq, X).sum_by(groups)`.
+
+    Parameters
+    ----------
+    post : Posterior
+    Xq : rows or query
+    X, y, weights
+        The training rows, in any order. `y` is not needed for "weight".
+    k : int
+    by : {"weight", "contribution", "deletion"}
+        Rank by the magnitude of the smoother's entry (whose target does the prediction listen
+        to?), of that times the target (what are its largest terms?), or of the prediction less the
+        prediction without the row (whose removal would move it most?).
+
+    Returns
+    -------
+    TopK
+    """
+    k, by = whole("k", k), one_of("by", by, ("weight", "contribution", "deletion"))
+    solution, rows = as_posterior(post)._solution, open_rows(X, y=y, weights=weights)
+    if by != "weight" and not rows.has("y"):
+        raise ValueError(f"y is required for by={by!r}.")
+    query, factor = as_query(Xq, solution), factor_of(post, rows)
+    recipe = factor.recipe
+    if by == "contribution":
+        recipe = dataclasses.replace(recipe, scale=_contribution)
+    elif by == "deletion":
+        model = RowModel.of(post)
+
+        def deletion(chunk: Chunk, block: Block) -> Array:
+            leverage, residual = model.measured(chunk, block)
+            assert block.audit is not None
+            block.audit[2, 1] = np.count_nonzero(leverage == 1)
+            return _weighted(residual / remainder(leverage), block)
+
+        recipe = dataclasses.replace(recipe, scale=deletion, temporaries=4)
+    right = _Watched(factor.rows, recipe, factor.transform)
+    with one_blas_thread:
+        found = top_k(Product(query._factor(solution, query._rows, recipe.drop), right), k, "abs")
+    for tally in right.tallies:
+        warn_of_undetermined(int(tally[2, 1]), "row", "Such a row is not ranked.")
+    return found

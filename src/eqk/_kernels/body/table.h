@@ -1,0 +1,52 @@
+/* Every loop of simd.h, in the vocabulary of the including file. */
+#define PANEL (TILE_VECS * LANES)
+
+/* Run CALL(k) with k the constant equal to `vectors`, so that each tile is unrolled. */
+#if TILE_VECS == 1
+#define WITH_VECTORS(vectors, CALL) CALL(1)
+#else
+#define WITH_VECTORS(vectors, CALL) \
+    if ((vectors) >= 3) CALL(3); \
+    else if ((vectors) == 2) CALL(2); \
+    else CALL(1)
+#endif
+
+INLINE eqk_size vectors_for(eqk_size count, eqk_size lanes) { return (count + lanes - 1) / lanes; }
+INLINE vec vmagnitude(vec a) { return vmax(a, vsub(vset(0), a)); }
+
+#include "features.h"
+#include "gather.h"
+#include "gram.h"
+#include "precise.h"
+#include "product.h"
+#include "screen.h"
+
+#if LANES == 4
+#include "quad.h"
+const eqk_quad QUAD = {spline, sparse_gram};
+#else
+extern const eqk_quad QUAD;
+#endif
+
+const eqk_simd TABLE = {
+    .name = NAME,
+    .lanes = LANES,
+    .panel = PANEL,
+    .quad = &QUAD,
+    .gather = gather,
+    .scale_rows = scale_rows,
+    .extent = extent,
+    .gram = gram,
+    .dots = dots,
+    .combine = combine,
+    .axpy = axpy,
+    .product = product,
+    .arguments = arguments,
+    .exponential = exponential,
+    .wave = wave,
+    .precise_gram = precise_gram,
+    .precise_sparse_gram = precise_sparse_gram,
+    .precise_axpy = precise_axpy,
+    .narrow = narrow,
+    .screen = screen,
+};

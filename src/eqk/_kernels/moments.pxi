@@ -1,0 +1,144 @@
+# The weighted Gram matrix of z, in double or double-double.
+
+cdef enum:
+    FLUSH_ROWS = 8192  # sparse sums grow row by row; restarting them keeps rounding from drifting
+
+
+cdef void choose_shift(Reader reader, bint precise, double* shift, double* extent,
+                       double* scratch) noexcept nogil:
+    """Shift each dense column to near its mean, judging by the first rows that count.
+
+    The precise route may not round, so it reads every row, and shifts a column only if all its
+    values are within a factor of two: then subtraction is exact (Sterbenz's lemma).
+    """
+    cdef double* low = scratch
+    cdef double* high = scratch + reader.ld
+    cdef double* sums = scratch + 2 * reader.ld
+    cdef double mean, centre
+    cdef size d, i
+    for d in range(reader.ld):
+        low[d], high[d] = INFINITY, -INFINITY
+    while (precise or sums[0] == 0) and reader.advance():
+        simd.extent(reader.z, reader.n, reader.ld, reader.weight, low, high)
+        if not precise:
+            simd.combine(reader.z, reader.n, reader.ld, reader.weight, sums)
+    reader.rewind()
+    if low[0] > high[0]:
+        return
+    for d in range(1, reader.width):
+        if precise or low[d] == high[d]:
+            centre = low[d] + 0.5 * (high[d] - low[d])
+            if high[d] - low[d] > min(fabs(low[d]), fabs(high[d])):
+                centre = 0
+        else:
+            mean = sums[d] / sums[0]
+            centre = mean if fabs(mean) > 0.1 * (high[d] - low[d]) else 0  # 0 merges cheaply
+        shift[reader.place[d]] = centre
+        extent[reader.place[d]] = max(fabs(low[d]), fabs(high[d]))
+    for i in range(reader.n_terms):
+        if reader.terms[i].kind >= SPLINE:
+            memset(shift + reader.terms[i].offset, 0, reader.terms[i].size * sizeof(double))
+
+
+cdef double weigh(Reader reader) noexcept nogil:
+    """Multiply each row by the root of its weight. Return the sum of the weights' logarithms."""
+    cdef double total = 0, product = 1, weight
+    cdef size r
+    for r in range(reader.n):
+        weight = reader.weight[r]
+        reader.factor[r] = sqrt(weight)
+        if 1e-100 < weight < 1e100:
+            product *= weight
+            if not 1e-200 < product < 1e200:
+                total += log(product)
+                product = 1
+        elif weight > 0:
+            total += log(weight)
+    reader.multiply_rows(reader.factor)
+    return total + log(product)
+
+
+cdef void flush(double* part, double* total, size count) noexcept nogil:
+    simd.axpy(1, part, total, count)
+    memset(part, 0, count * sizeof(double))
+
+
+cdef void add_triangle(Reader reader, const double* part, bint upper, double* h) noexcept nogil:
+    """Add one triangle of the dense columns' Gram matrix to h, with its diagonal halved."""
+    cdef size i, j, order = reader.full_width
+    for i in range(reader.width):
+        for j in range(i if upper else 0, reader.width if upper else i + 1):
+            h[reader.place[i] * order + reader.place[j]] += (
+                part[i * reader.ld + j] * (0.5 if i == j else 1)
+            )
+
+
+cdef void add_transpose(double* hi, double* lo, size order) noexcept nogil:
+    """Replace h by h + h'. `lo` may be NULL."""
+    cdef size top, left, i, j, here, there
+    cdef double other_hi, other_lo
+    for top in range(0, order, 32):
+        for left in range(0, top + 1, 32):
+            for i in range(top, min(top + 32, order)):
+                for j in range(left, min(left + 32, i + 1)):
+                    here, there = i * order + j, j * order + i
+                    if lo == NULL:
+                        hi[here] += hi[there]
+                    else:
+                        other_hi, other_lo = hi[there], lo[there]
+                        simd.precise_axpy(1, 0, &other_hi, &other_lo, hi + here, lo + here, 1)
+                        lo[there] = lo[here]
+                    hi[there] = hi[here]
+
+
+def moments(block, double[:, ::1] hi, double[:, ::1] lo, double[::1] extent):
+    cdef Reader reader = Reader(block, True)
+    cdef bint precise = lo is not None
+    cdef size i, count = 0, ld = reader.ld, order = reader.full_width
+    cdef size pending = 0, flush_rows = max(<size>FLUSH_ROWS, order * order)
+    cdef bint wide = reader.width > WIDE and not precise
+    cdef bint in_place = wide and not reader.is_sparse
+    cdef double log_weight = 0
+    cdef double* total = &hi[0, 0]
+    cdef double* total_lo = &lo[0, 0] if precise else NULL
+    cdef double* dense = total if in_place else reader.arena.doubles(ld * ld)
+    cdef double* dense_lo = reader.arena.doubles(ld * ld) if precise else NULL
+    cdef double* scratch = reader.arena.doubles(3 * ld)
+    cdef double* sparse = total
+    if reader.is_sparse and not precise and reader.n_rows > flush_rows:
+        sparse = reader.arena.doubles(order * order)
+
+    with nogil:
+        choose_shift(reader, precise, <double*>reader.shift, &extent[0], scratch)
+        while reader.advance():
+            count += reader.counted()
+            if reader.weights.data != NULL:
+                log_weight += weigh(reader)
+            if precise:
+                simd.precise_gram(reader.z, reader.n, ld, reader.width, dense, dense_lo, scratch)
+            elif wide:
+                syrk(reader.width, reader.n, 1, reader.z, ld, dense, order if in_place else ld)
+            else:
+                simd.gram(reader.z, reader.n, ld, reader.width, dense, reader.ahead(0, 1))
+            if reader.is_sparse and precise:
+                simd.precise_sparse_gram(&reader.sparse, reader.z, reader.n, ld, reader.width,
+                                         reader.place, total, total_lo, order)
+            elif reader.is_sparse:
+                simd.quad.gram(&reader.sparse, reader.z, reader.n, ld, reader.width, reader.place,
+                               sparse, order)
+            pending += reader.n
+            if sparse != total and (
+                pending >= flush_rows or reader.start + reader.n == reader.n_rows
+            ):
+                flush(sparse, total, order * order)
+                pending = 0
+
+        if in_place:
+            for i in range(order):
+                total[i * order + i] *= 0.5
+        else:
+            add_triangle(reader, dense, wide, total)
+        if precise:
+            add_triangle(reader, dense_lo, False, total_lo)
+        add_transpose(total, total_lo, order)
+    return reader.status, count, log_weight

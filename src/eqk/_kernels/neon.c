@@ -1,0 +1,67 @@
+/* NEON. A vector is a pair of registers, so the 32 hold the same 4 by 12 tile as AVX2. */
+#include "simd.h"
+
+#if defined(EQK_ARM)
+#include <arm_neon.h>
+
+#include "compiler.h"
+
+#define NAME "neon"
+#define TABLE eqk_neon
+#define QUAD eqk_neon_quad
+#define LANES 4
+#define TILE_VECS 3
+#define FUSED 1
+
+typedef struct { float64x2_t l, h; } vec;
+typedef struct { float32x4_t l, h; } fvec;
+
+#define PAIR(type, low, high) \
+    type r; \
+    r.l = (low); \
+    r.h = (high); \
+    return r
+#define BINARY(type, name, op) \
+    INLINE type name(type a, type b) { PAIR(type, op(a.l, b.l), op(a.h, b.h)); }
+#define OR(a, b) \
+    vreinterpretq_f64_u64(vorrq_u64(vreinterpretq_u64_f64(a), vreinterpretq_u64_f64(b)))
+#define TO_TOP(a) vreinterpretq_f64_u64(vshlq_n_u64(vreinterpretq_u64_f64(a), 52))
+
+INLINE vec vload(const void *p) {
+    const uint8_t *bytes = p;
+    PAIR(vec, vreinterpretq_f64_u8(vld1q_u8(bytes)), vreinterpretq_f64_u8(vld1q_u8(bytes + 16)));
+}
+INLINE void vstore(double *p, vec a) { vst1q_f64(p, a.l); vst1q_f64(p + 2, a.h); }
+INLINE vec vwiden(const void *p) {
+    const float32x4_t f = vreinterpretq_f32_u8(vld1q_u8(p));
+    PAIR(vec, vcvt_f64_f32(vget_low_f32(f)), vcvt_high_f64_f32(f));
+}
+INLINE void vnarrow(float *p, vec a) { vst1q_f32(p, vcvt_high_f32_f64(vcvt_f32_f64(a.l), a.h)); }
+INLINE vec vset(double a) { PAIR(vec, vdupq_n_f64(a), vdupq_n_f64(a)); }
+BINARY(vec, vadd, vaddq_f64)
+BINARY(vec, vsub, vsubq_f64)
+BINARY(vec, vmul, vmulq_f64)
+BINARY(vec, vdiv, vdivq_f64)
+BINARY(vec, vmin, vminq_f64)
+BINARY(vec, vmax, vmaxq_f64)
+BINARY(vec, vor, OR)
+INLINE vec vfma(vec a, vec b, vec c) {
+    PAIR(vec, vfmaq_f64(c.l, a.l, b.l), vfmaq_f64(c.h, a.h, b.h));
+}
+INLINE vec vexponent(vec a) { PAIR(vec, TO_TOP(a.l), TO_TOP(a.h)); }
+INLINE double vsum(vec a) { return vaddvq_f64(vaddq_f64(a.l, a.h)); }
+
+INLINE fvec fload(const float *p) { PAIR(fvec, vld1q_f32(p), vld1q_f32(p + 4)); }
+INLINE void fstore(float *p, fvec a) { vst1q_f32(p, a.l); vst1q_f32(p + 4, a.h); }
+INLINE fvec fset(float a) { PAIR(fvec, vdupq_n_f32(a), vdupq_n_f32(a)); }
+INLINE fvec fmuladd(fvec a, fvec b, fvec c) {
+    PAIR(fvec, vfmaq_f32(c.l, a.l, b.l), vfmaq_f32(c.h, a.h, b.h));
+}
+BINARY(fvec, fleast, vminq_f32)
+BINARY(fvec, fmost, vmaxq_f32)
+INLINE int freaches(fvec a, fvec b) {
+    return vmaxvq_u32(vorrq_u32(vcgeq_f32(a.l, b.l), vcgeq_f32(a.h, b.h))) != 0;
+}
+
+#include "body/table.h"
+#endif

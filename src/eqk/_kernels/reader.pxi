@@ -1,0 +1,332 @@
+# From a Block to features, a cache-sized run of rows at a time.
+
+cdef enum:
+    MISSING_CODE = -1
+    WIDE = 200  # columns from which BLAS beats the register tiles
+
+
+@cython.final
+cdef class Reader:
+    """Makes `n` rows of z at a time: a dense part, and the non-zeros of the sparse terms.
+
+    Column d of the dense part is column `place[d]` of z. It opens with the constant and ends with
+    the target. Unless `is_sparse`, it is all of z.
+    """
+
+    cdef object block  # keeps every input alive
+    cdef Arena arena
+    cdef Term* terms
+    cdef Term* csr  # at most one term has rows of varying length
+    cdef eqk_strip y, weights, scale  # data is NULL where absent
+    cdef const double* shift
+    cdef double* audit
+    cdef const volatile char* stop
+    cdef bint drop, is_sparse, any_missing
+    cdef size n_terms, n_rows, full_width, width, ld, capacity, slots
+    cdef int status
+
+    cdef size start, n
+    cdef double* z
+    cdef int32_t* place
+    cdef eqk_sparse sparse
+    cdef double* weight  # 0 for a missing row
+    cdef char* missing
+    cdef double* factor
+    cdef double* raw
+    cdef double* features
+    cdef double* no_shift
+    cdef double* sums
+
+    def __cinit__(self, block, bint keep_sparse):
+        self.block, self.arena = block, Arena()
+        self.n_rows, self.drop, self.full_width = block.n, block.drop, len(block.shift)
+        self.shift = <const double*>strip_of(block.shift).data
+        if block.y is not None:
+            self.y = strip_of(block.y)
+        if block.weights is not None:
+            self.weights = strip_of(block.weights)
+        if block.scale is not None:
+            self.scale = strip_of(block.scale)
+        if block.audit is not None:
+            self.audit = <double*>strip_of(block.audit).data
+        if block.stop is not None:
+            self.stop = <char*>block.stop
+        self.describe(block.ops)
+        self.lay_out(keep_sparse)
+        self.allocate()
+
+    cdef int describe(self, ops) except -1:
+        cdef Term* term
+        cdef size i, j
+        self.n_terms = len(ops)
+        self.terms = <Term*>self.arena.take(self.n_terms, sizeof(Term))
+        for i in range(self.n_terms):
+            term = &self.terms[i]
+            term.kind, term.offset, term.size, inputs, params = ops[i]
+            term.params, term.n_params = <const double*>strip_of(params).data, len(params)
+            term.n_strips = len(inputs)
+            term.strips = <eqk_strip*>self.arena.take(term.n_strips, sizeof(eqk_strip))
+            for j in range(term.n_strips):
+                term.strips[j] = strip_of(inputs[j])
+                term.inputs += term.strips[j].columns
+            if term.kind == SPLINE:
+                term.slot = 4 * self.sparse.quads
+                self.sparse.quads += 1
+            elif term.kind == CSR:
+                self.csr = term
+        self.slots = 4 * self.sparse.quads
+        for i in range(self.n_terms):
+            if self.terms[i].kind == INDICATOR:
+                self.terms[i].slot = self.slots
+                self.slots += 1
+        if self.csr != NULL:
+            self.csr.slot = self.slots
+        return 0
+
+    cdef inline size csr_entries(self, size start, size stop) noexcept nogil:
+        if self.csr == NULL:
+            return 0
+        cdef const int64_t* indptr = <const int64_t*>self.csr.strips[0].data
+        return indptr[stop] - indptr[start]
+
+    cdef int lay_out(self, bint keep_sparse) except -1:
+        """Decide whether sparse terms stay sparse, and which columns are dense."""
+        cdef Term* term
+        cdef size i, j
+        self.is_sparse = keep_sparse and (self.slots > 0 or self.csr != NULL)
+        if self.csr != NULL:
+            if 6 * self.csr_entries(0, self.n_rows) > self.n_rows * self.csr.size:
+                self.is_sparse = False
+            for j in range(self.csr.offset, self.csr.offset + self.csr.size):
+                if self.shift[j] != 0:
+                    self.is_sparse = False
+        self.place = <int32_t*>self.arena.take(self.full_width, sizeof(int32_t))
+        self.width = 1
+        for i in range(self.n_terms):
+            term = &self.terms[i]
+            if term.kind < SPLINE or not self.is_sparse:
+                term.place = self.width
+                for j in range(term.size):
+                    self.place[self.width] = <int32_t>(term.offset + j)
+                    self.width += 1
+        self.place[self.width] = <int32_t>(self.full_width - 1)
+        self.width += 1
+        self.ld = round_up(self.width, simd.lanes)
+        if self.ld % 32 == 0:  # such strides crowd a column into a few cache sets
+            self.ld += simd.lanes
+        return 0
+
+    cdef int allocate(self) except -1:
+        cdef size i, start, raw = 1, features = 1, entries = 0
+        self.capacity = MOST_ROWS if self.width > WIDE or self.width <= 8 else MOST_ROWS // 2
+        self.capacity = min(self.capacity, round_up(max(self.n_rows, 1), 8))
+        for i in range(self.n_terms):
+            if COPY < self.terms[i].kind < SPLINE:
+                raw = max(raw, raw_width(&self.terms[i]))
+                features = max(features, round_up(self.terms[i].size, 8))
+        if self.csr != NULL:
+            for start in range(0, self.n_rows, self.capacity):
+                entries = max(
+                    entries, self.csr_entries(start, min(start + self.capacity, self.n_rows))
+                )
+        entries += self.slots * self.capacity
+        self.z = self.arena.doubles(self.capacity * self.ld)
+        self.raw = self.arena.doubles(self.capacity * raw)
+        self.features = self.arena.doubles(self.capacity * features)
+        self.no_shift = self.arena.doubles(raw)
+        self.weight = self.arena.doubles(self.capacity)
+        self.factor = self.arena.doubles(self.capacity)
+        self.sums = self.arena.doubles(self.ld)
+        self.missing = <char*>self.arena.take(self.capacity, 1)
+        self.sparse.first = <eqk_size*>self.arena.take(self.capacity + 1, sizeof(eqk_size))
+        self.sparse.column = <int32_t*>self.arena.take(entries, sizeof(int32_t))
+        self.sparse.value = self.arena.doubles(entries)
+        for i in range(self.capacity):
+            self.weight[i] = 1
+            self.z[i * self.ld] = 1
+            self.sparse.first[i + 1] = (i + 1) * self.slots
+        return 0
+
+    cdef inline void rewind(self) noexcept nogil:
+        self.start = self.n = 0
+
+    cdef bint advance(self) noexcept nogil:
+        """Make the next rows. Return False at the end, or once `status` is not OK."""
+        cdef size i
+        self.start += self.n
+        self.n = min(self.capacity, self.n_rows - self.start)
+        if self.stop != NULL and self.stop[0]:
+            self.status = STOPPED
+        if self.n == 0 or self.status != OK:
+            return False
+        if self.any_missing:
+            self.any_missing = False
+            memset(self.missing, 0, self.capacity)
+            for i in range(self.capacity):
+                self.weight[i] = self.z[i * self.ld] = 1
+        if self.csr != NULL:
+            for i in range(1, self.n + 1):
+                self.sparse.first[i] = i * self.slots + self.csr_entries(self.start, self.start + i)
+        self.read_sides()
+        for i in range(self.n_terms):
+            self.read_term(&self.terms[i])
+        if not self.is_sparse and (self.slots > 0 or self.csr != NULL):
+            self.densify()
+        if self.any_missing:
+            self.clear_missing()
+        if self.audit != NULL:
+            self.add_to_audit()
+        if self.scale.data != NULL:
+            self.multiply_rows(self.factor)
+        return self.status == OK
+
+    cdef void judge(self, double* value, size r, bint drop) noexcept nogil:
+        """Mark row r missing, or fail, if the value is not finite."""
+        if isfinite(value[0]):
+            return
+        if drop and isnan(value[0]):
+            self.missing[r] = self.any_missing = True
+        else:
+            self.status = NOT_FINITE
+        value[0] = 0
+
+    cdef void read(self, const eqk_strip* strip, const double* shift, double* out, size ld,
+                   bint drop) noexcept nogil:
+        cdef size r, c
+        if simd.gather(strip, self.start, self.n, shift, out, ld):
+            for r in range(self.n):
+                for c in range(strip.columns):
+                    self.judge(out + r * ld + c, r, drop)
+
+    cdef void read_sides(self) noexcept nogil:
+        cdef size r
+        if self.weights.data != NULL:
+            self.read(&self.weights, ZEROS, self.weight, 1, self.drop)
+            for r in range(self.n):
+                if self.weight[r] < 0:
+                    self.status = NOT_FINITE
+        if self.weights.data != NULL or self.scale.data != NULL:
+            for r in range(self.n):
+                self.z[r * self.ld] = 1
+        if self.scale.data != NULL:
+            self.read(&self.scale, ZEROS, self.factor, 1, True)
+        if self.y.data != NULL:
+            self.read(&self.y, self.shift + self.full_width - 1, self.z + self.width - 1, self.ld,
+                      self.drop)
+
+    cdef void read_inputs(self, const Term* term, const double* shift, double* out,
+                          size ld) noexcept nogil:
+        cdef size j, c = 0
+        for j in range(term.n_strips):
+            self.read(&term.strips[j], shift + c, out + c, ld, self.drop)
+            c += term.strips[j].columns
+
+    cdef void read_term(self, const Term* term) noexcept nogil:
+        cdef eqk_strip made
+        cdef size r, i
+        if term.kind == COPY:
+            self.read_inputs(term, self.shift + term.offset, self.z + term.place, self.ld)
+        elif term.kind == INDICATOR:
+            self.read_codes(term)
+        elif term.kind == CSR:
+            copy_csr(term, self.start, self.n, &self.sparse)
+            for r in range(self.n):
+                for i in range(self.sparse.first[r] + term.slot, self.sparse.first[r + 1]):
+                    if not isfinite(self.sparse.value[i]):
+                        self.judge(self.sparse.value + i, r, self.drop)
+        elif term.kind == SPLINE:
+            self.read_inputs(term, self.no_shift, self.raw, 1)
+            simd.quad.spline(self.raw, self.n, term.params, (term.n_params - 2) // 20,
+                             <int32_t>term.offset, &self.sparse, term.slot)
+        else:
+            self.read_inputs(term, self.no_shift, self.raw, raw_width(term))
+            evaluate(term, self.raw, self.n, self.features)
+            made = scratch_strip(self.features, term.size, round_up(term.size, 8))
+            if simd.gather(&made, 0, self.n, self.shift + term.offset, self.z + term.place,
+                           self.ld):
+                self.status = NOT_FINITE
+
+    cdef void read_codes(self, const Term* term) noexcept nogil:
+        cdef const int32_t* codes = <const int32_t*>term.strips[0].data + self.start
+        cdef size r, at
+        cdef double absent
+        for r in range(self.n):
+            at = self.sparse.first[r] + term.slot
+            self.sparse.column[at] = <int32_t>(term.offset + max(codes[r], 0))
+            self.sparse.value[at] = codes[r] >= 0
+            if codes[r] == MISSING_CODE:
+                absent = NAN
+                self.judge(&absent, r, self.drop)
+
+    cdef void densify(self) noexcept nogil:
+        cdef size r, i, j
+        cdef double* row
+        for r in range(self.n):
+            row = self.z + r * self.ld
+            for i in range(self.n_terms):
+                if self.terms[i].kind >= SPLINE:
+                    for j in range(self.terms[i].offset, self.terms[i].offset + self.terms[i].size):
+                        row[j] = 0 - self.shift[j]
+            for i in range(self.sparse.first[r], self.sparse.first[r + 1]):
+                row[self.sparse.column[i]] += self.sparse.value[i]
+
+    cdef void clear_missing(self) noexcept nogil:
+        cdef size r, i
+        for r in range(self.n):
+            if self.missing[r]:
+                self.weight[r] = 0
+                memset(self.z + r * self.ld, 0, self.ld * sizeof(double))
+                for i in range(self.sparse.first[r], self.sparse.first[r + 1]):
+                    self.sparse.value[i] = 0
+
+    cdef void multiply_rows(self, const double* factor) noexcept nogil:
+        cdef size r, i
+        simd.scale_rows(self.z, self.n, self.ld, factor)
+        if self.is_sparse:
+            for r in range(self.n):
+                for i in range(self.sparse.first[r], self.sparse.first[r + 1]):
+                    self.sparse.value[i] *= factor[r]
+
+    cdef void add_rows(self, const double* by, double* out) noexcept nogil:
+        """Add the sum of by[r] z[r] to out, which is as wide as z."""
+        cdef size r, i
+        memset(self.sums, 0, self.ld * sizeof(double))
+        simd.combine(self.z, self.n, self.ld, by, self.sums)
+        for i in range(self.width):
+            out[self.place[i]] += self.sums[i]
+        if self.is_sparse:
+            for r in range(self.n):
+                for i in range(self.sparse.first[r], self.sparse.first[r + 1]):
+                    out[self.sparse.column[i]] += by[r] * self.sparse.value[i]
+
+    cdef size counted(self) noexcept nogil:
+        """Return how many of the current rows have a positive weight."""
+        cdef size r, count = 0
+        if self.weights.data == NULL and not self.any_missing:
+            return self.n
+        for r in range(self.n):
+            count += self.weight[r] > 0
+        return count
+
+    cdef void add_to_audit(self) noexcept nogil:
+        cdef size r
+        self.add_rows(self.weight, self.audit)
+        if self.y.data != NULL:
+            for r in range(self.n):
+                self.raw[r] = self.weight[r] * self.z[r * self.ld + self.width - 1]
+            self.add_rows(self.raw, self.audit + self.full_width)
+        self.audit[2 * self.full_width] += self.counted()
+
+    cdef eqk_ahead ahead(self, size part, size parts) noexcept nogil:
+        """Return one of `parts` shares of the next rows' input, if that lies in one piece."""
+        cdef const eqk_strip* strip
+        cdef size share
+        if self.n_terms and self.terms[0].kind == COPY and self.terms[0].n_strips == 1:
+            strip = self.terms[0].strips
+            if 0 < strip.row_stride <= 2 * strip.columns * strip.column_stride:
+                share = self.n * strip.row_stride // parts
+                return eqk_ahead(
+                    <uintptr_t>strip.data + (self.start + self.n) * strip.row_stride + part * share,
+                    share,
+                )
+        return eqk_ahead(<uintptr_t>self.z, 0)

@@ -1,0 +1,117 @@
+/* The contract of the innermost loops.
+ *
+ * Each instruction set has one C file, which defines a small vector vocabulary (portable.c lists
+ * it) and then includes body/table.h. That fills one eqk_simd table, and dispatch.c picks a table.
+ *
+ * Matrices are row-major. A block `z` is n rows, `ld` apart. `ld` is a multiple of the table's
+ * `lanes`, the padding holds zeros, and the buffer has room for n rounded up to 4 rows.
+ */
+#ifndef EQK_SIMD_H
+#define EQK_SIMD_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__x86_64__) || defined(_M_X64)
+#define EQK_X86 1
+#elif defined(__aarch64__) || defined(_M_ARM64)
+#define EQK_ARM 1
+#endif
+
+typedef ptrdiff_t eqk_size;
+
+/* Some columns of the caller's array, as they lie in memory. */
+typedef struct {
+    const char *data;
+    eqk_size row_stride, column_stride, columns; /* strides in bytes */
+    int kind, itemsize, swapped;                 /* NumPy's dtype.kind: b, i, u or f */
+} eqk_strip;
+
+/* Memory to fetch while a tile computes: the next block of the input. */
+typedef struct {
+    uintptr_t address;
+    eqk_size bytes;
+} eqk_ahead;
+
+/* The non-zeros of a block's sparse terms. Row r is entries first[r] to first[r + 1], and opens
+ * with `quads` runs of four neighbouring columns, one for each spline. */
+typedef struct {
+    eqk_size *first;
+    int32_t *column;
+    double *value;
+    eqk_size quads;
+} eqk_sparse;
+
+/* Loops that are four doubles wide, because a cubic spline is. */
+typedef struct {
+    /* Write each x's four B-splines at entry first[r] + slot; _block.py describes `params`. */
+    void (*spline)(const double *x, eqk_size n, const double *params, eqk_size pieces,
+                   int32_t offset, const eqk_sparse *s, eqk_size slot);
+    /* Add to h so that h + h' gains every product with a sparse factor. Column d of z is column
+     * place[d] of h. */
+    void (*gram)(const eqk_sparse *s, const double *z, eqk_size n, eqk_size ld, eqk_size width,
+                 const int32_t *place, double *h, eqk_size ldh);
+} eqk_quad;
+
+typedef struct {
+    const char *name;
+    eqk_size lanes; /* doubles in a vector; there are twice as many floats */
+    eqk_size panel; /* doubles across a register tile */
+    const eqk_quad *quad;
+
+    /* out = rows first to first + n of the strip, less shift. Nonzero if any is not finite. */
+    int (*gather)(const eqk_strip *strip, eqk_size first, eqk_size n, const double *shift,
+                  double *out, eqk_size ld);
+    /* Multiply row r by factor[r]. */
+    void (*scale_rows)(double *z, eqk_size n, eqk_size ld, const double *factor);
+    /* Widen low and high to cover row r, wherever weight[r] > 0. */
+    void (*extent)(const double *z, eqk_size n, eqk_size ld, const double *weight, double *low,
+                   double *high);
+
+    /* Add z'z to the lower triangle of g (ld by ld). Entries above the diagonal are scratch. */
+    void (*gram)(const double *z, eqk_size n, eqk_size ld, eqk_size width, double *g,
+                 eqk_ahead ahead);
+    /* out[r] = z[r] . v, each summed in one fixed order. */
+    void (*dots)(const double *z, eqk_size n, eqk_size ld, const double *v, double *out);
+    /* out += the sum of v[r] z[r]. */
+    void (*combine)(const double *z, eqk_size n, eqk_size ld, const double *v, double *out);
+    /* y += a x, for any n. */
+    void (*axpy)(double a, const double *x, double *y, eqk_size n);
+    /* z times one packed panel b (depth by `panel`), of which `columns` matter. Store the
+     * product in out (`panel` apart) or, if `square`, add its squares to out (`lanes` apart). */
+    void (*product)(const double *z, eqk_size n, eqk_size ld, const double *b, eqk_size depth,
+                    eqk_size columns, int square, double *out, eqk_ahead ahead);
+
+    /* out (n by size) = the sum over c of x[c] b[c], or of (x[c] - b[c])^2 scale^2 if `distance`.
+     * `size` is a multiple of 8. */
+    void (*arguments)(const double *x, eqk_size n, eqk_size d, const double *b, eqk_size size,
+                      int distance, double scale, double *out);
+    /* In place, on a multiple of 8 values: exp(scale x), or 1 / (1 + that) if `logistic`. */
+    void (*exponential)(double *x, eqk_size n, double scale, int logistic);
+    /* The same for scale cos(x), or for scale sin(x) at even places if `alternate`. */
+    void (*wave)(double *x, eqk_size n, double scale, int alternate);
+
+    /* As gram, in double-double. `norms` is scratch of length ld. */
+    void (*precise_gram)(const double *z, eqk_size n, eqk_size ld, eqk_size width, double *hi,
+                         double *lo, double *norms);
+    /* As quad->gram, in double-double. */
+    void (*precise_sparse_gram)(const eqk_sparse *s, const double *z, eqk_size n, eqk_size ld,
+                                eqk_size width, const int32_t *place, double *hi, double *lo,
+                                eqk_size ldh);
+    /* y += a x, all in double-double. */
+    void (*precise_axpy)(double a_hi, double a_lo, const double *x_hi, const double *x_lo,
+                         double *y_hi, double *y_lo, eqk_size n);
+
+    /* out = z balance / g as floats, where g, the result, makes the largest magnitude 1. */
+    double (*narrow)(const double *z, eqk_size n, eqk_size ld, const double *balance, float *out);
+    /* Multiply rows by a packed panel (depth by 2 `panel`) of `columns` queries. List, as
+     * row * 2 panel + query, the products that are not between low and high; return how many. */
+    eqk_size (*screen)(const float *rows, eqk_size n, eqk_size ld, const float *queries,
+                       eqk_size depth, eqk_size columns, const float *low, const float *high,
+                       int32_t *hits);
+} eqk_simd;
+
+/* The i-th table that this processor can run, best first, or NULL after the last. */
+const eqk_simd *eqk_supported(int i);
+
+#endif

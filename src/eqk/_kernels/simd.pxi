@@ -1,0 +1,88 @@
+# The table of inner loops, and the choice of instruction set.
+
+from libc.math cimport INFINITY, NAN, fabs, fmod, isfinite, isnan, log, sqrt
+from libc.stdint cimport int32_t, int64_t, uintptr_t
+from libc.string cimport memcpy, memset
+
+ctypedef Py_ssize_t size
+
+cdef extern from "simd.h" nogil:
+    ctypedef Py_ssize_t eqk_size
+
+    ctypedef struct eqk_strip:
+        const char* data
+        size row_stride, column_stride, columns
+        int kind, itemsize, swapped
+
+    ctypedef struct eqk_ahead:
+        uintptr_t address
+        size bytes
+
+    ctypedef struct eqk_sparse:
+        eqk_size* first
+        int32_t* column
+        double* value
+        size quads
+
+    ctypedef struct eqk_quad:
+        void (*spline)(const double*, size, const double*, size, int32_t, const eqk_sparse*,
+                       size) noexcept nogil
+        void (*gram)(const eqk_sparse*, const double*, size, size, size, const int32_t*, double*,
+                     size) noexcept nogil
+
+    ctypedef struct eqk_simd:
+        const char* name
+        size lanes, panel
+        const eqk_quad* quad
+        int (*gather)(const eqk_strip*, size, size, const double*, double*, size) noexcept nogil
+        void (*scale_rows)(double*, size, size, const double*) noexcept nogil
+        void (*extent)(const double*, size, size, const double*, double*, double*) noexcept nogil
+        void (*gram)(const double*, size, size, size, double*, eqk_ahead) noexcept nogil
+        void (*dots)(const double*, size, size, const double*, double*) noexcept nogil
+        void (*combine)(const double*, size, size, const double*, double*) noexcept nogil
+        void (*axpy)(double, const double*, double*, size) noexcept nogil
+        void (*product)(const double*, size, size, const double*, size, size, int, double*,
+                        eqk_ahead) noexcept nogil
+        void (*arguments)(const double*, size, size, const double*, size, int, double,
+                          double*) noexcept nogil
+        void (*exponential)(double*, size, double, int) noexcept nogil
+        void (*wave)(double*, size, double, int) noexcept nogil
+        void (*precise_gram)(const double*, size, size, size, double*, double*,
+                             double*) noexcept nogil
+        void (*precise_sparse_gram)(const eqk_sparse*, const double*, size, size, size,
+                                    const int32_t*, double*, double*, size) noexcept nogil
+        void (*precise_axpy)(double, double, const double*, const double*, double*, double*,
+                             size) noexcept nogil
+        double (*narrow)(const double*, size, size, const double*, float*) noexcept nogil
+        size (*screen)(const float*, size, size, const float*, size, size, const float*,
+                       const float*, int32_t*) noexcept nogil
+
+    const eqk_simd* eqk_supported(int)
+
+cdef enum:  # _block.Status
+    OK, NOT_FINITE, STOPPED
+
+cdef const eqk_simd* simd = eqk_supported(0)
+
+
+def instruction_sets():
+    """Return the names of the instruction sets that this processor runs, best first."""
+    names = []
+    while eqk_supported(len(names)) != NULL:
+        names.append(eqk_supported(len(names)).name.decode())
+    return names
+
+
+def instruction_set():
+    """Return the name of the instruction set in use."""
+    return simd.name.decode()
+
+
+def use_instruction_set(name):
+    """Switch to one of `instruction_sets()`. No kernel may be running."""
+    global simd
+    simd = eqk_supported(instruction_sets().index(name))
+
+
+cdef inline size round_up(size count, size step) noexcept nogil:
+    return (count + step - 1) // step * step

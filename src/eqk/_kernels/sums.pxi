@@ -1,0 +1,75 @@
+# Sums over rows: weighted by the columns of a matrix, or by group.
+
+cdef enum:
+    FEW_COLUMNS = 4
+
+
+cdef void read_operand(Reader reader, const eqk_strip* strip, const double* zeros, double* out,
+                       size ld) noexcept nogil:
+    """Read the operand's current rows. It may hold anything where a row of z is missing."""
+    cdef size r, c
+    if not simd.gather(strip, reader.start, reader.n, zeros, out, ld):
+        return
+    for r in range(reader.n):
+        for c in range(strip.columns):
+            if not isfinite(out[r * ld + c]):
+                out[r * ld + c] = 0
+                if not reader.missing[r]:
+                    reader.status = NOT_FINITE
+
+
+def weighted_sums(block, operand, double[:, ::1] out):
+    cdef Reader reader = Reader(block, True)
+    cdef eqk_strip strip = strip_of(operand), one = strip
+    cdef size r, i, j, k = strip.columns, ld = reader.ld
+    cdef double* zeros = reader.arena.doubles(k)
+    cdef double* values = reader.arena.doubles(reader.capacity * k)
+    cdef double* dense = reader.arena.doubles(k * ld)
+    one.columns = 1
+    with nogil:
+        while reader.advance():
+            if k <= FEW_COLUMNS:
+                for j in range(k):
+                    one.data = strip.data + j * strip.column_stride
+                    read_operand(reader, &one, zeros, values, 1)
+                    reader.add_rows(values, &out[j, 0])
+                continue
+            read_operand(reader, &strip, zeros, values, k)
+            gemm(True, False, k, reader.width, reader.n, 1, values, k, reader.z, ld, 1, dense, ld)
+            if reader.is_sparse:
+                for j in range(k):
+                    for r in range(reader.n):
+                        for i in range(reader.sparse.first[r], reader.sparse.first[r + 1]):
+                            out[j, reader.sparse.column[i]] += (
+                                values[r * k + j] * reader.sparse.value[i]
+                            )
+        for j in range(k):
+            for i in range(reader.width):
+                out[j, reader.place[i]] += dense[j * ld + i]
+    return reader.status
+
+
+def group_sums(block, const int32_t[::1] codes, operand, double[:, ::1] out):
+    cdef Reader reader = Reader(block, True)
+    cdef eqk_strip strip = strip_of(operand)
+    cdef double* values = reader.arena.doubles(reader.capacity)
+    cdef double* total
+    cdef size r, i
+    with nogil:
+        while reader.advance():
+            read_operand(reader, &strip, ZEROS, values, 1)
+            for r in range(reader.n):
+                if reader.missing[r]:
+                    continue
+                if codes[reader.start + r] < 0:
+                    reader.status = NOT_FINITE
+                    break
+                total = &out[codes[reader.start + r], 0]
+                if not reader.is_sparse:
+                    simd.axpy(values[r], reader.z + r * reader.ld, total, reader.width)
+                    continue
+                for i in range(reader.width):
+                    total[reader.place[i]] += values[r] * reader.z[r * reader.ld + i]
+                for i in range(reader.sparse.first[r], reader.sparse.first[r + 1]):
+                    total[reader.sparse.column[i]] += values[r] * reader.sparse.value[i]
+    return reader.status

@@ -1,0 +1,66 @@
+# One term's features, from its raw inputs. _block.py documents the kinds and their parameters.
+
+cdef enum:
+    COPY, POWERS, GAUSSIAN, SIGMOID, FOURIER, COSINES, SPLINE, INDICATOR, CSR
+
+cdef struct Term:
+    int kind
+    size offset, size  # its columns of z
+    size place  # its first column of the dense block
+    size slot  # its first entry in a sparse row
+    size inputs  # raw columns
+    size n_strips, n_params
+    eqk_strip* strips
+    const double* params
+
+
+cdef inline size raw_width(const Term* term) noexcept nogil:
+    """Random features take a column of ones after their inputs, for the phases."""
+    return term.inputs + (term.kind == COSINES)
+
+
+cdef void evaluate(const Term* term, double* x, size n, double* out) noexcept nogil:
+    """Write a dense term's features for n rows of x to out, padded to a multiple of 8."""
+    cdef size r, j, d = raw_width(term), ld = round_up(term.size, 8)
+    cdef double power
+    cdef const double* p = term.params
+    if term.kind == POWERS:
+        for r in range(n):
+            power = 1
+            for j in range(term.size):
+                power *= x[r]
+                out[r * ld + j] = power
+    elif term.kind == GAUSSIAN:
+        simd.arguments(x, n, d, p + 1, ld, True, p[0], out)
+        simd.exponential(out, n * ld, -0.5, False)
+    elif term.kind == SIGMOID:
+        for r in range(n):
+            for j in range(ld):
+                out[r * ld + j] = p[1 + j] - x[r]
+        simd.exponential(out, n * ld, p[0], True)
+    elif term.kind == FOURIER:
+        for r in range(n):  # an exact remainder, so that a large x keeps its phase
+            x[r] = fmod(x[r], p[0])
+            if fabs(x[r]) > 0.5 * p[0]:
+                x[r] -= p[0] if x[r] > 0 else -p[0]
+        simd.arguments(x, n, 1, p + 1, ld, False, 1, out)
+        simd.wave(out, n * ld, 1, True)
+    else:
+        for r in range(n):
+            x[r * d + d - 1] = 1
+        simd.arguments(x, n, d, p + 1, ld, False, 1, out)
+        simd.wave(out, n * ld, p[0], False)
+
+
+cdef void copy_csr(const Term* term, size start, size n, const eqk_sparse* sparse) noexcept nogil:
+    """Copy n rows of a CSR matrix to the ends of the sparse rows."""
+    cdef const int64_t* indptr = <const int64_t*>term.strips[0].data + start
+    cdef const int32_t* indices = <const int32_t*>term.strips[1].data
+    cdef const double* data = <const double*>term.strips[2].data
+    cdef size r, i, at
+    for r in range(n):
+        at = sparse.first[r] + term.slot
+        for i in range(indptr[r], indptr[r + 1]):
+            sparse.column[at] = <int32_t>(term.offset + indices[i])
+            sparse.value[at] = data[i]
+            at += 1

@@ -1,0 +1,4 @@
+"""The lazy matrix A·Bᵀ, whose factors are made a block of rows at a time.
+
+A `Factor` is one side. `Product` holds the two, and the other modules are its reductions.
+"""

@@ -1,0 +1,231 @@
+"""One side of a lazy matrix: row n is sₙ·zₙ·T."""
+
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from eqk._backend import kernels
+from eqk._block import UNSEEN_CODE, Array, Block
+from eqk._data import Chunk, Rows
+from eqk._engine import Output, Work, fold, map_rows
+from eqk._engine.local import results
+from eqk._moments.audit import Audit
+from eqk.basis._design import Design
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """How a chunk becomes a block. It holds no rows, so it can be sent to where they are."""
+
+    design: Design
+    shift: Array
+    drop: bool = False
+    scale: Callable[[Chunk, Block], Array | None] | None = None  # sₙ
+    closed: tuple[int, ...] = ()  # the terms for which an unseen level is an error
+    audit: Audit | None = None  # for training rows
+    temporaries: int = 1  # numbers that `scale` holds for each row
+
+    @property
+    def fill(self) -> float:
+        """A missing row's entries: a training row has no weight, and a query no answer."""
+        return np.nan if self.audit is None else 0.0
+
+    def block(self, chunk: Chunk) -> Block:
+        """Return the chunk's block, scaled and ready to be audited."""
+        block = self.design.block(chunk, self.shift, drop=self.drop)
+        for index in self.closed:
+            self.design.refuse_levels(
+                chunk,
+                self.design.terms[index],
+                block.ops[index].inputs[0] == UNSEEN_CODE,
+                self.drop,
+                "a level that the fit did not see. With alpha=0 it has no prior to fall back on.",
+            )
+        if self.audit is not None:
+            block = block._replace(audit=self.audit.blank())
+        return block if self.scale is None else block._replace(scale=self.scale(chunk, block))
+
+    def check(self, status: int, chunk: Chunk) -> None:
+        """Raise if a kernel failed."""
+        self.design.check(status, chunk, drop=self.drop)
+
+    def project(self, chunk: Chunk, matrix: Array, out: Array) -> Array | None:
+        """Write s·z·matrix, and return the sums for the audit."""
+        block = self.block(chunk)
+        self.check(kernels().project(block, matrix, out, self.fill), chunk)
+        return block.audit
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """Rows, their recipe, and the map T from z to the space that both sides share."""
+
+    rows: Rows
+    recipe: Recipe
+    transform: Array | None = None  # None takes the features as they are
+
+    @property
+    def depth(self) -> int:
+        """The length of z, without its target."""
+        return self.recipe.design.width + 1
+
+    @property
+    def rank(self) -> int:
+        """The dimension of the shared space."""
+        return self.depth - 1 if self.transform is None else int(self.transform.shape[1])
+
+    def lifted(self, shared: Array) -> Array:
+        """Return T·shared: what multiplies z to give products with these columns."""
+        if self.transform is None:
+            return np.vstack([np.zeros((1, shared.shape[1])), shared])
+        return self.transform @ shared  # type: ignore[no-any-return]
+
+    def lowered(self, sums: Array) -> Array:
+        """Return sums·T, for rows that are sums of z."""
+        sums = sums[:, : self.depth]
+        return sums[:, 1:] if self.transform is None else sums @ self.transform
+
+    def work(self, columns: int, **rest: Any) -> Work:
+        """Return the cost of multiplying each row by this many columns."""
+        design = self.recipe.design
+        held = rest.pop("temporaries", 0) + (self.recipe.scale is not None) * self.recipe.temporaries
+        return design.work((2 * design.nonzeros + 10) * columns, temporaries=held, **rest)
+
+    def verify(self, tally: Array | None) -> None:
+        """Raise if a full pass over training rows saw other rows than the fit's."""
+        if self.recipe.audit is not None and self.rows.is_whole:
+            self.recipe.audit.check(tally, self.recipe.shift, self.rows)
+
+    @property
+    def _verifier(self) -> Callable[[Array | None], None] | None:
+        return None if self.recipe.audit is None else self.verify
+
+    def fold(
+        self,
+        task: Callable[[Chunk, Block], T],
+        merge: Callable[[T, T], T],
+        work: Work,
+        *,
+        numbered: bool = False,
+    ) -> T | None:
+        """Fold the blocks, and verify them. `task` must give its block to exactly one kernel."""
+        recipe = self.recipe
+
+        def audited(chunk: Chunk) -> tuple[T, Array | None]:
+            block = recipe.block(chunk)
+            return task(chunk, block), block.audit
+
+        def merge_both(a: tuple[T, Any], b: tuple[T, Any]) -> tuple[T, Any]:
+            return merge(a[0], b[0]), None if a[1] is None else a[1] + b[1]
+
+        value, tally = fold(self.rows, audited, merge_both, work, numbered=numbered) or (None, None)
+        self.verify(tally)
+        return value
+
+    def map(
+        self, task: Callable[..., Any], outputs: list[Output], work: Work, *, lazy: bool = True
+    ) -> list[Any]:
+        """Map the chunks, and verify the sums for the audit that `task` returns."""
+        return map_rows(self.rows, task, outputs, work, self._verifier, lazy=lazy)
+
+    def project(self, matrix: Array, out: Array | None = None, *, lazy: bool = True) -> Any:
+        """Return s·z·matrix for every row. A vector gives a vector."""
+        recipe, columns = self.recipe, np.ascontiguousarray(matrix.reshape(len(matrix), -1))
+        output = Output(columns.shape[1] if matrix.ndim == 2 else None, out)
+
+        def task(chunk: Chunk, buffer: Array) -> Array | None:
+            return recipe.project(chunk, columns, buffer if buffer.ndim == 2 else buffer[:, None])
+
+        return self.map(task, [output], self.work(columns.shape[1]), lazy=lazy)[0]
+
+    def weighted_sums(self, columns: int) -> Array:
+        """Return Vᵀ·(s·z), where V is the rows' side of that name, or else a column of ones."""
+        recipe, order = self.recipe, self.depth + 1
+
+        def task(chunk: Chunk, block: Block) -> Array:
+            operand, sums = chunk.side("V"), np.zeros((columns, order))
+            if operand is None:
+                operand = np.broadcast_to(1.0, (chunk.n, 1))
+            recipe.check(kernels().weighted_sums(block, operand, sums), chunk)
+            return sums
+
+        work = self.work(columns, per_task=20 * columns * order, memory=16 * columns * order)
+        sums = self.fold(task, operator.add, work)
+        return np.zeros((columns, order)) if sums is None else sums
+
+    def whitener(self) -> Callable[[Chunk, Block, Array], None]:
+        """Return a function that writes a block's rows of the factor. It holds no rows."""
+        recipe, transform = self.recipe, self.transform
+
+        def whiten(chunk: Chunk, block: Block, out: Array) -> None:
+            if transform is None:
+                recipe.check(kernels().features(block, out), chunk)
+            else:
+                recipe.check(kernels().project(block, transform, out, recipe.fill), chunk)
+
+        return whiten
+
+    def panels(self, size: int) -> Iterator[tuple[slice, Array]]:
+        """Yield the factor's rows, `size` at a time. Nothing runs between one and the next."""
+        whiten, recipe = self.whitener(), self.recipe
+        work = self.work(1 if self.transform is None else self.rank, dense_passes=1)
+        known = self.rows.known_count
+        size = size if known is None else max(1, min(size, known))
+        panel, start, filled, tally = np.empty((0, self.rank)), 0, 0, None
+
+        def prepare(chunk: Chunk) -> Callable[[], Array | None]:
+            out = panel[chunk.start - start : chunk.start - start + chunk.n]
+
+            def task() -> Array | None:
+                whiten(chunk, block := recipe.block(chunk), out)
+                return block.audit
+
+            return task
+
+        for piece in self.rows.chunks():
+            done = 0
+            while done < piece.n:
+                if not filled:
+                    panel = np.empty((size, self.rank))
+                part = piece.part(slice(done, done + size - filled), piece.start + done)
+                tally = _add(tally, results([part], prepare, work))
+                done, filled = done + part.n, filled + part.n
+                if filled == size:
+                    yield slice(start, start + size), panel
+                    start, filled = start + size, 0
+        self.verify(tally)
+        if filled:
+            yield slice(start, start + filled), panel[:filled]
+
+    def held(self) -> Array:
+        """Return all the factor's rows."""
+        panels = [panel for _, panel in self.panels(self.rows.known_count or 4096)]
+        return panels[0] if len(panels) == 1 else np.vstack([np.empty((0, self.rank)), *panels])
+
+    def strips(self, matrix: Array, size: int) -> Iterator[tuple[slice, Array]]:
+        """Yield (s·z·matrix)ᵀ, for at most `size` rows at a time."""
+        recipe, tally, work = self.recipe, None, self.work(matrix.shape[1])
+        for piece in self.rows.chunks():
+            for part in piece.cut(size):
+                strip = np.empty((matrix.shape[1], part.n))
+
+                def prepare(chunk: Chunk, strip: Array = strip, at: int = part.start) -> Any:
+                    out = strip.T[chunk.start - at : chunk.start - at + chunk.n]
+                    return lambda: recipe.project(chunk, matrix, out)
+
+                tally = _add(tally, results([part], prepare, work))
+                yield part.span, strip
+        self.verify(tally)
+
+
+def _add(total: Array | None, parts: Iterator[Array | None]) -> Array | None:
+    with closing(parts):  # type: ignore[type-var]
+        for part in parts:
+            total = part if total is None else total + part
+    return total

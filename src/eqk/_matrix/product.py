@@ -1,0 +1,190 @@
+"""Two factors, and the ways to get products and entries from them."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eqk._backend import kernels
+from eqk._block import Array
+from eqk._data import Chunk
+from eqk._engine import Output, check_out, one_blas_thread
+from eqk._linalg import gram_into
+from eqk._machine import require_memory
+from eqk._matrix.factor import Factor
+
+PANEL_ENTRIES = 1 << 20  # of a factor held in memory
+_ROWS_ENTRIES = 1 << 23  # of a default batch of rows
+_TILE_ENTRIES = 1 << 21
+
+
+def overflow() -> ValueError:
+    """Return the error for a result that float64 cannot hold."""
+    return ValueError("The result overflows float64. Rescale the inputs.")
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """scale · left · rightᵀ."""
+
+    left: Factor
+    right: Factor
+    scale: float = 1.0
+    alike: bool = False  # whether the two sides treat a row the same way
+
+    @property
+    def transposed(self) -> "Product":
+        return dataclasses.replace(self, left=self.right, right=self.left)
+
+    @property
+    def symmetric_factor(self) -> Factor | None:
+        """The one factor, if both are the same; of the two, the one that is audited."""
+        if not (self.alike and self.left.rows.same_as(self.right.rows)):
+            return None
+        return self.right if self.left.recipe.audit is None else self.left
+
+    @property
+    def panel_rows(self) -> int:
+        """How many rows of the left factor to hold at a time."""
+        return max(64, PANEL_ENTRIES // max(self.left.rank, self.right.depth))
+
+    def queries(self, panel: Array) -> tuple[Array, Array]:
+        """Return what multiplies the right's z to give a panel's rows, and which are missing.
+
+        So both triangular solves are done here, on the short side.
+        """
+        missing = np.isnan(panel[:, 0])
+        with one_blas_thread, np.errstate(all="ignore"):
+            matrix = self.right.lifted(np.where(missing, 0, panel.T) * self.scale)
+        if not np.isfinite(matrix).all():
+            raise overflow()
+        return np.ascontiguousarray(matrix), missing
+
+    def times(self, V: Any, columns: int, is_vector: bool) -> Any:
+        """Return the product with V, or with ones if it is None."""
+        right = dataclasses.replace(self.right, rows=self.right.rows.beside(V=V))
+        return self.times_sums(right.weighted_sums(columns), is_vector)
+
+    def times_sums(self, sums: Array, is_vector: bool = False) -> Any:
+        """Return the products of the left factor with sums of the right's z."""
+        with one_blas_thread, np.errstate(all="ignore"):
+            matrix = self.left.lifted(self.right.lowered(sums).T * self.scale)
+        if not np.isfinite(matrix).all():
+            raise overflow()
+        return self.left.project(matrix[:, 0] if is_vector else matrix)
+
+    def entries(self, panel: Array, out: Array | None = None) -> Array:
+        """Return a panel's rows of the matrix, in `out` if that is given."""
+        matrix, missing = self.queries(panel)
+        count = self.right.rows.known_count
+        if out is None and count is not None:
+            out = np.empty((len(panel), count))
+        if out is None:
+            out = np.ascontiguousarray(self.right.project(matrix, lazy=False).T)
+        else:
+            self.right.project(matrix, out.T)
+        out[missing] = np.nan
+        return out
+
+    def rows(self, batch: int | None) -> Iterator[tuple[slice, Array]]:
+        if batch is None:
+            count = self.right.rows.count() if self.right.rows.source.replayable else 1
+            batch = max(1, min(self.panel_rows, _ROWS_ENTRIES // max(count, 1)))
+        for span, panel in self.left.panels(batch):
+            size = 8 * len(panel) * (self.right.rows.known_count or 0)
+            require_memory(size, f"A batch of {len(panel):,} rows", "Pass a smaller batch.")
+            yield span, self.entries(panel)
+
+    def tiles(self) -> Iterator[tuple[slice, slice, Array]]:
+        for span, panel in self.left.panels(min(1024, self.panel_rows)):
+            matrix, missing = self.queries(panel)
+            for columns, tile in self.right.strips(matrix, _TILE_ENTRIES // len(panel)):
+                tile[missing] = np.nan
+                yield span, columns, tile
+
+    def dense(self, out: Any) -> Array:
+        """Return the whole matrix, in `out` if that is given."""
+        left, right = self.left.rows, self.right.rows
+        if out is None and not (left.source.replayable and right.source.replayable):
+            return self._dense_in_one_pass()
+        lengths = [rows.count() if rows.source.replayable else None for rows in (left, right)]
+        if out is None:
+            n, m = left.count(), right.count()
+            advice = "Stream it with rows() or tiles(), or pass a memmap as to_numpy(out=...)."
+            require_memory(8 * n * m, f"This {n:,} × {m:,} matrix", advice)
+            out = np.empty((n, m))
+        n, m = check_out(out, lengths).shape
+        factor = self.symmetric_factor
+        if factor is not None and n * factor.rank <= max(PANEL_ENTRIES, n * n // 4) and is_plain(out):
+            rows = factor.held()
+            missing = np.isnan(rows[:, 0])
+            rows[missing] = 0
+            if gram_into(np.asarray(out), rows, self.scale):
+                raise overflow()
+            out[missing] = out[:, missing] = np.nan
+            return out  # type: ignore[no-any-return]
+        # Hold the shorter side, and pass over the longer.
+        flip = not left.source.replayable or (right.source.replayable and m < n)
+        product, target = (self.transposed, out.T) if flip else (self, out)
+        for span, panel in product.left.panels(product.panel_rows):
+            product.entries(panel, target[span])
+        if factor is not None:
+            _mirror(out)
+        return out  # type: ignore[no-any-return]
+
+    def _dense_in_one_pass(self) -> Array:
+        if (factor := self.symmetric_factor) is not None:
+            rows = factor.held()
+            require_memory(8 * len(rows) ** 2, "This matrix", "Stream it with rows() or tiles().")
+            out = np.empty((len(rows), len(rows)))
+            if gram_into(out, rows, self.scale):
+                raise overflow()
+            return out
+        if self.right.rows.source.replayable:
+            return self.transposed.entries(self.right.held()).T
+        return self.entries(self.left.held())
+
+    def diagonal(self) -> Any:
+        factor = self.symmetric_factor
+        if factor is not None and factor.transform is not None:
+            recipe, root, scale = factor.recipe, factor.transform, self.scale
+            nothing = np.zeros(factor.depth + 1)
+
+            def task(chunk: Chunk, out: Array) -> Array | None:
+                block = recipe.block(chunk)
+                status = kernels().norms(block, root, None, nothing, out, np.empty(chunk.n))
+                recipe.check(status, chunk)
+                out *= scale
+                return block.audit
+
+            return factor.map(task, [Output()], factor.work(factor.rank, temporaries=1))[0]
+
+        parts, left = [np.empty(0)], self.left.panels(self.panel_rows)
+        right = None if factor is not None else self.right.panels(self.panel_rows)
+        for _, a in left:
+            b = a if right is None else next(right, (None, a[:0]))[1]
+            with np.errstate(all="ignore"):
+                parts.append(self.scale * np.einsum("ij,ij->i", a[: len(b)], b[: len(a)]))
+            if np.isinf(parts[-1]).any():
+                raise overflow()
+            if not len(b) and self.left.recipe.audit is None:
+                break
+        if right is not None and self.right.recipe.audit is not None:
+            for _ in right:  # the audit needs every row
+                pass
+        return np.concatenate(parts)
+
+
+def is_plain(out: Array) -> bool:
+    """Return whether kernels can write to an array."""
+    return bool(out.dtype == np.float64 and out.flags.aligned)
+
+
+def _mirror(out: Array) -> None:
+    """Copy the lower triangle over the upper."""
+    for top in range(0, len(out), 512):
+        rows = slice(top, top + 512)
+        out[:top, rows] = out[rows, :top].T
+        out[rows, rows] = np.tril(out[rows, rows]) + np.tril(out[rows, rows], -1).T

@@ -1,0 +1,162 @@
+"""Each row's k best entries."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eqk._backend import kernels
+from eqk._block import Array, Block
+from eqk._data import Chunk
+from eqk._engine import run_all
+from eqk._frames import make_frame
+from eqk._matrix.factor import Recipe
+from eqk._matrix.product import Product
+from eqk._moments.gram import EPSILON, Gram
+
+_MOST_QUERIES = 4096  # in one pass; their float32 copies should stay in cache
+_SCRATCH_ENTRIES = 1 << 17
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TopK:
+    """The best entries of each row of a matrix, best first; ties go to the lower index.
+
+    Attributes
+    ----------
+    index : ndarray of int, shape (rows, k)
+        Their columns; −1 for a row with a missing value.
+    value : ndarray, shape (rows, k)
+        The entries, with their signs.
+    share : ndarray, shape (rows,)
+        The part of each row's sum of squares that they hold; 0 for a row of zeros.
+    """
+
+    index: Array
+    value: Array
+    share: Array
+
+    def __post_init__(self) -> None:
+        for array in (self.index, self.value, self.share):
+            array.flags.writeable = False
+
+    def to_frame(self) -> Any:
+        """Return a table with the columns query, rank, index, value and share."""
+        rows, k = self.index.shape
+        return make_frame(
+            query=np.repeat(np.arange(rows), k),
+            rank=np.tile(np.arange(k), rows),
+            index=self.index.ravel(),
+            value=self.value.ravel(),
+            share=np.repeat(self.share, k),
+        )
+
+    def __repr__(self) -> str:
+        rows, k = self.index.shape
+        lines = [f"TopK: the best {k:,} of each of {rows:,} rows"]
+        for row in range(min(rows, 5)):
+            best = zip(self.index[row, :5], self.value[row, :5], strict=True)
+            entries = ", ".join(f"{index}: {value:.3g}" for index, value in best) + ", …" * (k > 5)
+            lines.append(f"  {row}: share {100 * self.share[row]:.3g}%  {{{entries}}}")
+        return "\n".join(lines + ["  …"] * (rows > 5))
+
+
+class _Best(NamedTuple):
+    """Candidates from some columns."""
+
+    index: Array  # −1 in a free place
+    value: Array
+    norm: Array  # of each query's entries in those columns
+
+
+def _norms_of_entries(recipe: Recipe, chunk: Chunk, block: Block, queries: Array) -> Array:
+    norms, matrix = np.zeros(len(queries)), np.ascontiguousarray(queries.T)
+    for part in chunk.cut(max(256, _SCRATCH_ENTRIES // len(queries))):
+        own = block
+        if part is not chunk:
+            rows = slice(part.start - chunk.start, part.start - chunk.start + part.n)
+            own = recipe.design.block(part, recipe.shift, drop=recipe.drop)
+            own = own._replace(scale=None if block.scale is None else block.scale[rows])
+        entries = np.empty((len(queries), part.n))
+        recipe.check(kernels().project(own, matrix, entries.T, 0.0), part)
+        found = np.sqrt(np.einsum("ij,ij->i", entries, entries))
+        for q in np.flatnonzero(~((found > 1e-140) & (found < 1e140))):
+            found[q] = np.hypot.reduce(entries[q])
+        norms = np.hypot(norms, found)
+    return norms
+
+
+@np.errstate(all="ignore")
+def _norms(recipe: Recipe, chunk: Chunk, block: Block, queries: Array) -> Array:
+    """Return the norm of each query's entries: from the Gram matrix if that is cheaper and safe."""
+    count, depth = queries.shape
+    norms, unsafe = np.zeros(count), np.ones(count, dtype=bool)
+    if 3 * count > depth and chunk.n > 2 * depth:
+        weights = None if block.scale is None else np.square(block.scale, dtype=np.float64)
+        gram, failed = Gram.of(block._replace(weights=weights, scale=None, drop=True), precise=False)
+        moved = queries.copy()
+        moved[:, 0] += queries @ gram.shift[:-1]
+        squares = np.einsum("ij,ij->i", moved @ gram.hi[:-1, :-1], moved)
+        bound = np.square(np.abs(moved) @ np.sqrt(gram.diagonal[:-1]))
+        in_range = (squares > 1e-100) & (squares < 1e200) & (np.abs(queries).max(axis=1) < 1e50)
+        unsafe = ~(in_range & (EPSILON * bound < 1e-11 * squares)) | bool(failed)
+        norms = np.sqrt(squares)
+    if unsafe.any():
+        norms[unsafe] = _norms_of_entries(recipe, chunk, block, queries[unsafe])
+    return norms
+
+
+def _rank_panel(product: Product, panel: Array, k: int, by: str) -> tuple[Array, Array, Array]:
+    right, recipe = product.right, product.right.recipe
+    matrix, missing = product.queries(panel)
+    sign, key = (-1 if by == "min" else 1), (np.abs if by == "abs" else np.positive)
+    queries, count = np.ascontiguousarray(sign * matrix.T), len(panel)
+    # Each query's k-th best so far. It only spares later tasks work, so the races are harmless.
+    floor = np.where(missing, np.inf, -np.inf)
+    numbered = right.rows.distributed
+
+    def task(chunk: Chunk, block: Block) -> _Best:
+        index, value = np.full((count, k), -1, dtype=np.int64), np.zeros((count, k))
+        recipe.check(kernels().select(block, queries, by == "abs", floor.copy(), value, index), chunk)
+        index[index >= 0] += chunk.numbers[0] if numbered else chunk.start
+        return _Best(index, value, _norms(recipe, chunk, block._replace(audit=None), queries))
+
+    def best_of(index: Array, value: Array, norm: Array) -> _Best:
+        order = np.lexsort((index, np.where(index < 0, np.inf, -key(value))))[:, :k]
+        return _Best(np.take_along_axis(index, order, 1), np.take_along_axis(value, order, 1), norm)
+
+    def merge(a: _Best, b: _Best) -> _Best:
+        best = best_of(
+            np.hstack([a.index, b.index]), np.hstack([a.value, b.value]), np.hypot(a.norm, b.norm)
+        )
+        np.maximum(floor, key(best.value[:, -1]), out=floor, where=best.index[:, -1] >= 0)
+        return best
+
+    per_task = count * (2 * right.depth**2 + 2000 * k + 100 * right.depth)
+    work = right.work(1, dense_passes=1, per_task=per_task, memory=64 * count * k)
+    work = work._replace(per_row=work.per_row + count * right.depth)
+    found = right.fold(task, merge, work, numbered=numbered)
+    ranked = 0 if found is None else int((found.index[~missing] >= 0).sum(axis=1).min(initial=k))
+    if found is None or ranked < k:
+        raise ValueError(f"k is {k:,}, but only {ranked:,} columns can be ranked.")
+    index, value, norm = best_of(*found)
+    share = np.square(value / np.where(norm > 0, norm, 1)[:, None]).sum(axis=1)
+    value[missing] = share[missing] = np.nan
+    return index, sign * value, np.minimum(share, 1)  # it passes 1 only by rounding
+
+
+def top_k(product: Product, k: int, by: str) -> TopK:
+    """Rank each row's entries by "abs", "max" or "min"."""
+    right = product.right.rows
+    count = right.known_count
+    if count is not None and k > count:
+        raise ValueError(f"k is {k:,}, but the matrix has only {count:,} columns.")
+    size = max(1, min(_MOST_QUERIES, product.panel_rows, (1 << 19) // k))
+    if right.in_memory and count is not None and count < min(32768, product.left.rows.known_count or 0):
+        # Too few columns to share out, so share out the rows.
+        panels = product.left.panels(min(size, 1024))
+        parts = run_all(lambda p=panel: _rank_panel(product, p, k, by) for _, panel in panels)  # type: ignore[misc]
+    else:
+        parts = [_rank_panel(product, panel, k, by) for _, panel in product.left.panels(size)]
+    nothing = (np.empty((0, k), dtype=np.int64), np.empty((0, k)), np.empty(0))
+    return TopK(*(np.concatenate(arrays) for arrays in zip(nothing, *parts, strict=True)))

@@ -1,0 +1,96 @@
+"""The eigenpairs of a symmetric lazy matrix ΨΨᵀ, which are the singular pairs of Ψ."""
+
+import numpy as np
+from scipy import linalg
+
+from eqk._block import Array, Block, Kind, Op
+from eqk._data import Chunk
+from eqk._engine import one_blas_thread
+from eqk._linalg import cholesky, invert_triangular
+from eqk._matrix.factor import Factor
+from eqk._matrix.product import Product, overflow
+from eqk._moments.gram import Gram
+
+_SMALLEST = 1e-13  # singular value that is not zero, as a part of the largest
+_STRIDE = 1 << 15  # rows of the vectors to work on at a time
+
+
+def _root(factor: Factor) -> Array:
+    """Return a root of ΨᵀΨ, in one pass."""
+    whiten, recipe, rank = factor.whitener(), factor.recipe, factor.rank
+    is_raw = factor.transform is None and recipe.scale is None
+
+    def task(chunk: Chunk, block: Block) -> Gram:
+        if not is_raw:
+            whiten(chunk, block, rows := np.empty((chunk.n, rank)))
+            block = Block(chunk.n, (Op(Kind.COPY, 1, rank, (rows,)),), np.zeros(rank + 2), drop=True)
+        gram, status = Gram.of(block, precise=Gram.is_small(chunk.n, rank))
+        recipe.check(status, chunk)
+        return gram if gram.resolves([]) else Gram.of(block, precise=True)[0]
+
+    cost = Gram.cost(rank + 2, rank)
+    work = recipe.design.work(temporaries=0 if is_raw else rank, **cost)
+    gram = factor.fold(task, Gram.absorb, work) or Gram.empty(rank + 2)
+    if len(gram.overflowed()):
+        raise overflow()
+    root = gram.root()
+    return (root + root[:, :1] * gram.shift)[:, 1:-1]  # type: ignore[no-any-return]
+
+
+def _leading(matrix: Array, k: int | None) -> tuple[Array, Array]:
+    """Return the largest singular values that are not zero, and their right vectors."""
+    if not matrix.size:
+        return np.empty(0), np.empty((matrix.shape[1], 0))
+    _, values, right = linalg.svd(matrix, full_matrices=False, check_finite=False)
+    values = values[values > _SMALLEST * values[0]][:k]
+    return values, right[: len(values)].T
+
+
+def _strides(vectors: Array) -> list[Array]:
+    return [vectors[start : start + _STRIDE] for start in range(0, len(vectors), _STRIDE)]
+
+
+def _orthonormalise(vectors: Array) -> None:
+    """Take out, in place, what rounding mixed into the vectors of small eigenvalues."""
+    parts = map(np.nan_to_num, _strides(vectors))
+    correction = invert_triangular(cholesky(sum(part.T @ part for part in parts)))  # type: ignore[arg-type]
+    for part in _strides(vectors):
+        part[:] = part @ correction
+
+
+def _fix_signs(vectors: Array) -> None:
+    """Make each vector's largest entry positive; of near ties, the first."""
+    peaks = np.array([np.fmax.reduce(np.abs(part)) for part in _strides(vectors)])
+    parts = _strides(vectors)
+    for j, large in enumerate((1 - 1e-6) * np.fmax.reduce(peaks)):
+        column = parts[int(np.argmax(peaks[:, j] >= large))][:, j]
+        if column[np.argmax(np.abs(column) >= large)] < 0:
+            vectors[:, j] *= -1
+
+
+def eigh(product: Product, k: int | None) -> tuple[Array, Array]:
+    """Solve the smaller of the N×N and M×M problems."""
+    factor = product.symmetric_factor
+    if factor is None:
+        raise ValueError(
+            "eigh needs a symmetric matrix: a kernel of some rows with themselves, as from "
+            "kern(X) or post.kernel(X), sliced the same way on both axes."
+        )
+    with one_blas_thread:
+        count = factor.rows.known_count
+        if count is not None and count <= factor.rank:
+            rows = factor.held()
+            values, vectors = _leading(np.nan_to_num(rows).T, k)
+            vectors = np.where(np.isnan(rows[:, :1]), np.nan, vectors)
+        else:
+            values, right = _leading(_root(factor), k)
+            vectors = factor.project(factor.lifted(right / values), lazy=False)
+            if len(values) and values[0] > 30 * values[-1]:
+                _orthonormalise(vectors)
+        if vectors.size:
+            _fix_signs(vectors)
+    with np.errstate(over="ignore"):
+        values = product.scale * values**2
+    if np.isinf(values).any():
+        raise overflow()
+    return values, vectors

@@ -1,0 +1,1 @@
+"""The fold behind every fit: rows to a small value that merges."""

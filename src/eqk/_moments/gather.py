@@ -1,0 +1,170 @@
+"""The pass that makes moments, and the choice between plain and double-double sums."""
+
+import enum
+from typing import Any
+
+import numpy as np
+
+from eqk._data import Chunk, Rows, open_rows
+from eqk._engine import fold, one_blas_thread
+from eqk._errors import one_of
+from eqk._moments.audit import Audit
+from eqk._moments.gram import Gram
+from eqk._moments.value import Moments, require_room
+from eqk.basis import Basis, Categorical, Linear
+from eqk.basis._design import Design
+
+
+class Route(enum.Enum):
+    """How rows are summed. A small chunk is summed precisely on any route."""
+
+    FAST = enum.auto()
+    STABLE = enum.auto()
+    # For rows that cannot be read again: each chunk fast if that keeps its digits. Errors are then
+    # small beside every direction of each chunk's matrix, and so beside every direction of the sum.
+    WATCHED = enum.auto()
+
+
+def drops_missing(missing: Any) -> bool:
+    """Check the argument of that name."""
+    return one_of("missing", missing, ("raise", "drop")) == "drop"
+
+
+def training_rows(X: Any, y: Any, weights: Any) -> Rows:
+    """Open rows that must have a target."""
+    rows = open_rows(X, y=y, weights=weights)
+    if not rows.has("y"):
+        raise TypeError("y is required, unless X is Moments or yields (X, y) batches.")
+    return rows
+
+
+def _default_basis(rows: Rows) -> Basis:
+    columns, text = rows.schema.columns, rows.schema.text
+    if not text.intersection(columns):
+        return Linear()
+    terms = [Linear()] if not text.issuperset(columns) else []
+    return Basis([*terms, *(Categorical(column) for column in columns if column in text)])
+
+
+def prepare(basis: Any, rows: Rows, drop: bool) -> tuple[Design, Rows]:
+    """Settle a basis, or the default one, on training rows."""
+    if basis is None:
+        basis = _default_basis(rows)
+    elif not isinstance(basis, Basis):
+        raise TypeError(f"basis must be terms of eqk.basis joined with +, not {basis!r}.")
+    design, rows = basis._settled(rows, drop=drop, levels=False)
+    require_room(design)
+    return design, rows
+
+
+def is_accurate(moments: Moments) -> bool:
+    """Return whether the moments would serve least squares, the hardest use they may be put to."""
+    gram, design = moments._gram, moments._design
+    # A term whose features sum to one repeats the constant by construction.
+    repeats = [
+        span.start + int(np.argmax(gram.diagonal[span]))
+        for term, span in zip(design.terms, design.spans, strict=True)
+        if term._sums_to_one and term._size
+    ]
+    return gram.resolves(repeats)
+
+
+def _with_levels_of(chunk: Chunk, design: Design, drop: bool, extend: bool) -> Design:
+    """Add the chunk's levels, so that finding them takes no pass of its own."""
+    terms = []
+    for term in design.terms:
+        if term._reads_labels:
+            levels, codes = chunk.labels(term._inputs[0])
+            if term._is_closed and not extend:
+                strange = np.array([level not in term._params for level in levels] + [False])[codes]
+                design.refuse_levels(chunk, term, strange, drop, "which is not among its levels.")
+            else:
+                term = term._widened(levels)
+        terms.append(term)
+    if all(a is b for a, b in zip(terms, design.terms, strict=True)):
+        return design
+    require_room(design := design.with_terms(terms))
+    return design
+
+
+def gather(rows: Rows, design: Design, route: Route, drop: bool, extend: bool = False) -> Moments:
+    """Make one pass. With `extend`, even a term whose levels were listed takes new ones."""
+
+    def task(chunk: Chunk) -> Moments:
+        own = _with_levels_of(chunk, design, drop, extend) if design.labelled else design
+        order = own.width + 2
+        block = own.block(chunk, np.zeros(order), drop=drop)
+        lacks_targets = drop and block.y is not None and bool(np.isnan(block.y).any())
+
+        def measure(precise: bool) -> Moments:
+            gram, status = Gram.of(block, precise=precise)
+            own.check(status, chunk, drop=drop)
+            return Moments(own, gram, drop, lacks_targets)
+
+        moments = measure(route is Route.STABLE or (chunk.alone and Gram.is_small(chunk.n, order)))
+        return measure(True) if route is Route.WATCHED and not is_accurate(moments) else moments
+
+    order = design.width + 2
+    work = design.work(**Gram.cost(order, design.nonzeros))
+    moments = fold(rows, task, Moments._absorb, work)
+    if moments is None:
+        moments = Moments(design, Gram.empty(order), drop, False)
+    if design.labelled:
+        moments = moments._without_unused(design)
+    check_range(moments)
+    return moments
+
+
+def check_range(moments: Moments) -> None:
+    """Refuse columns whose squares float64 cannot hold."""
+    gram, design = moments._gram, moments._design
+    huge = gram.overflowed()
+    tiny = np.flatnonzero((gram.extent > 0) & (gram.extent < 1e-120) & (gram.diagonal < 1e-260))
+    # A bump far from its centre is rightly zero.
+    scaled = [s for t, s in zip(design.terms, design.spans, strict=True) if not t._is_bounded]
+    tiny = [j for j in tiny if j > design.width or any(s.start <= j < s.stop for s in scaled)]  # type: ignore[assignment]
+    if gram.count and gram.weight < 1e-200:
+        tiny = [0]  # type: ignore[assignment]
+    for columns, fault in ((huge, "large: their squares overflow"), (tiny, "small: their squares underflow")):
+        if len(columns):
+            names = ["weights", *(f"X, feature {n!r}," for n in moments.basis.feature_names), "y"]
+            raise ValueError(f"The values of {names[columns[0]]} are too {fault}. Rescale them.")
+
+
+def gather_again(rows: Rows, first: Moments, design: Design, extend: bool = False) -> Moments:
+    """Repeat a pass on the stable route, and check that it saw the same rows."""
+    second = gather(rows, design, Route.STABLE, first._drop, extend)
+    if second._design.width != first._design.width or not Audit(first).matches(second._gram):
+        raise ValueError(
+            f"{rows.name} changed between passes. A function must return the same rows each time."
+        )
+    return second
+
+
+def gather_for_any_use(rows: Rows, design: Design, drop: bool, extend: bool = False) -> Moments:
+    """Return moments that keep their digits whatever prior they later meet."""
+    if not rows.source.replayable:
+        return gather(rows, design, Route.WATCHED, drop, extend)
+    moments = gather(rows, design, Route.FAST, drop, extend)
+    return moments if is_accurate(moments) else gather_again(rows, moments, design, extend)
+
+
+def accumulate(
+    X: Any, y: Any = None, *, basis: Basis | None = None, weights: Any = None, missing: str = "raise"
+) -> Moments:
+    """Reduce rows to their moments, ΦᵀΩΦ, ΦᵀΩt and tᵀΩt, to be merged with `+` and fitted later.
+
+    Parameters
+    ----------
+    X, y, basis, weights, missing
+        As for `fit`. Parts that are to be merged need the same settled basis, though each may
+        have levels that the others lack.
+
+    Returns
+    -------
+    Moments
+    """
+    drop = drops_missing(missing)
+    with one_blas_thread:
+        design, rows = prepare(basis, training_rows(X, y, weights), drop)
+        return gather_for_any_use(rows, design, drop)

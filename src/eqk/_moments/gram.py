@@ -1,0 +1,158 @@
+"""Σ ω·z·zᵀ, with what is needed to merge it and to know how far it can be trusted."""
+
+import copy
+from dataclasses import dataclass
+
+import numpy as np
+
+from eqk._backend import kernels
+from eqk._block import Array, Block
+from eqk._linalg import SingularError, cholesky, invert_triangular
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+# How far rounding errors may be magnified before the stable route is taken. These keep about ten
+# digits of the coefficients and variances, and nine of the residual sum of squares.
+DESIGN_LOSS = 1e6
+TARGET_LOSS = 1e7
+
+_SMALL = 5e6  # rows × columns², under which double-double costs next to nothing
+_LARGEST = 1e290  # sum of squares
+
+
+@dataclass(eq=False)
+class Gram:
+    """The weighted Gram matrix of z = [1, φ, t] − shift, as the double-double `hi + lo`."""
+
+    shift: Array
+    hi: Array
+    lo: Array | None
+    # The part of the diagonal that was summed in plain doubles: entry (i, j) may be wrong by
+    # about eps·√(noise[i]·noise[j]).
+    noise: Array
+    extent: Array  # a magnitude that each column has reached, to tell underflow from zero
+    count: int = 0  # of ω > 0
+    log_weight: float = 0.0  # Σ log ω over those
+
+    @classmethod
+    def empty(cls, order: int) -> "Gram":
+        """Return the Gram matrix of no rows."""
+        return cls(np.zeros(order), np.zeros((order, order)), None, *np.zeros((2, order)))
+
+    @classmethod
+    def of(cls, block: Block, *, precise: bool) -> tuple["Gram", int]:
+        """Return a block's Gram matrix and the kernel's status. The block's shift is not used."""
+        gram = cls.empty(len(block.shift))
+        gram.lo = np.zeros_like(gram.hi) if precise else None
+        status, gram.count, gram.log_weight = kernels().moments(
+            block._replace(shift=gram.shift), gram.hi, gram.lo, gram.extent
+        )
+        if not precise:
+            gram.noise = gram.diagonal.copy()
+        return gram, status
+
+    @staticmethod
+    def is_small(n: int, order: int) -> bool:
+        """Return whether this many rows should always be summed precisely."""
+        return n * order**2 <= _SMALL
+
+    @staticmethod
+    def cost(order: int, nonzeros: int) -> dict[str, float]:
+        """Return the arguments of `Work` for folding rows with this many columns."""
+        return {"flops": nonzeros**2, "per_task": 150 * order**2, "memory": 32 * order**2}
+
+    @property
+    def diagonal(self) -> Array:
+        return self.hi.diagonal()
+
+    @property
+    def weight(self) -> float:
+        """Σ ω."""
+        return float(self.hi[0, 0])
+
+    @property
+    def low_part(self) -> Array:
+        """`lo`, made if it was absent."""
+        if self.lo is None:
+            self.lo = np.zeros_like(self.hi)
+        return self.lo
+
+    def raw_squares(self) -> Array:
+        """Return each column's Σ ω·x², without the shift."""
+        squares = self.diagonal + self.shift * (2 * self.hi[0] + self.shift * self.weight)
+        return np.maximum(squares, 0)  # type: ignore[no-any-return]
+
+    def variances(self) -> Array:
+        """Return each column's weighted variance; 0 where it is lost in rounding."""
+        if not self.count:
+            return np.zeros(len(self.shift))
+        squares = self.diagonal / self.weight
+        variances = squares - (self.hi[0] / self.weight) ** 2
+        return np.where(variances > 1e-13 * squares, variances, 0)
+
+    def overflowed(self) -> Array:
+        """Return the columns whose squares are too large."""
+        with np.errstate(all="ignore"):
+            return np.flatnonzero(~(self.diagonal + self.shift**2 * self.weight < _LARGEST))
+
+    def absorb(self, other: "Gram") -> "Gram":
+        """Return the sum, which takes the place of both. It keeps the heavier one's shift."""
+        if other.weight > 2 * self.weight:
+            return other.absorb(self)
+        if other.count:
+            kernels().merge(self.hi, self.low_part, self.shift, other.hi, other.lo, other.shift)
+            if other.noise[0]:
+                with np.errstate(all="ignore"):
+                    self.noise += other.noise + (other.shift - self.shift) ** 2 * other.noise[0]
+            self.extent = np.maximum(self.extent, other.extent)
+            self.count += other.count
+            self.log_weight += other.log_weight
+        return self
+
+    def copy(self) -> "Gram":
+        return copy.deepcopy(self)
+
+    def moved(self, source: Array, target: Array, order: int) -> "Gram":
+        """Return a copy with columns `source` at places `target`, and zeros in any others."""
+        moved = Gram.empty(order)
+        moved.count, moved.log_weight = self.count, self.log_weight
+        for name in ("shift", "noise", "extent"):
+            getattr(moved, name)[target] = getattr(self, name)[source]
+        moved.hi[np.ix_(target, target)] = self.hi[np.ix_(source, source)]
+        if self.lo is not None:
+            moved.low_part[np.ix_(target, target)] = self.lo[np.ix_(source, source)]
+        return moved
+
+    def resolves(self, ignored: list[int]) -> bool:
+        """Return whether least squares would keep its digits, leaving some columns out."""
+        if not self.noise.any():
+            return True
+        used = self.diagonal > 0
+        used[ignored] = False
+        try:
+            inverse = invert_triangular(cholesky(self.hi[np.ix_(used, used)], overwrite=True))
+        except SingularError:
+            return False
+        with np.errstate(all="ignore"):
+            losses = self.noise[used] @ np.square(inverse)
+        target = losses[-1] if used[-1] else 0
+        return bool(losses.sum() - target < DESIGN_LOSS and target < TARGET_LOSS)
+
+    def floor(self) -> Array:
+        """Return, for each column, the sum of squares that this matrix cannot tell from zero."""
+        return (200 + 4 * len(self.hi)) * EPSILON**2 * self.diagonal + 8 * EPSILON * self.noise  # type: ignore[no-any-return]
+
+    def root(self) -> Array:
+        """Return B, with as many rows as the rank, where BᵀB is the matrix.
+
+        It is found in double-double, so it is as accurate as a QR decomposition of the rows.
+        """
+        root = np.zeros_like(self.hi)
+        floor = np.maximum(self.floor(), np.finfo(np.float64).tiny)
+        return root[: kernels().precise_root(self.hi, self.low_part, floor, root)]
+
+    def times(self, vector: Array) -> Array:
+        """Return the product with a vector, rounded once."""
+        out = np.empty(len(vector))
+        kernels().precise_product(self.hi, self.low_part, vector, out)
+        return out

@@ -1,0 +1,51 @@
+"""Making contrasts."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from eqk._errors import listing
+from eqk._evidence.solution import Solution
+from eqk._matrix.factor import Factor
+from eqk._posterior.queries import Contrast, as_query, covering
+
+
+def between(solution: Solution, Xa: Any, Xb: Any, drop: bool) -> Contrast:
+    """Return the mean prediction over some rows less that over others."""
+    given = [(sign, name, X) for sign, name, X in ((1, "Xa", Xa), (-1, "Xb", Xb)) if X is not None]
+    queries = [as_query(X, solution, name) for _, name, X in given]
+    solution = covering(solution, [(query, query._rows) for query in queries], drop)
+    z = np.zeros(solution.design.width + 1)
+    for (sign, name, _), query in zip(given, queries, strict=True):
+        rows, recipe, _ = query._read(solution, query._rows, drop)
+        sums = Factor(rows, recipe).weighted_sums(1)[0, :-1]
+        if not sums[0]:
+            raise ValueError(f"{name} has no rows to take a mean over.")
+        mean = sums / sums[0]
+        z += sign * (mean if query._is_noisy else mean @ query._lift(solution, np.eye(len(z))))
+    label = " less ".join(f"the mean over {name}" for _, name, _ in given)
+    return Contrast(solution, z, label if Xa is not None else f"minus {label}")
+
+
+def of_coefficient(solution: Solution, names: list[str], coef: Any) -> Contrast:
+    """Return one coefficient, given by name or index."""
+    if isinstance(coef, str):
+        if coef == "intercept" and solution.intercept and coef not in names:
+            return Contrast(solution, solution.intercept_row, "the intercept")
+        if names.count(coef) != 1:
+            raise ValueError(
+                f"coef is {coef!r}, which names {names.count(coef) or 'none'} of the features "
+                f"{listing(names)}."
+            )
+        coef = names.index(coef)
+    elif isinstance(coef, bool) or not isinstance(coef, numbers.Integral):
+        raise TypeError(f"coef must be a name or an index, not {type(coef).__name__}.")
+    elif not -len(names) <= int(coef) < len(names):
+        raise ValueError(f"coef is {coef}, but there are {len(names):,} coefficients.")
+    index = int(coef) % len(names)
+    if index + 1 in solution.dependent:
+        raise ValueError(f"The coefficient of {names[index]!r} is undetermined: others explain it.")
+    z = np.zeros(len(names) + 1)
+    z[index + 1] = 1
+    return Contrast(solution, z, f"the coefficient of {names[index]!r}")

@@ -1,0 +1,286 @@
+"""The result of a fit."""
+
+import numbers
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from eqk._block import Array
+from eqk._data import Rows, open_rows
+from eqk._engine import one_blas_thread
+from eqk._errors import listing, whole
+from eqk._evidence.solution import Solution
+from eqk._evidence.solve import Settings
+from eqk._linalg import outer_gram
+from eqk._matrix.factor import Factor
+from eqk._matrix.lazy import LazyMatrix
+from eqk._matrix.product import Product
+from eqk._moments.gather import drops_missing
+from eqk._moments.value import Moments
+from eqk._posterior import contrasts
+from eqk._posterior.predictive import Predictive, frozen, predictive
+from eqk._posterior.queries import Contrast, Points, Query, TermCurve, as_query, covering, training_factor
+from eqk._posterior.summary import summarise
+from eqk.basis import Basis
+from eqk.basis._basis import column_name
+
+
+class Posterior:
+    """A Gaussian N(m, S) over the coefficients, from `fit`. It is immutable, and holds no rows.
+
+    `Xq` is any rows that `fit` takes, or a query from `contrast` or `term`.
+    """
+
+    def __init__(self, solution: Solution, moments: Moments, settings: Settings) -> None:
+        self._solution, self._moments, self._settings = solution, moments, settings
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Posterior, (self._solution, self._moments, self._settings)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Posterior of {self.n_rows:,} rows: {self.basis!r}, noise std {self.beta**-0.5:.4g}, "
+            f"dof {self.dof:.4g}>"
+        )
+
+    @property
+    def coef(self) -> Array:
+        """The mean m, without the intercept."""
+        return frozen(self._solution.mean[1:])  # type: ignore[no-any-return]
+
+    @property
+    def coef_std(self) -> Array:
+        """Each coefficient's standard deviation; NaN for one that others explain."""
+        root = self._solution.root
+        std = np.sqrt(np.einsum("ij,ij->i", root, root)) * self.beta**-0.5
+        std[self._solution.dependent] = np.nan
+        return frozen(std[1:])  # type: ignore[no-any-return]
+
+    @property
+    def coef_covariance(self) -> Array:
+        """The covariance S, without the intercept."""
+        covariance, dependent = self._kernel_matrix / self.beta, self._solution.dependent
+        covariance[dependent] = covariance[:, dependent] = np.nan
+        return frozen(covariance[1:, 1:])  # type: ignore[no-any-return]
+
+    @property
+    def feature_names(self) -> list[str]:
+        """The name of each coefficient."""
+        return self.basis.feature_names
+
+    @property
+    def intercept(self) -> float:
+        """The intercept's mean; 0 without one."""
+        solution = self._solution
+        return float(solution.intercept_row @ solution.mean + solution.shift[-1])
+
+    @property
+    def intercept_std(self) -> float:
+        """The intercept's standard deviation; 0 without one."""
+        whitened = self._solution.intercept_row @ self._solution.root
+        return float(np.linalg.norm(whitened) * self.beta**-0.5)
+
+    @property
+    def alpha(self) -> Any:
+        """The prior precision: a float for one term, or else an array with one for each."""
+        alphas = self._solution.alphas
+        return float(alphas[0]) if len(alphas) == 1 else frozen(alphas.copy())
+
+    @property
+    def beta(self) -> float:
+        """The noise precision of a row of weight 1."""
+        return self._solution.beta
+
+    @property
+    def dof(self) -> float:
+        """The effective number of coefficients: the trace of the smoother."""
+        return self._solution.dof
+
+    @property
+    def log_evidence(self) -> float:
+        """log p(t | α, β). It compares only between models with the same flat directions."""
+        return self._solution.log_evidence
+
+    @property
+    def n_rows(self) -> int:
+        """The training rows that count: those with a positive weight and no missing value."""
+        return self._moments.n_rows
+
+    @property
+    def basis(self) -> Basis:
+        """The settled basis."""
+        return self._moments.basis
+
+    @property
+    def moments(self) -> Moments:
+        """The training rows' moments, from which `fit` can make other posteriors."""
+        return self._moments
+
+    def summary(self, *, covariance: Any = None) -> str:
+        """Describe the fit: noise, route, condition, each term's α and dof, and coefficients.
+
+        Parameters
+        ----------
+        covariance : ndarray, shape (M, M), optional
+            Take the coefficients' errors from this, as from `robust_covariance`.
+        """
+        stds, size = self.coef_std, len(self.coef)
+        if covariance is not None:
+            if np.shape(covariance) != (size, size):
+                raise ValueError(
+                    f"covariance must have shape {(size, size)}, not {np.shape(covariance)}."
+                )
+            stds = np.sqrt(np.diagonal(covariance))
+        intercept = (self.intercept, self.intercept_std)
+        given = covariance is not None
+        return summarise(self._solution, self._settings, self.n_rows, intercept, stds, given)
+
+    def predict(self, Xq: Any, *, out: Array | None = None, missing: str | None = None) -> Array:
+        """Return the mean φᵀm of each row.
+
+        Parameters
+        ----------
+        Xq : rows or query
+        out : ndarray or memmap, optional
+        missing : {"raise", "drop"}, optional
+            With "drop", a row with a missing value gets NaN. By default as in the fit.
+        """
+        solution, query = self._solution, as_query(Xq, self._solution)
+        rows, recipe, _ = query._read(solution, query._rows, self._drops(missing))
+        predictor = query._lift(solution, solution.predictor[:-1])
+        return Factor(rows, recipe).project(predictor, out)  # type: ignore[no-any-return]
+
+    def predictive(
+        self, Xq: Any, *, weights: Any = None, out: Any = None, missing: str | None = None
+    ) -> Predictive:
+        """Return each row's `.mean`, `.std`, `.latent_std` and `.interval()`.
+
+        Parameters
+        ----------
+        Xq : rows or query
+        weights : array or column name, optional
+            The new targets' precision weights; by default 1.
+        out : path, optional
+            A folder, in which the results are written as .npy files and mapped.
+        missing : {"raise", "drop"}, optional
+            As for `predict`.
+        """
+        solution, query, drop = self._solution, as_query(Xq, self._solution), self._drops(missing)
+        if isinstance(query, Contrast):
+            solution = query._covered(solution, query._rows, drop)
+            return predictive(solution, None, query, weights, out, drop)
+        return predictive(solution, self._sparse_kernel_matrix, query, weights, out, drop)
+
+    def sample(self, Xq: Any, n: int = 1, *, seed: Any = None) -> Array:
+        """Draw `n` latent functions and evaluate them at `Xq`; shape (n, rows).
+
+        `seed` is anything that `numpy.random.default_rng` takes.
+        """
+        n, query, drop = whole("n", n), as_query(Xq, self._solution), self._drops(None)
+        solution = query._covered(self._solution, query._rows, drop)
+        # Drawn by coordinate, so that a seed gives the same functions whatever levels are added.
+        noise = np.random.default_rng(seed).standard_normal((solution.root.shape[1], n))
+        with one_blas_thread:
+            draws = solution.predictor[:-1, None] + solution.root @ noise * self.beta**-0.5
+        rows, recipe, _ = query._read(solution, query._rows, drop)
+        return Factor(rows, recipe).project(query._lift(solution, draws)).T  # type: ignore[no-any-return]
+
+    def kernel(self, X1: Any, X2: Any = None) -> LazyMatrix:
+        """Return the equivalent kernel β·φ(x₁)ᵀS·φ(x₂). By default `X2` is `X1`."""
+        return self._between("equivalent kernel", X1, X2, 1.0)
+
+    def covariance(self, X1: Any, X2: Any = None) -> LazyMatrix:
+        """Return the latent function's covariance φ(x₁)ᵀS·φ(x₂). By default `X2` is `X1`."""
+        return self._between("covariance", X1, X2, 1 / self.beta)
+
+    def smoother(self, Xq: Any, X: Any, y: Any = None, *, weights: Any = None) -> LazyMatrix:
+        """Return the weights k(x, xₙ)·ωₙ, so that `smoother(Xq, X) @ y` is `predict(Xq)`.
+
+        Parameters
+        ----------
+        Xq : rows or query
+        X, y, weights
+            The training rows, in any order. Every full pass checks that they are the fit's. `y` is
+            needed only if rows were dropped for a missing target, or to name its column.
+        """
+        solution, moments, drop = self._solution, self._moments, self._drops(None)
+        training = open_rows(X, y=y, weights=weights)
+        query = as_query(Xq, solution) if Xq is not X else Points(training.without_sides())
+        if training.in_memory:
+            training.matched(solution.design.columns)
+
+        def build(left: Rows, right: Rows) -> Product:
+            factor = training_factor(solution, moments, right, drop)
+            alike = factor.recipe.scale is None and not drop
+            return Product(query._factor(solution, left, drop), factor, alike=alike)
+
+        return LazyMatrix("smoother", build, query._rows, training)
+
+    def contrast(self, Xa: Any = None, Xb: Any = None, *, coef: int | str | None = None) -> Query:
+        """Return a query of one row, which has no noise.
+
+        Parameters
+        ----------
+        Xa, Xb : rows, optional
+            It is the mean prediction over `Xa` less that over `Xb`; either may be left out.
+        coef : int or str, optional
+            Or it is one coefficient, by index or name, or "intercept".
+        """
+        if (coef is None) == (Xa is None and Xb is None):
+            raise ValueError("Give either rows (Xa, Xb or both) or coef.")
+        if coef is None:
+            return contrasts.between(self._solution, Xa, Xb, self._drops(None))
+        return contrasts.of_coefficient(self._solution, self.feature_names, coef)
+
+    def term(self, term: int | str, Xq: Any) -> Query:
+        """Return a query for one term's curve, which has no noise.
+
+        Parameters
+        ----------
+        term : int or str
+            The term's place in the basis, or the name of a column that only it reads.
+        Xq : rows
+            They need only that term's columns.
+        """
+        terms = self._solution.design.terms
+        if isinstance(term, str):
+            found = [j for j, t in enumerate(terms) if term in map(column_name, t._inputs)]
+            if len(found) != 1:
+                raise ValueError(
+                    f"{len(found) or 'No'} terms read a column {term!r}. Give a place among "
+                    f"{listing([t._title for t in terms])}."
+                )
+            term = found[0]
+        elif not isinstance(term, numbers.Integral):
+            raise TypeError(f"term must be an index or a column name, not {type(term).__name__}.")
+        elif not -len(terms) <= term < len(terms):
+            raise ValueError(f"term is {term}, but the basis has {len(terms)} terms.")
+        return as_query(TermCurve(self._solution, int(term) % len(terms), Xq), self._solution)
+
+    def _drops(self, missing: str | None) -> bool:
+        return self._moments._drop if missing is None else drops_missing(missing)
+
+    @cached_property
+    def _kernel_matrix(self) -> Array:
+        """β·S, for z."""
+        return outer_gram(self._solution.root)
+
+    @property
+    def _sparse_kernel_matrix(self) -> Array | None:
+        """β·S, if rows are so sparse that it gives their variances sooner than whitening does."""
+        design = self._solution.design
+        return self._kernel_matrix if 3 * design.nonzeros < design.width else None
+
+    def _between(self, kind: str, X1: Any, X2: Any, scale: float) -> LazyMatrix:
+        known, drop = self._solution, self._drops(None)
+        first = as_query(X1, known, "X1")
+        second = first if X2 is None or X2 is X1 else as_query(X2, known, "X2")
+
+        def build(left: Rows, right: Rows) -> Product:
+            sides = [(first, left), (second, right)]
+            solution = covering(known, sides[:1] if left is right else sides, drop)
+            a, b = (query._factor(solution, rows, drop) for query, rows in sides)
+            return Product(a, b, scale, alike=first is second)
+
+        return LazyMatrix(kind, build, first._rows, second._rows)

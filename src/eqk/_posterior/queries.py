@@ -1,0 +1,174 @@
+"""From whatever is given as `Xq` or as training rows to a factor of the equivalent kernel."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eqk._block import Array, Block
+from eqk._data import Chunk, Rows, open_rows
+from eqk._evidence.solution import Solution
+from eqk._matrix.factor import Factor, Recipe
+from eqk._moments.audit import Audit
+from eqk._moments.value import Moments
+from eqk.basis import Linear
+from eqk.basis._design import Design
+from eqk.basis._survey import SurveyRequest, survey
+
+
+class Reading(NamedTuple):
+    """How a query's rows are read, and what their z stands for."""
+
+    rows: Rows
+    recipe: Recipe
+    alphas: Array  # of the recipe's terms
+
+
+class Query(ABC):
+    """Linear functions of the coefficients, one for each row. It is accepted wherever `Xq` is."""
+
+    _rows: Rows
+    _is_noisy = False
+
+    @abstractmethod
+    def _read(self, solution: Solution, rows: Rows, drop: bool) -> Reading:
+        """Match `_rows`, or a selection of them, to a solution."""
+
+    @abstractmethod
+    def _lift(self, solution: Solution, matrix: Array) -> Array:
+        """Turn rows that go with the solution's z into rows that go with the query's own."""
+
+    def _factor(self, solution: Solution, rows: Rows, drop: bool) -> Factor:
+        rows, recipe, _ = self._read(solution, rows, drop)
+        return Factor(rows, recipe, self._lift(solution, solution.root))
+
+    def _covered(self, solution: Solution, rows: Rows, drop: bool) -> Solution:
+        """Return the solution with the levels that only these rows have."""
+        rows, recipe, alphas = self._read(solution, rows, drop)
+        requests = [
+            SurveyRequest(term._inputs, levels=True) if term._reads_labels and alpha else None
+            for term, alpha in zip(recipe.design.terms, alphas, strict=True)
+        ]
+        if not any(requests):
+            return solution
+        findings = survey(rows, recipe.design, requests, drop)
+        levels = {id(t): f.levels for t, f in zip(recipe.design.terms, findings, strict=True) if f}
+        terms = (t._widened(levels[id(t)]) if id(t) in levels else t for t in solution.design.terms)
+        return solution.covering(solution.design.with_terms(terms))
+
+
+def _reading(rows: Rows, design: Design, shift: Array, alphas: Array, drop: bool) -> Reading:
+    closed = tuple(j for j, term in enumerate(design.terms) if term._reads_labels and not alphas[j])
+    return Reading(rows, Recipe(design, shift, drop, closed=closed), alphas)
+
+
+class Points(Query):
+    """Plain rows."""
+
+    _is_noisy = True
+
+    def __init__(self, rows: Rows) -> None:
+        self._rows = rows
+
+    def _read(self, solution: Solution, rows: Rows, drop: bool) -> Reading:
+        design = solution.design
+        return _reading(rows.matched(design.columns), design, solution.shift, solution.alphas, drop)
+
+    def _lift(self, solution: Solution, matrix: Array) -> Array:
+        return matrix
+
+
+class TermCurve(Query):
+    """One term's part of the prediction."""
+
+    def __init__(self, solution: Solution, index: int, Xq: Any) -> None:
+        self._index, self._term = index, solution.design.terms[index]
+        self._rows = oriented(open_rows(Xq, "Xq"), len(self._term._inputs))
+
+    def __repr__(self) -> str:
+        return f"<query: the curve of {self._term._title}>"
+
+    def _read(self, solution: Solution, rows: Rows, drop: bool) -> Reading:
+        terms = solution.design.terms
+        if self._index >= len(terms) or terms[self._index]._union(self._term) is None:
+            raise ValueError("This query was made for a model with another basis.")
+        term, every = terms[self._index], solution.design.columns
+        by_name = rows.schema.named and not isinstance(every, range)
+        columns = term._inputs if by_name or len(rows.schema.columns) != len(every) else every
+        if isinstance(every, range) and columns is not every:  # positions, but not all of them
+            rows = rows.matched(range(len(columns)))
+            own = rows.schema.columns
+            rows = dataclasses.replace(rows, aliases=dict(zip(columns, own, strict=False)))
+        else:
+            rows = rows.matched(columns)
+        design = Design((term,), columns, solution.design.sparse)
+        alphas = solution.alphas[[self._index]]
+        return _reading(rows, design, np.zeros(design.width + 2), alphas, drop)
+
+    def _lift(self, solution: Solution, matrix: Array) -> Array:
+        own = matrix[solution.design.spans[self._index]]
+        return np.concatenate([np.zeros((1, *own.shape[1:])), own])
+
+
+class Contrast(Query):
+    """One linear function, z·coefficients. As rows it is the single number 1."""
+
+    def __init__(self, solution: Solution, z: Array, label: str) -> None:
+        self._design, self._shift, self._z, self._label = solution.design, solution.shift, z, label
+        self._rows = open_rows(np.ones((1, 1)), "the contrast")
+
+    def __repr__(self) -> str:
+        return f"<query: {self._label}>"
+
+    def _read(self, solution: Solution, rows: Rows, drop: bool) -> Reading:
+        design = Design((Linear(0),), range(1), False)
+        return _reading(rows, design, np.zeros(3), np.zeros(1), drop)
+
+    def _lift(self, solution: Solution, matrix: Array) -> Array:
+        both = solution.design.union(self._design)
+        z, shift = np.zeros((2, both.width + 2))
+        places = self._design.places_in(both)
+        z[places[:-1]], shift[places] = self._z, self._shift
+        places = solution.design.places_in(both)
+        row = (z[places] + z[0] * (shift[places] - solution.shift))[:-1] @ matrix
+        return np.stack([np.zeros_like(row), row])
+
+    def _covered(self, solution: Solution, rows: Rows, drop: bool) -> Solution:
+        return solution.covering(self._design)
+
+
+def oriented(rows: Rows, width: int) -> Rows:
+    """Read a 1-D array as one point, if the model has that many columns."""
+    return rows.as_point() if rows.is_vector and 1 < width == rows.source.n_rows else rows
+
+
+def as_query(Xq: Any, solution: Solution, name: str = "Xq") -> Query:
+    """Wrap rows as a query. Rows in memory have their columns checked now."""
+    query = Xq
+    if not isinstance(Xq, Query):
+        query = Points(oriented(open_rows(Xq, name), len(solution.design.columns)))
+    if query._rows.in_memory:
+        query._read(solution, query._rows, False)
+    return query  # type: ignore[no-any-return]
+
+
+def covering(solution: Solution, asked: Sequence[tuple[Query, Rows]], drop: bool) -> Solution:
+    """Return the solution with every level that some queries share."""
+    for query, rows in asked:
+        solution = query._covered(solution, rows, drop)
+    return solution
+
+
+def _weights(chunk: Chunk, block: Block) -> Array | None:
+    return block.weights
+
+
+def training_factor(solution: Solution, moments: Moments, rows: Rows, drop: bool) -> Factor:
+    """Return the smoother's right factor: whitened training rows, times their weights."""
+    audit = Audit(moments)
+    rows = rows.matched(solution.design.columns)
+    audit.check_arguments(rows)
+    scale = _weights if rows.has("weights") else None
+    return Factor(rows, Recipe(solution.design, solution.shift, drop, scale, (), audit), solution.root)

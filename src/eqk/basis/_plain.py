@@ -1,0 +1,175 @@
+"""Terms that learn nothing from the rows."""
+
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from eqk._block import Array, Kind, Op
+from eqk._data import Chunk
+from eqk._errors import flag, whole
+from eqk.basis._basis import Term, as_column, as_columns, column_name
+
+
+class Linear(Term):
+    """The columns themselves.
+
+    Parameters
+    ----------
+    columns : column or list of columns, optional
+        By default all, but for those that a `Categorical` term reads.
+    standardize : bool
+        Put the prior on columns scaled to unit variance. Coefficients keep their original units.
+    alpha : float, optional
+    """
+
+    _options = ("standardize",)
+    _takes_many = True
+    _takes_csr = True
+
+    def __init__(
+        self, columns: Any = None, *, standardize: bool = False, alpha: float | None = None
+    ) -> None:
+        super().__init__(as_columns(columns), alpha)
+        self._standardize = flag("standardize", standardize)
+
+    @property
+    def _size(self) -> int:
+        return len(self._inputs)
+
+    def _names(self) -> list[str]:
+        return [column_name(column) for column in self._inputs]
+
+    def _op(self, chunk: Chunk, offset: int) -> Op:
+        return Op(Kind.COPY, offset, self._size, chunk.strips(self._inputs))
+
+    def _csr_op(self, chunk: Chunk, offset: int) -> Op | None:
+        csr = chunk.csr(self._inputs)
+        return None if csr is None else Op(Kind.CSR, offset, self._size, csr)
+
+
+class Constant(Term):
+    """The feature 1, under the prior. It takes the place of the intercept, whose prior is flat.
+
+    Parameters
+    ----------
+    alpha : float, optional
+    """
+
+    _sums_to_one = True
+    _size = 1
+
+    def __init__(self, *, alpha: float | None = None) -> None:
+        super().__init__((), alpha)
+
+    def _names(self) -> list[str]:
+        return ["constant"]
+
+    def _op(self, chunk: Chunk, offset: int) -> Op:
+        return Op(Kind.COPY, offset, 1, (np.broadcast_to(1.0, chunk.n),))
+
+
+class Polynomial(Term):
+    """x, x², … up to x^degree.
+
+    Parameters
+    ----------
+    column : column
+    degree : int
+        0 gives no features.
+    alpha : float, optional
+    """
+
+    _options = ("degree",)
+
+    def __init__(self, column: Any = 0, *, degree: int = 3, alpha: float | None = None) -> None:
+        super().__init__((as_column(column),), alpha)
+        self._degree = whole("degree", degree, least=0)
+
+    @property
+    def _size(self) -> int:
+        return self._degree
+
+    def _names(self) -> list[str]:
+        return [self._label + (f"^{k}" if k > 1 else "") for k in range(1, self._degree + 1)]
+
+    def _op(self, chunk: Chunk, offset: int) -> Op:
+        return Op(Kind.POWERS, offset, self._degree, chunk.strips(self._inputs))
+
+
+class Custom(Term):
+    """Features from a function of your own.
+
+    Parameters
+    ----------
+    function : callable
+        Takes a float64 array of some rows, with all columns but those that a `Categorical` term
+        reads, and returns their features, shape (rows, size). It must treat each row alone, and is
+        called from several threads at once.
+    size : int
+    alpha : float, optional
+    """
+
+    _options = ("function", "size")
+
+    def __init__(
+        self, function: Callable[[Array], Any], size: int, *, alpha: float | None = None
+    ) -> None:
+        if not callable(function):
+            raise TypeError(f"function must be callable, not {type(function).__name__}.")
+        super().__init__(None, alpha)
+        self._function, self._count = function, whole("size", size)
+        self._identity = uuid.uuid4()  # survives the pickling that gives a lambda a new address
+
+    @property
+    def _size(self) -> int:
+        return self._count
+
+    @property
+    def _temporaries(self) -> int:
+        return len(self._inputs) + self._count
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"function": self._function, "size": self._count, "alpha": self._alpha}
+
+    def _equals(self, other: Term) -> bool:
+        return (
+            isinstance(other, Custom)
+            and (self._identity == other._identity or super()._equals(other))
+            and self.columns == other.columns
+        )
+
+    def _names(self) -> list[str]:
+        name = getattr(self._function, "__name__", "custom").replace("<lambda>", "custom")
+        return [f"{name}[{j}]" for j in range(self._count)]
+
+    def _op(self, chunk: Chunk, offset: int) -> Op:
+        x = np.ascontiguousarray(chunk.matrix(self._inputs))
+        usable = np.isfinite(x).all(axis=1)
+        if usable.all():
+            features = self._call(x, chunk, np.arange(chunk.n))
+        else:  # the kernel then drops those rows, or refuses them
+            features = np.full((chunk.n, self._count), np.nan)
+            features[np.isinf(x).any(axis=1)] = np.inf
+            if usable.any():
+                features[usable] = self._call(x[usable], chunk, np.flatnonzero(usable))
+        return Op(Kind.COPY, offset, self._count, (features,))
+
+    def _call(self, x: Array, chunk: Chunk, rows: Array) -> Array:
+        features = np.asarray(self._function(x))
+        if features.shape == (len(x),) and self._count == 1:
+            features = features[:, None]
+        if features.shape != (len(x), self._count) or features.dtype.kind not in "biuf":
+            raise ValueError(
+                f"The function of a Custom term returned {features.dtype} of shape "
+                f"{features.shape}, where real numbers of shape {(len(x), self._count)} are needed."
+            )
+        features = features.astype(np.float64, copy=False)
+        if not np.isfinite(features).all():
+            row, feature = np.argwhere(~np.isfinite(features))[0]
+            raise ValueError(
+                f"The function of a Custom term returned {features[row, feature]} as feature "
+                f"{feature} of {chunk.place(rows[row])} of {chunk.name}. Features must be finite."
+            )
+        return features

@@ -1,0 +1,265 @@
+"""Dense terms made of exponentials and waves."""
+
+import math
+import numbers
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from eqk._block import Array, Kind, Op
+from eqk._data import Chunk, Column
+from eqk._errors import positive, whole
+from eqk.basis._basis import Term, as_column, as_columns, frozen_array
+from eqk.basis._survey import Survey, SurveyRequest
+
+_SAMPLE_PER_CENTRE = 4
+_LLOYD_STEPS = 3
+
+
+class _Tabulated(Term):
+    """A term that the kernels evaluate from one number and a table with a column a feature."""
+
+    _kind: ClassVar[Kind]
+    _is_bounded = True
+
+    def _table(self) -> tuple[float, Array]:
+        raise NotImplementedError
+
+    @cached_property
+    def _params(self) -> Array:
+        scalar, table = self._table()
+        return np.concatenate([[scalar], np.pad(table, ((0, 0), (0, -self._size % 8))).ravel()])
+
+    def _op(self, chunk: Chunk, offset: int) -> Op:
+        return Op(self._kind, offset, self._size, chunk.strips(self._inputs), self._params)
+
+
+class _Centred(_Tabulated):
+    """A bump or a step at each centre."""
+
+    _options = ("centers", "width")
+
+    def __init__(
+        self, columns: Sequence[Column] | None, centers: Any, width: Any, alpha: float | None
+    ) -> None:
+        super().__init__(columns, alpha)
+        self._width = None if width is None else positive("width", width)
+        self._centers: Any
+        if isinstance(centers, numbers.Number):
+            self._centers = whole("centers", centers)
+        else:
+            self._centers = frozen_array("centers", centers)
+            if self._centers.ndim not in (1, 2):
+                raise ValueError("centers must be a count, or an array with a row for each centre.")
+            if self._width is None:
+                self._width = _spacing(self._centers.reshape(len(self._centers), -1))
+
+    @property
+    def centers(self) -> Any:
+        """The centres, or their count until the term is settled."""
+        return self._centers
+
+    @property
+    def width(self) -> float | None:
+        """The width, once it is known."""
+        return self._width
+
+    @property
+    def _size(self) -> int:
+        return self._centers if isinstance(self._centers, int) else len(self._centers)
+
+    def _names(self) -> list[str]:
+        return [f"{type(self).__name__.lower()}({self._label})[{j}]" for j in range(self._size)]
+
+    def _on(self, columns: Sequence[Column]) -> Self:
+        if not isinstance(self._centers, int) and self._centers.size != self._size * len(columns):
+            raise ValueError(
+                f"centers has shape {self._centers.shape}, but {type(self).__name__} reads "
+                f"{len(columns):,} columns."
+            )
+        return super()._on(columns)
+
+    def _request(self) -> SurveyRequest | None:
+        if not isinstance(self._centers, int):
+            return None
+        sample = 0 if len(self._inputs) == 1 else max(256, _SAMPLE_PER_CENTRE * self._centers)
+        return SurveyRequest(self._inputs, sample=sample)
+
+    def _settle(self, found: Survey) -> Self:
+        if len(self._inputs) == 1:
+            low, high = found.range_of(self)
+            spacing = (high - low) / max(1, self._size - 1)
+            centers = np.linspace(low, high, self._size) if self._size > 1 else [(low + high) / 2]
+        else:
+            if len(found.points) < max(2, self._size):
+                raise ValueError(
+                    f"{self._title} has {self._size:,} centres, but there are only "
+                    f"{len(found.points):,} distinct rows. Ask for fewer."
+                )
+            centers = _cluster(found.points, self._size)
+            spacing = _spacing(centers if self._size > 1 else found.points)
+        return self._with(centers=frozen_array("centers", centers), width=self._width or spacing)
+
+    def _table(self) -> tuple[float, Array]:
+        assert self._width is not None
+        return 1 / self._width, self._centers.reshape(self._size, -1).T
+
+
+def _spacing(points: Array) -> float:
+    """Return the mean distance from a point to its nearest distinct neighbour."""
+    from scipy.spatial import KDTree
+
+    points = np.unique(points, axis=0)
+    if len(points) < 2:
+        raise ValueError("A single centre has no spacing, so it needs a width.")
+    return float(KDTree(points).query(points, k=2)[0][:, 1].mean())
+
+
+def _cluster(points: Array, count: int) -> Array:
+    """Spread the first `count` points among the rest, by a few steps of k-means."""
+    from scipy.cluster.vq import vq
+
+    origin = points.mean(axis=0)
+    points = points - origin
+    centers = points[:count].copy()
+    for _ in range(_LLOYD_STEPS):
+        nearest = vq(points, centers, check_finite=False)[0]
+        sums, members = np.zeros_like(centers), np.bincount(nearest, minlength=count)[:, None]
+        np.add.at(sums, nearest, points)
+        np.divide(sums, members, out=centers, where=members > 0)
+    return centers + origin  # type: ignore[no-any-return]
+
+
+class Gaussian(_Centred):
+    """exp(−‖x − μⱼ‖² / (2·width²)) for each centre μⱼ.
+
+    Parameters
+    ----------
+    columns : column or list of columns, optional
+        By default all, but for those that a `Categorical` term reads.
+    centers : int or array
+        A count is spread evenly over one column's range, or by k-means over several columns.
+    width : float, optional
+        By default the mean distance from a centre to the nearest other.
+    alpha : float, optional
+    """
+
+    _kind = Kind.GAUSSIAN
+    _takes_many = True
+
+    def __init__(
+        self,
+        columns: Any = None,
+        *,
+        centers: Any = 20,
+        width: float | None = None,
+        alpha: float | None = None,
+    ) -> None:
+        super().__init__(as_columns(columns), centers, width, alpha)
+
+
+class Sigmoid(_Centred):
+    """1 / (1 + exp(−(x − μⱼ) / width)) for each centre μⱼ.
+
+    Parameters
+    ----------
+    column : column
+    centers : int or array
+        A count is spread evenly over the column's range.
+    width : float, optional
+        By default the centres' spacing.
+    alpha : float, optional
+    """
+
+    _kind = Kind.SIGMOID
+
+    def __init__(
+        self,
+        column: Any = 0,
+        *,
+        centers: Any = 20,
+        width: float | None = None,
+        alpha: float | None = None,
+    ) -> None:
+        super().__init__((as_column(column),), centers, width, alpha)
+
+
+class Fourier(_Tabulated):
+    """sin and then cos of 2π·j·x / period, for j = 1 … order.
+
+    Parameters
+    ----------
+    column : column
+    period : float
+        In the column's units, which for dates are days.
+    order : int
+    alpha : float, optional
+    """
+
+    _kind = Kind.FOURIER
+    _options = ("period", "order")
+
+    def __init__(
+        self, column: Any = 0, *, period: float, order: int = 3, alpha: float | None = None
+    ) -> None:
+        super().__init__((as_column(column),), alpha)
+        self._period, self._order = positive("period", period), whole("order", order)
+
+    @property
+    def _size(self) -> int:
+        return 2 * self._order
+
+    def _names(self) -> list[str]:
+        harmonics = range(1, self._order + 1)
+        return [f"{wave}{j}({self._label})" for j in harmonics for wave in ("sin", "cos")]
+
+    def _table(self) -> tuple[float, Array]:
+        harmonics = np.repeat(np.arange(1, self._order + 1), 2)
+        return self._period, (2 * np.pi * harmonics / self._period)[None]
+
+
+class RandomFourier(_Tabulated):
+    """√(2/size)·cos(ωⱼᵀx + bⱼ), whose products tend to exp(−‖x − x′‖² / (2·lengthscale²)).
+
+    Parameters
+    ----------
+    columns : column or list of columns, optional
+        By default all, but for those that a `Categorical` term reads.
+    size : int
+    lengthscale : float
+    seed : int
+    alpha : float, optional
+    """
+
+    _kind = Kind.COSINES
+    _options = ("size", "lengthscale", "seed")
+    _takes_many = True
+
+    def __init__(
+        self,
+        columns: Any = None,
+        *,
+        size: int = 256,
+        lengthscale: float = 1.0,
+        seed: int = 0,
+        alpha: float | None = None,
+    ) -> None:
+        super().__init__(as_columns(columns), alpha)
+        self._count, self._seed = whole("size", size), whole("seed", seed, least=0)
+        self._lengthscale = positive("lengthscale", lengthscale)
+
+    @property
+    def _size(self) -> int:
+        return self._count
+
+    def _names(self) -> list[str]:
+        return [f"random_fourier({self._label})[{j}]" for j in range(self._count)]
+
+    def _table(self) -> tuple[float, Array]:
+        # Saved models keep only the seed, and this is the generator whose stream NumPy has frozen.
+        random = np.random.RandomState(np.random.MT19937(self._seed))
+        frequencies = random.standard_normal((len(self._inputs), self._count)) / self._lengthscale
+        phases = random.uniform(0, 2 * np.pi, self._count)
+        return math.sqrt(2 / self._count), np.vstack([frequencies, phases])

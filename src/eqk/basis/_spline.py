@@ -1,0 +1,127 @@
+"""Cubic P-splines."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from eqk._block import Array, Kind, Op
+from eqk._data import Chunk
+from eqk._errors import whole
+from eqk.basis._basis import Term, as_column, frozen_array
+from eqk.basis._survey import Survey, SurveyRequest
+
+_DEFAULT_SIZE = 20
+
+
+class Spline(Term):
+    """Cubic B-splines, with a prior on the second differences of their coefficients.
+
+    The curve is linear beyond its range. Beside an intercept it sums to zero over the training
+    rows, by weight.
+
+    Parameters
+    ----------
+    column : column
+    size : int
+        The number of B-splines, at least 4. The prior, not this, sets how smooth the curve is.
+    knots : array, optional
+        All size + 4 knots; the range is from the fourth to the fourth last. By default they are
+        evenly spaced, so that this is the column's range.
+    alpha : float, optional
+    """
+
+    _options = ("size", "knots")
+    _is_bounded = True
+    _sums_to_one = True
+    _nonzeros = 4
+
+    def __init__(
+        self,
+        column: Any = 0,
+        *,
+        size: int = _DEFAULT_SIZE,
+        knots: Any = None,
+        alpha: float | None = None,
+    ) -> None:
+        super().__init__((as_column(column),), alpha)
+        self._count = whole("size", size, least=4)
+        self._knots = None if knots is None else _checked_knots(knots)
+        if self._knots is not None:
+            if self._count not in (_DEFAULT_SIZE, len(self._knots) - 4):
+                raise ValueError(
+                    f"A spline of size {size} takes {size + 4} knots, not {len(self._knots)}."
+                )
+            self._count = len(self._knots) - 4
+
+    @property
+    def knots(self) -> Array | None:
+        """The knots, once they are known."""
+        return self._knots
+
+    @property
+    def _size(self) -> int:
+        return self._count
+
+    def _names(self) -> list[str]:
+        return [f"spline({self._label})[{j}]" for j in range(self._count)]
+
+    def _request(self) -> SurveyRequest | None:
+        return SurveyRequest(self._inputs) if self._knots is None else None
+
+    def _settle(self, found: Survey) -> Self:
+        low, high = found.range_of(self)
+        knots = low + np.arange(-3, self._count + 1) * ((high - low) / (self._count - 3))
+        knots[-4] = high
+        if not (np.isfinite(knots).all() and (np.diff(knots) > 0).all()):
+            raise ValueError(
+                f"Column {self._inputs[0]!r} runs from {low!r} to {high!r}, which float64 cannot "
+                f"cut into {self._count - 3} pieces. Centre or rescale it."
+            )
+        return self._with(knots=_checked_knots(knots))
+
+    @cached_property
+    def _params(self) -> Array:
+        assert self._knots is not None
+        return _piece_table(self._knots)
+
+    def _op(self, chunk: Chunk, offset: int) -> Op:
+        return Op(Kind.SPLINE, offset, self._count, chunk.strips(self._inputs), self._params)
+
+
+def _checked_knots(values: Any) -> Array:
+    knots = frozen_array("knots", values)
+    if knots.ndim != 1 or len(knots) < 8 or (np.diff(knots) < 0).any() or knots[3] == knots[-4]:
+        raise ValueError("knots must be at least 8 numbers in increasing order.")
+    return knots
+
+
+def _piece_table(knots: Array) -> Array:
+    """Return the parameters of `Kind.SPLINE`: each piece's four B-splines as polynomials."""
+    left = 3 + np.flatnonzero(np.diff(knots[3:-3]))  # the knot that opens each piece
+    density = len(left) / (knots[-4] - knots[3])
+    near = (knots[left[:, None] + np.arange(-2, 4)] - knots[left, None]) * density
+
+    # De Boor's recurrence, on coefficients of u; axes are piece, power, B-spline.
+    cubic = np.zeros((len(left), 4, 4))
+    cubic[:, 0, 0] = 1
+    for degree in range(1, 4):
+        lower, cubic = cubic, np.zeros_like(cubic)
+        for j in range(degree):
+            start, end = near[:, [3 - degree + j]], near[:, [3 + j]]
+            share = lower[:, :, j] / (end - start)
+            times_u = np.roll(share, 1, axis=1)
+            cubic[:, :, j] += end * share - times_u
+            cubic[:, :, j + 1] += times_u - start * share
+
+    # Beyond each end, the tangent there.
+    u, (before, after) = near[-1, 3], np.zeros((2, 1, 4, 4))
+    before[0, :2] = cubic[0, :2]
+    after[0, :2] = np.array([[1, u, u**2, u**3], [0, 1, 2 * u, 3 * u**2]]) @ cubic[-1]
+    powers = np.concatenate([before, cubic, after])[:, ::-1].reshape(-1, 16)
+
+    breaks = np.append(knots[left], knots[-4])
+    low, high = np.append(-np.inf, breaks), np.append(breaks, np.inf)
+    origin, column = np.append(breaks[0], breaks), np.pad(left - 3, 1, mode="edge")
+    table = np.column_stack([low, high, origin, column, powers])
+    return np.concatenate([[knots[3], density], table.ravel()])

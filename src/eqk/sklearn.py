@@ -1,0 +1,192 @@
+"""A scikit-learn estimator around `eqk.fit`. Needs the extra ``sklearn``."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from narwhals.dependencies import is_into_dataframe
+
+import eqk
+from eqk._errors import require
+
+require("sklearn", extra="sklearn")
+
+from sklearn.base import BaseEstimator, RegressorMixin  # noqa: E402
+from sklearn.utils.validation import (  # noqa: E402
+    check_consistent_length,
+    check_is_fitted,
+    validate_data,
+)
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+    from sklearn.utils import Tags
+
+__all__ = ["BayesianRegressor"]
+
+
+class BayesianRegressor(RegressorMixin, BaseEstimator):
+    """Bayesian linear regression on any eqk basis, as a scikit-learn estimator.
+
+    Parameters
+    ----------
+    basis : Basis, optional
+        Terms from `eqk.basis`. By default numeric columns are linear and a table's text columns
+        are categorical.
+    alpha : float, optional
+        The prior precision of the coefficients, which ``BayesianRidge`` calls ``lambda_``.
+        0 gives least squares. By default it maximises the evidence.
+    beta : float, optional
+        The noise precision, which ``BayesianRidge`` calls ``alpha_``. By default it maximises
+        the evidence.
+    fit_intercept : bool, default True
+        Whether to add a constant feature with a flat prior.
+
+    Attributes
+    ----------
+    posterior_ : Posterior
+        The fitted model, for `eqk.explain`, `eqk.diagnose` and the rest of eqk.
+    coef_ : ndarray of shape (M,)
+        The posterior mean of the coefficients, one for each feature of the basis.
+    intercept_ : float
+        The posterior mean of the intercept; 0.0 without one.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if `fit` was given a table.
+
+    Notes
+    -----
+    ``sample_weight`` holds precisions, not repeat counts: a row of weight 2 is one observation
+    with half the noise variance. The two readings give the same fit when `alpha` and `beta` are
+    given, but not when they are learnt. So scikit-learn's two ``check_sample_weight_equivalence``
+    checks, which repeat rows, are expected to fail; every other estimator check passes.
+    """
+
+    def __init__(
+        self,
+        *,
+        basis: Any = None,
+        alpha: float | None = None,
+        beta: float | None = None,
+        fit_intercept: bool = True,
+    ) -> None:
+        self.basis = basis
+        self.alpha = alpha
+        self.beta = beta
+        self.fit_intercept = fit_intercept
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model, forgetting any earlier rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or table of shape (N, columns)
+            The training rows.
+        y : array of shape (N,)
+            The target.
+        sample_weight : array of shape (N,), optional
+            Precision weights.
+
+        Returns
+        -------
+        BayesianRegressor
+            The estimator itself.
+        """
+        X, y, weights = self._training_rows(X, y, sample_weight, reset=True)
+        self.posterior_ = eqk.fit(
+            X,
+            y,
+            basis=self.basis,
+            weights=weights,
+            alpha=self.alpha,
+            beta=self.beta,
+            intercept=self.fit_intercept,
+        )
+        return self
+
+    def partial_fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Add rows to the model, with the result of one fit to all the rows so far.
+
+        The first batch settles the basis (a spline's knots, a Gaussian's centres), so let it span
+        the data, or pass a basis that is already settled.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            One batch, as for `fit`.
+
+        Returns
+        -------
+        BayesianRegressor
+            The estimator itself.
+        """
+        if not hasattr(self, "posterior_"):
+            return self.fit(X, y, sample_weight)
+        X, y, weights = self._training_rows(X, y, sample_weight, reset=False)
+        self.posterior_ = eqk.update(self.posterior_, X, y, weights=weights)
+        return self
+
+    def predict(
+        self, X: Any, return_std: bool = False
+    ) -> NDArray[np.float64] | tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Return the predictive mean, and on request its standard deviation.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or table of shape (rows, columns)
+            The query rows.
+        return_std : bool, default False
+            Whether to return the standard deviation too.
+
+        Returns
+        -------
+        mean : ndarray of shape (rows,)
+            The predictions.
+        std : ndarray of shape (rows,)
+            Only with `return_std`: that of a new target of weight 1, noise included.
+        """
+        check_is_fitted(self)
+        X = self._rows(X, reset=False)
+        if not return_std:
+            return self.posterior_.predict(X)
+        predictive = self.posterior_.predictive(X)
+        return predictive.mean, predictive.std
+
+    @property
+    def coef_(self) -> NDArray[np.float64]:
+        return self.posterior_.coef
+
+    @property
+    def intercept_(self) -> float:
+        return self.posterior_.intercept
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "posterior_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _rows(self, X: Any, *, reset: bool, min_rows: int = 1) -> Any:
+        """Check X as scikit-learn does, but leave a table its names and its text columns."""
+        return validate_data(
+            self,
+            X,
+            reset=reset,
+            skip_check_array=is_into_dataframe(X),
+            accept_sparse="csr",
+            ensure_min_samples=min_rows,
+        )
+
+    def _training_rows(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, *, reset: bool
+    ) -> tuple[Any, NDArray[Any], NDArray[Any] | None]:
+        # y goes first: validating it alone resets the feature names.
+        y = validate_data(self, y=y, reset=reset, y_numeric=True)
+        needs_residual = reset and self.fit_intercept and self.beta is None
+        X = self._rows(X, reset=reset, min_rows=2 if needs_residual else 1)
+        check_consistent_length(X, y)
+        return X, np.asarray(y), None if sample_weight is None else np.asarray(sample_weight)

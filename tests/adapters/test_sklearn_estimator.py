@@ -1,0 +1,93 @@
+"""BayesianRegressor against scikit-learn's own checks and estimators."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+pytest.importorskip("sklearn")
+
+from sklearn.base import clone
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from eqk.basis import Categorical, Polynomial, Spline
+from eqk.sklearn import BayesianRegressor
+
+
+def repeat_count_checks(estimator):
+    """Weights are precisions, which differ from repeat counts only in what is learnt."""
+    if estimator.beta is not None:
+        return {}
+    checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    return dict.fromkeys(checks, "weights are precisions, not repeat counts")
+
+
+# Many of the checks use targets without noise, which eqk rightly warns about.
+@pytest.mark.filterwarnings("ignore::eqk.EqkWarning")
+@parametrize_with_checks(
+    [BayesianRegressor(), BayesianRegressor(alpha=0.01, beta=2.0, fit_intercept=False)],
+    expected_failed_checks=repeat_count_checks,
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.fixture
+def rows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(90, 3))
+    return X, 4 + X @ [1.0, -2.0, 0.5] + 0.3 * rng.normal(size=90), rng.uniform(0.5, 2, 90)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_given_precisions_are_ridge(rows, fit_intercept):
+    ours = BayesianRegressor(alpha=6.0, beta=2.0, fit_intercept=fit_intercept).fit(*rows)
+    ridge = Ridge(alpha=3.0, fit_intercept=fit_intercept).fit(*rows)
+    assert_allclose(ours.coef_, ridge.coef_, rtol=1e-10)
+    assert_allclose(ours.intercept_, ridge.intercept_, rtol=1e-10)
+
+
+def test_std_includes_the_noise(rows):
+    X, y, _ = rows
+    model = BayesianRegressor(alpha=6.0, beta=2.0, fit_intercept=False).fit(X, y)
+    S = np.linalg.inv(6 * np.eye(3) + 2 * X.T @ X)
+    mean, std = model.predict(X, return_std=True)
+    assert_allclose(mean, X @ S @ (2 * X.T @ y), rtol=1e-10)
+    assert_allclose(std**2, 1 / 2 + np.einsum("ni,ij,nj->n", X, S, X), rtol=1e-10)
+
+
+def test_batches_give_one_fit_and_fit_starts_again(rows):
+    model = BayesianRegressor()
+    for batch in (slice(0, 30), slice(30, 31), slice(31, None)):
+        model.partial_fit(*(array[batch] for array in rows))
+    coef, beta = model.coef_, model.posterior_.beta
+    model.fit(*rows)
+    assert model.posterior_.n_rows == 90
+    assert_allclose(coef, model.coef_, rtol=1e-9)
+    assert_allclose(beta, model.posterior_.beta, rtol=1e-9)
+
+
+def test_grid_search_over_bases_in_a_pipeline(rows):
+    X, y, _ = rows
+    bases = [Polynomial(degree=1), Spline(size=12)]
+    search = GridSearchCV(
+        make_pipeline(StandardScaler(), BayesianRegressor()), {"bayesianregressor__basis": bases}
+    )
+    search.fit(X[:, :1], 10 * np.cos(2 * X[:, 0]) + y)
+    assert search.best_params_["bayesianregressor__basis"] == bases[1]
+    assert search.best_score_ > 0.7
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_table_keeps_its_names_and_text_columns(rows, library):
+    X, y, _ = rows
+    shop = np.where(X[:, 1] > 0, "north", "south")
+    table = pytest.importorskip(library).DataFrame({"x": X[:, 0], "shop": shop})
+    basis = Polynomial("x", degree=1) + Categorical("shop")
+    model = clone(BayesianRegressor(basis=basis, alpha=0)).fit(table, y)
+    design = np.column_stack([np.ones(90), X[:, 0], shop == "south"])
+    assert list(model.feature_names_in_) == ["x", "shop"]
+    assert_allclose(model.predict(table), design @ np.linalg.lstsq(design, y, rcond=None)[0])

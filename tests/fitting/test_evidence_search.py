@@ -1,0 +1,68 @@
+"""Learning one alpha and beta: the maximum is the global one."""
+
+import numpy as np
+import pytest
+from dense_model import DenseModel, assert_close, assert_matches_dense, linear_term, regression_rows
+from scipy import optimize, signal
+
+import eqk
+
+pytestmark = pytest.mark.usefixtures("backend")
+
+
+@pytest.mark.parametrize("shape", [(30, 5), (12_000, 30)], ids=["stable", "fast"])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("given", [{}, {"alpha": 0.3}, {"beta": 0.4}, {"alpha": 0}], ids=str)
+def test_what_is_given_stays_and_the_rest_is_stationary(shape, intercept, given):
+    X, y = regression_rows(*shape, noise=3)
+    options = {"weights": np.linspace(0, 2, len(y)), "intercept": intercept}
+    post = eqk.fit(X, y, **given, **options)
+    dense = DenseModel([linear_term(post.alpha)], X, y, beta=post.beta, **options)
+    assert_matches_dense(post, dense, X[:5])
+    for name, gradient in {"alpha": dense.alpha_gradient(0), "beta": dense.beta_gradient()}.items():
+        if name in given:
+            assert getattr(post, name) == given[name]
+        else:
+            assert abs(gradient) < 1e-6
+
+
+def test_a_flat_prior_gives_the_unbiased_noise_estimate():
+    X, y = regression_rows(20, 6)
+    rss = np.linalg.lstsq(np.column_stack([np.ones(20), X]), y, rcond=None)[1][0]
+    assert_close(eqk.fit(X, y, alpha=0).beta, (20 - 7) / rss)
+
+
+@pytest.mark.parametrize("beta", [None, 1.0])
+@pytest.mark.parametrize("signals", [(5, 3), (5, 3.6), (5, 3.8), (12, 6.5)], ids=str)
+def test_the_highest_of_several_maxima_is_found(signals, beta):
+    """Orthogonal columns 400-fold apart in length each favour an alpha of their own."""
+    n, lengths = 200, np.array([400.0, 1.0])
+    axes = np.linalg.qr(np.random.default_rng(0).standard_normal((n, 3)))[0]
+    X, y = axes[:, :2] * lengths, axes @ [*signals, np.sqrt(n - 2)]
+
+    def log_evidence(log_ratio):
+        inflation = 1 + lengths**2 / np.exp(log_ratio)
+        misfit = n - 2 + (np.square(signals) / inflation).sum()
+        precision = beta or n / misfit
+        volume = n * np.log(precision / (2 * np.pi)) - np.log(inflation).sum()
+        return (volume - precision * misfit) / 2
+
+    grid = np.linspace(-15, 25, 201)
+    peaks = signal.find_peaks([log_evidence(point) for point in grid])[0]
+    assert len(peaks) == 2
+    best = min(
+        (optimize.minimize_scalar(lambda r: -log_evidence(r), grid[i - 1 : i + 2]) for i in peaks),
+        key=lambda result: result.fun,
+    )
+    post = eqk.fit(X, y, beta=beta, intercept=False)
+    assert_close(post.log_evidence, -best.fun)
+    assert np.log(post.alpha / post.beta) == pytest.approx(best.x, abs=1e-4)
+
+
+@pytest.mark.parametrize("unit", [1e-100, 1e5, 1e100])
+def test_precisions_carry_the_units_of_the_target(unit):
+    X, y = regression_rows(50, 3)
+    post, scaled = eqk.fit(X, y), eqk.fit(X, unit * y)
+    assert_close(scaled.alpha * unit**2, post.alpha, 1e-8)
+    assert_close(scaled.beta * unit**2, post.beta, 1e-8)
+    assert_close(scaled.log_evidence + 49 * np.log(unit), post.log_evidence, 1e-8)

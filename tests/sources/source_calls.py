@@ -1,0 +1,99 @@
+"""Every call that takes rows. Each is given `Rows` and their posterior, and returns arrays."""
+
+import numpy as np
+from source_kinds import TARGET, WEIGHTS, N, X, summarized
+
+import eqk
+
+KERNEL = eqk.LinearKernel(2.0)
+V = np.random.default_rng(1).normal(size=(N, 2))
+
+
+def fields(result, names):
+    return tuple(getattr(result, name) for name in names.split())
+
+
+def smoother(rows, post):
+    return rows.again(post.smoother, rows.X)
+
+
+def explain(by):
+    return lambda rows, post: fields(
+        rows.again(eqk.explain, post, rows.X, k=3, by=by), "index value share"
+    )
+
+
+def leave_group_out(rows, post):
+    found = eqk.leave_group_out(post, rows.train, rows.y, rows.groups, weights=rows.weights)
+    assert list(found.labels) == ["east", "north", "south", "west"]
+    return found.coef, found.prediction
+
+
+def streamed(rows, post):
+    K = smoother(rows, post)
+    entries = np.zeros((N, N))
+    for row_range, column_range, tile in list(K.tiles()):
+        entries[row_range, column_range] += tile
+    return entries, np.vstack([block for _, block in K.rows(200)])
+
+
+def sum_by(rows, post):
+    values = TARGET if rows.y is None else rows.y
+    return smoother(rows, post).sum_by(rows.groups, values=values)[1:]
+
+
+def learn(rows, post):
+    kern, noise = eqk.LinearKernel.learn(rows.X, TARGET)
+    return kern.variance, noise
+
+
+TRAINING_CALLS = {
+    "fit": lambda rows, post: summarized(rows.fit()),
+    "accumulate": lambda rows, post: summarized(
+        eqk.fit(rows.again(eqk.accumulate, basis=post.basis), alpha=0.5)
+    ),
+    "update": lambda rows, post: summarized(rows.again(eqk.update, post)),
+    "diagnose": lambda rows, post: fields(
+        rows.again(eqk.diagnose, post), "leverage residual loo_std studentized cooks_distance press"
+    ),
+    **{f"explain by {by}": explain(by) for by in ("weight", "contribution", "deletion")},
+    "leave_group_out": leave_group_out,
+    "jackknife": lambda rows, post: (
+        rows.again(eqk.robust_covariance, post),
+        rows.again(eqk.robust_covariance, post, groups=rows.groups),
+    ),
+    "sandwich": lambda rows, post: (
+        rows.again(eqk.robust_covariance, post, groups=rows.groups, kind="sandwich"),
+    ),
+    "smoother entries": lambda rows, post: (smoother(rows, post), smoother(rows, post).diagonal()),
+    "smoother products": lambda rows, post: (smoother(rows, post) @ V, V.T @ smoother(rows, post)),
+    "smoother slice": lambda rows, post: (smoother(rows, post)[[299, 0, 130], -5:3:-7].T,),
+    "smoother streamed": streamed,
+    "sum_by": sum_by,
+}
+
+QUERY_CALLS = {
+    "default basis": lambda rows, post: summarized(eqk.fit(rows.X, TARGET, weights=WEIGHTS)),
+    "settle": lambda rows, post: (rows.basis.settle(rows.X)(rows.X),),
+    "predict": lambda rows, post: (post.predict(rows.X),),
+    "predictive": lambda rows, post: fields(
+        post.predictive(rows.train, weights=rows.weights), "mean std latent_std"
+    ),
+    "sample": lambda rows, post: (post.sample(rows.X, 2, seed=0),),
+    "contrast": lambda rows, post: (post.predict(post.contrast(rows.X)),),
+    "term": lambda rows, post: fields(post.predictive(post.term(0, rows.X)), "mean std"),
+    "kernel": lambda rows, post: (post.kernel(rows.X).row_sums(), *post.kernel(rows.X).eigh(2)),
+    "covariance": lambda rows, post: (post.covariance(rows.X, rows.X)[::9, :],),
+    "leverage": lambda rows, post: (eqk.leverage(rows.X),),
+    "gram": lambda rows, post: (KERNEL(rows.X), KERNEL.grad_variance(X[:4], rows.X)),
+    "normalized": lambda rows, post: fields(KERNEL.normalized(X[:4], rows.X).top_k(3), "index"),
+    "vjp": lambda rows, post: KERNEL.vjp(rows.X, X[:2], V),
+    "sample_prior": lambda rows, post: (KERNEL.sample_prior(rows.X, 2, seed=0),),
+    "condition": lambda rows, post: summarized(KERNEL.condition(rows.X, TARGET, noise_variance=2)),
+    "likelihood": lambda rows, post: KERNEL.log_marginal_likelihood(
+        rows.X, TARGET, noise_variance=2
+    ),
+    "learn": learn,
+    "squared_distances": lambda rows, post: (eqk.squared_distances(rows.X),),
+}
+CALLS = TRAINING_CALLS | QUERY_CALLS

@@ -1,0 +1,31 @@
+"""Every call that takes rows gives the in-memory answer from every kind of source."""
+
+from contextlib import nullcontext
+from functools import cache, partial
+
+import pytest
+from source_calls import CALLS, TRAINING_CALLS
+from source_kinds import IN_MEMORY, KINDS, TUPLES, assert_same, rows_of
+
+# Tuple batches carry a target, so only the calls that take training rows have a use for them.
+PAIRS = [(kind, call) for kind in KINDS for call in (TRAINING_CALLS if kind in TUPLES else CALLS)]
+
+
+@cache
+def in_memory(call):
+    return CALLS[call](IN_MEMORY, IN_MEMORY.fit())
+
+
+@pytest.fixture(scope="module")
+def fitted(request, tmp_path_factory):
+    """Rows of one kind and their posterior. Dask's own threads would only add latency."""
+    kind = request.param
+    serial = "dask" in kind and pytest.importorskip("dask").config.set(scheduler="synchronous")
+    with serial or nullcontext():
+        rows = rows_of(kind, partial(tmp_path_factory.mktemp, "rows"))
+        yield rows, rows.fit()
+
+
+@pytest.mark.parametrize(("fitted", "call"), PAIRS, indirect=["fitted"])
+def test_the_in_memory_answer(fitted, call, backend):
+    assert_same(CALLS[call](*fitted), in_memory(call))
