@@ -83,7 +83,9 @@ def stream_smoother(post: eqk.Posterior, queries: pd.DataFrame, flights: pd.Data
     with step("Stream the weights behind those predictions"):
         print(f"{'flight':>7} {'sum of weights':>16} {'weights @ delays':>17} {'prediction':>15}")
         for rows, weights in post.smoother(queries, flights).rows(batch=2):
-            for flight, row, mean in zip(queries.index[rows], weights, predicted[rows], strict=True):
+            for flight, row, mean in zip(
+                queries.index[rows], weights, predicted[rows], strict=True
+            ):
                 print(f"{flight:7} {row.sum():16.12f} {row @ delays:17.10f} {mean:15.10f}")
 
     with step("Multiply by the whole smoother, without storing it"):

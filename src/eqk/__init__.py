@@ -16,7 +16,7 @@ from eqk._moments.gather import accumulate
 from eqk._moments.value import Moments
 from eqk._posterior.posterior import Posterior
 from eqk._regression import fit, update
-from eqk._storage import load, save
+from eqk._storage.model import load, save
 
 __version__ = "0.1.0"
 

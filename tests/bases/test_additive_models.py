@@ -13,9 +13,9 @@ from dense_model import (
     linear_term,
     spline_term,
 )
-from eqk.basis import Categorical, Gaussian, Linear, Spline
 
 import eqk
+from eqk.basis import Categorical, Gaussian, Linear, Spline
 
 pytestmark = pytest.mark.usefixtures("backend")
 

@@ -3,6 +3,10 @@
 import numpy as np
 import pytest
 from dense_model import assert_close, assert_same_fit, gaussian_term
+from scipy.spatial.distance import cdist
+from scipy.special import expit
+
+import eqk
 from eqk.basis import (
     Categorical,
     Constant,
@@ -15,10 +19,6 @@ from eqk.basis import (
     Sigmoid,
     Spline,
 )
-from scipy.spatial.distance import cdist
-from scipy.special import expit
-
-import eqk
 
 pytestmark = pytest.mark.usefixtures("backend")
 

@@ -3,6 +3,7 @@
 import mpmath
 import numpy as np
 import pytest
+
 from eqk.basis import Fourier, Gaussian, Sigmoid
 
 pytestmark = pytest.mark.usefixtures("backend")

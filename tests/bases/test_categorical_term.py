@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from dense_model import DenseModel, assert_close, assert_matches_dense, categorical_term
-from eqk.basis import Categorical
 
 import eqk
+from eqk.basis import Categorical
 
 pytestmark = pytest.mark.usefixtures("backend")
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from dense_model import assert_close, assert_same_fit, regression_rows
-from eqk.basis import Categorical, Gaussian, Linear, Spline
 
 import eqk
+from eqk.basis import Categorical, Gaussian, Linear, Spline
 
 pytestmark = pytest.mark.usefixtures("backend")
 

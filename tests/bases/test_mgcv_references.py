@@ -6,10 +6,10 @@ import re
 import numpy as np
 import pytest
 from dense_model import assert_close
-from eqk.basis import Categorical, Spline
 from numpy.testing import assert_allclose
 
 import eqk
+from eqk.basis import Categorical, Spline
 
 pd = pytest.importorskip("pandas")
 

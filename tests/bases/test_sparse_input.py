@@ -9,10 +9,10 @@ from dense_model import (
     assert_same_fit,
     linear_term,
 )
-from eqk.basis import Linear, Spline
 from scipy import sparse
 
 import eqk
+from eqk.basis import Linear, Spline
 
 pytestmark = pytest.mark.usefixtures("backend")
 

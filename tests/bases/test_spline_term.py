@@ -10,9 +10,9 @@ from dense_model import (
     spline_features,
     spline_term,
 )
-from eqk.basis import Spline
 
 import eqk
+from eqk.basis import Spline
 
 pytestmark = pytest.mark.usefixtures("backend")
 

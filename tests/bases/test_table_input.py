@@ -5,9 +5,9 @@ import datetime as dt
 import numpy as np
 import pytest
 from dense_model import assert_close, assert_same_fit
-from eqk.basis import Categorical, Fourier, Linear, Polynomial, Spline
 
 import eqk
+from eqk.basis import Categorical, Fourier, Linear, Polynomial, Spline
 
 pd = pytest.importorskip("pandas")
 pl = pytest.importorskip("polars")

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from dense_model import DenseModel, assert_close, assert_same_fit, linear_term, regression_rows
-from eqk.basis import Linear, Polynomial
 from exact_model import ExactModel, mp
 from numpy.testing import assert_allclose
 
 import eqk
+from eqk.basis import Linear, Polynomial
 
 pytestmark = pytest.mark.usefixtures("backend")
 

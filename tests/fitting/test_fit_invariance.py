@@ -12,11 +12,11 @@ from dense_model import (
     linear_term,
     regression_rows,
 )
-from eqk.basis import Categorical, Gaussian, Linear, Spline
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import eqk
+from eqk.basis import Categorical, Gaussian, Linear, Spline
 
 # The back end is the only fixture, and no example changes it.
 quick = settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])

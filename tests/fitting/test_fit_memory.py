@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from child_python import run_python
 from dense_model import DenseModel, assert_close, linear_term
-from eqk.basis import Gaussian, RandomFourier, Spline
 from scipy import sparse
 
 import eqk
+from eqk.basis import Gaussian, RandomFourier, Spline
 
 MILLION_ROWS = """
 import json, pathlib, re

@@ -6,10 +6,10 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 from dense_model import assert_close
-from eqk.basis import Constant, Polynomial
 from numpy.testing import assert_allclose
 
 import eqk
+from eqk.basis import Constant, Polynomial
 
 pytestmark = pytest.mark.usefixtures("backend")
 

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from dense_model import DenseModel, assert_close, assert_matches_dense, linear_term, regression_rows
-from eqk.basis import Constant, Linear
 from scipy import stats
 
 import eqk
+from eqk.basis import Constant, Linear
 
 pytestmark = pytest.mark.usefixtures("backend")
 

@@ -30,6 +30,7 @@ class Chunk:
     stop: bytearray | None = None
     _sides_read: dict[str, Array] = field(default_factory=dict)
     _labels_read: dict[Column, Labels] = field(default_factory=dict)
+    _groups_read: Labels | None = None
 
     @property
     def n(self) -> int:
@@ -48,9 +49,7 @@ class Chunk:
             numbers = numbers.start + rows * numbers.step
         else:
             numbers = numbers[rows]
-        return Chunk(
-            self.frame[rows], sides, start, numbers, self.name, self.aliases, self.origin
-        )
+        return Chunk(self.frame[rows], sides, start, numbers, self.name, self.aliases, self.origin)
 
     def cut(self, step: int) -> Iterator["Chunk"]:
         """Yield parts of at most `step` rows. The last inherits the loan."""
@@ -93,13 +92,17 @@ class Chunk:
         if name in self.sides and name not in self._sides_read:
             strips = self._numbers(name, *self._locate(name))
             values = strips[0] if len(strips) == 1 else np.column_stack(strips)
-            self._sides_read[name] = values.reshape(self.n, -1) if name == "V" else values.reshape(-1)
+            self._sides_read[name] = (
+                values.reshape(self.n, -1) if name == "V" else values.reshape(-1)
+            )
         return self._sides_read.get(name)
 
     def groups(self) -> Labels:
         """Return the side of that name, factorised."""
-        frame, columns = self._locate("groups")
-        return frame.labels(columns[0])
+        if self._groups_read is None:
+            frame, columns = self._locate("groups")
+            self._groups_read = frame.labels(columns[0])
+        return self._groups_read
 
     def _numbers(self, name: str, frame: Frame, columns: Sequence[Column]) -> tuple[Array, ...]:
         try:
@@ -108,7 +111,9 @@ class Chunk:
             value = error.value.item() if isinstance(error.value, np.generic) else error.value
             kind = {str: "text", bytes: "text", complex: "a complex number"}.get(type(value))
             place = self.place(error.row, error.column if frame is self.frame else None)
-            advice = " Use a Categorical term for it." if kind == "text" and name == self.name else ""
+            advice = (
+                " Use a Categorical term for it." if kind == "text" and name == self.name else ""
+            )
             raise TypeError(
                 f"{name} has {kind or 'a ' + type(value).__name__} ({value!r}) in {place}, where a "
                 f"real number is needed.{advice}"

@@ -228,7 +228,9 @@ class Rows:
             for name, side in frames.items():
                 if end > side.n:
                     raise self.length_error(name, side.n, "more")
-            parts = {k: side if side.n == chunk.n else side[chunk.span] for k, side in frames.items()}
+            parts = {
+                k: side if side.n == chunk.n else side[chunk.span] for k, side in frames.items()
+            }
             chunk.sides = {**chunk.sides, **sides, **parts}
             yield chunk
         check(end)

@@ -188,7 +188,9 @@ class StreamSource(Source):
             if not size:
                 continue
             self._check(batch, columns)
-            joins = size < _SMALL_BYTES and all(map(_is_plain, (batch.frame, *batch.sides.values())))
+            joins = size < _SMALL_BYTES and all(
+                map(_is_plain, (batch.frame, *batch.sides.values()))
+            )
             if waiting and (not joins or waiting_size >= 8 * _SMALL_BYTES):
                 yield _joined(waiting)
                 waiting, waiting_size = [], 0

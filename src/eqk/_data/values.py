@@ -14,7 +14,7 @@ _EPOCH = dt.datetime(1970, 1, 1)
 _DAY = dt.timedelta(days=1)
 
 
-class NotANumber(Exception):  # noqa: N818
+class NotANumber(Exception):
     """A value that arithmetic cannot use. `Chunk` words the error, as it knows the row numbers."""
 
     def __init__(self, value: Any, row: int, column: Any = None) -> None:

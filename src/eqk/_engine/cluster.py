@@ -37,9 +37,7 @@ class _Errand:
     backend: str
 
 
-def _run(
-    errand: _Errand, partition: Any, number: int, first_row: int | None, **sides: Any
-) -> Any:
+def _run(errand: _Errand, partition: Any, number: int, first_row: int | None, **sides: Any) -> Any:
     frames = {k: v if isinstance(v, Frame) else as_side(v, k) for k, v in sides.items()}
     source = MemorySource(as_frame(partition, errand.name), errand.name)
     rows = Rows(source, {**errand.named_sides, **frames}, aliases=errand.aliases)
@@ -133,7 +131,9 @@ def fold(
     numbered: bool,
 ) -> Any:
     """Fold each partition, and merge the values in a tree."""
-    level, _ = _per_partition(rows, lambda pieces, _: local.fold(pieces, task, merge, work), numbered)
+    level, _ = _per_partition(
+        rows, lambda pieces, _: local.fold(pieces, task, merge, work), numbered
+    )
     combine = dask.delayed(functools.partial(_merge_all, merge, backend_name()), name="eqk-merge")
     while len(level) > 1:
         level = [combine(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]

@@ -21,7 +21,9 @@ def check_out(out: Any, shape: Sequence[int | None]) -> Array:
         raise TypeError(f"out must hold floats, not {out.dtype}.")
     if not out.flags.writeable:
         raise ValueError("out is read-only.")
-    if out.ndim != len(shape) or any(b not in (a, None) for a, b in zip(out.shape, shape, strict=True)):
+    if out.ndim != len(shape) or any(
+        b not in (a, None) for a, b in zip(out.shape, shape, strict=True)
+    ):
         wanted = str(tuple(shape)).replace("None", "rows")
         raise ValueError(f"out has shape {out.shape}, but the result has shape {wanted}.")
     return out

@@ -89,7 +89,10 @@ def solve_fast(moments: Moments, settings: Settings) -> Solution | None:
         if not cancelled < TARGET_LOSS * max(found.factor.misfit, gram.count / found.beta):
             raise InaccurateError
         # A higher maximum of the evidence could hide in a direction that rounding has erased.
-        dense = [a is None and not design.is_sparse(t) for t, a in zip(design.terms, settings.alphas, strict=True)]
+        dense = [
+            a is None and not design.is_sparse(t)
+            for t, a in zip(design.terms, settings.alphas, strict=True)
+        ]
         if any(dense):
             bare = np.array([*dense, False])[coordinates.term] & (system.diagonal[:-1] > 0)
             penalty = np.where(bare, 0, found.penalty)

@@ -139,7 +139,9 @@ class RootSystem(System):
         if inside[:outer].any():
             r = triangle(r[:, np.append(order, len(inside))])
         r = self._penalised(r, np.where(inside, 0, penalty)[order])[outer:, outer:]
-        return Marginal(r[:-1, :-1], r[:-1, -1], float(r[-1, -1] ** 2), self.resolution[:-1][inside])
+        return Marginal(
+            r[:-1, :-1], r[:-1, -1], float(r[-1, -1] ** 2), self.resolution[:-1][inside]
+        )
 
 
 def dependent_columns(root: Array, resolution: Array) -> list[int]:

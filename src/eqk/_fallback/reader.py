@@ -86,7 +86,9 @@ def _inputs(op: Op, rows: slice) -> Array:
         entries = slice(indptr[rows.start], indptr[rows.stop])
         counts = np.diff(indptr[rows.start : rows.stop + 1])
         dense = np.zeros((len(counts), op.size))
-        np.add.at(dense, (np.repeat(np.arange(len(counts)), counts), indices[entries]), data[entries])
+        np.add.at(
+            dense, (np.repeat(np.arange(len(counts)), counts), indices[entries]), data[entries]
+        )
         return dense
     if op.kind == Kind.INDICATOR:
         codes = op.inputs[0][rows, None]

@@ -14,7 +14,7 @@ from eqk._influence.training import RowModel, factor_of, remainder, warn_of_unde
 from eqk._matrix.factor import Factor
 from eqk._moments.gather import prepare, training_rows
 from eqk._posterior.posterior import Posterior
-from eqk._posterior.predictive import add_unseen, frozen
+from eqk._posterior.predictive import frozen
 from eqk._regression import as_posterior, fit_rows, settings_for
 
 _COLUMNS = (
@@ -105,13 +105,11 @@ class Diagnostics:
 def _measure_all(post: Posterior, factor: Factor, outputs: list[Output]) -> tuple[list[Any], int]:
     """Fill leverage, residual and perhaps weights; count the rows of leverage 1."""
     model, recipe, ones = RowModel.of(post), factor.recipe, []
-    unknowable = np.where(post._solution.alphas == 0, np.nan, 0)  # an unseen fixed effect
 
     def task(chunk: Chunk, leverage: Array, residual: Array, weights: Any = None) -> Array | None:
         block = recipe.block(chunk)
         model.measure(chunk, block, leverage, residual)
-        if model.design.labelled:
-            add_unseen(residual, block, unknowable)
+        model.forget_unseen(residual, block)
         if weights is not None:
             weights[:] = block.weights
         assert block.audit is not None

@@ -82,7 +82,8 @@ def explain(
         model = RowModel.of(post)
 
         def deletion(chunk: Chunk, block: Block) -> Array:
-            leverage, residual = model.measured(chunk, block)
+            leverage, residual = np.empty((2, chunk.n))
+            model.measure(chunk, block._replace(audit=None), leverage, residual)
             assert block.audit is not None
             block.audit[2, 1] = np.count_nonzero(leverage == 1)
             return _weighted(residual / remainder(leverage), block)

@@ -11,6 +11,7 @@ from eqk._data import Chunk, Rows
 from eqk._errors import RankWarning, warn
 from eqk._matrix.factor import Factor
 from eqk._posterior.posterior import Posterior
+from eqk._posterior.predictive import add_unseen
 from eqk._posterior.queries import training_factor
 from eqk.basis._design import Design
 
@@ -29,35 +30,52 @@ class RowModel:
     covariance: Array | None
     residual_form: Array
     tolerance: float  # within which a leverage cannot be told from 1
+    alphas: Array
 
     @classmethod
     def of(cls, post: Posterior) -> "RowModel":
         solution = post._solution
         tolerance = min(1e-4, max(1e-13, 30 * solution.error))
-        covariance = post._sparse_kernel_matrix
-        return cls(solution.design, solution.root, covariance, solution.residual_form, tolerance)
+        covariance, form = post._sparse_kernel_matrix, solution.residual_form
+        return cls(solution.design, solution.root, covariance, form, tolerance, solution.alphas)
 
     @property
     def flops(self) -> int:
         """For each row."""
         return self.design.nonzeros**2
 
-    def measure(self, chunk: Chunk, block: Block, leverage: Array, residual: Array) -> None:
-        """Write h = ω·‖ψ‖², as exactly 1 where it is that to rounding, and e = t − φᵀm."""
-        status = kernels().norms(
-            block._replace(scale=None), self.root, self.covariance, self.residual_form, leverage,
-            residual,
-        )
+    def norms(self, chunk: Chunk, block: Block, squares: Array, residual: Array) -> None:
+        """Write ‖ψ‖² and e = t − φᵀm."""
+        form, block = self.residual_form, block._replace(scale=None)
+        status = kernels().norms(block, self.root, self.covariance, form, squares, residual)
         self.design.check(status, chunk, drop=block.drop)
+
+    def measure(self, chunk: Chunk, block: Block, leverage: Array, residual: Array) -> None:
+        """Write h = ω·‖ψ‖², as exactly 1 where it is that to rounding, and e."""
+        self.norms(chunk, block, leverage, residual)
         if block.weights is not None:
             leverage *= block.weights
         leverage[leverage > 1 - self.tolerance] = 1
 
-    def measured(self, chunk: Chunk, block: Block) -> tuple[Array, Array]:
-        """Return the leverage and the residual, adding nothing to the block's audit."""
-        leverage, residual = np.empty((2, chunk.n))
-        self.measure(chunk, block._replace(audit=None), leverage, residual)
-        return leverage, residual
+    def dense(self, chunk: Chunk, block: Block) -> Array:
+        """Return z, unweighted. A row that was dropped is NaN."""
+        features = np.empty((chunk.n, self.design.width))
+        status = kernels().features(block._replace(scale=None), features)
+        self.design.check(status, chunk, drop=block.drop)
+        assert block.y is not None
+        target = np.subtract(block.y, block.shift[-1], dtype=np.float64)
+        constant = np.where(self.design.missing(chunk), np.nan, 1) if block.drop else 1
+        return np.column_stack([np.broadcast_to(constant, chunk.n), features, target])
+
+    def forget_unseen(self, values: Array, block: Block) -> None:
+        """Set NaN for the rows, all of weight 0, whose fixed effect the fit did not see."""
+        if self.design.labelled:
+            add_unseen(values, block, np.where(self.alphas == 0, np.nan, 0))
+
+    def depends_on(self, directions: Array) -> Array:
+        """Return which coefficients move along each of some directions root·v, where ‖v‖ = 1."""
+        variances = np.einsum("ij,ij->i", self.root, self.root)
+        return np.square(directions) > self.tolerance * variances
 
 
 def remainder(leverage: Any) -> Any:

@@ -65,7 +65,7 @@ class LazyMatrix:
         return np.dtype(np.float64)
 
     @property
-    def T(self) -> "LazyMatrix":  # noqa: N802
+    def T(self) -> "LazyMatrix":
         """The transpose."""
         return LazyMatrix(self._kind, self._build, *self._sides, not self._flipped)
 

@@ -117,7 +117,11 @@ class Product:
             out = np.empty((n, m))
         n, m = check_out(out, lengths).shape
         factor = self.symmetric_factor
-        if factor is not None and n * factor.rank <= max(PANEL_ENTRIES, n * n // 4) and is_plain(out):
+        if (
+            factor is not None
+            and n * factor.rank <= max(PANEL_ENTRIES, n * n // 4)
+            and is_plain(out)
+        ):
             rows = factor.held()
             missing = np.isnan(rows[:, 0])
             rows[missing] = 0

@@ -93,7 +93,9 @@ def _norms(recipe: Recipe, chunk: Chunk, block: Block, queries: Array) -> Array:
     norms, unsafe = np.zeros(count), np.ones(count, dtype=bool)
     if 3 * count > depth and chunk.n > 2 * depth:
         weights = None if block.scale is None else np.square(block.scale, dtype=np.float64)
-        gram, failed = Gram.of(block._replace(weights=weights, scale=None, drop=True), precise=False)
+        gram, failed = Gram.of(
+            block._replace(weights=weights, scale=None, drop=True), precise=False
+        )
         moved = queries.copy()
         moved[:, 0] += queries @ gram.shift[:-1]
         squares = np.einsum("ij,ij->i", moved @ gram.hi[:-1, :-1], moved)
@@ -117,7 +119,9 @@ def _rank_panel(product: Product, panel: Array, k: int, by: str) -> tuple[Array,
 
     def task(chunk: Chunk, block: Block) -> _Best:
         index, value = np.full((count, k), -1, dtype=np.int64), np.zeros((count, k))
-        recipe.check(kernels().select(block, queries, by == "abs", floor.copy(), value, index), chunk)
+        recipe.check(
+            kernels().select(block, queries, by == "abs", floor.copy(), value, index), chunk
+        )
         index[index >= 0] += chunk.numbers[0] if numbered else chunk.start
         return _Best(index, value, _norms(recipe, chunk, block._replace(audit=None), queries))
 
@@ -152,7 +156,11 @@ def top_k(product: Product, k: int, by: str) -> TopK:
     if count is not None and k > count:
         raise ValueError(f"k is {k:,}, but the matrix has only {count:,} columns.")
     size = max(1, min(_MOST_QUERIES, product.panel_rows, (1 << 19) // k))
-    if right.in_memory and count is not None and count < min(32768, product.left.rows.known_count or 0):
+    if (
+        right.in_memory
+        and count is not None
+        and count < min(32768, product.left.rows.known_count or 0)
+    ):
         # Too few columns to share out, so share out the rows.
         panels = product.left.panels(min(size, 1024))
         parts = run_all(lambda p=panel: _rank_panel(product, p, k, by) for _, panel in panels)  # type: ignore[misc]

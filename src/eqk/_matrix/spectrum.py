@@ -23,7 +23,9 @@ def _root(factor: Factor) -> Array:
     def task(chunk: Chunk, block: Block) -> Gram:
         if not is_raw:
             whiten(chunk, block, rows := np.empty((chunk.n, rank)))
-            block = Block(chunk.n, (Op(Kind.COPY, 1, rank, (rows,)),), np.zeros(rank + 2), drop=True)
+            block = Block(
+                chunk.n, (Op(Kind.COPY, 1, rank, (rows,)),), np.zeros(rank + 2), drop=True
+            )
         gram, status = Gram.of(block, precise=Gram.is_small(chunk.n, rank))
         recipe.check(status, chunk)
         return gram if gram.resolves([]) else Gram.of(block, precise=True)[0]

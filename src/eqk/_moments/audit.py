@@ -32,7 +32,9 @@ class Audit:
         with np.errstate(all="ignore"):
             move, weight = self._shift - shift, self._sums[0, 0]
             first = self._sums[0] + move * weight
-            expected = np.stack([first, self._sums[1] + move * self._sums[0, -1] + move[-1] * first])
+            expected = np.stack(
+                [first, self._sums[1] + move * self._sums[0, -1] + move[-1] * first]
+            )
             sizes = np.sqrt(self._squares) + np.abs(move) * np.sqrt(weight)
             # A feature that is evaluated twice, perhaps on two machines, may differ by a few ulp.
             sizes += 1e-5 * np.abs(shift) * np.sqrt(weight)

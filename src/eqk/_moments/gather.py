@@ -125,7 +125,10 @@ def check_range(moments: Moments) -> None:
     tiny = [j for j in tiny if j > design.width or any(s.start <= j < s.stop for s in scaled)]  # type: ignore[assignment]
     if gram.count and gram.weight < 1e-200:
         tiny = [0]  # type: ignore[assignment]
-    for columns, fault in ((huge, "large: their squares overflow"), (tiny, "small: their squares underflow")):
+    for columns, fault in (
+        (huge, "large: their squares overflow"),
+        (tiny, "small: their squares underflow"),
+    ):
         if len(columns):
             names = ["weights", *(f"X, feature {n!r}," for n in moments.basis.feature_names), "y"]
             raise ValueError(f"The values of {names[columns[0]]} are too {fault}. Rescale them.")
@@ -150,7 +153,12 @@ def gather_for_any_use(rows: Rows, design: Design, drop: bool, extend: bool = Fa
 
 
 def accumulate(
-    X: Any, y: Any = None, *, basis: Basis | None = None, weights: Any = None, missing: str = "raise"
+    X: Any,
+    y: Any = None,
+    *,
+    basis: Basis | None = None,
+    weights: Any = None,
+    missing: str = "raise",
 ) -> Moments:
     """Reduce rows to their moments, ΦᵀΩΦ, ΦᵀΩt and tᵀΩt, to be merged with `+` and fitted later.
 

@@ -86,7 +86,9 @@ class Moments:
     def _without_unused(self, known: Design) -> "Moments":
         """Remove the levels, other than those `known`, that no row of any weight has."""
         terms = []
-        for term, own, span in zip(known.terms, self._design.terms, self._design.spans, strict=True):
+        for term, own, span in zip(
+            known.terms, self._design.terms, self._design.spans, strict=True
+        ):
             if term._reads_labels:
                 used: Array = self._gram.diagonal[span] > 0
                 term = term._widened(own._levels[i] for i in np.flatnonzero(used))

@@ -20,7 +20,15 @@ from eqk._moments.gather import drops_missing
 from eqk._moments.value import Moments
 from eqk._posterior import contrasts
 from eqk._posterior.predictive import Predictive, frozen, predictive
-from eqk._posterior.queries import Contrast, Points, Query, TermCurve, as_query, covering, training_factor
+from eqk._posterior.queries import (
+    Contrast,
+    Points,
+    Query,
+    TermCurve,
+    as_query,
+    covering,
+    training_factor,
+)
 from eqk._posterior.summary import summarise
 from eqk.basis import Basis
 from eqk.basis._basis import column_name

@@ -67,7 +67,9 @@ def predictive(
     predictor = np.append(query._lift(solution, solution.predictor[:-1]), 0)
     beta, noise = solution.beta, float(query._is_noisy)
     if covariance is not None:
-        covariance = np.ascontiguousarray(query._lift(solution, query._lift(solution, covariance).T))
+        covariance = np.ascontiguousarray(
+            query._lift(solution, query._lift(solution, covariance).T)
+        )
 
     def task(chunk: Chunk, mean: Array, std: Array, latent: Array) -> None:
         block = recipe.block(chunk)

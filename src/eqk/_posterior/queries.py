@@ -171,4 +171,6 @@ def training_factor(solution: Solution, moments: Moments, rows: Rows, drop: bool
     rows = rows.matched(solution.design.columns)
     audit.check_arguments(rows)
     scale = _weights if rows.has("weights") else None
-    return Factor(rows, Recipe(solution.design, solution.shift, drop, scale, (), audit), solution.root)
+    return Factor(
+        rows, Recipe(solution.design, solution.shift, drop, scale, (), audit), solution.root
+    )

@@ -310,7 +310,9 @@ class Term(Basis, ABC):
         for name, value in self._arguments().items():
             if value is None or value is False:
                 continue
-            if isinstance(value, np.ndarray) or (isinstance(value, list | tuple) and len(value) > 8):
+            if isinstance(value, np.ndarray) or (
+                isinstance(value, list | tuple) and len(value) > 8
+            ):
                 words.append(f"{name}=<{len(value):,} {name}>")
             else:
                 text = f"{value:.6g}" if isinstance(value, float) else repr(value)

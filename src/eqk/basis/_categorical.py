@@ -79,7 +79,10 @@ class Categorical(Term):
         )
 
     def _union(self, other: Self) -> Self | None:
-        if type(other) is not type(self) or (self.columns, self.alpha) != (other.columns, other.alpha):
+        if type(other) is not type(self) or (self.columns, self.alpha) != (
+            other.columns,
+            other.alpha,
+        ):
             return None
         return self._widened(other._levels or ())
 

@@ -12,7 +12,7 @@ from eqk._data import Chunk, Column
 from eqk._engine import Work
 
 
-class Stopped(Exception):  # noqa: N818
+class Stopped(Exception):
     """A task was told to give up, so nobody is waiting for its result."""
 
 

@@ -1,0 +1,98 @@
+"""Which groups there are, and passes over as many of them at a time as memory allows."""
+
+import itertools
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eqk._block import MISSING_CODE, Array, Block
+from eqk._data import Chunk
+from eqk._data.values import Labels
+from eqk._engine import Work, fold
+from eqk._matrix.factor import Factor, Recipe
+from eqk._matrix.grouping import GroupTotals
+
+BATCH_BYTES = 56 << 20  # of a batch of groups; working on one takes about three times as much
+
+
+def groups_of(chunk: Chunk, recipe: Recipe) -> Labels:
+    """Return a chunk's groups. Only a row that was dropped may have none."""
+    groups = chunk.groups()
+    if (groups.codes < 0).any():
+        chunk.check(recipe.design.numeric, recipe.design.labelled, recipe.drop)
+    return groups
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """Each label's place in sorted order, and how many rows it has."""
+
+    places: dict[Hashable, int]
+    sizes: Array
+
+    @classmethod
+    def of(cls, factor: Factor) -> "Census":
+        """Count the groups, in one pass."""
+        recipe = factor.recipe
+
+        def task(chunk: Chunk) -> GroupTotals:
+            labels, codes = groups_of(chunk, recipe)
+            return GroupTotals(labels, np.bincount(codes + 1, minlength=len(labels) + 1)[1:])
+
+        totals = fold(factor.rows, task, GroupTotals.absorb, Work(300, temporaries=4))
+        labels, sizes = (totals or GroupTotals([], np.zeros(0))).sorted()
+        return cls({label: place for place, label in enumerate(labels)}, sizes)
+
+    def codes(self, chunk: Chunk) -> Array:
+        """Return the place of each row's group."""
+        labels, codes = chunk.groups()
+        try:
+            return np.array([*map(self.places.__getitem__, labels), MISSING_CODE])[codes]
+        except KeyError as error:
+            raise ValueError(f"groups changed between passes: {error} is new.") from None
+
+    def folds(
+        self,
+        factor: Factor,
+        task: Callable[[Chunk, Block], Any],
+        merge: Callable[[Any, Any], Any],
+        work: Work,
+        most_rows: int,
+    ) -> Iterator[Any]:
+        """Yield `factor.fold` of each batch of groups, which keep up to `most_rows` of z each."""
+        held = 8 * (factor.depth + 2) * np.minimum(self.sizes, most_rows)
+        batches = (np.cumsum(held) - held) // BATCH_BYTES
+        edges = [0, *(np.flatnonzero(np.diff(batches)) + 1).tolist(), len(held)]
+        if len(edges) == 2:
+            if (whole := factor.fold(task, merge, work)) is not None:
+                yield whole
+            return
+
+        rows, recipe, tally = factor.rows, factor.recipe, np.zeros((3, factor.depth + 1))
+        if rows.in_memory:  # sorted, so that a batch reads only its own rows
+            codes = np.concatenate([self.codes(chunk) for chunk in rows.chunks()])
+            order = np.argsort(codes, kind="stable")
+            starts = np.searchsorted(codes[order], edges)
+
+        def merge_both(a: Any, b: Any) -> Any:
+            return (a or b) if None in (a, b) else (merge(a[0], b[0]), a[1] + b[1])
+
+        for i, (first, last) in enumerate(itertools.pairwise(edges)):
+
+            def own_rows(chunk: Chunk, first: int = first, last: int = last) -> Any:
+                codes = self.codes(chunk)
+                inside = np.flatnonzero((first <= codes) & (codes < last))
+                if not len(inside):
+                    return None
+                part = chunk if len(inside) == chunk.n else chunk.part(inside, chunk.start)
+                block = recipe.block(part)
+                return task(part, block), block.audit
+
+            read = rows.select(order[starts[i] : starts[i + 1]]) if rows.in_memory else rows
+            if (found := fold(read, own_rows, merge_both, work)) is not None:
+                tally += found[1]
+                yield found[0]
+            del found
+        factor.verify(tally)  # every row that counts was in exactly one batch

@@ -1,0 +1,98 @@
+"""Leaving out each group of rows in turn."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eqk._block import Array
+from eqk._data import Chunk
+from eqk._data.values import level_array
+from eqk._engine import Output, one_blas_thread
+from eqk._influence.census import Census
+from eqk._influence.deletion import deletions
+from eqk._influence.training import RowModel, factor_of, warn_of_undetermined
+from eqk._machine import require_memory
+from eqk._moments.gather import training_rows
+from eqk._posterior.posterior import Posterior
+from eqk._posterior.predictive import frozen
+from eqk._regression import as_posterior
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LeaveGroupOut:
+    """The fits that each lack one group. What such a fit leaves undetermined is NaN.
+
+    Attributes
+    ----------
+    labels : ndarray, shape (groups,)
+        Sorted.
+    coef : ndarray, shape (groups, M)
+        The coefficients without each group.
+    prediction : ndarray, shape (rows,)
+        Each row's, without its group.
+    """
+
+    labels: Array
+    coef: Array
+    prediction: Array
+
+    def __repr__(self) -> str:
+        return f"<LeaveGroupOut of {len(self.labels):,} groups: labels, coef, prediction>"
+
+
+def leave_group_out(
+    post: Posterior, X: Any, y: Any, groups: Any, *, weights: Any = None
+) -> LeaveGroupOut:
+    """Return the fit without each group, exactly and without refitting.
+
+    α, β and the settled basis, with the centring of its splines, stay as they are.
+
+    Parameters
+    ----------
+    post : Posterior
+    X, y, weights
+        The training rows, in any order. They are read several times.
+    groups : array or column name
+        A label of any type for each row.
+
+    Returns
+    -------
+    LeaveGroupOut
+        `.labels`, `.coef` and `.prediction`.
+    """
+    if groups is None:
+        raise TypeError("groups must be an array or a column name, not None.")
+    factor = factor_of(as_posterior(post), training_rows(X, y, weights).beside(groups=groups))
+    model, recipe, census = RowModel.of(post), factor.recipe, Census.of(factor)
+    count, depth = len(census.sizes), factor.depth
+    require_memory(16 * count * depth, f"The coefficients of {count:,} groups", "Use fewer groups.")
+    predictors = np.tile(post._solution.predictor[:-1], (count, 1))
+    owners, loose = np.empty(0, dtype=np.intp), np.empty((0, depth))
+    with one_blas_thread:
+        for found in deletions(model, factor, census):
+            predictors[found.groups] -= found.moves
+            if len(found.owners):  # they are orthogonal, so there are at most M in all
+                owners, loose = np.append(owners, found.owners), np.vstack([loose, found.loose])
+
+    def task(chunk: Chunk, out: Array) -> Array | None:
+        block, codes = recipe.block(chunk), census.codes(chunk)
+        z = model.dense(chunk, block)[:, :-1]
+        np.einsum("ij,ij->i", z, predictors[codes], out=out)
+        model.forget_unseen(out, block)
+        if len(present := np.flatnonzero(np.isin(owners, codes))):
+            squares, residuals = np.empty((2, chunk.n))
+            model.norms(chunk, block._replace(audit=None), squares, residuals)
+            for j in present:
+                own = np.flatnonzero(codes == owners[j])
+                out[own[np.square(z[own] @ loose[j]) > model.tolerance * squares[own]]] = np.nan
+        return block.audit
+
+    work = model.design.work(dense_passes=3, temporaries=3 * depth)
+    prediction = factor.map(task, [Output()], work)[0]
+    coef = predictors[:, 1:].copy()
+    for owner, spoilt in zip(owners, model.depends_on(loose), strict=True):
+        coef[owner, spoilt[1:]] = np.nan
+    consequence = "The coefficients and predictions that depend on it are NaN."
+    warn_of_undetermined(len(np.unique(owners)), "group", consequence)
+    return LeaveGroupOut(*map(frozen, (level_array(list(census.places)), coef, prediction)))

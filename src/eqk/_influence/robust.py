@@ -1,0 +1,182 @@
+"""Covariances of the coefficients that do not trust the noise model."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eqk._backend import kernels
+from eqk._block import Array, Block, Kind, Op
+from eqk._data import Chunk
+from eqk._engine import one_blas_thread
+from eqk._errors import one_of
+from eqk._influence.census import Census, groups_of
+from eqk._influence.deletion import deletions
+from eqk._influence.training import RowModel, factor_of, warn_of_undetermined
+from eqk._matrix.factor import Factor
+from eqk._matrix.grouping import GroupTotals
+from eqk._matrix.product import overflow
+from eqk._moments.gather import training_rows
+from eqk._moments.gram import Gram
+from eqk._posterior.posterior import Posterior
+from eqk._regression import as_posterior
+
+_WELL_CONDITIONED = 1e3  # up to here, squaring before whitening keeps ten digits
+
+
+class _Spread(NamedTuple):
+    """Σ δ·δᵀ over rows or groups, for the coefficients of z."""
+
+    matrix: Array
+    count: int  # of the units that count, or that leave something undetermined
+    loose: Array  # the directions that one of them alone determines
+
+
+def _over_rows(post: Posterior, model: RowModel, factor: Factor, jackknife: bool) -> _Spread:
+    """δ = β·S·z·ω·e, which the jackknife divides by 1 − h."""
+    recipe, whiten, rank = factor.recipe, factor.whitener(), factor.rank
+    whitens_first, unit = post._solution.condition > _WELL_CONDITIONED, post.beta**0.5
+
+    def task(chunk: Chunk, block: Block) -> tuple[Gram, Array]:
+        leverage, pulls = np.empty((2, chunk.n))
+        model.measure(chunk, block, leverage, pulls)
+        block, loose = block._replace(audit=None, scale=None), np.empty((0, rank))
+        pulls *= unit if block.weights is None else unit * block.weights.astype(np.float64)
+        if jackknife:
+            pulls /= np.where(leverage == 1, np.inf, 1 - leverage)
+            if len(ones := np.flatnonzero(leverage == 1)):
+                part, loose = chunk.part(ones, 0), np.empty((len(ones), rank))
+                whiten(part, recipe.block(part)._replace(scale=None), loose)
+        if whitens_first:
+            whiten(chunk, block, rows := np.empty((chunk.n, rank)))
+            op = Op(Kind.COPY, 1, rank, (rows,))
+            block = Block(chunk.n, (op,), np.zeros(rank + 2), drop=True)
+        with np.errstate(over="ignore"):
+            gram, status = Gram.of(block._replace(y=None, weights=pulls**2), precise=False)
+        recipe.check(status, chunk)
+        return gram, loose
+
+    def merge(a: tuple[Gram, Array], b: tuple[Gram, Array]) -> tuple[Gram, Array]:
+        return a[0].absorb(b[0]), np.vstack([a[1], b[1]])
+
+    cost = Gram.cost(factor.depth + 1, rank if whitens_first else model.design.nonzeros)
+    cost["flops"] *= 3
+    work = model.design.work(temporaries=3 + rank * whitens_first, **cost)
+    order = rank + 2 if whitens_first else factor.depth + 1
+    gram, loose = factor.fold(task, merge, work) or (Gram.empty(order), np.empty((0, rank)))
+    # From the Gram matrix's own shifted columns to whitened features.
+    to_whitened = np.eye(rank + 1, rank, -1) if whitens_first else model.root.copy()
+    to_whitened[0] += (gram.shift - (0 if whitens_first else recipe.shift))[:-1] @ to_whitened
+    meat = to_whitened.T @ gram.hi[:-1, :-1] @ to_whitened / post.beta
+    loose /= np.linalg.norm(loose, axis=1, keepdims=True)
+    count = len(loose) if jackknife else post.n_rows
+    return _Spread(model.root @ meat @ model.root.T, count, loose @ model.root.T)
+
+
+def _jackknife_over_groups(model: RowModel, factor: Factor) -> _Spread:
+    matrix, owners = np.zeros((factor.depth, factor.depth)), set()
+    loose, waiting = [matrix[:0]], []
+
+    def add_waiting() -> None:  # a product a group would cost M² each, at the speed of memory
+        moves = np.vstack([matrix[:0], *waiting])
+        matrix[:] += moves.T @ moves
+        waiting.clear()
+
+    for found in deletions(model, factor, Census.of(factor)):
+        owners.update(found.owners.tolist())
+        loose.append(found.loose)
+        waiting.append(found.moves)
+        if sum(map(len, waiting)) >= 256:
+            add_waiting()
+    add_waiting()
+    return _Spread(matrix, len(owners), np.vstack(loose))
+
+
+def _sandwich_over_groups(model: RowModel, factor: Factor) -> _Spread:
+    """δ = β·S·Σ z·ω·e."""
+    recipe, order = factor.recipe, factor.depth + 1
+    residual_form = model.residual_form
+
+    def task(chunk: Chunk, block: Block) -> GroupTotals:
+        labels, codes = groups_of(chunk, recipe)
+        residuals, sums = np.empty((chunk.n, 1)), np.zeros((len(labels), order))
+        plain = block._replace(scale=None, audit=None)
+        recipe.check(kernels().project(plain, residual_form[:-1, None], residuals, np.nan), chunk)
+        residuals = residuals[:, 0] + np.subtract(block.y, block.shift[-1], dtype=np.float64)
+        recipe.check(kernels().group_sums(block, codes, residuals, sums), chunk)
+        counted = ~np.isnan(residuals) & (block.weights is None or block.weights > 0)
+        sums[:, -1] = np.bincount(codes[counted], minlength=len(labels))  # in the target's place
+        return GroupTotals(labels, sums)
+
+    work = factor.work(2, temporaries=4 + order)
+    if factor.rows.source.replayable:
+        batches: Any = Census.of(factor).folds(factor, task, GroupTotals.absorb, work, most_rows=1)
+    else:
+        batches = filter(None, [factor.fold(task, GroupTotals.absorb, work)])
+    matrix, count = np.zeros((factor.depth, factor.depth)), 0
+    for totals in batches:
+        sums = totals.sorted()[1]
+        count += int(np.count_nonzero(sums[:, -1]))
+        for start in range(0, len(sums), 4096):
+            moves = sums[start : start + 4096, :-1] @ model.root @ model.root.T
+            matrix += moves.T @ moves
+    return _Spread(matrix, count, matrix[:0])
+
+
+def _small_sample_factor(post: Posterior, units: int) -> float:
+    """G/(G − 1)·(N − 1)/(N − dof), which is N/(N − dof) where each row is a group."""
+    if units < 2:
+        raise ValueError(f"A sandwich needs at least two groups or rows that count, not {units}.")
+    if post.n_rows - post.dof < 1e-6:
+        raise ValueError("A sandwich needs more rows than the fit has degrees of freedom.")
+    return units / (units - 1) * (post.n_rows - 1) / (post.n_rows - post.dof)
+
+
+def robust_covariance(
+    post: Posterior,
+    X: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    weights: Any = None,
+    kind: str = "jackknife",
+) -> Array:
+    """Return a covariance of `coef` that allows for unequal noise, or noise shared within groups.
+
+    Parameters
+    ----------
+    post : Posterior
+    X, y, weights
+        The training rows, in any order.
+    groups : array or column name, optional
+        A label of any type for each row. By default each row is a group.
+    kind : {"jackknife", "sandwich"}
+        "jackknife" is Σ (m − m₍₋ᵢ₎)(m − m₍₋ᵢ₎)ᵀ: HC3, or CR3 with no small-sample factor.
+        "sandwich" is HC1 or CR1, with the factor G/(G − 1)·(N − 1)/(N − dof) of statsmodels and
+        Stata.
+
+    Returns
+    -------
+    ndarray, shape (M, M)
+        NaN for a coefficient that leaving out some group leaves undetermined. Pass it to
+        `post.summary(covariance=...)`.
+    """
+    jackknife = one_of("kind", kind, ("jackknife", "sandwich")) == "jackknife"
+    factor = factor_of(as_posterior(post), training_rows(X, y, weights).beside(groups=groups))
+    model = RowModel.of(post)
+    with one_blas_thread, np.errstate(over="ignore", invalid="ignore"):
+        if groups is None:
+            spread = _over_rows(post, model, factor, jackknife)
+        else:
+            spread = (_jackknife_over_groups if jackknife else _sandwich_over_groups)(model, factor)
+    if not np.isfinite(spread.matrix).all():
+        raise overflow()
+    covariance = (spread.matrix + spread.matrix.T) / 2
+    if jackknife:
+        consequence = "The errors of the coefficients that depend on it are NaN."
+        warn_of_undetermined(spread.count, "row" if groups is None else "group", consequence)
+    else:
+        covariance *= _small_sample_factor(post, spread.count)
+    unknown = model.depends_on(spread.loose).any(axis=0)
+    unknown[post._solution.dependent] = True
+    covariance[unknown] = covariance[:, unknown] = np.nan
+    return covariance[1:, 1:].copy()

@@ -1,0 +1,1 @@
+"""Saved models. docs/file-format.md describes the file."""

@@ -1,0 +1,168 @@
+"""`save` and `load`."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from eqk._errors import positive, whole
+from eqk._evidence.solution import Solution
+from eqk._evidence.solve import Settings
+from eqk._moments.gram import Gram
+from eqk._moments.value import Moments
+from eqk._posterior.posterior import Posterior
+from eqk._regression import as_posterior
+from eqk.basis._design import Design
+
+_FORMAT = "eqk"
+_VERSION = 1
+
+_MOMENT_VECTORS = ("shift", "noise", "extent")
+_POSTERIOR_NUMBERS = ("dof", "log_evidence", "misfit", "condition", "error")
+
+
+def save(post: Posterior, path: str | os.PathLike[str]) -> None:
+    """Write a posterior to a file that this release and every later one can `load`.
+
+    The file holds arrays and a JSON header, and no pickle. If saving fails, a file that was there
+    before is left whole.
+
+    Parameters
+    ----------
+    post : Posterior
+    path : path
+        Used as it is; `.eqk` is the usual suffix.
+    """
+    from eqk._storage import archive, terms
+
+    solution, moments, settings = as_posterior(post)._solution, post.moments, post._settings
+    gram = moments._gram
+    header = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "basis": terms.write_design(solution.design),
+        "settings": {
+            "alpha": list(settings.alphas),
+            "beta": settings.beta,
+            "intercept": settings.intercept,
+            "drop": moments._drop,
+        },
+        "moments": {
+            "count": int(gram.count),
+            "log_weight": float(gram.log_weight),
+            "lacks_targets": bool(moments._lacks_targets),
+        },
+        "posterior": {
+            **{name: float(getattr(solution, name)) for name in ("beta", *_POSTERIOR_NUMBERS)},
+            "rank": solution.root.shape[1],
+            "nu": int(solution.nu),
+            "dependent": solution.dependent.tolist(),
+            "stable": solution.stable,
+        },
+    }
+    arrays = {
+        **{name: getattr(solution, name) for name in ("shift", "mean", "root", "alphas")},
+        "term_dofs": solution.term_dofs,
+        **{f"moments_{name}": getattr(gram, name) for name in ("hi", *_MOMENT_VECTORS)},
+        "moments_lo": np.zeros_like(gram.hi) if gram.lo is None else gram.lo,
+    }
+    archive.write(Path(path), header, arrays)
+
+
+def load(
+    path: str | os.PathLike[str], *, functions: Iterable[Callable[..., Any]] = ()
+) -> Posterior:
+    """Read a posterior that `save` wrote. It predicts bit for bit as before, and can be updated.
+
+    Parameters
+    ----------
+    path : path
+    functions : sequence of callable
+        Those of the model's `Custom` terms, in order: a file holds no code.
+
+    Returns
+    -------
+    Posterior
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is no model, or comes from a later format.
+    """
+    from eqk._storage import archive, terms
+
+    if not isinstance(functions, Iterable) or not all(map(callable, given := list(functions))):
+        raise TypeError("functions must be a sequence of functions, one for each Custom term.")
+    name = os.fspath(path)
+    with open(name, "rb") as file:
+        with _faults_of(name):
+            reader = archive.Reader(file)
+            header = reader.header()
+            if header["format"] != _FORMAT:
+                raise ValueError(f"its format is {header['format']!r}")
+            version = whole("version", header["version"])
+        if version > _VERSION:
+            raise ValueError(
+                f"{name!r} has format version {version}, which is newer than the {_VERSION} that "
+                "this release reads. Upgrade eqk."
+            )
+        with _faults_of(name):
+            needed = terms.functions_needed(header["basis"])
+        if needed != len(given):
+            raise ValueError(
+                f"{name!r} has {needed} Custom term{'s' * (needed != 1)}, but functions has "
+                f"{len(given)}. Pass each one's function, in order, as functions=[...]."
+            )
+        with _faults_of(name):
+            return _posterior(header, terms.read_design(header["basis"], given), reader.array)
+
+
+@contextlib.contextmanager
+def _faults_of(name: str) -> Iterator[None]:
+    """Damage shows as almost any error in zipfile, json, NumPy or a term's own checks."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise ValueError(f"{name!r} is damaged, or is not a saved eqk model: {reason}.") from error
+
+
+def _posterior(header: Any, design: Design, array: Callable[..., Any]) -> Posterior:
+    given, sums, fitted = header["settings"], header["moments"], header["posterior"]
+    order, count = design.width + 2, len(design.terms)
+    settings = Settings(
+        tuple(a if a is None else positive("alpha", a, or_zero=True) for a in given["alpha"]),
+        None if given["beta"] is None else positive("beta", given["beta"]),
+        bool(given["intercept"]),
+    )
+    gram = Gram(
+        hi=array("moments_hi", order, order),
+        lo=array("moments_lo", order, order),
+        **{name: array(f"moments_{name}", order) for name in _MOMENT_VECTORS},
+        count=whole("count", sums["count"], least=0),
+        log_weight=float(sums["log_weight"]),
+    )
+    dependent = np.array([whole("dependent", j, least=0) for j in fitted["dependent"]], np.int64)
+    if len(settings.alphas) != count or dependent.max(initial=0) > design.width:
+        raise ValueError("its header does not fit its basis")
+    solution = Solution(
+        design=design,
+        intercept=settings.intercept,
+        shift=array("shift", order),
+        mean=array("mean", order - 1),
+        root=array("root", order - 1, whole("rank", fitted["rank"])),
+        alphas=array("alphas", count),
+        term_dofs=array("term_dofs", count),
+        beta=positive("beta", fitted["beta"]),
+        nu=int(fitted["nu"]),
+        dependent=dependent,
+        stable=bool(fitted["stable"]),
+        **{name: float(fitted[name]) for name in _POSTERIOR_NUMBERS},
+    )
+    moments = Moments(design, gram, bool(given["drop"]), bool(sums["lacks_targets"]))
+    return Posterior(solution, moments, settings)

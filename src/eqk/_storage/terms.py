@@ -1,0 +1,119 @@
+"""A settled basis as JSON, and back."""
+
+import datetime as dt
+import decimal
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from eqk import basis
+from eqk._data import Column
+from eqk._errors import whole
+from eqk.basis import Categorical, Custom, Term
+from eqk.basis._basis import as_column
+from eqk.basis._design import Design
+
+_KINDS = {name: getattr(basis, name) for name in basis.__all__ if name not in ("Basis", "Term")}
+_MICROSECOND = dt.timedelta(microseconds=1)
+
+# For each type of level that JSON lacks: its tag, and how to write and read its value.
+_TAGGED: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "float": (float, repr, float),
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "decimal": (decimal.Decimal, str, decimal.Decimal),
+    "uuid": (uuid.UUID, str, uuid.UUID),
+    "datetime": (dt.datetime, dt.datetime.isoformat, dt.datetime.fromisoformat),
+    "time": (dt.time, dt.time.isoformat, dt.time.fromisoformat),
+    "timedelta": (dt.timedelta, lambda span: span // _MICROSECOND, lambda n: n * _MICROSECOND),
+    "tuple": (
+        tuple,
+        lambda parts: list(map(_write_level, parts)),
+        lambda parts: tuple(map(_read_level, parts)),
+    ),
+}
+
+
+def _write_level(level: Any) -> Any:
+    if isinstance(level, str | int):
+        return level
+    for tag, (kind, write, _) in _TAGGED.items():
+        if isinstance(level, kind):
+            return {tag: write(level)}
+    raise TypeError(
+        f"The level {level!r} is a {type(level).__name__}, which cannot be saved. Use text, "
+        "numbers or times as levels."
+    )
+
+
+def _read_level(entry: Any) -> Any:
+    if isinstance(entry, str | int):
+        return entry
+    ((tag, value),) = entry.items()
+    return _TAGGED[tag][2](value)
+
+
+def _write_term(term: Term) -> dict[str, Any]:
+    if type(term) not in _KINDS.values():
+        raise TypeError(f"{type(term).__name__} is not a term of eqk.basis, so it cannot be saved.")
+    options = {
+        name: value.tolist() if isinstance(value, np.ndarray) else value
+        for name, value in term._arguments().items()
+        if name not in ("column", "columns", "function")
+    }
+    entry = {"kind": type(term).__name__, "columns": list(term._inputs), "options": options}
+    if isinstance(term, Categorical):
+        options["levels"] = list(map(_write_level, options["levels"]))
+        entry["listed"] = term._is_closed
+    return entry
+
+
+def _read_term(entry: Any, functions: Iterator[Any], every: Sequence[Column]) -> Term:
+    kind, options = _KINDS[entry["kind"]], dict(entry["options"])
+    columns: Sequence[Column] = tuple(map(as_column, entry["columns"]))
+    if not all(column in every for column in columns):
+        raise ValueError(f"a {entry['kind']} term reads a column that the model lacks")
+    if kind is Custom:
+        options["function"] = next(functions)
+    elif kind._takes_many:
+        options["columns"] = columns
+    elif kind is not basis.Constant:
+        (options["column"],) = columns
+    if kind is Categorical:
+        options["levels"] = list(map(_read_level, options["levels"]))
+    term: Term = kind(**options)
+    if kind is Categorical:
+        term = term._with(is_closed=bool(entry["listed"]))
+    is_all = len(columns) == len(every) and columns == tuple(every)
+    term = term._on(every if is_all else columns)
+    if not term._is_settled:
+        raise ValueError(f"a {entry['kind']} term is not settled")
+    return term
+
+
+def write_design(design: Design) -> dict[str, Any]:
+    """Return a design as JSON values. An array's columns are written as their count."""
+    columns = design.columns
+    return {
+        "columns": len(columns) if isinstance(columns, range) else list(columns),
+        "sparse": design.sparse,
+        "terms": list(map(_write_term, design.terms)),
+    }
+
+
+def functions_needed(entry: Any) -> int:
+    """Return the number of `Custom` terms in a written design."""
+    return sum(term["kind"] == "Custom" for term in entry["terms"])
+
+
+def read_design(entry: Any, functions: Sequence[Any]) -> Design:
+    """Undo `write_design`."""
+    names, remaining = entry["columns"], iter(functions)
+    columns: Sequence[Column]
+    if isinstance(names, list):
+        columns = tuple(map(as_column, names))
+    else:
+        columns = range(whole("columns", names, least=0))
+    terms = tuple(_read_term(term, remaining, columns) for term in entry["terms"])
+    return Design(terms, columns, bool(entry["sparse"]))
