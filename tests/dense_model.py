@@ -78,8 +78,9 @@ class DenseModel:
         free, root = linalg.block_diag(*frees), linalg.block_diag(*self.roots)
 
         scale = np.sqrt(beta * w)
-        stacked = np.vstack([scale[:, None] * self.design, root]) @ free
-        target = np.r_[scale * y, np.zeros(len(root))]
+        # The prior goes first: under a huge alpha, QR is accurate only with the heavy rows on top.
+        stacked = np.vstack([root, scale[:, None] * self.design]) @ free
+        target = np.r_[np.zeros(len(root)), scale * y]
         upper = np.linalg.qr(np.column_stack([stacked, target]), mode="r")
         size = free.shape[1]
         self.half = free @ linalg.solve_triangular(upper[:size, :size], np.eye(size))

@@ -30,7 +30,7 @@ class Kind(IntEnum):
     POWERS = 1  # none
     GAUSSIAN = 2  # 1/width, then the centres as columns, zero-padded to a multiple of 8
     SIGMOID = 3  # 1/width, then the centres, padded likewise
-    FOURIER = 4  # period, then each feature's angular frequency, padded likewise
+    FOURIER = 4  # period, then each feature's harmonic, padded likewise
     COSINES = 5  # amplitude, then the frequencies as columns over a row of phases, padded likewise
     # The kinds from here on are sparse.
     # The first break and the pieces per unit, then 20 numbers a piece: its bounds, origin and first

@@ -80,7 +80,7 @@ def _fill(out: Array, a: tuple[Array, Array], b: tuple[Array, Array]) -> int:
         )
         if tile is not target:
             target[:] = tile
-        return status  # type: ignore[no-any-return]
+        return status
 
     calls = (
         partial(part, slice(top, top + _STRIPE), slice(first, first + _SPAN))

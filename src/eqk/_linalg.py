@@ -104,7 +104,7 @@ def gram_into(out: Array, a: Array, scale: float, points: Array | None = None) -
         own, others = (None, None) if points is None else (points[rows], points[before])
         square = out[rows, rows]
         status = tiles(a[rows], a[rows], scale, square, square, True, own, own)
-        return status or tiles(  # type: ignore[no-any-return]
+        return status or tiles(
             a[rows], a[before], scale, out[rows, before], out[before, rows], False, own, others
         )
 

@@ -93,7 +93,7 @@ class LinearKernel:
         """Draw `n` functions from the Gaussian process and evaluate them at X; shape (n, rows)."""
         factor = plain_factor(open_rows(X))
         noise = np.random.default_rng(seed).standard_normal((factor.rank, whole("n", n)))
-        return factor.project(factor.lifted(self.variance**0.5 * noise)).T  # type: ignore[no-any-return]
+        return factor.project(factor.lifted(self.variance**0.5 * noise)).T
 
     def condition(self, X: Any, y: Any, *, noise_variance: float) -> Posterior:
         """Return the process given targets: regression with α = 1/v, β = 1/σ², no intercept."""
@@ -141,7 +141,7 @@ def _inverse_lengths(chunk: Chunk, block: Block) -> Array:
         if not lengths.all():
             place = chunk.place(int(np.argmin(lengths)))
             raise ValueError(f"{chunk.name} is all zero in {place}, so that row has no direction.")
-        return 1 / lengths  # type: ignore[no-any-return]
+        return 1 / lengths
 
 
 def _paired(x1: Any, x2: Any) -> tuple[Array, Array]:

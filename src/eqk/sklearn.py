@@ -189,4 +189,7 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
         needs_residual = reset and self.fit_intercept and self.beta is None
         X = self._rows(X, reset=reset, min_rows=2 if needs_residual else 1)
         check_consistent_length(X, y)
-        return X, np.asarray(y), None if sample_weight is None else np.asarray(sample_weight)
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        if reset and weights is not None and not weights.any():
+            raise ValueError("Every sample_weight is zero, so there is nothing to fit.")
+        return X, np.asarray(y), weights

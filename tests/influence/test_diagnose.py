@@ -19,7 +19,9 @@ COLUMNS = ["leverage", "residual", *DELETION]
 def refit_without(model, row):
     """Return the deletion diagnostics of one row, from their definitions."""
     rest, point = model.without(row), model.design[row]
-    miss, move = rest.residual[row], model.coef - rest.coef
+    miss = rest.residual[row]
+    # model.coef - rest.coef, which among many rows would cancel to a few digits.
+    move = rest.covariance @ point * model.beta * model.weights[row] * model.residual[row]
     std = np.sqrt(1 / (model.beta * model.weights[row]) + point @ rest.covariance @ point)
     spread = np.sqrt(rest.misfit / (np.count_nonzero(rest.weights) - model.n_flat))
     dof = np.trace(model.gain @ model.design)

@@ -221,7 +221,9 @@ def test_a_row_of_leverage_one_spoils_only_its_own_coefficient():
 def test_the_summary_shows_robust_errors(backend):
     post = fitted("least squares", backend)[1]
     covariance = eqk.robust_covariance(post, X, TARGET, groups=GROUPS)
-    line = next(text for text in post.summary(covariance=covariance).splitlines() if "x0" in text)
+    line = next(
+        text for text in post.summary(covariance=covariance).splitlines() if text.startswith("x0")
+    )
     coef, error = map(float, line.split()[1:3])
     assert (coef, error) == pytest.approx((post.coef[0], np.sqrt(covariance[0, 0])), rel=1e-2)
 

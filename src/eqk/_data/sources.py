@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqk._data.convert import as_frame, as_side
+from eqk._data.fingerprint import Fingerprint
 from eqk._data.frame import ArrayFrame, Column, Frame, Schema
 from eqk._errors import listing
 
@@ -34,6 +35,9 @@ class Source(ABC):
     def __init__(self, name: str) -> None:
         self.name = name
         self.n_rows: int | None = None  # once known
+        # Whether a stream's passes are compared by value. That costs a read of every batch, so it
+        # is set only where several passes follow that nothing else checks.
+        self.watched = False
 
     @property
     @abstractmethod
@@ -101,6 +105,7 @@ class StreamSource(Source):
         self._batches: Any = batches
         self._opened: Iterator[Batch] | None = None  # by a look at the schema; the next pass's
         self._spent = False
+        self._fingerprint: Fingerprint | None = None
 
     def _open(self) -> Iterator[Batch]:
         if self._spent:
@@ -174,6 +179,21 @@ class StreamSource(Source):
             )
         if tuple(batch.sides) != self.carried:
             raise ValueError(f"Some batches of {self.name} carry y or weights and others do not.")
+
+    def batches(self, columns: Sequence[Column] | None) -> Iterator[Batch]:
+        if not (self.watched and self.replayable):
+            yield from super().batches(columns)
+            return
+        seen = Fingerprint()
+        for batch in super().batches(columns):
+            seen.add(batch.frame, columns)
+            yield batch
+        if self._fingerprint is not None and seen.differs(self._fingerprint):
+            raise ValueError(
+                f"{self.name} changed between passes: it has as many rows, but other values. A "
+                "function must return a fresh iterator of the same rows each time."
+            )
+        self._fingerprint = seen
 
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
         # A generator may refill one buffer, so a batch is either copied or finished with before

@@ -48,7 +48,8 @@ class TableFrame(Frame):
     def __getitem__(self, rows: Index) -> "TableFrame":
         if isinstance(self._rows, range) and not isinstance(rows, slice):
             return TableFrame(self._table, self._rows.start + rows)
-        return TableFrame(self._table, self._rows[rows])  # type: ignore[index]
+        index: Any = self._rows
+        return TableFrame(self._table, index[rows])
 
     @property
     def _index(self) -> Any:

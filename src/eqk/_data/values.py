@@ -114,7 +114,7 @@ def as_level(value: Any) -> Any:
     return value
 
 
-def tidy_labels(distinct: Sequence[Any], codes: Array) -> Labels:
+def tidy_labels(distinct: Sequence[Any] | Array, codes: Array) -> Labels:
     """Return labels without the values that are missing, repeated or unused."""
     used = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
     places: dict[Hashable, int] = {}
@@ -142,7 +142,7 @@ def as_labels(values: Array) -> Labels:
                 integers -= int(low)
                 used = np.bincount(integers) > 0
                 recode = (np.cumsum(used) - 1).astype(np.int32)
-                return Labels((np.flatnonzero(used) + int(low)).tolist(), recode[integers])
+                return Labels([*(np.flatnonzero(used) + int(low)).tolist()], recode[integers])
     distinct, codes = np.unique(values, return_inverse=True)
     return tidy_labels(distinct if values.dtype.kind in "mM" else distinct.tolist(), codes)
 
@@ -160,7 +160,9 @@ def level_array(levels: Sequence[Any]) -> Array:
     """Return labels as a 1-D array of their natural dtype."""
     types = set(map(type, levels))
     if types == {dt.datetime}:
-        return np.array(levels, dtype="datetime64[us]")
+        times = np.array(levels, dtype="datetime64[us]")
+        days = times.astype("datetime64[D]")
+        return days if (days == times).all() else times
     if types <= {int, float, bool} or types == {str}:
         return np.array(levels)
     return np.fromiter(levels, dtype=object, count=len(levels))

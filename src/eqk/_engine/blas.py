@@ -16,6 +16,17 @@ def blas_libraries() -> list[Any]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
+def _set_threads(library: Any, count: int) -> None:
+    # From threadpoolctl 3.8 a live thread that has set OpenBLAS's count owns it, and other threads
+    # are silently ignored. Any caller's thread may be the first to enter or the last to leave.
+    disown = getattr(library, "clear_controlling_thread", None)
+    if disown is not None:
+        disown(force=True)
+    library.set_num_threads(count)
+    if disown is not None:
+        disown()
+
+
 class _Limit:
     """A context that calls may enter at once: the last to leave restores the counts."""
 
@@ -32,7 +43,7 @@ class _Limit:
                 self._saved = [(library, count) for library, count in counts if count != 1]
             if thread not in self._depths:  # MKL and OpenMP builds keep a count for each thread
                 for library, _ in self._saved:
-                    library.set_num_threads(1)
+                    _set_threads(library, 1)
             self._depths[thread] = self._depths.get(thread, 0) + 1
 
     def __exit__(self, *_: object) -> None:
@@ -46,7 +57,7 @@ class _Limit:
     def _restore_if_idle(self) -> None:
         if not self._depths:
             for library, count in self._saved:
-                library.set_num_threads(count)
+                _set_threads(library, count)
             self._saved = []
 
     def after_fork(self) -> None:

@@ -1,7 +1,7 @@
 """Passes on this process's threads."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple, TypeVar
 
@@ -72,6 +72,8 @@ def results(
                     progress.advance(sizes[0])
                 del sizes[0]
     finally:
+        if isinstance(pieces, Generator):  # so that a source lets go of its files or connections
+            pieces.close()
         if progress is not None:
             progress.close()
 

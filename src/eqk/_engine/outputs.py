@@ -115,7 +115,7 @@ class _FileOutput(Output):
         self._write_header(n)
         self._file.close()
         os.replace(self._draft, self._path)
-        return np.load(self._path, mmap_mode="r")  # type: ignore[no-any-return]
+        return np.load(self._path, mmap_mode="r")
 
     def abandon(self) -> None:
         if self._file is not None:

@@ -31,7 +31,7 @@ def fold(
     if rows.distributed:
         from eqk._engine import cluster
 
-        return cluster.fold(rows, task, merge, work, numbered)  # type: ignore[no-any-return]
+        return cluster.fold(rows, task, merge, work, numbered)
     return local.fold(rows.chunks(), task, merge, work, rows.known_count)
 
 

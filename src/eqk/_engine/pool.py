@@ -55,7 +55,7 @@ def in_worker() -> bool:
 
 def stop_signal() -> bytearray:
     """Return a byte that tells kernels to give up. A pass inside a task shares its task's."""
-    return _local.stop if in_worker() else bytearray(1)  # type: ignore[no-any-return]
+    return _local.stop if in_worker() else bytearray(1)
 
 
 def _work(call: Callable[[], T], stop: bytearray) -> T:

@@ -81,7 +81,7 @@ class Coordinates:
         """Turn the squared errors of z's columns into those of u's, and the target's."""
         if self._is_identity:
             return squares
-        return np.square(self.reduce(np.diag(np.sqrt(squares)))).sum(axis=0)  # type: ignore[no-any-return]
+        return np.square(self.reduce(np.diag(np.sqrt(squares)))).sum(axis=0)
 
     def expand(self, u: Array) -> Array:
         """Turn rows from u into coefficients of [1, φ], shifted only if there is an intercept."""

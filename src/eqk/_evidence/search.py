@@ -87,7 +87,7 @@ class _Profile:
         ratio = np.exp(x)
         odds = self.s2 / ratio[:, None]
         misfit = self.rest + (1 / (1 + odds)) @ self.c2
-        return np.log1p(odds) @ self.ones + self.noise.deviance(ratio, misfit)  # type: ignore[no-any-return]
+        return np.log1p(odds) @ self.ones + self.noise.deviance(ratio, misfit)
 
     def slope(self, x: Array) -> Array:
         ratio = np.exp(x)
@@ -96,9 +96,9 @@ class _Profile:
         dof = kept @ self.ones
         if self.noise.alpha is not None:
             rss = self.rest + (shrunk * shrunk) @ self.c2
-            return self.noise.nu - dof - self.noise.alpha / ratio * rss  # type: ignore[no-any-return]
+            return self.noise.nu - dof - self.noise.alpha / ratio * rss
         beta = self.noise.precision(ratio, self.rest + shrunk @ self.c2)
-        return beta * ((shrunk * kept) @ self.c2) - dof  # type: ignore[no-any-return]
+        return beta * ((shrunk * kept) @ self.c2) - dof
 
     def limits(self) -> tuple[float, float]:
         """Return a range of log λ that holds every maximum."""

@@ -44,18 +44,20 @@ def _coordinates(moments: Moments, settings: Settings) -> Coordinates:
 
 
 def _learn(system: System, coordinates: Coordinates, count: int, settings: Settings) -> Precisions:
-    flat = np.count_nonzero(coordinates.prior == 0)
+    flat = int(np.count_nonzero(coordinates.prior == 0))
     if settings.beta is None and count <= max(flat, 1):
         raise ValueError(
             f"The noise cannot be estimated from {count:,} row{'s' * (count != 1)} with {flat:,} "
             f"flat coefficient{'s' * (flat != 1)}. Give beta, or more rows."
+            + " A row of weight zero does not count."
+            * (count == 0)
         )
-    return learn(system, coordinates, settings.alphas, settings.beta, int(count - flat))
+    return learn(system, coordinates, settings.alphas, settings.beta, count - flat)
 
 
 def _magnification(system: System, penalty: Array, factor: Factor) -> Array:
     """Return the variance inflation factors, by which the factorisation magnifies rounding."""
-    return (system.diagonal[:-1] + penalty) * factor.variances  # type: ignore[no-any-return]
+    return (system.diagonal[:-1] + penalty) * factor.variances
 
 
 def _noise_loss(noise: Array, coordinates: Coordinates, factor: Factor) -> float:
@@ -145,8 +147,8 @@ def solve_stable(moments: Moments, settings: Settings) -> Solution:
         _warn_of_dependence(moments, features, terms)
     if settings.beta is None and _is_noiseless(system, found, solution):
         warn(
-            "The model fits the targets exactly, so the evidence has no finite maximum in β. β was "
-            "stopped where rounding takes over, and intervals will be too narrow. Give beta.",
+            "The model fits the targets without noise, so the evidence has no finite maximum in β. "
+            "β stopped where rounding takes over, and intervals will be too narrow. Give beta.",
             EvidenceWarning,
         )
     elif error > 1e-5 or noise_error > 1e-7:
@@ -163,8 +165,8 @@ def solve_stable(moments: Moments, settings: Settings) -> Solution:
 def _require_prior(coordinates: Coordinates, settings: Settings) -> None:
     if settings.beta is not None and (None in settings.alphas or not coordinates.prior.all()):
         raise ValueError(
-            "There are no rows, so the result would be the prior, which must then be proper: give "
-            "a positive alpha, intercept=False and no spline."
+            "There are no rows of weight above zero, so the result would be the prior, which must "
+            "then be proper: give a positive alpha, intercept=False and no spline."
         )
 
 
@@ -202,11 +204,11 @@ def _warn_of_units(moments: Moments, settings: Settings) -> None:
             variances = moments._gram.variances()[span]
             large, small = variances.argmax(), np.where(variances > 0, variances, np.inf).argmin()
             if variances[large] > 1e6 * variances[small] > 0:
-                names = term._names()
+                names, ratio = term._names(), math.sqrt(variances[large] / variances[small])
                 warn(
-                    f"Column {names[large]!r} has {(variances[large] / variances[small]) ** 0.5:.3g} "
-                    f"times the spread of {names[small]!r}. One α over columns in such different "
-                    "units shrinks the small ones away. Use Linear(standardize=True), or alpha=0.",
+                    f"Column {names[large]!r} has {ratio:.3g} times the spread of "
+                    f"{names[small]!r}. One α over columns in such different units shrinks the "
+                    "small ones away. Use Linear(standardize=True), or alpha=0.",
                     EvidenceWarning,
                 )
 

@@ -36,7 +36,7 @@ class Factor:
     @cached_property
     def variances(self) -> Array:
         """The diagonal of (RᵀR)⁻¹."""
-        return np.einsum("ij,ij->i", self.inverse, self.inverse)  # type: ignore[no-any-return]
+        return np.einsum("ij,ij->i", self.inverse, self.inverse)
 
     @cached_property
     def mean(self) -> Array:
@@ -127,7 +127,7 @@ class RootSystem(System):
     def _penalised(self, r: Array, penalty: Array) -> Array:
         if penalty.any():
             r = stacked_triangle(np.diag(np.sqrt(np.append(penalty, 0))), r, triangular=True)
-        return r * np.where(r.diagonal() < 0, -1.0, 1.0)[:, None]  # type: ignore[no-any-return]
+        return r * np.where(r.diagonal() < 0, -1.0, 1.0)[:, None]
 
     def factor(self, penalty: Array) -> Factor:
         r = self._penalised(self._r, penalty)

@@ -69,14 +69,13 @@ class Reader:
             weight = self._clean(block.weights[rows], missing, block.drop)
             if (weight < 0).any():
                 self.status = Status.NOT_FINITE
-        scale = None if block.scale is None else self._clean(block.scale[rows], missing, True)
         self.require_finite(z)
         z[missing] = weight[missing] = 0
         if block.audit is not None:
             block.audit[:2] += np.stack([weight, weight * z[:, -1]]) @ z
             block.audit[2, 0] += np.count_nonzero(weight)
-        if scale is not None:
-            z *= scale[:, None]
+        if block.scale is not None:  # after the audit, in which a row that it hides still counts
+            z *= self._clean(block.scale[rows], missing, True)[:, None]
         return Run(rows, z, weight, missing)
 
 
@@ -116,8 +115,10 @@ def _evaluate(op: Op, x: Array) -> Array:
         return 1 / (1 + np.exp((table - x) * scalar))
     if op.kind == Kind.FOURIER:
         x = np.fmod(x, scalar)
-        angle = np.where(np.abs(x) > scalar / 2, x - np.sign(x) * scalar, x) * table
-        return np.where(np.arange(op.size) % 2, np.cos(angle), np.sin(angle))
+        x = np.where(np.abs(x) > scalar / 2, x - np.sign(x) * scalar, x)
+        quarters, lead = 4 * (x * table / scalar), np.arange(op.size) % 2
+        halves = np.rint((quarters + lead) / 2)
+        return np.sin((quarters - (2 * halves - lead)) * (np.pi / 2)) * (1 - 2 * (halves % 2))
     # Not a matrix product, which would give identical rows unequal features.
     angle = sum(x[:, [c]] * frequencies for c, frequencies in enumerate(table[:-1]))
     return scalar * np.cos(angle + table[-1])

@@ -75,7 +75,9 @@ def _triangles(stack: Array) -> tuple[Array, Array]:
     used = np.append(np.flatnonzero(stack[..., :-1].any(axis=(0, 1))), stack.shape[2] - 1)
     if len(used) < stack.shape[2]:
         stack = stack[..., used]
-    return used, np.linalg.qr(stack, mode="r") if stack.shape[1] > len(used) else stack
+    if stack.shape[1] > len(used):
+        stack = np.asarray(np.linalg.qr(stack, mode="r"))
+    return used, stack
 
 
 def _delete(model: RowModel, groups: Array, rows: Array, index: Array) -> Deletions:

@@ -58,31 +58,31 @@ class Diagnostics:
     @property
     def loo_residual(self) -> Array:
         """The residual under the model fitted without the row: e/(1 − h)."""
-        return self.residual / remainder(self.leverage)  # type: ignore[no-any-return]
+        return self.residual / remainder(self.leverage)
 
     @property
     def loo_std(self) -> Array:
         """That residual's standard deviation: 1/√(β·ω·(1 − h)); infinite for weight 0."""
         with np.errstate(divide="ignore"):
-            return 1 / np.sqrt(self._beta * self._weights * remainder(self.leverage))  # type: ignore[no-any-return]
+            return 1 / np.sqrt(self._beta * self._weights * remainder(self.leverage))
 
     @property
     def standardized(self) -> Array:
         """r = e·√(β·ω/(1 − h)), R's `rstandard`."""
-        return self.residual * np.sqrt(self._beta * self._weights / remainder(self.leverage))  # type: ignore[no-any-return]
+        return self.residual * np.sqrt(self._beta * self._weights / remainder(self.leverage))
 
     @property
     def studentized(self) -> Array:
         """r·√((ν − 1)/(Q − r²)), with the noise estimated without the row: R's `rstudent`."""
         r = self.standardized
         with np.errstate(divide="ignore", invalid="ignore"):
-            return r * np.sqrt((self._nu - 1) / np.maximum(self._misfit - r**2, 0))  # type: ignore[no-any-return]
+            return r * np.sqrt((self._nu - 1) / np.maximum(self._misfit - r**2, 0))
 
     @property
     def cooks_distance(self) -> Array:
         """r²·h/((1 − h)·dof)."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            return self.standardized**2 * self.leverage / (remainder(self.leverage) * self._dof)  # type: ignore[no-any-return]
+            return self.standardized**2 * self.leverage / (remainder(self.leverage) * self._dof)
 
     @property
     def press(self) -> float:
@@ -171,4 +171,4 @@ def leverage(X: Any, *, basis: Any = None, ridge: float = 0.0, intercept: bool =
     with one_blas_thread:
         design, rows = prepare(basis, open_rows(X), drop=False)
         post = fit_rows(rows, design, settings_for(design, ridge, 1.0, intercept), drop=False)
-    return _measure_all(post, factor_of(post, rows), [Output(), Output()])[0][0]  # type: ignore[no-any-return]
+    return _measure_all(post, factor_of(post, rows), [Output(), Output()])[0][0]

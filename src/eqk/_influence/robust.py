@@ -27,7 +27,7 @@ class _Spread(NamedTuple):
     """Σ δ·δᵀ over rows or groups, for the coefficients of z."""
 
     matrix: Array
-    count: int  # of the units that count, or that leave something undetermined
+    units: int  # of the units that count, or that leave something undetermined
     loose: Array  # the directions that one of them alone determines
 
 
@@ -74,7 +74,7 @@ def _over_rows(post: Posterior, model: RowModel, factor: Factor, jackknife: bool
 
 def _jackknife_over_groups(model: RowModel, factor: Factor) -> _Spread:
     matrix, owners = np.zeros((factor.depth, factor.depth)), set()
-    loose, waiting = [matrix[:0]], []
+    loose, waiting = [matrix[:0]], [matrix[:0]]
 
     def add_waiting() -> None:  # a product a group would cost M² each, at the speed of memory
         moves = np.vstack([matrix[:0], *waiting])
@@ -94,14 +94,15 @@ def _jackknife_over_groups(model: RowModel, factor: Factor) -> _Spread:
 def _sandwich_over_groups(model: RowModel, factor: Factor) -> _Spread:
     """δ = β·S·Σ z·ω·e."""
     recipe, order = factor.recipe, factor.depth + 1
-    residual_form = model.residual_form
+    minus_mean = model.residual_form[:-1, None]
 
     def task(chunk: Chunk, block: Block) -> GroupTotals:
         labels, codes = groups_of(chunk, recipe)
-        residuals, sums = np.empty((chunk.n, 1)), np.zeros((len(labels), order))
+        residuals, sums = np.empty(chunk.n), np.zeros((len(labels), order))
         plain = block._replace(scale=None, audit=None)
-        recipe.check(kernels().project(plain, residual_form[:-1, None], residuals, np.nan), chunk)
-        residuals = residuals[:, 0] + np.subtract(block.y, block.shift[-1], dtype=np.float64)
+        recipe.check(kernels().project(plain, minus_mean, residuals[:, None], np.nan), chunk)
+        assert block.y is not None
+        residuals += np.subtract(block.y, block.shift[-1], dtype=np.float64)
         recipe.check(kernels().group_sums(block, codes, residuals, sums), chunk)
         counted = ~np.isnan(residuals) & (block.weights is None or block.weights > 0)
         sums[:, -1] = np.bincount(codes[counted], minlength=len(labels))  # in the target's place
@@ -173,10 +174,10 @@ def robust_covariance(
     covariance = (spread.matrix + spread.matrix.T) / 2
     if jackknife:
         consequence = "The errors of the coefficients that depend on it are NaN."
-        warn_of_undetermined(spread.count, "row" if groups is None else "group", consequence)
+        warn_of_undetermined(spread.units, "row" if groups is None else "group", consequence)
     else:
-        covariance *= _small_sample_factor(post, spread.count)
-    unknown = model.depends_on(spread.loose).any(axis=0)
+        covariance *= _small_sample_factor(post, spread.units)
+    unknown = model.depends_on(spread.loose).sum(axis=0) > 0
     unknown[post._solution.dependent] = True
     covariance[unknown] = covariance[:, unknown] = np.nan
     return covariance[1:, 1:].copy()

@@ -176,7 +176,10 @@ cdef class Reader:
             self.clear_missing()
         if self.audit != NULL:
             self.add_to_audit()
-        if self.scale.data != NULL:
+        if self.scale.data != NULL:  # after the audit, in which a row that it hides still counts
+            self.read(&self.scale, ZEROS, self.factor, 1, True)
+            if self.any_missing:
+                self.clear_missing()
             self.multiply_rows(self.factor)
         return self.status == OK
 
@@ -208,8 +211,6 @@ cdef class Reader:
         if self.weights.data != NULL or self.scale.data != NULL:
             for r in range(self.n):
                 self.z[r * self.ld] = 1
-        if self.scale.data != NULL:
-            self.read(&self.scale, ZEROS, self.factor, 1, True)
         if self.y.data != NULL:
             self.read(&self.y, self.shift + self.full_width - 1, self.z + self.width - 1, self.ld,
                       self.drop)

@@ -88,8 +88,10 @@ typedef struct {
                       int distance, double scale, double *out);
     /* In place, on a multiple of 8 values: exp(scale x), or 1 / (1 + that) if `logistic`. */
     void (*exponential)(double *x, eqk_size n, double scale, int logistic);
-    /* The same for scale cos(x), or for scale sin(x) at even places if `alternate`. */
-    void (*wave)(double *x, eqk_size n, double scale, int alternate);
+    /* The same for scale cos(x). */
+    void (*cosines)(double *x, eqk_size n, double scale);
+    /* The same for sin(2 pi x / period) at even places, and its cos at odd ones. */
+    void (*harmonics)(double *x, eqk_size n, double period);
 
     /* As gram, in double-double. `norms` is scratch of length ld. */
     void (*precise_gram)(const double *z, eqk_size n, eqk_size ld, eqk_size width, double *hi,

@@ -46,7 +46,8 @@ cdef extern from "simd.h" nogil:
         void (*arguments)(const double*, size, size, const double*, size, int, double,
                           double*) noexcept nogil
         void (*exponential)(double*, size, double, int) noexcept nogil
-        void (*wave)(double*, size, double, int) noexcept nogil
+        void (*cosines)(double*, size, double) noexcept nogil
+        void (*harmonics)(double*, size, double) noexcept nogil
         void (*precise_gram)(const double*, size, size, size, double*, double*,
                              double*) noexcept nogil
         void (*precise_sparse_gram)(const eqk_sparse*, const double*, size, size, size,

@@ -44,12 +44,12 @@ cdef void evaluate(const Term* term, double* x, size n, double* out) noexcept no
             if fabs(x[r]) > 0.5 * p[0]:
                 x[r] -= p[0] if x[r] > 0 else -p[0]
         simd.arguments(x, n, 1, p + 1, ld, False, 1, out)
-        simd.wave(out, n * ld, 1, True)
+        simd.harmonics(out, n * ld, p[0])
     else:
         for r in range(n):
             x[r * d + d - 1] = 1
         simd.arguments(x, n, d, p + 1, ld, False, 1, out)
-        simd.wave(out, n * ld, p[0], False)
+        simd.cosines(out, n * ld, p[0])
 
 
 cdef void copy_csr(const Term* term, size start, size n, const eqk_sparse* sparse) noexcept nogil:

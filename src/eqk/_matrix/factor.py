@@ -84,7 +84,7 @@ class Factor:
         """Return T·shared: what multiplies z to give products with these columns."""
         if self.transform is None:
             return np.vstack([np.zeros((1, shared.shape[1])), shared])
-        return self.transform @ shared  # type: ignore[no-any-return]
+        return self.transform @ shared
 
     def lowered(self, sums: Array) -> Array:
         """Return sums·T, for rows that are sums of z."""

@@ -39,6 +39,7 @@ class LazyMatrix:
     ) -> None:
         self._kind, self._build, self._flipped = kind, build, flipped
         self._sides = (left, right)  # as `build` takes them
+        left.source.watched = right.source.watched = True
 
     @cached_property
     def _product(self) -> Product:

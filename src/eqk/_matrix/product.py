@@ -128,7 +128,7 @@ class Product:
             if gram_into(np.asarray(out), rows, self.scale):
                 raise overflow()
             out[missing] = out[:, missing] = np.nan
-            return out  # type: ignore[no-any-return]
+            return out
         # Hold the shorter side, and pass over the longer.
         flip = not left.source.replayable or (right.source.replayable and m < n)
         product, target = (self.transposed, out.T) if flip else (self, out)
@@ -136,7 +136,7 @@ class Product:
             product.entries(panel, target[span])
         if factor is not None:
             _mirror(out)
-        return out  # type: ignore[no-any-return]
+        return out
 
     def _dense_in_one_pass(self) -> Array:
         if (factor := self.symmetric_factor) is not None:

@@ -64,7 +64,7 @@ class TopK:
 class _Best(NamedTuple):
     """Candidates from some columns."""
 
-    index: Array  # −1 in a free place
+    column: Array  # −1 in a free place
     value: Array
     norm: Array  # of each query's entries in those columns
 
@@ -97,7 +97,7 @@ def _norms(recipe: Recipe, chunk: Chunk, block: Block, queries: Array) -> Array:
             block._replace(weights=weights, scale=None, drop=True), precise=False
         )
         moved = queries.copy()
-        moved[:, 0] += queries @ gram.shift[:-1]
+        moved[:, 0] += queries @ (gram.shift - block.shift)[:-1]
         squares = np.einsum("ij,ij->i", moved @ gram.hi[:-1, :-1], moved)
         bound = np.square(np.abs(moved) @ np.sqrt(gram.diagonal[:-1]))
         in_range = (squares > 1e-100) & (squares < 1e200) & (np.abs(queries).max(axis=1) < 1e50)
@@ -131,16 +131,16 @@ def _rank_panel(product: Product, panel: Array, k: int, by: str) -> tuple[Array,
 
     def merge(a: _Best, b: _Best) -> _Best:
         best = best_of(
-            np.hstack([a.index, b.index]), np.hstack([a.value, b.value]), np.hypot(a.norm, b.norm)
+            np.hstack([a.column, b.column]), np.hstack([a.value, b.value]), np.hypot(a.norm, b.norm)
         )
-        np.maximum(floor, key(best.value[:, -1]), out=floor, where=best.index[:, -1] >= 0)
+        np.maximum(floor, key(best.value[:, -1]), out=floor, where=best.column[:, -1] >= 0)
         return best
 
     per_task = count * (2 * right.depth**2 + 2000 * k + 100 * right.depth)
     work = right.work(1, dense_passes=1, per_task=per_task, memory=64 * count * k)
     work = work._replace(per_row=work.per_row + count * right.depth)
     found = right.fold(task, merge, work, numbered=numbered)
-    ranked = 0 if found is None else int((found.index[~missing] >= 0).sum(axis=1).min(initial=k))
+    ranked = 0 if found is None else int((found.column[~missing] >= 0).sum(axis=1).min(initial=k))
     if found is None or ranked < k:
         raise ValueError(f"k is {k:,}, but only {ranked:,} columns can be ranked.")
     index, value, norm = best_of(*found)
@@ -163,7 +163,7 @@ def top_k(product: Product, k: int, by: str) -> TopK:
     ):
         # Too few columns to share out, so share out the rows.
         panels = product.left.panels(min(size, 1024))
-        parts = run_all(lambda p=panel: _rank_panel(product, p, k, by) for _, panel in panels)  # type: ignore[misc]
+        parts = run_all(lambda p=panel: _rank_panel(product, p, k, by) for _, panel in panels)
     else:
         parts = [_rank_panel(product, panel, k, by) for _, panel in product.left.panels(size)]
     nothing = (np.empty((0, k), dtype=np.int64), np.empty((0, k)), np.empty(0))

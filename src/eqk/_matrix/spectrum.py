@@ -36,7 +36,7 @@ def _root(factor: Factor) -> Array:
     if len(gram.overflowed()):
         raise overflow()
     root = gram.root()
-    return (root + root[:, :1] * gram.shift)[:, 1:-1]  # type: ignore[no-any-return]
+    return (root + root[:, :1] * gram.shift)[:, 1:-1]
 
 
 def _leading(matrix: Array, k: int | None) -> tuple[Array, Array]:

@@ -57,7 +57,7 @@ class Gram:
         return n * order**2 <= _SMALL
 
     @staticmethod
-    def cost(order: int, nonzeros: int) -> dict[str, float]:
+    def cost(order: int, nonzeros: int) -> dict[str, int]:
         """Return the arguments of `Work` for folding rows with this many columns."""
         return {"flops": nonzeros**2, "per_task": 150 * order**2, "memory": 32 * order**2}
 
@@ -80,7 +80,7 @@ class Gram:
     def raw_squares(self) -> Array:
         """Return each column's Σ ω·x², without the shift."""
         squares = self.diagonal + self.shift * (2 * self.hi[0] + self.shift * self.weight)
-        return np.maximum(squares, 0)  # type: ignore[no-any-return]
+        return np.maximum(squares, 0)
 
     def variances(self) -> Array:
         """Return each column's weighted variance; 0 where it is lost in rounding."""
@@ -140,7 +140,7 @@ class Gram:
 
     def floor(self) -> Array:
         """Return, for each column, the sum of squares that this matrix cannot tell from zero."""
-        return (200 + 4 * len(self.hi)) * EPSILON**2 * self.diagonal + 8 * EPSILON * self.noise  # type: ignore[no-any-return]
+        return (200 + 4 * len(self.hi)) * EPSILON**2 * self.diagonal + 8 * EPSILON * self.noise
 
     def root(self) -> Array:
         """Return B, with as many rows as the rank, where BᵀB is the matrix.

@@ -55,7 +55,7 @@ class Posterior:
     @property
     def coef(self) -> Array:
         """The mean m, without the intercept."""
-        return frozen(self._solution.mean[1:])  # type: ignore[no-any-return]
+        return frozen(self._solution.mean[1:])
 
     @property
     def coef_std(self) -> Array:
@@ -63,14 +63,14 @@ class Posterior:
         root = self._solution.root
         std = np.sqrt(np.einsum("ij,ij->i", root, root)) * self.beta**-0.5
         std[self._solution.dependent] = np.nan
-        return frozen(std[1:])  # type: ignore[no-any-return]
+        return frozen(std[1:])
 
     @property
     def coef_covariance(self) -> Array:
         """The covariance S, without the intercept."""
         covariance, dependent = self._kernel_matrix / self.beta, self._solution.dependent
         covariance[dependent] = covariance[:, dependent] = np.nan
-        return frozen(covariance[1:, 1:])  # type: ignore[no-any-return]
+        return frozen(covariance[1:, 1:])
 
     @property
     def feature_names(self) -> list[str]:
@@ -157,7 +157,7 @@ class Posterior:
         solution, query = self._solution, as_query(Xq, self._solution)
         rows, recipe, _ = query._read(solution, query._rows, self._drops(missing))
         predictor = query._lift(solution, solution.predictor[:-1])
-        return Factor(rows, recipe).project(predictor, out)  # type: ignore[no-any-return]
+        return Factor(rows, recipe).project(predictor, out)
 
     def predictive(
         self, Xq: Any, *, weights: Any = None, out: Any = None, missing: str | None = None
@@ -192,7 +192,7 @@ class Posterior:
         with one_blas_thread:
             draws = solution.predictor[:-1, None] + solution.root @ noise * self.beta**-0.5
         rows, recipe, _ = query._read(solution, query._rows, drop)
-        return Factor(rows, recipe).project(query._lift(solution, draws)).T  # type: ignore[no-any-return]
+        return Factor(rows, recipe).project(query._lift(solution, draws)).T
 
     def kernel(self, X1: Any, X2: Any = None) -> LazyMatrix:
         """Return the equivalent kernel β·φ(x₁)ᵀS·φ(x₂). By default `X2` is `X1`."""

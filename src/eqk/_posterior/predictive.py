@@ -40,7 +40,7 @@ class Predictive:
     latent_std: Array
 
     def interval(self, level: float = 0.95, *, latent: bool = False) -> tuple[Array, Array]:
-        """Return (low, high), which hold a new target, or the function, with probability `level`."""
+        """Return (low, high), which hold a new target, or the function, with chance `level`."""
         if positive("level", level) >= 1:
             raise ValueError(f"level must lie between 0 and 1, not {level}.")
         std = self.latent_std if flag("latent", latent) else self.std

@@ -151,7 +151,7 @@ def as_query(Xq: Any, solution: Solution, name: str = "Xq") -> Query:
         query = Points(oriented(open_rows(Xq, name), len(solution.design.columns)))
     if query._rows.in_memory:
         query._read(solution, query._rows, False)
-    return query  # type: ignore[no-any-return]
+    return query
 
 
 def covering(solution: Solution, asked: Sequence[tuple[Query, Rows]], drop: bool) -> Solution:

@@ -135,7 +135,7 @@ class Basis:
             design.check(kernels().features(design.block(chunk, shift), out), chunk, drop=False)
 
         work = design.work(dense_passes=1)
-        return map_rows(rows, task, [Output(design.width)], work)[0]  # type: ignore[no-any-return]
+        return map_rows(rows, task, [Output(design.width)], work)[0]
 
     def _bound(self, rows: Rows) -> tuple[Design, Rows]:
         """Tie each term to columns of these rows."""
@@ -166,6 +166,7 @@ class Basis:
                 "own to find its range. Pass a function that returns a fresh iterator, or a basis "
                 "from basis.settle(sample)."
             )
+        rows.source.watched = not levels
         findings = survey(rows, design, requests, drop)
         terms = [
             term if found is None else term._settle(found)
@@ -265,7 +266,7 @@ class Term(Basis, ABC):
 
     def _find(self, rows: Rows) -> Sequence[Column]:
         """Return its columns as these rows know them."""
-        found = []
+        found: list[Column] = []
         for column in self._inputs:
             if isinstance(column, str):
                 if column not in rows.source.schema.columns:
@@ -279,7 +280,7 @@ class Term(Basis, ABC):
                 raise ValueError(
                     f"{rows.name} has no column {column}: it has {len(rows.schema.columns):,}."
                 )
-        if (target := rows.sides.get("y")) in found:
+        if isinstance(target := rows.sides.get("y"), str) and target in found:
             raise ValueError(f"Column {target!r} is y, so it cannot be a feature too.")
         return tuple(found)
 

@@ -96,8 +96,8 @@ class Categorical(Term):
             stranger = found[recode.index(UNSEEN_CODE)]
             if all(isinstance(known, str) != isinstance(stranger, str) for known in self._levels):
                 raise TypeError(
-                    f"Column {self._inputs[0]!r} of {chunk.name} holds {stranger!r}, but its levels "
-                    f"are of another type, such as {self._levels[0]!r}."
+                    f"Column {self._inputs[0]!r} of {chunk.name} holds {stranger!r}, but its "
+                    f"levels are of another type, such as {self._levels[0]!r}."
                 )
         codes = np.array([*recode, MISSING_CODE], dtype=np.int32)[codes]
         return Op(Kind.INDICATOR, offset, self._size, (codes,))

@@ -129,7 +129,7 @@ def _cluster(points: Array, count: int) -> Array:
         sums, members = np.zeros_like(centers), np.bincount(nearest, minlength=count)[:, None]
         np.add.at(sums, nearest, points)
         np.divide(sums, members, out=centers, where=members > 0)
-    return centers + origin  # type: ignore[no-any-return]
+    return centers + origin
 
 
 class Gaussian(_Centred):
@@ -216,8 +216,7 @@ class Fourier(_Tabulated):
         return [f"{wave}{j}({self._label})" for j in harmonics for wave in ("sin", "cos")]
 
     def _table(self) -> tuple[float, Array]:
-        harmonics = np.repeat(np.arange(1, self._order + 1), 2)
-        return self._period, (2 * np.pi * harmonics / self._period)[None]
+        return self._period, np.repeat(np.arange(1.0, self._order + 1), 2)[None]
 
 
 class RandomFourier(_Tabulated):

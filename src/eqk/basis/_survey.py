@@ -34,8 +34,8 @@ class Survey:
         if not self.low < self.high:
             found = "is constant" if self.low == self.high else "has no rows that count"
             raise ValueError(
-                f"Column {term._inputs[0]!r} {found}, so {type(term).__name__} has no range to "
-                "cover. Leave the term out."
+                f"{type(term).__name__} has no range to cover: column {term._inputs[0]!r} {found}. "
+                "Leave the term out."
             )
         return self.low, self.high
 
@@ -46,7 +46,7 @@ def _lowest_hashes(points: Array, count: int) -> Array:
     for bits in (points + 0.0).view(np.uint64).T:  # adding 0 turns −0 into 0
         hashes = (hashes ^ bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
         hashes ^= hashes >> np.uint64(29)
-    return points[np.unique(hashes, return_index=True)[1][:count]]  # type: ignore[no-any-return]
+    return points[np.unique(hashes, return_index=True)[1][:count]]
 
 
 def _look(chunk: Chunk, request: SurveyRequest, counted: Any) -> Survey | None:

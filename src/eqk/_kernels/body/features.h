@@ -25,23 +25,27 @@ INLINE vec vexp(vec x) {
                 vpower_of_two(vsub(n, half)));
 }
 
-#define WAVE_LIMIT 1e6 /* below it, multiples of the 32-bit pieces of pi / 2 are exact */
-
-/* sin(x + quarters pi / 2) = (-1)^n sin(r), with |r| <= pi / 2. */
-INLINE vec vsine(vec x, vec quarters) {
+/* sin(x + n pi), for |x| <= pi / 2 and a whole n. */
+INLINE vec vsine(vec x, vec n) {
     static const double taylor[] = {
         1 / 51090942171709440000., -1 / 121645100408832000., 1 / 355687428096000.,
         -1 / 1307674368000., 1 / 6227020800., -1 / 39916800., 1 / 362880., -1 / 5040., 1 / 120.,
         -1 / 6.};
-    static const double half_pi[] = {
-        0x1.921fb544p+0, 0x1.0b4611a6p-34, 0x1.3198a2ep-69, 0x1.b839a252049c1p-104};
-    const vec n = vround(vfma(x, vset(0.3183098861837907), vmul(quarters, vset(0.5))));
-    const vec steps = vfma(n, vset(-2), quarters);
-    UNROLL for (int i = 0; i < 4; i++) x = vfma(steps, vset(half_pi[i]), x);
     const vec odd = vfma(vround(vmul(n, vset(0.5))), vset(-2), n); /* 0 or +-1 */
     const vec r = vmul(x, vfma(vmul(odd, odd), vset(-2), vset(1)));
     const vec square = vmul(r, r);
     return vfma(vmul(r, square), vpolynomial(square, taylor, 10), r);
+}
+
+#define COSINE_LIMIT 1e6 /* below it, multiples of the 32-bit pieces of pi / 2 are exact */
+
+INLINE vec vcosine(vec x) {
+    static const double half_pi[] = {
+        0x1.921fb544p+0, 0x1.0b4611a6p-34, 0x1.3198a2ep-69, 0x1.b839a252049c1p-104};
+    const vec n = vround(vfma(x, vset(0.3183098861837907), vset(0.5)));
+    const vec steps = vfma(n, vset(-2), vset(1));
+    UNROLL for (int i = 0; i < 4; i++) x = vfma(steps, vset(half_pi[i]), x);
+    return vsine(x, n);
 }
 
 KERNEL void arguments(const double *x, eqk_size n, eqk_size d, const double *b, eqk_size size,
@@ -71,22 +75,32 @@ KERNEL void exponential(double *x, eqk_size n, double scale, int logistic) {
     }
 }
 
-KERNEL void wave(double *x, eqk_size n, double scale, int alternate) {
-    double quarters[LANES];
-    for (int i = 0; i < LANES; i++) quarters[i] = alternate ? i % 2 : 1;
+KERNEL void cosines(double *x, eqk_size n, double scale) {
     vec excess = vset(0);
     for (eqk_size i = 0; i < n; i += LANES) {
-        const vec over = vsub(vmagnitude(vload(x + i)), vset(WAVE_LIMIT));
+        const vec over = vsub(vmagnitude(vload(x + i)), vset(COSINE_LIMIT));
         excess = vor(excess, vmax(vset(0), over));
     }
     const int any_large = vsum(excess) != 0;
     for (eqk_size i = 0; i < n; i += LANES) {
         double angle[LANES];
         vstore(angle, vload(x + i));
-        vstore(x + i, vmul(vsine(vload(angle), vload(quarters)), vset(scale)));
+        vstore(x + i, vmul(vcosine(vload(angle)), vset(scale)));
         if (!any_large) continue;
         for (int j = 0; j < LANES; j++)
-            if (fabs(angle[j]) > WAVE_LIMIT)
-                x[i + j] = scale * (quarters[j] ? cos(angle[j]) : sin(angle[j]));
+            if (fabs(angle[j]) > COSINE_LIMIT) x[i + j] = scale * cos(angle[j]);
+    }
+}
+
+/* Reduced in quarter turns, exactly: a harmonic that vanishes on the rows gives 0, and not noise
+ * that least squares would fit. */
+KERNEL void harmonics(double *x, eqk_size n, double period) {
+    static const double leads[] = {0, 1, 0, 1, 0, 1, 0, 1};
+    const vec lead = vload(leads);
+    for (eqk_size i = 0; i < n; i += LANES) {
+        const vec quarters = vmul(vdiv(vload(x + i), vset(period)), vset(4));
+        const vec halves = vround(vmul(vadd(quarters, lead), vset(0.5)));
+        const vec rest = vadd(quarters, vfma(halves, vset(-2), lead));
+        vstore(x + i, vsine(vmul(rest, vset(1.5707963267948966)), halves));
     }
 }

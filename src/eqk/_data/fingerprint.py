@@ -1,0 +1,55 @@
+"""Telling whether two passes over a stream saw the same rows, in whatever order."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from eqk._block import Array
+from eqk._data.frame import Frame, SparseFrame
+from eqk._data.values import NotANumber
+
+_COLUMNS = 4  # of a table
+_TOLERANCE = 1e-9
+
+
+class Fingerprint:
+    """The count, sum and sum of squares of an array's values, or of a table's first columns."""
+
+    def __init__(self) -> None:
+        self._sums: dict[Any, Array] = {}
+
+    def add(self, frame: Frame, columns: Sequence[Any] | None) -> None:
+        """Take in a batch, of which these columns are read."""
+        schema = frame.schema
+        if isinstance(frame, SparseFrame):
+            self._add(None, frame.matrix.data)
+            return
+        parts: dict[Any, Any] = {None: schema.columns}
+        if schema.named:
+            numeric = [name for name in columns or schema.columns if name not in schema.text]
+            parts = {name: [name] for name in numeric[:_COLUMNS]}
+        for key, part in parts.items():
+            with contextlib.suppress(NotANumber):
+                for values in frame.numbers(part):
+                    self._add(key, values)
+
+    @np.errstate(all="ignore")
+    def _add(self, key: Any, values: Array) -> None:
+        flat = values.astype(np.float64, copy=False).ravel(order="K")
+        if not np.isfinite(total := np.einsum("i->", flat)):
+            flat = flat[np.isfinite(flat)]
+            total = flat.sum()
+        sums = np.array([len(flat), total, np.einsum("i,i", flat, flat)])
+        self._sums[key] = self._sums.get(key, 0) + sums
+
+    @np.errstate(all="ignore")
+    def differs(self, other: "Fingerprint") -> bool:
+        """Return whether the columns that both have seen differ by more than rounding."""
+        for key in self._sums.keys() & other._sums.keys():
+            count, _, squares = mine = self._sums[key]
+            sizes = np.array([0, np.sqrt(count * squares), squares])
+            if (np.abs(mine - other._sums[key]) > _TOLERANCE * sizes).any():
+                return True
+        return False
