@@ -75,16 +75,17 @@ def main() -> None:
     print("\nThe rows that move the effect most:")
     print(data.iloc[top.index[0]].assign(deletion=top.value[0]).to_string())
 
-    print("\nThe effect without each group of self-rated health:")
-    left_out = eqk.leave_group_out(post, data, "visits", "health")
-    for label, coef in zip(left_out.labels, left_out.coef, strict=True):
-        print(f"  {label:10} {coef[free]:.4f}")
+    print("\nThe effect without each quartile of the disease index:")
+    quartiles = pd.qcut(data["diseases"], 4, labels=False) + 1
+    left_out = eqk.leave_group_out(post, data, "visits", quartiles)
+    for quartile, coef in zip(left_out.labels, left_out.coef, strict=True):
+        print(f"  {quartile}  {coef[free]:.4f}")
 
     figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4.2), layout="constrained")
-    eqk.plot.influence(eqk.diagnose(post, data, "visits"), ax=left)
+    eqk.plot.influence(eqk.diagnose(post, data, "visits"), k=2, ax=left)
     left.set_title("Influence on the whole fit")
     eqk.plot.explanation(top, ax=right)
-    right.set(title="Influence on the effect of free care", xlabel="visits lost if deleted")
+    right.set(title="Influence on the effect of free care", xlabel="visits that each row adds")
     picture.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(picture, dpi=100)
     print(f"\nSaved {picture}")
