@@ -8,6 +8,8 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
+from fractions import Fraction
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -28,6 +30,17 @@ def _design(X: Array, intercept: bool) -> Array:
     return np.column_stack([np.ones(len(X)), X]) if intercept else X
 
 
+def _exact(X: Array, y: Array, intercept: bool) -> Array:
+    """Solve the normal equations in fractions, so that only the inputs have been rounded."""
+    rows = np.frompyfunc(Fraction, 1, 1)(np.column_stack([_design(X, intercept), y]))
+    system = rows[:, :-1].T @ rows
+    for j in range(len(system)):
+        pivot = system[j] / system[j, j]
+        system -= np.outer(system[:, j], pivot)
+        system[j] = pivot
+    return system[:, -1].astype(np.float64)
+
+
 def _eqk(X: Array, y: Array, intercept: bool) -> Array:
     post = eqk.fit(X, y, alpha=0, intercept=intercept)
     return np.r_[post.intercept, post.coef] if intercept else post.coef
@@ -42,8 +55,8 @@ def _lstsq(X: Array, y: Array, intercept: bool) -> Array:
     return np.linalg.lstsq(_design(X, intercept), y, rcond=None)[0]
 
 
-def _scikit_learn(X: Array, y: Array, intercept: bool) -> Array:
-    model = LinearRegression(fit_intercept=intercept).fit(X, y)
+def _scikit_learn(X: Array, y: Array, intercept: bool, **options: float) -> Array:
+    model = LinearRegression(fit_intercept=intercept, **options).fit(X, y)
     return np.r_[model.intercept_, model.coef_] if intercept else model.coef_
 
 
@@ -52,12 +65,14 @@ def _statsmodels(method: str) -> Callable[[Array, Array, bool], Array]:
 
 
 SOLVERS = {
+    "Exact": _exact,
     "eqk": _eqk,
     "NumPy, normal equations": _normal_equations,
     "NumPy `lstsq`": _lstsq,
-    "scikit-learn `LinearRegression`": _scikit_learn,
-    "statsmodels `OLS`": _statsmodels("pinv"),
-    "statsmodels `OLS`, QR": _statsmodels("qr"),
+    "scikit-learn": _scikit_learn,
+    "scikit-learn, `tol=0`": partial(_scikit_learn, tol=0),
+    "statsmodels": _statsmodels("pinv"),
+    "statsmodels, QR": _statsmodels("qr"),
 }
 
 
