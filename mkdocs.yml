@@ -1,0 +1,60 @@
+site_name: eqk
+site_description: Exact Bayesian linear regression at any N, and the weights behind every prediction
+
+theme:
+  name: material
+  font: false
+  features:
+    - content.code.copy
+    - navigation.footer
+    - navigation.sections
+
+nav:
+  - Home: index.md
+  - Using eqk:
+      - Guide: guide.md
+      - Explaining predictions: explaining.md
+      - Large data and Dask: large-data.md
+      - The linear kernel: linear-kernel.md
+      - Coming from other libraries: coming-from.md
+  - How it works:
+      - Mathematics: mathematics.md
+      - Accuracy: accuracy.md
+      - Performance: performance.md
+      - Platforms: platforms.md
+      - Architecture: architecture.md
+      - File format: file-format.md
+  - API reference:
+      - Fitting and predicting: reference/fitting.md
+      - Bases: reference/bases.md
+      - Matrices and kernels: reference/matrices.md
+      - Influence: reference/influence.md
+      - Plots and scikit-learn: reference/adapters.md
+      - Settings: reference/settings.md
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            filters: ["!^_"]
+            members_order: source
+            separate_signature: true
+            show_bases: false
+            show_root_heading: true
+            show_source: false
