@@ -19,7 +19,7 @@ from eqk._matrix.product import Product
 from eqk._moments.gather import drops_missing
 from eqk._moments.value import Moments
 from eqk._posterior import contrasts
-from eqk._posterior.predictive import Predictive, frozen, predictive
+from eqk._posterior.predictive import Forecaster, Predictive, frozen, predictive
 from eqk._posterior.queries import (
     Contrast,
     Points,
@@ -27,6 +27,7 @@ from eqk._posterior.queries import (
     TermCurve,
     as_query,
     covering,
+    few_rows,
     training_factor,
 )
 from eqk._posterior.summary import summarise
@@ -154,6 +155,8 @@ class Posterior:
         missing : {"raise", "drop"}, optional
             With "drop", a row with a missing value gets NaN. By default as in the fit.
         """
+        if out is None and missing is None and (chunk := few_rows(Xq, self._solution.design)):
+            return self._forecaster.inline_mean(chunk)
         solution, query = self._solution, as_query(Xq, self._solution)
         rows, recipe, _ = query._read(solution, query._rows, self._drops(missing))
         predictor = query._lift(solution, solution.predictor[:-1])
@@ -174,6 +177,9 @@ class Posterior:
         missing : {"raise", "drop"}, optional
             As for `predict`.
         """
+        is_plain = weights is None and out is None and missing is None
+        if is_plain and (chunk := few_rows(Xq, self._solution.design)):
+            return self._forecaster.inline(chunk)
         solution, query, drop = self._solution, as_query(Xq, self._solution), self._drops(missing)
         if isinstance(query, Contrast):
             solution = query._covered(solution, query._rows, drop)
@@ -268,6 +274,14 @@ class Posterior:
 
     def _drops(self, missing: str | None) -> bool:
         return self._moments._drop if missing is None else drops_missing(missing)
+
+    @cached_property
+    def _forecaster(self) -> Forecaster:
+        """For arrays of plain rows."""
+        solution = self._solution
+        query = as_query(np.empty((0, len(solution.design.columns))), solution)
+        reading = query._read(solution, query._rows, self._drops(None))
+        return Forecaster(solution, self._sparse_kernel_matrix, query, reading)
 
     @cached_property
     def _kernel_matrix(self) -> Array:

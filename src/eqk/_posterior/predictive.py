@@ -12,7 +12,7 @@ from eqk._data import Chunk
 from eqk._engine import folder_outputs, map_rows
 from eqk._errors import flag, positive
 from eqk._evidence.solution import Solution
-from eqk._posterior.queries import Query
+from eqk._posterior.queries import Query, Reading
 
 
 def frozen(array: Any) -> Any:
@@ -22,7 +22,7 @@ def frozen(array: Any) -> Any:
     return array
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Predictive:
     """A Gaussian for each row.
 
@@ -55,34 +55,73 @@ def add_unseen(squares: Array, block: Block, variances: Array) -> None:
             squares[op.inputs[0] == UNSEEN_CODE] += variance
 
 
+class Forecaster:
+    """Turns a chunk of a query into means and deviations. It holds no rows."""
+
+    def __init__(
+        self, solution: Solution, covariance: Array | None, query: Query, reading: Reading
+    ) -> None:
+        """`covariance` is β·S, for rows that are sparse."""
+        self._recipe, self._alphas, self._beta = reading.recipe, reading.alphas, solution.beta
+        self._noise = float(query._is_noisy)
+        self._root = query._lift(solution, solution.root)
+        self._predictor = np.append(query._lift(solution, solution.predictor[:-1]), 0)
+        if covariance is not None:
+            covariance = query._lift(solution, query._lift(solution, covariance).T)
+            # It is symmetric, so either order of its axes will do.
+            covariance = np.ascontiguousarray(
+                covariance.T if np.isfortran(covariance) else covariance
+            )
+        self._covariance = covariance
+
+    def _variances(self, chunk: Chunk, mean: Array, total: Array, latent: Array) -> None:
+        """Write the mean, and β times each variance."""
+        recipe = self._recipe
+        block = recipe.block(chunk)
+        if status := kernels().norms(
+            block, self._root, self._covariance, self._predictor, latent, mean
+        ):
+            recipe.check(status, chunk)
+        noise: Any = self._noise
+        if recipe.design.labelled or block.weights is not None:
+            with np.errstate(divide="ignore", over="ignore"):
+                add_unseen(latent, block, self._beta / self._alphas)
+                if block.weights is not None:
+                    noise = 1 / block.weights.astype(np.float64)
+        np.add(latent, noise, total)
+
+    def _to_deviations(self, variances: Array) -> None:
+        np.multiply(np.sqrt(variances, variances), self._beta**-0.5, variances)
+
+    def __call__(self, chunk: Chunk, mean: Array, std: Array, latent: Array) -> None:
+        self._variances(chunk, mean, std, latent)
+        self._to_deviations(std)
+        self._to_deviations(latent)
+
+    def inline(self, chunk: Chunk) -> Predictive:
+        """Answer a few rows, without the engine."""
+        table = np.empty((3, chunk.n))
+        self._variances(chunk, table[0], table[1], table[2])
+        self._to_deviations(table[1:])
+        table.setflags(write=False)
+        return Predictive(table[0], table[1], table[2])
+
+    def inline_mean(self, chunk: Chunk) -> Array:
+        """The same for the mean alone."""
+        mean = np.empty(chunk.n)
+        self._recipe.project(chunk, self._predictor[:-1, None], mean[:, None])
+        return mean
+
+
 def predictive(
     solution: Solution, covariance: Array | None, query: Query, weights: Any, out: Any, drop: bool
 ) -> Predictive:
-    """Map rows to their mean and deviations. `covariance` is β·S, for rows that are sparse."""
+    """Map a query's rows to their mean and deviations."""
     if weights is not None and not query._is_noisy:
         raise ValueError("A contrast or a term's curve has no noise, so it takes no weights.")
     rows = query._rows if weights is None else query._rows.beside(weights=weights)
-    rows, recipe, alphas = query._read(solution, rows, drop)
-    root = query._lift(solution, solution.root)
-    predictor = np.append(query._lift(solution, solution.predictor[:-1]), 0)
-    beta, noise = solution.beta, float(query._is_noisy)
-    if covariance is not None:
-        covariance = np.ascontiguousarray(
-            query._lift(solution, query._lift(solution, covariance).T)
-        )
-
-    def task(chunk: Chunk, mean: Array, std: Array, latent: Array) -> None:
-        block = recipe.block(chunk)
-        recipe.check(kernels().norms(block, root, covariance, predictor, latent, mean), chunk)
-        with np.errstate(divide="ignore", over="ignore"):
-            if recipe.design.labelled:
-                add_unseen(latent, block, beta / alphas)
-            own = noise if block.weights is None else 1 / block.weights.astype(np.float64)
-        np.add(latent, own, out=std)
-        for squares in (std, latent):
-            np.sqrt(squares, out=squares)
-            squares *= beta**-0.5
-
+    reading = query._read(solution, rows, drop)
+    design, task = reading.recipe.design, Forecaster(solution, covariance, query, reading)
     outputs = folder_outputs(out, ("mean", "std", "latent_std"))
-    work = recipe.design.work(recipe.design.nonzeros**2, temporaries=int(out is not None) * 3)
-    return Predictive(*map(frozen, map_rows(rows, task, outputs, work)))
+    work = design.work(design.nonzeros**2, temporaries=int(out is not None) * 3)
+    return Predictive(*map(frozen, map_rows(reading.rows, task, outputs, work)))

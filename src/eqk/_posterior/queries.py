@@ -9,6 +9,7 @@ import numpy as np
 
 from eqk._block import Array, Block
 from eqk._data import Chunk, Rows, open_rows
+from eqk._data.frame import ArrayFrame
 from eqk._evidence.solution import Solution
 from eqk._matrix.factor import Factor, Recipe
 from eqk._moments.audit import Audit
@@ -16,6 +17,8 @@ from eqk._moments.value import Moments
 from eqk.basis import Linear
 from eqk.basis._design import Design
 from eqk.basis._survey import SurveyRequest, survey
+
+_FEW = 1 << 16  # rows × columns²
 
 
 class Reading(NamedTuple):
@@ -142,6 +145,23 @@ class Contrast(Query):
 def oriented(rows: Rows, width: int) -> Rows:
     """Read a 1-D array as one point, if the model has that many columns."""
     return rows.as_point() if rows.is_vector and 1 < width == rows.source.n_rows else rows
+
+
+def few_rows(Xq: Any, design: Design) -> Chunk | None:
+    """Return an array as one chunk, if a pass would cost more than its arithmetic.
+
+    BLAS runs products this small on one thread of its own accord.
+    """
+    if type(Xq) is not np.ndarray or type(design.columns) is not range:
+        return None
+    width = len(design.columns)
+    if Xq.ndim == 1:
+        Xq = Xq[:, None] if width == 1 else Xq[None]
+    if Xq.ndim != 2 or Xq.shape[1] != width or Xq.dtype.kind not in "biuf":
+        return None
+    if not 0 < len(Xq) * (design.width + 2) ** 2 <= _FEW:
+        return None
+    return Chunk(ArrayFrame(Xq), {}, 0, range(len(Xq)), "Xq")
 
 
 def as_query(Xq: Any, solution: Solution, name: str = "Xq") -> Query:
