@@ -1,6 +1,7 @@
 """An uncompressed zip file of a JSON header and float64 .npy arrays."""
 
 import contextlib
+import io
 import json
 import math
 import os
@@ -25,6 +26,8 @@ def write(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Array]) ->
     path = Path(os.path.realpath(path))  # so that a link stays one
     if not path.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {str(path.parent)!r} to save the model in.")
+    if path.exists() and not path.is_file():
+        raise ValueError(f"path must name a file, but {str(path)!r} is a folder or a device.")
     draft = path.with_name(f".eqk-{uuid.uuid4().hex}")
     try:
         with draft.open("xb") as file:
@@ -44,31 +47,36 @@ def write(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Array]) ->
 
 
 class Reader:
-    """Reads members, checking their checksums. It allocates no more than the file's own size."""
+    """Reads members, none larger than the file, and parses each only after its checksum."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._archive = zipfile.ZipFile(file)
-        members = self._archive.infolist()
-        if any(member.compress_type != zipfile.ZIP_STORED for member in members):
-            raise ValueError("it is compressed")
-        claimed = sum(max(member.file_size, member.compress_size) for member in members)
-        if claimed > os.fstat(file.fileno()).st_size:
-            raise ValueError("it claims to hold more than its size")
+        self._size = os.fstat(file.fileno()).st_size
 
     def header(self) -> Any:
         """Return the parsed header."""
-        return json.loads(self._archive.read(_HEADER))
+        return json.loads(self._read(_HEADER))
 
     def array(self, name: str, *shape: int) -> Array:
         """Return an array, which must be finite and have this shape."""
-        info = self._archive.getinfo(f"{name}.npy")
-        with self._archive.open(info) as member:
-            np.lib.format.read_magic(member)
-            found = np.lib.format.read_array_header_1_0(member)
-            size = info.file_size - member.tell()
-            if found != (shape, False, _DTYPE) or size != _DTYPE.itemsize * math.prod(shape):
-                raise ValueError(f"{name} is not a float64 array of shape {shape}")
-            array = np.frombuffer(member.read(), _DTYPE).reshape(shape).astype(np.float64)
+        data = self._read(f"{name}.npy")
+        member = io.BytesIO(data)
+        np.lib.format.read_magic(member)
+        found = np.lib.format.read_array_header_1_0(member)
+        size = len(data) - member.tell()
+        if found != (shape, False, _DTYPE) or size != _DTYPE.itemsize * math.prod(shape):
+            raise ValueError(f"{name} is not a float64 array of shape {shape}")
+        array = np.frombuffer(data, _DTYPE, offset=member.tell()).reshape(shape).astype(np.float64)
         if not np.isfinite(array).all():
             raise ValueError(f"{name} is not finite")
         return array
+
+    def _read(self, name: str) -> bytes:
+        if name not in self._archive.namelist():
+            raise KeyError(name)
+        member = self._archive.getinfo(name)
+        if member.compress_type != zipfile.ZIP_STORED:
+            raise ValueError(f"{name} is compressed")
+        if max(member.file_size, member.compress_size) > self._size:
+            raise ValueError(f"{name} claims to be larger than the file")
+        return self._archive.read(member)

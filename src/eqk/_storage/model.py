@@ -1,6 +1,7 @@
 """`save` and `load`."""
 
 import contextlib
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from eqk._errors import positive, whole
+from eqk._errors import flag, listing, positive, whole
 from eqk._evidence.solution import Solution
 from eqk._evidence.solve import Settings
 from eqk._moments.gram import Gram
@@ -110,14 +111,29 @@ def load(
                 "this release reads. Upgrade eqk."
             )
         with _faults_of(name):
-            needed = terms.functions_needed(header["basis"])
-        if needed != len(given):
-            raise ValueError(
-                f"{name!r} has {needed} Custom term{'s' * (needed != 1)}, but functions has "
-                f"{len(given)}. Pass each one's function, in order, as functions=[...]."
-            )
+            needed = terms.function_names(header["basis"])
+        _check_functions(name, needed, list(map(terms.function_name, given)))
         with _faults_of(name):
             return _posterior(header, terms.read_design(header["basis"], given), reader.array)
+
+
+def _check_functions(name: str, needed: list[str], given: list[str]) -> None:
+    """Functions may be renamed, so names can show no more than a wrong order."""
+    if not needed and given:
+        raise ValueError(f"{name!r} has no Custom term, so it takes no functions.")
+    if len(needed) != len(given):
+        raise ValueError(
+            f"{name!r} has {len(needed)} Custom term{'s' * (len(needed) != 1)}, but functions has "
+            f"{len(given)}. Pass {listing(needed)}, in order, as functions=[...]."
+        )
+    if needed != given and sorted(needed) == sorted(given):
+        raise ValueError(f"functions is out of order: {name!r} was saved with {listing(needed)}.")
+
+
+def _finite(name: str, value: Any) -> float:
+    if not math.isfinite(value):
+        raise ValueError(f"{name} is not finite")
+    return float(value)
 
 
 @contextlib.contextmanager
@@ -138,14 +154,14 @@ def _posterior(header: Any, design: Design, array: Callable[..., Any]) -> Poster
     settings = Settings(
         tuple(a if a is None else positive("alpha", a, or_zero=True) for a in given["alpha"]),
         None if given["beta"] is None else positive("beta", given["beta"]),
-        bool(given["intercept"]),
+        flag("intercept", given["intercept"]),
     )
     gram = Gram(
         hi=array("moments_hi", order, order),
         lo=array("moments_lo", order, order),
         **{name: array(f"moments_{name}", order) for name in _MOMENT_VECTORS},
         count=whole("count", sums["count"], least=0),
-        log_weight=float(sums["log_weight"]),
+        log_weight=_finite("log_weight", sums["log_weight"]),
     )
     dependent = np.array([whole("dependent", j, least=0) for j in fitted["dependent"]], np.int64)
     if len(settings.alphas) != count or dependent.max(initial=0) > design.width:
@@ -161,8 +177,8 @@ def _posterior(header: Any, design: Design, array: Callable[..., Any]) -> Poster
         beta=positive("beta", fitted["beta"]),
         nu=int(fitted["nu"]),
         dependent=dependent,
-        stable=bool(fitted["stable"]),
-        **{name: float(fitted[name]) for name in _POSTERIOR_NUMBERS},
+        stable=flag("stable", fitted["stable"]),
+        **{name: _finite(name, fitted[name]) for name in _POSTERIOR_NUMBERS},
     )
-    moments = Moments(design, gram, bool(given["drop"]), bool(sums["lacks_targets"]))
-    return Posterior(solution, moments, settings)
+    drop, lacks_targets = flag("drop", given["drop"]), flag("lacks_targets", sums["lacks_targets"])
+    return Posterior(solution, Moments(design, gram, drop, lacks_targets), settings)

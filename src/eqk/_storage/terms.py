@@ -3,14 +3,14 @@
 import datetime as dt
 import decimal
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from eqk import basis
 from eqk._data import Column
-from eqk._errors import whole
+from eqk._errors import flag, whole
 from eqk.basis import Categorical, Custom, Term
 from eqk.basis._basis import as_column
 from eqk.basis._design import Design
@@ -36,10 +36,12 @@ _TAGGED: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
 
 
 def _write_level(level: Any) -> Any:
+    if isinstance(level, np.bool_ | np.integer | np.floating):  # inside a tuple
+        level = level.item()
     if isinstance(level, str | int):
         return level
-    for tag, (kind, write, _) in _TAGGED.items():
-        if isinstance(level, kind):
+    for tag, (kind, write, read) in _TAGGED.items():
+        if isinstance(level, kind) and read(write(level)) == level:  # a subclass may hold more
             return {tag: write(level)}
     raise TypeError(
         f"The level {level!r} is a {type(level).__name__}, which cannot be saved. Use text, "
@@ -62,17 +64,26 @@ def _write_term(term: Term) -> dict[str, Any]:
         for name, value in term._arguments().items()
         if name not in ("column", "columns", "function")
     }
-    entry = {"kind": type(term).__name__, "columns": list(term._inputs), "options": options}
+    entry: dict[str, Any] = {
+        "kind": type(term).__name__,
+        "columns": list(term._inputs),
+        "options": options,
+    }
     if isinstance(term, Categorical):
         options["levels"] = list(map(_write_level, options["levels"]))
         entry["listed"] = term._is_closed
+    if isinstance(term, Custom):
+        entry["function"] = function_name(term._function)
     return entry
 
 
-def _read_term(entry: Any, functions: Iterator[Any], every: Sequence[Column]) -> Term:
+def _read_term(
+    entry: Any, functions: Iterator[Any], every: Sequence[Column], known: Container[Column]
+) -> Term:
     kind, options = _KINDS[entry["kind"]], dict(entry["options"])
     columns: Sequence[Column] = tuple(map(as_column, entry["columns"]))
-    if not all(column in every for column in columns):
+    by_number = isinstance(known, range)  # a range looks for a name by going through every number
+    if any((by_number and isinstance(c, str)) or c not in known for c in columns):
         raise ValueError(f"a {entry['kind']} term reads a column that the model lacks")
     if kind is Custom:
         options["function"] = next(functions)
@@ -84,7 +95,7 @@ def _read_term(entry: Any, functions: Iterator[Any], every: Sequence[Column]) ->
         options["levels"] = list(map(_read_level, options["levels"]))
     term: Term = kind(**options)
     if kind is Categorical:
-        term = term._with(is_closed=bool(entry["listed"]))
+        term = term._with(is_closed=flag("listed", entry["listed"]))
     is_all = len(columns) == len(every) and columns == tuple(every)
     term = term._on(every if is_all else columns)
     if not term._is_settled:
@@ -102,9 +113,14 @@ def write_design(design: Design) -> dict[str, Any]:
     }
 
 
-def functions_needed(entry: Any) -> int:
-    """Return the number of `Custom` terms in a written design."""
-    return sum(term["kind"] == "Custom" for term in entry["terms"])
+def function_name(function: Any) -> str:
+    """Return all that a file keeps of a `Custom` term's function."""
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def function_names(entry: Any) -> list[str]:
+    """Return the name of each `Custom` term's function in a written design."""
+    return [str(term["function"]) for term in entry["terms"] if term["kind"] == "Custom"]
 
 
 def read_design(entry: Any, functions: Sequence[Any]) -> Design:
@@ -115,5 +131,6 @@ def read_design(entry: Any, functions: Sequence[Any]) -> Design:
         columns = tuple(map(as_column, names))
     else:
         columns = range(whole("columns", names, least=0))
-    terms = tuple(_read_term(term, remaining, columns) for term in entry["terms"])
-    return Design(terms, columns, bool(entry["sparse"]))
+    known = columns if isinstance(columns, range) else set(columns)
+    terms = tuple(_read_term(term, remaining, columns, known) for term in entry["terms"])
+    return Design(terms, columns, flag("sparse", entry["sparse"]))
