@@ -7,7 +7,7 @@ import pytest
 from dense_model import assert_close, assert_same_fit
 
 import eqk
-from eqk.basis import Categorical, Fourier, Linear, Polynomial, Spline
+from eqk.basis import Categorical, Custom, Fourier, Linear, Polynomial, Spline
 
 pd = pytest.importorskip("pandas")
 pl = pytest.importorskip("polars")
@@ -186,3 +186,29 @@ def test_pandas_columns_with_integer_or_repeated_names():
     assert_same_fit(eqk.fit(pd.DataFrame(MATRIX), PRICE), eqk.fit(MATRIX, PRICE))
     with pytest.raises(ValueError, match="'a'"):
         eqk.fit(pd.DataFrame(MATRIX, columns=["a", "b", "a", "c"]), PRICE)
+
+
+def interaction(block):
+    assert block.shape[1] == 3
+    return block[:, :1] * block[:, 1:]
+
+
+@pytest.mark.parametrize("city_is_used", [False, True])
+def test_custom_gets_the_numeric_columns_in_order(table, city_is_used, tmp_path):
+    columns = {"note": ["unused"] * N, "price": PRICE, **COLUMNS}
+    basis, by_position = Custom(interaction, 2), Linear([0, 1])
+    if city_is_used:
+        basis, by_position = basis + Categorical("city"), by_position + Categorical(2)
+    features = np.column_stack([interaction(MATRIX[:, :3]), CODES])
+    expected = eqk.fit(features, PRICE, basis=by_position, alpha=1)
+    post = eqk.fit(table(columns), "price", basis=basis, alpha=1)
+    assert_same_fit(post, expected)
+    eqk.save(post, tmp_path / "model.eqk")
+    shuffled = table(dict(reversed(COLUMNS.items())))
+    for model in (post, eqk.load(tmp_path / "model.eqk", functions=[interaction])):
+        assert_close(model.predict(shuffled), expected.predict(features))
+
+
+def test_custom_needs_a_numeric_column(table):
+    with pytest.raises(ValueError, match="no columns to use"):
+        eqk.fit(table({"city": COLUMNS["city"]}), PRICE, basis=Custom(np.sin, 1))

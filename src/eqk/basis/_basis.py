@@ -144,9 +144,10 @@ class Basis:
         schema = rows.schema
         claimed = {c for term in self.terms if term._reads_labels for c in term._find(rows)}
         free = tuple(c for c in schema.columns if c not in claimed) if claimed else schema.columns
-        if not free and any(term._columns is None for term in self.terms):
-            raise ValueError(f"{rows.name} has no columns to use as features.")
-        terms = tuple(t._on(free if t._columns is None else t._find(rows)) for t in self.terms)
+        terms = tuple(
+            term._on(term._choose(free, rows) if term._columns is None else term._find(rows))
+            for term in self.terms
+        )
         columns = schema.columns
         if schema.named:
             used = {column for term in terms for column in term._inputs}
@@ -263,6 +264,12 @@ class Term(Basis, ABC):
     def _on(self, columns: Sequence[Column]) -> Self:
         """Return the term tied to columns."""
         return self._with(columns=columns)
+
+    def _choose(self, free: Sequence[Column], rows: Rows) -> Sequence[Column]:
+        """Return its columns when none were given, from those that no term reads as labels."""
+        if not free:
+            raise ValueError(f"{rows.name} has no columns to use as features.")
+        return free
 
     def _find(self, rows: Rows) -> Sequence[Column]:
         """Return its columns as these rows know them."""

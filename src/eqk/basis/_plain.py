@@ -1,13 +1,13 @@
 """Terms that learn nothing from the rows."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from eqk._block import Array, Kind, Op
-from eqk._data import Chunk
+from eqk._data import Chunk, Column, Rows
 from eqk._errors import flag, whole
 from eqk.basis._basis import Term, as_column, as_columns, column_name
 
@@ -77,7 +77,7 @@ class Polynomial(Term):
     ----------
     column : column
     degree : int
-        0 gives no features.
+        The highest power; 0 gives no features.
     alpha : float, optional
     """
 
@@ -104,10 +104,12 @@ class Custom(Term):
     Parameters
     ----------
     function : callable
-        Takes a float64 array of some rows, with all columns but those that a `Categorical` term
-        reads, and returns their features, shape (rows, size). It must treat each row alone, and is
-        called from several threads at once.
+        Takes a float64 array of some rows, and returns their features, shape (rows, size). It must
+        treat each row alone, and is called from several threads at once. The array has the columns
+        of the training rows, in their order, but for a table's text and category columns and those
+        that a `Categorical` term reads.
     size : int
+        The number of features that it returns.
     alpha : float, optional
     """
 
@@ -130,6 +132,12 @@ class Custom(Term):
     def _temporaries(self) -> int:
         return len(self._inputs) + self._count
 
+    def _choose(self, free: Sequence[Column], rows: Rows) -> Sequence[Column]:
+        # Other terms can be told which columns to read; this one cannot, so it passes over text.
+        if text := rows.schema.text:
+            free = tuple(column for column in free if column not in text)
+        return super()._choose(free, rows)
+
     def _arguments(self) -> dict[str, Any]:
         return {"function": self._function, "size": self._count, "alpha": self._alpha}
 
@@ -137,7 +145,7 @@ class Custom(Term):
         return (
             isinstance(other, Custom)
             and (self._identity == other._identity or super()._equals(other))
-            and self.columns == other.columns
+            and tuple(self._inputs) == tuple(other._inputs)
         )
 
     def _names(self) -> list[str]:
