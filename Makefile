@@ -44,7 +44,7 @@ test-neon: .venv-neon/eqk  ## Test the NEON kernels under QEMU (Debian on x86-64
 	tools/test_neon.sh .venv-neon $(ARGS)
 
 docs: .venv-docs/eqk  ## Build the manual into site/
-	.venv-docs/bin/mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 .venv-docs/bin/mkdocs build --strict
 
 bench: .venv-bench/eqk  ## Time eqk and its peers and rewrite docs/performance.md; K selects jobs
 	.venv-bench/bin/python $(PYTEST) benchmarks -k "$(K)" --scale $(SCALE)
