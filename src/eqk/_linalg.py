@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 
 from eqk._backend import kernels
 from eqk._block import Array
-from eqk._engine import run_all
+from eqk._engine import one_blas_thread, run_all
 
 _TILE = 256
 
@@ -36,9 +36,11 @@ def _raise_if_failed(column: int, offset: int = 0) -> None:
 def cholesky(a: Array, *, overwrite: bool = False) -> Array:
     """Return the factor of a symmetric matrix, of which only the upper triangle is read."""
     r, order, kernel = a if overwrite else np.array(a, np.float64, order="C"), len(a), kernels()
-    for top in _tiles(0, order):
-        _raise_if_failed(kernel.cholesky(r[top, top]), top.start)
-        if rest := _tiles(top.stop, order):
+    with one_blas_thread:
+        for top in _tiles(0, order):
+            _raise_if_failed(kernel.cholesky(r[top, top]), top.start)
+            if not (rest := _tiles(top.stop, order)):
+                break
             r[top.stop :, top] = 0
             run_all(partial(kernel.solve_triangular, r[top, top], r[top, c], True) for c in rest)
             run_all(

@@ -1,6 +1,7 @@
 """Passes on this process's threads."""
 
 import functools
+import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple, TypeVar
@@ -15,6 +16,7 @@ T = TypeVar("T")
 
 # Work is counted in floating-point operations, at about 10¹⁰ a second.
 _TASK = 1e8
+_OVERHEAD = 2e7  # of Python, for each task
 _WORTH_A_THREAD = 5e6
 _MOST_ROWS = 1 << 20
 _MOST_ENTRIES = 1 << 20
@@ -33,8 +35,10 @@ class Work(NamedTuple):
 def split(piece: Chunk, work: Work) -> Iterator[Chunk]:
     """Cut a piece into tasks of equal size."""
     total = piece.n * work.per_row
-    step = max(_TASK, 30 * work.per_task) / work.per_row
-    step = min(max(step, piece.n / 64), 4 * step, _MOST_ROWS)
+    # Handing out a task is serial, so with cores to spare √(total / overhead) tasks are quickest.
+    least = max(_TASK, 30 * work.per_task)
+    step = min(max(least, math.sqrt(total * _OVERHEAD)), 20 * least) / work.per_row
+    step = min(step, _MOST_ROWS)
     entries = work.temporaries + (work.columns if piece.frame.converts else 0)
     if entries:
         step = min(step, max(256, max(_MOST_ENTRIES, work.memory // 8) // entries))

@@ -18,6 +18,8 @@ typedef __m256 fvec;
 
 #define vload(p) _mm256_loadu_pd((const double *)(p))
 #define vstore _mm256_storeu_pd
+#define vstream _mm256_stream_pd
+#define vfence _mm_sfence
 #define vwiden(p) _mm256_cvtps_pd(_mm_loadu_ps((const float *)(p)))
 #define vnarrow(p, a) _mm_storeu_ps(p, _mm256_cvtpd_ps(a))
 #define vset _mm256_set1_pd
@@ -33,6 +35,14 @@ typedef __m256 fvec;
 INLINE double vsum(vec a) {
     const __m128d pair = _mm_add_pd(_mm256_castpd256_pd128(a), _mm256_extractf128_pd(a, 1));
     return _mm_cvtsd_f64(_mm_add_sd(pair, _mm_unpackhi_pd(pair, pair)));
+}
+INLINE void vtranspose(vec *v) {
+    const vec a = _mm256_unpacklo_pd(v[0], v[1]), b = _mm256_unpackhi_pd(v[0], v[1]);
+    const vec c = _mm256_unpacklo_pd(v[2], v[3]), d = _mm256_unpackhi_pd(v[2], v[3]);
+    v[0] = _mm256_permute2f128_pd(a, c, 0x20);
+    v[1] = _mm256_permute2f128_pd(b, d, 0x20);
+    v[2] = _mm256_permute2f128_pd(a, c, 0x31);
+    v[3] = _mm256_permute2f128_pd(b, d, 0x31);
 }
 
 #define fload _mm256_loadu_ps

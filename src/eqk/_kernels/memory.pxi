@@ -6,9 +6,9 @@ from libc.stdlib cimport calloc, free
 
 cdef enum:
     CACHE_LINE = 64
-    MOST_ROWS = 256  # in a block, and columns in a tile
+    STREAMED_ROW = 2048  # an output with rows this long is taken to be larger than the cache
 
-cdef double ZEROS[MOST_ROWS]
+cdef double ZEROS[MOST_ROWS]  # a tile is no wider than a block is long
 
 
 @cython.final
@@ -61,9 +61,27 @@ cdef bint scatter(const double* tile, size rows, size columns, size ld,
     cdef eqk_strip strip = scratch_strip(tile, columns, ld)
     cdef bint flawed = False
     cdef size c
+    if row_step == 1 and column_step != 1:
+        return scatter_turned(tile, rows, columns, ld, out, column_step)
+    if column_step == 1 and columns >= 64 and row_step >= STREAMED_ROW:
+        return simd.quad.stream(tile, rows, columns, ld, out, row_step)
     if column_step == 1:
         return simd.gather(&strip, 0, rows, ZEROS, out, row_step)
     for c in range(columns):
         strip = scratch_strip(tile + c, 1, ld)
         flawed |= simd.gather(&strip, 0, rows, ZEROS, out + c * column_step, row_step)
+    return flawed
+
+
+cdef bint scatter_turned(const double* tile, size rows, size columns, size ld,
+                         double* out, size ld_out) noexcept nogil:
+    """Write a tile's columns as rows of the output, turning eight at a time in the first cache."""
+    cdef double turned[8 * MOST_ROWS]
+    cdef eqk_strip strip = eqk_strip(<const char*>tile, 8, ld * 8, rows, c"f", 8, False)
+    cdef bint flawed = False
+    cdef size c, count
+    for c in range(0, columns, 8):
+        count = min(8, columns - c)
+        simd.gather(&strip, c, count, ZEROS, turned, rows)
+        flawed |= scatter(turned, count, rows, rows, out + c * ld_out, ld_out, 1)
     return flawed

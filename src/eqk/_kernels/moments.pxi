@@ -97,7 +97,7 @@ def moments(block, double[:, ::1] hi, double[:, ::1] lo, double[::1] extent):
     cdef size i, count = 0, ld = reader.ld, order = reader.full_width
     cdef size pending = 0, flush_rows = max(<size>FLUSH_ROWS, order * order)
     cdef bint wide = reader.width > WIDE and not precise
-    cdef bint in_place = wide and not reader.is_sparse
+    cdef bint is_last, in_place = wide and not reader.is_sparse
     cdef double log_weight = 0
     cdef double* total = &hi[0, 0]
     cdef double* total_lo = &lo[0, 0] if precise else NULL
@@ -105,6 +105,7 @@ def moments(block, double[:, ::1] hi, double[:, ::1] lo, double[::1] extent):
     cdef double* dense_lo = reader.arena.doubles(ld * ld) if precise else NULL
     cdef double* scratch = reader.arena.doubles(3 * ld)
     cdef double* sparse = total
+    cdef double* held = reader.arena.doubles(order * HELD if reader.is_sparse else 0)
     if reader.is_sparse and not precise and reader.n_rows > flush_rows:
         sparse = reader.arena.doubles(order * order)
 
@@ -125,13 +126,14 @@ def moments(block, double[:, ::1] hi, double[:, ::1] lo, double[::1] extent):
                                          reader.place, total, total_lo, order)
             elif reader.is_sparse:
                 simd.quad.gram(&reader.sparse, reader.z, reader.n, ld, reader.width, reader.place,
-                               sparse, order)
-            pending += reader.n
-            if sparse != total and (
-                pending >= flush_rows or reader.start + reader.n == reader.n_rows
-            ):
-                flush(sparse, total, order * order)
-                pending = 0
+                               sparse, order, held)
+                is_last = reader.start + reader.n == reader.n_rows
+                if is_last or (reader.start + reader.n) % FLUSH_ROWS == 0:
+                    simd.quad.release(held, total, order)
+                pending += reader.n
+                if sparse != total and (is_last or pending >= flush_rows):
+                    flush(sparse, total, order * order)
+                    pending = 0
 
         if in_place:
             for i in range(order):

@@ -32,6 +32,8 @@ INLINE vec vload(const void *p) {
     PAIR(vec, vreinterpretq_f64_u8(vld1q_u8(bytes)), vreinterpretq_f64_u8(vld1q_u8(bytes + 16)));
 }
 INLINE void vstore(double *p, vec a) { vst1q_f64(p, a.l); vst1q_f64(p + 2, a.h); }
+#define vstream vstore
+#define vfence() ((void)0)
 INLINE vec vwiden(const void *p) {
     const float32x4_t f = vreinterpretq_f32_u8(vld1q_u8(p));
     PAIR(vec, vcvt_f64_f32(vget_low_f32(f)), vcvt_high_f64_f32(f));
@@ -50,6 +52,19 @@ INLINE vec vfma(vec a, vec b, vec c) {
 }
 INLINE vec vexponent(vec a) { PAIR(vec, TO_TOP(a.l), TO_TOP(a.h)); }
 INLINE double vsum(vec a) { return vaddvq_f64(vaddq_f64(a.l, a.h)); }
+INLINE vec vevens(float64x2_t a, float64x2_t b, float64x2_t c, float64x2_t d) {
+    PAIR(vec, vzip1q_f64(a, b), vzip1q_f64(c, d));
+}
+INLINE vec vodds(float64x2_t a, float64x2_t b, float64x2_t c, float64x2_t d) {
+    PAIR(vec, vzip2q_f64(a, b), vzip2q_f64(c, d));
+}
+INLINE void vtranspose(vec *v) {
+    const vec a = v[0], b = v[1], c = v[2], d = v[3];
+    v[0] = vevens(a.l, b.l, c.l, d.l);
+    v[1] = vodds(a.l, b.l, c.l, d.l);
+    v[2] = vevens(a.h, b.h, c.h, d.h);
+    v[3] = vodds(a.h, b.h, c.h, d.h);
+}
 
 INLINE fvec fload(const float *p) { PAIR(fvec, vld1q_f32(p), vld1q_f32(p + 4)); }
 INLINE void fstore(float *p, fvec a) { vst1q_f32(p, a.l); vst1q_f32(p + 4, a.h); }

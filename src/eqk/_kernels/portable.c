@@ -37,6 +37,16 @@ INLINE vec vor(vec a, vec b) { EACH(vec, LANES, from_bits(to_bits(a.x[i]) | to_b
 INLINE vec vexponent(vec a) { EACH(vec, LANES, from_bits(to_bits(a.x[i]) << 52)); }
 INLINE double vsum(vec a) { return (a.x[0] + a.x[2]) + (a.x[1] + a.x[3]); }
 
+/* Only sets of four lanes need these three. vstream stores past the cache, at an aligned address,
+ * and vfence makes such stores visible to other threads. */
+#define vstream vstore
+#define vfence() ((void)0)
+INLINE void vtranspose(vec *v) {
+    const vec old[4] = {v[0], v[1], v[2], v[3]};
+    for (int i = 0; i < 4; i++)
+        for (int j = 0; j < 4; j++) v[i].x[j] = old[j].x[i];
+}
+
 INLINE fvec fload(const float *p) { EACH(fvec, 2 * LANES, p[i]); }
 INLINE void fstore(float *p, fvec a) { for (int i = 0; i < 2 * LANES; i++) p[i] = a.x[i]; }
 INLINE fvec fset(float a) { EACH(fvec, 2 * LANES, a); }

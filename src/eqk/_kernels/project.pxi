@@ -10,7 +10,8 @@ cdef double EPSILON = 2.220446049250313e-16
 cdef class Multiplier:
     """Multiplies a reader's rows by a matrix, a panel of columns at a time.
 
-    A panel stops at its last row that is not zero, which halves the work for a triangle.
+    A panel stops at its last row that is not zero, which halves the work for a triangle. The one
+    narrow panel comes first, where a triangle is shortest.
     """
 
     cdef Reader reader
@@ -40,7 +41,7 @@ cdef class Multiplier:
         with nogil:
             for p in range(self.n_panels):
                 for d in range(self.depth):
-                    row = self.matrix + reader.place[d] * self.k + p * self.panel
+                    row = self.matrix + reader.place[d] * self.k + self.first(p)
                     if packed != NULL:
                         memcpy(packed + (p * self.depth + d) * self.panel, row,
                                self.columns(p) * sizeof(double))
@@ -49,8 +50,11 @@ cdef class Multiplier:
                             self.reach[p] = d + 1
                             break
 
+    cdef inline size first(self, size p) noexcept nogil:
+        return max(0, self.k - (self.n_panels - p) * self.panel)
+
     cdef inline size columns(self, size p) noexcept nogil:
-        return min(self.panel, self.k - p * self.panel)
+        return self.first(p + 1) - self.first(p)
 
     cdef void tile(self, size p, bint square, double* out) noexcept nogil:
         simd.product(self.reader.z, self.reader.n, self.reader.ld,
@@ -65,21 +69,21 @@ cdef class Multiplier:
             self.tile(p, False, self.result)
         elif not self.reader.is_sparse:
             gemm(False, False, n, columns, max(self.reach[p], 1), 1, self.reader.z, ld,
-                 self.matrix + p * self.panel, self.k, 0, self.result, self.panel)
+                 self.matrix + self.first(p), self.k, 0, self.result, self.panel)
         else:
             gemm(False, False, n, columns, self.depth, 1, self.reader.z, ld,
                  self.dense + p * self.depth * self.panel, self.panel, 0, self.result, self.panel)
             for r in range(n):
                 for i in range(sparse.first[r], sparse.first[r + 1]):
                     simd.axpy(sparse.value[i],
-                              self.matrix + sparse.column[i] * self.k + p * self.panel,
+                              self.matrix + sparse.column[i] * self.k + self.first(p),
                               self.result + r * self.panel, columns)
 
     cdef bint write(self, size p, double* out, size row_step, size column_step) noexcept nogil:
         """Write the product with panel p, and return whether any of it is not finite."""
         cdef size n = self.reader.n, columns = self.columns(p)
         if row_step == 1 and not self.tiled and not self.reader.is_sparse:
-            gemm(True, True, columns, n, max(self.reach[p], 1), 1, self.matrix + p * self.panel,
+            gemm(True, True, columns, n, max(self.reach[p], 1), 1, self.matrix + self.first(p),
                  self.k, self.reader.z, self.reader.ld, 0, self.result, n)
             return scatter(self.result, columns, n, n, out, column_step, 1)
         self.multiply(p)
@@ -180,7 +184,7 @@ def project(block, const double[:, ::1] matrix, double[:, :] out, double fill):
                 continue
             rows, flawed = &out[reader.start, 0], False
             for p in range(multiplier.n_panels):
-                flawed |= multiplier.write(p, rows + p * multiplier.panel * column_step,
+                flawed |= multiplier.write(p, rows + multiplier.first(p) * column_step,
                                            row_step, column_step)
             finish_rows(reader, flawed, fill, rows, k, row_step, column_step)
     return reader.status

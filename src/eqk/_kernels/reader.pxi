@@ -217,10 +217,27 @@ cdef class Reader:
 
     cdef void read_inputs(self, const Term* term, const double* shift, double* out,
                           size ld) noexcept nogil:
-        cdef size j, c = 0
-        for j in range(term.n_strips):
-            self.read(&term.strips[j], shift + c, out + c, ld, self.drop)
-            c += term.strips[j].columns
+        cdef size j = 0, c = 0
+        while j < term.n_strips:
+            if j + 4 <= term.n_strips and self.read_four(term.strips + j, shift + c, out + c, ld):
+                j, c = j + 4, c + 4
+            else:
+                self.read(&term.strips[j], shift + c, out + c, ld, self.drop)
+                j, c = j + 1, c + term.strips[j].columns
+
+    cdef bint read_four(self, const eqk_strip* strips, const double* shift, double* out,
+                        size ld) noexcept nogil:
+        """Read four columns of a table at once. Return False unless they are alike and finite."""
+        cdef const char* columns[4]
+        cdef int i, itemsize = strips.itemsize
+        for i in range(4):
+            if not (
+                strips[i].kind == c"f" and strips[i].columns == 1 and not strips[i].swapped
+                and strips[i].row_stride == strips[i].itemsize == itemsize >= 4
+            ):
+                return False
+            columns[i] = strips[i].data + self.start * itemsize
+        return self.n >= 4 and not simd.quad.interleave(columns, itemsize, self.n, shift, out, ld)
 
     cdef void read_term(self, const Term* term) noexcept nogil:
         cdef eqk_strip made

@@ -18,6 +18,9 @@
 #define EQK_ARM 1
 #endif
 
+#define EQK_HELD 24
+#define EQK_MOST_ROWS 256 /* in a block */
+
 typedef ptrdiff_t eqk_size;
 
 /* Some columns of the caller's array, as they lie in memory. */
@@ -42,15 +45,24 @@ typedef struct {
     eqk_size quads;
 } eqk_sparse;
 
-/* Loops that are four doubles wide, because a cubic spline is. */
+/* Loops that are four doubles wide on every instruction set. */
 typedef struct {
     /* Write each x's four B-splines at entry first[r] + slot; _block.py describes `params`. */
     void (*spline)(const double *x, eqk_size n, const double *params, eqk_size pieces,
                    int32_t offset, const eqk_sparse *s, eqk_size slot);
     /* Add to h so that h + h' gains every product with a sparse factor. Column d of z is column
-     * place[d] of h. */
+     * place[d] of h. A spline's products with itself, the constant and the target wait in `held`,
+     * which has EQK_HELD aligned numbers for each column of h. */
     void (*gram)(const eqk_sparse *s, const double *z, eqk_size n, eqk_size ld, eqk_size width,
-                 const int32_t *place, double *h, eqk_size ldh);
+                 const int32_t *place, double *h, eqk_size ldh, double *held);
+    /* Move what is held to h. */
+    void (*release)(double *held, double *h, eqk_size ldh);
+    /* As gather, for n >= 4 rows of four contiguous columns of floats or doubles. */
+    int (*interleave)(const char *const *columns, int itemsize, eqk_size n, const double *shift,
+                      double *out, eqk_size ld);
+    /* Copy rows to memory that will not be read soon. Nonzero if any value is not finite. */
+    int (*stream)(const double *tile, eqk_size rows, eqk_size columns, eqk_size ld, double *out,
+                  eqk_size ld_out);
 } eqk_quad;
 
 typedef struct {

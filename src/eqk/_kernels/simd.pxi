@@ -9,6 +9,10 @@ ctypedef Py_ssize_t size
 cdef extern from "simd.h" nogil:
     ctypedef Py_ssize_t eqk_size
 
+    enum:
+        HELD "EQK_HELD"
+        MOST_ROWS "EQK_MOST_ROWS"
+
     ctypedef struct eqk_strip:
         const char* data
         size row_stride, column_stride, columns
@@ -28,7 +32,10 @@ cdef extern from "simd.h" nogil:
         void (*spline)(const double*, size, const double*, size, int32_t, const eqk_sparse*,
                        size) noexcept nogil
         void (*gram)(const eqk_sparse*, const double*, size, size, size, const int32_t*, double*,
-                     size) noexcept nogil
+                     size, double*) noexcept nogil
+        void (*release)(double*, double*, size) noexcept nogil
+        int (*interleave)(const char**, int, size, const double*, double*, size) noexcept nogil
+        int (*stream)(const double*, size, size, size, double*, size) noexcept nogil
 
     ctypedef struct eqk_simd:
         const char* name

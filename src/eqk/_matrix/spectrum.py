@@ -1,11 +1,13 @@
 """The eigenpairs of a symmetric lazy matrix ΨΨᵀ, which are the singular pairs of Ψ."""
 
+from functools import partial
+
 import numpy as np
 from scipy import linalg
 
 from eqk._block import Array, Block, Kind, Op
 from eqk._data import Chunk
-from eqk._engine import one_blas_thread
+from eqk._engine import one_blas_thread, run_all
 from eqk._linalg import cholesky, invert_triangular
 from eqk._matrix.factor import Factor
 from eqk._matrix.product import Product, overflow
@@ -60,14 +62,21 @@ def _orthonormalise(vectors: Array) -> None:
         part[:] = part @ correction
 
 
+def _peaks(part: Array) -> Array:
+    return np.fmax.reduce(np.abs(part.T, order="C"), axis=1)
+
+
 def _fix_signs(vectors: Array) -> None:
     """Make each vector's largest entry positive; of near ties, the first."""
-    peaks = np.array([np.fmax.reduce(np.abs(part)) for part in _strides(vectors)])
-    parts = _strides(vectors)
+    parts, signs = _strides(vectors), np.ones(vectors.shape[1])
+    is_light = len(parts) == 1
+    peaks = np.array(run_all((partial(_peaks, part) for part in parts), light=is_light))
     for j, large in enumerate((1 - 1e-6) * np.fmax.reduce(peaks)):
         column = parts[int(np.argmax(peaks[:, j] >= large))][:, j]
         if column[np.argmax(np.abs(column) >= large)] < 0:
-            vectors[:, j] *= -1
+            signs[j] = -1
+    if signs.min() < 0:
+        run_all((partial(np.multiply, part, signs, part) for part in parts), light=is_light)
 
 
 def eigh(product: Product, k: int | None) -> tuple[Array, Array]:

@@ -77,16 +77,35 @@ INLINE int gather_rows(eqk_strip s, int itemsize, eqk_size n, const double *shif
     return vsum(flaw) != 0;
 }
 
-/* One contiguous column of doubles to another. */
-INLINE int gather_run(const char *from, eqk_size n, double centre, double *RESTRICT out) {
+/* One contiguous column of doubles. */
+INLINE int gather_run(const char *from, eqk_size n, double centre, double *RESTRICT out,
+                      eqk_size ld) {
     vec flaw = vset(0);
     for (eqk_size r = 0; r < n; r += LANES) {
         const vec x = vsub(vload(from + r * 8), vset(centre));
         PREFETCH((uintptr_t)from + (uintptr_t)(r + n) * 8);
         flaw = vor(flaw, vsub(x, x));
-        vstore(out + r, x);
+        if (ld == 1) {
+            vstore(out + r, x);
+        } else {
+            double lanes[LANES];
+            vstore(lanes, x);
+            for (int i = 0; i < LANES; i++) out[(r + i) * ld] = lanes[i];
+        }
     }
     return vsum(flaw) != 0;
+}
+
+/* Contiguous columns of floats or doubles, four at a time. The last four overlap the ones before. */
+INLINE int gather_columns(eqk_strip s, eqk_size n, const double *shift, double *out, eqk_size ld) {
+    int flawed = 0;
+    for (eqk_size next = 0; next < s.columns; next += 4) {
+        const eqk_size c = MIN(next, s.columns - 4);
+        const char *columns[4];
+        for (int i = 0; i < 4; i++) columns[i] = s.data + (c + i) * s.column_stride;
+        flawed |= QUAD.interleave(columns, s.itemsize, n, shift + c, out + c, ld);
+    }
+    return flawed;
 }
 
 KERNEL int gather(const eqk_strip *strip, eqk_size first, eqk_size n, const double *shift,
@@ -98,9 +117,11 @@ KERNEL int gather(const eqk_strip *strip, eqk_size first, eqk_size n, const doub
         if (s.itemsize == 8) return gather_rows(s, 8, n, shift, out, ld);
         if (s.itemsize == 4) return gather_rows(s, 4, n, shift, out, ld);
     }
-    if (s.kind == 'f' && s.itemsize == 8 && s.row_stride == 8 && s.columns == 1 && ld == 1 &&
-        n % LANES == 0)
-        return gather_run(s.data, n, shift[0], out);
+    if (s.kind == 'f' && s.itemsize >= 4 && s.row_stride == s.itemsize) {
+        if (s.columns >= 4 && n >= 4) return gather_columns(s, n, shift, out, ld);
+        if (s.columns == 1 && s.itemsize == 8 && n % LANES == 0)
+            return gather_run(s.data, n, shift[0], out, ld);
+    }
     return gather_any(s, 0, n, shift, out, ld);
 }
 

@@ -1,23 +1,33 @@
 /* z'z of a tall, narrow block, one register tile of the lower triangle at a time. */
 
+INLINE void add_outer(const double *a, const double *b, int rows, int vectors,
+                      vec (*sum)[TILE_VECS]) {
+    vec right[TILE_VECS];
+    UNROLL for (int j = 0; j < vectors; j++) right[j] = vload(b + j * LANES);
+    UNROLL for (int i = 0; i < rows; i++) {
+        const vec left = vset(a[i]);
+        UNROLL for (int j = 0; j < vectors; j++) sum[i][j] = vfma(left, right[j], sum[i][j]);
+    }
+}
+
 INLINE void gram_tile(const double *a, const double *b, eqk_size n, eqk_size ld, int rows,
                       int vectors, double *g, uintptr_t ahead, eqk_size step) {
-    vec sum[4][TILE_VECS];
+    /* A small tile has too few sums to hide the latency of each, so odd rows get their own. */
+    const int banks = rows * vectors <= 2 * TILE_VECS ? 2 : 1;
+    vec sum[2][4][TILE_VECS];
     UNROLL for (int i = 0; i < 4; i++)
-        UNROLL for (int j = 0; j < TILE_VECS; j++) sum[i][j] = vset(0);
-    for (eqk_size at = 0; at < n * ld; at += ld, ahead += step) {
-        vec right[TILE_VECS];
+        UNROLL for (int j = 0; j < TILE_VECS; j++) sum[0][i][j] = sum[1][i][j] = vset(0);
+    eqk_size at = 0;
+    for (; at + ld < n * ld; at += 2 * ld, ahead += 2 * step) {
         PREFETCH(ahead);
-        UNROLL for (int j = 0; j < vectors; j++) right[j] = vload(b + at + j * LANES);
-        UNROLL for (int i = 0; i < rows; i++) {
-            const vec left = vset(a[at + i]);
-            UNROLL for (int j = 0; j < vectors; j++) sum[i][j] = vfma(left, right[j], sum[i][j]);
-        }
+        add_outer(a + at, b + at, rows, vectors, sum[0]);
+        add_outer(a + at + ld, b + at + ld, rows, vectors, sum[banks - 1]);
     }
+    if (at < n * ld) add_outer(a + at, b + at, rows, vectors, sum[0]);
     UNROLL for (int i = 0; i < rows; i++)
         UNROLL for (int j = 0; j < vectors; j++) {
             double *to = g + i * ld + j * LANES;
-            vstore(to, vadd(vload(to), sum[i][j]));
+            vstore(to, vadd(vload(to), vadd(sum[0][i][j], sum[1][i][j])));
         }
 }
 

@@ -13,15 +13,26 @@ KERNEL void dots(const double *z, eqk_size n, eqk_size ld, const double *v, doub
     }
 }
 
+INLINE void combine_panel(const double *z, eqk_size n, eqk_size ld, const double *v, int vectors,
+                          double *out) {
+    vec sum[4][TILE_VECS];
+    UNROLL for (int i = 0; i < 4; i++)
+        UNROLL for (int j = 0; j < TILE_VECS; j++) sum[i][j] = vset(0);
+    eqk_size r = 0;
+    for (; r + 4 <= n; r += 4)
+        UNROLL for (int i = 0; i < 4; i++) add_outer(v + r + i, z + (r + i) * ld, 1, vectors, sum + i);
+    for (; r < n; r++) add_outer(v + r, z + r * ld, 1, vectors, sum);
+    UNROLL for (int j = 0; j < vectors; j++) {
+        const vec total = vadd(vadd(sum[0][j], sum[1][j]), vadd(sum[2][j], sum[3][j]));
+        vstore(out + j * LANES, vadd(vload(out + j * LANES), total));
+    }
+}
+
 KERNEL void combine(const double *z, eqk_size n, eqk_size ld, const double *v, double *out) {
-    for (eqk_size c = 0; c < ld; c += LANES) {
-        vec sum[4] = {vset(0), vset(0), vset(0), vset(0)};
-        eqk_size r = 0;
-        for (; r + 4 <= n; r += 4)
-            UNROLL for (int i = 0; i < 4; i++)
-                sum[i] = vfma(vset(v[r + i]), vload(z + (r + i) * ld + c), sum[i]);
-        for (; r < n; r++) sum[0] = vfma(vset(v[r]), vload(z + r * ld + c), sum[0]);
-        vstore(out + c, vadd(vload(out + c), vadd(vadd(sum[0], sum[1]), vadd(sum[2], sum[3]))));
+    for (eqk_size c = 0; c < ld; c += PANEL) {
+#define COMBINE(k) combine_panel(z + c, n, ld, v, k, out + c)
+        WITH_VECTORS((ld - c) / LANES, COMBINE);
+#undef COMBINE
     }
 }
 

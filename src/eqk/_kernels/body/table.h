@@ -14,6 +14,8 @@
 INLINE eqk_size vectors_for(eqk_size count, eqk_size lanes) { return (count + lanes - 1) / lanes; }
 INLINE vec vmagnitude(vec a) { return vmax(a, vsub(vset(0), a)); }
 
+extern const eqk_quad QUAD;
+
 #include "features.h"
 #include "gather.h"
 #include "gram.h"
@@ -22,10 +24,9 @@ INLINE vec vmagnitude(vec a) { return vmax(a, vsub(vset(0), a)); }
 #include "screen.h"
 
 #if LANES == 4
-#include "quad.h"
-const eqk_quad QUAD = {spline, sparse_gram};
-#else
-extern const eqk_quad QUAD;
+#include "move.h"
+#include "sparse.h"
+const eqk_quad QUAD = {spline, sparse_gram, release, interleave, stream};
 #endif
 
 const eqk_simd TABLE = {

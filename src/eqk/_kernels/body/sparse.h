@@ -9,11 +9,13 @@ KERNEL void spline(const double *x, eqk_size n, const double *params, eqk_size p
     const eqk_size *first = s->first;
     int32_t *RESTRICT column = s->column + slot;
     double *RESTRICT value = s->value + slot;
+    double guess[EQK_MOST_ROWS]; /* of the piece; it is right for evenly spaced knots */
+    for (eqk_size r = 0; r < n; r += 4) {
+        const vec place = vfma(vsub(vload(x + r), vset(start)), vset(density), vset(1));
+        vstore(guess + r, vmin(vmax(place, vset(0)), vset(last)));
+    }
     for (eqk_size r = 0; r < n; r++) {
-        /* The guess is right for evenly spaced knots. */
-        double guess = (x[r] - start) * density + 1;
-        guess = MAX(guess, 0);
-        const double *piece = table + (eqk_size)MIN(guess, last) * PIECE_SIZE;
+        const double *piece = table + (eqk_size)guess[r] * PIECE_SIZE;
         if (x[r] < piece[PIECE_LOW] || x[r] >= piece[PIECE_HIGH]) {
             piece = table;
             for (eqk_size count = pieces; count > 1; count -= count / 2) {
@@ -24,26 +26,52 @@ KERNEL void spline(const double *x, eqk_size n, const double *params, eqk_size p
         const vec u = vset((x[r] - piece[PIECE_ORIGIN]) * density);
         const double *p = piece + PIECE_POWERS;
         const int32_t at = offset + (int32_t)piece[PIECE_COLUMN];
-        vstore(value + first[r],
+        const eqk_size entry = first[r];
+        vstore(value + entry,
                vfma(vfma(vfma(vload(p), u, vload(p + 4)), u, vload(p + 8)), u, vload(p + 12)));
-        for (int i = 0; i < 4; i++) column[first[r] + i] = at + i;
+        for (int i = 0; i < 4; i++) column[entry + i] = at + i;
     }
 }
 
 INLINE void add_quad(double *to, double a, vec quad) { vstore(to, vfma(vset(a), quad, vload(to))); }
 
+/* A quad's place in h straddles cache lines and overlaps its neighbours', which stalls stores. */
+INLINE void hold(double *held, const double *value, double constant, double target) {
+    const vec quad = vload(value);
+    UNROLL for (int i = 0; i < 4; i++) add_quad(held + 4 * i, value[i], quad);
+    add_quad(held + 16, constant, quad);
+    add_quad(held + 20, target, quad);
+}
+
 /* h + h' counts a term's product with itself twice, so that goes in at half its size. */
-INLINE void sparse_gram_rows(eqk_sparse s, const double *z, eqk_size n, eqk_size ld,
-                             eqk_size width, const int32_t *place, double *h, eqk_size ldh) {
+KERNEL void release(double *held, double *h, eqk_size ldh) {
+    for (eqk_size j = 1; j + 4 < ldh; j++) {
+        const double *sums = held + j * EQK_HELD;
+        for (int i = 0; i < 4; i++) add_quad(h + (j + i) * ldh + j, 0.5, vload(sums + 4 * i));
+        add_quad(h + j, 1, vload(sums + 16));
+        add_quad(h + (ldh - 1) * ldh + j, 1, vload(sums + 20));
+    }
+    memset(held, 0, ldh * EQK_HELD * sizeof(double));
+}
+
+KERNEL void sparse_gram(const eqk_sparse *sparse, const double *z, eqk_size n, eqk_size ld,
+                        eqk_size width, const int32_t *place, double *h, eqk_size ldh,
+                        double *held) {
+    const eqk_sparse s = *sparse;
+    if (s.quads == 1 && width == 2 && s.first[n] == 4 * n) { /* a lone spline has nothing else */
+        for (eqk_size r = 0; r < n; r++, z += ld)
+            hold(held + (eqk_size)s.column[4 * r] * EQK_HELD, s.value + 4 * r, z[0], z[1]);
+        return;
+    }
     for (eqk_size r = 0; r < n; r++, z += ld) {
         const int32_t *column = s.column + s.first[r];
         const double *value = s.value + s.first[r];
         const eqk_size singles = 4 * s.quads, count = s.first[r + 1] - s.first[r];
         for (eqk_size a = 0; a < singles; a += 4) {
-            const vec quad = vload(value + a), half = vmul(quad, vset(0.5));
-            double *to = h + column[a], *own = to + column[a] * ldh;
-            for (eqk_size d = 0; d < width; d++) add_quad(to + place[d] * ldh, z[d], quad);
-            UNROLL for (int i = 0; i < 4; i++) add_quad(own + i * ldh, value[a + i], half);
+            const vec quad = vload(value + a);
+            double *to = h + column[a];
+            hold(held + (eqk_size)column[a] * EQK_HELD, value + a, z[0], z[width - 1]);
+            for (eqk_size d = 1; d < width - 1; d++) add_quad(to + place[d] * ldh, z[d], quad);
             for (eqk_size b = a + 4; b < singles; b += 4) {
                 double *other = to + column[b] * ldh;
                 UNROLL for (int i = 0; i < 4; i++) add_quad(other + i * ldh, value[b + i], quad);
@@ -59,11 +87,4 @@ INLINE void sparse_gram_rows(eqk_sparse s, const double *z, eqk_size n, eqk_size
             for (eqk_size b = a + 1; b < count; b++) to[column[b]] += single * value[b];
         }
     }
-}
-
-KERNEL void sparse_gram(const eqk_sparse *s, const double *z, eqk_size n, eqk_size ld,
-                        eqk_size width, const int32_t *place, double *h, eqk_size ldh) {
-    /* Without dense terms, z holds just the constant and the target. */
-    if (width == 2) sparse_gram_rows(*s, z, n, ld, 2, place, h, ldh);
-    else sparse_gram_rows(*s, z, n, ld, width, place, h, ldh);
 }
