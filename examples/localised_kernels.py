@@ -33,17 +33,7 @@ def main() -> None:
         # With α and β given, the kernel does not depend on the targets.
         post = eqk.fit(x, np.zeros_like(x), basis=basis, alpha=1e-6, beta=1.0)
         eqk.plot.kernel(post, queries, x, ax=above).set(title=name, xlabel="x′")
-        above.margins(y=0.2)  # room for the legend
-        labels = [f"x = {query:g}" for query in queries]
-        above.legend(
-            labels,
-            loc="upper center",
-            ncols=3,
-            frameon=False,
-            fontsize="small",
-            handlelength=0.8,
-            columnspacing=0.8,
-        )
+        above.get_legend().set_title("x", prop={"size": "small"})
         eqk.plot.kernel(post, x, kind="heatmap", ax=below).set(xlabel="x′", ylabel="x")
 
         smoother = post.smoother(queries, x)

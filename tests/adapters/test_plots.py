@@ -1,5 +1,7 @@
 """The numbers that eqk.plot puts on the axes, against dense formulas."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -12,6 +14,8 @@ pytest.importorskip("matplotlib").use("Agg")
 
 import matplotlib.pyplot as plt
 from matplotlib.collections import PathCollection
+from matplotlib.colors import SymLogNorm
+from matplotlib.text import Text
 
 from eqk import plot
 
@@ -72,6 +76,13 @@ def texts(labels):
     return [label.get_text() for label in labels]
 
 
+def overlaps(ax, labels):
+    """Return the pairs of labels that touch, once the figure is drawn."""
+    ax.figure.canvas.draw()
+    boxes = [(label.get_text(), Text.get_window_extent(label)) for label in labels]
+    return [(a, b) for (a, box), (b, other) in combinations(boxes, 2) if box.overlaps(other)]
+
+
 def test_term_curve_and_band(cubic):
     _, given = plt.subplots()
     assert plot.term(cubic.post, 0, cubic.x, level=0.8, ax=given) is given
@@ -95,6 +106,79 @@ def test_spline_and_categorical_terms_know_their_range(shops, with_rows):
     assert_allclose(ax.lines[0].get_ydata().astype(float), post.coef[-3:])
 
 
+@pytest.mark.parametrize("kind", ["objects", "zoned", "polars", "arrow", "array"])
+def test_dates_of_any_kind_show_as_dates(shops, kind):
+    table, post = shops
+    days = table["date"].dt.date
+    rows = {
+        "objects": lambda: table.assign(date=days.where(table.index > 0, None)),
+        "zoned": lambda: table.assign(date=table["date"].dt.tz_localize("UTC")),
+        "polars": lambda: pytest.importorskip("polars").DataFrame({"date": days.tolist()}),
+        "arrow": lambda: pytest.importorskip("pyarrow").table({"date": days.tolist()}),
+        "array": table["date"].to_numpy,
+    }[kind]()
+    ax = plot.term(post, "date", rows)
+    assert_allclose(ax.lines[0].get_xdata()[[0, -1]], [19723, 19723 + 49])
+    assert overlaps(ax, ax.get_xticklabels()) == []
+    assert "Feb" in texts(ax.get_xticklabels())
+
+
+def test_levels_keep_the_order_that_was_given(shops):
+    table, _ = shops
+    post = eqk.fit(table, "sales", basis=Categorical("shop", levels=["c", "a", "b"]), alpha=1)
+    ax = plot.term(post, "shop", ["a", "new", "c", None])
+    assert texts(ax.get_xticklabels()) == ["c", "a", "new"]
+    assert_allclose(ax.lines[0].get_ydata().astype(float), [*post.coef[:2], 0], atol=1e-12)
+
+
+def test_many_levels_are_ranked_if_text_and_thinned_if_dates(shops):
+    table, _ = shops
+    post = eqk.fit(table, "sales", basis=Categorical("date"), alpha=1)
+    ax = plot.term(post, "date")
+    assert_allclose(ax.lines[0].get_ydata().astype(float), post.coef)
+    assert texts(ax.get_xticklabels())[0] == "2024-01-01"
+    assert overlaps(ax, ax.get_xticklabels()) == []
+    post = eqk.fit(table.astype({"date": str}), "sales", basis=Categorical("date"), alpha=1)
+    assert_allclose(plot.term(post, "date").lines[0].get_ydata().astype(float), np.sort(post.coef))
+
+
+def test_kernel_legend_names_the_queries_and_covers_no_curve(cubic):
+    queries = np.linspace(-0.9, 0.9, 10)
+    ax = plot.kernel(cubic.post, queries, np.linspace(-0.9, 0.9, 19))
+    assert texts(ax.get_legend().texts) == [f"{query:.1f}" for query in queries]
+    own = np.diag(cubic.kernel(queries, queries))
+    assert_allclose(ax.collections[0].get_offsets(), np.column_stack([queries, own]))
+    ax.figure.canvas.draw()
+    assert ax.transData.transform((0, own.max()))[1] < ax.get_legend().get_window_extent().y0
+
+
+def test_kernel_legend_gives_dates_or_else_row_numbers(shops):
+    table, post = shops
+    queries = table.sort_values("date").iloc[[0, -1]]
+    ax = plot.kernel(post, queries, table, column="date")
+    assert texts(ax.get_legend().texts) == ["2024-01-01", "2024-02-19"]
+    ax = plot.kernel(post, queries.iloc[[0, 0]], table, column="date")
+    assert texts(ax.get_legend().texts) == ["0", "1"]
+
+
+def test_kernel_of_a_contrast(cubic):
+    ax = plot.kernel(cubic.post, cubic.post.contrast([0.5], [-0.5]), cubic.x)
+    expected = np.subtract(*cubic.kernel([0.5, -0.5], np.sort(cubic.x)))
+    assert_allclose(ax.lines[0].get_ydata(), expected, atol=1e-12)
+
+
+def test_scales_are_logarithmic_when_a_few_rows_dwarf_the_rest():
+    x, y = np.random.default_rng(2).normal(size=(2, 6000))
+    weights = np.arange(6000) > 0
+    post = eqk.fit(x, y, basis=Spline(), weights=weights, alpha=0.01)
+    mesh = plot.kernel(post, x, kind="heatmap").collections[0]
+    assert isinstance(mesh.norm, SymLogNorm)
+    assert_allclose(mesh.get_clim(), np.array([-1, 1]) * abs(mesh.get_array()).max())
+    ax = plot.influence(eqk.diagnose(post, x, y, weights=weights))
+    assert ax.get_xscale() == "log"
+    assert ax.collections[0].get_array().sum() == 5999
+
+
 def test_kernel_curves_leave_out_missing_values(cubic):
     ax = plot.kernel(cubic.post, [-0.5, 0.7], np.append(cubic.x, np.nan))
     for line, expected in zip(ax.lines, cubic.kernel([-0.5, 0.7], np.sort(cubic.x)), strict=False):
@@ -112,7 +196,9 @@ def test_heat_map_is_sorted_and_centred_on_zero(cubic):
     mesh = plot.kernel(cubic.post, cubic.x, kind="heatmap").collections[0]
     expected = cubic.kernel(np.sort(cubic.x), np.sort(cubic.x))
     assert_allclose(mesh.get_array(), expected, atol=1e-12)
-    assert_allclose(mesh.get_clim(), [-abs(expected).max(), abs(expected).max()])
+    limit = np.quantile(abs(expected).max(axis=1), 0.9)
+    assert_allclose(mesh.get_clim(), [-limit, limit])
+    assert mesh.colorbar.extend == ("both" if expected.min() < -limit else "max")
 
 
 def test_many_rows_are_binned():
@@ -136,6 +222,24 @@ def test_influence_labels_the_largest_cooks_distances(cubic):
     ax = plot.influence(diagnostics, k=3, labels=[f"row {i}" for i in range(60)])
     assert_allclose(ax.collections[0].get_offsets(), np.column_stack([leverage, residual]))
     assert texts(ax.texts) == [f"row {i}" for i in worst]
+
+
+@pytest.mark.parametrize("inches", [(6.4, 4.8), (3.5, 3)])
+def test_labels_of_coinciding_rows_stay_apart_and_inside(cubic, inches):
+    x, y = np.append(cubic.x, [1.0] * 8), np.append(cubic.y, [9.0] * 8)
+    diagnostics = eqk.diagnose(eqk.fit(x, y), x, y)
+    ax = plot.influence(diagnostics, k=8, labels=[f"row {i}" for i in range(68)])
+    ax.figure.set_size_inches(inches)
+    assert len(ax.texts) == 8
+    assert overlaps(ax, ax.texts) == []
+    for label in ax.texts:
+        assert ax.bbox.count_contains(Text.get_window_extent(label).corners()) == 4
+
+
+def test_a_dropped_query_has_no_explanation(cubic):
+    post = eqk.fit(cubic.x, cubic.y, missing="drop")
+    with pytest.raises(ValueError, match="Query 1 has a missing value"):
+        plot.explanation(eqk.explain(post, [0.1, np.nan], cubic.x), query=1)
 
 
 def test_influence_skips_dropped_rows(cubic):
@@ -165,7 +269,7 @@ def test_explanation_by_group_adds_up_to_the_prediction(cubic, groups, bars, las
     ("draw", "error", "message"),
     [
         (lambda post, table: plot.term(post, "sales"), ValueError, "0 terms read column 'sales'"),
-        (lambda post, table: plot.term(post, 2), IndexError, "no term 2"),
+        (lambda post, table: plot.term(post, 2), ValueError, "no term 2"),
         (lambda post, table: plot.term(post, 0, "a.parquet"), TypeError, "must be in memory"),
         (lambda post, table: plot.term(post, 0, table[:0]), ValueError, "no values"),
         (lambda post, table: plot.kernel(post, table), ValueError, "column=.*'date', 'shop'"),

@@ -1,0 +1,70 @@
+"""One column of rows in memory: its values, their bins and their names."""
+
+import datetime as dt
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from eqk._block import Array
+from eqk._data import Column
+from eqk._data.values import NotANumber, as_numbers, is_missing
+from eqk._errors import listing
+
+BINS = 400
+
+
+def column_of(rows: Any, column: Column, name: str) -> Array:
+    """Return one column of an array or a table; a 1-D array is that column."""
+    table = nw.from_native(rows, eager_only=True, pass_through=True)
+    if isinstance(table, nw.DataFrame):
+        names = list(map(str, table.columns))
+        if isinstance(column, str) and column not in names:
+            raise ValueError(f"{name} has no column {column!r}. It has {listing(names)}.")
+        return table[:, names.index(column) if isinstance(column, str) else column].to_numpy()
+    array = np.asarray(rows)
+    if array.ndim == 1:
+        return array
+    if array.ndim != 2 or isinstance(column, str):
+        raise TypeError(f"To be drawn, {name} must be in memory and have a column {column!r}.")
+    return array[:, column]
+
+
+def holds_dates(values: Array) -> bool:
+    """Return whether the values are dates, as NumPy's or as Python's."""
+    if values.dtype.kind != "O":
+        return values.dtype.kind == "M"
+    return isinstance(next((v for v in values if not is_missing(v)), None), dt.date | np.datetime64)
+
+
+def positions(values: Array) -> Array:
+    """Return floats. Dates become days since 1970, as they do in both eqk and matplotlib."""
+    try:
+        return as_numbers(values).astype(np.float64, copy=False)
+    except NotANumber as error:
+        raise TypeError("The column to draw along must hold numbers or dates.") from error
+
+
+def extent(x: Array) -> tuple[float, float]:
+    """Return the least and the greatest finite value."""
+    x = x[np.isfinite(x)]
+    if not len(x):
+        raise ValueError("The column to draw along has no values.")
+    return x.min(), x.max()
+
+
+def binned(x: Array) -> tuple[Array, Array, Array]:
+    """Return the rows that have a value, the bin of each, and each bin's mean, ascending."""
+    edges = np.linspace(*extent(x), BINS + 1)
+    rows = np.flatnonzero(np.isfinite(x))
+    distinct, bins = np.unique(x[rows], return_inverse=True)
+    if len(distinct) > BINS:
+        bins = np.unique(np.digitize(distinct, edges[1:-1]), return_inverse=True)[1][bins]
+    return rows, bins, np.bincount(bins, x[rows]) / np.bincount(bins)
+
+
+def names_of(keys: Any, labels: Any) -> list[str]:
+    """Return the label of each key, or without labels the key itself."""
+    if labels is not None and not isinstance(labels, dict):
+        labels = np.asarray(labels)  # by position, whatever a pandas Series' index
+    return [str(key if labels is None else labels[key]) for key in keys]

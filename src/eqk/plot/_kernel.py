@@ -1,0 +1,175 @@
+"""The equivalent kernel along one column, as curves or as a heat map."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import Normalize, SymLogNorm
+from matplotlib.lines import Line2D
+
+from eqk import Posterior
+from eqk._block import Array
+from eqk._data import Column
+from eqk._data.values import as_level, is_missing, level_array
+from eqk._errors import listing, one_of
+from eqk.basis._basis import column_name
+from eqk.plot._axes import axes_or_new, mark_axis, short_numbers, size_in_points, zero_line
+from eqk.plot._columns import binned, column_of, holds_dates, positions
+
+_MOST_CURVES = 10  # the length of matplotlib's colour cycle
+_MOST_LINEAR = 20  # the highest peak over the median one, on a linear scale of colours
+
+
+def kernel(
+    post: Posterior,
+    Xq: Any,
+    X: Any = None,
+    *,
+    column: int | str | None = None,
+    kind: str = "curves",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the equivalent kernel k(x, x′), for x in `Xq` and x′ in `X`, along one column.
+
+    Rows of `X` that share a value of the column are averaged; past 400 values, so are those in
+    each of 400 equal bins. A heat map shows one query from each such value or bin of `Xq`.
+
+    A kernel is largest where rows are scarce, so a heat map's colours span the peaks of nine
+    queries in ten, and an arrow on the colour bar stands for the rest. If the highest peak is over
+    20 times the median one, the colours span everything, on a scale that is logarithmic away
+    from zero.
+
+    Parameters
+    ----------
+    post : Posterior
+        The fitted model.
+    Xq : rows
+        The queries: at most 10 for curves, and an array or table in memory for a heat map.
+    X : array or table, optional
+        Rows in memory, such as the training rows or a grid. By default `Xq`.
+    column : int or str, optional
+        A column of numbers or dates. It may be left out if the model reads only one.
+    kind : {"curves", "heatmap"}
+        A curve for each query, with a dot at the query's own value, or a map whose colours diverge
+        from zero.
+    ax : Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    Axes
+    """
+    one_of("kind", kind, ("curves", "heatmap"))
+    column = _only_column(post) if column is None else column
+    values = column_of(Xq if X is None else X, column, "Xq" if X is None else "X")
+    rows, bins, x = binned(positions(values))
+    matrix = post.kernel(Xq, X)
+    if len(rows) < len(values):
+        matrix = matrix[:, rows]
+
+    if kind == "heatmap":
+        query_x = positions(column_of(Xq, column, "Xq"))
+        queries, query_bins, _ = (rows, bins, x) if X is None else binned(query_x)
+        queries = queries[np.unique(query_bins, return_index=True)[1]]
+        matrix = matrix[queries, :]
+    elif matrix.shape[0] > _MOST_CURVES:
+        raise ValueError(
+            f"Xq has {matrix.shape[0]:,} rows, and curves show at most {_MOST_CURVES}. Choose a "
+            'few, or pass kind="heatmap".'
+        )
+    means = matrix.sum_by(bins)[1] / np.bincount(bins)
+
+    ax, name, dates = axes_or_new(ax), column_name(column), holds_dates(values)
+    quantity = "k(x, x′)" if len(x) == len(rows) else "mean of k(x, x′)"
+    if kind == "heatmap":
+        _draw_map(ax, x, query_x[queries], means, quantity)
+        mark_axis(ax.yaxis, f"{name} of the query", dates=dates)
+    else:
+        _draw_curves(ax, x, means, name, _query_values(Xq, column, len(means)))
+        mark_axis(ax.yaxis, quantity)
+    mark_axis(ax.xaxis, name, dates=dates)
+    return ax
+
+
+def _only_column(post: Posterior) -> Column:
+    columns = list(dict.fromkeys(c for term in post.basis.terms for c in term._inputs))
+    if len(columns) != 1:
+        raise ValueError(f"Pass column=, to draw along one of {listing(columns)}.")
+    return columns[0]
+
+
+def _query_values(Xq: Any, column: Column, count: int) -> Array | None:
+    """Return each query's value of the column, unless they are a contrast, a file or the like."""
+    if isinstance(column, int) and count == 1 and np.ndim(Xq) == 1 and len(Xq) > 1:
+        Xq = np.asarray(Xq)[None]  # one point of several columns
+    try:
+        values = column_of(Xq, column, "Xq")
+        return values if len(positions(values)) == count else None
+    except (TypeError, ValueError, IndexError):
+        return None
+
+
+def _draw_curves(ax: Axes, x: Array, means: Array, name: str, values: Array | None) -> None:
+    lines = ax.plot(x, means.T)
+    names, title = [str(i) for i in range(len(means))], "query"
+    if values is not None:
+        own = positions(values)
+        heights = [np.interp(at, x, k, np.nan, np.nan) for at, k in zip(own, means, strict=True)]
+        ax.scatter(own, heights, s=20, color=[line.get_color() for line in lines], zorder=3)
+        if len(set(found := _value_names(values))) == len(found):
+            names, title = found, f"{name} of the query"
+    for line, label in zip(lines, names, strict=True):
+        line.set_label(label)
+    zero_line(ax.axhline)
+    if len(lines) > 1:
+        _legend_above(ax, lines, title)
+
+
+def _value_names(values: Array) -> list[str]:
+    if not holds_dates(values):
+        return [f"{v:.0f}" if 1e4 <= abs(v) < 1e9 else f"{v:.4g}" for v in positions(values)]
+    if any(map(is_missing, values)):
+        return [str(value) for value in values]
+    times = level_array([as_level(value) for value in values])
+    return [text.replace("T", " ") for text in np.datetime_as_string(times, unit="auto")]
+
+
+def _legend_above(ax: Axes, lines: list[Line2D], title: str) -> None:
+    """Put a legend at the top of the axes, and raise their limit until it covers no curve."""
+    width, height = size_in_points(ax)
+    entry = 22 + 5.5 * max(len(str(line.get_label())) for line in lines)  # in points
+    depth = -(-len(lines) // max(1, int(0.9 * width / entry)))
+    legend = ax.legend(
+        handles=lines,
+        title=title,
+        loc="upper center",
+        ncols=-(-len(lines) // depth),
+        frameon=False,
+        fontsize="small",
+        title_fontsize="small",
+        handlelength=1,
+        handletextpad=0.4,
+        columnspacing=1,
+    )
+    covered = min(0.6, (72 * legend.get_window_extent().height / ax.figure.dpi + 6) / height)
+    low, high = ax.get_ylim()
+    ax.update_datalim([(0, low + (high - low) / (1 - covered))], updatex=False)
+    ax.autoscale_view()
+
+
+def _draw_map(ax: Axes, x: Array, query_x: Array, means: Array, quantity: str) -> None:
+    finite = np.where(np.isfinite(means), means, 0)
+    peaks = np.abs(finite).max(axis=1)
+    typical, limit, highest = np.quantile(peaks[peaks > 0] if peaks.any() else 1.0, [0.5, 0.9, 1])
+    bar: dict[str, Any] = {}
+    if highest > _MOST_LINEAR * typical:
+        decade = 10 ** np.floor(np.log10(typical))  # so that the ticks are evenly spaced
+        norm: Normalize = SymLogNorm(decade, vmin=-highest, vmax=highest)
+    else:
+        norm = Normalize(-limit, limit)
+        below, above = bool(finite.min() < -limit), bool(finite.max() > limit)
+        bar["extend"] = ("neither", "min", "max", "both")[below + 2 * above]
+        bar["format"] = short_numbers()
+    mesh = ax.pcolormesh(x, query_x, means, cmap="RdBu_r", norm=norm, rasterized=True)
+    colorbar = ax.figure.colorbar(mesh, ax=ax, label=quantity, pad=0.03, **bar)
+    colorbar.ax.yaxis.set_offset_position("left")
