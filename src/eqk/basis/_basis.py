@@ -57,6 +57,7 @@ class Basis:
     Attributes
     ----------
     terms : tuple of Term
+        The terms, in the order of their features.
     """
 
     _design: Design | None = None  # once settled
@@ -115,6 +116,7 @@ class Basis:
         Parameters
         ----------
         X : rows
+            The training rows, or a sample that spans them.
         weights : array or column name, optional
             Rows of weight 0 do not count, nor do rows with a missing value.
 
@@ -204,11 +206,6 @@ class Term(Basis, ABC):
     @property
     def alpha(self) -> float | None:
         return self._alpha
-
-    @property
-    def columns(self) -> tuple[Column, ...] | None:
-        """The columns that it reads; None stands for all, until it is settled."""
-        return None if self._columns is None else tuple(self._columns)
 
     @property
     def _inputs(self) -> Sequence[Column]:

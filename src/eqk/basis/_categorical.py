@@ -23,9 +23,11 @@ class Categorical(Term):
     Parameters
     ----------
     column : column
+        A position, or a name in a table.
     levels : sequence, optional
         The levels in order; `fit` then refuses any other. By default those found, sorted.
     alpha : float, optional
+        The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
     _options = ("levels",)
@@ -79,10 +81,9 @@ class Categorical(Term):
         )
 
     def _union(self, other: Self) -> Self | None:
-        if type(other) is not type(self) or (self.columns, self.alpha) != (
-            other.columns,
-            other.alpha,
-        ):
+        if type(other) is not type(self) or self._alpha != other._alpha:
+            return None
+        if self._inputs[0] != other._inputs[0]:
             return None
         return self._widened(other._levels or ())
 

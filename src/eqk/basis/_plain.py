@@ -22,6 +22,7 @@ class Linear(Term):
     standardize : bool
         Put the prior on columns scaled to unit variance. Coefficients keep their original units.
     alpha : float, optional
+        The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
     _options = ("standardize",)
@@ -55,6 +56,7 @@ class Constant(Term):
     Parameters
     ----------
     alpha : float, optional
+        The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
     _sums_to_one = True
@@ -76,9 +78,11 @@ class Polynomial(Term):
     Parameters
     ----------
     column : column
+        A position, or a name in a table.
     degree : int
         The highest power; 0 gives no features.
     alpha : float, optional
+        The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
     _options = ("degree",)
@@ -111,6 +115,7 @@ class Custom(Term):
     size : int
         The number of features that it returns.
     alpha : float, optional
+        The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
     _options = ("function", "size")

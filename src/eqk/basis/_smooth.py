@@ -57,16 +57,6 @@ class _Centred(_Tabulated):
                 self._width = _spacing(self._centers.reshape(len(self._centers), -1))
 
     @property
-    def centers(self) -> Any:
-        """The centres, or their count until the term is settled."""
-        return self._centers
-
-    @property
-    def width(self) -> float | None:
-        """The width, once it is known."""
-        return self._width
-
-    @property
     def _size(self) -> int:
         return self._centers if isinstance(self._centers, int) else len(self._centers)
 
@@ -144,6 +134,7 @@ class Gaussian(_Centred):
     width : float, optional
         By default the mean distance from a centre to the nearest other.
     alpha : float, optional
+        The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
     _kind = Kind.GAUSSIAN
@@ -166,11 +157,13 @@ class Sigmoid(_Centred):
     Parameters
     ----------
     column : column
+        A position, or a name in a table.
     centers : int or array
         A count is spread evenly over the column's range.
     width : float, optional
         By default the centres' spacing.
     alpha : float, optional
+        The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
     _kind = Kind.SIGMOID
@@ -192,10 +185,13 @@ class Fourier(_Tabulated):
     Parameters
     ----------
     column : column
+        A position, or a name in a table.
     period : float
         In the column's units, which for dates are days.
     order : int
+        The number of harmonics.
     alpha : float, optional
+        The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
     _kind = Kind.FOURIER
@@ -227,9 +223,13 @@ class RandomFourier(_Tabulated):
     columns : column or list of columns, optional
         By default all, but for those that a `Categorical` term reads.
     size : int
+        The number of features.
     lengthscale : float
+        That of the RBF kernel, in the columns' units.
     seed : int
+        Fixes the frequencies ωⱼ and the phases bⱼ.
     alpha : float, optional
+        The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
     _kind = Kind.COSINES

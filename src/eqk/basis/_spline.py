@@ -11,8 +11,6 @@ from eqk._errors import whole
 from eqk.basis._basis import Term, as_column, frozen_array
 from eqk.basis._survey import Survey, SurveyRequest
 
-_DEFAULT_SIZE = 20
-
 
 class Spline(Term):
     """Cubic B-splines, with a prior on the second differences of their coefficients.
@@ -23,12 +21,14 @@ class Spline(Term):
     Parameters
     ----------
     column : column
+        A position, or a name in a table.
     size : int
         The number of B-splines, at least 4. The prior, not this, sets how smooth the curve is.
     knots : array, optional
         All size + 4 knots; the range is from the fourth to the fourth last. By default they are
         evenly spaced, so that this is the column's range.
     alpha : float, optional
+        The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
     _options = ("size", "knots")
@@ -40,7 +40,7 @@ class Spline(Term):
         self,
         column: Any = 0,
         *,
-        size: int = _DEFAULT_SIZE,
+        size: int = 20,
         knots: Any = None,
         alpha: float | None = None,
     ) -> None:
@@ -48,16 +48,11 @@ class Spline(Term):
         self._count = whole("size", size, least=4)
         self._knots = None if knots is None else _checked_knots(knots)
         if self._knots is not None:
-            if self._count not in (_DEFAULT_SIZE, len(self._knots) - 4):
+            if self._count not in (20, len(self._knots) - 4):  # the default yields to the knots
                 raise ValueError(
                     f"A spline of size {size} takes {size + 4} knots, not {len(self._knots)}."
                 )
             self._count = len(self._knots) - 4
-
-    @property
-    def knots(self) -> Array | None:
-        """The knots, once they are known."""
-        return self._knots
 
     @property
     def _size(self) -> int:
