@@ -64,7 +64,12 @@ class LinearKernel:
     def vjp(self, X: Any, Y: Any, G: Any) -> tuple[Array, Array | None, float]:
         """Return the derivatives (dX, dY, dv) of Σ Gᵢⱼ·Kᵢⱼ.
 
-        `Y=None` means that Y is X: dX then has both parts, and dY is None.
+        Parameters
+        ----------
+        X, Y : rows
+            `Y=None` means that Y is X: dX then has both parts, and dY is None.
+        G : array, shape (rows of X, rows of Y)
+            The derivative of some scalar by each of the kernel's entries.
         """
         left, right, (x_is_point, y_is_point) = open_pair(X, Y)
         first, second = plain_factors(left, right)
@@ -90,20 +95,41 @@ class LinearKernel:
         return dX[0] if x_is_point else dX, dY, by_variance
 
     def sample_prior(self, X: Any, n: int = 1, *, seed: Any = None) -> Array:
-        """Draw `n` functions from the Gaussian process and evaluate them at X; shape (n, rows)."""
+        """Draw `n` functions from the Gaussian process and evaluate them at X; shape (n, rows).
+
+        Parameters
+        ----------
+        X : rows
+            Where to evaluate them.
+        n : int
+            How many functions to draw.
+        seed : optional
+            Anything that `numpy.random.default_rng` takes.
+        """
         factor = plain_factor(open_rows(X))
         noise = np.random.default_rng(seed).standard_normal((factor.rank, whole("n", n)))
         return factor.project(factor.lifted(self.variance**0.5 * noise)).T
 
     def condition(self, X: Any, y: Any, *, noise_variance: float) -> Posterior:
-        """Return the process given targets: regression with α = 1/v, β = 1/σ², no intercept."""
+        """Return the process given targets: regression with α = 1/v, β = 1/σ², no intercept.
+
+        Parameters
+        ----------
+        X, y
+            The training rows and their targets, as for `fit`.
+        noise_variance : float
+            σ², positive and finite.
+        """
         beta = 1 / positive("noise_variance", noise_variance)
         return fit(X, y, basis=Linear(), alpha=1 / self.variance, beta=beta, intercept=False)
 
     def log_marginal_likelihood(
         self, X: Any, y: Any, *, noise_variance: float
     ) -> tuple[float, Array]:
-        """Return log N(y; 0, v·X·Xᵀ + σ²·I) and its gradient by (v, σ²), in O(N·M²)."""
+        """Return log N(y; 0, v·X·Xᵀ + σ²·I) and its gradient by (v, σ²), in O(N·M²).
+
+        The arguments are those of `condition`.
+        """
         post = self.condition(X, y, noise_variance=noise_variance)
         with one_blas_thread:
             size = float(post.coef @ post.coef) / self.variance

@@ -132,6 +132,7 @@ def diagnose(
     Parameters
     ----------
     post : Posterior
+        The fitted model.
     X, y, weights
         The training rows, in any order.
     out : path, optional
@@ -158,10 +159,13 @@ def leverage(X: Any, *, basis: Any = None, ridge: float = 0.0, intercept: bool =
     Parameters
     ----------
     X : rows
+        The rows to score.
     basis : Basis, optional
+        As for `fit`.
     ridge : float
         α/β, for every term that has no α of its own.
     intercept : bool
+        Whether to add a constant feature, which `ridge` does not shrink.
 
     Returns
     -------

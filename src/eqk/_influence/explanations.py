@@ -57,10 +57,13 @@ def explain(
     Parameters
     ----------
     post : Posterior
+        The fitted model.
     Xq : rows or query
+        The rows to predict at, or a query from `Posterior.contrast` or `Posterior.term`.
     X, y, weights
         The training rows, in any order. `y` is not needed for "weight".
     k : int
+        How many rows to return for each prediction.
     by : {"weight", "contribution", "deletion"}
         Rank by the magnitude of the smoother's entry (whose target does the prediction listen
         to?), of that times the target (what are its largest terms?), or of the prediction less the

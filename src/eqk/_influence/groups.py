@@ -51,6 +51,7 @@ def leave_group_out(
     Parameters
     ----------
     post : Posterior
+        The fitted model.
     X, y, weights
         The training rows, in any order. They are read several times.
     groups : array or column name

@@ -146,6 +146,7 @@ def robust_covariance(
     Parameters
     ----------
     post : Posterior
+        The fitted model.
     X, y, weights
         The training rows, in any order.
     groups : array or column name, optional

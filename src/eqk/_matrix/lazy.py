@@ -139,6 +139,7 @@ class LazyMatrix:
         Parameters
         ----------
         out : ndarray or memmap, optional
+            A float array of the result's shape, to fill and return.
 
         Raises
         ------
@@ -154,6 +155,7 @@ class LazyMatrix:
         Parameters
         ----------
         k : int
+            How many entries to keep of each row.
         by : {"abs", "max", "min"}
             Whether the best are the largest in magnitude, the largest or the smallest.
         """

@@ -151,7 +151,9 @@ class Posterior:
         Parameters
         ----------
         Xq : rows or query
+            The rows to predict at, or a query from `Posterior.contrast` or `Posterior.term`.
         out : ndarray or memmap, optional
+            A float array of the result's shape, to fill and return.
         missing : {"raise", "drop"}, optional
             With "drop", a row with a missing value gets NaN. By default as in the fit.
         """
@@ -170,6 +172,7 @@ class Posterior:
         Parameters
         ----------
         Xq : rows or query
+            The rows to predict at, or a query from `Posterior.contrast` or `Posterior.term`.
         weights : array or column name, optional
             The new targets' precision weights; by default 1.
         out : path, optional
@@ -189,7 +192,14 @@ class Posterior:
     def sample(self, Xq: Any, n: int = 1, *, seed: Any = None) -> Array:
         """Draw `n` latent functions and evaluate them at `Xq`; shape (n, rows).
 
-        `seed` is anything that `numpy.random.default_rng` takes.
+        Parameters
+        ----------
+        Xq : rows or query
+            The rows to predict at, or a query from `Posterior.contrast` or `Posterior.term`.
+        n : int
+            How many functions to draw.
+        seed : optional
+            Anything that `numpy.random.default_rng` takes.
         """
         n, query, drop = whole("n", n), as_query(Xq, self._solution), self._drops(None)
         solution = query._covered(self._solution, query._rows, drop)
@@ -214,6 +224,7 @@ class Posterior:
         Parameters
         ----------
         Xq : rows or query
+            The rows to predict at, or a query from `Posterior.contrast` or `Posterior.term`.
         X, y, weights
             The training rows, in any order. Every full pass checks that they are the fit's. `y` is
             needed only if rows were dropped for a missing target, or to name its column.

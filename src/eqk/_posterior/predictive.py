@@ -29,6 +29,7 @@ class Predictive:
     Attributes
     ----------
     mean : ndarray
+        The prediction, φᵀm.
     std : ndarray
         Of a new target: √(1/(β·ω) + φᵀSφ).
     latent_std : ndarray
