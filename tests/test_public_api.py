@@ -1,0 +1,323 @@
+"""Every public name, with its signature. What is listed here must keep working in every release.
+
+A failure is either a break, or a new public name. List a name only if it is meant to last, and
+otherwise start it with an underscore. A line may gain an argument that has a default; it may not
+lose, rename or reorder one, or change a default.
+"""
+
+import importlib
+import inspect
+import pkgutil
+
+import numpy as np
+import pytest
+
+import eqk
+from eqk import basis
+
+MODULES = {
+    "eqk": [
+        "EqkWarning",
+        "LazyMatrix",
+        "LinearKernel(variance=1.0)",
+        "Moments",
+        "Posterior",
+        "TopK",
+        "accumulate(X, y=None, *, basis=None, weights=None, missing='raise')",
+        "basis",
+        "config(*, threads=None, backend=None, progress=None)",
+        "diagnose(post, X, y=None, *, weights=None, out=None)",
+        "explain(post, Xq, X, y=None, *, weights=None, k=10, by='weight')",
+        (
+            "fit(X, y=None, *, basis=None, weights=None, alpha=None, beta=None, "
+            "intercept=True, missing='raise')"
+        ),
+        "info()",
+        "leave_group_out(post, X, y, groups, *, weights=None)",
+        "leverage(X, *, basis=None, ridge=0.0, intercept=True)",
+        "load(path, *, functions=())",
+        "robust_covariance(post, X, y=None, *, groups=None, weights=None, kind='jackknife')",
+        "save(post, path)",
+        "squared_distances(X, Y=None, *, out=None)",
+        "update(post, X, y=None, *, weights=None)",
+    ],
+    "eqk.basis": [
+        "Basis",
+        "Categorical(column, *, levels=None, alpha=None)",
+        "Constant(*, alpha=None)",
+        "Custom(function, size, *, alpha=None)",
+        "Fourier(column=0, *, period, order=3, alpha=None)",
+        "Gaussian(columns=None, *, centers=20, width=None, alpha=None)",
+        "Linear(columns=None, *, standardize=False, alpha=None)",
+        "Polynomial(column=0, *, degree=3, alpha=None)",
+        "RandomFourier(columns=None, *, size=256, lengthscale=1.0, seed=0, alpha=None)",
+        "Sigmoid(column=0, *, centers=20, width=None, alpha=None)",
+        "Spline(column=0, *, size=20, knots=None, alpha=None)",
+        "Term",
+    ],
+    "eqk.plot": [
+        "explanation(result, *, query=0, labels=None, ax=None)",
+        "influence(diagnostics, *, k=5, labels=None, ax=None)",
+        "kernel(post, Xq, X=None, *, column=None, kind='curves', ax=None)",
+        "term(post, term, Xq=None, *, level=0.95, ax=None)",
+    ],
+    "eqk.sklearn": [
+        "BayesianRegressor(*, basis=None, alpha=None, beta=None, fit_intercept=True)",
+    ],
+}
+
+# A class lists what it adds to its public base. Results are made by eqk alone, so how they are
+# constructed is not public.
+CLASSES = {
+    "Basis": [
+        "__add__(other)",
+        "__call__(X)",
+        "__radd__(other)",
+        "feature_names",
+        "settle(X, *, weights=None)",
+        "terms",
+    ],
+    "Diagnostics": [
+        "cooks_distance",
+        "leverage",
+        "loo_residual",
+        "loo_std",
+        "press",
+        "residual",
+        "standardized",
+        "studentized",
+        "to_frame()",
+    ],
+    "EqkWarning": [],
+    "LazyMatrix": [
+        "T",
+        "__array__(dtype=None, copy=None)",
+        "__getitem__(key)",
+        "__matmul__(V)",
+        "__rmatmul__(V)",
+        "diagonal()",
+        "dtype",
+        "eigh(k=None)",
+        "matvec(V)",
+        "ndim",
+        "rmatvec(V)",
+        "row_sums()",
+        "rows(batch=None)",
+        "shape",
+        "sum_by(groups, *, values=None)",
+        "tiles()",
+        "to_numpy(*, out=None)",
+        "top_k(k, *, by='abs')",
+    ],
+    "LeaveGroupOut": [
+        "coef",
+        "labels",
+        "prediction",
+    ],
+    "LinearKernel": [
+        "__call__(X, Y=None)",
+        "condition(X, y, *, noise_variance)",
+        "grad_variance(X, Y=None)",
+        "grad_x1(x1, x2)",
+        "grad_x2(x1, x2)",
+        "learn(X, y)",
+        "log_marginal_likelihood(X, y, *, noise_variance)",
+        "normalized(X, Y=None)",
+        "sample_prior(X, n=1, *, seed=None)",
+        "variance",
+        "vjp(X, Y, G)",
+    ],
+    "Moments": [
+        "__add__(other)",
+        "__radd__(other)",
+        "basis",
+        "n_rows",
+    ],
+    "Posterior": [
+        "alpha",
+        "basis",
+        "beta",
+        "coef",
+        "coef_covariance",
+        "coef_std",
+        "contrast(Xa=None, Xb=None, *, coef=None)",
+        "covariance(X1, X2=None)",
+        "dof",
+        "feature_names",
+        "intercept",
+        "intercept_std",
+        "kernel(X1, X2=None)",
+        "log_evidence",
+        "moments",
+        "n_rows",
+        "predict(Xq, *, out=None, missing=None)",
+        "predictive(Xq, *, weights=None, out=None, missing=None)",
+        "sample(Xq, n=1, *, seed=None)",
+        "smoother(Xq, X, y=None, *, weights=None)",
+        "summary(*, covariance=None)",
+        "term(term, Xq)",
+    ],
+    "Predictive": [
+        "interval(level=0.95, *, latent=False)",
+        "latent_std",
+        "mean",
+        "std",
+    ],
+    "Term": [
+        "alpha",
+    ],
+    "TopK": [
+        "index",
+        "share",
+        "to_frame()",
+        "value",
+    ],
+    "contrast": [],
+    "summary": [],
+    "term": [],
+}
+
+TERMS = [
+    basis.Categorical(0),
+    basis.Constant(),
+    basis.Custom(np.sin, 1),
+    basis.Fourier(period=1),
+    basis.Gaussian(),
+    basis.Linear(),
+    basis.Polynomial(),
+    basis.RandomFourier(),
+    basis.Sigmoid(),
+    basis.Spline(),
+]
+ADDED_BY_A_TERM = {"Categorical": ["levels"]}
+
+OPERATORS = {
+    f"__{name}__"
+    for name in ("add", "radd", "array", "call", "getitem", "len", "matmul", "rmatmul")
+}
+EXTRAS = {"eqk.plot": "matplotlib", "eqk.sklearn": "sklearn"}
+X = np.arange(12.0)
+Y = np.sin(X)
+
+
+def signature(function):
+    """Return the names, kinds and defaults of the parameters, without annotations."""
+    found = inspect.signature(function).parameters.values()
+    return str(inspect.Signature([p.replace(annotation=p.empty) for p in found]))
+
+
+def load(name):
+    if name in EXTRAS:
+        pytest.importorskip(EXTRAS[name])
+    return importlib.import_module(name)
+
+
+def public(names):
+    return {name for name in names if not name.startswith("_")}
+
+
+def exports(module):
+    """Describe a module's names; a class that users do not construct has no signature."""
+    bare = (eqk.EqkWarning, eqk.LazyMatrix, eqk.Moments, eqk.Posterior, eqk.TopK)
+    bare += (basis, basis.Basis, basis.Term)
+    items = {name: getattr(module, name) for name in module.__all__}
+    return {name + ("" if item in bare else signature(item)) for name, item in items.items()}
+
+
+def members(instance):
+    """Describe the attributes, methods and operators that eqk gives an object."""
+    classes = [cls for cls in type(instance).__mro__ if cls.__module__.startswith("eqk.")]
+    names = {name for cls in classes for name in vars(cls)} | set(getattr(instance, "__dict__", ()))
+    items = {name: getattr(instance, name, None) for name in public(names) | (names & OPERATORS)}
+    return {
+        name + (signature(item) if inspect.ismethod(item) else "") for name, item in items.items()
+    }
+
+
+@pytest.fixture(scope="module")
+def instances():
+    post = eqk.fit(X, Y, basis=basis.Linear() + basis.Polynomial(), alpha=1, beta=1)
+    return {
+        "Basis": post.basis,
+        "Diagnostics": eqk.diagnose(post, X, Y),
+        "EqkWarning": eqk.EqkWarning(),
+        "LazyMatrix": post.kernel(X),
+        "LeaveGroupOut": eqk.leave_group_out(post, X, Y, X % 3),
+        "LinearKernel": eqk.LinearKernel(),
+        "Moments": eqk.accumulate(X, Y),
+        "Posterior": post,
+        "Predictive": post.predictive(X),
+        "Term": basis.Linear().settle(X),
+        "TopK": eqk.explain(post, X, X),
+        "contrast": post.contrast(coef=0),
+        "summary": post.summary(),
+        "term": post.term(0, X),
+    }
+
+
+def test_no_other_module_is_public():
+    found, packages = {"eqk"}, [eqk]
+    for package in packages:
+        for name in public(info.name for info in pkgutil.iter_modules(package.__path__)):
+            found.add(name := f"{package.__name__}.{name}")
+            if name not in EXTRAS and hasattr(module := load(name), "__path__"):
+                packages.append(module)
+    assert found == set(MODULES)
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_exports(name):
+    assert exports(load(name)) == set(MODULES[name])
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_a_module_has_no_public_name_beside_its_exports(name):
+    module = load(name)
+    found = public(vars(module))
+    if hasattr(module, "__path__"):
+        found |= public(info.name for info in pkgutil.iter_modules(module.__path__))
+    else:  # a plain module cannot hide what it imports
+        found = {n for n in found if getattr(vars(module)[n], "__module__", None) == name}
+    assert {n for n in found if f"{name}.{n}" not in EXTRAS} == set(module.__all__)
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_members(instances, name):
+    inherited = CLASSES["Basis"] if name == "Term" else []
+    assert members(instances[name]) == {*CLASSES[name], *inherited}
+
+
+def test_every_exported_class_has_its_members_listed():
+    exported = {n for m in (eqk, basis) for n in m.__all__ if inspect.isclass(getattr(m, n))}
+    assert exported <= {*CLASSES, *(type(term).__name__ for term in TERMS)}
+
+
+@pytest.mark.parametrize("term", TERMS, ids=lambda term: type(term).__name__)
+def test_members_of_terms(term):
+    own = ADDED_BY_A_TERM.get(type(term).__name__, [])
+    assert members(term.settle(X)) == {*CLASSES["Basis"], *CLASSES["Term"], *own}
+
+
+def test_members_of_the_estimator():
+    estimator = load("eqk.sklearn").BayesianRegressor(alpha=1)
+    estimator.fit(pytest.importorskip("pandas").DataFrame({"x": X}), Y)
+    # scikit-learn writes a set_<method>_request into the class for each method.
+    assert {line for line in members(estimator) if not line.startswith("set_")} == {
+        "alpha",
+        "basis",
+        "beta",
+        "coef_",
+        "feature_names_in_",
+        "fit(X, y, sample_weight=None)",
+        "fit_intercept",
+        "intercept_",
+        "n_features_in_",
+        "partial_fit(X, y, sample_weight=None)",
+        "posterior_",
+        "predict(X, return_std=False)",
+    }
+
+
+def test_version_and_info():
+    assert isinstance(eqk.__version__, str)
+    assert set(eqk.info()) == {"backend", "blas", "simd", "threads"}
