@@ -106,7 +106,8 @@ def moments(block, double[:, ::1] hi, double[:, ::1] lo, double[::1] extent):
     cdef double* scratch = reader.arena.doubles(3 * ld)
     cdef double* sparse = total
     cdef double* held = reader.arena.doubles(order * HELD if reader.is_sparse else 0)
-    if reader.is_sparse and not precise and reader.n_rows > flush_rows:
+    cdef bint all_held = reader.n_terms == 1 and reader.sparse.quads == 1
+    if reader.is_sparse and not (precise or all_held) and reader.n_rows > flush_rows:
         sparse = reader.arena.doubles(order * order)
 
     with nogil:

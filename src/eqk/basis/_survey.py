@@ -90,8 +90,8 @@ def survey(
                 a.points = _lowest_hashes(np.concatenate([a.points, b.points]), request.sample)
         return total
 
-    # Chunks this small are still in cache when the maximum follows the minimum.
     width = sum(len(request.columns) for request in asked)
-    work = Work(100 * width, columns=len(design.columns), temporaries=max(4, width))
+    copies = drop or rows.has("weights") or any(r.levels or r.sample for r in asked)
+    work = Work(30 * width, columns=len(design.columns), temporaries=max(4 * copies, width))
     findings = iter(fold(rows, task, merge, work) or [Survey() for _ in asked])
     return [None if request is None else next(findings) for request in requests]

@@ -2,33 +2,40 @@
 
 enum { PIECE_LOW, PIECE_HIGH, PIECE_ORIGIN, PIECE_COLUMN, PIECE_POWERS, PIECE_SIZE = 20 };
 
+INLINE const double *search_pieces(const double *piece, eqk_size count, double x) {
+    for (; count > 1; count -= count / 2) {
+        const double *middle = piece + count / 2 * PIECE_SIZE;
+        piece = x >= middle[PIECE_LOW] ? middle : piece;
+    }
+    return piece;
+}
+
+/* In three short loops, since one long chain of dependent steps would leave the processor idle. */
 KERNEL void spline(const double *x, eqk_size n, const double *params, eqk_size pieces,
                    int32_t offset, const eqk_sparse *s, eqk_size slot) {
     const double start = params[0], density = params[1], *table = params + 2;
-    const double last = (double)(pieces - 1);
     const eqk_size *first = s->first;
     int32_t *RESTRICT column = s->column + slot;
     double *RESTRICT value = s->value + slot;
-    double guess[EQK_MOST_ROWS]; /* of the piece; it is right for evenly spaced knots */
+    double guess[EQK_MOST_ROWS], u[EQK_MOST_ROWS]; /* the guess is right for even knots */
+    const double *piece[EQK_MOST_ROWS];
     for (eqk_size r = 0; r < n; r += 4) {
         const vec place = vfma(vsub(vload(x + r), vset(start)), vset(density), vset(1));
-        vstore(guess + r, vmin(vmax(place, vset(0)), vset(last)));
+        vstore(guess + r, vmin(vmax(place, vset(0)), vset((double)(pieces - 1))));
     }
     for (eqk_size r = 0; r < n; r++) {
-        const double *piece = table + (eqk_size)guess[r] * PIECE_SIZE;
-        if (x[r] < piece[PIECE_LOW] || x[r] >= piece[PIECE_HIGH]) {
-            piece = table;
-            for (eqk_size count = pieces; count > 1; count -= count / 2) {
-                const double *middle = piece + count / 2 * PIECE_SIZE;
-                piece = x[r] >= middle[PIECE_LOW] ? middle : piece;
-            }
-        }
-        const vec u = vset((x[r] - piece[PIECE_ORIGIN]) * density);
-        const double *p = piece + PIECE_POWERS;
-        const int32_t at = offset + (int32_t)piece[PIECE_COLUMN];
+        const double *p = table + (eqk_size)guess[r] * PIECE_SIZE;
+        if (x[r] < p[PIECE_LOW] || x[r] >= p[PIECE_HIGH]) p = search_pieces(table, pieces, x[r]);
+        u[r] = (x[r] - p[PIECE_ORIGIN]) * density;
+        piece[r] = p;
+    }
+    for (eqk_size r = 0; r < n; r++) {
+        const vec by = vset(u[r]);
+        const double *p = piece[r] + PIECE_POWERS;
+        const int32_t at = offset + (int32_t)piece[r][PIECE_COLUMN];
         const eqk_size entry = first[r];
         vstore(value + entry,
-               vfma(vfma(vfma(vload(p), u, vload(p + 4)), u, vload(p + 8)), u, vload(p + 12)));
+               vfma(vfma(vfma(vload(p), by, vload(p + 4)), by, vload(p + 8)), by, vload(p + 12)));
         for (int i = 0; i < 4; i++) column[entry + i] = at + i;
     }
 }
