@@ -65,14 +65,16 @@ def solve(r: Array, b: Array) -> Array:
 
 
 def _solve_in_place(r: Array, x: Array, transposes: list[bool]) -> None:
-    def solve_columns(columns: slice) -> None:
+    kernel = kernels().solve_triangular
+
+    def solve_columns(columns: Array) -> None:
         for transpose in transposes:
-            _raise_if_failed(kernels().solve_triangular(r, x[:, columns], transpose))
+            _raise_if_failed(kernel(r, columns, transpose))
 
     if x.shape[1] <= _TILE:
-        solve_columns(slice(None))
+        solve_columns(x)
     else:
-        run_all(partial(solve_columns, columns) for columns in _tiles(0, x.shape[1]))
+        run_all(partial(solve_columns, x[:, c]) for c in _tiles(0, x.shape[1]))
 
 
 def invert_triangular(r: Array) -> Array:
@@ -120,9 +122,8 @@ def triangle(a: Array) -> Array:
     order = a.shape[1]
     r = np.zeros((order, order))
     if a.size:
-        packed = lapack.dgeqrf(a, lwork=64 * order)[0][:order]
-        r[: len(packed)] = packed
-        r[np.tri(order, k=-1, dtype=bool)] = 0
+        packed, index = lapack.dgeqrf(a, lwork=64 * order)[0][:order], np.arange(order)
+        np.copyto(r[: len(packed)], packed, where=index[: len(packed), None] <= index)
     return r
 
 

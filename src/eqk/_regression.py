@@ -134,7 +134,7 @@ def fit_rows(rows: Rows, design: Design, settings: Settings, drop: bool) -> Post
     if not rows.source.replayable:
         return fit_moments(gather(rows, design, Route.WATCHED, drop), settings)
     moments = gather(rows, design, Route.FAST, drop)
-    if moments._gram.noise.any():
+    if not moments._gram.is_precise:
         if (solution := solve_fast(moments, settings)) is not None:
             return Posterior(solution, moments, settings)
         moments = gather_again(rows, moments, design)

@@ -106,9 +106,8 @@ class Rows:
             elif value is not None:
                 side = as_side(value.compute() if is_dask(value) else value, name)
                 (selected if self.keys else sides)[name] = side
-        return dataclasses.replace(
-            self, sides=sides, selected_sides=selected, takes=self.takes.union(given)
-        )
+        takes = self.takes.union(given)
+        return Rows(self.source, sides, takes, self.keys, selected, self.needed, self.aliases)
 
     def without_sides(self) -> "Rows":
         """Return the same rows, to be read as queries."""

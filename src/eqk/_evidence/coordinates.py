@@ -36,7 +36,7 @@ class Coordinates:
         self._order = design.width + 1
         self._unshift = None if intercept else gram.shift
         self._parts = [_Part(slice(0, 1), slice(0, 1), None)] if intercept else []
-        priors, terms = [np.zeros(int(intercept))], [np.full(int(intercept), -1)]
+        priors = [np.zeros(int(intercept))]
         for index, (term, span) in enumerate(zip(design.terms, design.spans, strict=True)):
             flat = alphas[index] == 0
             if intercept and isinstance(term, Constant):
@@ -47,8 +47,8 @@ class Coordinates:
             start = self._parts[-1].own.stop if self._parts else 0
             self._parts.append(_Part(span, slice(start, start + len(prior)), rotation))
             priors.append(0 * prior if flat else prior)
-            terms.append(np.full(len(prior), index))
-        self.prior, self.term = np.concatenate(priors), np.concatenate(terms)
+        self.prior = np.concatenate(priors)
+        self.term = np.arange(-1, len(design.terms)).repeat(list(map(len, priors)))
         self._size = len(self.prior)
         self._kept: Array | None = None
         self._is_identity = intercept and self._size == self._order  # no constraint, so no spline
@@ -104,7 +104,7 @@ class Coordinates:
 
     def residual_form(self, u: Array) -> Array:
         """Return v such that z·v is the residual, for the moments' own z."""
-        form = np.append(-self.on_moments(u), 1)
+        form = np.concatenate((-self.on_moments(u), (1.0,)))
         if self._unshift is not None:
             form[0] += self._unshift[-1]
         return form

@@ -50,17 +50,19 @@ class _Problem:
         self.prior = coordinates.prior * given[coordinates.term]
         penalised = self.prior > 0
         groups = {j: penalised & (coordinates.term == j) for j, a in enumerate(alphas) if a is None}
-        self.terms = [j for j, group in groups.items() if group.any()]
+        self.terms = [j for j, group in groups.items() if np.count_nonzero(group)]
         self.groups = [groups[j] for j in self.terms]
         for group in self.groups:
             penalised = penalised & ~group
-        self.tied = beta is None and bool(penalised.any())  # whether the last group's λ is 1/β
+        self.tied = beta is None and bool(
+            np.count_nonzero(penalised)
+        )  # whether the last group's λ is 1/β
         self.fixed = np.where(penalised, self.prior / (beta or 1), 0)
         if self.tied:
             self.groups.append(penalised)
 
-        scales = [float(np.mean(system.diagonal[:-1][g] / self.prior[g])) for g in self.groups]
-        self.scale = np.log([scale or 1.0 for scale in scales])
+        ratios = [system.diagonal[:-1][g] / self.prior[g] for g in self.groups]
+        self.scale = np.log([ratio.sum() / len(ratio) or 1.0 for ratio in ratios])
         self.low, self.high = self.scale - 2 * _REACH, self.scale + _REACH
         self.x = self.scale - 2
         if self.tied:
@@ -69,8 +71,8 @@ class _Problem:
 
     def penalty(self, x: Array) -> Array:
         penalty = self.fixed.copy()
-        for group, log_ratio in zip(self.groups, x, strict=True):
-            penalty[group] = math.exp(log_ratio) * self.prior[group]
+        for group, log_ratio in zip(self.groups, x.tolist(), strict=True):
+            np.multiply(self.prior, math.exp(log_ratio), out=penalty, where=group)
         return penalty
 
     def noise(self, x: Array) -> Noise:
@@ -82,7 +84,8 @@ class _Problem:
         if not factor.misfit > 0:
             raise InaccurateError
         ranks = np.array([group.sum() for group in self.groups])
-        deviance = self.noise(x).deviance(1.0, factor.misfit)
+        beta = self.noise(x).precision(factor.misfit)
+        deviance = beta * factor.misfit - self.nu * np.log(beta)
         return float(factor.log_determinant - ranks @ x + deviance), factor
 
     def sweep(self) -> None:
@@ -103,7 +106,7 @@ class _Problem:
         shrinkage = outer_gram(root[:, None] * factor.inverse)  # Λ^½·(G + Λ)⁻¹·Λ^½
         pulls = member * (root * factor.mean)
         traces, cost = member @ shrinkage.diagonal(), np.square(pulls).sum(axis=1)  # cost: ∂Q
-        beta = float(self.noise(self.x).precision(1.0, factor.misfit))
+        beta = self.noise(self.x).precision(factor.misfit)
         gradient = traces - member.sum(axis=1) + beta * cost
         hessian = np.diag(traces + beta * cost) - 2 * beta * (pulls @ shrinkage @ pulls.T)
         hessian -= member @ np.square(shrinkage) @ member.T
@@ -177,7 +180,7 @@ def learn(
     if beta is None:
         if not factor.misfit > 0:
             raise InaccurateError
-        beta = float(problem.noise(problem.x).precision(1.0, factor.misfit))
+        beta = problem.noise(problem.x).precision(factor.misfit)
     learnt = np.array([1.0 if alpha is None else alpha for alpha in alphas])
     learnt[problem.terms] = beta * np.exp(problem.x[: len(problem.terms)])
     return Precisions(learnt, beta, problem.penalty(problem.x), factor)

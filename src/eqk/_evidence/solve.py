@@ -71,7 +71,7 @@ def solve_fast(moments: Moments, settings: Settings) -> Solution | None:
     """Solve the normal equations. Return None if they would lose too many digits."""
     gram, design = moments._gram, moments._design
     coordinates = _coordinates(moments, settings)
-    if not gram.noise.any() or gram.count <= np.count_nonzero(coordinates.prior == 0):
+    if gram.is_precise or gram.count <= np.count_nonzero(coordinates.prior == 0):
         return None
     system = NormalSystem(coordinates.reduce(coordinates.reduce(gram.hi).T).T)
     noise = np.maximum(gram.noise, gram.diagonal)
@@ -117,8 +117,8 @@ def solve_stable(moments: Moments, settings: Settings) -> Solution:
     squares[-1] = squares[-1] or EPSILON**2 * gram.weight
     resolution = np.sqrt(coordinates.reduce_errors(squares))
 
-    flat = np.flatnonzero(coordinates.prior == 0)
-    dropped = flat[dependent_columns(root[:, flat], resolution[flat])]
+    flat = (coordinates.prior == 0).nonzero()[0]
+    dropped = flat[dependent_columns(root.take(flat, axis=1), resolution[flat])]
     features = [coordinates.feature_of(coordinate) for coordinate in dropped]
     terms = coordinates.term[dropped]
     if len(dropped):
@@ -131,7 +131,7 @@ def solve_stable(moments: Moments, settings: Settings) -> Solution:
     factor = found.factor
     error = EPSILON * math.sqrt(_magnification(system, found.penalty, factor).sum())
     noise_error = 0.0
-    if gram.noise.any():
+    if not gram.is_precise:
         form = coordinates.residual_form(factor.mean)
         cancelled = gram.noise @ form**2 / max(factor.misfit, gram.count / found.beta)
         noise_error = EPSILON * max(_noise_loss(gram.noise, coordinates, factor), cancelled)
@@ -178,8 +178,9 @@ def _refine(gram: Gram, coordinates: Coordinates, found: Precisions) -> None:
 
 
 def _is_noiseless(system: RootSystem, found: Precisions, solution: Solution) -> bool:
-    rounding = np.square(np.append(found.factor.mean, 1) * system.resolution).sum()
-    spare = solution.nu - solution.dof + np.count_nonzero(found.penalty == 0)
+    errors = found.factor.mean * system.resolution[:-1]
+    rounding = errors.dot(errors) + system.resolution[-1] ** 2
+    spare = solution.nu - solution.dof + len(found.penalty) - np.count_nonzero(found.penalty)
     return bool(spare < 1e-6 or spare / found.beta < 4 * rounding)
 
 
@@ -224,9 +225,10 @@ def _finish(
 ) -> Solution:
     gram, design = moments._gram, moments._design
     alphas, beta, penalty, factor = found
-    nu, misfit = gram.count - int(np.count_nonzero(penalty == 0)), beta * max(factor.misfit, 0)
+    proper = penalty[penalty != 0]
+    nu, misfit = gram.count - len(penalty) + len(proper), beta * max(factor.misfit, 0)
     log_evidence = 0.5 * (
-        np.log(penalty[penalty > 0]).sum()
+        float(np.log(proper).sum())
         - factor.log_determinant
         + nu * (math.log(beta) - math.log(2 * math.pi) if beta > 0 else math.nan)
         - misfit
@@ -235,8 +237,8 @@ def _finish(
     shares = 1 - penalty * factor.variances
     dofs = np.bincount(coordinates.term + 1, shares, len(design.terms) + 1)
     dofs = np.maximum(dofs, 0)  # a term that has shrunk away is left with ±eps
-    root = coordinates.expand(factor.inverse)
-    if not (np.isfinite([log_evidence, dofs.sum(), *alphas, *factor.mean]).all()):
+    root, dof = coordinates.expand(factor.inverse), sum(dofs.tolist())
+    if not all(map(math.isfinite, [log_evidence, dof, *alphas.tolist(), *factor.mean.tolist()])):
         raise ValueError("The posterior overflows float64. Rescale X, y, alpha or beta.")
     _warn_of_units(moments, settings)
     return Solution(
@@ -248,7 +250,7 @@ def _finish(
         alphas=alphas,
         beta=beta,
         term_dofs=dofs[1:],
-        dof=float(dofs.sum()),
+        dof=dof,
         log_evidence=float(log_evidence),
         nu=nu,
         misfit=misfit,

@@ -1,5 +1,6 @@
 """Two ways to factor G + diag(penalty), where G is the Gram matrix in coordinates u."""
 
+import math
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import NamedTuple
@@ -125,20 +126,24 @@ class RootSystem(System):
         self._r[-1, -1] = max(abs(self._r[-1, -1]), resolution[-1])
 
     def _penalised(self, r: Array, penalty: Array) -> Array:
-        if penalty.any():
-            r = stacked_triangle(np.diag(np.sqrt(np.append(penalty, 0))), r, triangular=True)
-        return r * np.where(r.diagonal() < 0, -1.0, 1.0)[:, None]
+        if not np.count_nonzero(penalty):
+            return r
+        top = np.zeros(r.shape)
+        np.sqrt(penalty, top.ravel()[: -1 : len(r) + 1])
+        return stacked_triangle(top, r, triangular=True)
 
     def factor(self, penalty: Array) -> Factor:
         r = self._penalised(self._r, penalty)
+        r = r * np.copysign(1.0, r.diagonal())[:, None]
         return Factor(r[:-1, :-1], r[:-1, -1], float(r[-1, -1] ** 2))
 
     def marginal(self, inside: Array, penalty: Array) -> Marginal:
-        r, outer = self._r, len(inside) - int(inside.sum())
-        order = np.argsort(inside, kind="stable")
-        if inside[:outer].any():
-            r = triangle(r[:, np.append(order, len(inside))])
-        r = self._penalised(r, np.where(inside, 0, penalty)[order])[outer:, outer:]
+        r, outer = self._r, len(inside) - np.count_nonzero(inside)
+        penalty = np.where(inside, 0.0, penalty)
+        if np.count_nonzero(inside[:outer]):
+            order = np.argsort(inside, kind="stable")
+            r, penalty = triangle(r[:, np.append(order, len(inside))]), penalty[order]
+        r = self._penalised(r, penalty)[outer:, outer:]
         return Marginal(
             r[:-1, :-1], r[:-1, -1], float(r[-1, -1] ** 2), self.resolution[:-1][inside]
         )
@@ -146,6 +151,8 @@ class RootSystem(System):
 
 def dependent_columns(root: Array, resolution: Array) -> list[int]:
     """Return the columns that the ones before them explain, to within `resolution`."""
+    if root.shape[1] == 1:  # often the intercept alone
+        return [] if math.hypot(*root[:, 0].tolist()) > resolution[0] else [0]
     r, dependent = triangle(root), []
     # Cancellation between earlier columns can magnify their errors, though hardly this much.
     suspicious = 1e7 * resolution

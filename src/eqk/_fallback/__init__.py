@@ -3,6 +3,7 @@
 from eqk._fallback.cholesky import cholesky, eliminate, solve_triangular
 from eqk._fallback.double_double import merge, precise_product, precise_root
 from eqk._fallback.passes import features, group_sums, moments, norms, project, weighted_sums
+from eqk._fallback.search import search_ratio
 from eqk._fallback.tiles import gram_tiles, select
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "precise_product",
     "precise_root",
     "project",
+    "search_ratio",
     "select",
     "solve_triangular",
     "weighted_sums",

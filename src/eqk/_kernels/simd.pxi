@@ -1,6 +1,6 @@
 # The table of inner loops, and the choice of instruction set.
 
-from libc.math cimport INFINITY, NAN, fabs, fmod, isfinite, isnan, log, sqrt
+from libc.math cimport INFINITY, NAN, exp, fabs, fmod, isfinite, isnan, log, log1p, sqrt
 from libc.stdint cimport int32_t, int64_t, uintptr_t
 from libc.string cimport memcpy, memset
 

@@ -118,13 +118,12 @@ def gather(rows: Rows, design: Design, route: Route, drop: bool, extend: bool = 
 def check_range(moments: Moments) -> None:
     """Refuse columns whose squares float64 cannot hold."""
     gram, design = moments._gram, moments._design
-    huge = gram.overflowed()
-    tiny = np.flatnonzero((gram.extent > 0) & (gram.extent < 1e-120) & (gram.diagonal < 1e-260))
-    # A bump far from its centre is rightly zero.
-    scaled = [s for t, s in zip(design.terms, design.spans, strict=True) if not t._is_bounded]
-    tiny = [j for j in tiny if j > design.width or any(s.start <= j < s.stop for s in scaled)]  # type: ignore[assignment]
+    huge, tiny = gram.overflowed(), gram.underflowed()
+    if tiny:  # a bump far from its centre is rightly zero
+        scaled = [s for t, s in zip(design.terms, design.spans, strict=True) if not t._is_bounded]
+        tiny = [j for j in tiny if j > design.width or any(s.start <= j < s.stop for s in scaled)]
     if gram.count and gram.weight < 1e-200:
-        tiny = [0]  # type: ignore[assignment]
+        tiny = [0]
     for columns, fault in (
         (huge, "large: their squares overflow"),
         (tiny, "small: their squares underflow"),

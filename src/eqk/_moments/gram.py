@@ -1,6 +1,7 @@
 """Σ ω·z·zᵀ, with what is needed to merge it and to know how far it can be trusted."""
 
 import copy
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from eqk._backend import kernels
 from eqk._block import Array, Block
 from eqk._linalg import SingularError, cholesky, invert_triangular
 
-EPSILON = float(np.finfo(np.float64).eps)
+EPSILON = sys.float_info.epsilon
 
 # How far rounding errors may be magnified before the stable route is taken. These keep about ten
 # digits of the coefficients and variances, and nine of the residual sum of squares.
@@ -37,13 +38,15 @@ class Gram:
     @classmethod
     def empty(cls, order: int) -> "Gram":
         """Return the Gram matrix of no rows."""
-        return cls(np.zeros(order), np.zeros((order, order)), None, *np.zeros((2, order)))
+        return cls(
+            np.zeros(order), np.zeros((order, order)), None, np.zeros(order), np.zeros(order)
+        )
 
     @classmethod
     def of(cls, block: Block, *, precise: bool) -> tuple["Gram", int]:
         """Return a block's Gram matrix and the kernel's status. The block's shift is not used."""
         gram = cls.empty(len(block.shift))
-        gram.lo = np.zeros_like(gram.hi) if precise else None
+        gram.lo = np.zeros(gram.hi.shape) if precise else None
         status, gram.count, gram.log_weight = kernels().moments(
             block._replace(shift=gram.shift), gram.hi, gram.lo, gram.extent
         )
@@ -90,10 +93,20 @@ class Gram:
         variances = squares - (self.hi[0] / self.weight) ** 2
         return np.where(variances > 1e-13 * squares, variances, 0)
 
+    @np.errstate(all="ignore")
     def overflowed(self) -> Array:
         """Return the columns whose squares are too large."""
-        with np.errstate(all="ignore"):
-            return np.flatnonzero(~(self.diagonal + self.shift**2 * self.weight < _LARGEST))
+        return (~(self.diagonal + self.shift**2 * self.weight < _LARGEST)).nonzero()[0]
+
+    def underflowed(self) -> list[int]:
+        """Return the columns that are not zero, but whose squares are too small."""
+        small = (self.diagonal < 1e-260).nonzero()[0].tolist()
+        return [j for j in small if 0 < self.extent[j] < 1e-120]
+
+    @property
+    def is_precise(self) -> bool:
+        """Whether all of it was summed in double-double."""
+        return not np.count_nonzero(self.noise)
 
     def absorb(self, other: "Gram") -> "Gram":
         """Return the sum, which takes the place of both. It keeps the heavier one's shift."""
@@ -125,7 +138,7 @@ class Gram:
 
     def resolves(self, ignored: list[int]) -> bool:
         """Return whether least squares would keep its digits, leaving some columns out."""
-        if not self.noise.any():
+        if self.is_precise:
             return True
         used = self.diagonal > 0
         used[ignored] = False
@@ -147,8 +160,8 @@ class Gram:
 
         It is found in double-double, so it is as accurate as a QR decomposition of the rows.
         """
-        root = np.zeros_like(self.hi)
-        floor = np.maximum(self.floor(), np.finfo(np.float64).tiny)
+        root = np.zeros(self.hi.shape)
+        floor = np.maximum(self.floor(), sys.float_info.min)
         return root[: kernels().precise_root(self.hi, self.low_part, floor, root)]
 
     def times(self, vector: Array) -> Array:

@@ -1,6 +1,5 @@
 """What terms have in common, and their sums."""
 
-import copy
 import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -252,7 +251,7 @@ class Term(Basis, ABC):
         raise NotImplementedError
 
     def _with(self, **changes: Any) -> Self:
-        term = copy.copy(self)
+        term = object.__new__(type(self))
         # Cached tables describe the old term.
         term.__dict__ = {k: v for k, v in vars(self).items() if k not in ("_params", "_design")}
         term.__dict__.update({f"_{name}": value for name, value in changes.items()})
