@@ -66,7 +66,7 @@ class Basis:
 
     @classmethod
     def _of(cls, design: Design) -> "Basis":
-        basis = copy.copy(design.terms[0]) if len(design.terms) == 1 else Basis(design.terms)
+        basis = design.terms[0]._with() if len(design.terms) == 1 else Basis(design.terms)
         basis._design = design
         return basis
 
