@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import eqk
 
@@ -115,6 +116,27 @@ def test_scattered_indices_reach_across_blocks(streamed):
     assert_allclose(K.to_numpy(), dense, atol=1e-12)
     assert_allclose(K @ X[columns], dense @ X[columns], atol=1e-8)
     assert_array_equal(K.top_k(1, by="max").index[:, 0], dense.round(10).argmax(axis=1))
+
+
+def test_shuffled_rows_of_a_stream_of_tables_keep_their_levels_and_weights():
+    pd = pytest.importorskip("pandas")
+    rng = np.random.default_rng(2)
+    table = pd.DataFrame({"x": rng.normal(size=90), "shop": np.repeat(list("abcde"), 18)})
+    table["y"], table["w"] = table.x + rng.normal(size=90), rng.uniform(1, 2, 90)
+    post, index = eqk.fit(table, "y", weights="w"), rng.integers(90, size=200)
+
+    def batches():
+        return (table[start : start + 20] for start in range(0, 90, 20))
+
+    whole = post.smoother(table, table, weights="w").to_numpy()
+    shuffled = post.smoother(batches, batches, weights="w")[index[:9], index]
+    assert_allclose(shuffled.to_numpy(), whole[np.ix_(index[:9], index)], atol=1e-14)
+
+
+def test_shuffled_rows_of_a_sparse_stream():
+    X, index = np.triu(normal(12, 12)), [11, 0, 7, 0, 5]
+    K = eqk.LinearKernel()(lambda: (sparse.csr_array(X[i : i + 4]) for i in (0, 4, 8)))
+    assert_allclose(K[index, index[::-1]].to_numpy(), X[index] @ X[index[::-1]].T, atol=1e-14)
 
 
 @pytest.mark.slow

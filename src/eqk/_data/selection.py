@@ -2,13 +2,13 @@
 
 import numbers
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from eqk._block import Array
 from eqk._data.chunk import Chunk
+from eqk._data.joined import joined
 
 Key = slice | Array
 
@@ -63,14 +63,17 @@ def pick(chunks: Iterator[Chunk], index: range | Array, in_memory: bool) -> Iter
     if isinstance(index, range) and index.step == 1:
         yield from _window(chunks, index)
     elif in_memory:
-        whole = next(chunks)
-        step = max(256, _GATHERED_ENTRIES // max(1, len(whole.frame.schema.columns)))
-        for start in range(0, len(index), step):
-            yield whole.part(_as_array(index[start : start + step]), start)
+        yield from _gathered(next(chunks), index)
     elif (np.diff(index := _as_array(index)) >= 0).all():
         yield from _ascending(chunks, index)
     else:
         yield from _reordered(chunks, index)
+
+
+def _gathered(whole: Chunk, index: range | Array) -> Iterator[Chunk]:
+    step = max(256, _GATHERED_ENTRIES // max(1, len(whole.frame.schema.columns)))
+    for start in range(0, len(index), step):
+        yield whole.part(_as_array(index[start : start + step]), start)
 
 
 def _window(chunks: Iterator[Chunk], index: range) -> Iterator[Chunk]:
@@ -103,7 +106,9 @@ def _reordered(chunks: Iterator[Chunk], index: Array) -> Iterator[Chunk]:
         if part.borrowed:
             part.frame = part.frame.detached(None)
         held.append(part)
-    owner = np.searchsorted([part.start for part in held], places, side="right") - 1
-    for first, last in pairwise([0, *(np.flatnonzero(np.diff(owner)) + 1).tolist(), len(index)]):
-        part = held[owner[first]]
-        yield part.part(places[first:last] - part.start, first)
+    sides = {
+        name: side if isinstance(side, str) else joined([part.sides[name] for part in held])  # type: ignore[misc]
+        for name, side in held[0].sides.items()
+    }
+    frame = joined([part.frame for part in held])
+    yield from _gathered(Chunk(frame, sides, 0, distinct, held[0].name, held[0].aliases), places)

@@ -7,6 +7,7 @@ from eqk._fallback.reader import Reader
 
 _CANCELLED = 1e-3
 _TILE = 512
+_SCREENED = 1 << 17  # products at a time
 
 
 def _to_distances(tile: Array, a: Array, b: Array, a_points: Array, b_points: Array) -> None:
@@ -64,16 +65,33 @@ def select(
         rows = np.flatnonzero(~run.missing)
         z = run.z[rows, :-1]
         largest = np.abs(z).max(axis=0, initial=0)
-        for q, query in enumerate(queries):
-            screened = rank(z @ query)
+        step = max(1, _SCREENED // max(len(z), k))
+        for first in range(0, len(queries), step):
+            own = slice(first, first + step)
+            screened = rank(queries[own] @ z.T)
             reader.require_finite(screened)
-            margin = 2 * len(query) * np.finfo(float).eps * (largest @ np.abs(query))
-            least = np.partition(screened, -k)[-k] - margin if len(z) > k else -np.inf
-            near = np.flatnonzero(screened >= max(least, floor[q]) - margin)
-            exact = np.cumsum(z[near] * query, axis=1)[:, -1]  # in one fixed order
-            kept, taken = rank(exact) >= floor[q], index[q] >= 0
-            values = np.concatenate([value[q, taken], exact[kept]])
-            indices = np.concatenate([index[q, taken], run.rows.start + rows[near[kept]]])
-            best = np.lexsort((indices, -rank(values)))[:k]
-            value[q, : len(best)], index[q, : len(best)] = values[best], indices[best]
+            margin = 2 * z.shape[1] * np.finfo(float).eps * (np.abs(queries[own]) @ largest)
+            least = np.partition(screened, -k)[:, -k] - margin if len(z) > k else -np.inf
+            q, near = np.nonzero(screened >= (np.maximum(least, floor[own]) - margin)[:, None])
+            exact = np.zeros(len(q))
+            for a, b in zip(queries[own].T, z.T, strict=True):  # in one fixed order
+                exact += a[q] * b[near]
+            kept = rank(exact) >= floor[own][q]
+            found = q[kept], exact[kept], run.rows.start + rows[near[kept]]
+            _keep_best(value[own], index[own], rank, *found)
     return reader.status
+
+
+def _keep_best(
+    value: Array, index: Array, rank: np.ufunc, query: Array, values: Array, indices: Array
+) -> None:
+    """Merge candidates, each for the `query` of its place, into the rows of `value` and `index`."""
+    taken = index >= 0
+    query = np.concatenate([np.nonzero(taken)[0], query])
+    values, indices = np.append(value[taken], values), np.append(index[taken], indices)
+    order = np.lexsort((indices, -rank(values), query))
+    query = query[order]
+    place = np.arange(len(query)) - np.searchsorted(query, query)
+    best = place < value.shape[1]
+    value[query[best], place[best]] = values[order[best]]
+    index[query[best], place[best]] = indices[order[best]]
