@@ -28,6 +28,7 @@ def squared_distances(X: Any, Y: Any = None, *, out: Array | None = None) -> Any
     X, Y : rows
         By default Y is X, and the result is exactly symmetric. A 1-D array is one point.
     out : ndarray or memmap, optional
+        A float array of shape (rows of X, rows of Y), to fill and return.
 
     Returns
     -------

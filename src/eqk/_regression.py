@@ -96,6 +96,7 @@ def update(post: Posterior, X: Any, y: Any = None, *, weights: Any = None) -> Po
     Parameters
     ----------
     post : Posterior
+        The model of the old rows, which is left as it is.
     X, y, weights
         The new rows, or their moments, as for `fit`.
 

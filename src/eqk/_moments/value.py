@@ -35,6 +35,7 @@ class Moments:
     n_rows : int
         The rows that count: those with a positive weight and no missing value.
     basis : Basis
+        The settled basis, with every level that these rows have.
     """
 
     def __init__(self, design: Design, gram: Gram, drop: bool, lacks_targets: bool) -> None:

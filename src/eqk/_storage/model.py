@@ -34,6 +34,7 @@ def save(post: Posterior, path: str | os.PathLike[str]) -> None:
     Parameters
     ----------
     post : Posterior
+        The fitted model.
     path : path
         Used as it is; `.eqk` is the usual suffix.
     """
@@ -81,6 +82,7 @@ def load(
     Parameters
     ----------
     path : path
+        The file, as it was given to `save`.
     functions : sequence of callable
         Those of the model's `Custom` terms, in order: a file holds no code.
 
