@@ -5,7 +5,7 @@ import pytest
 from dense_model import DenseModel, assert_close, assert_matches_dense, categorical_term
 
 import eqk
-from eqk.basis import Categorical
+from eqk.basis import Categorical, Linear
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -99,3 +99,15 @@ def test_an_unseen_level_is_an_error_under_a_flat_prior(method):
 def test_a_training_level_that_was_not_listed_is_an_error():
     with pytest.raises(ValueError, match=r"2\.5"):
         eqk.fit(X, Y, basis=Categorical(0, levels=np.delete(LEVELS, 2)))
+
+
+def test_a_contrast_from_another_model_needs_the_fixed_effects_that_it_uses():
+    rng = np.random.default_rng(0)
+    X, y = np.c_[np.arange(60) % 3, rng.random(60)], rng.standard_normal(60)
+    basis, kept = Categorical(0) + Linear(1), X[:, 0] > 0
+    whole, part = (eqk.fit(X[n], y[n], basis=basis, alpha=0) for n in (slice(None), kept))
+    borrowed, own = (part.predictive(post.contrast(X[1::3], X[2::3])) for post in (whole, part))
+    assert_close([borrowed.mean, borrowed.std], [own.mean, own.std])
+    for call in (part.predict, part.predictive, part.sample, part.covariance):
+        with pytest.raises(ValueError, match="0 in column 0, a level that the fit did not see"):
+            call(whole.contrast(X[::3]))

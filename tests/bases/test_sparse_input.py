@@ -88,3 +88,11 @@ def test_a_missing_entry_is_named_or_dropped():
         eqk.fit(sparse.csr_array(X), y)
     post = eqk.fit(sparse.csr_array(X), y, missing="drop")
     assert_same_fit(post, eqk.fit(np.delete(X, 33, axis=0), np.delete(y, 33)))
+
+
+def test_a_sparse_vector_is_read_as_a_dense_one_is():
+    X, y = sparse_rows(90, 12)
+    post, point = eqk.fit(X, y), sparse.coo_array(X[1])
+    assert_close(post.predict(point), post.predict(X[1]))
+    assert_close(eqk.LinearKernel()(point, X[1]), X[1] @ X[1])
+    assert_same_fit(eqk.fit(sparse.coo_array(X[:, 0]), y), eqk.fit(X[:, 0], y))

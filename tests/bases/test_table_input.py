@@ -66,6 +66,64 @@ def test_queries_are_matched_by_name_whatever_their_order_and_library(table, bas
     assert_close(post.predict(shuffled), post.predict(pd.DataFrame(COLUMNS)), 1e-14)
 
 
+@pytest.mark.parametrize("basis", [None, Spline("size", size=6)], ids=["every column", "one"])
+def test_one_row_of_a_pandas_table_is_matched_by_name(basis):
+    rows = pd.DataFrame({"price": PRICE, **COLUMNS})
+    post = eqk.fit(rows, "price", basis=basis)
+    for row in (rows.iloc[3], rows.iloc[3, :0:-1]):
+        assert_close(post.predict(row), post.predict(rows[3:4]))
+        assert_close(post.predict(post.term(0, row)), post.predict(post.term(0, rows[3:4])))
+
+
+def test_a_row_with_integer_labels_or_a_wrong_name():
+    rows = pd.DataFrame(MATRIX)
+    post = eqk.fit(rows, PRICE)
+    assert_close(post.predict(rows.iloc[3, ::-1]), post.predict(MATRIX[3]))
+    with pytest.raises(ValueError, match="no column 'b'"):
+        eqk.fit(rows.set_axis(list("abcd"), axis=1), PRICE).predict(pd.Series(1.0, list("aBcd")))
+
+
+@pytest.mark.parametrize("index", [range(N), [f"house {n}" for n in range(N)]], ids=["int", "text"])
+def test_a_series_is_the_column_of_a_model_of_one(index):
+    size = pd.Series(COLUMNS["size"], index)
+    post = eqk.fit(size, PRICE)
+    assert_close(post.predict(size), post.predict(COLUMNS["size"]))
+
+
+def test_kernels_match_a_row_by_name():
+    rows = pd.DataFrame(MATRIX, columns=list("abcd"))
+    assert_close(eqk.LinearKernel()(rows.iloc[0], rows.iloc[1, ::-1]), MATRIX[0] @ MATRIX[1])
+    assert eqk.squared_distances(rows.iloc[3, ::-1], rows)[0, 3] == 0
+
+
+@pytest.mark.parametrize("index", ["__index_level_0__", "__null_dask_index__"])
+def test_a_stored_index_is_not_a_feature(table, index, tmp_path):
+    columns, path = {**COLUMNS, index: np.arange(N)}, tmp_path / "rows.parquet"
+    pl.DataFrame(columns).write_parquet(path)
+    expected = eqk.fit(table(COLUMNS), PRICE)
+    for rows in (table(columns), path, pl.scan_parquet(path)):
+        assert_same_fit(eqk.fit(rows, PRICE), expected)
+
+
+def test_the_target_is_never_a_feature(table):
+    rows = table({"size": COLUMNS["size"], "price": PRICE})
+    settled = Linear().settle(rows)
+    for call in (eqk.fit, eqk.accumulate):
+        for basis in (settled, Linear("price")):
+            with pytest.raises(ValueError, match="'price' is y"):
+                call(rows, "price", basis=basis)
+    with pytest.raises(ValueError, match="'size' is y"):
+        eqk.update(eqk.fit(rows, "price"), rows, "size")
+
+
+@pytest.mark.parametrize("kind", ["datetime64", "timedelta64"])
+def test_numbers_are_not_new_levels_of_a_column_of_times(table, kind):
+    times = table({"day": CODES.astype(f"{kind}[D]").astype(f"{kind}[us]")})
+    for fitted, asked in [(times, table({"day": CODES})), (table({"day": CODES}), times)]:
+        with pytest.raises(TypeError, match="levels are of another type"):
+            eqk.fit(fitted, PRICE, basis=Categorical("day")).predict(asked)
+
+
 def test_an_absent_column_is_named(table):
     post = eqk.fit(table(COLUMNS), PRICE)
     with pytest.raises(ValueError, match="'rooms'"):

@@ -105,3 +105,9 @@ def test_posterior_refuses(name):
 def test_options_are_keyword_only():
     with pytest.raises(TypeError, match="positional"):
         eqk.fit(X, Y, None)
+
+
+def test_a_new_row_of_one_dimension_is_called_that():
+    post = eqk.fit(np.eye(3), [1.0, 2.0, 3.0], alpha=1, beta=1)
+    with pytest.raises(ValueError, match="3 values in one dimension, but the model has 3 columns"):
+        eqk.update(post, np.ones(3), 1.0)

@@ -1,10 +1,11 @@
 """From a user's in-memory object to a `Frame`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from eqk._data.frame import ArrayFrame, Frame, SparseFrame
+from eqk._data.frame import ArrayFrame, Column, Frame, SparseFrame
 
 
 def library_of(value: Any) -> str:
@@ -14,6 +15,15 @@ def library_of(value: Any) -> str:
         if package in ("numpy", "scipy", "pandas", "polars", "pyarrow", "dask", "narwhals"):
             return package
     return ""
+
+
+def is_table_row(value: Any, columns: Sequence[Column] = ()) -> bool:
+    """Return whether this is a pandas Series whose index names columns, as `table.iloc[0]` is."""
+    if not hasattr(value, "iloc") or library_of(value) != "pandas" or value.ndim != 1:
+        return False
+    if value.index.inferred_type == "string":
+        return len(columns) != 1 or columns[0] in value.index  # or else it is that one column
+    return len(columns) > 1 and set(columns) <= set(map(str, value.index))
 
 
 def as_frame(value: Any, name: str) -> Frame:

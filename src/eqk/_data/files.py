@@ -30,9 +30,7 @@ def _reading(path: str) -> Iterator[None]:
 
 
 def _arrow_schema(schema: Any, name: str) -> Schema:
-    """Leave out the columns in which pandas stores an unnamed index."""
-    names = [column for column in schema.names if not column.startswith("__index_level_")]
-    return as_frame(schema.empty_table().select(names), name).schema
+    return as_frame(schema.empty_table(), name).schema
 
 
 class _FileSource(Source):

@@ -13,7 +13,7 @@ from eqk._block import Array
 from eqk._data.chunk import Chunk, Side
 from eqk._data.convert import as_frame, as_side, library_of
 from eqk._data.files import DatasetSource, LazyFrameSource, open_files
-from eqk._data.frame import ArrayFrame, Column, Frame, Schema
+from eqk._data.frame import ArrayFrame, Column, Frame, Schema, SparseFrame
 from eqk._data.partitioned import DaskSource, is_dask
 from eqk._data.selection import Key, check_key, pick, resolve
 from eqk._data.sources import MemorySource, Source, StreamSource
@@ -37,8 +37,9 @@ def _open_source(X: Any, name: str) -> Source:
         if library_of(X) == "pyarrow" and hasattr(X, "read_next_batch"):
             return StreamSource(iter(X), name)
     frame = as_frame(X, name)
-    ndim = np.ndim(X) if isinstance(frame, ArrayFrame) else 1 + hasattr(X, "columns")
-    return MemorySource(frame, name, is_vector=ndim < 2 and not hasattr(X, "tocsr"))
+    is_array = isinstance(frame, ArrayFrame | SparseFrame)
+    ndim = np.ndim(X) if is_array else 1 + hasattr(X, "columns")
+    return MemorySource(frame, name, is_vector=ndim < 2)
 
 
 def _are_paths(items: Sequence[Any]) -> bool:
@@ -141,10 +142,16 @@ class Rows:
             present = set(self.source.schema.columns)
             if absent := [column for column in columns if column not in present]:
                 raise ValueError(f"{self.name} has no column {listing(absent)}.")
+            if isinstance(target := self.sides.get("y"), str) and target in columns:
+                raise ValueError(
+                    f"Column {target!r} is y, so it cannot be a feature too. Name the terms' "
+                    "columns without it, or settle the basis on a table without it."
+                )
             return dataclasses.replace(self, needed=columns)
         if len(found) != len(columns) and len(columns):
-            has = f"{self.source.n_rows:,} values" if self.is_vector else f"{len(found):,} columns"
-            names = f": {listing(columns)}" if named else ""
+            has, names = f"{len(found):,} columns", f": {listing(columns)}" if named else ""
+            if self.is_vector:
+                has, names = f"{self.source.n_rows:,} values in one dimension", f" columns{names}"
             raise ValueError(f"{self.name} has {has}, but the model has {len(columns):,}{names}.")
         if found == columns:
             return self

@@ -13,6 +13,9 @@ from eqk._block import MISSING_CODE, Array
 from eqk._data.frame import Frame, Index, Schema
 from eqk._data.values import Labels, NotANumber, as_labels, as_numbers, tidy_labels
 
+# Where pandas and Dask store an unnamed index, in Arrow and Parquet. It is no column of the data.
+_STORED_INDEX = ("__index_level_", "__null_dask_index__")
+
 
 class _Table:
     """A whole table, whose columns are fetched once: narwhals is slow to slice many of them."""
@@ -30,7 +33,7 @@ class _Table:
 
     @cached_property
     def schema(self) -> Schema:
-        types = self.table.schema
+        types = {k: v for k, v in self.table.schema.items() if not k.startswith(_STORED_INDEX)}
         text = [name for name, dtype in types.items() if _is_text(self.table, name, dtype)]
         return Schema(tuple(types), frozenset(text))
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from eqk._block import Array, Block
 from eqk._data import Chunk, Rows, open_rows
+from eqk._data.convert import is_table_row
 from eqk._matrix.factor import Factor, Recipe
 from eqk.basis import Linear
 
@@ -17,11 +18,16 @@ def open_pair(
     X: Any, Y: Any, names: tuple[str, str] = ("X", "Y")
 ) -> tuple[Rows, Rows, tuple[bool, bool]]:
     """Open a kernel's arguments, and say of each whether it is one point."""
-    first = open_rows(X, names[0])
-    second = first if Y is None or Y is X else open_rows(Y, names[1])
-    left = first.as_point() if first.is_vector else first
-    right = left if second is first else second.as_point() if second.is_vector else second
-    return left, right, (first.is_vector, second.is_vector)
+    left, x_is_point = _open(X, names[0])
+    right, y_is_point = (left, x_is_point) if Y is None or Y is X else _open(Y, names[1])
+    return left, right, (x_is_point, y_is_point)
+
+
+def _open(X: Any, name: str) -> tuple[Rows, bool]:
+    if is_table_row(X):
+        return open_rows(X.to_frame().T, name), True
+    rows = open_rows(X, name)
+    return rows.as_point() if rows.is_vector else rows, rows.is_vector
 
 
 def plain_factor(rows: Rows, scale: Scale | None = None) -> Factor:

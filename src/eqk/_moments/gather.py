@@ -34,7 +34,7 @@ def training_rows(X: Any, y: Any, weights: Any) -> Rows:
     """Open rows that must have a target."""
     rows = open_rows(X, y=y, weights=weights)
     if not rows.has("y"):
-        raise TypeError("y is required, unless X is Moments or yields (X, y) batches.")
+        raise TypeError("y is required: an array or a column name, unless X yields (X, y) batches.")
     return rows
 
 

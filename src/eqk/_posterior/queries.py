@@ -1,6 +1,7 @@
 """From whatever is given as `Xq` or as training rows to a factor of the equivalent kernel."""
 
 import dataclasses
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqk._block import Array, Block
-from eqk._data import Chunk, Rows, open_rows
+from eqk._data import Chunk, Column, Rows, open_rows
+from eqk._data.convert import is_table_row
 from eqk._data.frame import ArrayFrame
 from eqk._evidence.solution import Solution
 from eqk._matrix.factor import Factor, Recipe
@@ -88,7 +90,7 @@ class TermCurve(Query):
 
     def __init__(self, solution: Solution, index: int, Xq: Any) -> None:
         self._index, self._term = index, solution.design.terms[index]
-        self._rows = oriented(open_rows(Xq, "Xq"), len(self._term._inputs))
+        self._rows = open_points(Xq, "Xq", self._term._inputs)
 
     def __repr__(self) -> str:
         return f"<query: the curve of {self._term._title}>"
@@ -126,8 +128,25 @@ class Contrast(Query):
         return f"<query: {self._label}>"
 
     def _read(self, solution: Solution, rows: Rows, drop: bool) -> Reading:
+        if solution.design is not self._design:
+            self._refuse_unseen(solution)
         design = Design((Linear(0),), range(1), False)
         return _reading(rows, design, np.zeros(3), np.zeros(1), drop)
+
+    def _refuse_unseen(self, solution: Solution) -> None:
+        """Raise if it was made by another model, and needs a fixed effect that this one lacks."""
+        solution.design.union(self._design)  # checks that only the levels differ
+        own = zip(self._design.terms, self._design.spans, strict=True)
+        for (term, span), known, alpha in zip(
+            own, solution.design.terms, solution.alphas, strict=True
+        ):
+            if term._reads_labels and not alpha:
+                for level in itertools.compress(term.levels, self._z[span]):
+                    if level not in known._params:
+                        raise ValueError(
+                            f"The contrast has {level!r} in column {term._inputs[0]!r}, a level "
+                            "that the fit did not see. With alpha=0 it has no prior."
+                        )
 
     def _lift(self, solution: Solution, matrix: Array) -> Array:
         both = solution.design.union(self._design)
@@ -139,12 +158,17 @@ class Contrast(Query):
         return np.stack([np.zeros_like(row), row])
 
     def _covered(self, solution: Solution, rows: Rows, drop: bool) -> Solution:
-        return solution.covering(self._design)
+        choices = zip(self._design.terms, solution.design.terms, solution.alphas, strict=True)
+        terms = (own if alpha else known for own, known, alpha in choices)
+        return solution.covering(solution.design.with_terms(terms))
 
 
-def oriented(rows: Rows, width: int) -> Rows:
-    """Read a 1-D array as one point, if the model has that many columns."""
-    return rows.as_point() if rows.is_vector and 1 < width == rows.source.n_rows else rows
+def open_points(Xq: Any, name: str, columns: Sequence[Column]) -> Rows:
+    """Open a query's rows. A 1-D array is one point, if the model has that many columns."""
+    if is_table_row(Xq, columns):
+        return open_rows(Xq.to_frame().T, name)
+    rows = open_rows(Xq, name)
+    return rows.as_point() if rows.is_vector and 1 < len(columns) == rows.source.n_rows else rows
 
 
 def few_rows(Xq: Any, design: Design) -> Chunk | None:
@@ -168,7 +192,7 @@ def as_query(Xq: Any, solution: Solution, name: str = "Xq") -> Query:
     """Wrap rows as a query. Rows in memory have their columns checked now."""
     query = Xq
     if not isinstance(Xq, Query):
-        query = Points(oriented(open_rows(Xq, name), len(solution.design.columns)))
+        query = Points(open_points(Xq, name, solution.design.columns))
     if query._rows.in_memory:
         query._read(solution, query._rows, False)
     return query

@@ -115,7 +115,8 @@ class Basis:
         Parameters
         ----------
         X : rows
-            The training rows, or a sample that spans them.
+            The training rows, or a sample that spans them. A term that names no columns takes
+            them all, so for such a term leave the target's column out.
         weights : array or column name, optional
             Rows of weight 0 do not count, nor do rows with a missing value.
 
@@ -283,8 +284,6 @@ class Term(Basis, ABC):
                 raise ValueError(
                     f"{rows.name} has no column {column}: it has {len(rows.schema.columns):,}."
                 )
-        if isinstance(target := rows.sides.get("y"), str) and target in found:
-            raise ValueError(f"Column {target!r} is y, so it cannot be a feature too.")
         return tuple(found)
 
     def _arguments(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Indicators of a column's levels."""
 
+import datetime as dt
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Self
@@ -11,6 +12,11 @@ from eqk._data import Chunk
 from eqk._data.values import as_level, is_missing, sort_levels
 from eqk.basis._basis import Term, as_column
 from eqk.basis._survey import Survey, SurveyRequest
+
+
+def _family(level: Any) -> type | None:
+    """Levels of different families never match, so to mix them is a mistake, not a new level."""
+    return next((k for k in (str, dt.datetime, dt.timedelta) if isinstance(level, k)), None)
 
 
 class Categorical(Term):
@@ -95,7 +101,7 @@ class Categorical(Term):
         recode = [self._params.get(level, UNSEEN_CODE) for level in found]
         if UNSEEN_CODE in recode and self._levels:
             stranger = found[recode.index(UNSEEN_CODE)]
-            if all(isinstance(known, str) != isinstance(stranger, str) for known in self._levels):
+            if all(_family(known) != _family(stranger) for known in self._levels):
                 raise TypeError(
                     f"Column {self._inputs[0]!r} of {chunk.name} holds {stranger!r}, but its "
                     f"levels are of another type, such as {self._levels[0]!r}."
