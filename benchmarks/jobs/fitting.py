@@ -12,10 +12,14 @@ from benchmarks.jobs.inputs import features, normal_equations, regression, scale
 
 
 def _bayesian_ridge(X: np.ndarray, y: np.ndarray, target: float | None = None) -> Peer:
+    def shrinkage(post: eqk.Posterior) -> float:
+        return max(0.005, 1 - (post.dof - 1) / X.shape[1])
+
     return Peer(
         "scikit-learn `BayesianRidge`",
         lambda: BayesianRidge().fit(X, y),
-        lambda post, model: assert_close(post.coef, model.coef_, 0.01 / len(X)),
+        # It counts N rows where we count N − 1, which moves α/β, and so the shrinkage, by 1/N.
+        lambda post, model: assert_close(post.coef, model.coef_, 2 * shrinkage(post) / len(X)),
         target,
     )
 

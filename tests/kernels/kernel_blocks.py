@@ -27,6 +27,7 @@ SHAPES = [
     (259, "dense:3 spline:4 levels:7 csr:30 spline:6 dense:9"),
     (10, "levels:3 dense:201"),
     (8193, "spline:5 levels:2"),
+    (8200, "spline:6"),
 ]
 
 

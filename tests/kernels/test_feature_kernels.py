@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from eqk._block import Block, Kind, Op, Status
 
 SIZES = [1, 7, 8, 9, 17]
+DTYPES = [order + code for code in "?bhiqBHIQefd" for order in "<>"]
 TINY = np.finfo(float).smallest_subnormal
 
 
@@ -35,29 +36,7 @@ def each(function, values):
     return np.vectorize(function, otypes=[float])(values)
 
 
-@pytest.mark.parametrize(
-    "code",
-    [
-        "?",
-        "i1",
-        "i2",
-        "i4",
-        "i8",
-        "u1",
-        "u2",
-        "u4",
-        "u8",
-        "f2",
-        "f4",
-        "f8",
-        ">i2",
-        ">u4",
-        ">i8",
-        ">f2",
-        ">f4",
-        ">f8",
-    ],
-)
+@pytest.mark.parametrize("code", DTYPES)
 def test_every_dtype_and_layout_is_widened_exactly(kernels, rng, code):
     dtype = np.dtype(code)
     x = rng.integers(0, 2 if code == "?" else 256, (259, 9 * dtype.itemsize), np.uint8).view(dtype)
@@ -76,7 +55,20 @@ def test_strips_lie_side_by_side(kernels, rng):
     assert_array_equal(features(kernels, Kind.COPY, 7, strips), np.column_stack(strips))
 
 
-@pytest.mark.parametrize("dtype", ["f2", "f4", ">f8"])
+@pytest.mark.parametrize("n", [3, 4, 135])
+def test_a_table_s_columns_are_read_four_at_a_time_where_they_are_alike(kernels, rng, n):
+    codes = ["f8"] * 5 + ["f4"] * 6 + ["i8", "f8", ">f8"] + ["f8"] * 4
+    strips = tuple(rng.normal(0, 9, n).astype(code) for code in codes)
+    strips[1][0] = strips[7][-1] = np.nan
+    expected, out = np.column_stack(strips), np.empty((n, len(codes)))
+    expected[[0, -1]] = np.nan
+    block = Block(n, (Op(Kind.COPY, 1, len(codes), strips),), np.zeros(len(codes) + 2))
+    assert kernels.features(block, out) == Status.NOT_FINITE
+    assert kernels.features(block._replace(drop=True), out) == Status.OK
+    assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", ">f8"])
 @pytest.mark.parametrize("order", "CF")
 def test_a_missing_value_is_seen_in_every_place(kernels, dtype, order):
     x, out = np.ones((23, 11), dtype, order), np.empty((23, 11))

@@ -47,6 +47,21 @@ def test_distances_between_close_points_keep_their_digits(kernels, rng, diagonal
     assert_allclose(out, cdist(x, y, "sqeuclidean"), rtol=1e-14)
 
 
+@pytest.mark.parametrize("turn", [np.asarray, np.transpose])
+def test_long_rows_are_written_past_the_cache_at_any_alignment(kernels, rng, turn):
+    a, b = integers(rng, 75, 3), integers(rng, 2050, 3)
+    out, is_intact = framed(np.ones((75, 2050)))
+    sides = (a, b) if turn is np.asarray else (b, a)
+    assert kernels.gram_tiles(*sides, 1, turn(out), None, False, None, None) == Status.OK
+    assert_array_equal(out, a @ b.T)
+    assert is_intact()
+    for column in (0, 100, 191):
+        a[0] = b[column] = 1e200
+        status = kernels.gram_tiles(*sides, 1, turn(out), None, False, None, None)
+        assert status == Status.NOT_FINITE
+        b[column] = 1
+
+
 def test_an_overflow_in_the_last_tile_is_reported(kernels):
     a, out = np.ones((193, 2)), np.empty((193, 193))
     a[-1] = 1e200

@@ -9,6 +9,13 @@ from source_kinds import IN_MEMORY, KINDS, TUPLES, assert_same, rows_of
 
 # Tuple batches carry a target, so only the calls that take training rows have a use for them.
 PAIRS = [(kind, call) for kind in KINDS for call in (TRAINING_CALLS if kind in TUPLES else CALLS)]
+# Every source ends in the blocks of one of these, so the NumPy back end takes no others.
+BLOCK_FORMS = ("memmap", "csr", "npy in Fortran order", "polars", "triples", "dask array")
+CASES = [
+    (kind, call, backend)
+    for kind, call in PAIRS
+    for backend in ("compiled", "numpy")[: 1 + (kind in BLOCK_FORMS)]
+]
 
 
 @cache
@@ -26,6 +33,6 @@ def fitted(request, tmp_path_factory):
         yield rows, rows.fit()
 
 
-@pytest.mark.parametrize(("fitted", "call"), PAIRS, indirect=["fitted"])
+@pytest.mark.parametrize(("fitted", "call", "backend"), CASES, indirect=["fitted", "backend"])
 def test_the_in_memory_answer(fitted, call, backend):
     assert_same(CALLS[call](*fitted), in_memory(call))
