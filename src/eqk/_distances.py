@@ -7,7 +7,7 @@ import numpy as np
 
 from eqk._backend import kernels
 from eqk._block import Array
-from eqk._engine import check_out, one_blas_thread, run_all
+from eqk._engine import check_out, one_blas_thread, refuse_overlap, run_all, write_rounded
 from eqk._linalg import gram_into
 from eqk._machine import require_memory
 from eqk._matrix.points import open_pair, plain_factors
@@ -49,7 +49,7 @@ def squared_distances(X: Any, Y: Any = None, *, out: Array | None = None) -> Any
     if out is None:
         require_memory(8 * n * m, f"This {n:,} × {m:,} matrix", "Pass a memmap as out=.")
         out = np.empty((n, m))
-    check_out(out, (n, m))
+    refuse_overlap(check_out(out, (n, m)), left, right)
     if not out.size:
         return out
 
@@ -80,7 +80,7 @@ def _fill(out: Array, a: tuple[Array, Array], b: tuple[Array, Array]) -> int:
             a[0][rows], b[0][columns], -2.0, tile, None, False, a[1][rows], b[1][columns]
         )
         if tile is not target:
-            target[:] = tile
+            write_rounded(target, tile)
         return status
 
     calls = (

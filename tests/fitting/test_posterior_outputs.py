@@ -99,3 +99,30 @@ def test_summary_tells_the_route_the_condition_and_the_features(post):
     assert len(set(post.feature_names)) == 3
     for word in ("route: stable", "condition", *post.feature_names):
         assert word in post.summary()
+
+
+def test_out_may_not_share_memory_with_the_rows():
+    table = np.random.default_rng(0).normal(size=(6, 7))
+    X, spare = table[:, :6], table[:, 6]
+    before, post = table.copy(), eqk.fit(X, spare, alpha=1, beta=1)
+    for call in (
+        lambda: post.predict(X, out=X[::-1, 0]),
+        lambda: post.kernel(X.copy(), X).to_numpy(out=X),
+        lambda: eqk.squared_distances(X, out=X.T),
+    ):
+        with pytest.raises(ValueError, match="out shares memory with X"):
+            call()
+    assert np.array_equal(table, before)
+    assert np.allclose(post.predict(X, out=spare), post.predict(X), rtol=1e-14)
+
+
+def test_a_result_too_large_for_a_narrow_out_is_an_error():
+    x = np.arange(4.0)[:, None]
+    post, square = eqk.fit(x, 1e6 * x, alpha=0, beta=1), np.empty((4, 4), np.float16)
+    for call in (
+        lambda: post.predict(x, out=square[0]),
+        lambda: eqk.LinearKernel(1e6)(x).to_numpy(out=square),
+        lambda: eqk.squared_distances(1e3 * x, out=square),
+    ):
+        with pytest.raises(ValueError, match="overflows out, which holds float16"):
+            call()

@@ -110,6 +110,15 @@ class Rows:
         takes = self.takes.union(given)
         return Rows(self.source, sides, takes, self.keys, selected, self.needed, self.aliases)
 
+    def arrays(self) -> list[tuple[str, Array]]:
+        """Return the NumPy arrays that a pass reads, each with its argument's name."""
+        frames = {self.name: getattr(self.source, "frame", None), **self.sides}
+        return [
+            (name, frame.array)
+            for name, frame in (frames | dict(self.selected_sides)).items()
+            if isinstance(frame, ArrayFrame)
+        ]
+
     def without_sides(self) -> "Rows":
         """Return the same rows, to be read as queries."""
         return Rows(self.source)
@@ -213,7 +222,9 @@ class Rows:
     def length_error(self, side: str, length: int, rows: int | str) -> ValueError:
         """Return the error for a side of the wrong length."""
         count = rows if isinstance(rows, str) else f"{rows:,}"
-        return ValueError(f"{side} has {length:,} rows, but {self.name} has {count}.")
+        advice = " Give a value for each row, or a column's name as a string." * (length == 1)
+        rows_of_side = f"{length:,} row{'s' * (length != 1)}"
+        return ValueError(f"{side} has {rows_of_side}, but {self.name} has {count}.{advice}")
 
     def _align(
         self, chunks: Iterator[Chunk], sides: Mapping[str, Side], total: int | None

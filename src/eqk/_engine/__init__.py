@@ -5,7 +5,7 @@ of threads.
 """
 
 from eqk._engine.blas import one_blas_thread
-from eqk._engine.outputs import Output, check_out, folder_outputs
+from eqk._engine.outputs import Output, check_out, folder_outputs, refuse_overlap, write_rounded
 from eqk._engine.passes import Work, fold, map_rows
 from eqk._engine.pool import run_all
 
@@ -17,5 +17,7 @@ __all__ = [
     "folder_outputs",
     "map_rows",
     "one_blas_thread",
+    "refuse_overlap",
     "run_all",
+    "write_rounded",
 ]

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from eqk._block import Array
-from eqk._data import Chunk
+from eqk._data import Chunk, Rows
 from eqk._machine import require_memory
 
 
@@ -29,6 +29,27 @@ def check_out(out: Any, shape: Sequence[int | None]) -> Array:
     return out
 
 
+def refuse_overlap(out: Any, *inputs: Rows) -> None:
+    """Raise if writing `out` would change rows that have yet to be read."""
+    for rows in inputs if isinstance(out, np.ndarray) else ():
+        for name, array in rows.arrays():
+            try:
+                overlaps = np.shares_memory(out, array, max_work=10**6)  # type: ignore[arg-type]
+            except np.exceptions.TooHardError:
+                overlaps = True
+            if overlaps:
+                raise ValueError(f"out shares memory with {name}. Pass an array of its own.")
+
+
+def write_rounded(out: Array, values: Array) -> None:
+    """Copy results to an array that may be of a narrower type."""
+    try:
+        with np.errstate(over="raise", under="ignore"):
+            out[...] = values
+    except FloatingPointError:
+        raise ValueError(f"The result overflows out, which holds {out.dtype}.") from None
+
+
 class Output:
     """A result with one entry, or one row of `width`, for each row.
 
@@ -37,18 +58,18 @@ class Output:
 
     def __init__(self, width: int | None = None, out: Any = None) -> None:
         self.tail = () if width is None else (width,)
-        self._out, self._array = out, out
+        self.out, self._array = out, out
         self._pieces: list[Array] = []
 
     @property
     def is_given(self) -> bool:
         """Whether the caller chose where the result goes."""
-        return self._out is not None
+        return self.out is not None
 
     def open(self, n: int | None) -> None:
         """Prepare for a pass of `n` rows, or of a number not yet known."""
-        if self._out is not None:
-            check_out(self._out, (n, *self.tail))
+        if self.out is not None:
+            check_out(self.out, (n, *self.tail))
         elif n is not None:
             size = 8 * n * (self.tail[0] if self.tail else 1)
             require_memory(size, f"A result for {n:,} rows", "Pass out=, or fewer rows at a time.")
@@ -70,7 +91,7 @@ class Output:
         elif span.stop > len(self._array):
             raise ValueError(f"out has room for {len(self._array):,} rows, but there are more.")
         elif not np.may_share_memory(values, self._array):
-            self._array[span] = values
+            write_rounded(self._array[span], values)
 
     def close(self, n: int) -> Array:
         """Return the result of a pass that had `n` rows."""

@@ -9,7 +9,7 @@ import numpy as np
 from eqk._data import Chunk, Rows
 from eqk._engine import local
 from eqk._engine.local import Work
-from eqk._engine.outputs import Output
+from eqk._engine.outputs import Output, refuse_overlap
 
 T = TypeVar("T")
 
@@ -65,6 +65,7 @@ def map_rows(
     try:
         rows.schema  # noqa: B018  (files learn their length with their columns)
         for output in outputs:
+            refuse_overlap(output.out, rows)
             output.open(rows.known_count)
         if arrays is not None:
             n = cluster.store(arrays, outputs)

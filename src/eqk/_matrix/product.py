@@ -10,7 +10,7 @@ import numpy as np
 from eqk._backend import kernels
 from eqk._block import Array
 from eqk._data import Chunk
-from eqk._engine import Output, check_out, one_blas_thread
+from eqk._engine import Output, check_out, one_blas_thread, refuse_overlap
 from eqk._linalg import gram_into
 from eqk._machine import require_memory
 from eqk._matrix.factor import Factor
@@ -116,6 +116,7 @@ class Product:
             require_memory(8 * n * m, f"This {n:,} × {m:,} matrix", advice)
             out = np.empty((n, m))
         n, m = check_out(out, lengths).shape
+        refuse_overlap(out, left, right)
         factor = self.symmetric_factor
         if (
             factor is not None
