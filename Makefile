@@ -5,6 +5,8 @@ SCALE ?= 1
 
 KERNELS := setup.py src/eqk/_core.pyx $(shell find src/eqk/_kernels -type f)
 PIP = .venv-$*/bin/python -m pip install --quiet --no-compile --disable-pip-version-check
+# Packages are compiled as they are imported, which is quick only if that is done once.
+unexport PYTHONDONTWRITEBYTECODE
 PYTEST = -m pytest -q $(ARGS)
 
 .PHONY: help demo test lint test-slow sanitize test-avx512 test-neon docs bench bench-compare dist clean
@@ -16,15 +18,16 @@ help:  ## List the targets
 demo: .venv-demo/eqk  ## Fit 327,346 flights and explain a prediction
 	.venv-demo/bin/python examples/flights.py
 
-test: .venv-dev/eqk lint  ## Build, lint, type-check and test; ARGS go to pytest
-	.venv-dev/bin/python $(PYTEST) -n 2
+test:  ## Build, lint, type-check and test; ARGS go to pytest
+	@$(MAKE) --no-print-directory -j 2 .venv-dev/eqk lint
+	.venv-dev/bin/python $(PYTEST) -n 2 --dist loadfile
 
-lint: .venv-dev/eqk  ## Check style, types and the order of imports
+lint: .venv-dev/packages  ## Check style, types and the order of imports
 	.venv-dev/bin/ruff check
 	.venv-dev/bin/ruff format --check
 	PATH="$(CURDIR)/.venv-dev/bin:$$PATH" cython-lint src/eqk/_core.pyx $(filter %.pxi,$(KERNELS))
 	.venv-dev/bin/mypy
-	.venv-dev/bin/lint-imports
+	PYTHONPATH=src .venv-dev/bin/lint-imports
 
 test-slow: .venv-dev/eqk  ## Run the tests that take minutes or many gigabytes
 	.venv-dev/bin/python $(PYTEST) -m slow

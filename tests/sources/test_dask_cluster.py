@@ -69,8 +69,14 @@ def fitted(request, client, tmp_path_factory):
 @pytest.mark.parametrize(
     "call", ["fit", "predict", "predictive", "diagnose", "explain by deletion", "smoother products"]
 )
-def test_the_in_memory_answer(fitted, call, backend):
+def test_the_in_memory_answer(fitted, call):
     assert_same(CALLS[call](*fitted), CALLS[call](IN_MEMORY, IN_MEMORY.fit()))
+
+
+@pytest.mark.parametrize("call", ["fit", "predictive"])
+def test_the_same_on_the_numpy_back_end(fitted, call):
+    with eqk.config(backend="numpy"):
+        assert_same(CALLS[call](*fitted), CALLS[call](IN_MEMORY, IN_MEMORY.fit()))
 
 
 def test_outputs_for_each_row_are_dask_arrays(fitted):
