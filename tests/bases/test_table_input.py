@@ -270,3 +270,18 @@ def test_custom_gets_the_numeric_columns_in_order(table, city_is_used, tmp_path)
 def test_custom_needs_a_numeric_column(table):
     with pytest.raises(ValueError, match="no columns to use"):
         eqk.fit(table({"city": COLUMNS["city"]}), PRICE, basis=Custom(np.sin, 1))
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_frame_that_wraps_one_array_is_read_by_name(order):
+    pd = pytest.importorskip("pandas")
+    values = np.random.default_rng(0).normal(size=(50, 7)).copy(order)
+    table = pd.DataFrame(values, columns=list("abcydef"), copy=False)
+    post, plain = eqk.fit(table, "y"), eqk.fit(np.delete(values, 3, axis=1), values[:, 3])
+    expected = plain.predict(np.delete(values, 3, axis=1))
+    np.testing.assert_allclose(post.coef, plain.coef, rtol=1e-12)
+    for query in (table, table.iloc[:, ::-1], table[list("fabcde")]):
+        np.testing.assert_allclose(post.predict(query), expected, rtol=1e-12)
+    values[41, 5] = np.nan
+    with pytest.raises(ValueError, match="row 41, column 'e'"):
+        post.predict(table)

@@ -14,7 +14,7 @@ from eqk._data.frame import Schema
 from eqk._data.sources import Batch, Source
 from eqk._errors import listing, require
 
-_BATCH_ENTRIES = 1 << 21
+_BATCH_ENTRIES = 1 << 22
 
 
 def _batch_rows(width: int) -> int:
@@ -82,7 +82,7 @@ class ParquetSource(_FileSource):
 
     def _open(self, path: str) -> Any:
         parquet = require("pyarrow.parquet", extra="parquet")
-        return parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
+        return parquet.ParquetFile(path, buffer_size=1 << 15, pre_buffer=False)
 
     def header(self, path: str) -> tuple[Schema, int]:
         with _reading(path), self._open(path) as file:

@@ -59,9 +59,8 @@ class Frame(ABC):
         """Return a frame that pickles as its own rows, and no others."""
         return self
 
-    @property
-    def converts(self) -> bool:
-        """Whether reading may copy, so that chunks should be small."""
+    def converts(self, columns: int) -> bool:
+        """Return whether reading this many columns may copy, so that chunks should be small."""
         return True
 
 
@@ -75,8 +74,7 @@ class ArrayFrame(Frame):
     def schema(self) -> Schema:
         return Schema(range(self.array.shape[1]))
 
-    @property
-    def converts(self) -> bool:
+    def converts(self, columns: int) -> bool:
         return not is_native(self.array)
 
     def __getitem__(self, rows: Index) -> "ArrayFrame":

@@ -12,6 +12,7 @@ import numpy as np
 from eqk._data.convert import as_frame, as_side
 from eqk._data.fingerprint import Fingerprint
 from eqk._data.frame import ArrayFrame, Column, Frame, Schema
+from eqk._data.values import is_native
 from eqk._errors import listing
 
 _SMALL_BYTES = 1 << 19  # batches under this are joined, up to eight times as much
@@ -228,7 +229,7 @@ class StreamSource(Source):
 
 
 def _is_plain(frame: Frame) -> bool:
-    return isinstance(frame, ArrayFrame) and not frame.converts
+    return isinstance(frame, ArrayFrame) and is_native(frame.array)
 
 
 def _joined(batches: list[Batch]) -> Batch:

@@ -10,11 +10,15 @@ import narwhals as nw
 import numpy as np
 
 from eqk._block import MISSING_CODE, Array
-from eqk._data.frame import Frame, Index, Schema
-from eqk._data.values import Labels, NotANumber, as_labels, as_numbers, tidy_labels
+from eqk._data.frame import ArrayFrame, Frame, Index, Schema
+from eqk._data.values import Labels, NotANumber, as_labels, as_numbers, is_native, tidy_labels
 
 # Where pandas and Dask store an unnamed index, in Arrow and Parquet. It is no column of the data.
 _STORED_INDEX = ("__index_level_", "__null_dask_index__")
+
+# Arrow's and Polars' names of the types that NumPy shares.
+_PLAIN = {"float", "double", "float32", "float64"}
+_PLAIN |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 
 
 class _Table:
@@ -27,15 +31,42 @@ class _Table:
     def column(self, name: str) -> Any:
         """Return a NumPy view where one exists, or else the series."""
         if name not in self.fetched:
-            series = self.table.get_column(name)
-            self.fetched[name] = series.to_numpy() if _is_viewable(series) else series
+            view = _view(self.table, name)
+            self.fetched[name] = self.table.get_column(name) if view is None else view
         return self.fetched[name]
 
     @cached_property
+    def matrix(self) -> Array | None:
+        """The one array of numbers that a pandas frame wraps, if that is how it was made."""
+        if not self.table.implementation.is_pandas() or len(self.table.columns) < 2:
+            return None
+        native = self.table.to_native()
+        dtype, *others = set(native.dtypes)
+        if others or not isinstance(dtype, np.dtype) or dtype.kind not in "iuf":
+            return None
+        is_view = np.shares_memory(native.iloc[:1].to_numpy(), native.iloc[:1, 0].to_numpy())
+        return native.to_numpy() if is_view else None
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.table.columns)}
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether every column is real numbers that the kernels read in place."""
+        if self.matrix is not None:
+            return is_native(self.matrix)
+        views = (self.column(str(name)) for name in self.schema.columns)
+        return all(isinstance(view, np.ndarray) and is_native(view) for view in views)
+
+    @cached_property
     def schema(self) -> Schema:
-        types = {k: v for k, v in self.table.schema.items() if not k.startswith(_STORED_INDEX)}
-        text = [name for name, dtype in types.items() if _is_text(self.table, name, dtype)]
-        return Schema(tuple(types), frozenset(text))
+        names = tuple(name for name in self.table.columns if not name.startswith(_STORED_INDEX))
+        if self.matrix is not None:
+            return Schema(names)
+        types = self.table.schema
+        text = [name for name in names if _is_text(self.table, name, types[name])]
+        return Schema(names, frozenset(text))
 
 
 class TableFrame(Frame):
@@ -54,35 +85,38 @@ class TableFrame(Frame):
         index: Any = self._rows
         return TableFrame(self._table, index[rows])
 
+    def converts(self, columns: int) -> bool:
+        is_worth_asking = isinstance(self._rows, range) and 2 * columns >= len(self.schema.columns)
+        return not (is_worth_asking and self._table.is_plain)
+
     @property
     def _index(self) -> Any:
         rows = self._rows
         return slice(rows.start, rows.stop) if isinstance(rows, range) else rows
 
-    def _values(self, name: str) -> Any:
-        return self._table.column(name)[self._index]
-
     def compact(self) -> "TableFrame":
         return TableFrame(_Table(self._table.table[self._index]), range(self.n))
 
     def numbers(self, columns: Sequence[str]) -> tuple[Array, ...]:
-        strips = []
+        strips, index = [], self._index
+        if self._table.matrix is not None and isinstance(index, slice):
+            places = [self._table.places[name] for name in columns]
+            return ArrayFrame(self._table.matrix[index]).numbers(places)
         for name in columns:
-            values = self._values(name)
             try:
-                strips.append(as_numbers(_to_numpy(values)))
+                strips.append(as_numbers(_to_numpy(self._table.column(name)[index])))
             except NotANumber as error:
                 error.column = name
                 raise
         return tuple(strips)
 
     def labels(self, column: str) -> Labels:
-        values = self._values(column)
+        values = self._table.column(column)[self._index]
         return as_labels(values) if isinstance(values, np.ndarray) else _factorize(values)
 
     def detached(self, columns: Sequence[str] | None) -> "TableFrame":
         table = copy.copy(self._table)
-        table.fetched = {}
+        table.fetched, table.matrix = {}, None
         for name in self.schema.columns if columns is None else columns:
             values = self._table.column(str(name))
             if isinstance(values, np.ndarray):
@@ -118,20 +152,23 @@ def table_frame(native: Any, name: str) -> TableFrame | None:
 
 
 def _is_text(table: nw.DataFrame[Any], name: str, dtype: Any) -> bool:
-    if dtype == nw.Object:
+    if type(dtype) is nw.Object:
         first = table.get_column(name).drop_nulls().head(1).to_list()
         return any(isinstance(value, str | bytes) for value in first)
-    return dtype in (nw.String, nw.Categorical, nw.Enum, nw.Binary)
+    return type(dtype) in (nw.String, nw.Categorical, nw.Enum, nw.Binary)
 
 
-def _is_viewable(series: nw.Series[Any]) -> bool:
-    native = series.to_native()
-    if series.implementation.is_pandas_like():
-        return isinstance(native.dtype, np.dtype) and native.dtype.kind in "biufmM"
-    pieces = native.num_chunks if series.implementation.is_pyarrow() else native.n_chunks()
-    plain = series.dtype.is_float() or series.dtype.is_integer()
-    wide = series.dtype in (nw.Int128, nw.UInt128)
-    return bool(plain and not wide and pieces == 1 and series.null_count() == 0)
+def _view(table: nw.DataFrame[Any], name: str) -> Array | None:
+    """Return a column as a NumPy array, if that takes no copy. Narwhals is slower at this."""
+    native = table.to_native()[name]
+    if table.implementation.is_pandas_like():
+        is_view = isinstance(native.dtype, np.dtype) and native.dtype.kind in "biufmM"
+    elif table.implementation.is_pyarrow():
+        is_view = str(native.type) in _PLAIN and native.num_chunks == 1 and not native.null_count
+    else:
+        is_view = str(native.dtype).lower() in _PLAIN and native.n_chunks() == 1
+        is_view = is_view and not native.null_count()
+    return native.to_numpy() if is_view else None
 
 
 def _to_numpy(values: Any) -> Array:

@@ -38,7 +38,8 @@ def is_missing(value: Any) -> bool:
 
 def is_native(values: Array) -> bool:
     """Return whether the kernels read this array as it is."""
-    return values.dtype.kind in "biuf" and values.itemsize <= 8 and not np.ma.isMaskedArray(values)
+    is_masked = type(values) is not np.ndarray and np.ma.isMaskedArray(values)
+    return values.dtype.kind in "biuf" and values.itemsize <= 8 and not is_masked
 
 
 def as_numbers(values: Array) -> Array:

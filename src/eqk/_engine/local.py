@@ -18,6 +18,7 @@ T = TypeVar("T")
 _TASK = 1e8
 _OVERHEAD = 2e7  # of Python, for each task
 _WORTH_A_THREAD = 5e6
+_BRIEF = 1e9
 _MOST_ROWS = 1 << 20
 _MOST_ENTRIES = 1 << 20
 
@@ -39,7 +40,7 @@ def split(piece: Chunk, work: Work) -> Iterator[Chunk]:
     least = max(_TASK, 30 * work.per_task)
     step = min(max(least, math.sqrt(total * _OVERHEAD)), 20 * least) / work.per_row
     step = min(step, _MOST_ROWS)
-    entries = work.temporaries + (work.columns if piece.frame.converts else 0)
+    entries = work.temporaries + work.columns * piece.frame.converts(work.columns)
     if entries:
         step = min(step, max(256, max(_MOST_ENTRIES, work.memory // 8) // entries))
     count = -int(-piece.n // max(step, 1))
@@ -62,11 +63,11 @@ def results(
 
     def jobs() -> Iterator[Job]:
         for piece in pieces:
-            light = piece.n * work.per_row + work.per_task < _WORTH_A_THREAD
+            cost = piece.n * work.per_row + work.per_task
             for chunk in split(piece, work):
                 chunk.stop = stop
                 sizes.append(chunk.n)
-                yield Job(prepare(chunk), light, chunk.borrowed)
+                yield Job(prepare(chunk), cost < _WORTH_A_THREAD, chunk.borrowed, cost < _BRIEF)
 
     try:
         with one_blas_thread, closing(run(jobs(), stop, work.memory)) as done:  # type: ignore[type-var]

@@ -25,6 +25,7 @@ class Job(NamedTuple):
     call: Callable[[], Any]
     light: bool = False  # too quick to be worth a thread
     barrier: bool = False  # must be finished, with all before it, before the next is made
+    brief: bool = False  # quick enough that Ctrl-C can wait for it
 
 
 @functools.cache
@@ -63,6 +64,16 @@ def _work(call: Callable[[], T], stop: bytearray) -> T:
         return call()
 
 
+def _run_here(call: Callable[[], T], stop: bytearray) -> Future[T]:
+    """An error waits its turn, so that the first bad row is the one reported."""
+    future: Future[T] = Future()
+    try:
+        future.set_result(_work(call, stop))
+    except Exception as error:
+        future.set_exception(error)
+    return future
+
+
 def _result(future: Future[T]) -> T:
     while not future.done():
         wait([future], timeout=0.1)  # on Windows an endless wait would not see Ctrl-C
@@ -86,8 +97,11 @@ def run(jobs: Iterable[Job], stop: bytearray, memory: int = 0) -> Iterator[Any]:
                 window = how_many_fit(memory, threads + max(1, threads // 2))
             while len(pending) >= window:
                 yield _next_result(pending)
-            context = contextvars.copy_context()
-            pending.append(_executor(threads).submit(context.run, _work, job.call, stop))
+            if job.barrier and job.brief and len(pending) < threads:
+                pending.append(_run_here(job.call, stop))  # sooner than a thread would wake
+            else:
+                context = contextvars.copy_context()
+                pending.append(_executor(threads).submit(context.run, _work, job.call, stop))
             while job.barrier and pending:
                 yield _next_result(pending)
         while pending:
