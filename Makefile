@@ -34,9 +34,11 @@ test-slow: .venv-dev/eqk  ## Run the tests that take minutes or many gigabytes
 
 # Python is not built with ASan, so its run-time is preloaded, and with it the C++ library whose
 # exceptions it intercepts. Python never frees some memory, so leaks are not looked for.
+# The freed memory that ASan holds back counts against the tests of peak memory.
 sanitize: .venv-sanitize/variant  ## Test with bounds checks, ASan and UBSan (Linux, GCC)
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
-	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:quarantine_size_mb=32 \
+	UBSAN_OPTIONS=print_stacktrace=1 \
 	.venv-sanitize/bin/python $(PYTEST) -n 2 --capture=sys
 
 test-avx512: .venv-avx512/variant  ## Test the AVX-512 kernels on any x86-64 (needs SIMDe)
