@@ -46,4 +46,6 @@ chmod +x "$python"
 
 export PYTHONPATH=$site EQK_SIMD=neon
 "$python" tools/check_install.py
-"$python" -m pytest -q -n 2 "$@"
+# QEMU 7.2 aborts if a threaded process forks and the child starts a thread, whatever the program.
+"$python" -m pytest -q -n 2 "$@" \
+  --deselect tests/fitting/test_fit_concurrency.py::test_fit_fork_and_fit_in_both
