@@ -57,7 +57,7 @@ INLINE int gather_any(eqk_strip s, int swapped, eqk_size n, const double *shift,
     }
 }
 
-/* Rows of at least LANES neighbouring floats or doubles. The last vector overlaps the one before. */
+/* Rows of at least LANES neighbouring floats or doubles. The last two vectors may overlap. */
 INLINE int gather_rows(eqk_strip s, int itemsize, eqk_size n, const double *shift,
                        double *RESTRICT out, eqk_size ld) {
     const eqk_size last = s.columns - LANES;
@@ -96,7 +96,7 @@ INLINE int gather_run(const char *from, eqk_size n, double centre, double *RESTR
     return vsum(flaw) != 0;
 }
 
-/* Contiguous columns of floats or doubles, four at a time. The last four overlap the ones before. */
+/* Contiguous columns of floats or doubles, four at a time. The last two fours may overlap. */
 INLINE int gather_columns(eqk_strip s, eqk_size n, const double *shift, double *out, eqk_size ld) {
     int flawed = 0;
     for (eqk_size next = 0; next < s.columns; next += 4) {

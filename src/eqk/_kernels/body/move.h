@@ -37,7 +37,8 @@ KERNEL int stream(const double *tile, eqk_size rows, eqk_size columns, eqk_size 
         eqk_size c = 0;
         PREFETCH((uintptr_t)out + (uintptr_t)(4 * ld_out) * 8);
         PREFETCH((uintptr_t)out + (uintptr_t)(4 * ld_out + columns - 1) * 8);
-        for (; c < columns && (uintptr_t)(out + c) % 64; c++) edge_flaw |= flaw_of(out[c] = tile[c]);
+        for (; c < columns && (uintptr_t)(out + c) % 64; c++)
+            edge_flaw |= flaw_of(out[c] = tile[c]);
         for (; c + 8 <= columns; c += 8)
             UNROLL for (int half = 0; half < 8; half += 4) {
                 const vec x = vload(tile + c + half);

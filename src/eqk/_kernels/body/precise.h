@@ -62,7 +62,8 @@ INLINE void precise_tile(const double *a, const double *b, eqk_size n, eqk_size 
         }
     }
     UNROLL for (int i = 0; i < rows; i++) {
-        double x_hi[LANES], x_lo[LANES], *RESTRICT to_hi = hi + i * ld, *RESTRICT to_lo = lo + i * ld;
+        double x_hi[LANES], x_lo[LANES];
+        double *RESTRICT to_hi = hi + i * ld, *RESTRICT to_lo = lo + i * ld;
         vstore(x_hi, vsub(sum[i], ANCHOR(i)));
         vstore(x_lo, rest[i]);
         for (int j = 0; j < LANES; j++) precise_add(x_hi[j], x_lo[j], to_hi + j, to_lo + j);

@@ -20,7 +20,8 @@ INLINE void combine_panel(const double *z, eqk_size n, eqk_size ld, const double
         UNROLL for (int j = 0; j < TILE_VECS; j++) sum[i][j] = vset(0);
     eqk_size r = 0;
     for (; r + 4 <= n; r += 4)
-        UNROLL for (int i = 0; i < 4; i++) add_outer(v + r + i, z + (r + i) * ld, 1, vectors, sum + i);
+        UNROLL for (int i = 0; i < 4; i++)
+            add_outer(v + r + i, z + (r + i) * ld, 1, vectors, sum + i);
     for (; r < n; r++) add_outer(v + r, z + r * ld, 1, vectors, sum);
     UNROLL for (int j = 0; j < vectors; j++) {
         const vec total = vadd(vadd(sum[0][j], sum[1][j]), vadd(sum[2][j], sum[3][j]));

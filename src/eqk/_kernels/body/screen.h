@@ -18,7 +18,8 @@ KERNEL double narrow(const double *z, eqk_size n, eqk_size ld, const double *bal
     const vec shrink = vset(1 / largest);
     for (eqk_size r = 0; r < n; r++)
         for (eqk_size c = 0; c < ld; c += LANES)
-            vnarrow(out + r * ld + c, vmul(vmul(vload(z + r * ld + c), vload(balance + c)), shrink));
+            vnarrow(out + r * ld + c,
+                    vmul(vmul(vload(z + r * ld + c), vload(balance + c)), shrink));
     return largest;
 }
 
