@@ -23,12 +23,27 @@ KERNEL void spline(const double *x, eqk_size n, const double *params, eqk_size p
         const vec place = vfma(vsub(vload(x + r), vset(start)), vset(density), vset(1));
         vstore(guess + r, vmin(vmax(place, vset(0)), vset((double)(pieces - 1))));
     }
-    for (eqk_size r = 0; r < n; r++) {
-        const double *p = table + (eqk_size)guess[r] * PIECE_SIZE;
-        if (x[r] < p[PIECE_LOW] || x[r] >= p[PIECE_HIGH]) p = search_pieces(table, pieces, x[r]);
-        u[r] = (x[r] - p[PIECE_ORIGIN]) * density;
-        piece[r] = p;
+    vec below = vset(0), above = vset(-1);
+    for (eqk_size r = 0; r < n; r += 4) {
+        vec head[4];
+        UNROLL for (int i = 0; i < 4; i++) {
+            piece[r + i] = table + (eqk_size)guess[r + i] * PIECE_SIZE;
+            head[i] = vload(piece[r + i]);
+        }
+        vtranspose(head);
+        const vec at = vload(x + r);
+        below = vmax(below, vsub(head[PIECE_LOW], at));
+        above = vmax(above, vsub(at, head[PIECE_HIGH]));
+        vstore(u + r, vmul(vsub(at, head[PIECE_ORIGIN]), vset(density)));
     }
+    double most[4];
+    vstore(most, above);
+    if (vsum(below) > 0 || MAX(MAX(most[0], most[1]), MAX(most[2], most[3])) >= 0)
+        for (eqk_size r = 0; r < n; r++) {
+            if (x[r] >= piece[r][PIECE_LOW] && x[r] < piece[r][PIECE_HIGH]) continue;
+            piece[r] = search_pieces(table, pieces, x[r]);
+            u[r] = (x[r] - piece[r][PIECE_ORIGIN]) * density;
+        }
     for (eqk_size r = 0; r < n; r++) {
         const vec by = vset(u[r]);
         const double *p = piece[r] + PIECE_POWERS;
