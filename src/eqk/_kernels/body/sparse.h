@@ -36,9 +36,10 @@ KERNEL void spline(const double *x, eqk_size n, const double *params, eqk_size p
         above = vmax(above, vsub(at, head[PIECE_HIGH]));
         vstore(u + r, vmul(vsub(at, head[PIECE_ORIGIN]), vset(density)));
     }
-    double most[4];
-    vstore(most, above);
-    if (vsum(below) > 0 || MAX(MAX(most[0], most[1]), MAX(most[2], most[3])) >= 0)
+    double gap[4];
+    vstore(gap, above);
+    const int guessed = vsum(below) == 0 && gap[0] < 0 && gap[1] < 0 && gap[2] < 0 && gap[3] < 0;
+    if (!guessed)
         for (eqk_size r = 0; r < n; r++) {
             if (x[r] >= piece[r][PIECE_LOW] && x[r] < piece[r][PIECE_HIGH]) continue;
             piece[r] = search_pieces(table, pieces, x[r]);
