@@ -19,7 +19,7 @@ PACKAGES = ("numpy", "scipy", "scikit-learn", "statsmodels", "faiss-cpu", "pyarr
 
 def _best_seconds(run: Callable[[], Any]) -> float:
     watch = Stopwatch(run)
-    for _ in range(5):
+    for _ in range(30):  # some seconds, so that a busy moment does not lower the limit
         watch.time()
     return watch.best.wall
 
