@@ -21,7 +21,11 @@
 #define KERNEL static
 #endif
 #define INLINE KERNEL inline __attribute__((always_inline, unused))
+#if defined(__clang__)
+#define UNROLL /* Clang would obey before inlining, and leave a tile's sums in memory */
+#else
 #define UNROLL _Pragma("GCC unroll 4")
+#endif
 #define PREFETCH(address) __builtin_prefetch((const void *)(address), 0, 2)
 #endif
 

@@ -12,16 +12,17 @@ INLINE void add_outer(const double *a, const double *b, int rows, int vectors,
 
 INLINE void gram_tile(const double *a, const double *b, eqk_size n, eqk_size ld, int rows,
                       int vectors, double *g, uintptr_t ahead, eqk_size step) {
-    /* A small tile has too few sums to hide the latency of each, so odd rows get their own. */
+    /* A small tile has too few sums to hide the latency of each, so odd rows get their own.
+     * A full tile takes one row a turn: given two, GCC rereads its operands for every product. */
     const int banks = rows * vectors <= 2 * TILE_VECS ? 2 : 1;
     vec sum[2][4][TILE_VECS];
     UNROLL for (int i = 0; i < 4; i++)
         UNROLL for (int j = 0; j < TILE_VECS; j++) sum[0][i][j] = sum[1][i][j] = vset(0);
     eqk_size at = 0;
-    for (; at + ld < n * ld; at += 2 * ld, ahead += 2 * step) {
+    for (; at + (banks - 1) * ld < n * ld; at += banks * ld, ahead += banks * step) {
         PREFETCH(ahead);
         add_outer(a + at, b + at, rows, vectors, sum[0]);
-        add_outer(a + at + ld, b + at + ld, rows, vectors, sum[banks - 1]);
+        if (banks == 2) add_outer(a + at + ld, b + at + ld, rows, vectors, sum[1]);
     }
     if (at < n * ld) add_outer(a + at, b + at, rows, vectors, sum[0]);
     UNROLL for (int i = 0; i < rows; i++)
