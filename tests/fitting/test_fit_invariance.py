@@ -210,7 +210,7 @@ def test_row_counts_around_block_edges(backend, edge, step):
     check_shape(edge + step, 37 if edge > 4096 else 5, weighted=step)
 
 
-@pytest.mark.parametrize(("n", "m"), [(1_500, 127), (1_281, 129), (1_025, 300), (40, 130)])
+@pytest.mark.parametrize(("n", "m"), [(1_500, 127), (1_281, 129), (1_025, 390), (40, 130)])
 def test_wide_models(backend, n, m):
     X, y = regression_rows(n, m, noise=m)
     post = eqk.fit(X, y, alpha=0.1, beta=1e-3)

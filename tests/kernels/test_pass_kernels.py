@@ -55,10 +55,10 @@ def test_features(kernels):
         assert_array_equal(out, np.where(missing[:, None], np.nan, z[:, 1:-1]), label)
 
 
-@pytest.mark.parametrize("k", [1, 2, 4, 5, 12, 13, 24, 25, 128, 129, 201])
+@pytest.mark.parametrize("k", [1, 2, 4, 5, 12, 13, 24, 25, 128, 129, 385])
 def test_project(kernels, rng, k):
     for label, block, z, missing in cases():
-        if block.n * k > 60_000:
+        if block.n * k > 100_000:
             continue
         matrix = integers(rng, z.shape[1] - 1, k)
         matrix = np.triu(matrix) if block.drop else matrix
@@ -70,10 +70,10 @@ def test_project(kernels, rng, k):
             assert is_intact(), label
 
 
-@pytest.mark.parametrize("k", [1, 4, 13, 25, 129, 201])
+@pytest.mark.parametrize("k", [1, 4, 13, 25, 129, 385])
 def test_norms(kernels, rng, k):
     for label, block, z, missing in cases():
-        if block.n * k > 60_000:
+        if block.n * k > 100_000:
             continue
         root, vector = integers(rng, z.shape[1] - 1, k), integers(rng, z.shape[1])
         root = np.triu(root) if block.drop else root

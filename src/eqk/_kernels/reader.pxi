@@ -2,7 +2,7 @@
 
 cdef enum:
     MISSING_CODE = -1
-    WIDE = 200  # columns from which BLAS beats the register tiles
+    WIDE = 384  # columns from which BLAS beats the register tiles, as timed on AVX2
 
 
 @cython.final
