@@ -23,6 +23,7 @@ KERNEL void spline(const double *x, eqk_size n, const double *params, eqk_size p
         const vec place = vfma(vsub(vload(x + r), vset(start)), vset(density), vset(1));
         vstore(guess + r, vmin(vmax(place, vset(0)), vset((double)(pieces - 1))));
     }
+    /* How far any x lies outside its guessed piece. Only a block with such an x is searched. */
     vec below = vset(0), above = vset(-1);
     for (eqk_size r = 0; r < n; r += 4) {
         vec head[4];
