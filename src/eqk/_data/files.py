@@ -4,11 +4,11 @@ import glob
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from eqk._cached import cached_property
 from eqk._data.convert import as_frame
 from eqk._data.frame import Schema
 from eqk._data.sources import Batch, Source

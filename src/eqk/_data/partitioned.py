@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
+from eqk._cached import cached_property
 from eqk._data.convert import as_frame, library_of
 from eqk._data.frame import Schema
 from eqk._data.sources import Batch, Source

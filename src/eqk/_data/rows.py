@@ -4,12 +4,12 @@ import dataclasses
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from eqk._block import Array
+from eqk._cached import cached_property
 from eqk._data.chunk import Chunk, Side
 from eqk._data.convert import as_frame, as_side, library_of
 from eqk._data.files import DatasetSource, LazyFrameSource, open_files

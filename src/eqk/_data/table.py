@@ -3,13 +3,13 @@
 import copy
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
 from eqk._block import MISSING_CODE, Array
+from eqk._cached import cached_property
 from eqk._data.frame import ArrayFrame, Frame, Index, Schema
 from eqk._data.values import Labels, NotANumber, as_labels, as_numbers, is_native, tidy_labels
 

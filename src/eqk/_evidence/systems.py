@@ -2,13 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from eqk._block import Array
+from eqk._cached import cached_property
 from eqk._linalg import (
     SingularError,
     cholesky,

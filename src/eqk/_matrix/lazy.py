@@ -2,12 +2,12 @@
 
 import numbers
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from eqk._block import Array
+from eqk._cached import cached_property
 from eqk._data import Rows
 from eqk._engine import one_blas_thread
 from eqk._errors import one_of, whole

@@ -1,12 +1,12 @@
 """The result of a fit."""
 
 import numbers
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from eqk._block import Array
+from eqk._cached import cached_property
 from eqk._data import Rows, open_rows
 from eqk._engine import one_blas_thread
 from eqk._errors import listing, whole

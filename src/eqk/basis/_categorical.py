@@ -2,12 +2,12 @@
 
 import datetime as dt
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from eqk._block import MISSING_CODE, UNSEEN_CODE, Array, Kind, Op
+from eqk._cached import cached_property
 from eqk._data import Chunk
 from eqk._data.values import as_level, is_missing, sort_levels
 from eqk.basis._basis import Term, as_column

@@ -2,12 +2,12 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from eqk._block import Array, Block, Status
+from eqk._cached import cached_property
 from eqk._data import Chunk, Column
 from eqk._engine import Work
 

@@ -3,12 +3,12 @@
 import math
 import numbers
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from eqk._block import Array, Kind, Op
+from eqk._cached import cached_property
 from eqk._data import Chunk, Column
 from eqk._errors import positive, whole
 from eqk.basis._basis import Term, as_column, as_columns, frozen_array

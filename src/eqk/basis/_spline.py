@@ -1,11 +1,11 @@
 """Cubic P-splines."""
 
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from eqk._block import Array, Kind, Op
+from eqk._cached import cached_property
 from eqk._data import Chunk
 from eqk._errors import whole
 from eqk.basis._basis import Term, as_column, frozen_array
