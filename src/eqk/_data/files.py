@@ -1,4 +1,4 @@
-"""Rows on disk: .npy and Parquet files, PyArrow datasets and Polars queries."""
+"""Rows on disk: .npy and Parquet files, and PyArrow datasets."""
 
 import glob
 import os
@@ -11,14 +11,8 @@ import numpy as np
 from eqk._cached import cached_property
 from eqk._data.convert import as_frame
 from eqk._data.frame import Schema
-from eqk._data.sources import Batch, Source
+from eqk._data.sources import Batch, Source, batch_rows
 from eqk._errors import listing, require
-
-_BATCH_ENTRIES = 1 << 22
-
-
-def _batch_rows(width: int) -> int:
-    return max(1024, min(1 << 18, _BATCH_ENTRIES // max(width, 1)))
 
 
 @contextmanager
@@ -71,7 +65,7 @@ class NpySource(_FileSource):
         return frame.schema, frame.n
 
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
-        step = _batch_rows(len(self.schema.columns))
+        step = batch_rows(len(self.schema.columns))
         for path in self.paths:
             for start in range(0, self._map(path).n, step):
                 yield Batch(self._map(path)[start : start + step], origin=repr(path))
@@ -92,7 +86,7 @@ class ParquetSource(_FileSource):
         columns = list(columns or self.schema.columns)
         for path in self.paths:
             with _reading(path), self._open(path) as file:
-                for batch in file.iter_batches(_batch_rows(len(columns)), columns=columns):
+                for batch in file.iter_batches(batch_rows(len(columns)), columns=columns):
                     yield Batch(as_frame(batch, self.name), origin=repr(path))
 
 
@@ -111,7 +105,7 @@ class DatasetSource(Source):
         columns = list(columns or self.schema.columns)
         scanner = self.dataset.scanner(
             columns=columns,
-            batch_size=_batch_rows(len(columns)),
+            batch_size=batch_rows(len(columns)),
             batch_readahead=2,
             fragment_readahead=1,
         )
@@ -119,26 +113,6 @@ class DatasetSource(Source):
             for batch, fragment in scanner.scan_batches():
                 origin = repr(fragment.path) if hasattr(fragment, "path") else ""
                 yield Batch(as_frame(batch, self.name), origin=origin)
-
-
-class LazyFrameSource(Source):
-    """A Polars query, run by its streaming engine."""
-
-    def __init__(self, query: Any, name: str) -> None:
-        super().__init__(name)
-        self.query = query
-
-    @cached_property
-    def schema(self) -> Schema:
-        return as_frame(self.query.collect_schema().to_frame(), self.name).schema
-
-    def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
-        if not hasattr(self.query, "collect_batches"):
-            raise TypeError(f"{self.name} is a LazyFrame, which needs Polars 1.34 or later.")
-        columns = list(columns or self.schema.columns)
-        query = self.query.select(columns)
-        for table in query.collect_batches(chunk_size=_batch_rows(len(columns))):
-            yield Batch(as_frame(table, self.name))
 
 
 def open_files(patterns: Sequence[Any], name: str) -> Source:

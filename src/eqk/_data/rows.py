@@ -1,7 +1,6 @@
 """A source with its sides and a selection: what every call that takes rows works on."""
 
 import dataclasses
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,52 +10,18 @@ import numpy as np
 from eqk._block import Array
 from eqk._cached import cached_property
 from eqk._data.chunk import Chunk, Side
-from eqk._data.convert import as_frame, as_side, library_of
-from eqk._data.files import DatasetSource, LazyFrameSource, open_files
-from eqk._data.frame import ArrayFrame, Column, Frame, Schema, SparseFrame
+from eqk._data.convert import as_side
+from eqk._data.frame import ArrayFrame, Column, Frame, Schema
+from eqk._data.opening import open_source
 from eqk._data.partitioned import DaskSource, is_dask
 from eqk._data.selection import Key, check_key, pick, resolve
-from eqk._data.sources import MemorySource, Source, StreamSource
+from eqk._data.sources import MemorySource, Source
 from eqk._errors import listing
-
-
-def _open_source(X: Any, name: str) -> Source:
-    if type(X) is not np.ndarray:
-        if isinstance(X, str | os.PathLike):
-            return open_files([X], name)
-        if isinstance(X, list | tuple) and X and _are_paths(X):
-            return open_files(X, name)
-        if is_dask(X):
-            return DaskSource(X, name)
-        if library_of(X) == "polars" and hasattr(X, "collect"):
-            return LazyFrameSource(X, name)
-        if library_of(X) == "pyarrow" and hasattr(X, "scanner"):
-            return DatasetSource(X, name)
-        if isinstance(X, Iterator) or callable(X):
-            return StreamSource(X, name)
-        if library_of(X) == "pyarrow" and hasattr(X, "read_next_batch"):
-            return StreamSource(iter(X), name)
-    frame = as_frame(X, name)
-    is_array = isinstance(frame, ArrayFrame | SparseFrame)
-    ndim = np.ndim(X) if is_array else 1 + hasattr(X, "columns")
-    return MemorySource(frame, name, is_vector=ndim < 2)
-
-
-def _are_paths(items: Sequence[Any]) -> bool:
-    """Tell a list of files from a column of labels."""
-    return all(
-        isinstance(item, os.PathLike)
-        or (
-            isinstance(item, str)
-            and (item.lower().endswith((".npy", ".parquet", ".pq", ".csv")) or os.path.isfile(item))
-        )
-        for item in items
-    )
 
 
 def open_rows(X: Any, name: str = "X", **sides: Any) -> "Rows":
     """Describe rows without reading them. Sides that are None are left out."""
-    return Rows(_open_source(X, name)).beside(**sides)
+    return Rows(open_source(X, name)).beside(**sides)
 
 
 @dataclass(frozen=True, eq=False)

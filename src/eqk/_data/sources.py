@@ -17,6 +17,12 @@ from eqk._errors import listing
 
 _SMALL_BYTES = 1 << 19  # batches under this are joined, up to eight times as much
 _COPY_RATE = 2e9  # bytes a second
+_BATCH_ENTRIES = 1 << 22
+
+
+def batch_rows(width: int) -> int:
+    """Return how many rows of this many columns to ask a reader for at a time."""
+    return max(1024, min(1 << 18, _BATCH_ENTRIES // max(width, 1)))
 
 
 class Batch(NamedTuple):
