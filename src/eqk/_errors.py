@@ -29,6 +29,14 @@ class RankWarning(EqkWarning):
     """The data do not determine part of the result."""
 
 
+class DataWarning(EqkWarning):
+    """There is a doubt about how the input was read."""
+
+
+class OrderWarning(DataWarning):
+    """Rows are paired or numbered by a position that cannot be trusted."""
+
+
 class EvidenceWarning(EqkWarning):
     """A learnt α or β is doubtful."""
 
