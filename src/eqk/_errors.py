@@ -1,16 +1,14 @@
 """Warnings, and checks of plain arguments."""
 
 import importlib
-import inspect
 import math
 import numbers
-import os
 import warnings
 from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-_PACKAGE = os.path.dirname(__file__) + os.sep
+from eqk._caller import find_caller
 
 
 class EqkWarning(UserWarning):
@@ -42,11 +40,13 @@ class EvidenceWarning(EqkWarning):
 
 
 def warn(message: str, category: type[EqkWarning]) -> None:
-    """Warn, pointing at the first line outside this package."""
-    frame, level = inspect.currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    """Warn, pointing at the user's line.
+
+    Python's record of the lines that have warned is left out: it would silence a second doubtful
+    result from the same line, which would then pass for a sound one.
+    """
+    caller = find_caller()
+    warnings.warn_explicit(message, category, caller.filename, caller.line, caller.module)
 
 
 def require(module: str, *, extra: str) -> ModuleType:
