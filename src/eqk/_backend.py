@@ -71,7 +71,15 @@ def thread_count() -> int:
         if not text.isdecimal() or int(text) < 1:
             raise ValueError(f"EQK_NUM_THREADS must be a positive integer, not {text!r}.")
         count = int(text)
-    return min(count or usable_cores(), _MOST_THREADS)
+    return min(count or _share_of_cores(), _MOST_THREADS)
+
+
+def _share_of_cores() -> int:
+    """Return the usable cores, or fewer if a launcher such as joblib has shared them out."""
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if outermost.isdecimal() and int(outermost) > 0:  # not our variable, so not ours to refuse
+        return min(int(outermost), usable_cores())
+    return usable_cores()
 
 
 def progress_setting() -> bool | None:
@@ -91,7 +99,7 @@ def config(
     ----------
     threads : int, optional
         How many threads a pass uses, up to 63. The default is `EQK_NUM_THREADS`, or else the usable
-        cores. Results do not depend on it.
+        cores, but no more than `OMP_NUM_THREADS`. Results do not depend on it.
     backend : {"compiled", "numpy"}, optional
         The default is `EQK_BACKEND`, or else "compiled".
     progress : bool, optional

@@ -1,51 +1,52 @@
 """How many cores and how much memory this process may use."""
 
-import contextlib
-import ctypes
-import functools
 import math
 import os
 import sys
-from pathlib import Path
 
-_ALWAYS_FITS = 1 << 26
+from eqk._cgroups import cpu_quota, memory_left
 
+_ALWAYS_FITS = 1 << 24  # bytes; asking the system would take a good part of the time to fill them
 
-def _words(path: str) -> list[str]:
-    try:
-        return Path(path).read_text().split()
-    except OSError:
-        return []
-
-
-@functools.cache
-def _cpu_quota() -> float:
-    words = _words("/sys/fs/cgroup/cpu.max") or [
-        *_words("/sys/fs/cgroup/cpu/cpu.cfs_quota_us"),
-        *_words("/sys/fs/cgroup/cpu/cpu.cfs_period_us"),
-    ]
-    return int(words[0]) / int(words[1]) if len(words) == 2 and words[0].isdigit() else math.inf
+# Address space that is reserved but hardly touched, so that only `ulimit` counts it. NumPy's and
+# SciPy's OpenBLAS each map a buffer for every caller, and hang or exit if they cannot.
+BLAS_BUFFERS = 2 * (33 << 20)
+_THREAD_SPACE = BLAS_BUFFERS + (72 << 20)  # with a stack, and an arena of malloc's
 
 
 def usable_cores() -> int:
-    """Return the number of cores, allowing for affinity and a container's quota."""
+    """Return the number of cores, allowing for affinity and the quotas of control groups."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return math.ceil(min(cores or 1, _cpu_quota()))
+    return math.ceil(min(cores or 1, cpu_quota()))
+
+
+def address_space_left() -> int:
+    """Return the bytes that `ulimit -v` and `ulimit -d` still allow, which Linux alone enforces."""
+    left = sys.maxsize
+    if sys.platform == "linux":
+        import resource
+
+        for kind, field in ((resource.RLIMIT_AS, "vms"), (resource.RLIMIT_DATA, "data")):
+            limit = resource.getrlimit(kind)[0]
+            if limit != resource.RLIM_INFINITY:
+                import psutil
+
+                left = min(left, limit - getattr(psutil.Process().memory_info(), field))
+    return max(0, left)
+
+
+def threads_that_fit(wanted: int) -> int:
+    """Return how many more threads half the address space has room for: 0 to `wanted`."""
+    return min(wanted, address_space_left() // (2 * _THREAD_SPACE))
 
 
 def available_memory() -> int:
     """Return the bytes that could be allocated now; on macOS, all that are installed."""
-    if sys.platform == "win32":
-        status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX, which opens with its own size
-        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
-        return int(status[2])
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    with contextlib.suppress(ValueError):
-        words = _words("/proc/meminfo")
-        limits.append(int(words[words.index("MemAvailable:") + 1]) * 1024)
-    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        limits += [int(word) for word in _words(path) if word.isdigit()]
-    return min(limits)
+    import psutil
+
+    memory = psutil.virtual_memory()
+    free = memory.total if sys.platform == "darwin" else memory.available  # macOS compresses
+    return max(0, min(memory_left(free), address_space_left() - BLAS_BUFFERS))
 
 
 def how_many_fit(size: int, wanted: int) -> int:
