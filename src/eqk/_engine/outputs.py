@@ -1,16 +1,18 @@
 """Where per-row results go: a new array, the caller's array, or a .npy file."""
 
+import errno
 import os
-import uuid
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
 from eqk._block import Array
 from eqk._data import Chunk, Rows
-from eqk._machine import require_memory
+from eqk._drafts import Draft, require_replaceable
+from eqk._machine import in_units, require_memory
 
 
 def check_out(out: Any, shape: Sequence[int | None]) -> Array:
@@ -104,44 +106,56 @@ class Output:
 
 
 class _FileOutput(Output):
-    """Appends to a temporary file, which takes the real one's place once it is whole."""
+    """Appends to a draft. No file of a `batch` takes its name until all are on the disk."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, batch: list["_FileOutput"]) -> None:
         super().__init__()
-        self._path = path
-        self._draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-        self._file: BinaryIO | None = None
+        require_replaceable(path)
+        self._path, self._batch = path, batch
+        self._draft: Draft | None = None
 
     @property
     def is_given(self) -> bool:
         return True
 
     def _write_header(self, n: int) -> None:
-        assert self._file is not None
-        self._file.seek(0)  # the header is padded to the same length for any n
+        assert self._draft is not None
+        self._draft.file.seek(0)  # the header is padded to the same length for any n
         header = {"descr": np.dtype(np.float64).str, "fortran_order": False, "shape": (n,)}
-        np.lib.format.write_array_header_1_0(self._file, header)
+        np.lib.format.write_array_header_1_0(self._draft.file, header)
 
     def open(self, n: int | None) -> None:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._file = self._draft.open("wb")
+        folder = self._path.parent
+        folder.mkdir(parents=True, exist_ok=True)
+        size, disk = 8 * (n or 0) * len(self._batch), shutil.disk_usage(folder)
+        if disk.total and size > disk.free:  # some network file systems report no sizes
+            raise OSError(
+                errno.ENOSPC,
+                f"The results would take {in_units(size)}, but the disk of {str(folder)!r} has "
+                f"{in_units(disk.free)} free. Make room, or pass another folder as out.",
+            )
+        self._draft = Draft(self._path)
         self._write_header(0)
 
     def commit(self, span: slice, values: Array) -> None:
-        assert self._file is not None
-        self._file.write(np.ascontiguousarray(values).data)
+        assert self._draft is not None
+        self._draft.file.write(np.ascontiguousarray(values).data)
+
+    def _finish(self, n: int) -> None:
+        assert self._draft is not None
+        self._write_header(n)
+        self._draft.finish()
 
     def close(self, n: int) -> Array:
-        assert self._file is not None
-        self._write_header(n)
-        self._file.close()
-        os.replace(self._draft, self._path)
+        assert self._draft is not None
+        while self._batch:
+            self._batch.pop()._finish(n)
+        self._draft.publish()
         return np.load(self._path, mmap_mode="r")
 
     def abandon(self) -> None:
-        if self._file is not None:
-            self._file.close()
-            self._draft.unlink(missing_ok=True)
+        if self._draft is not None:
+            self._draft.discard()
 
 
 def folder_outputs(folder: Any, names: Sequence[str]) -> list[Output]:
@@ -152,4 +166,6 @@ def folder_outputs(folder: Any, names: Sequence[str]) -> list[Output]:
         raise TypeError(f"out must be the path of a folder, not {type(folder).__name__}.")
     if os.path.isfile(folder):
         raise ValueError(f"out must be a folder, but {os.fspath(folder)!r} is a file.")
-    return [_FileOutput(Path(folder) / f"{name}.npy") for name in names]
+    batch: list[_FileOutput] = []
+    batch.extend(_FileOutput(Path(folder) / f"{name}.npy", batch) for name in names)
+    return list(batch)

@@ -1,12 +1,9 @@
 """An uncompressed zip file of a JSON header and float64 .npy arrays."""
 
-import contextlib
 import io
 import json
 import math
 import os
-import shutil
-import uuid
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,6 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from eqk._block import Array
+from eqk._drafts import Draft, require_replaceable
 
 _HEADER = "header.json"
 _DTYPE = np.dtype("<f8")
@@ -28,22 +26,18 @@ def write(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Array]) ->
         raise FileNotFoundError(f"There is no folder {str(path.parent)!r} to save the model in.")
     if path.exists() and not path.is_file():
         raise ValueError(f"path must name a file, but {str(path)!r} is a folder or a device.")
-    draft = path.with_name(f".eqk-{uuid.uuid4().hex}")
+    require_replaceable(path)
+    draft = Draft(path)
     try:
-        with draft.open("xb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr(zipfile.ZipInfo(_HEADER), text)
-                for name, array in arrays.items():
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        values = np.ascontiguousarray(array, dtype=_DTYPE)
-                        np.lib.format.write_array(member, values, version=(1, 0))
-            file.flush()
-            os.fsync(file.fileno())
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copymode(path, draft)
-        os.replace(draft, path)
+        with zipfile.ZipFile(draft.file, "w") as archive:
+            archive.writestr(zipfile.ZipInfo(_HEADER), text)
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    values = np.ascontiguousarray(array, dtype=_DTYPE)
+                    np.lib.format.write_array(member, values, version=(1, 0))
+        draft.publish()
     finally:
-        draft.unlink(missing_ok=True)
+        draft.discard()
 
 
 class Reader:
