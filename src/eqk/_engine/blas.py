@@ -7,6 +7,8 @@ from typing import Any
 
 import scipy.linalg  # noqa: F401  (so that its BLAS is loaded before the libraries are listed)
 
+from eqk._machine import BLAS_BUFFERS, address_space_left, in_units
+
 
 @functools.cache
 def blas_libraries() -> list[Any]:
@@ -27,22 +29,64 @@ def _set_threads(library: Any, count: int) -> None:
         disown()
 
 
+def _counts_by_thread(library: Any) -> bool:
+    """Return whether each thread has a count of its own.
+
+    MKL and OpenMP builds can, depending on the system and on threadpoolctl's version, so they are
+    tried: does a change on another thread show on this one?
+    """
+    if library.internal_api != "mkl" and getattr(library, "threading_layer", None) != "openmp":
+        return False
+    before = library.get_num_threads()
+    other = threading.Thread(target=_set_threads, args=(library, 2 if before == 1 else 1))
+    try:
+        other.start()
+    except RuntimeError:  # no threads are to be had, so either answer will do
+        return False
+    other.join()
+    after = library.get_num_threads()
+    _set_threads(library, before)
+    return bool(after == before)
+
+
+@functools.cache
+def _libraries_by_scope() -> tuple[list[Any], list[Any]]:
+    """Return the libraries with one count for the process, and those with one for each thread."""
+    if (left := address_space_left()) < BLAS_BUFFERS:
+        raise MemoryError(
+            f"BLAS needs {in_units(BLAS_BUFFERS)} of address space to work in, but ulimit leaves "
+            f"{in_units(left)}. Raise the limit."
+        )
+    separate = [library for library in blas_libraries() if _counts_by_thread(library)]
+    return [library for library in blas_libraries() if library not in separate], separate
+
+
+def _counts_above_one(libraries: list[Any]) -> list[tuple[Any, int]]:
+    return [(library, n) for library in libraries if (n := library.get_num_threads()) != 1]
+
+
 class _Limit:
-    """A context that calls may enter at once: the last to leave restores the counts."""
+    """A context that calls may enter at once.
+
+    Each thread restores its own counts as it leaves, and the last to leave restores the process's.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._depths: dict[int, int] = {}  # by thread
+        self._own: dict[int, list[tuple[Any, int]]] = {}  # by thread
         self._saved: list[tuple[Any, int]] = []
 
     def __enter__(self) -> None:
         thread = threading.get_ident()
         with self._lock:
-            if not self._depths:
-                counts = [(library, library.get_num_threads()) for library in blas_libraries()]
-                self._saved = [(library, count) for library, count in counts if count != 1]
-            if thread not in self._depths:  # MKL and OpenMP builds keep a count for each thread
-                for library, _ in self._saved:
+            if thread not in self._depths:
+                shared, separate = _libraries_by_scope()
+                if not self._depths:
+                    self._saved = _counts_above_one(shared)
+                self._own[thread] = _counts_above_one(separate)
+                # Shared counts too: an OpenMP build may report one count but obey the thread's.
+                for library, _ in self._saved + self._own[thread]:
                     _set_threads(library, 1)
             self._depths[thread] = self._depths.get(thread, 0) + 1
 
@@ -52,7 +96,9 @@ class _Limit:
             self._depths[thread] -= 1
             if not self._depths[thread]:
                 del self._depths[thread]
-            self._restore_if_idle()
+                for library, count in self._own.pop(thread):
+                    _set_threads(library, count)
+                self._restore_if_idle()
 
     def _restore_if_idle(self) -> None:
         if not self._depths:
