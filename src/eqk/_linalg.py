@@ -125,9 +125,3 @@ def triangle(a: Array) -> Array:
         packed, index = lapack.dgeqrf(a, lwork=64 * order)[0][:order], np.arange(order)
         np.copyto(r[: len(packed)], packed, where=index[: len(packed), None] <= index)
     return r
-
-
-def stacked_triangle(top: Array, below: Array, *, triangular: bool) -> Array:
-    """Return the triangular factor of a triangle `top` over more rows, which may be a triangle."""
-    block = min(32, len(top))
-    return np.ascontiguousarray(lapack.dtpqrt(len(below) * triangular, block, top, below)[0])

@@ -6,13 +6,15 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, wait
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from eqk._backend import thread_count
+from eqk._caller import call_for, find_caller
 from eqk._engine.blas import one_blas_thread
-from eqk._machine import how_many_fit
+from eqk._engine.interrupts import PATIENCE, checkpoint, result_of, settle
+from eqk._machine import how_many_fit, threads_that_fit
 
 T = TypeVar("T")
 
@@ -29,7 +31,9 @@ class Job(NamedTuple):
 
 
 @functools.cache
-def _executor(threads: int) -> ThreadPoolExecutor:
+def _executor(threads: int) -> Executor:
+    from concurrent.futures import ThreadPoolExecutor  # fails once the main thread has ended
+
     return ThreadPoolExecutor(threads, thread_name_prefix="eqk")
 
 
@@ -64,20 +68,35 @@ def _work(call: Callable[[], T], stop: bytearray) -> T:
         return call()
 
 
-def _run_here(call: Callable[[], T], stop: bytearray) -> Future[T]:
-    """An error waits its turn, so that the first bad row is the one reported."""
-    future: Future[T] = Future()
-    try:
-        future.set_result(_work(call, stop))
-    except Exception as error:
-        future.set_exception(error)
-    return future
+class _Task:
+    """A call that a thread of the pool makes if one is to be had, and otherwise its caller."""
 
+    def __init__(self, call: Callable[[], Any]) -> None:
+        self._call = call
+        self.future: Future[Any] = Future()
 
-def _result(future: Future[T]) -> T:
-    while not future.done():
-        wait([future], timeout=0.1)  # on Windows an endless wait would not see Ctrl-C
-    return future.result()
+    def submit(self, threads: int) -> None:
+        context = contextvars.copy_context()
+        try:
+            _executor(threads).submit(context.run, settle, self.future, self._call)
+        except RuntimeError:  # the main thread has ended, or the process may have no more threads
+            self.run_here()
+
+    def run_here(self) -> None:
+        """Make the call, unless a thread has begun to."""
+        if not self.future.cancel():
+            return
+        self.future = Future()
+        try:
+            self.future.set_result(self._call())
+        except Exception as error:  # it waits its turn, so that the first bad row is reported
+            self.future.set_exception(error)
+
+    def result(self) -> Any:
+        # Other callers' tasks may fill the pool, and run a user's function that waits for this one.
+        if not self.future.done() and not wait([self.future], timeout=PATIENCE).done:
+            self.run_here()
+        return result_of(self.future)
 
 
 def run(jobs: Iterable[Job], stop: bytearray, memory: int = 0) -> Iterator[Any]:
@@ -85,23 +104,25 @@ def run(jobs: Iterable[Job], stop: bytearray, memory: int = 0) -> Iterator[Any]:
     if in_worker():
         yield from (job.call() for job in jobs)
         return
-    pending: deque[Future[Any]] = deque()
+    pending: deque[_Task] = deque()
     threads = window = 0
     try:
         for job in jobs:
             if job.light and not pending:
                 yield job.call()
                 continue
-            if not threads:
-                threads = thread_count()
+            checkpoint()
+            if not window:
+                caller, threads = find_caller(), threads_that_fit(thread_count())
                 window = how_many_fit(memory, threads + max(1, threads // 2))
             while len(pending) >= window:
                 yield _next_result(pending)
-            if job.barrier and job.brief and len(pending) < threads:
-                pending.append(_run_here(job.call, stop))  # sooner than a thread would wake
+            task = _Task(functools.partial(call_for, caller, _work, job.call, stop))
+            pending.append(task)
+            if not threads or (job.barrier and job.brief and len(pending) <= threads):
+                task.run_here()  # sooner than a thread would wake
             else:
-                context = contextvars.copy_context()
-                pending.append(_executor(threads).submit(context.run, _work, job.call, stop))
+                task.submit(threads)
             while job.barrier and pending:
                 yield _next_result(pending)
         while pending:
@@ -109,11 +130,11 @@ def run(jobs: Iterable[Job], stop: bytearray, memory: int = 0) -> Iterator[Any]:
     finally:
         if pending:  # nothing may write to an output after the call has ended
             stop[0] = 1
-            wait([future for future in pending if not future.cancel()])
+            wait([task.future for task in pending if not task.future.cancel()])
 
 
-def _next_result(pending: deque[Future[T]]) -> T:
-    result = _result(pending[0])
+def _next_result(pending: deque[_Task]) -> Any:
+    result = pending[0].result()
     pending.popleft()
     return result
 

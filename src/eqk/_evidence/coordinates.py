@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from eqk._block import Array
+from eqk._lapack import svd
 from eqk._moments.gram import Gram
 from eqk.basis import Categorical, Constant, Linear, Spline, Term
 from eqk.basis._design import Design
@@ -132,7 +133,7 @@ def _spline_prior(sums: Array | None, size: int) -> tuple[Array, Array]:
     if sums is not None:
         allowed = linalg.qr(sums[:, None], check_finite=False)[0][:, 1:]
         differences = differences @ allowed
-    _, values, vectors = linalg.svd(differences, check_finite=False)
+    _, values, vectors = svd(differences, full=True)
     rotation = vectors[::-1].T  # the flat directions first
     prior = np.append(np.zeros(len(rotation) - len(values)), values[::-1] ** 2)
     return (rotation if allowed is None else allowed @ rotation), prior

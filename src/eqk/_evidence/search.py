@@ -1,14 +1,15 @@
 """The best ratio λ = α/β for one group of coordinates, from their spectrum."""
 
+import contextlib
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg import lapack
 
 from eqk._backend import kernels
 from eqk._block import Array
 from eqk._evidence.systems import Marginal
+from eqk._lapack import eigh, graded_svd, svd
 from eqk._moments.gram import EPSILON
 
 
@@ -40,21 +41,19 @@ def _spectrum(marginal: Marginal, prior: Array) -> tuple[Array, Array, float]:
     if not np.count_nonzero(root):
         return np.empty(0), np.empty(0), rest + float(projection @ projection)
     if len(root) > 32:  # eigh is quicker, and good enough when its result says so
-        squares, left = linalg.eigh(root @ root.T, driver="evd", check_finite=False)
+        squares, left = eigh(root @ root.T)
         if squares[0] > max(1e-7 * squares[-1], resolution.max() ** 2):
             return squares, (projection @ left) ** 2, rest
 
     norms = np.abs(root).max(axis=0).tolist()
+    values = None
     if max(norms) < 1e5 * min(filter(None, norms)):
-        left, values, right, failed = lapack.dgesdd(root, full_matrices=False)
-        floor = len(root) * EPSILON * values[0]
-    else:
-        failed = True
-    if failed:  # pivoting grades the matrix, so that QR iteration finds even its smallest values
+        with contextlib.suppress(np.linalg.LinAlgError):
+            left, values, right = svd(root)
+            floor = len(root) * EPSILON * values[0]
+    if values is None:  # pivoting grades the matrix, so QR iteration finds even its least values
         q, r, order = linalg.qr(root, mode="economic", pivoting=True, check_finite=False)
-        right, values, left = linalg.svd(
-            r.T, full_matrices=False, lapack_driver="gesvd", check_finite=False
-        )
+        right, values, left = graded_svd(r.T)
         left, right, resolution, floor = q @ left.T, right.T, resolution[order], 0
     real = values > np.abs(right).dot(resolution) + floor
     squares = projection.dot(left) ** 2

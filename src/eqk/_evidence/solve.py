@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eqk._block import Array
+from eqk._engine import interruptible
 from eqk._errors import AccuracyWarning, EvidenceWarning, RankWarning, listing, warn
 from eqk._evidence.coordinates import Coordinates
 from eqk._evidence.learn import Precisions, learn
@@ -66,9 +67,18 @@ def _noise_loss(noise: Array, coordinates: Coordinates, factor: Factor) -> float
     return float(noise[:-1] @ np.einsum("ij,ij->i", root, root))
 
 
-@np.errstate(all="ignore")
 def solve_fast(moments: Moments, settings: Settings) -> Solution | None:
     """Solve the normal equations. Return None if they would lose too many digits."""
+    return interruptible(lambda: _solve_fast(moments, settings), moments._design.width)
+
+
+def solve_stable(moments: Moments, settings: Settings) -> Solution:
+    """Solve by orthogonal transformations of a root that is found in double-double."""
+    return interruptible(lambda: _solve_stable(moments, settings), moments._design.width)
+
+
+@np.errstate(all="ignore")
+def _solve_fast(moments: Moments, settings: Settings) -> Solution | None:
     gram, design = moments._gram, moments._design
     coordinates = _coordinates(moments, settings)
     if gram.is_precise or gram.count <= np.count_nonzero(coordinates.prior == 0):
@@ -105,8 +115,7 @@ def solve_fast(moments: Moments, settings: Settings) -> Solution | None:
 
 
 @np.errstate(all="ignore")
-def solve_stable(moments: Moments, settings: Settings) -> Solution:
-    """Solve by orthogonal transformations of a root that is found in double-double."""
+def _solve_stable(moments: Moments, settings: Settings) -> Solution:
     gram = moments._gram
     coordinates = _coordinates(moments, settings)
     if not gram.count:
@@ -151,7 +160,7 @@ def solve_stable(moments: Moments, settings: Settings) -> Solution:
             "β stopped where rounding takes over, and intervals will be too narrow. Give beta.",
             EvidenceWarning,
         )
-    elif error > 1e-5 or noise_error > 1e-7:
+    if error > 1e-5 or noise_error > 1e-7:
         digits = max(0, math.floor(-math.log10(solution.error)))
         cause = (
             "The features are nearly dependent: use fewer, or a larger alpha."

@@ -5,16 +5,15 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from eqk._block import Array
 from eqk._cached import cached_property
+from eqk._lapack import pivoted_cholesky, stacked_triangle
 from eqk._linalg import (
     SingularError,
     cholesky,
     invert_triangular,
     solve_triangular,
-    stacked_triangle,
     triangle,
 )
 
@@ -100,9 +99,9 @@ class NormalSystem(System):
         # Sparse terms are often singular, as when levels are nested, so this factor is pivoted.
         norms = np.sqrt(np.where(self.diagonal > 0, self.diagonal, 1)[inner[:-1]])
         scaled = schur[:-1, :-1] / norms / norms[:, None]
-        pivoted, order, rank, _ = lapack.dpstrf(scaled.T, tol=1e-11, lower=True, overwrite_a=True)
+        pivoted, order, rank = pivoted_cholesky(scaled, 1e-11)
         rank *= bool(schur.diagonal()[:-1].max(initial=0) > 0 and pivoted[0, 0] ** 2 > 1e-11)
-        pivoted, order = np.triu(pivoted.T[:rank]), order - 1
+        pivoted = np.triu(pivoted[:rank])
         right = (schur[-1, :-1] / norms)[order[:rank]]
         projection = solve_triangular(pivoted[:, :rank], right, transpose=True)
         rest = float(schur[-1, -1] - projection @ projection)
