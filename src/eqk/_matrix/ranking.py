@@ -1,5 +1,6 @@
 """Each row's k best entries."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,12 +11,14 @@ from eqk._block import Array, Block
 from eqk._data import Chunk
 from eqk._engine import run_all
 from eqk._frames import make_frame
+from eqk._machine import require_memory
 from eqk._matrix.factor import Recipe
 from eqk._matrix.product import Product
 from eqk._moments.gram import EPSILON, Gram
 
 _MOST_QUERIES = 4096  # in one pass; their float32 copies should stay in cache
 _SCRATCH_ENTRIES = 1 << 17
+_LARGE_K = 1000  # beside ranking so many, a pass to count the queries costs nothing
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -149,12 +152,32 @@ def _rank_panel(product: Product, panel: Array, k: int, by: str) -> tuple[Array,
     return index, sign * value, np.minimum(share, 1)  # it passes 1 only by rounding
 
 
+def _require_room(queries: int, k: int) -> None:
+    """Refuse a result that cannot fit: an index and a value an entry, in parts and then joined."""
+    what = f"The best {k:,} entries of each of {queries:,} rows"
+    require_memory(2 * 16 * queries * k, what, "Ask for a smaller k, or fewer rows at a time.")
+
+
+def _panels(product: Product, size: int, k: int) -> Iterator[Array]:
+    """Yield the left factor's panels, for as long as their results can fit."""
+    is_counted = product.left.rows.known_count is not None
+    for span, panel in product.left.panels(size):
+        if not is_counted:
+            _require_room(span.stop, k)
+        yield panel
+
+
 def top_k(product: Product, k: int, by: str) -> TopK:
     """Rank each row's entries by "abs", "max" or "min"."""
     right = product.right.rows
     count = right.known_count
     if count is not None and k > count:
         raise ValueError(f"k is {k:,}, but the matrix has only {count:,} columns.")
+    left = product.left.rows
+    if k >= _LARGE_K and left.source.replayable:
+        _require_room(left.count(), k)
+    else:
+        _require_room(left.known_count or 1, k)
     size = max(1, min(_MOST_QUERIES, product.panel_rows, (1 << 19) // k))
     if (
         right.in_memory
@@ -165,6 +188,6 @@ def top_k(product: Product, k: int, by: str) -> TopK:
         panels = product.left.panels(min(size, 1024))
         parts = run_all(lambda p=panel: _rank_panel(product, p, k, by) for _, panel in panels)
     else:
-        parts = [_rank_panel(product, panel, k, by) for _, panel in product.left.panels(size)]
+        parts = [_rank_panel(product, panel, k, by) for panel in _panels(product, size, k)]
     nothing = (np.empty((0, k), dtype=np.int64), np.empty((0, k)), np.empty(0))
     return TopK(*(np.concatenate(arrays) for arrays in zip(nothing, *parts, strict=True)))

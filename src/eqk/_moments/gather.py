@@ -52,6 +52,7 @@ def prepare(basis: Any, rows: Rows, drop: bool) -> tuple[Design, Rows]:
         basis = _default_basis(rows)
     elif not isinstance(basis, Basis):
         raise TypeError(f"basis must be terms of eqk.basis joined with +, not {basis!r}.")
+    require_room(Design(basis.terms, (), False))  # the sizes that were asked for, before any pass
     design, rows = basis._settled(rows, drop=drop, levels=False)
     require_room(design)
     return design, rows
