@@ -9,6 +9,7 @@ from narwhals.dependencies import is_into_dataframe
 
 import eqk
 from eqk._errors import require
+from eqk.basis import Basis, Categorical
 
 require("sklearn", extra="sklearn")
 
@@ -171,21 +172,27 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
         return tags
 
     def _rows(self, X: Any, *, reset: bool, min_rows: int = 1) -> Any:
-        """Check X as scikit-learn does, but leave a table its names and its text columns."""
+        """Check X as scikit-learn does, but leave a table its names, and text as it is."""
+        reads_labels = isinstance(self.basis, Basis) and any(
+            isinstance(term, Categorical) for term in self.basis.terms
+        )
+        if reads_labels and isinstance(X, list | tuple):
+            X = np.array(X, dtype=object)  # or its numbers would become text too
         return validate_data(
             self,
             X,
             reset=reset,
             skip_check_array=is_into_dataframe(X),
             accept_sparse="csr",
+            dtype=None if reads_labels else "numeric",
             ensure_min_samples=min_rows,
         )
 
     def _training_rows(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, *, reset: bool
     ) -> tuple[Any, NDArray[Any], NDArray[Any] | None]:
-        # y goes first: validating it alone resets the feature names.
-        y = validate_data(self, y=y, reset=reset, y_numeric=True)
+        # On a blank estimator, since y alone would pass for an X that has lost its feature names.
+        y = validate_data(BayesianRegressor(), y=y, y_numeric=True)
         needs_residual = reset and self.fit_intercept and self.beta is None
         X = self._rows(X, reset=reset, min_rows=2 if needs_residual else 1)
         check_consistent_length(X, y)
