@@ -31,6 +31,7 @@ nav:
       - Influence: reference/influence.md
       - Plots and scikit-learn: reference/adapters.md
       - Settings: reference/settings.md
+      - Warnings: reference/warnings.md
 
 validation:
   omitted_files: warn

@@ -17,11 +17,21 @@ from eqk import basis
 
 MODULES = {
     "eqk": [
+        "AccuracyWarning",
+        "BackendWarning",
+        "DataWarning",
+        "Diagnostics",
         "EqkWarning",
+        "EvidenceWarning",
         "LazyMatrix",
+        "LeaveGroupOut",
         "LinearKernel(variance=1.0)",
         "Moments",
+        "OrderWarning",
         "Posterior",
+        "Predictive",
+        "Query",
+        "RankWarning",
         "TopK",
         "accumulate(X, y=None, *, basis=None, weights=None, missing='raise')",
         "basis",
@@ -68,7 +78,9 @@ MODULES = {
 
 # A class lists what it adds to its public base. Results are made by eqk alone, so how they are
 # constructed is not public.
+WARNINGS = [name for name in MODULES["eqk"] if name.endswith("Warning")]
 CLASSES = {
+    **{name: [] for name in WARNINGS},
     "Basis": [
         "__add__(other)",
         "__call__(X)",
@@ -88,7 +100,6 @@ CLASSES = {
         "studentized",
         "to_frame()",
     ],
-    "EqkWarning": [],
     "LazyMatrix": [
         "T",
         "__array__(dtype=None, copy=None)",
@@ -163,6 +174,7 @@ CLASSES = {
         "mean",
         "std",
     ],
+    "Query": [],
     "Term": [
         "alpha",
     ],
@@ -172,7 +184,6 @@ CLASSES = {
         "to_frame()",
         "value",
     ],
-    "contrast": [],
     "summary": [],
     "term": [],
 }
@@ -218,7 +229,9 @@ def public(names):
 
 def exports(module):
     """Describe a module's names; a class that users do not construct has no signature."""
-    bare = (eqk.EqkWarning, eqk.LazyMatrix, eqk.Moments, eqk.Posterior, eqk.TopK)
+    bare = (eqk.LazyMatrix, eqk.Moments, eqk.Posterior, eqk.TopK, eqk.Query)
+    bare += (eqk.Diagnostics, eqk.LeaveGroupOut, eqk.Predictive)
+    bare += tuple(getattr(eqk, name) for name in WARNINGS)
     bare += (basis, basis.Basis, basis.Term)
     items = {name: getattr(module, name) for name in module.__all__}
     return {name + ("" if item in bare else signature(item)) for name, item in items.items()}
@@ -240,7 +253,7 @@ def instances():
     return {
         "Basis": post.basis,
         "Diagnostics": eqk.diagnose(post, X, Y),
-        "EqkWarning": eqk.EqkWarning(),
+        **{name: getattr(eqk, name)() for name in WARNINGS},
         "LazyMatrix": post.kernel(X),
         "LeaveGroupOut": eqk.leave_group_out(post, X, Y, X % 3),
         "LinearKernel": eqk.LinearKernel(),
@@ -249,7 +262,7 @@ def instances():
         "Predictive": post.predictive(X),
         "Term": basis.Linear().settle(X),
         "TopK": eqk.explain(post, X, X),
-        "contrast": post.contrast(coef=0),
+        "Query": post.contrast(coef=0),
         "summary": post.summary(),
         "term": post.term(0, X),
     }

@@ -3,10 +3,18 @@
 from eqk import basis
 from eqk._backend import config
 from eqk._distances import squared_distances
-from eqk._errors import EqkWarning
-from eqk._influence.diagnostics import diagnose, leverage
+from eqk._errors import (
+    AccuracyWarning,
+    BackendWarning,
+    DataWarning,
+    EqkWarning,
+    EvidenceWarning,
+    OrderWarning,
+    RankWarning,
+)
+from eqk._influence.diagnostics import Diagnostics, diagnose, leverage
 from eqk._influence.explanations import explain
-from eqk._influence.groups import leave_group_out
+from eqk._influence.groups import LeaveGroupOut, leave_group_out
 from eqk._influence.robust import robust_covariance
 from eqk._info import info
 from eqk._linear_kernel import LinearKernel
@@ -15,17 +23,29 @@ from eqk._matrix.ranking import TopK
 from eqk._moments.gather import accumulate
 from eqk._moments.value import Moments
 from eqk._posterior.posterior import Posterior
+from eqk._posterior.predictive import Predictive
+from eqk._posterior.queries import Query
 from eqk._regression import fit, update
 from eqk._storage.model import load, save
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "AccuracyWarning",
+    "BackendWarning",
+    "DataWarning",
+    "Diagnostics",
     "EqkWarning",
+    "EvidenceWarning",
     "LazyMatrix",
+    "LeaveGroupOut",
     "LinearKernel",
     "Moments",
+    "OrderWarning",
     "Posterior",
+    "Predictive",
+    "Query",
+    "RankWarning",
     "TopK",
     "accumulate",
     "basis",

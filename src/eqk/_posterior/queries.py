@@ -32,7 +32,10 @@ class Reading(NamedTuple):
 
 
 class Query(ABC):
-    """Linear functions of the coefficients, one for each row. It is accepted wherever `Xq` is."""
+    """Linear functions of the coefficients, one for each row. It is accepted wherever `Xq` is.
+
+    `Posterior.contrast` and `Posterior.term` make one.
+    """
 
     _rows: Rows
     _is_noisy = False
