@@ -45,6 +45,7 @@ class Source(ABC):
         # Whether a stream's passes are compared by value. That costs a read of every batch, so it
         # is set only where several passes follow that nothing else checks.
         self.watched = False
+        self.order_checked = False  # so that a doubt is raised once
 
     @property
     @abstractmethod
@@ -59,6 +60,10 @@ class Source(ABC):
     @abstractmethod
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
         """Yield batches that have at least these columns; None asks for all."""
+
+    def order_doubt(self) -> str | None:
+        """Return why a row's position cannot be trusted, if it cannot. See `order`."""
+        return None
 
     def batches(self, columns: Sequence[Column] | None) -> Iterator[Batch]:
         """Make one pass, and check that it has as many rows as the last."""
