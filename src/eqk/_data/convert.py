@@ -55,6 +55,8 @@ def _as_array(value: Any, name: str) -> Any:
         raise TypeError(f"{name} must be an array or a table, not {type(value).__name__}.")
     if array.dtype.kind == "U" and isinstance(value, list | tuple):
         return np.array(value, dtype=object)  # or NumPy would turn its numbers into text too
+    if array.dtype.kind == "f" and isinstance(value, list | tuple) and (abs(array) > 2**53).any():
+        return np.array(value, dtype=object)  # or it would round large integers
     return array
 
 

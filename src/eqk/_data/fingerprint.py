@@ -28,7 +28,7 @@ class Fingerprint:
             return
         parts: dict[Any, Any] = {None: schema.columns}
         if schema.named:
-            numeric = [name for name in columns or schema.columns if name not in schema.text]
+            numeric = [name for name in schema.read_for(columns) if schema.kinds[name].quantity]
             parts = {name: [name] for name in numeric[:_COLUMNS]}
         for key, part in parts.items():
             with contextlib.suppress(NotANumber):

@@ -1,17 +1,18 @@
 """Rows that are in memory: the interface, arrays and sparse matrices."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from eqk._block import Array
+from eqk._data.kinds import Column as Column
+from eqk._data.kinds import Kinds, kind_of_dtype, kinds_of_array
 from eqk._data.values import Labels, NotANumber, as_labels, as_numbers, is_native
 
-Column = int | str  # a position in an array, or a name in a table
 Index = slice | Array
 
 
@@ -22,11 +23,31 @@ class Schema:
     columns: Sequence[Column]
     text: frozenset[Column] = frozenset()
     sparse: bool = False
+    kinds: Kinds = field(default_factory=Kinds)
+    # For each column that is an item of a fixed-size list, such as "emb[0]": the list, and where.
+    items: Mapping[Column, tuple[str, int]] = field(default_factory=dict)
 
     @property
     def named(self) -> bool:
         """Whether these are a table's columns."""
         return not isinstance(self.columns, range)
+
+    def stored(self, columns: Sequence[Column]) -> list[Column]:
+        """Return what a source must be asked for, to get these columns."""
+        return list(dict.fromkeys(self.items[c][0] if c in self.items else c for c in columns))
+
+    def read_for(self, stored: Sequence[Column] | None) -> Sequence[Column]:
+        """Return the columns that a source yields when asked for these; None asks for all."""
+        return self.expanded(stored) if stored and self.named else self.columns
+
+    def expanded(self, columns: Sequence[Column]) -> Sequence[Column]:
+        """Return these columns, with each list column's items in the place of its name."""
+        if not self.items:
+            return columns
+        lists: dict[Column, list[Column]] = {}
+        for item, (name, _) in self.items.items():
+            lists.setdefault(name, []).append(item)
+        return [item for column in columns for item in lists.get(column, [column])]
 
 
 class Frame(ABC):
@@ -72,7 +93,7 @@ class ArrayFrame(Frame):
 
     @property
     def schema(self) -> Schema:
-        return Schema(range(self.array.shape[1]))
+        return Schema(range(self.array.shape[1]), kinds=kinds_of_array(self.array))
 
     def converts(self, columns: int) -> bool:
         return not is_native(self.array)
@@ -105,7 +126,8 @@ class SparseFrame(Frame):
 
     @property
     def schema(self) -> Schema:
-        return Schema(range(self.matrix.shape[1]), sparse=True)
+        kinds = Kinds(kind_of_dtype(self.matrix.dtype))
+        return Schema(range(self.matrix.shape[1]), sparse=True, kinds=kinds)
 
     def __getitem__(self, rows: Index) -> "SparseFrame":
         return SparseFrame(self.matrix[rows])

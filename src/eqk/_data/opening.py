@@ -34,7 +34,7 @@ def open_source(X: Any, name: str) -> Source:
     frame = as_frame(X, name)
     is_array = isinstance(frame, ArrayFrame | SparseFrame)
     ndim = np.ndim(X) if is_array else 1 + hasattr(X, "columns")
-    return MemorySource(frame, name, is_vector=ndim < 2)
+    return MemorySource(frame, name, is_vector=ndim < 2 and len(frame.schema.columns) == 1)
 
 
 def _are_paths(items: Sequence[Any]) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 from eqk._cached import cached_property
 from eqk._data.convert import as_frame, library_of
 from eqk._data.frame import Schema
+from eqk._data.kinds import Kinds, kind_of_dtype
 from eqk._data.sources import Batch, Source
 
 
@@ -57,7 +58,8 @@ class DaskSource(Source):
     @cached_property
     def schema(self) -> Schema:
         if hasattr(self.collection, "chunks"):
-            return Schema(range(self.collection.shape[1] if self.collection.ndim == 2 else 1))
+            width = self.collection.shape[1] if self.collection.ndim == 2 else 1
+            return Schema(range(width), kinds=Kinds(kind_of_dtype(self.collection.dtype)))
         return as_frame(self.collection._meta_nonempty, self.name).schema
 
     def partitions(self, columns: Sequence[Any] | None) -> Partitions:
@@ -72,7 +74,9 @@ class DaskSource(Source):
 
     def count(self) -> int:
         if self.n_rows is None:
-            self.n_rows = sum(self.partitions(self.schema.columns[:1]).measured())
+            self.n_rows = sum(
+                self.partitions(self.schema.stored(self.schema.columns[:1])).measured()
+            )
         return self.n_rows
 
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:

@@ -67,6 +67,8 @@ class Rows:
             return self
         sides, selected = dict(self.sides), dict(self.selected_sides)
         for name, value in given.items():
+            if isinstance(value, int | np.integer) and self._is_label(value):
+                value = str(value)
             if isinstance(value, str) or (is_dask(value) and self.distributed):
                 sides[name] = value
             elif value is not None:
@@ -74,6 +76,10 @@ class Rows:
                 (selected if self.keys else sides)[name] = side
         takes = self.takes.union(given)
         return Rows(self.source, sides, takes, self.keys, selected, self.needed, self.aliases)
+
+    def _is_label(self, value: Any) -> bool:
+        """Return whether an integer labels a column, as in pandas, and is not one row's value."""
+        return self.source.n_rows != 1 and str(value) in self.source.schema.columns
 
     def arrays(self) -> list[tuple[str, Array]]:
         """Return the NumPy arrays that a pass reads, each with its argument's name."""
@@ -139,7 +145,7 @@ class Rows:
         if self.needed is None or not self.schema.named:
             return None
         named = [side for side in self.sides.values() if isinstance(side, str)]
-        return list(dict.fromkeys([*self.needed, *named])) or self.source.schema.columns[:1]
+        return self.schema.stored([*self.needed, *named] or self.source.schema.columns[:1])
 
     def select(self, key: Any) -> "Rows":
         """Select by an integer, a slice, an array of indices or a mask."""

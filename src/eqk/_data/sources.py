@@ -12,6 +12,7 @@ from eqk._cached import cached_property
 from eqk._data.convert import as_frame, as_side
 from eqk._data.fingerprint import Fingerprint
 from eqk._data.frame import ArrayFrame, Column, Frame, Schema
+from eqk._data.kinds import change_error, changes
 from eqk._data.values import is_native
 from eqk._errors import listing
 
@@ -85,7 +86,7 @@ class Source(ABC):
 
     def count(self) -> int:
         """Return the number of rows, reading them once if that is the only way."""
-        columns = self.schema.columns[:1]
+        columns = self.schema.stored(self.schema.columns[:1])
         if self.n_rows is None:
             for _ in self.batches(columns):
                 pass
@@ -180,15 +181,18 @@ class StreamSource(Source):
 
     def _check(self, batch: Batch, columns: Sequence[Any] | None) -> None:
         expected, found = self.schema, batch.frame.schema
+        needed = expected.read_for(columns)
         if expected.named and found.named:
-            needed = expected.columns if columns is None else columns
-            if absent := [column for column in needed if column not in found.columns]:
+            present = set(found.columns)
+            if absent := [column for column in needed if column not in present]:
                 raise ValueError(f"A batch of {self.name} has no column {listing(absent)}.")
         elif found.columns != expected.columns:
             raise ValueError(
                 f"A batch of {self.name} has other columns than the first: "
                 f"{len(found.columns):,} after {len(expected.columns):,}."
             )
+        if changed := changes(expected.kinds, found.kinds, needed):
+            raise change_error(f"a batch of {self.name}", *changed[0])
         if tuple(batch.sides) != self.carried:
             raise ValueError(f"Some batches of {self.name} carry y or weights and others do not.")
 
@@ -211,7 +215,9 @@ class StreamSource(Source):
         # A generator may refill one buffer, so a batch is either copied or finished with before
         # the next is asked for. A copy lets reading overlap computing, and is made where it costs
         # less than the reading. The results are the same either way.
-        width = len(self.schema.columns if columns is None or not self.schema.named else columns)
+        width = len(
+            self.schema.expanded(columns) if columns and self.schema.named else self.schema.columns
+        )
         batches, self._opened = self._opened or self._open(), None
         waiting: list[Batch] = []
         waiting_size, asked = 0, time.perf_counter()

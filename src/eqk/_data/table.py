@@ -8,32 +8,55 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from eqk._block import MISSING_CODE, Array
+from eqk._block import Array
 from eqk._cached import cached_property
+from eqk._data import column_types
+from eqk._data.column_types import ColumnType
 from eqk._data.frame import ArrayFrame, Frame, Index, Schema
-from eqk._data.values import Labels, NotANumber, as_labels, as_numbers, is_native, tidy_labels
+from eqk._data.kinds import Kinds, kind_of_dtype
+from eqk._data.series import Series, arrow_series, pandas_series, polars_series
+from eqk._data.values import Labels, NotANumber, as_labels, as_numbers, is_native
 
 # Where pandas and Dask store an unnamed index, in Arrow and Parquet. It is no column of the data.
 _STORED_INDEX = ("__index_level_", "__null_dask_index__")
-
-# Arrow's and Polars' names of the types that NumPy shares.
-_PLAIN = {"float", "double", "float32", "float64"}
-_PLAIN |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 
 
 class _Table:
     """A whole table, whose columns are fetched once: narwhals is slow to slice many of them."""
 
-    def __init__(self, table: nw.DataFrame[Any]) -> None:
-        self.table = table
-        self.fetched: dict[str, Any] = {}
+    def __init__(self, table: nw.DataFrame[Any], argument: str) -> None:
+        self.table, self.argument = table, argument
+        self.fetched: dict[str, Series] = {}
 
-    def column(self, name: str) -> Any:
-        """Return a NumPy view where one exists, or else the series."""
+    @cached_property
+    def types(self) -> dict[str, ColumnType]:
+        """The type of each stored column."""
+        native = self.table.to_native()
+        if self.table.implementation.is_pyarrow():
+            return {field.name: column_types.arrow_type(field.type) for field in native.schema}
+        is_pandas = self.table.implementation.is_pandas_like()
+        find = column_types.pandas_type if is_pandas else column_types.polars_type
+        pairs = zip(self.table.columns, native.dtypes, strict=True)
+        return {name: find(dtype, native, name) for name, dtype in pairs}
+
+    def column(self, name: str) -> Series:
+        """Return a stored column, or refuse its type."""
         if name not in self.fetched:
-            view = _view(self.table, name)
-            self.fetched[name] = self.table.get_column(name) if view is None else view
+            if self.types[name].refused:
+                raise column_types.refusal(self.argument, name, self.types[name])
+            native = self.table.to_native()[name]
+            if self.table.implementation.is_pandas_like():
+                self.fetched[name] = pandas_series(native)
+            elif self.table.implementation.is_pyarrow():
+                self.fetched[name] = arrow_series(native)
+            else:
+                self.fetched[name] = polars_series(native)
         return self.fetched[name]
+
+    def readable(self, columns: Sequence[str] | None) -> list[str]:
+        """Return the stored columns behind these, or behind all, but for those that are refused."""
+        stored = self.schema.stored(self.schema.columns if columns is None else columns)
+        return [name for name in map(str, stored) if not self.types[name].refused]
 
     @cached_property
     def matrix(self) -> Array | None:
@@ -56,17 +79,16 @@ class _Table:
         """Whether every column is real numbers that the kernels read in place."""
         if self.matrix is not None:
             return is_native(self.matrix)
-        views = (self.column(str(name)) for name in self.schema.columns)
-        return all(isinstance(view, np.ndarray) and is_native(view) for view in views)
+        if any(self.types[name].holds.quantity != "numbers" for name in self.readable(None)):
+            return False
+        return all(self.column(name).is_in_place for name in self.readable(None))
 
     @cached_property
     def schema(self) -> Schema:
         names = tuple(name for name in self.table.columns if not name.startswith(_STORED_INDEX))
         if self.matrix is not None:
-            return Schema(names)
-        types = self.table.schema
-        text = [name for name in names if _is_text(self.table, name, types[name])]
-        return Schema(names, frozenset(text))
+            return Schema(names, kinds=Kinds(kind_of_dtype(self.matrix.dtype)))
+        return column_types.table_schema({name: self.types[name] for name in names})
 
 
 class TableFrame(Frame):
@@ -95,36 +117,46 @@ class TableFrame(Frame):
         return slice(rows.start, rows.stop) if isinstance(rows, range) else rows
 
     def compact(self) -> "TableFrame":
-        return TableFrame(_Table(self._table.table[self._index]), range(self.n))
+        table = _Table(self._table.table[self._index], self._table.argument)
+        return TableFrame(table, range(self.n))
 
     def numbers(self, columns: Sequence[str]) -> tuple[Array, ...]:
-        strips, index = [], self._index
+        strips: list[Array] = []
+        index = self._index
         if self._table.matrix is not None and isinstance(index, slice):
             places = [self._table.places[name] for name in columns]
             return ArrayFrame(self._table.matrix[index]).numbers(places)
-        for name in columns:
+        for name, items in _by_stored_column(self.schema, columns):
+            values = self._table.column(name).values(index)
             try:
-                strips.append(as_numbers(_to_numpy(self._table.column(name)[index])))
+                strips += ArrayFrame(values).numbers(items) if items else [as_numbers(values)]
             except NotANumber as error:
                 error.column = name
                 raise
         return tuple(strips)
 
     def labels(self, column: str) -> Labels:
-        values = self._table.column(column)[self._index]
-        return as_labels(values) if isinstance(values, np.ndarray) else _factorize(values)
+        if column in self.schema.items:
+            return as_labels(self.numbers([column])[0][:, 0])
+        return self._table.column(column).labels(self._index)
 
     def detached(self, columns: Sequence[str] | None) -> "TableFrame":
+        fetched = {name: self._table.column(name).copy() for name in self._table.readable(columns)}
         table = copy.copy(self._table)
-        table.fetched, table.matrix = {}, None
-        for name in self.schema.columns if columns is None else columns:
-            values = self._table.column(str(name))
-            if isinstance(values, np.ndarray):
-                values = values.copy()
-            elif values.implementation.is_pandas_like():  # the others are immutable
-                values = nw.from_native(values.to_native().copy(), series_only=True)
-            table.fetched[str(name)] = values
+        table.fetched, table.matrix = fetched, None
         return TableFrame(table, self._rows)
+
+
+def _by_stored_column(schema: Schema, columns: Sequence[str]) -> list[tuple[str, list[int]]]:
+    """Return stored columns in turn; a list column once for each run of its items, with those."""
+    runs: list[tuple[str, list[int]]] = []
+    for column in columns:
+        name, place = schema.items.get(column, (column, None))
+        if place is None or not runs or runs[-1][0] != name:
+            runs.append((name, []))
+        if place is not None:
+            runs[-1][1].append(place)
+    return runs
 
 
 def table_frame(native: Any, name: str) -> TableFrame | None:
@@ -148,52 +180,6 @@ def table_frame(native: Any, name: str) -> TableFrame | None:
     table = nw.from_native(native, allow_series=True, pass_through=True)
     if isinstance(table, nw.Series):
         table = table.to_frame()
-    return TableFrame(_Table(table), range(len(table))) if isinstance(table, nw.DataFrame) else None
-
-
-def _is_text(table: nw.DataFrame[Any], name: str, dtype: Any) -> bool:
-    if type(dtype) is nw.Object:
-        first = table.get_column(name).drop_nulls().head(1).to_list()
-        return any(isinstance(value, str | bytes) for value in first)
-    return type(dtype) in (nw.String, nw.Categorical, nw.Enum, nw.Binary)
-
-
-def _view(table: nw.DataFrame[Any], name: str) -> Array | None:
-    """Return a column as a NumPy array, if that takes no copy. Narwhals is slower at this."""
-    native = table.to_native()[name]
-    if table.implementation.is_pandas_like():
-        is_view = isinstance(native.dtype, np.dtype) and native.dtype.kind in "biufmM"
-    elif table.implementation.is_pyarrow():
-        is_view = str(native.type) in _PLAIN and native.num_chunks == 1 and not native.null_count
-    else:
-        is_view = str(native.dtype).lower() in _PLAIN and native.n_chunks() == 1
-        is_view = is_view and not native.null_count()
-    return native.to_numpy() if is_view else None
-
-
-def _to_numpy(values: Any) -> Array:
-    if isinstance(values, np.ndarray):
-        return values
-    if values.dtype in (nw.Boolean, nw.Decimal, nw.Int128, nw.UInt128):
-        values = values.cast(nw.Float64)
-    return np.asarray(values.to_numpy())
-
-
-def _factorize(series: nw.Series[Any]) -> Labels:
-    """Use each library's own hash table, since narwhals has no word for this."""
-    native = series.to_native()
-    if series.implementation.is_pandas_like():
-        codes, distinct = native.factorize()
-        return tidy_labels(distinct.tolist(), codes)
-    if series.implementation.is_pyarrow():
-        encoded = native.combine_chunks().dictionary_encode()
-        codes = encoded.indices.cast("int32").fill_null(MISSING_CODE).to_numpy()
-        return tidy_labels(encoded.dictionary.to_pylist(), codes)
-    if series.dtype in (nw.Categorical, nw.Enum):
-        native = native.cast(str)
-    distinct = native.drop_nulls().unique()
-    codes = np.full(len(native), MISSING_CODE)
-    if len(distinct):
-        places = np.arange(len(distinct))
-        codes = native.replace_strict(distinct, places, default=MISSING_CODE).to_numpy()
-    return tidy_labels(distinct.to_list(), codes)
+    if not isinstance(table, nw.DataFrame):
+        return None
+    return TableFrame(_Table(table, name), range(len(table)))

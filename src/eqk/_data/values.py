@@ -164,6 +164,10 @@ def level_array(levels: Sequence[Any]) -> Array:
         times = np.array(levels, dtype="datetime64[us]")
         days = times.astype("datetime64[D]")
         return days if (days == times).all() else times
+    if types == {int} and min(levels) >= 0 and 2**63 <= max(levels) < 2**64:
+        return np.array(levels, dtype=np.uint64)
     if types <= {int, float, bool} or types == {str}:
-        return np.array(levels)
+        array = np.array(levels)
+        if array.tolist() == list(levels):  # NumPy rounds integers that share no type
+            return array
     return np.fromiter(levels, dtype=object, count=len(levels))

@@ -271,7 +271,13 @@ class Term(Basis, ABC):
     def _find(self, rows: Rows) -> Sequence[Column]:
         """Return its columns as these rows know them."""
         found: list[Column] = []
-        for column in self._inputs:
+        inputs = rows.schema.expanded(self._inputs)
+        if len(inputs) > len(self._inputs) and not self._takes_many:
+            raise ValueError(
+                f"{type(self).__name__} reads one column, but {self._inputs[0]!r} is a list of "
+                f"{len(inputs):,}. Name one of its items, such as {inputs[0]!r}."
+            )
+        for column in inputs:
             if isinstance(column, str):
                 if column not in rows.source.schema.columns:
                     kind = f"Its columns are {listing(rows.schema.columns)}."

@@ -1,0 +1,139 @@
+"""The one map from the types of pandas, Polars and Arrow to what eqk reads."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eqk._data.frame import Column, Schema
+from eqk._data.kinds import Holds, Kinds, first_present, kind_of_dtype, kind_of_object
+
+
+class ColumnType(NamedTuple):
+    """How a stored column is read."""
+
+    holds: Holds = Holds.UNKNOWN
+    categorical: bool = False  # whether it is read as labels when no basis says otherwise
+    width: int | None = None  # of a fixed-size list, which is that many columns
+    refused: str | None = None  # the type's name, if it cannot be read
+
+
+_TEXT = ColumnType(Holds.LABELS, categorical=True)
+
+# By the start of the type's name, in lower case: Arrow and Polars mostly use the same words.
+_BY_NAME = (
+    (("bool",), ColumnType(Holds.TRUTH)),
+    (("int8", "int16", "int32", "int64", "int128", "uint", "decimal"), ColumnType(Holds.EXACT)),
+    (("double", "float64"), ColumnType(Holds.FLOAT64)),
+    (("float", "halffloat"), ColumnType(Holds.FLOAT32)),
+    (("date", "timestamp"), ColumnType(Holds.TIMES)),
+    (("duration", "time"), ColumnType(Holds.DURATIONS)),
+    (("string", "large_string", "binary", "large_binary", "fixed_size_binary"), _TEXT),
+    (("categorical", "enum"), _TEXT),
+    (("null",), ColumnType()),
+)
+
+
+def _by_name(dtype: Any) -> ColumnType:
+    name = str(dtype).lower()
+    for starts, found in _BY_NAME:
+        if name.startswith(starts):
+            return found
+    return ColumnType(refused=str(dtype))
+
+
+def _list_of(item: ColumnType, width: int, dtype: Any) -> ColumnType:
+    is_numeric = item.holds.quantity == "numbers" and not item.categorical
+    if is_numeric and item.width is None and width > 0:
+        return ColumnType(item.holds, width=width)
+    return ColumnType(refused=str(dtype))
+
+
+def _of_objects(values: Any) -> ColumnType:
+    first = first_present(values)
+    if isinstance(first, list | dict | set | np.ndarray):
+        return ColumnType(refused=f"object ({type(first).__name__})")
+    holds = kind_of_object(first)
+    return ColumnType(holds, categorical=holds is Holds.LABELS)
+
+
+def arrow_type(dtype: Any) -> ColumnType:
+    """Return how an Arrow column of this type is read."""
+    import pyarrow as pa
+
+    if isinstance(dtype, pa.BaseExtensionType):
+        return arrow_type(dtype.storage_type)
+    if pa.types.is_dictionary(dtype) or pa.types.is_run_end_encoded(dtype):
+        values = arrow_type(dtype.value_type)
+        if values.width or values.refused:
+            return ColumnType(refused=str(dtype))
+        return values._replace(categorical=values.categorical or pa.types.is_dictionary(dtype))
+    if pa.types.is_fixed_size_list(dtype):
+        return _list_of(arrow_type(dtype.value_type), dtype.list_size, dtype)
+    return _by_name(dtype)
+
+
+def polars_type(dtype: Any, table: Any, name: str) -> ColumnType:
+    """Return how a Polars column is read."""
+    import polars as pl
+
+    if isinstance(dtype, pl.Array):
+        return _list_of(_by_name(dtype.inner), dtype.size, dtype)
+    if isinstance(dtype, pl.Object):
+        return _of_objects(table[name])
+    if hasattr(dtype, "ext_storage"):
+        return polars_type(dtype.ext_storage(), table, name)
+    return _by_name(dtype)
+
+
+def pandas_type(dtype: Any, table: Any, name: str) -> ColumnType:
+    """Return how a pandas column is read."""
+    import pandas as pd
+
+    if isinstance(dtype, np.dtype):
+        if dtype.kind == "O":
+            return _of_objects(table[name].to_numpy())
+        holds = kind_of_dtype(dtype)
+        return ColumnType(holds, categorical=holds is Holds.LABELS)
+    if isinstance(dtype, pd.ArrowDtype):
+        return arrow_type(dtype.pyarrow_dtype)
+    if isinstance(dtype, pd.CategoricalDtype):
+        levels = pandas_type(dtype.categories.dtype, {name: dtype.categories}, name)
+        return ColumnType(levels.holds, categorical=True)
+    if isinstance(dtype, pd.StringDtype | pd.IntervalDtype | pd.PeriodDtype):
+        return _TEXT
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return ColumnType(Holds.TIMES)
+    if isinstance(dtype, pd.SparseDtype):
+        return pandas_type(dtype.subtype, table, name)
+    if hasattr(dtype, "numpy_dtype"):  # the nullable numbers and truth values
+        return ColumnType(kind_of_dtype(dtype.numpy_dtype))
+    return _of_objects(table[name])
+
+
+def table_schema(types: Mapping[str, ColumnType]) -> Schema:
+    """Return the columns that eqk sees in a table whose stored columns have these types."""
+    kinds: dict[Column, Holds] = {}
+    items: dict[Column, tuple[str, int]] = {}
+    for name, found in types.items():
+        if found.width is None:
+            kinds[name] = found.holds
+            continue
+        for place in range(found.width):
+            item = f"{name}[{place}]"
+            if item in types:
+                raise ValueError(
+                    f"Column {item!r} has the name of an item of the list column {name!r}. "
+                    "Rename one of them."
+                )
+            kinds[item], items[item] = found.holds, (name, place)
+    text = frozenset(name for name, found in types.items() if found.categorical)
+    return Schema(tuple(kinds), text, kinds=Kinds(others=kinds), items=items)
+
+
+def refusal(argument: str, name: str, found: ColumnType) -> TypeError:
+    """Return the error for reading a column of a type that eqk has no use for."""
+    return TypeError(
+        f"Column {name!r} of {argument} has the type {found.refused}, which eqk cannot read. "
+        "Leave it out, unnest it, or make it a fixed-size list of numbers (an Array, in Polars)."
+    )

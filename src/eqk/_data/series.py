@@ -1,0 +1,216 @@
+"""One stored column of a table, in each library's own words."""
+
+import pickle
+import uuid
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+
+from eqk._block import MISSING_CODE, Array
+from eqk._data.frame import Index
+from eqk._data.values import Labels, as_labels, is_native, tidy_labels
+
+# Arrow's and Polars' names of the types that NumPy shares.
+_PLAIN = {"float", "double", "float32", "float64"}
+_PLAIN |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+
+
+class Series(ABC):
+    """A column whose type `column_types` accepts."""
+
+    def __init__(self, native: Any) -> None:
+        self.native = native
+
+    @property
+    def is_in_place(self) -> bool:
+        """Whether the kernels read any slice of it without a copy."""
+        return False
+
+    @abstractmethod
+    def values(self, rows: Index) -> Array:
+        """Return rows for `as_numbers`, in place if possible. Those of a list column are 2-D."""
+
+    @abstractmethod
+    def labels(self, rows: Index) -> Labels:
+        """Return rows factorised, by the library's own hash table."""
+
+    @abstractmethod
+    def copy(self) -> Self:
+        """Return the column in memory that it shares with nothing."""
+
+
+class _NumpySeries(Series):
+    """A view of a column of any library, which is the quickest to slice."""
+
+    @property
+    def is_in_place(self) -> bool:
+        return is_native(self.native)
+
+    def values(self, rows: Index) -> Array:
+        return self.native[rows]
+
+    def labels(self, rows: Index) -> Labels:
+        return as_labels(self.native[rows])
+
+    def copy(self) -> Self:
+        return type(self)(self.native.copy())
+
+
+class _PandasSeries(Series):
+    def values(self, rows: Index) -> Array:
+        series = nw.from_native(self.native.iloc[rows], series_only=True)
+        if series.dtype == nw.Boolean:
+            series = series.cast(nw.Float64)
+        return np.asarray(series.to_numpy())
+
+    def labels(self, rows: Index) -> Labels:
+        codes, distinct = self.native.iloc[rows].factorize()
+        return tidy_labels(distinct.tolist(), codes)
+
+    def copy(self) -> Self:
+        copied = self.native.copy()
+        if copied.dtype == "category":  # pandas copies the codes alone
+            copied = copied.cat.rename_categories(copied.cat.categories.copy(deep=True))
+        return type(self)(copied)
+
+
+class _PolarsSeries(Series):
+    def values(self, rows: Index) -> Array:
+        import polars as pl
+
+        series = self.native[rows]
+        if isinstance(series.dtype, pl.Array):
+            if str(series.dtype.inner).lower() not in _PLAIN:
+                series = series.cast(pl.Array(pl.Float64, series.dtype.size))
+            lists = series.to_numpy()
+            return _blanked(lists, series.is_null().to_numpy()) if series.null_count() else lists
+        if str(series.dtype).startswith(("Boolean", "Decimal", "Int128", "UInt128")):
+            series = series.cast(pl.Float64)
+        return series.to_numpy()
+
+    def labels(self, rows: Index) -> Labels:
+        series = self.native[rows]
+        if str(series.dtype).startswith(("Categorical", "Enum")):
+            series = series.cast(str)
+        distinct = series.drop_nulls().unique()
+        codes = np.full(len(series), MISSING_CODE)
+        if len(distinct):
+            places = np.arange(len(distinct))
+            codes = series.replace_strict(distinct, places, default=MISSING_CODE).to_numpy()
+        return tidy_labels(distinct.to_list(), codes)
+
+    def copy(self) -> Self:
+        return type(self)(pickle.loads(pickle.dumps(self.native)))  # `clone` shares the buffers
+
+
+class _ArrowSeries(Series):
+    def _array(self, rows: Index) -> Any:
+        part = self.native[rows] if isinstance(rows, slice) else self.native.take(rows)
+        return part.chunk(0) if part.num_chunks == 1 else part.combine_chunks()
+
+    def values(self, rows: Index) -> Array:
+        return _arrow_values(self._array(rows))
+
+    def labels(self, rows: Index) -> Labels:
+        encoded = self._array(rows).dictionary_encode()
+        codes = encoded.indices.cast("int32").fill_null(MISSING_CODE).to_numpy()
+        return tidy_labels(encoded.dictionary.to_pylist(), codes)
+
+    def copy(self) -> Self:
+        import pyarrow as pa
+
+        # Arrow's other ways to copy share a dictionary, or copy all that a slice was cut from.
+        table, sink = pa.table({"": self.native}), pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        return type(self)(pa.ipc.open_stream(sink.getvalue()).read_all().column(0))
+
+
+class _UuidSeries(_ArrowSeries):
+    def labels(self, rows: Index) -> Labels:
+        levels, codes = super().labels(rows)
+        return Labels([uuid.UUID(bytes=level) for level in levels], codes)  # type: ignore[arg-type]
+
+
+def _blanked(lists: Array, absent: Array) -> Array:
+    """A null list still has items in memory, which may be anything."""
+    return np.where(absent[:, None], np.nan, lists)
+
+
+def _arrow_values(array: Any) -> Array:
+    import pyarrow as pa
+
+    if pa.types.is_fixed_size_list(array.type):
+        width = array.type.list_size
+        items = array.values.slice(array.offset * width, len(array) * width)
+        lists = _arrow_values(items).reshape(len(array), width)
+        return _blanked(lists, _arrow_values(array.is_null()) > 0) if array.null_count else lists
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    if pa.types.is_boolean(array.type) or pa.types.is_decimal(array.type):
+        array = array.cast(pa.float64())
+    return array.to_numpy(zero_copy_only=False)
+
+
+def _in_common_type(column: Any) -> Any:
+    """Return an Arrow column in a type that Arrow itself can take rows of, join and factorise."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    dtype = column.type
+    if isinstance(dtype, pa.BaseExtensionType):
+        chunks = [chunk.storage for chunk in column.chunks]
+        return _in_common_type(pa.chunked_array(chunks, dtype.storage_type))
+    if pa.types.is_run_end_encoded(dtype):
+        return _in_common_type(pc.run_end_decode(column))
+    if pa.types.is_dictionary(dtype):
+        has_nulls = any(chunk.dictionary.null_count for chunk in column.chunks)
+        if str(dtype.value_type) in ("string", "large_string") and not has_nulls:
+            return column
+        values = pa.chunked_array([chunk.dictionary for chunk in column.chunks], dtype.value_type)
+        values, start, chunks = _in_common_type(values), 0, []
+        for chunk in column.chunks:
+            chunks += values.slice(start, len(chunk.dictionary)).take(chunk.indices).chunks
+            start += len(chunk.dictionary)
+        return pa.chunked_array(chunks, values.type)
+    if pa.types.is_decimal(dtype) and dtype.bit_width < 128:
+        return column.cast(pa.decimal128(dtype.precision, dtype.scale))
+    wider = {"string_view": "large_string", "binary_view": "large_binary", "halffloat": "float32"}
+    return column.cast(wider[str(dtype)]) if str(dtype) in wider else column
+
+
+def arrow_series(column: Any) -> Series:
+    """Wrap a chunked array."""
+    if column.num_chunks == 1 and not column.null_count:
+        array = column.chunk(0)
+        items = array.values if hasattr(column.type, "list_size") else array
+        if str(items.type) in _PLAIN and not items.null_count:
+            return _NumpySeries(_arrow_values(array))
+    is_uuid = getattr(column.type, "extension_name", None) == "arrow.uuid"
+    return (_UuidSeries if is_uuid else _ArrowSeries)(_in_common_type(column))
+
+
+def polars_series(column: Any) -> Series:
+    """Wrap a Polars series."""
+    if hasattr(column.dtype, "ext_storage"):
+        return polars_series(column.ext.storage())
+    if str(column.dtype) == "Object":
+        return _NumpySeries(np.fromiter(column, dtype=object, count=len(column)))
+    if column.n_chunks() == 1 and not column.null_count():
+        items = column.reshape((-1,)) if hasattr(column.dtype, "inner") and len(column) else column
+        if str(items.dtype).lower() in _PLAIN and not items.null_count():
+            return _NumpySeries(column.to_numpy())
+    return _PolarsSeries(column)
+
+
+def pandas_series(column: Any) -> Series:
+    """Wrap a pandas series."""
+    import pandas as pd
+
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufmM":
+        return _NumpySeries(column.to_numpy())
+    if isinstance(column.array, pd.arrays.ArrowExtensionArray):
+        return arrow_series(column.array.__arrow_array__())
+    return _PandasSeries(column)
