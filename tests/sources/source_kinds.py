@@ -90,6 +90,16 @@ def dask_frame(columns, folder):
     return need("dask.dataframe").from_pandas(need("pandas").DataFrame(columns), npartitions=3)
 
 
+class ArrowStream:
+    """An object of a library that eqk does not know."""
+
+    def __init__(self, rows):
+        self._rows = rows
+
+    def __arrow_c_stream__(self, requested_schema=None):
+        return self._rows.__arrow_c_stream__(requested_schema)
+
+
 # Each takes an array and an empty folder.
 ARRAYS = {
     "memmap": lambda rows, folder: np.load(write_npy(rows, folder)[0], mmap_mode="r"),
@@ -116,6 +126,9 @@ TABLES = {
     "arrow dataset": lambda columns, folder: need("pyarrow.dataset").dataset(
         write_parquet(columns, folder, FILE_CUTS)
     ),
+    "arrow scanner": lambda columns, folder: TABLES["arrow dataset"](columns, folder).scanner(),
+    "arrow stream": lambda columns, folder: ArrowStream(need("pyarrow").table(columns)),
+    "duckdb": lambda columns, folder: need("duckdb").from_arrow(need("pyarrow").table(columns)),
     "lazy frame": lambda columns, folder: need("polars").LazyFrame(columns),
     "pandas batches": lambda columns, folder: partial(
         map, need("pandas").DataFrame, split(columns, CUTS)

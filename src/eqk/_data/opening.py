@@ -1,49 +1,117 @@
 """From whatever is given as rows to its `Source`."""
 
+import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, MappingView, Set
 from typing import Any
 
 import numpy as np
 
+from eqk._data.arrow import open_scanner, open_stream, stored_index
 from eqk._data.convert import as_frame, library_of
-from eqk._data.files import DatasetSource, open_files
 from eqk._data.frame import ArrayFrame, SparseFrame
+from eqk._data.npy import NpySource
 from eqk._data.partitioned import DaskSource, is_dask
+from eqk._data.paths import find_files, is_npy, is_path, warn_of_repeats
 from eqk._data.plans import LazyFrameSource
 from eqk._data.sources import MemorySource, Source, StreamSource
+from eqk._errors import require
 
 
 def open_source(X: Any, name: str) -> Source:
-    """Return the source of some rows, without reading them."""
-    if type(X) is not np.ndarray:
-        if isinstance(X, str | os.PathLike):
-            return open_files([X], name)
-        if isinstance(X, list | tuple) and X and _are_paths(X):
-            return open_files(X, name)
-        if is_dask(X):
-            return DaskSource(X, name)
-        if library_of(X) == "polars" and hasattr(X, "collect"):
-            return LazyFrameSource(X, name)
-        if library_of(X) == "pyarrow" and hasattr(X, "scanner"):
-            return DatasetSource(X, name)
-        if isinstance(X, Iterator) or callable(X):
-            return StreamSource(X, name)
-        if library_of(X) == "pyarrow" and hasattr(X, "read_next_batch"):
-            return StreamSource(iter(X), name)
+    """Return the source of some rows, reading no more than it takes to tell what they are."""
+    if type(X) is np.ndarray:
+        return _in_memory(X, name)
+    if isinstance(X, str | os.PathLike):
+        return _open_files([X], name, is_ordered=False)
+    if isinstance(X, list | tuple | Set) and X and all(map(is_path, X)):
+        return _open_files(X, name, is_ordered=not isinstance(X, Set))
+    if is_dask(X):
+        return DaskSource(X, name)
+    library = library_of(X)
+    if library == "polars" and hasattr(X, "collect"):
+        return LazyFrameSource(X, name)
+    if library == "pyarrow":
+        return _open_arrow(X, name)
+    if type(X).__name__ == "DuckDBPyRelation":
+        require("pyarrow", extra="parquet")
+        from eqk._data.relations import RelationSource
+
+        return RelationSource(X, name)
+    # The tables of the known libraries export a stream too, and so does any library's series.
+    if not library and hasattr(type(X), "__arrow_c_stream__") and getattr(X, "ndim", 2) != 1:
+        return open_stream(X, name)
+    if isinstance(X, Iterator):
+        return _open_iterator(X, name)
+    if callable(X):
+        return StreamSource(X, name)
+    if not library and _holds_batches(X):
+        return StreamSource(lambda: iter(X), name)
+    return _in_memory(X, name)
+
+
+def _in_memory(X: Any, name: str) -> Source:
     frame = as_frame(X, name)
     is_array = isinstance(frame, ArrayFrame | SparseFrame)
     ndim = np.ndim(X) if is_array else 1 + hasattr(X, "columns")
     return MemorySource(frame, name, is_vector=ndim < 2 and len(frame.schema.columns) == 1)
 
 
-def _are_paths(items: Sequence[Any]) -> bool:
-    """Tell a list of files from a column of labels."""
-    return all(
-        isinstance(item, os.PathLike)
-        or (
-            isinstance(item, str)
-            and (item.lower().endswith((".npy", ".parquet", ".pq", ".csv")) or os.path.isfile(item))
-        )
-        for item in items
-    )
+def _open_arrow(X: Any, name: str) -> Source:
+    if hasattr(X, "scanner"):
+        from eqk._data.datasets import open_dataset
+
+        return open_dataset(X, name)
+    if hasattr(X, "scan_batches"):
+        return open_scanner(X, name)
+    if isinstance(X, Iterator) or hasattr(X, "read_next_batch"):
+        return StreamSource(iter(X), name)
+    source = _in_memory(X, name)
+    if hasattr(X, "schema"):
+        source.stored_index = stored_index(X.schema)
+    return source
+
+
+def _open_iterator(items: Iterator[Any], name: str) -> Source:
+    """Only its first item tells paths, as from `Path.glob`, from batches."""
+    head = list(itertools.islice(items, 1))
+    items = itertools.chain(head, items)
+    if not (head and isinstance(head[0], str | os.PathLike)):
+        return StreamSource(items, name)
+    # A walk yields a folder beside what is in it.
+    paths = [os.fspath(item) for item in items]
+    parents = set(map(os.path.dirname, paths))
+    return _open_files([path for path in paths if path not in parents], name, is_ordered=False)
+
+
+def _holds_batches(X: Any) -> bool:
+    """Tell the like of a PyTorch DataLoader from a sequence of rows."""
+    if not isinstance(X, Iterable) or isinstance(X, Mapping | Set | MappingView):
+        return False
+    if hasattr(X, "__array__") or hasattr(X, "shape"):
+        return False
+    if not (hasattr(X, "__getitem__") and hasattr(X, "__len__")):
+        return True
+    first = next(iter(X), None)
+    if not (isinstance(first, list | tuple) and first):
+        return False
+    return hasattr(first[0], "__array__") and np.ndim(first[0]) > 0
+
+
+def _open_files(patterns: Iterable[Any], name: str, *, is_ordered: bool) -> Source:
+    """Open paths, globs, folders and URIs. The files are taken in sorted order."""
+    listed = find_files([os.fspath(pattern) for pattern in patterns], name)
+    warn_of_repeats(listed, name)
+    files = sorted(listed, key=lambda file: file.path)
+    given = [file.path for file in listed] if is_ordered else None
+    if not any(is_npy(file.path) for file in files):
+        require("pyarrow.dataset", extra="parquet")
+        from eqk._data.parquet import open_parquet
+
+        return open_parquet(files, given, name)
+    for file in files:
+        if not is_npy(file.path):
+            raise ValueError(f"{name} mixes .npy files with {file.path!r}.")
+        if file.filesystem is not None:
+            raise ValueError(f"{file.path!r} must be on a local disk, as .npy files are mapped.")
+    return NpySource([file.path for file in files], given, name)

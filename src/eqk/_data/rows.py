@@ -16,7 +16,7 @@ from eqk._data.opening import open_source
 from eqk._data.partitioned import DaskSource, is_dask
 from eqk._data.selection import Key, check_key, pick, resolve
 from eqk._data.sources import MemorySource, Source
-from eqk._errors import listing
+from eqk._errors import DataWarning, listing, warn
 
 
 def open_rows(X: Any, name: str = "X", **sides: Any) -> "Rows":
@@ -110,10 +110,20 @@ class Rows:
                 )
             if column not in schema.columns:
                 raise ValueError(f"{name} is {column!r}, but {self.name} has no such column.")
-        if not named:
+        if not (named or self.source.only_by_name):
             return schema
-        columns = tuple(column for column in schema.columns if column not in named.values())
+        aside = self.source.only_by_name.union(named.values())
+        columns = tuple(column for column in schema.columns if column not in aside)
         return dataclasses.replace(schema, columns=columns)
+
+    def warn_of_index(self, unasked: Sequence[Column]) -> None:
+        """Warn if any of these features, which the user did not name, is a stored index."""
+        if found := [column for column in sorted(self.source.stored_index) if column in unasked]:
+            warn(
+                f"Column {listing(found)} of {self.name} was the index of a pandas frame, and is "
+                "now a feature. Give a basis that names its columns, or save with index=False.",
+                DataWarning,
+            )
 
     def matched(self, columns: Sequence[Column]) -> "Rows":
         """Find a model's columns: by name if both sides have names, or else by position."""

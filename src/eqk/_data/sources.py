@@ -39,6 +39,9 @@ class Source(ABC):
     """Yields batches. Making one reads nothing."""
 
     replayable = True
+    # Both are known once the schema is.
+    only_by_name: frozenset[str] = frozenset()  # columns that are features only where named
+    stored_index: frozenset[str] = frozenset()  # columns that were a pandas index
 
     def __init__(self, name: str) -> None:
         self.name = name

@@ -42,6 +42,7 @@ def _default_basis(rows: Rows) -> Basis:
     columns, text = rows.schema.columns, rows.schema.text
     if not text.intersection(columns):
         return Linear()
+    rows.warn_of_index([column for column in columns if column in text])
     terms = [Linear()] if not text.issuperset(columns) else []
     return Basis([*terms, *(Categorical(column) for column in columns if column in text)])
 

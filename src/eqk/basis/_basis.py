@@ -152,6 +152,9 @@ class Basis:
         )
         columns = schema.columns
         if schema.named:
+            for given, term in zip(self.terms, terms, strict=True):
+                if given._columns is None:
+                    rows.warn_of_index(term._inputs)
             used = {column for term in terms for column in term._inputs}
             columns = tuple(column for column in rows.source.schema.columns if column in used)
         return Design(terms, columns, schema.sparse), rows.matched(columns)

@@ -1,0 +1,155 @@
+"""A user's own PyArrow dataset. Imported only when one arrives."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+from pyarrow.fs import LocalFileSystem
+
+from eqk._cached import cached_property
+from eqk._data.arrow import schema_of, stored_index
+from eqk._data.convert import as_frame
+from eqk._data.files import FileSource, reading
+from eqk._data.frame import Schema
+from eqk._data.hive import keys_in
+from eqk._data.parquet import ParquetSource, Part
+from eqk._data.paths import File, warn_of_repeats
+from eqk._data.sources import Batch, Source, batch_rows
+from eqk._data.widening import CommonColumns
+from eqk._errors import DataWarning, warn
+
+_DECRYPTION = ("decryption_properties", "parquet_decryption_config")
+_IN_MEMORY = "<Buffer>"  # the path of a fragment that has none
+
+
+class ScannedSource(FileSource):
+    """A dataset that only Arrow's scanner can read: it has a filter, say, or is not Parquet."""
+
+    def __init__(self, dataset: ds.Dataset, name: str) -> None:
+        paths = getattr(dataset, "files", [])
+        super().__init__(paths, None, name)
+        self._dataset = dataset
+
+    @cached_property
+    def schema(self) -> Schema:
+        self.stored_index = stored_index(self._dataset.schema)
+        return schema_of(self._dataset.schema, self.name)
+
+    def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
+        names = list(columns or self._dataset.schema.names)
+        scanner = self._dataset.scanner(
+            columns=names,
+            batch_size=batch_rows(len(self.schema.expanded(names))),
+            batch_readahead=2,
+            fragment_readahead=1,
+            fragment_scan_options=_verifying(self._dataset),
+        )
+        with reading(self.name):
+            for batch, fragment in scanner.scan_batches():
+                origin = repr(fragment.path) if hasattr(fragment, "path") else ""
+                yield Batch(as_frame(batch, self.name), origin=origin)
+
+
+class _FilteredSource(ScannedSource):
+    """Filtered Parquet. Arrow casts it to the first file's types, and lets none be widened."""
+
+    def __init__(self, dataset: ds.Dataset, common: CommonColumns, name: str) -> None:
+        super().__init__(dataset, name)
+        self._common = common
+        self._types = dict(zip(dataset.schema.names, dataset.schema.types, strict=True))
+
+    @cached_property
+    def schema(self) -> Schema:
+        self.stored_index = stored_index(self._dataset.schema)
+        return schema_of(pa.schema(self._common.types | self._types), self.name)
+
+    def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
+        names = list(columns or self._common.types | self._types)
+        self._common.check(names)
+        for column in names:
+            kind = self._types.get(column, pa.null())
+            widest = self._common.types.get(column, kind)
+            if kind != widest and (pa.types.is_null(kind) or pa.types.is_floating(widest)):
+                raise ValueError(
+                    f"{self.name} reads column {column!r} as {kind}, after {self.paths[0]!r}, but "
+                    f"other files need {widest}. Make the dataset with a schema that says so."
+                )
+        return super().read(names)
+
+
+def _is_plain_parquet(dataset: ds.Dataset) -> bool:
+    """Return whether a dataset is Parquet files that need no options or keys to read."""
+    if not isinstance(getattr(dataset, "format", None), ds.ParquetFileFormat):
+        return False
+    options = dataset.format.default_fragment_scan_options
+    if any(getattr(options, name, None) for name in _DECRYPTION):
+        return False
+    return bool(dataset.files) and dataset.format.read_options == ds.ParquetReadOptions()
+
+
+def _verifying(dataset: ds.Dataset) -> ds.FragmentScanOptions | None:
+    if not _is_plain_parquet(dataset):
+        return None
+    return ds.ParquetFragmentScanOptions(page_checksum_verification=True)
+
+
+def _has_own_schema(dataset: ds.Dataset, first: ds.ParquetFileFragment) -> bool:
+    """Return whether the schema is the user's, and not the first file's with the keys added."""
+    with reading(first.path):
+        stored = list(first.physical_schema)
+    fields = list(dataset.schema)
+    keys = dataset.partitioning.schema.names if dataset.partitioning else []
+    keys += ds.get_partition_keys(first.partition_expression)
+    return fields[: len(stored)] != stored or any(f.name not in keys for f in fields[len(stored) :])
+
+
+def _part(fragment: ds.ParquetFileFragment, schema: pa.Schema) -> Part:
+    with reading(fragment.path):
+        groups = [group.id for group in fragment.row_groups]
+        keyed = [field for field in schema if field.name not in fragment.physical_schema.names]
+    values = ds.get_partition_keys(fragment.partition_expression)
+    keys = {}
+    for field in keyed:
+        if field.name in values:
+            kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+            keys[field.name] = pa.scalar(values[field.name], kind)
+    return Part(fragment, keys, groups)
+
+
+def _warn_of_merged_keys(parts: Sequence[Part], name: str) -> None:
+    spellings: dict[tuple[str, object], str | None] = {}
+    for part in parts:
+        for key, text in keys_in(part.fragment.path).items():
+            if key in part.keys:
+                first = spellings.setdefault((key, part.keys[key].as_py()), text)
+                if first != text:
+                    warn(
+                        f"{name} reads the keys {first!r} and {text!r} of {key!r} as one. Pass "
+                        "the folder's path, or a partitioning in which they are strings.",
+                        DataWarning,
+                    )
+                    return
+
+
+def open_dataset(dataset: ds.Dataset, name: str) -> Source:
+    """Open a dataset, whose files are read in its own order."""
+    if not _is_plain_parquet(dataset):
+        return ScannedSource(dataset, name)
+    paths, filesystem = dataset.files, dataset.filesystem
+    try:
+        fragments, is_filtered = list(dataset.get_fragments()), False
+    except ValueError:  # Arrow's only sign of a filter
+        fragments = [dataset.format.make_fragment(path, filesystem) for path in paths]
+        is_filtered = True
+    parts = [_part(fragment, dataset.schema) for fragment in fragments]
+    if all(len(part.row_groups or ()) == part.fragment.metadata.num_row_groups for part in parts):
+        store = None if isinstance(filesystem, LocalFileSystem) else filesystem
+        warn_of_repeats((File(path, store) for path in paths if path != _IN_MEMORY), name)
+    if _has_own_schema(dataset, fragments[0]):
+        return ScannedSource(dataset, name)
+    files = ParquetSource(parts, None, name)
+    if not is_filtered:
+        _warn_of_merged_keys(parts, name)
+        return files
+    return _FilteredSource(dataset, files.common, name)

@@ -1,0 +1,196 @@
+"""From paths, globs, folders and URIs to the files that they mean."""
+
+import fnmatch
+import glob
+import os
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import quote
+
+from eqk._errors import DataWarning, require, warn
+
+if TYPE_CHECKING:
+    from pyarrow.fs import FileSystem
+
+_DATA_SUFFIXES = (".npy", ".parquet", ".pq")
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+_HIDDEN = ("_", ".")  # as Spark, Hive and Arrow mark what is no data
+_URI = re.compile(r"(file|s3|gs|gcs|hdfs|viewfs|abfss?)://")
+_WILDCARD = re.compile(r"[*?[]")
+
+
+class File(NamedTuple):
+    """A file that was found."""
+
+    path: str
+    filesystem: "FileSystem | None" = None  # None for this machine's
+    below: str = ""  # the part of the path below the folder that it was found in, if any
+
+
+def is_path(item: object) -> bool:
+    """Tell an item of a list of files from a label."""
+    if not isinstance(item, str):
+        return isinstance(item, os.PathLike)
+    if item.lower().endswith((*_DATA_SUFFIXES, ".csv")) or _URI.match(item):
+        return True
+    path = os.path.expanduser(item)
+    return os.path.exists(path) or ("/" in path.replace(os.sep, "/") and any(glob.iglob(path)))
+
+
+def is_npy(path: str) -> bool:
+    """Return whether a file is named as NumPy's are."""
+    return path.lower().endswith(".npy")
+
+
+class _Disk:
+    """This machine's files. They are found without PyArrow, which .npy files do not need."""
+
+    filesystem: "FileSystem | None" = None
+
+    def is_file(self, path: str) -> bool:
+        return os.path.exists(path) and not os.path.isdir(path)
+
+    def is_folder(self, path: str) -> bool:
+        return os.path.isdir(path)
+
+    def names(self, folder: str) -> list[str]:
+        return os.listdir(folder or os.curdir)
+
+    def join(self, folder: str, name: str) -> str:
+        return os.path.join(folder, name)
+
+
+class _Store(_Disk):
+    """The files behind a URI."""
+
+    def __init__(self, filesystem: "FileSystem") -> None:
+        self._fs = require("pyarrow.fs", extra="parquet")
+        self._store = filesystem
+        self._types: dict[str, object] = {}  # from listings, to save a request for each file
+        if not isinstance(filesystem, self._fs.LocalFileSystem):
+            self.filesystem = filesystem
+
+    def _type(self, path: str) -> object:
+        return self._types.get(path) or self._store.get_file_info(path).type
+
+    def is_file(self, path: str) -> bool:
+        return bool(self._type(path) == self._fs.FileType.File)
+
+    def is_folder(self, path: str) -> bool:
+        return bool(self._type(path) == self._fs.FileType.Directory)
+
+    def names(self, folder: str) -> list[str]:
+        entries = self._store.get_file_info(self._fs.FileSelector(folder))
+        self._types.update({entry.path: entry.type for entry in entries})
+        return [entry.base_name for entry in entries]
+
+    def join(self, folder: str, name: str) -> str:
+        return f"{folder.rstrip('/')}/{name}"
+
+
+def _locate(pattern: str) -> tuple[_Disk, str]:
+    """Return where a pattern's files are, and the pattern as it is written there."""
+    if not _URI.match(pattern):
+        return _Disk(), os.path.expanduser(pattern)
+    fs = require("pyarrow.fs", extra="parquet")
+    filesystem, path = fs.FileSystem.from_uri(quote(pattern, safe="%/:?&=@+*"))
+    return _Store(filesystem), path
+
+
+def _visible(place: _Disk, folder: str) -> list[str]:
+    return [name for name in place.names(folder) if not name.startswith(_HIDDEN)]
+
+
+def _walk(place: _Disk, folder: str) -> list[str]:
+    """Return the files in a folder and in those below it."""
+    paths = []
+    for name in _visible(place, folder):
+        path = place.join(folder, name)
+        paths += _walk(place, path) if place.is_folder(path) else [path]
+    return paths
+
+
+def _match(place: _Disk, folder: str, parts: Sequence[str]) -> list[str]:
+    """Return what the parts of a glob match in a folder. Wildcards pass over hidden names."""
+    if not parts:
+        return [folder]
+    if folder and not place.is_folder(folder):
+        return []
+    part, *rest = parts
+    if part == "**":
+        if not rest:
+            return _walk(place, folder)
+        paths = _match(place, folder, rest)
+        for name in _visible(place, folder):
+            paths += _match(place, place.join(folder, name), parts)
+        return paths
+    if not _WILDCARD.search(part):
+        path = place.join(folder, part)
+        return _match(place, path, rest) if place.is_file(path) or place.is_folder(path) else []
+    names = fnmatch.filter(place.names(folder), part)
+    if not part.startswith(_HIDDEN):
+        asks_for_data = part.lower().endswith(_DATA_SUFFIXES)  # so "_a.npy" is meant too
+        names = [name for name in names if not name.startswith("." if asks_for_data else _HIDDEN)]
+    return [path for name in names for path in _match(place, place.join(folder, name), rest)]
+
+
+def _files_at(place: _Disk, path: str) -> list[File]:
+    """Return a file, or a folder's own .npy files, or else all the files below it."""
+    if not place.is_folder(path):
+        return [File(path, place.filesystem)]
+    paths = _match(place, path, ["*.npy"]) or _walk(place, path)
+    return [File(found, place.filesystem, found[len(path) :]) for found in paths]
+
+
+def _expand(pattern: str) -> list[File]:
+    place, pattern = _locate(pattern)
+    if place.is_file(pattern) or place.is_folder(pattern):
+        return _files_at(place, pattern)
+    if not (wildcard := _WILDCARD.search(pattern)):
+        return []
+    slashed = pattern.replace(os.sep, "/")
+    start = slashed.rfind("/", 0, wildcard.start()) + 1
+    matches = _match(place, pattern[:start], slashed[start:].split("/"))
+    return [file for path in dict.fromkeys(matches) for file in _files_at(place, path)]
+
+
+def _is_marker(path: str) -> bool:
+    """Return whether a listed file is the like of _SUCCESS, or of the ._ files of macOS."""
+    name = os.path.basename(path)
+    is_data = name.lower().endswith(_DATA_SUFFIXES) and not name.startswith("._")
+    return name.startswith(_HIDDEN) and not is_data and os.path.isfile(path)
+
+
+def find_files(patterns: Sequence[str], name: str) -> list[File]:
+    """Return the files of one pattern after another, each pattern's in sorted order."""
+    if len(patterns) > 1:
+        patterns = [pattern for pattern in patterns if not _is_marker(pattern)] or patterns
+    found = []
+    for pattern in patterns:
+        files = sorted(_expand(pattern), key=lambda file: file.path)
+        paths = [file.path for file in files] or [pattern]
+        if all(path.lower().removesuffix(".gz").endswith(_TEXT_SUFFIXES) for path in paths):
+            raise ValueError(
+                f"{name} is {pattern!r}, but eqk does not parse text. Pass "
+                f"pandas.read_csv({pattern!r}), or polars.scan_csv({pattern!r}) to stream it."
+            )
+        if not files:
+            raise ValueError(f"{name} is {pattern!r}, which matches no file.")
+        found += files
+    return found
+
+
+def warn_of_repeats(files: Iterable[File], name: str) -> None:
+    """Warn if a file is there twice, under whatever names."""
+    seen = set()
+    for file in files:
+        real = file.path if file.filesystem else os.path.realpath(file.path)
+        if real in seen:
+            warn(
+                f"{name} has the file {file.path!r} more than once, so its rows count more than "
+                "once. Give paths, globs and folders that do not overlap.",
+                DataWarning,
+            )
+            return
+        seen.add(real)
