@@ -14,6 +14,7 @@ import numpy as np
 
 from eqk._backend import backend_name, config
 from eqk._block import Array
+from eqk._caller import call_for, find_caller
 from eqk._data import Chunk, Rows
 from eqk._data.convert import as_frame, as_side
 from eqk._data.frame import Frame
@@ -99,6 +100,7 @@ def _per_partition(
     sizes = partitions.measured() if arrays or numbered else partitions.sizes
     bounds = [] if sizes is None else [0, *itertools.accumulate(sizes)]
     sides = {name: _aligned(rows, name, side, bounds) for name, side in arrays.items()}
+    action = functools.partial(call_for, find_caller(), action)  # for its warnings to point at
     errand = dask.delayed(
         _Errand(action, rows.name, named, rows.aliases, backend_name()), traverse=False
     )
