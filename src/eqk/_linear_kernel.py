@@ -11,6 +11,7 @@ from eqk._block import Array, Block
 from eqk._data import Chunk, Rows, open_rows
 from eqk._engine import one_blas_thread
 from eqk._errors import positive, whole
+from eqk._machine import require_memory
 from eqk._matrix.factor import Factor
 from eqk._matrix.lazy import LazyMatrix
 from eqk._matrix.points import open_pair, plain_factor, plain_factors
@@ -106,8 +107,9 @@ class LinearKernel:
         seed : optional
             Anything that `numpy.random.default_rng` takes.
         """
-        factor = plain_factor(open_rows(X))
-        noise = np.random.default_rng(seed).standard_normal((factor.rank, whole("n", n)))
+        n, factor = whole("n", n), plain_factor(open_rows(X))
+        require_memory(24 * n * factor.rank, f"{n:,} draws", "Ask for fewer.")
+        noise = np.random.default_rng(seed).standard_normal((factor.rank, n))
         return factor.project(factor.lifted(self.variance**0.5 * noise)).T
 
     def condition(self, X: Any, y: Any, *, noise_variance: float) -> Posterior:

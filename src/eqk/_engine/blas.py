@@ -2,10 +2,12 @@
 
 import functools
 import os
+import sys
 import threading
 from typing import Any
 
-import scipy.linalg  # noqa: F401  (so that its BLAS is loaded before the libraries are listed)
+import numpy as np
+import scipy.linalg
 
 from eqk._machine import BLAS_BUFFERS, address_space_left, in_units
 
@@ -49,14 +51,23 @@ def _counts_by_thread(library: Any) -> bool:
     return bool(after == before)
 
 
-@functools.cache
-def _libraries_by_scope() -> tuple[list[Any], list[Any]]:
-    """Return the libraries with one count for the process, and those with one for each thread."""
-    if (left := address_space_left()) < BLAS_BUFFERS:
+def _claim_buffers() -> None:
+    """Under `ulimit`, have BLAS map its buffers while there is room: it cannot fail politely."""
+    left = address_space_left()
+    if left < BLAS_BUFFERS:
         raise MemoryError(
             f"BLAS needs {in_units(BLAS_BUFFERS)} of address space to work in, but ulimit leaves "
             f"{in_units(left)}. Raise the limit."
         )
+    if left < sys.maxsize:
+        np.linalg.cholesky(np.eye(2))
+        scipy.linalg.cholesky(np.eye(2))
+
+
+@functools.cache
+def _libraries_by_scope() -> tuple[list[Any], list[Any]]:
+    """Return the libraries with one count for the process, and those with one for each thread."""
+    _claim_buffers()
     separate = [library for library in blas_libraries() if _counts_by_thread(library)]
     return [library for library in blas_libraries() if library not in separate], separate
 

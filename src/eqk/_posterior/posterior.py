@@ -13,6 +13,7 @@ from eqk._errors import listing, whole
 from eqk._evidence.solution import Solution
 from eqk._evidence.solve import Settings
 from eqk._linalg import outer_gram
+from eqk._machine import require_memory
 from eqk._matrix.factor import Factor
 from eqk._matrix.lazy import LazyMatrix
 from eqk._matrix.product import Product
@@ -202,6 +203,7 @@ class Posterior:
             Anything that `numpy.random.default_rng` takes.
         """
         n, query, drop = whole("n", n), as_query(Xq, self._solution), self._drops(None)
+        require_memory(24 * n * len(self._solution.root), f"{n:,} draws", "Ask for fewer.")
         solution = query._covered(self._solution, query._rows, drop)
         # Drawn by coordinate, so that a seed gives the same functions whatever levels are added.
         noise = np.random.default_rng(seed).standard_normal((solution.root.shape[1], n))
