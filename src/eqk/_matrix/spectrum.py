@@ -3,11 +3,11 @@
 from functools import partial
 
 import numpy as np
-from scipy import linalg
 
 from eqk._block import Array, Block, Kind, Op
 from eqk._data import Chunk
-from eqk._engine import one_blas_thread, run_all
+from eqk._engine import interruptible, one_blas_thread, run_all
+from eqk._lapack import svd
 from eqk._linalg import cholesky, invert_triangular
 from eqk._matrix.factor import Factor
 from eqk._matrix.product import Product, overflow
@@ -45,7 +45,7 @@ def _leading(matrix: Array, k: int | None) -> tuple[Array, Array]:
     """Return the largest singular values that are not zero, and their right vectors."""
     if not matrix.size:
         return np.empty(0), np.empty((matrix.shape[1], 0))
-    _, values, right = linalg.svd(matrix, full_matrices=False, check_finite=False)
+    _, values, right = interruptible(partial(svd, matrix), min(matrix.shape))
     values = values[values > _SMALLEST * values[0]][:k]
     return values, right[: len(values)].T
 
