@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from eqk.basis import Categorical, Polynomial, Spline
+from eqk.basis import Categorical, Linear, Polynomial, Spline
 from eqk.sklearn import BayesianRegressor
 
 
@@ -91,3 +91,24 @@ def test_a_table_keeps_its_names_and_text_columns(rows, library):
     design = np.column_stack([np.ones(90), X[:, 0], shop == "south"])
     assert list(model.feature_names_in_) == ["x", "shop"]
     assert_allclose(model.predict(table), design @ np.linalg.lstsq(design, y, rcond=None)[0])
+
+
+@pytest.mark.filterwarnings("error")
+def test_partial_fit_keeps_a_tables_names(rows):
+    X, y = rows[:2]
+    table = pytest.importorskip("pandas").DataFrame(X).add_prefix("c")
+    model = BayesianRegressor().partial_fit(table[:30], y[:30]).partial_fit(table[30:], y[30:])
+    assert list(model.feature_names_in_) == list(table)
+    assert_allclose(model.coef_, BayesianRegressor().fit(table, y).coef_, rtol=1e-6)
+    with pytest.raises(ValueError, match="feature names"):
+        model.partial_fit(table.add_prefix("other"), y)
+
+
+@pytest.mark.parametrize("container", [list, lambda rows: np.array(rows, dtype=object)])
+def test_text_beside_numbers_reaches_a_categorical_term(container):
+    rng = np.random.default_rng(0)
+    x, g = rng.normal(size=600), rng.integers(0, 3, 600)
+    y = 2 * x + 3 * g + 0.1 * rng.normal(size=600)
+    X = container([[value, ("07", "7", "b")[level]] for value, level in zip(x, g, strict=True)])
+    model = BayesianRegressor(basis=Linear([0]) + Categorical(1)).fit(X, y)
+    assert_allclose(model.predict(X), 2 * x + 3 * g, atol=0.05)
