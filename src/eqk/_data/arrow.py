@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from eqk._data.convert import as_frame
 from eqk._data.frame import Schema
-from eqk._data.sources import StreamSource
+from eqk._data.streams import StreamSource
 from eqk._errors import require
 
 if TYPE_CHECKING:

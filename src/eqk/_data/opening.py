@@ -14,7 +14,8 @@ from eqk._data.npy import NpySource
 from eqk._data.partitioned import DaskSource, is_dask
 from eqk._data.paths import find_files, is_npy, is_path, warn_of_repeats
 from eqk._data.plans import LazyFrameSource
-from eqk._data.sources import MemorySource, Source, StreamSource
+from eqk._data.sources import MemorySource, Source
+from eqk._data.streams import StreamSource
 from eqk._errors import require
 
 

@@ -1,0 +1,168 @@
+"""The user's own batches: from a function that can be called again, or from an iterator."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from eqk._cached import cached_property
+from eqk._data.convert import as_frame, as_side
+from eqk._data.fingerprint import Fingerprint
+from eqk._data.frame import ArrayFrame, Column, Frame, Schema
+from eqk._data.kinds import change_error, changes
+from eqk._data.sources import Batch, Source
+from eqk._data.values import is_native
+from eqk._errors import listing
+
+_SMALL_BYTES = 1 << 19  # batches under this are joined, up to eight times as much
+_COPY_RATE = 2e9  # bytes a second
+
+
+class StreamSource(Source):
+    """A function that returns an iterator of batches, or one such iterator."""
+
+    def __init__(self, batches: Callable[[], Iterable[Any]] | Iterator[Any], name: str) -> None:
+        super().__init__(name)
+        self.replayable = not isinstance(batches, Iterator)
+        self._batches: Any = batches
+        self._opened: Iterator[Batch] | None = None  # by a look at the schema; the next pass's
+        self._spent = False
+        self._fingerprint: Fingerprint | None = None
+
+    def _open(self) -> Iterator[Batch]:
+        if self._spent:
+            raise self._needs_replay()
+        self._spent = not self.replayable
+        items = self._batches() if self.replayable else self._batches
+        if not isinstance(items, Iterable) or hasattr(items, "shape"):
+            raise TypeError(
+                f"{self.name} must return an iterator of batches, not {type(items).__name__}."
+            )
+        return (self._as_batch(item, number) for number, item in enumerate(items))
+
+    def _needs_replay(self) -> ValueError:
+        return ValueError(
+            f"{self.name} is an iterator, which is spent after one pass, and this call needs more. "
+            "Pass a function that returns a fresh iterator of the batches."
+        )
+
+    def _as_batch(self, item: Any, number: int) -> Batch:
+        X, *extras = item if isinstance(item, tuple) and item else (item,)
+        if len(extras) > 2:
+            raise ValueError(f"A batch of {self.name} must be X, (X, y) or (X, y, weights).")
+        frame = as_frame(X, self.name)
+        given = zip(("y", "weights"), extras, strict=False)
+        sides = {name: as_side(value, name) for name, value in given if value is not None}
+        for name, side in sides.items():
+            if side.n != frame.n:
+                raise ValueError(
+                    f"Batch {number:,} of {self.name} has {frame.n:,} rows, but its {name} has "
+                    f"{side.n:,}."
+                )
+        return Batch(frame, sides, borrowed=True)
+
+    @cached_property
+    def _layout(self) -> tuple[Schema, tuple[str, ...]]:
+        batches, first = self._open(), None
+        for first in batches:
+            if first.frame.n:  # an empty batch may not know its types
+                break
+        if first is None:
+            raise ValueError(
+                f"{self.name} gave no batches. If it is a spent generator, pass a function that "
+                "returns a fresh one."
+            )
+        self._opened = itertools.chain([first], batches)
+        return first.frame.schema, tuple(first.sides)
+
+    @property
+    def schema(self) -> Schema:
+        return self._layout[0]
+
+    @property
+    def carried(self) -> Sequence[str]:
+        return self._layout[1]
+
+    def count(self) -> int:
+        if self.n_rows is None and not self.replayable:
+            raise self._needs_replay()
+        return super().count()
+
+    def _check(self, batch: Batch, columns: Sequence[Any] | None) -> None:
+        expected, found = self.schema, batch.frame.schema
+        needed = expected.read_for(columns)
+        if expected.named and found.named:
+            present = set(found.columns)
+            if absent := [column for column in needed if column not in present]:
+                raise ValueError(f"A batch of {self.name} has no column {listing(absent)}.")
+        elif found.columns != expected.columns:
+            raise ValueError(
+                f"A batch of {self.name} has other columns than the first: "
+                f"{len(found.columns):,} after {len(expected.columns):,}."
+            )
+        if changed := changes(expected.kinds, found.kinds, needed):
+            raise change_error(f"a batch of {self.name}", *changed[0])
+        if tuple(batch.sides) != self.carried:
+            raise ValueError(f"Some batches of {self.name} carry y or weights and others do not.")
+
+    def batches(self, columns: Sequence[Column] | None) -> Iterator[Batch]:
+        if not (self.watched and self.replayable):
+            yield from super().batches(columns)
+            return
+        seen = Fingerprint()
+        for batch in super().batches(columns):
+            seen.add(batch.frame, columns)
+            yield batch
+        if self._fingerprint is not None and seen.differs(self._fingerprint):
+            raise ValueError(
+                f"{self.name} changed between passes: it has as many rows, but other values. A "
+                "function must return a fresh iterator of the same rows each time."
+            )
+        self._fingerprint = seen
+
+    def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
+        # A generator may refill one buffer, so a batch is either copied or finished with before
+        # the next is asked for. A copy lets reading overlap computing, and is made where it costs
+        # less than the reading. The results are the same either way.
+        width = len(
+            self.schema.expanded(columns) if columns and self.schema.named else self.schema.columns
+        )
+        batches, self._opened = self._opened or self._open(), None
+        waiting: list[Batch] = []
+        waiting_size, asked = 0, time.perf_counter()
+        for batch in batches:
+            size, reading = 8 * batch.frame.n * (width + 1), time.perf_counter() - asked
+            if not size:
+                continue
+            self._check(batch, columns)
+            joins = size < _SMALL_BYTES and all(
+                map(_is_plain, (batch.frame, *batch.sides.values()))
+            )
+            if waiting and (not joins or waiting_size >= 8 * _SMALL_BYTES):
+                yield _joined(waiting)
+                waiting, waiting_size = [], 0
+            if joins or reading > size / _COPY_RATE:
+                sides = {name: side.detached(None) for name, side in batch.sides.items()}
+                batch = Batch(batch.frame.detached(columns), sides)
+            if joins:
+                waiting.append(batch)
+                waiting_size += size + 500  # each array's own overhead
+            else:
+                yield batch
+            asked = time.perf_counter()
+        if waiting:
+            yield _joined(waiting)
+
+
+def _is_plain(frame: Frame) -> bool:
+    return isinstance(frame, ArrayFrame) and is_native(frame.array)
+
+
+def _joined(batches: list[Batch]) -> Batch:
+    def join(frames: Iterable[Any]) -> Frame:
+        return ArrayFrame(np.concatenate([frame.array for frame in frames]))
+
+    sides = {name: join(batch.sides[name] for batch in batches) for name in batches[0].sides}
+    return Batch(join(batch.frame for batch in batches), sides)
