@@ -51,6 +51,14 @@ class Chunk:
             numbers = numbers[rows]
         return Chunk(self.frame[rows], sides, start, numbers, self.name, self.aliases, self.origin)
 
+    def detached(self, columns: Sequence[Column] | None) -> "Chunk":
+        """Return a chunk whose columns and sides survive the source's next batch."""
+        if not self.borrowed:
+            return self
+        sides = {k: s if isinstance(s, str) else s.detached(None) for k, s in self.sides.items()}
+        frame = self.frame.detached(columns)
+        return Chunk(frame, sides, self.start, self.numbers, self.name, self.aliases, self.origin)
+
     def cut(self, step: int) -> Iterator["Chunk"]:
         """Yield parts of at most `step` rows. The last inherits the loan."""
         if self.n <= step:

@@ -101,11 +101,7 @@ def _ascending(chunks: Iterator[Chunk], index: Array) -> Iterator[Chunk]:
 def _reordered(chunks: Iterator[Chunk], index: Array) -> Iterator[Chunk]:
     """A stream cannot go back, so hold the chosen rows in memory."""
     distinct, places = np.unique(index, return_inverse=True)
-    held = []
-    for part in _ascending(chunks, distinct):
-        if part.borrowed:
-            part.frame = part.frame.detached(None)
-        held.append(part)
+    held = [part.detached(None) for part in _ascending(chunks, distinct)]
     sides = {
         name: side if isinstance(side, str) else joined([part.sides[name] for part in held])  # type: ignore[misc]
         for name, side in held[0].sides.items()

@@ -173,6 +173,11 @@ class Factor:
 
         return whiten
 
+    def _lasting_chunks(self) -> Iterator[Chunk]:
+        """Make a pass whose rows survive another pass, which may refill the same buffer."""
+        columns = self.rows.columns_read
+        return (piece.detached(columns) for piece in self.rows.chunks())
+
     def panels(self, size: int) -> Iterator[tuple[slice, Array]]:
         """Yield the factor's rows, `size` at a time. Nothing runs between one and the next."""
         whiten, recipe = self.whitener(), self.recipe
@@ -190,7 +195,7 @@ class Factor:
 
             return task
 
-        for piece in self.rows.chunks():
+        for piece in self._lasting_chunks():
             done = 0
             while done < piece.n:
                 if not filled:
@@ -213,7 +218,7 @@ class Factor:
     def strips(self, matrix: Array, size: int) -> Iterator[tuple[slice, Array]]:
         """Yield (s·z·matrix)ᵀ, for at most `size` rows at a time."""
         recipe, tally, work = self.recipe, None, self.work(matrix.shape[1])
-        for piece in self.rows.chunks():
+        for piece in self._lasting_chunks():
             for part in piece.cut(size):
                 strip = np.empty((matrix.shape[1], part.n))
 
