@@ -16,6 +16,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from eqk._data.convert import library_of
+
 # The steps of a plan, as Polars, DuckDB and Dask name them, that yield rows as threads finish.
 _LOSES_ORDER = re.compile(
     r"maintain_order: false|(?<!ASOF )JOIN:|\.(unique|shuffle|sample)\("
@@ -27,9 +29,17 @@ _SORTS = re.compile(r"SORT BY|[─│] +(?i:order.by|top.n) +[─│]|\b(SortVal
 _BY_POSITION = "This call pairs, numbers or returns rows by their position"
 
 
+def index_of(value: Any) -> Any:
+    """Return the index of a pandas table or series, and None for anything else."""
+    return value.index if hasattr(value, "iloc") and library_of(value) == "pandas" else None
+
+
 def doubt_of_indexes(indexes: Mapping[str, Any]) -> str | None:
     """Compare the pandas indexes, by argument, of things that are paired row by row."""
-    (first_name, first), *others = indexes.items()
+    present = [(name, index) for name, index in indexes.items() if index is not None]
+    if len(present) < 2:
+        return None
+    (first_name, first), *others = present
     for name, index in others:
         if len(index) != len(first) or index.equals(first):
             continue
@@ -40,6 +50,19 @@ def doubt_of_indexes(indexes: Mapping[str, Any]) -> str | None:
                 f"label, or {name}.to_numpy() if position is what you mean."
             )
     return None
+
+
+def doubt_of_divisions(name: str, divisions: Sequence[Any], side: str, index: Any) -> str | None:
+    """Compare a pandas index with a Dask dataframe's, which known divisions show to be sorted."""
+    if index is None or index.is_monotonic_increasing:
+        return None
+    if None in divisions or not index.isin([divisions[0], divisions[-1]]).any():
+        return None
+    return (
+        f"Dask keeps {name} sorted by its index, and the index of {side} is in another order, but "
+        f"rows are paired by position. Pass {side}.sort_index(), or {side}.to_numpy() if position "
+        "is what you mean."
+    )
 
 
 def _numeric_key(path: str) -> list[str | int]:
@@ -65,12 +88,17 @@ def doubt_of_files(name: str, read: Sequence[str], given: Sequence[str] | None) 
     )
 
 
+def loses_order(plan: str) -> bool:
+    """Return whether a query's plan has a step that yields rows in no fixed order."""
+    return _LOSES_ORDER.search(plan) is not None
+
+
 def doubt_of_plan(name: str, plan: str, repeats: Callable[[], bool], remedy: str) -> str | None:
     """Judge a query by the text of its plan.
 
     A sort restores the order unless it leaves ties. No plan tells that, so `repeats` is asked.
     """
-    if not _LOSES_ORDER.search(plan) or (_SORTS.search(plan) and repeats()):
+    if not loses_order(plan) or (_SORTS.search(plan) and repeats()):
         return None
     return (
         f"{name} comes from a join, a grouping or a shuffle, whose rows may come in another order "

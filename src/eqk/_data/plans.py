@@ -6,6 +6,7 @@ from typing import Any
 from eqk._cached import cached_property
 from eqk._data.convert import as_frame
 from eqk._data.frame import Schema
+from eqk._data.order import doubt_of_plan
 from eqk._data.sources import Batch, Source, batch_rows
 
 
@@ -19,6 +20,21 @@ class LazyFrameSource(Source):
     @cached_property
     def schema(self) -> Schema:
         return as_frame(self.query.collect_schema().to_frame(), self.name).schema
+
+    def order_doubt(self) -> str | None:
+        plan = self.query.explain(optimized=False)
+        if "JOIN:" in plan and self._joins_keep_order():
+            plan = plan.replace("JOIN:", "")
+        return doubt_of_plan(self.name, plan, self.opens_alike, "collect() it")
+
+    def _joins_keep_order(self) -> bool:
+        """The plan's text leaves out a join's `maintain_order`, but its MessagePack has it."""
+        from polars.exceptions import PolarsError
+
+        try:
+            return b"maintain_order\xa4None" not in self.query.serialize()
+        except PolarsError:  # it holds a function that does not pickle
+            return False
 
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
         if not hasattr(self.query, "collect_batches"):

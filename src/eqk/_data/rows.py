@@ -13,15 +13,16 @@ from eqk._data.chunk import Chunk, Side
 from eqk._data.convert import as_side
 from eqk._data.frame import ArrayFrame, Column, Frame, Schema
 from eqk._data.opening import open_source
+from eqk._data.order import doubt_of_divisions, doubt_of_indexes, index_of
 from eqk._data.partitioned import DaskSource, is_dask
 from eqk._data.selection import Key, check_key, pick, resolve
 from eqk._data.sources import MemorySource, Source
-from eqk._errors import DataWarning, listing, warn
+from eqk._errors import DataWarning, OrderWarning, listing, warn
 
 
 def open_rows(X: Any, name: str = "X", **sides: Any) -> "Rows":
     """Describe rows without reading them. Sides that are None are left out."""
-    return Rows(open_source(X, name)).beside(**sides)
+    return Rows(open_source(X, name), indexes={name: index_of(X)}).beside(**sides)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,7 @@ class Rows:
     selected_sides: Mapping[str, Frame] = field(default_factory=dict)  # as long as the selection
     needed: Sequence[Column] | None = None  # the source's columns to read
     aliases: Mapping[Column, Column] | None = None
+    indexes: Mapping[str, Any] = field(default_factory=dict)  # pandas', or None, by argument
 
     @property
     def name(self) -> str:
@@ -72,10 +74,34 @@ class Rows:
             if isinstance(value, str) or (is_dask(value) and self.distributed):
                 sides[name] = value
             elif value is not None:
-                side = as_side(value.compute() if is_dask(value) else value, name)
+                side = _computed(value, name) if is_dask(value) else as_side(value, name)
                 (selected if self.keys else sides)[name] = side
-        takes = self.takes.union(given)
-        return Rows(self.source, sides, takes, self.keys, selected, self.needed, self.aliases)
+        takes, indexes = self.takes.union(given), self._indexes_with(given)
+        return Rows(
+            self.source, sides, takes, self.keys, selected, self.needed, self.aliases, indexes
+        )
+
+    def _indexes_with(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Add the pandas indexes of new sides, and warn of one that shows another order."""
+        indexes = dict(self.indexes)
+        for name, value in given.items():
+            if self.keys or (index := index_of(value)) is None:
+                continue
+            doubt = doubt_of_indexes({**indexes, name: index})
+            if isinstance(self.source, DaskSource):
+                doubt = doubt or doubt_of_divisions(self.name, self.source.divisions, name, index)
+            if doubt:
+                warn(doubt, OrderWarning)
+            else:
+                indexes[name] = index
+        return indexes
+
+    def check_order(self) -> None:
+        """Warn, once, if the source's order is in doubt. For a pass in which position matters."""
+        if not self.source.order_checked:
+            self.source.order_checked = True
+            if doubt := self.source.order_doubt():
+                warn(doubt, OrderWarning)
 
     def _is_label(self, value: Any) -> bool:
         """Return whether an integer labels a column, as in pandas, and is not one row's value."""
@@ -243,11 +269,18 @@ class Rows:
             yield Chunk(frame, taken, start, numbers, self.name, self.aliases, origin, borrowed)
             start += frame.n
 
-    def chunks(self) -> Iterator[Chunk]:
-        """Make one pass, in pieces as large as the source gives them."""
+    def _then_check_order(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        yield from chunks
+        self.check_order()  # only now, since a function must not be called while it is being read
+
+    def chunks(self, *, numbered: bool = True) -> Iterator[Chunk]:
+        """Make one pass, in pieces as large as the source gives them.
+
+        Without `numbered`, the caller promises that its result is the same in any order of rows.
+        """
         self.schema  # noqa: B018  (checks the named sides)
         sides = {
-            name: as_side(side.compute(), name) if is_dask(side) else side
+            name: _computed(side, name) if is_dask(side) else side
             for name, side in self.sides.items()
         }
         chunks = self._align(self._source_chunks(), sides, self.source.n_rows)
@@ -255,4 +288,13 @@ class Rows:
             chunks = pick(chunks, self._index, self.in_memory)
         if self.selected_sides:
             chunks = self._align(chunks, self.selected_sides, self.count())
+        is_paired = any(not isinstance(side, str) for side in sides.values())
+        if (numbered or is_paired or self.keys) and not self.in_memory:
+            return self._then_check_order(chunks)
         return chunks
+
+
+def _computed(collection: Any, name: str) -> Frame:
+    """Bring a Dask side to the client."""
+    Rows(DaskSource(collection, name)).check_order()
+    return as_side(collection.compute(), name)

@@ -2,11 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from eqk._data.frame import Column, Frame, Schema
+from eqk._data.landmarks import Landmarks
 
 _BATCH_ENTRIES = 1 << 22
+# How much of a source is read again to see whether its order repeats: both of these, or all of it.
+_OPENING_ROWS = 1 << 16
+_OPENING_BATCHES = 3
 
 
 def batch_rows(width: int) -> int:
@@ -56,6 +61,20 @@ class Source(ABC):
     def order_doubt(self) -> str | None:
         """Return why a row's position cannot be trusted, if it cannot. See `order`."""
         return None
+
+    def opening(self, columns: Sequence[Column] | None) -> Landmarks:
+        """Read the first rows, in a pass of their own."""
+        seen = Landmarks()
+        with closing(self.read(columns)) as batches:  # type: ignore[type-var]
+            for count, batch in enumerate(batches, 1):
+                seen.add(batch.frame, columns, batch.sides.get("y"))
+                if seen.n_rows >= _OPENING_ROWS and count >= _OPENING_BATCHES:
+                    break
+        return seen
+
+    def opens_alike(self) -> bool:
+        """Return whether two passes begin with the same rows."""
+        return self.opening(None).agree(self.opening(None)) is not False
 
     def batches(self, columns: Sequence[Column] | None) -> Iterator[Batch]:
         """Make one pass, and check that it has as many rows as the last."""

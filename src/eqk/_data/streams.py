@@ -2,6 +2,8 @@
 
 import itertools
 import time
+import weakref
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -12,12 +14,17 @@ from eqk._data.convert import as_frame, as_side
 from eqk._data.fingerprint import Fingerprint
 from eqk._data.frame import ArrayFrame, Column, Frame, Schema
 from eqk._data.kinds import change_error, changes
+from eqk._data.landmarks import Landmarks
+from eqk._data.order import doubt_of_function, doubt_of_indexes, index_of
 from eqk._data.sources import Batch, Source
 from eqk._data.values import is_native
-from eqk._errors import listing
+from eqk._errors import OrderWarning, listing, warn
 
 _SMALL_BYTES = 1 << 19  # batches under this are joined, up to eight times as much
 _COPY_RATE = 2e9  # bytes a second
+
+# Each live function's last pass, by its id, so that a later call need not read it twice.
+_LAST_PASS: dict[int, Landmarks] = {}
 
 
 class StreamSource(Source):
@@ -28,8 +35,12 @@ class StreamSource(Source):
         self.replayable = not isinstance(batches, Iterator)
         self._batches: Any = batches
         self._opened: Iterator[Batch] | None = None  # by a look at the schema; the next pass's
-        self._spent = False
+        self._spent = self._has_warned = False
         self._fingerprint: Fingerprint | None = None
+        self._passes = 0
+        self._landmarks = Landmarks()  # of the latest pass
+        self._columns: Sequence[Column] | None = None  # that it read
+        self._repeats: bool | None = None  # whether it agreed with the pass before
 
     def _open(self) -> Iterator[Batch]:
         if self._spent:
@@ -49,12 +60,17 @@ class StreamSource(Source):
         )
 
     def _as_batch(self, item: Any, number: int) -> Batch:
-        X, *extras = item if isinstance(item, tuple) and item else (item,)
+        X, *extras = item if _is_bundle(item) else (item,)
         if len(extras) > 2:
             raise ValueError(f"A batch of {self.name} must be X, (X, y) or (X, y, weights).")
         frame = as_frame(X, self.name)
-        given = zip(("y", "weights"), extras, strict=False)
-        sides = {name: as_side(value, name) for name, value in given if value is not None}
+        given = dict(zip(("y", "weights"), extras, strict=False))
+        sides = {name: as_side(value, name) for name, value in given.items() if value is not None}
+        if sides and not self._has_warned:
+            parts = {self.name: X, **given}
+            if doubt := doubt_of_indexes({name: index_of(part) for name, part in parts.items()}):
+                self._has_warned = True
+                warn(doubt, OrderWarning)
         for name, side in sides.items():
             if side.n != frame.n:
                 raise ValueError(
@@ -74,6 +90,10 @@ class StreamSource(Source):
                 f"{self.name} gave no batches. If it is a spent generator, pass a function that "
                 "returns a fresh one."
             )
+        if "y" not in first.sides:
+            # The call may open another stream before it reads this one, and the two may share a
+            # buffer. Rows with a target are the call's only ones, or are checked against the fit's.
+            first = Batch(first.frame.detached(None), first.sides)
         self._opened = itertools.chain([first], batches)
         return first.frame.schema, tuple(first.sides)
 
@@ -89,6 +109,37 @@ class StreamSource(Source):
         if self.n_rows is None and not self.replayable:
             raise self._needs_replay()
         return super().count()
+
+    def order_doubt(self) -> str | None:
+        is_read_again = self._passes > 1
+        if self._repeats is None and self.replayable:
+            # No earlier pass vouches for this one, so call the function once more.
+            latest = self._landmarks
+            self._repeats = latest.agree(self.opening(self._columns))
+        if self._repeats is False and (self.watched or is_read_again):
+            self._refuse_other_rows()
+        return doubt_of_function(self.name, self._repeats is not False)
+
+    def _refuse_other_rows(self) -> None:
+        """A call of several passes can bear another order, but not other rows."""
+        self.watched = True
+        for _ in range(2):
+            deque(self.batches(self._columns), maxlen=0)
+
+    def _remember(self, seen: Landmarks) -> None:
+        """Compare a whole pass with the function's last, which may have been in another call."""
+        key = id(self._batches)
+        if key in _LAST_PASS:
+            # A function may rightly have other rows by the time of another call, so this is no
+            # proof of the opposite.
+            if self._repeats is None and seen.agree(_LAST_PASS[key]):
+                self._repeats = True
+        else:
+            try:
+                weakref.finalize(self._batches, _LAST_PASS.pop, key, None)
+            except TypeError:  # it cannot be watched, so its id could pass to another
+                return
+        _LAST_PASS[key] = seen
 
     def _check(self, batch: Batch, columns: Sequence[Any] | None) -> None:
         expected, found = self.schema, batch.frame.schema
@@ -130,6 +181,8 @@ class StreamSource(Source):
             self.schema.expanded(columns) if columns and self.schema.named else self.schema.columns
         )
         batches, self._opened = self._opened or self._open(), None
+        earlier, seen = self._landmarks, Landmarks()
+        self._landmarks, self._columns = seen, columns
         waiting: list[Batch] = []
         waiting_size, asked = 0, time.perf_counter()
         for batch in batches:
@@ -137,6 +190,8 @@ class StreamSource(Source):
             if not size:
                 continue
             self._check(batch, columns)
+            if self.replayable:
+                seen.add(batch.frame, columns, batch.sides.get("y"))
             joins = size < _SMALL_BYTES and all(
                 map(_is_plain, (batch.frame, *batch.sides.values()))
             )
@@ -152,8 +207,22 @@ class StreamSource(Source):
             else:
                 yield batch
             asked = time.perf_counter()
+        if seen.agree(earlier) is False:
+            self._repeats = False
+        self._passes += 1
+        if self.replayable:
+            self._remember(seen)
         if waiting:
             yield _joined(waiting)
+
+
+def _is_bundle(item: Any) -> bool:
+    """Tell (X, y) and [X, y], as a PyTorch DataLoader yields, from a list of rows."""
+    if isinstance(item, list) and item and all(hasattr(part, "shape") for part in item):
+        shapes = [tuple(part.shape) for part in item]
+        if len(shapes[0]) == 2 or len(set(shapes)) > 1:
+            return True
+    return isinstance(item, tuple) and bool(item)
 
 
 def _is_plain(frame: Frame) -> bool:

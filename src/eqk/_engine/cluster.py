@@ -74,6 +74,7 @@ def _aligned(rows: Rows, name: str, side: Any, bounds: list[int]) -> list[Any]:
         if side.n != bounds[-1]:
             raise rows.length_error(name, side.n, bounds[-1])
         return [dask.delayed(side[a:b].compact(), traverse=False) for a, b in spans]
+    Rows(DaskSource(side, name)).check_order()
     partitions = Partitions(side)
     edges = [0, *itertools.accumulate(partitions.measured())]
     if edges[-1] != bounds[-1]:
@@ -94,13 +95,18 @@ def _per_partition(
 ) -> tuple[list[Any], list[int] | None]:
     """Return each partition's delayed result, and the partitions' sizes if they are known."""
     assert isinstance(rows.source, DaskSource)
-    partitions = rows.source.partitions(rows.columns_read)
     named = {name: side for name, side in rows.sides.items() if isinstance(side, str)}
     arrays = {name: side for name, side in rows.sides.items() if name not in named}
+    shared = {name: side for name, side in arrays.items() if rows.source.shares_shuffle(side)}
+    arrays = {name: side for name, side in arrays.items() if name not in shared}
+    if arrays or numbered:
+        rows.check_order()
+    partitions = rows.source.partitions(rows.columns_read, shared)
     sizes = partitions.measured() if arrays or numbered else partitions.sizes
     bounds = [] if sizes is None else [0, *itertools.accumulate(sizes)]
     sides = {name: _aligned(rows, name, side, bounds) for name, side in arrays.items()}
     action = functools.partial(call_for, find_caller(), action)  # for its warnings to point at
+    sides.update(partitions.sides)
     errand = dask.delayed(
         _Errand(action, rows.name, named, rows.aliases, backend_name()), traverse=False
     )
@@ -154,6 +160,7 @@ def map_rows(
         local.fill(pieces, task, outputs, work, n)
         return [output.close(n) for output in outputs]
 
+    rows.check_order()
     tasks, sizes = _per_partition(rows, action, numbered=False)
     lengths: Sequence[float] = [math.nan] * len(tasks) if sizes is None else sizes
     return [

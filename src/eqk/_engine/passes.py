@@ -25,14 +25,14 @@ def fold(
     """Reduce the rows to one value, or None if there are none.
 
     `merge` may change and return either argument. `task` and `merge` may be sent to other
-    processes. `numbered` promises that `chunk.numbers` counts from the source's first row, which
-    on Dask may take a pass of its own.
+    processes. `numbered` is for a value that refers to rows by number. `chunk.numbers` then counts
+    from the source's first row, which on Dask may take a pass of its own.
     """
     if rows.distributed:
         from eqk._engine import cluster
 
         return cluster.fold(rows, task, merge, work, numbered)
-    return local.fold(rows.chunks(), task, merge, work, rows.known_count)
+    return local.fold(rows.chunks(numbered=numbered), task, merge, work, rows.known_count)
 
 
 def map_rows(

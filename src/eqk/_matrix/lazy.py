@@ -202,7 +202,7 @@ class LazyMatrix:
 def _operand(V: Any) -> Any:
     if hasattr(V, "toarray"):
         V = V.toarray()
-    elif not (np.ma.isMaskedArray(V) or hasattr(V, "to_delayed")):
+    elif not (np.ma.isMaskedArray(V) or hasattr(V, "to_delayed") or hasattr(V, "iloc")):
         V = np.asarray(V)
     if V.ndim not in (1, 2):
         raise ValueError(f"V must have one or two dimensions, but has shape {V.shape}.")

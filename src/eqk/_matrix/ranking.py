@@ -118,14 +118,14 @@ def _rank_panel(product: Product, panel: Array, k: int, by: str) -> tuple[Array,
     queries, count = np.ascontiguousarray(sign * matrix.T), len(panel)
     # Each query's k-th best so far. It only spares later tasks work, so the races are harmless.
     floor = np.where(missing, np.inf, -np.inf)
-    numbered = right.rows.distributed
+    distributed = right.rows.distributed
 
     def task(chunk: Chunk, block: Block) -> _Best:
         index, value = np.full((count, k), -1, dtype=np.int64), np.zeros((count, k))
         recipe.check(
             kernels().select(block, queries, by == "abs", floor.copy(), value, index), chunk
         )
-        index[index >= 0] += chunk.numbers[0] if numbered else chunk.start
+        index[index >= 0] += chunk.numbers[0] if distributed else chunk.start
         return _Best(index, value, _norms(recipe, chunk, block._replace(audit=None), queries))
 
     def best_of(index: Array, value: Array, norm: Array) -> _Best:
@@ -142,7 +142,7 @@ def _rank_panel(product: Product, panel: Array, k: int, by: str) -> tuple[Array,
     per_task = count * (2 * right.depth**2 + 2000 * k + 100 * right.depth)
     work = right.work(1, dense_passes=1, per_task=per_task, memory=64 * count * k)
     work = work._replace(per_row=work.per_row + count * right.depth)
-    found = right.fold(task, merge, work, numbered=numbered)
+    found = right.fold(task, merge, work, numbered=True)
     ranked = 0 if found is None else int((found.column[~missing] >= 0).sum(axis=1).min(initial=k))
     if found is None or ranked < k:
         raise ValueError(f"k is {k:,}, but only {ranked:,} columns can be ranked.")
