@@ -108,3 +108,11 @@ def test_an_empty_folder_is_named(tmp_path):
 def test_labels_that_are_web_addresses_are_not_paths():
     labels = ["https://example.org/a", "https://example.org/b"] * (N // 2)
     assert eqk.fit(labels, TARGET, basis=eqk.basis.Categorical(0), alpha=1).n_rows == N
+
+
+def test_labels_that_name_folders_are_not_paths(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for label in ("cat", "dog"):
+        (tmp_path / label).mkdir()
+    labels = ["cat", "dog"] * (N // 2)
+    assert eqk.fit(labels, TARGET, basis=eqk.basis.Categorical(0), alpha=1).n_rows == N

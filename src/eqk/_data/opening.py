@@ -12,7 +12,7 @@ from eqk._data.convert import as_frame, library_of
 from eqk._data.frame import ArrayFrame, SparseFrame
 from eqk._data.npy import NpySource
 from eqk._data.partitioned import DaskSource, is_dask
-from eqk._data.paths import find_files, is_npy, is_path, warn_of_repeats
+from eqk._data.paths import are_paths, find_files, is_npy, warn_of_repeats
 from eqk._data.plans import LazyFrameSource
 from eqk._data.sources import MemorySource, Source
 from eqk._data.streams import StreamSource
@@ -25,7 +25,7 @@ def open_source(X: Any, name: str) -> Source:
         return _in_memory(X, name)
     if isinstance(X, str | os.PathLike):
         return _open_files([X], name, is_ordered=False)
-    if isinstance(X, list | tuple | Set) and X and all(map(is_path, X)):
+    if isinstance(X, list | tuple | Set) and are_paths(X):
         return _open_files(X, name, is_ordered=not isinstance(X, Set))
     if is_dask(X):
         return DaskSource(X, name)

@@ -94,7 +94,7 @@ class ParquetSource(FileSource):
         return schema_of(pa.schema(self.common.types), self.name)
 
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
-        names = list(columns or self.common.types)
+        names = list(map(str, columns or self.schema.stored(self.schema.columns)))
         self.common.check(names)
         step = batch_rows(len(self.schema.expanded(names)))
         for footer in self._footers:

@@ -4,7 +4,7 @@ import fnmatch
 import glob
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote
 
@@ -28,8 +28,15 @@ class File(NamedTuple):
     below: str = ""  # the part of the path below the folder that it was found in, if any
 
 
-def is_path(item: object) -> bool:
-    """Tell an item of a list of files from a label."""
+def are_paths(items: Collection[object]) -> bool:
+    """Tell a list of files from a column of labels, which may happen to be folders' names."""
+    if not (items and all(map(_is_path, items))):
+        return False
+    words = [item for item in items if isinstance(item, str) and not os.path.dirname(item)]
+    return len(set(words)) == len(words) or not all(map(os.path.isdir, set(words)))
+
+
+def _is_path(item: object) -> bool:
     if not isinstance(item, str):
         return isinstance(item, os.PathLike)
     if item.lower().endswith((*_DATA_SUFFIXES, ".csv")) or _URI.match(item):
