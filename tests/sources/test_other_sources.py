@@ -62,14 +62,14 @@ class Tensor:
 
 
 class Loader:
-    """As PyTorch's DataLoader: it has a length, but no indexing."""
+    """As PyTorch's DataLoader: it has a length, and each batch is a list."""
 
     def __len__(self):
         return N // 50
 
     def __iter__(self):
         for start in range(0, N, 50):
-            yield Tensor(X[start : start + 50]), Tensor(TARGET[start : start + 50])
+            yield [Tensor(X[start : start + 50]), Tensor(TARGET[start : start + 50])]
 
 
 @pytest.mark.parametrize("loader", [Loader(), list(Loader())], ids=["loader", "list"])

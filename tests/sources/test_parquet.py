@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose
 from source_kinds import FEATURES, TARGET, X, need, write_parquet
 
 import eqk
-from eqk._data.opening import open_source
 from eqk.basis import Categorical, Linear
 
 pa, pq, ds = need("pyarrow"), need("pyarrow.parquet"), need("pyarrow.dataset")
@@ -162,4 +161,5 @@ def test_a_dataset_states_the_order_that_sorting_gets_wrong(tmp_path):
     paths = write_parquet(FEATURES, tmp_path, range(25, 300, 25))
     assert_allclose(eqk.fit(ds.dataset(paths), TARGET).coef, eqk.fit(X, TARGET).coef)
     for rows in (paths, tmp_path, ds.dataset(tmp_path)):
-        assert "part-10" in open_source(rows, "X").order_doubt()
+        with pytest.warns(eqk.OrderWarning, match="part-10"):
+            eqk.fit(rows, TARGET, alpha=1)

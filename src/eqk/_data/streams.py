@@ -216,10 +216,14 @@ class StreamSource(Source):
             yield _joined(waiting)
 
 
+def _has_shape(value: Any) -> bool:
+    return hasattr(value, "shape") or hasattr(value, "__array__")
+
+
 def _is_bundle(item: Any) -> bool:
     """Tell (X, y) and [X, y], as a PyTorch DataLoader yields, from a list of rows."""
-    if isinstance(item, list) and item and all(hasattr(part, "shape") for part in item):
-        shapes = [tuple(part.shape) for part in item]
+    if isinstance(item, list) and item and all(map(_has_shape, item)):
+        shapes = [tuple(np.shape(part)) for part in item]
         if len(shapes[0]) == 2 or len(set(shapes)) > 1:
             return True
     return isinstance(item, tuple) and bool(item)
