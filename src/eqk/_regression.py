@@ -9,6 +9,7 @@ from eqk._data import Rows
 from eqk._engine import one_blas_thread
 from eqk._errors import flag, positive
 from eqk._evidence.solve import Settings, solve_fast, solve_stable
+from eqk._moments.doubts import doubt_absent_weights, doubt_default_basis, doubt_levels
 from eqk._moments.gather import (
     Route,
     check_range,
@@ -81,10 +82,16 @@ def fit(
         if isinstance(X, Moments):
             if y is not None or weights is not None or (basis is not None and basis != X.basis):
                 raise ValueError("X is Moments, which already hold their y, weights and basis.")
-            moments = Moments(X._design, X._gram, X._drop or drop, X._lacks_targets)
+            moments = Moments(
+                X._design, X._gram, X._drop or drop, X._lacks_targets, X._weights_column
+            )
             return fit_moments(moments, settings_for(X._design, alphas, beta, intercept))
         design, rows = prepare(basis, training_rows(X, y, weights), drop)
-        return fit_rows(rows, design, settings_for(design, alphas, beta, intercept), drop)
+        post = fit_rows(rows, design, settings_for(design, alphas, beta, intercept), drop)
+    doubt_levels(post.moments._design, design)
+    if basis is None:
+        doubt_default_basis(post.moments._design, post.n_rows)
+    return post
 
 
 def update(post: Posterior, X: Any, y: Any = None, *, weights: Any = None) -> Posterior:
@@ -110,9 +117,13 @@ def update(post: Posterior, X: Any, y: Any = None, *, weights: Any = None) -> Po
             if y is not None or weights is not None:
                 raise ValueError("X is Moments, which already hold their y and weights.")
             new = X
+            is_weighted = X._weights_column is not None or X._gram.weight != X.n_rows
         else:
-            rows = training_rows(X, y, weights).matched(old._design.columns)
+            rows = old._design.match(training_rows(X, y, weights))
+            is_weighted = rows.has("weights")
             new = gather_for_any_use(rows, old._design, old._drop, extend=True)
+        if old._weights_column is not None and not is_weighted:
+            doubt_absent_weights(old._weights_column)
         return fit_moments(old + new, post._settings)
 
 

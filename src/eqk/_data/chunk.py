@@ -8,6 +8,7 @@ import numpy as np
 
 from eqk._block import MISSING_CODE, Array
 from eqk._data.frame import Column, Frame, Index, SparseFrame
+from eqk._data.kinds import Holds
 from eqk._data.values import Labels, NotANumber
 
 # A side is its own frame, or the name of a column of the rows.
@@ -90,6 +91,14 @@ class Chunk:
         if column not in self._labels_read:
             self._labels_read[column] = self.frame.labels(self._own([column])[0])
         return self._labels_read[column]
+
+    def relabel(self, column: Column, labels: Labels) -> None:
+        """Have `labels` return these from now on."""
+        self._labels_read[column] = labels
+
+    def kind(self, column: Column) -> Holds:
+        """Return what a column holds."""
+        return self.frame.schema.kinds[self._own([column])[0]]
 
     def _locate(self, name: str) -> tuple[Frame, Sequence[Column]]:
         side = self.sides[name]

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from eqk._block import Array
+from eqk._cached import cached_property
 from eqk._data.values import is_missing
 from eqk._errors import DataWarning, warn
 
@@ -87,7 +88,7 @@ class Kinds:
     def __getitem__(self, column: Column) -> Holds:
         return self.others.get(column, self.usual)
 
-    @property
+    @cached_property
     def has_times(self) -> bool:
         """Whether any column holds times or durations."""
         return not {self.usual, *self.others.values()}.isdisjoint((Holds.TIMES, Holds.DURATIONS))

@@ -39,7 +39,9 @@ class LazyFrameSource(Source):
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
         if not hasattr(self.query, "collect_batches"):
             raise TypeError(f"{self.name} is a LazyFrame, which needs Polars 1.34 or later.")
-        columns = list(columns or self.schema.columns)
+        columns = self.schema.stored(columns or self.schema.columns)
         query = self.query.select(columns)
-        for table in query.collect_batches(chunk_size=batch_rows(len(columns))):
+        for table in query.collect_batches(
+            chunk_size=batch_rows(len(self.schema.read_for(columns)))
+        ):
             yield Batch(as_frame(table, self.name))

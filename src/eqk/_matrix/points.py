@@ -45,4 +45,4 @@ def plain_factors(left: Rows, right: Rows, scale: Scale | None = None) -> tuple[
             f"{left.name} has {first.rank:,} columns, but {right.name} has "
             f"{len(right.schema.columns):,}."
         )
-    return first, Factor(right.matched(first.recipe.design.columns), first.recipe)
+    return first, Factor(first.recipe.design.match(right), first.recipe)

@@ -1,6 +1,7 @@
 """The pass that makes moments, and the choice between plain and double-double sums."""
 
 import enum
+import functools
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from eqk._data import Chunk, Rows, open_rows
 from eqk._engine import fold, one_blas_thread
 from eqk._errors import one_of
 from eqk._moments.audit import Audit
+from eqk._moments.doubts import doubt_default_basis, doubt_levels
 from eqk._moments.gram import Gram
 from eqk._moments.value import Moments, require_room
 from eqk.basis import Basis, Categorical, Linear
@@ -73,6 +75,7 @@ def is_accurate(moments: Moments) -> bool:
 
 def _with_levels_of(chunk: Chunk, design: Design, drop: bool, extend: bool) -> Design:
     """Add the chunk's levels, so that finding them takes no pass of its own."""
+    design.recognise(chunk)
     terms = []
     for term in design.terms:
         if term._reads_labels:
@@ -91,6 +94,8 @@ def _with_levels_of(chunk: Chunk, design: Design, drop: bool, extend: bool) -> D
 
 def gather(rows: Rows, design: Design, route: Route, drop: bool, extend: bool = False) -> Moments:
     """Make one pass. With `extend`, even a term whose levels were listed takes new ones."""
+    weights = rows.sides.get("weights")
+    weights_column = weights if isinstance(weights, str) else None
 
     def task(chunk: Chunk) -> Moments:
         own = _with_levels_of(chunk, design, drop, extend) if design.labelled else design
@@ -101,14 +106,16 @@ def gather(rows: Rows, design: Design, route: Route, drop: bool, extend: bool = 
         def measure(precise: bool) -> Moments:
             gram, status = Gram.of(block, precise=precise)
             own.check(status, chunk, drop=drop)
-            return Moments(own, gram, drop, lacks_targets)
+            return Moments(own, gram, drop, lacks_targets, weights_column)
 
         moments = measure(route is Route.STABLE or (chunk.alone and Gram.is_small(chunk.n, order)))
         return measure(True) if route is Route.WATCHED and not is_accurate(moments) else moments
 
     order = design.width + 2
     work = design.work(**Gram.cost(order, design.nonzeros))
-    moments = fold(rows, task, Moments._absorb, work)
+    # A table in memory has one type a column, but batches and partitions need not agree.
+    across_batches = functools.partial(Moments._absorb_foreign, name=rows.name)
+    moments = fold(rows, task, Moments._absorb if rows.in_memory else across_batches, work)
     if moments is None:
         moments = Moments(design, Gram.empty(order), drop, False)
     if design.labelled:
@@ -176,4 +183,8 @@ def accumulate(
     drop = drops_missing(missing)
     with one_blas_thread:
         design, rows = prepare(basis, training_rows(X, y, weights), drop)
-        return gather_for_any_use(rows, design, drop)
+        moments = gather_for_any_use(rows, design, drop)
+    doubt_levels(moments._design, design)
+    if basis is None:
+        doubt_default_basis(moments._design, moments.n_rows)
+    return moments

@@ -4,6 +4,7 @@ import numpy as np
 
 from eqk._block import Array
 from eqk._machine import require_memory
+from eqk._moments.doubts import doubt_levels
 from eqk._moments.gram import Gram
 from eqk.basis import Basis
 from eqk.basis._design import Design
@@ -38,9 +39,17 @@ class Moments:
         The settled basis, with every level that these rows have.
     """
 
-    def __init__(self, design: Design, gram: Gram, drop: bool, lacks_targets: bool) -> None:
+    def __init__(
+        self,
+        design: Design,
+        gram: Gram,
+        drop: bool,
+        lacks_targets: bool,
+        weights_column: str | None = None,
+    ) -> None:
         self._design, self._gram, self._drop = design, gram, drop
         self._lacks_targets = lacks_targets  # whether rows were dropped for a missing target
+        self._weights_column = weights_column  # if the weights were given by name
 
     @property
     def n_rows(self) -> int:
@@ -53,9 +62,11 @@ class Moments:
     def __add__(self, other: "Moments") -> "Moments":
         if not isinstance(other, Moments):
             return NotImplemented
-        return self._with(self._design, self._gram.copy())._absorb(
-            other._with(other._design, other._gram.copy())
+        total = self._with(self._design, self._gram.copy())._absorb_foreign(
+            other._with(other._design, other._gram.copy()), "the added moments"
         )
+        doubt_levels(total._design, self._design)
+        return total
 
     def __radd__(self, other: int) -> "Moments":
         return self if isinstance(other, int) and other == 0 else NotImplemented  # for sum()
@@ -64,7 +75,7 @@ class Moments:
         return f"<Moments of {self.n_rows:,} rows: {self.basis!r}>"
 
     def _with(self, design: Design, gram: Gram) -> "Moments":
-        return Moments(design, gram, self._drop, self._lacks_targets)
+        return Moments(design, gram, self._drop, self._lacks_targets, self._weights_column)
 
     def _padded(self, wider: Design) -> Gram:
         """Return the Gram matrix with zeros for more levels."""
@@ -82,7 +93,14 @@ class Moments:
             design = self._design.union(other._design)
             gram = self._padded(design).absorb(other._padded(design))
         lacks_targets = self._lacks_targets or other._lacks_targets
-        return Moments(design, gram, self._drop or other._drop, lacks_targets)
+        weights_column = self._weights_column or other._weights_column
+        return Moments(design, gram, self._drop or other._drop, lacks_targets, weights_column)
+
+    def _absorb_foreign(self, other: "Moments", name: str) -> "Moments":
+        """Absorb the moments of rows whose columns may have other types."""
+        if other._design is not self._design:
+            other = other._with(other._design.spelled_as(self._design, name), other._gram)
+        return self._absorb(other)
 
     def _without_unused(self, known: Design) -> "Moments":
         """Remove the levels, other than those `known`, that no row of any weight has."""

@@ -82,7 +82,7 @@ class Points(Query):
 
     def _read(self, solution: Solution, rows: Rows, drop: bool) -> Reading:
         design = solution.design
-        return _reading(rows.matched(design.columns), design, solution.shift, solution.alphas, drop)
+        return _reading(design.match(rows), design, solution.shift, solution.alphas, drop)
 
     def _lift(self, solution: Solution, matrix: Array) -> Array:
         return matrix
@@ -111,9 +111,9 @@ class TermCurve(Query):
             rows = dataclasses.replace(rows, aliases=dict(zip(columns, own, strict=False)))
         else:
             rows = rows.matched(columns)
-        design = Design((term,), columns, solution.design.sparse)
+        design = Design((term,), columns, solution.design.sparse, solution.design.kinds)
         alphas = solution.alphas[[self._index]]
-        return _reading(rows, design, np.zeros(design.width + 2), alphas, drop)
+        return _reading(design.checked(rows), design, np.zeros(design.width + 2), alphas, drop)
 
     def _lift(self, solution: Solution, matrix: Array) -> Array:
         own = matrix[solution.design.spans[self._index]]
@@ -215,7 +215,7 @@ def _weights(chunk: Chunk, block: Block) -> Array | None:
 def training_factor(solution: Solution, moments: Moments, rows: Rows, drop: bool) -> Factor:
     """Return the smoother's right factor: whitened training rows, times their weights."""
     audit = Audit(moments)
-    rows = rows.matched(solution.design.columns)
+    rows = solution.design.match(rows)
     audit.check_arguments(rows)
     scale = _weights if rows.has("weights") else None
     return Factor(

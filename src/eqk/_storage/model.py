@@ -16,10 +16,11 @@ from eqk._moments.gram import Gram
 from eqk._moments.value import Moments
 from eqk._posterior.posterior import Posterior
 from eqk._regression import as_posterior
+from eqk._storage.migrate import migrated
 from eqk.basis._design import Design
 
 _FORMAT = "eqk"
-_VERSION = 1
+_VERSION = 2
 
 _MOMENT_VECTORS = ("shift", "noise", "extent")
 _POSTERIOR_NUMBERS = ("dof", "log_evidence", "misfit", "condition", "error")
@@ -56,6 +57,7 @@ def save(post: Posterior, path: str | os.PathLike[str]) -> None:
             "count": int(gram.count),
             "log_weight": float(gram.log_weight),
             "lacks_targets": bool(moments._lacks_targets),
+            "weights_column": moments._weights_column,
         },
         "posterior": {
             **{name: float(getattr(solution, name)) for name in ("beta", *_POSTERIOR_NUMBERS)},
@@ -113,6 +115,7 @@ def load(
                 "this release reads. Upgrade eqk."
             )
         with _faults_of(name):
+            header = migrated(header)
             needed = terms.function_names(header["basis"])
         _check_functions(name, needed, list(map(terms.function_name, given)))
         with _faults_of(name):
@@ -183,4 +186,6 @@ def _posterior(header: Any, design: Design, array: Callable[..., Any]) -> Poster
         **{name: _finite(name, fitted[name]) for name in _POSTERIOR_NUMBERS},
     )
     drop, lacks_targets = flag("drop", given["drop"]), flag("lacks_targets", sums["lacks_targets"])
-    return Posterior(solution, Moments(design, gram, drop, lacks_targets), settings)
+    weights_column = None if sums["weights_column"] is None else str(sums["weights_column"])
+    moments = Moments(design, gram, drop, lacks_targets, weights_column)
+    return Posterior(solution, moments, settings)

@@ -10,7 +10,10 @@ import numpy as np
 
 from eqk import basis
 from eqk._data import Column
+from eqk._data.convert import library_of
+from eqk._data.kinds import Holds, Kinds
 from eqk._errors import flag, whole
+from eqk._storage import pandas_levels
 from eqk.basis import Categorical, Custom, Term
 from eqk.basis._basis import as_column
 from eqk.basis._design import Design
@@ -40,6 +43,8 @@ def _write_level(level: Any) -> Any:
         level = level.item()
     if isinstance(level, str | int):
         return level
+    if library_of(level) == "pandas" and (entry := pandas_levels.write(level)) is not None:
+        return entry
     for tag, (kind, write, read) in _TAGGED.items():
         if isinstance(level, kind) and read(write(level)) == level:  # a subclass may hold more
             return {tag: write(level)}
@@ -53,7 +58,7 @@ def _read_level(entry: Any) -> Any:
     if isinstance(entry, str | int):
         return entry
     ((tag, value),) = entry.items()
-    return _TAGGED[tag][2](value)
+    return _TAGGED[tag][2](value) if tag in _TAGGED else pandas_levels.read(tag, value)
 
 
 def _write_term(term: Term) -> dict[str, Any]:
@@ -109,6 +114,7 @@ def write_design(design: Design) -> dict[str, Any]:
     return {
         "columns": len(columns) if isinstance(columns, range) else list(columns),
         "sparse": design.sparse,
+        "kinds": {"usual": design.kinds.usual, "others": list(design.kinds.others.items())},
         "terms": list(map(_write_term, design.terms)),
     }
 
@@ -133,4 +139,6 @@ def read_design(entry: Any, functions: Sequence[Any]) -> Design:
         columns = range(whole("columns", names, least=0))
     known = columns if isinstance(columns, range) else set(columns)
     terms = tuple(_read_term(term, remaining, columns, known) for term in entry["terms"])
-    return Design(terms, columns, flag("sparse", entry["sparse"]))
+    others = {as_column(column): Holds(kind) for column, kind in entry["kinds"]["others"]}
+    kinds = Kinds(Holds(entry["kinds"]["usual"]), others)
+    return Design(terms, columns, flag("sparse", entry["sparse"]), kinds)

@@ -142,7 +142,7 @@ class Basis:
     def _bound(self, rows: Rows) -> tuple[Design, Rows]:
         """Tie each term to columns of these rows."""
         if self._design is not None:
-            return self._design, rows.matched(self._design.columns)
+            return self._design, self._design.match(rows)
         schema = rows.schema
         claimed = {c for term in self.terms if term._reads_labels for c in term._find(rows)}
         free = tuple(c for c in schema.columns if c not in claimed) if claimed else schema.columns
@@ -157,7 +157,8 @@ class Basis:
                     rows.warn_of_index(term._inputs)
             used = {column for term in terms for column in term._inputs}
             columns = tuple(column for column in rows.source.schema.columns if column in used)
-        return Design(terms, columns, schema.sparse), rows.matched(columns)
+        design = Design(terms, columns, schema.sparse, schema.kinds.of(columns))
+        return design, rows.matched(columns)
 
     def _settled(self, rows: Rows, *, drop: bool, levels: bool) -> tuple[Design, Rows]:
         """Bind and settle. A fit finds the `levels` during its own pass."""

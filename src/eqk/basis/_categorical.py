@@ -1,6 +1,5 @@
 """Indicators of a column's levels."""
 
-import datetime as dt
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -9,14 +8,11 @@ import numpy as np
 from eqk._block import MISSING_CODE, UNSEEN_CODE, Array, Kind, Op
 from eqk._cached import cached_property
 from eqk._data import Chunk
+from eqk._data.kinds import Holds
+from eqk._data.levels import disguised, refuse_disjoint
 from eqk._data.values import as_level, is_missing, sort_levels
 from eqk.basis._basis import Term, as_column
 from eqk.basis._survey import Survey, SurveyRequest
-
-
-def _family(level: Any) -> type | None:
-    """Levels of different families never match, so to mix them is a mistake, not a new level."""
-    return next((k for k in (str, dt.datetime, dt.timedelta) if isinstance(level, k)), None)
 
 
 class Categorical(Term):
@@ -93,18 +89,21 @@ class Categorical(Term):
             return None
         return self._widened(other._levels or ())
 
+    def _spelled_as(self, other: Self, name: str, old: Holds, new: Holds) -> Self:
+        """Return the term with the other's names for the levels that only a cast has changed."""
+        column, own = self._inputs[0], self._levels or ()
+        refuse_disjoint(name, column, other._levels or (), own)
+        originals = disguised(column, other._params, own, old, new)
+        levels = tuple(originals.get(level, level) for level in own)
+        if not originals or len(set(levels)) < len(own):  # sums that are apart must stay so
+            return self
+        return self._with(levels=levels)
+
     def _places_in(self, wider: Self) -> Array:
         return np.array([wider._params[level] for level in self._levels or ()], dtype=np.intp)
 
     def _op(self, chunk: Chunk, offset: int) -> Op:
         found, codes = chunk.labels(self._inputs[0])
         recode = [self._params.get(level, UNSEEN_CODE) for level in found]
-        if UNSEEN_CODE in recode and self._levels:
-            stranger = found[recode.index(UNSEEN_CODE)]
-            if all(_family(known) != _family(stranger) for known in self._levels):
-                raise TypeError(
-                    f"Column {self._inputs[0]!r} of {chunk.name} holds {stranger!r}, but its "
-                    f"levels are of another type, such as {self._levels[0]!r}."
-                )
         codes = np.array([*recode, MISSING_CODE], dtype=np.int32)[codes]
         return Op(Kind.INDICATOR, offset, self._size, (codes,))

@@ -72,6 +72,7 @@ def survey(
     asked = [request for request in requests if request is not None]
 
     def task(chunk: Chunk) -> list[Any]:
+        design.recognise(chunk)
         counted: Any = ~design.missing(chunk) if drop else None
         if (weights := chunk.side("weights")) is not None:
             if (weights < 0).any():

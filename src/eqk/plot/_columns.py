@@ -8,6 +8,7 @@ import numpy as np
 
 from eqk._block import Array
 from eqk._data import Column
+from eqk._data.convert import as_frame
 from eqk._data.values import NotANumber, as_numbers, is_missing
 from eqk._errors import listing
 
@@ -18,6 +19,9 @@ def column_of(rows: Any, column: Column, name: str) -> Array:
     """Return one column of an array or a table; a 1-D array is that column."""
     table = nw.from_native(rows, eager_only=True, pass_through=True)
     if isinstance(table, nw.DataFrame):
+        frame = as_frame(rows, name)
+        if column in frame.schema.items:
+            return frame.numbers([column])[0][:, 0]
         names = list(map(str, table.columns))
         if isinstance(column, str) and column not in names:
             raise ValueError(f"{name} has no column {column!r}. It has {listing(names)}.")

@@ -1,0 +1,50 @@
+"""The levels that only pandas has, as JSON and back: intervals from `cut`, and periods."""
+
+from typing import Any
+
+import numpy as np
+
+
+def write(level: Any) -> dict[str, Any] | None:
+    """Return an interval or a period as JSON values, and None for anything else."""
+    import pandas as pd
+
+    if isinstance(level, pd.Period):
+        return {"period": [level.ordinal, level.freqstr]}
+    if isinstance(level, pd.Interval):
+        return {"interval": [_write_bound(level.left), _write_bound(level.right), level.closed]}
+    return None
+
+
+def read(tag: str, value: Any) -> Any:
+    """Undo `write`."""
+    import pandas as pd
+
+    if tag == "period":
+        ordinal, frequency = value
+        return pd.Period(ordinal=ordinal, freq=frequency)
+    if tag == "interval":
+        left, right, closed = value
+        return pd.Interval(_read_bound(left), _read_bound(right), closed)
+    raise ValueError(f"a level has the unknown type {tag!r}")
+
+
+def _write_bound(bound: Any) -> Any:
+    import pandas as pd
+
+    if isinstance(bound, pd.Timestamp):
+        return {"timestamp": [bound.isoformat(), None if bound.tz is None else str(bound.tz)]}
+    if isinstance(bound, pd.Timedelta):
+        return {"nanoseconds": bound.value}
+    return int(bound) if isinstance(bound, int | np.integer) else {"float": repr(float(bound))}
+
+
+def _read_bound(entry: Any) -> Any:
+    import pandas as pd
+
+    if isinstance(entry, int):
+        return entry
+    if "timestamp" in entry:
+        text, zone = entry["timestamp"]
+        return pd.Timestamp(text) if zone is None else pd.Timestamp(text).tz_convert(zone)
+    return float(entry["float"]) if "float" in entry else pd.Timedelta(entry["nanoseconds"])
