@@ -77,7 +77,7 @@ def test_a_merge_keeps_its_columns_and_its_predictions_together():
     pd, dd = pytest.importorskip("pandas"), pytest.importorskip("dask.dataframe")
     table = pd.DataFrame({"id": np.arange(N), "x": X[:, 0], "y": 2 * X[:, 0]})
     right = table[["id", "y"]].sample(frac=1, random_state=0, ignore_index=True)
-    merged = dd.from_pandas(table[["id", "x"]], 8).merge(dd.from_pandas(right, 8), on="id")
+    merged = dd.from_pandas(table[["id", "x"]], 3).merge(dd.from_pandas(right, 3), on="id")
     post = eqk.fit(merged[["x"]], merged["y"], alpha=0, beta=1)
     assert_same([post.predict(merged).compute()], [merged["y"].compute().to_numpy()])
 
