@@ -90,11 +90,15 @@ def test_sources_are_asked_for_the_stored_list(tmp_path):
 @pytest.mark.parametrize("value", [[1.0, 2.0], {"a": 1.0}], ids=["list", "struct"])
 @pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_other_nested_types_are_refused_only_if_read(table, value):
-    rows = table({"x": EMB[:, 0], "nested": [value] * N})
+    rows = table({"nested": [value] * N, "x": EMB[:, 0]})
     for basis in (None, Categorical("nested")):
         with pytest.raises(TypeError, match="'nested' of X has the type"):
             eqk.fit(rows, Y, basis=basis)
-    assert_same_fit(eqk.fit(lambda: [(rows, Y)], basis=Linear("x")), eqk.fit(EMB[:, 0], Y))
+    post = eqk.fit(lambda: [(rows, Y)], basis=Linear("x"))
+    assert_same_fit(post, eqk.fit(EMB[:, 0], Y))
+    kernel = post.kernel(lambda: [rows])
+    assert kernel.shape == (N, N)
+    assert_close(kernel[[9, 2]], post.kernel(rows)[[9, 2]])
 
 
 @pytest.mark.parametrize("null_encoding", ["mask", "encode"])

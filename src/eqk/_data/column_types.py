@@ -128,7 +128,8 @@ def table_schema(types: Mapping[str, ColumnType]) -> Schema:
                 )
             kinds[item], items[item] = found.holds, (name, place)
     text = frozenset(name for name, found in types.items() if found.categorical)
-    return Schema(tuple(kinds), text, kinds=Kinds(others=kinds), items=items)
+    refused = frozenset(name for name, found in types.items() if found.refused)
+    return Schema(tuple(kinds), text, kinds=Kinds(others=kinds), refused=refused, items=items)
 
 
 def refusal(argument: str, name: str, found: ColumnType) -> TypeError:

@@ -24,6 +24,7 @@ class Schema:
     text: frozenset[Column] = frozenset()
     sparse: bool = False
     kinds: Kinds = field(default_factory=Kinds)
+    refused: frozenset[Column] = frozenset()  # those of a type that cannot be read
     # For each column that is an item of a fixed-size list, such as "emb[0]": the list, and where.
     items: Mapping[Column, tuple[str, int]] = field(default_factory=dict)
 

@@ -52,6 +52,8 @@ def _values(
     elif isinstance(frame, ArrayFrame) and is_native(frame.array):
         yield None, [hash(row.tobytes()) for row in frame.array]
     else:
-        for column in frame.schema.read_for(columns)[:_COLUMNS]:
+        schema = frame.schema
+        readable = [column for column in schema.read_for(columns) if column not in schema.refused]
+        for column in readable[:_COLUMNS]:
             levels, codes = frame.labels(column)
             yield column, [levels[code] if code >= 0 else None for code in codes.tolist()]
