@@ -3,12 +3,16 @@
 A kernel takes a `Block` and outputs that the caller owns, runs without the GIL and returns a
 status. `Reader` turns a hundred or so rows at a time into features, which stay in cache while the
 loops of `_kernels/simd.h`, or BLAS for wide rows, consume them.
+
+Kernels share no state but the table of loops, which is chosen at import, so they need no GIL.
 """
 
 include "_kernels/simd.pxi"
 include "_kernels/blas.pxi"
 include "_kernels/memory.pxi"
+include "_kernels/checks.pxi"
 include "_kernels/terms.pxi"
+include "_kernels/ops.pxi"
 include "_kernels/reader.pxi"
 include "_kernels/moments.pxi"
 include "_kernels/double_double.pxi"

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from eqk._block import Array
+from eqk._fallback.checks import check_shape, count_columns, require
 
 
 def _first_bad_pivot(r: Array) -> int:
@@ -14,6 +15,7 @@ def _first_bad_pivot(r: Array) -> int:
 
 def cholesky(a: Array) -> int:
     """Overwrite `a` with upper triangular R, where RᵀR = a. Return the failing column, or −1."""
+    check_shape((len(a), len(a)), a=a)
     if not len(a):
         return -1
     a[:], info = lapack.dpotrf(a)
@@ -22,6 +24,8 @@ def cholesky(a: Array) -> int:
 
 def solve_triangular(r: Array, b: Array, transpose: bool) -> int:
     """Overwrite `b` with R⁻¹b or R⁻ᵀb. Return the column of R that is singular, or −1."""
+    check_shape((len(r), len(r)), r=r)
+    check_shape((len(r), count_columns(b)), b=b)
     failed = _first_bad_pivot(r)
     if failed < 0 and b.size:
         b[:] = lapack.dtrtrs(r, b, trans=int(transpose))[0]
@@ -31,5 +35,7 @@ def solve_triangular(r: Array, b: Array, transpose: bool) -> int:
 @np.errstate(all="ignore")
 def eliminate(rows: Array, c: Array) -> None:
     """Subtract from `c` the last columns of rowsᵀ·rows, down to its diagonal."""
-    above = c.shape[0] - c.shape[1]
+    above = len(c) - count_columns(c)
+    require(above >= 0, "c must reach down to its diagonal")
+    check_shape((len(rows), len(c)), rows=rows)
     c -= np.triu(rows.T @ rows[:, above:], -above)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from eqk._block import Array
+from eqk._fallback.checks import check_shape
 
 Pair = tuple[Any, Any]
 
@@ -58,6 +59,8 @@ def merge(
     hi: Array, lo: Array, shift: Array, other_hi: Array, other_lo: Array | None, other_shift: Array
 ) -> None:
     """Add to a Gram matrix another whose columns were shifted differently."""
+    check_shape((len(hi), len(hi)), hi=hi, lo=lo, other_hi=other_hi, other_lo=other_lo)
+    check_shape((len(hi),), shift=shift, other_shift=other_shift)
     other = (other_hi, np.zeros_like(other_hi) if other_lo is None else other_lo)
     total = add((hi, lo), other)
     if (shift != other_shift).any():
@@ -72,6 +75,8 @@ def merge(
 @np.errstate(all="ignore")
 def precise_product(hi: Array, lo: Array, vector: Array, out: Array) -> None:
     """Write a symmetric matrix times a vector, rounded once."""
+    check_shape((len(hi), len(hi)), hi=hi, lo=lo)
+    check_shape((len(hi),), vector=vector, out=out)
     total = (np.zeros(len(out)), 0.0)
     for entry, row in zip(vector, zip(hi, lo, strict=True), strict=True):
         total = add(total, multiply((entry, 0.0), row))
@@ -84,6 +89,8 @@ def precise_root(hi: Array, lo: Array, floor: Array, root: Array) -> int:
 
     This is Cholesky's method, pivoted, until no column has more than its `floor` left.
     """
+    check_shape((len(hi), len(hi)), hi=hi, lo=lo, root=root)
+    check_shape((len(hi),), floor=floor)
     left, columns = (hi, lo), np.arange(len(hi))
     for rank in range(len(hi)):
         best = int(np.argmax(np.diagonal(left[0]) / floor[columns]))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from eqk._block import Array, Block, Kind, Status
+from eqk._fallback.checks import check_shape, count_columns, require
 from eqk._fallback.double_double import add, precise_gram
 from eqk._fallback.reader import Reader, Run
 
@@ -38,6 +39,8 @@ def moments(block: Block, hi: Array, lo: Array | None, extent: Array) -> tuple[i
     while choosing it. Returns the status, the count of ω > 0, and Σ log ω over those.
     """
     reader = Reader(block)
+    check_shape((reader.width, reader.width), hi=hi, lo=lo)
+    check_shape((reader.width,), extent=extent)
     _choose_shift(reader, lo is not None, extent)
     count, log_weight = 0, 0.0
     for run in reader:
@@ -55,6 +58,7 @@ def moments(block: Block, hi: Array, lo: Array | None, extent: Array) -> tuple[i
 def features(block: Block, out: Array) -> int:
     """Write z without its constant and target. A missing row is NaN."""
     reader = Reader(block)
+    check_shape((block.n, reader.width - 2), out=out)
     for run in reader:
         out[run.rows] = np.where(run.missing[:, None], np.nan, run.z[:, 1:-1])
     return reader.status
@@ -70,6 +74,9 @@ def _write(reader: Reader, run: Run, values: Array, fill: float, out: Array) -> 
 def project(block: Block, matrix: Array, out: Array, fill: float) -> int:
     """Write z·matrix, and `fill` for a missing row. `out` may have any strides."""
     reader = Reader(block)
+    k = count_columns(matrix)
+    check_shape((reader.width - 1, k), matrix=matrix)
+    check_shape((block.n, k), out=out)
     for run in reader:
         _write(reader, run, run.z[:, :-1] @ matrix, fill, out)
     return reader.status
@@ -84,6 +91,11 @@ def norms(
     `covariance`, if given, is root·rootᵀ; it lets the compiled kernel keep sparse rows sparse.
     """
     reader = Reader(block)
+    order = reader.width - 1
+    check_shape((order, count_columns(root)), root=root)
+    check_shape((order, order), covariance=covariance)
+    check_shape((reader.width,), vector=vector)
+    check_shape((block.n,), squares=squares, dots=dots)
     for run in reader:
         whitened = run.z[:, :-1] @ root
         _write(reader, run, np.einsum("ij,ij->i", whitened, whitened), np.nan, squares)
@@ -102,6 +114,9 @@ def _operand(reader: Reader, run: Run, operand: Array) -> Array:
 def weighted_sums(block: Block, operand: Array, out: Array) -> int:
     """Add operandᵀ·z to `out`. The operand's entries for missing rows are ignored."""
     reader = Reader(block)
+    k = count_columns(operand)
+    check_shape((block.n, k), operand=operand)
+    check_shape((k, reader.width), out=out)
     for run in reader:
         out += _operand(reader, run, operand).T @ run.z
     return reader.status
@@ -111,10 +126,13 @@ def weighted_sums(block: Block, operand: Array, out: Array) -> int:
 def group_sums(block: Block, codes: Array, operand: Array, out: Array) -> int:
     """Add each row, times its entry of `operand`, to the row of `out` that its code names."""
     reader = Reader(block)
+    check_shape((block.n,), codes=codes, operand=operand)
+    check_shape((len(out), reader.width), out=out)
     for run in reader:
         present = ~run.missing
         if (codes[run.rows][present] < 0).any():
             return Status.NOT_FINITE
+        require((codes[run.rows][present] < len(out)).all(), "a group code must name a row of out")
         rows = _operand(reader, run, operand)[:, None] * run.z
         np.add.at(out, codes[run.rows][present], rows[present])
     return reader.status

@@ -5,7 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._block import MISSING_CODE, Array, Block, Kind, Op, Status
+from eqk._block import MISSING_CODE, UNSEEN_CODE, Array, Block, Kind, Op, Status
+from eqk._fallback.checks import (
+    PIECE_FIRST_COLUMN,
+    PIECE_LENGTH,
+    SPLINE_HEADER,
+    check_block,
+    require,
+)
 
 _RUN_ENTRIES = 1 << 17
 
@@ -23,12 +30,14 @@ class Reader:
     """Iterates over a block's runs, until the end or until `status` is not OK."""
 
     def __init__(self, block: Block) -> None:
+        check_block(block)
         self.block = block
+        self.width = len(block.shift)
         self.status = Status.OK
 
     def __iter__(self) -> Iterator[Run]:
         block = self.block
-        step = min(4096, max(128, _RUN_ENTRIES // len(block.shift)))
+        step = min(4096, max(128, _RUN_ENTRIES // self.width))
         for start in range(0, block.n, step):
             if block.stop is not None and block.stop[0]:
                 self.status = Status.STOPPED
@@ -56,7 +65,7 @@ class Reader:
 
     def _read(self, rows: slice) -> Run:
         block, n = self.block, rows.stop - rows.start
-        z, weight = np.zeros((n, len(block.shift))), np.ones(n)
+        z, weight = np.zeros((n, self.width)), np.ones(n)
         missing = np.zeros(n, dtype=bool)
         z[:, 0] = 1
         for op in block.ops:
@@ -84,13 +93,16 @@ def _inputs(op: Op, rows: slice) -> Array:
         indptr, indices, data = op.inputs
         entries = slice(indptr[rows.start], indptr[rows.stop])
         counts = np.diff(indptr[rows.start : rows.stop + 1])
+        columns = indices[entries]
+        require(((columns >= 0) & (columns < op.size)).all(), "a CSR index must name a column")
         dense = np.zeros((len(counts), op.size))
-        np.add.at(
-            dense, (np.repeat(np.arange(len(counts)), counts), indices[entries]), data[entries]
-        )
+        np.add.at(dense, (np.repeat(np.arange(len(counts)), counts), columns), data[entries])
         return dense
     if op.kind == Kind.INDICATOR:
         codes = op.inputs[0][rows, None]
+        require(
+            ((codes >= UNSEEN_CODE) & (codes < op.size)).all(), "a level code must name a level"
+        )
         return np.where(codes == MISSING_CODE, np.nan, codes)
     if len(op.inputs) == 1 and op.inputs[0].ndim == 2:
         return op.inputs[0][rows]
@@ -125,10 +137,11 @@ def _evaluate(op: Op, x: Array) -> Array:
 
 
 def _spline(op: Op, x: Array) -> Array:
-    table = op.params[2:].reshape(-1, 20)
+    table = op.params[SPLINE_HEADER:].reshape(-1, PIECE_LENGTH)
     piece = table[np.searchsorted(table[:, 0], x, side="right") - 1]
     u = ((x - piece[:, 2]) * op.params[1])[:, None]
     values = ((piece[:, 4:8] * u + piece[:, 8:12]) * u + piece[:, 12:16]) * u + piece[:, 16:]
     dense = np.zeros((len(x), op.size))
-    np.put_along_axis(dense, piece[:, [3]].astype(np.intp) + np.arange(4), values, axis=1)
+    first = piece[:, [PIECE_FIRST_COLUMN]].astype(np.intp)
+    np.put_along_axis(dense, first + np.arange(4), values, axis=1)
     return dense

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqk._block import Array
+from eqk._fallback.checks import check_shape
 
 _FLAT = math.log(1e13)  # this far from the spectrum, in log λ, the evidence is flat to rounding
 _GRID_STEP = 0.5
@@ -81,6 +82,7 @@ def search_ratio(
 
     β is `beta`, or else `alpha`/λ; if both are 0, it takes its best value, ν/Q.
     """
+    check_shape((len(s2),), s2=s2, c2=c2)
     profile = _Profile(s2, c2, rest, nu, beta, alpha)
     low, high = profile.limits()
     grid = low + _GRID_STEP * np.arange(math.ceil((high - low) / _GRID_STEP) + 1)

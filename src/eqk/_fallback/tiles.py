@@ -3,6 +3,7 @@
 import numpy as np
 
 from eqk._block import Array, Block, Status
+from eqk._fallback.checks import check_shape, count_columns, require
 from eqk._fallback.reader import Reader
 
 _CANCELLED = 1e-3
@@ -34,6 +35,12 @@ def gram_tiles(
     With `diagonal`, b is a and `mirror` is `out`, which comes out exactly symmetric. Given the
     points of which a and b are centred copies, and a scale of −2, it writes squared distances.
     """
+    depth = count_columns(a)
+    check_shape(a.shape, a_points=a_points)
+    check_shape((len(a) if diagonal else len(b), depth), b=b, b_points=b_points)
+    check_shape((len(a), len(b)), out=out)
+    check_shape((len(b), len(a)), mirror=mirror)
+    require((a_points is None) == (b_points is None), "distances need the points of both sides")
     for left in range(0, len(b), _TILE):
         rows, columns = slice(left if diagonal else 0, None), slice(left, left + _TILE)
         tile = scale * (a[rows] @ b[columns].T)
@@ -59,7 +66,11 @@ def select(
     Ties go to the earlier row. Products under the query's `floor`, and missing rows, are passed
     over. `index` comes filled with −1, which stays in the places that are not taken.
     """
-    reader, k = Reader(block), value.shape[1]
+    reader, k = Reader(block), count_columns(value)
+    check_shape((len(queries), reader.width - 1), queries=queries)
+    check_shape((len(queries),), floor=floor)
+    check_shape((len(queries), k), value=value, index=index)
+    require(k > 0, "a query must keep at least one product")
     rank = np.abs if magnitude else np.positive
     for run in reader:
         rows = np.flatnonzero(~run.missing)

@@ -52,6 +52,8 @@ cdef size factor_blocks(size n, double* a, size ld) noexcept nogil:
 
 def cholesky(double[:, :] a):
     cdef size i, failed = -1, order = a.shape[0]
+    check_output_matrix("a", a, order, order)
+    check_suits_blas(a)
     if order:
         with nogil:
             failed = factor_blocks(order, &a[0, 0], leading(a))
@@ -62,6 +64,9 @@ def cholesky(double[:, :] a):
 
 def solve_triangular(const double[:, :] r, double[:, :] b, bint transpose):
     cdef size failed = -1, order = r.shape[0]
+    r = input_view("r", r, order, order)
+    check_output_matrix("b", b, order, b.shape[1])
+    check_suits_blas(b)
     if order:
         with nogil:
             failed = first_bad_pivot(order, &r[0, 0], leading(r))
@@ -73,6 +78,10 @@ def solve_triangular(const double[:, :] r, double[:, :] b, bint transpose):
 
 def eliminate(const double[:, :] rows, double[:, :] c):
     cdef size k = rows.shape[0], above = c.shape[0] - c.shape[1], n = c.shape[1]
+    check_output_matrix("c", c, c.shape[0], n)
+    check_suits_blas(c)
+    require(above >= 0, "c must reach down to its diagonal")
+    rows = input_view("rows", rows, k, c.shape[0])
     cdef size ld = leading(rows)
     with nogil:
         gemm(True, False, above, n, k, -1, &rows[0, 0], ld, &rows[0, above], ld,

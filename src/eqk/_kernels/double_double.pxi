@@ -19,6 +19,14 @@ def merge(double[:, ::1] hi, double[:, ::1] lo, const double[::1] shift,
           const double[::1] other_shift):
     # Moving z by d adds d u' + u d' to its Gram matrix g, where u = g[0] + g[0, 0] d / 2.
     cdef size i, order = hi.shape[0]
+    check_output_matrix("hi", hi, order, order)
+    check_output_matrix("lo", lo, order, order)
+    require(order > 0, "a Gram matrix must have the constant's column")
+    shift = input_vector("shift", shift, order)
+    other_hi = input_matrix("other_hi", other_hi, order, order)
+    if other_lo is not None:
+        other_lo = input_matrix("other_lo", other_lo, order, order)
+    other_shift = input_vector("other_shift", other_shift, order)
     cdef Arena arena = Arena()
     cdef double* zeros = arena.doubles(5 * order)
     cdef double* d_hi = zeros + order
@@ -46,6 +54,10 @@ def merge(double[:, ::1] hi, double[:, ::1] lo, const double[::1] shift,
 def precise_product(const double[:, ::1] hi, const double[:, ::1] lo, const double[::1] vector,
                     double[::1] out):
     cdef size i, order = hi.shape[0]
+    hi = input_matrix("hi", hi, order, order)
+    lo = input_matrix("lo", lo, order, order)
+    vector = input_vector("vector", vector, order)
+    check_output_vector("out", out, order)
     cdef Arena arena = Arena()
     cdef double* rest = arena.doubles(order)
     with nogil:
@@ -62,6 +74,10 @@ def precise_root(const double[:, ::1] hi, const double[:, ::1] lo, const double[
                  double[:, ::1] root):
     # Left-looking LDL', with rows of D L' kept in pivot order.
     cdef size i, j, best, rank = 0, order = hi.shape[0]
+    hi = input_matrix("hi", hi, order, order)
+    lo = input_matrix("lo", lo, order, order)
+    floor = input_vector("floor", floor, order)
+    check_output_matrix("root", root, order, order)
     cdef Arena arena = Arena()
     cdef double* u_hi = arena.doubles(order * order)
     cdef double* u_lo = arena.doubles(order * order)

@@ -1,7 +1,6 @@
 # Scratch memory, and moving numbers between it and the caller's arrays.
 
 cimport cython
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdlib cimport calloc, free
 
 cdef enum:
@@ -34,21 +33,6 @@ cdef class Arena:
             older = (<void**>self.newest)[0]
             free(self.newest)
             self.newest = older
-
-
-cdef eqk_strip strip_of(array) except *:
-    """Describe a 1-D or 2-D NumPy array, which the caller keeps alive."""
-    cdef Py_buffer view
-    cdef eqk_strip strip
-    dtype = array.dtype
-    strip.kind, strip.swapped = ord(dtype.kind), not dtype.isnative
-    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
-    strip.data, strip.itemsize = <const char*>view.buf, <int>view.itemsize
-    strip.row_stride = view.strides[0]
-    strip.columns = view.shape[1] if view.ndim == 2 else 1
-    strip.column_stride = view.strides[1] if view.ndim == 2 else 0
-    PyBuffer_Release(&view)
-    return strip
 
 
 cdef inline eqk_strip scratch_strip(const double* data, size columns, size ld) noexcept nogil:

@@ -95,6 +95,11 @@ def moments(block, double[:, ::1] hi, double[:, ::1] lo, double[::1] extent):
     cdef Reader reader = Reader(block, True)
     cdef bint precise = lo is not None
     cdef size i, count = 0, ld = reader.ld, order = reader.full_width
+    cdef double* shift = <double*>packed_output("shift", block.shift, 1, order, 1, c"f")
+    check_output_matrix("hi", hi, order, order)
+    if precise:
+        check_output_matrix("lo", lo, order, order)
+    check_output_vector("extent", extent, order)
     cdef size pending = 0, flush_rows = max(<size>FLUSH_ROWS, order * order)
     cdef bint wide = reader.width > WIDE and not precise
     cdef bint is_last, in_place = wide and not reader.is_sparse
@@ -111,7 +116,7 @@ def moments(block, double[:, ::1] hi, double[:, ::1] lo, double[::1] extent):
         sparse = reader.arena.doubles(order * order)
 
     with nogil:
-        choose_shift(reader, precise, <double*>reader.shift, &extent[0], scratch)
+        choose_shift(reader, precise, shift, &extent[0], scratch)
         while reader.advance():
             count += reader.counted()
             if reader.weights.data != NULL:
@@ -144,4 +149,4 @@ def moments(block, double[:, ::1] hi, double[:, ::1] lo, double[::1] extent):
         if precise:
             add_triangle(reader, dense_lo, False, total_lo)
         add_transpose(total, total_lo, order)
-    return reader.status, count, log_weight
+    return reader.outcome(), count, log_weight

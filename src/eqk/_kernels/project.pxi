@@ -156,6 +156,7 @@ cdef void write_column(Reader reader, const double* values, double fill, double*
 
 def features(block, double[:, ::1] out):
     cdef Reader reader = Reader(block, False)
+    check_output_matrix("out", out, reader.n_rows, reader.full_width - 2)
     cdef size r, k = out.shape[1]
     cdef double* rows
     with nogil:
@@ -164,12 +165,14 @@ def features(block, double[:, ::1] out):
             for r in range(reader.n):
                 memcpy(rows + r * k, reader.z + r * reader.ld + 1, k * sizeof(double))
             finish_rows(reader, False, NAN, rows, k, k, 1)
-    return reader.status
+    return reader.outcome()
 
 
 def project(block, const double[:, ::1] matrix, double[:, :] out, double fill):
     cdef Reader reader = Reader(block, True)
     cdef size p, k = matrix.shape[1]
+    matrix = input_matrix("matrix", matrix, reader.full_width - 1, k)
+    check_output_matrix("out", out, reader.n_rows, k)
     cdef size row_step = out.strides[0] // 8, column_step = out.strides[1] // 8
     cdef Multiplier multiplier = Multiplier(reader, matrix) if k > 1 else None
     cdef double* dense = dense_part(reader, &matrix[0, 0], matrix.shape[0]) if k == 1 else NULL
@@ -187,7 +190,7 @@ def project(block, const double[:, ::1] matrix, double[:, :] out, double fill):
                 flawed |= multiplier.write(p, rows + multiplier.first(p) * column_step,
                                            row_step, column_step)
             finish_rows(reader, flawed, fill, rows, k, row_step, column_step)
-    return reader.status
+    return reader.outcome()
 
 
 @cython.final
@@ -248,6 +251,13 @@ cdef class SparseNorms:
 def norms(block, const double[:, ::1] root, const double[:, ::1] covariance,
           const double[::1] vector, double[::1] squares, double[::1] dots):
     cdef Reader reader = Reader(block, covariance is not None)
+    cdef size order = reader.full_width - 1
+    root = input_matrix("root", root, order, root.shape[1])
+    if covariance is not None:
+        covariance = input_matrix("covariance", covariance, order, order)
+    vector = input_vector("vector", vector, reader.full_width)
+    check_output_vector("squares", squares, reader.n_rows)
+    check_output_vector("dots", dots, reader.n_rows)
     cdef Multiplier dense_norms = None if reader.is_sparse else Multiplier(reader, root)
     cdef SparseNorms sparse_norms = (
         SparseNorms(reader, root, covariance) if reader.is_sparse else None
@@ -265,4 +275,4 @@ def norms(block, const double[:, ::1] root, const double[:, ::1] covariance,
             else:
                 dense_norms.squared_norms(values)
             write_column(reader, values, NAN, &squares[0], 1)
-    return reader.status
+    return reader.outcome()

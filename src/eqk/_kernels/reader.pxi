@@ -2,6 +2,7 @@
 
 cdef enum:
     MISSING_CODE = -1
+    UNSEEN_CODE = -2
     WIDE = 384  # columns from which BLAS beats the register tiles, as timed on AVX2
 
 
@@ -24,6 +25,7 @@ cdef class Reader:
     cdef bint drop, is_sparse, any_missing
     cdef size n_terms, n_rows, full_width, width, ld, capacity, slots
     cdef int status
+    cdef const char* broken_rule  # set by a loop that meets an index out of range
 
     cdef size start, n
     cdef double* z
@@ -40,16 +42,20 @@ cdef class Reader:
     def __cinit__(self, block, bint keep_sparse):
         self.block, self.arena = block, Arena()
         self.n_rows, self.drop, self.full_width = block.n, block.drop, len(block.shift)
-        self.shift = <const double*>strip_of(block.shift).data
+        require(self.n_rows >= 0, "a block's n must be a count of rows")
+        require(self.full_width <= INT_MAX, "a block has too many columns")
+        self.shift = <const double*>packed_input(self.arena, "shift", block.shift, self.full_width,
+                                                 c"f", 8)
         if block.y is not None:
-            self.y = strip_of(block.y)
+            self.y = strip_of("y", block.y, 1, self.n_rows)
         if block.weights is not None:
-            self.weights = strip_of(block.weights)
+            self.weights = strip_of("weights", block.weights, 1, self.n_rows)
         if block.scale is not None:
-            self.scale = strip_of(block.scale)
+            self.scale = strip_of("scale", block.scale, 1, self.n_rows)
         if block.audit is not None:
-            self.audit = <double*>strip_of(block.audit).data
+            self.audit = <double*>packed_output("audit", block.audit, 2, 3, self.full_width, c"f")
         if block.stop is not None:
+            require(len(block.stop) == 1, "stop must be one byte")
             self.stop = <char*>block.stop
         self.describe(block.ops)
         self.lay_out(keep_sparse)
@@ -57,23 +63,22 @@ cdef class Reader:
 
     cdef int describe(self, ops) except -1:
         cdef Term* term
-        cdef size i, j
+        cdef size i, offset = 1
         self.n_terms = len(ops)
         self.terms = <Term*>self.arena.take(self.n_terms, sizeof(Term))
         for i in range(self.n_terms):
             term = &self.terms[i]
-            term.kind, term.offset, term.size, inputs, params = ops[i]
-            term.params, term.n_params = <const double*>strip_of(params).data, len(params)
-            term.n_strips = len(inputs)
-            term.strips = <eqk_strip*>self.arena.take(term.n_strips, sizeof(eqk_strip))
-            for j in range(term.n_strips):
-                term.strips[j] = strip_of(inputs[j])
-                term.inputs += term.strips[j].columns
+            describe_op(self.arena, ops[i], self.n_rows, term)
+            require(term.offset == offset, "each op must start where the last ends")
+            offset += term.size
             if term.kind == SPLINE:
                 term.slot = 4 * self.sparse.quads
                 self.sparse.quads += 1
             elif term.kind == CSR:
+                require(self.csr == NULL, "a block may have only one CSR op")
                 self.csr = term
+        require(offset == self.full_width - 1,
+                "the ops must fill z from the constant to the target")
         self.slots = 4 * self.sparse.quads
         for i in range(self.n_terms):
             if self.terms[i].kind == INDICATOR:
@@ -147,6 +152,11 @@ cdef class Reader:
             self.sparse.first[i + 1] = (i + 1) * self.slots
         return 0
 
+    cdef int outcome(self) except -1:
+        """Return the status, for a kernel to return."""
+        require(self.broken_rule == NULL, self.broken_rule)
+        return self.status
+
     cdef inline void rewind(self) noexcept nogil:
         self.start = self.n = 0
 
@@ -157,7 +167,7 @@ cdef class Reader:
         self.n = min(self.capacity, self.n_rows - self.start)
         if self.stop != NULL and self.stop[0]:
             self.status = STOPPED
-        if self.n == 0 or self.status != OK:
+        if self.n == 0 or self.status != OK or self.broken_rule != NULL:
             return False
         if self.any_missing:
             self.any_missing = False
@@ -170,6 +180,8 @@ cdef class Reader:
         self.read_sides()
         for i in range(self.n_terms):
             self.read_term(&self.terms[i])
+        if self.broken_rule != NULL:
+            return False
         if not self.is_sparse and (self.slots > 0 or self.csr != NULL):
             self.densify()
         if self.any_missing:
@@ -247,14 +259,16 @@ cdef class Reader:
         elif term.kind == INDICATOR:
             self.read_codes(term)
         elif term.kind == CSR:
-            copy_csr(term, self.start, self.n, &self.sparse)
+            if not copy_csr(term, self.start, self.n, &self.sparse):
+                self.broken_rule = "a CSR index must name a column"
+                return
             for r in range(self.n):
                 for i in range(self.sparse.first[r] + term.slot, self.sparse.first[r + 1]):
                     if not isfinite(self.sparse.value[i]):
                         self.judge(self.sparse.value + i, r, self.drop)
         elif term.kind == SPLINE:
             self.read_inputs(term, self.no_shift, self.raw, 1)
-            simd.quad.spline(self.raw, self.n, term.params, (term.n_params - 2) // 20,
+            simd.quad.spline(self.raw, self.n, term.params, count_pieces(term),
                              <int32_t>term.offset, &self.sparse, term.slot)
         else:
             self.read_inputs(term, self.no_shift, self.raw, raw_width(term))
@@ -267,10 +281,14 @@ cdef class Reader:
     cdef void read_codes(self, const Term* term) noexcept nogil:
         cdef const int32_t* codes = <const int32_t*>term.strips[0].data + self.start
         cdef size r, at
+        cdef size first = term.offset if term.size else 0  # with no levels, it has no column
         cdef double absent
         for r in range(self.n):
+            if not UNSEEN_CODE <= codes[r] < term.size:
+                self.broken_rule = "a level code must name a level"
+                return
             at = self.sparse.first[r] + term.slot
-            self.sparse.column[at] = <int32_t>(term.offset + max(codes[r], 0))
+            self.sparse.column[at] = <int32_t>(first + max(codes[r], 0))
             self.sparse.value[at] = codes[r] >= 0
             if codes[r] == MISSING_CODE:
                 absent = NAN

@@ -87,6 +87,8 @@ cdef inline bint beats(double value, double best) noexcept nogil:
 
 def search_ratio(const double[::1] s2, const double[::1] c2, double rest, double nu, double beta,
                  double alpha):
+    s2 = input_vector("s2", s2, s2.shape[0])
+    c2 = input_vector("c2", c2, s2.shape[0])
     cdef Profile p = Profile(NULL, NULL, s2.shape[0], rest, nu, beta, alpha)
     cdef double low, high, at, best, x, value, before, after, candidate
     if p.count:

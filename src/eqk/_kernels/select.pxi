@@ -27,12 +27,13 @@ cdef class Selector:
     cdef int64_t* index  # likewise; -1 marks a free place, which is worse than any
 
     def __cinit__(self, Reader reader, const double[:, ::1] queries, bint magnitude,
-                  const double[::1] floor, double[:, ::1] value, int64_t[:, ::1] index):
+                  const double[::1] floor, double[:, ::1] value, index):
         cdef Arena arena = reader.arena
         cdef size q
         self.reader, self.magnitude, self.panel = reader, magnitude, 2 * simd.panel
         self.n_queries, self.depth, self.k = queries.shape[0], queries.shape[1], value.shape[1]
-        self.floor, self.value, self.index = &floor[0], &value[0, 0], &index[0, 0]
+        self.index = <int64_t*>packed_output("index", index, 2, self.n_queries, self.k, c"i")
+        self.floor, self.value = &floor[0], &value[0, 0]
         self.queries = arena.doubles(self.n_queries * reader.ld)
         self.norm = arena.doubles(self.n_queries)
         self.balance = arena.doubles(3 * reader.ld)
@@ -129,12 +130,17 @@ cdef class Selector:
             first += count
 
 
-def select(block, queries, magnitude, floor, value, index):
+def select(block, const double[:, ::1] queries, bint magnitude, const double[::1] floor,
+           double[:, ::1] value, index):
     cdef Reader reader = Reader(block, False)
+    queries = input_matrix("queries", queries, queries.shape[0], reader.full_width - 1)
+    floor = input_vector("floor", floor, queries.shape[0])
+    check_output_matrix("value", value, queries.shape[0], value.shape[1])
+    require(value.shape[1] > 0, "a query must keep at least one product")
     cdef Selector selector = Selector(reader, queries, magnitude, floor, value, index)
     with nogil:
         while reader.advance():
             if reader.start == 0:
                 selector.pack()
             selector.scan()
-    return reader.status
+    return reader.outcome()

@@ -20,8 +20,9 @@ cdef void read_operand(Reader reader, const eqk_strip* strip, const double* zero
 
 def weighted_sums(block, operand, double[:, ::1] out):
     cdef Reader reader = Reader(block, True)
-    cdef eqk_strip strip = strip_of(operand), one = strip
+    cdef eqk_strip strip = strip_of("operand", operand, 2, reader.n_rows), one = strip
     cdef size r, i, j, k = strip.columns, ld = reader.ld
+    check_output_matrix("out", out, k, reader.full_width)
     cdef double* zeros = reader.arena.doubles(k)
     cdef double* values = reader.arena.doubles(reader.capacity * k)
     cdef double* dense = reader.arena.doubles(k * ld)
@@ -46,12 +47,15 @@ def weighted_sums(block, operand, double[:, ::1] out):
         for j in range(k):
             for i in range(reader.width):
                 out[j, reader.place[i]] += dense[j * ld + i]
-    return reader.status
+    return reader.outcome()
 
 
-def group_sums(block, const int32_t[::1] codes, operand, double[:, ::1] out):
+def group_sums(block, codes, operand, double[:, ::1] out):
     cdef Reader reader = Reader(block, True)
-    cdef eqk_strip strip = strip_of(operand)
+    cdef const int32_t* groups = <const int32_t*>packed_input(reader.arena, "codes", codes,
+                                                              reader.n_rows, c"i", 4)
+    cdef eqk_strip strip = strip_of("operand", operand, 1, reader.n_rows)
+    check_output_matrix("out", out, out.shape[0], reader.full_width)
     cdef double* values = reader.arena.doubles(reader.capacity)
     cdef double* total
     cdef size r, i
@@ -61,10 +65,13 @@ def group_sums(block, const int32_t[::1] codes, operand, double[:, ::1] out):
             for r in range(reader.n):
                 if reader.missing[r]:
                     continue
-                if codes[reader.start + r] < 0:
+                if groups[reader.start + r] < 0:
                     reader.status = NOT_FINITE
                     break
-                total = &out[codes[reader.start + r], 0]
+                if groups[reader.start + r] >= out.shape[0]:
+                    reader.broken_rule = "a group code must name a row of out"
+                    break
+                total = &out[groups[reader.start + r], 0]
                 if not reader.is_sparse:
                     simd.axpy(values[r], reader.z + r * reader.ld, total, reader.width)
                     continue
@@ -72,4 +79,4 @@ def group_sums(block, const int32_t[::1] codes, operand, double[:, ::1] out):
                     total[reader.place[i]] += values[r] * reader.z[r * reader.ld + i]
                 for i in range(reader.sparse.first[r], reader.sparse.first[r + 1]):
                     total[reader.sparse.column[i]] += values[r] * reader.sparse.value[i]
-    return reader.status
+    return reader.outcome()

@@ -52,8 +52,8 @@ cdef void evaluate(const Term* term, double* x, size n, double* out) noexcept no
         simd.cosines(out, n * ld, p[0])
 
 
-cdef void copy_csr(const Term* term, size start, size n, const eqk_sparse* sparse) noexcept nogil:
-    """Copy n rows of a CSR matrix to the ends of the sparse rows."""
+cdef bint copy_csr(const Term* term, size start, size n, const eqk_sparse* sparse) noexcept nogil:
+    """Copy n rows of a CSR matrix to the ends of the sparse rows. Return False at a bad index."""
     cdef const int64_t* indptr = <const int64_t*>term.strips[0].data + start
     cdef const int32_t* indices = <const int32_t*>term.strips[1].data
     cdef const double* data = <const double*>term.strips[2].data
@@ -61,6 +61,9 @@ cdef void copy_csr(const Term* term, size start, size n, const eqk_sparse* spars
     for r in range(n):
         at = sparse.first[r] + term.slot
         for i in range(indptr[r], indptr[r + 1]):
+            if not 0 <= indices[i] < term.size:
+                return False
             sparse.column[at] = <int32_t>(term.offset + indices[i])
             sparse.value[at] = data[i]
             at += 1
+    return True

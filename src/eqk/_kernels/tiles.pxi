@@ -38,6 +38,15 @@ def gram_tiles(const double[:, ::1] a, const double[:, ::1] b, double scale, dou
                const double[:, ::1] b_points):
     cdef size down, across, top, left, rows, columns, i, j, depth = a.shape[1]
     cdef bint flawed = False, mirrored = mirror is not None, distances = a_points is not None
+    a = input_matrix("a", a, a.shape[0], depth)
+    b = input_matrix("b", b, a.shape[0] if diagonal else b.shape[0], depth)
+    check_output_matrix("out", out, a.shape[0], b.shape[0])
+    if mirrored:
+        check_output_matrix("mirror", mirror, b.shape[0], a.shape[0])
+    require(distances == (b_points is not None), "distances need the points of both sides")
+    if distances:
+        a_points = input_matrix("a_points", a_points, a.shape[0], depth)
+        b_points = input_matrix("b_points", b_points, b.shape[0], depth)
     cdef Arena arena = Arena()
     cdef double* tile = arena.doubles(min(<size>TILE, a.shape[0]) * TILE_LD)
     cdef double* a_norms = row_norms(arena, a) if distances else NULL

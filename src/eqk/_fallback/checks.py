@@ -1,0 +1,97 @@
+"""The shapes and indices that NumPy would otherwise broadcast or wrap around without a word.
+
+The compiled twins of these checks also refuse dtypes and strides that only NumPy can follow.
+"""
+
+import numpy as np
+
+from eqk._block import Array, Block, Kind, Op
+
+SPLINE_HEADER = 2
+PIECE_LENGTH = 20
+PIECE_FIRST_COLUMN = 3
+
+
+def require(holds: bool | np.bool_, rule: str) -> None:
+    """Raise unless a rule holds."""
+    if not holds:
+        raise ValueError(f"A kernel was called wrongly: {rule}.")
+
+
+def check_shape(shape: tuple[int, ...], **arrays: Array | None) -> None:
+    """Check that each array which is given has this shape."""
+    for name, array in arrays.items():
+        if array is not None and array.shape != shape:
+            require(False, f"{name} must have the shape {shape}, not {array.shape}")
+
+
+def count_columns(matrix: Array) -> int:
+    """Return the width of what must be a matrix."""
+    require(matrix.ndim == 2, "a matrix must have 2 dimensions")
+    return matrix.shape[1]
+
+
+def check_block(block: Block) -> None:
+    """Check all but the level codes and CSR indices, which are checked as they are read."""
+    width = len(block.shift)
+    require(block.n >= 0, "a block's n must be a count of rows")
+    require(block.stop is None or len(block.stop) == 1, "stop must be one byte")
+    check_shape((width,), shift=block.shift)
+    check_shape((block.n,), y=block.y, weights=block.weights, scale=block.scale)
+    check_shape((3, width), audit=block.audit)
+    offset = 1
+    for op in block.ops:
+        _check_op(op, block.n)
+        require(op.offset == offset, "each op must start where the last ends")
+        offset += op.size
+    require(offset == width - 1, "the ops must fill z from the constant to the target")
+
+
+def _check_op(op: Op, n: int) -> None:
+    require(Kind.COPY <= op.kind <= Kind.CSR, "an op must be of a known kind")
+    require(op.size >= 0, "an op's size must be a count of columns")
+    n_params = 0
+    if op.kind == Kind.INDICATOR:
+        require(len(op.inputs) == 1, "an indicator takes one array of codes")
+        check_shape((n,), codes=op.inputs[0])
+    elif op.kind == Kind.CSR:
+        _check_csr(op, n)
+    else:
+        columns = _count_inputs(op, n)
+        if Kind.GAUSSIAN <= op.kind <= Kind.COSINES:
+            table_rows = columns + 1 if op.kind == Kind.COSINES else columns
+            n_params = 1 + table_rows * (-(-op.size // 8) * 8)
+    if op.kind == Kind.SPLINE:
+        _check_pieces(op)
+    else:
+        check_shape((n_params,), params=op.params)
+
+
+def _count_inputs(op: Op, n: int) -> int:
+    columns = 0
+    for strip in op.inputs:
+        require(strip.ndim in (1, 2) and len(strip) == n, "an op's input must have n rows")
+        columns += strip.shape[1] if strip.ndim == 2 else 1
+    if op.kind == Kind.COPY:
+        require(columns == op.size, "a copy must have as many columns as its input")
+    elif op.kind not in (Kind.GAUSSIAN, Kind.COSINES):
+        require(columns == 1, "an op of this kind takes one column")
+    return columns
+
+
+def _check_csr(op: Op, n: int) -> None:
+    require(len(op.inputs) == 3, "a CSR op takes indptr, indices and data")
+    indptr, indices, data = op.inputs
+    check_shape((n + 1,), indptr=indptr)
+    check_shape((len(indices),), indices=indices, data=data)
+    rises = indptr[0] >= 0 and indptr[-1] <= len(indices) and (indptr[:-1] <= indptr[1:]).all()
+    require(rises, "indptr must rise, and stay within the entries")
+
+
+def _check_pieces(op: Op) -> None:
+    pieces, rest = divmod(len(op.params) - SPLINE_HEADER, PIECE_LENGTH)
+    whole = op.params.ndim == 1 and pieces > 0 and rest == 0
+    require(whole, "a spline's params must be whole pieces")
+    columns = op.params[SPLINE_HEADER + PIECE_FIRST_COLUMN :: PIECE_LENGTH]
+    inside = (columns >= 0) & (columns <= op.size - 4)
+    require(inside.all(), "a spline's pieces must lie within its columns")

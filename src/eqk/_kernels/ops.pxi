@@ -1,0 +1,73 @@
+# From an Op to a Term, refusing any that would lead a loop outside its arrays. Level codes and CSR
+# indices are left to the loops that read them.
+
+cdef enum:  # a spline's parameters
+    SPLINE_HEADER = 2
+    PIECE_LENGTH = 20
+    PIECE_FIRST_COLUMN = 3
+
+
+cdef int describe_op(Arena arena, op, size n_rows, Term* term) except -1:
+    term.kind, term.offset, term.size, inputs, params = op
+    require(COPY <= term.kind <= CSR, "an op must be of a known kind")
+    require(0 <= term.size <= INT_MAX, "an op's size must be a count of columns")
+    term.n_params, term.n_strips = len(params), len(inputs)
+    term.params = <const double*>packed_input(arena, "params", params, term.n_params, c"f", 8)
+    term.strips = <eqk_strip*>arena.take(term.n_strips, sizeof(eqk_strip))
+    if term.kind == INDICATOR:
+        require(term.n_strips == 1, "an indicator takes one array of codes")
+        term.strips[0].data = packed_input(arena, "codes", inputs[0], n_rows, c"i", 4)
+    elif term.kind == CSR:
+        describe_csr(arena, inputs, n_rows, term)
+    else:
+        describe_numbers(inputs, n_rows, term)
+    if term.kind == SPLINE:
+        return check_pieces(term)
+    return require(term.n_params == count_params(term), "an op's params must suit its size")
+
+
+cdef int describe_numbers(inputs, size n_rows, Term* term) except -1:
+    cdef size j
+    for j in range(term.n_strips):
+        term.strips[j] = strip_of("an op's input", inputs[j], ONE_OR_TWO, n_rows)
+        require(term.strips[j].columns <= INT_MAX - term.inputs, "an op has too many columns")
+        term.inputs += term.strips[j].columns
+    if term.kind == COPY:
+        return require(term.inputs == term.size, "a copy must have as many columns as its input")
+    if term.kind not in (GAUSSIAN, COSINES):
+        require(term.inputs == 1, "an op of this kind takes one column")
+    return 0
+
+
+cdef int describe_csr(Arena arena, inputs, size n_rows, Term* term) except -1:
+    require(term.n_strips == 3, "a CSR op takes indptr, indices and data")
+    cdef size r, entries = len(inputs[1])
+    term.strips[0].data = packed_input(arena, "indptr", inputs[0], n_rows + 1, c"i", 8)
+    term.strips[1].data = packed_input(arena, "indices", inputs[1], entries, c"i", 4)
+    term.strips[2].data = packed_input(arena, "data", inputs[2], entries, c"f", 8)
+    cdef const int64_t* indptr = <const int64_t*>term.strips[0].data
+    cdef bint rises = indptr[0] >= 0 and indptr[n_rows] <= entries
+    for r in range(n_rows):  # now, because scratch memory is sized by it
+        rises &= indptr[r] <= indptr[r + 1]
+    return require(rises, "indptr must rise, and stay within the entries")
+
+
+cdef size count_params(const Term* term) noexcept:
+    if GAUSSIAN <= term.kind <= COSINES:
+        return 1 + raw_width(term) * round_up(term.size, 8)
+    return 0
+
+
+cdef inline size count_pieces(const Term* term) noexcept nogil:
+    return (term.n_params - SPLINE_HEADER) // PIECE_LENGTH
+
+
+cdef int check_pieces(const Term* term) except -1:
+    cdef size i, pieces = count_pieces(term)
+    cdef double column
+    require(pieces > 0 and term.n_params == SPLINE_HEADER + pieces * PIECE_LENGTH,
+            "a spline's params must be whole pieces")
+    for i in range(pieces):
+        column = term.params[SPLINE_HEADER + i * PIECE_LENGTH + PIECE_FIRST_COLUMN]
+        require(0 <= column <= term.size - 4, "a spline's pieces must lie within its columns")
+    return 0

@@ -1,0 +1,113 @@
+"""A well-formed call of each kernel, and ways to reach and replace its parts."""
+
+import numpy as np
+from kernel_blocks import make_case
+
+from eqk._block import Kind, Op
+
+ROWS = 9
+MIXED_TERMS = "dense:3 spline:5 levels:3 csr:20"
+
+# The positions of the arguments that each kernel writes.
+OUTPUTS = {
+    "cholesky": [0],
+    "eliminate": [1],
+    "features": [1],
+    "gram_tiles": [3, 4],
+    "group_sums": [3],
+    "merge": [0, 1],
+    "moments": [1, 2, 3],
+    "norms": [4, 5],
+    "precise_product": [3],
+    "precise_root": [3],
+    "project": [2],
+    "search_ratio": [],
+    "select": [4, 5],
+    "solve_triangular": [1],
+    "weighted_sums": [2],
+}
+
+
+def every_kind_of_op(n=ROWS):
+    """Return a block that has an op of each kind, and every optional field."""
+    block = make_case(n, MIXED_TERMS, untidy=True).block
+    x, ops, offset = np.linspace(0, 1, n), list(block.ops), len(block.shift) - 1
+    for kind, inputs, n_params in [
+        (Kind.POWERS, (x,), 0),
+        (Kind.GAUSSIAN, (x, x), 17),
+        (Kind.SIGMOID, (x,), 9),
+        (Kind.FOURIER, (x,), 9),
+        (Kind.COSINES, (x, x), 25),
+    ]:
+        ops.append(Op(kind, offset, 2, inputs, np.ones(n_params)))
+        offset += 2
+    width = offset + 1
+    return block._replace(
+        ops=tuple(ops), shift=np.zeros(width), audit=np.zeros((3, width)), stop=bytearray(1)
+    )
+
+
+def sound_call(name, n=ROWS):
+    """Return fresh arguments for a kernel."""
+    block = every_kind_of_op(n)
+    width = len(block.shift)
+    ones, zeros, eye = np.ones, np.zeros, np.eye
+    a, b = ones((4, 3)), ones((5, 3))
+    return {
+        "cholesky": (eye(4),),
+        "eliminate": (ones((3, 5)), ones((5, 2))),
+        "features": (block, zeros((n, width - 2))),
+        "gram_tiles": (a, b, -2.0, zeros((4, 5)), zeros((5, 4)), False, a + 1, b + 1),
+        "group_sums": (block, np.arange(n, dtype=np.int32) % 2, ones(n), zeros((2, width))),
+        "merge": (eye(4), zeros((4, 4)), zeros(4), eye(4), zeros((4, 4)), ones(4)),
+        "moments": (block, zeros((width, width)), zeros((width, width)), zeros(width)),
+        "norms": (block, eye(width - 1), eye(width - 1), ones(width), zeros(n), zeros(n)),
+        "precise_product": (eye(4), zeros((4, 4)), ones(4), zeros(4)),
+        "precise_root": (eye(4), zeros((4, 4)), ones(4) / 8, zeros((4, 4))),
+        "project": (block, ones((width - 1, 3)), zeros((n, 3)), 0.0),
+        "search_ratio": (ones(3), ones(3), 1.0, 9.0, 0.0, 0.0),
+        "select": (block, ones((2, width - 1)), True, zeros(2), zeros((2, 3)), np.full((2, 3), -1)),
+        "solve_triangular": (eye(4), ones((4, 3)), False),
+        "weighted_sums": (block, ones((n, 6)), zeros((6, width))),
+    }[name]
+
+
+def parts(value, path=()):
+    """Yield each tuple and leaf inside nested tuples, with the positions that lead to it."""
+    if path:
+        yield path, value
+    if isinstance(value, tuple):
+        for i, item in enumerate(value):
+            yield from parts(item, (*path, i))
+
+
+def arrays(call):
+    return [(path, part) for path, part in parts(call) if isinstance(part, np.ndarray)]
+
+
+def replaced(value, path, new):
+    """Return nested tuples with one part replaced."""
+    if not path:
+        return new
+    items = list(value)
+    items[path[0]] = replaced(items[path[0]], path[1:], new)
+    return value._make(items) if hasattr(value, "_make") else tuple(items)
+
+
+def resized(array, axis, change):
+    shape = list(array.shape)
+    shape[axis] = max(0, shape[axis] + change)
+    return np.resize(array, shape)
+
+
+def unaligned(array):
+    """Return a copy that starts at an odd address."""
+    copy = np.zeros(array.nbytes + 1, np.uint8)[1:].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def read_only(array):
+    copy = array.copy()
+    copy.flags.writeable = False
+    return copy
