@@ -6,6 +6,7 @@ on SIMDe, so that their tests run on any x86 processor.
 
 import os
 import sys
+import sysconfig
 from glob import glob
 
 from Cython.Build import cythonize
@@ -14,7 +15,10 @@ from setuptools import Extension, setup
 KERNELS = "src/eqk/_kernels"
 sanitize = os.environ.get("EQK_SANITIZE") == "1"
 
-macros = [("Py_LIMITED_API", "0x030B0000")]
+# A free-threaded Python has no limited API, so each of its versions needs a wheel of its own.
+limited_api = not sysconfig.get_config_var("Py_GIL_DISABLED")
+
+macros = [("Py_LIMITED_API", "0x030B0000")] if limited_api else []
 if os.environ.get("EQK_EMULATE_AVX512") == "1":
     macros.append(("EQK_EMULATE_AVX512", "1"))
 
@@ -37,7 +41,7 @@ core = Extension(
     define_macros=macros,
     extra_compile_args=compile_args,
     extra_link_args=link_args,
-    py_limited_api=True,
+    py_limited_api=limited_api,
 )
 directives = {
     "language_level": 3,
@@ -45,8 +49,9 @@ directives = {
     "initializedcheck": sanitize,
     "wraparound": False,
     "cdivision": True,
+    "freethreading_compatible": True,
 }
 setup(
     ext_modules=cythonize([core], compiler_directives=directives, force=True),
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if limited_api else {},
 )

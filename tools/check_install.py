@@ -7,6 +7,7 @@ import importlib
 import os
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -66,6 +67,8 @@ def main() -> None:
         "py.typed is shipped": (package / "py.typed").exists(),
         "_core.pyi is shipped": (package / "_core.pyi").exists(),
     }
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        checks["importing eqk leaves the GIL off"] = not sys._is_gil_enabled()
     for extra, (requirement, use) in EXTRAS.items():
         if find_spec(requirement) is None:
             claim = f"the error for {extra} names its install command"

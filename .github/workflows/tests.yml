@@ -29,6 +29,10 @@ jobs:
           - dependencies: newest
             python: "3.x"
             packages: --group test
+          - os: ubuntu-latest
+            dependencies: free-threaded
+            python: "3.14t"
+            packages: --group test-core
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6

@@ -21,7 +21,7 @@ jobs:
       - name: The tag is the version
         if: github.ref_type == 'tag'
         run: test -f "dist/eqk-${GITHUB_REF_NAME#v}.tar.gz"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: dist-source
           path: dist/*.tar.gz
@@ -38,17 +38,17 @@ jobs:
       run:
         shell: bash
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           name: dist-source
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
-      - run: python -m pip install cibuildwheel abi3audit
+      - run: python -m pip install "cibuildwheel>=3.2" abi3audit
       - name: Build from the sdist, and test
         run: python -m cibuildwheel --output-dir wheelhouse eqk-*.tar.gz
-      - run: abi3audit --strict wheelhouse/*.whl
-      - uses: actions/upload-artifact@v4
+      - run: abi3audit --strict wheelhouse/*-abi3-*.whl
+      - uses: actions/upload-artifact@v6
         with:
           name: dist-${{ matrix.os }}
           path: wheelhouse/*.whl
@@ -62,7 +62,7 @@ jobs:
     permissions:
       id-token: write
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           pattern: dist-*
           path: dist
