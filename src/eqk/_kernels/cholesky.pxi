@@ -82,6 +82,8 @@ def eliminate(const double[:, :] rows, double[:, :] c):
     check_suits_blas(c)
     require(above >= 0, "c must reach down to its diagonal")
     rows = input_view("rows", rows, k, c.shape[0])
+    if k == 0 or n == 0:
+        return
     cdef size ld = leading(rows)
     with nogil:
         gemm(True, False, above, n, k, -1, &rows[0, 0], ld, &rows[0, above], ld,
