@@ -111,3 +111,8 @@ def test_a_contrast_from_another_model_needs_the_fixed_effects_that_it_uses():
     for call in (part.predict, part.predictive, part.sample, part.covariance):
         with pytest.raises(ValueError, match="0 in column 0, a level that the fit did not see"):
             call(whole.contrast(X[::3]))
+
+
+def test_a_level_of_another_type_than_those_listed_is_a_value_error():
+    with pytest.raises(ValueError, match="another type"):
+        eqk.fit(np.arange(4) % 2, np.arange(4.0), basis=Categorical(0, levels=["a", "b"]))

@@ -23,6 +23,10 @@ _FRACTION = re.compile(r"[^.,]*[\d.,]*[.,]\d+[^.,]*")
 _DATE = re.compile(r"\s*\d{1,4}([-/.])\d{1,2}\1\d{1,4}([T ].*)?")
 
 
+class StrangeLevelError(TypeError, ValueError):
+    """A level is of the wrong type, and so also a value that its column cannot have."""
+
+
 def _family(kind: type) -> str:
     """Levels of different families never match, so to mix them is a mistake, not a new level."""
     if issubclass(kind, numbers.Real | decimal.Decimal):
@@ -41,7 +45,7 @@ def refuse_strangers(
     """Raise if some levels are of a type that none of those known has."""
     if known and (strange := _families(found) - _families(known)):
         stranger = next(level for level in found if _family(type(level)) in strange)
-        raise TypeError(
+        raise StrangeLevelError(
             f"Column {column!r} of {name} holds {stranger!r}, but its levels are of another "
             f"type, such as {known[0]!r}. Convert the column, so that both are the same."
         )
