@@ -55,7 +55,7 @@ bench: .venv-bench/eqk  ## Time eqk and its peers and rewrite docs/performance.m
 	.venv-bench/bin/python $(PYTEST) benchmarks -k "$(K)" --scale $(SCALE)
 	.venv-bench/bin/python -m benchmarks.report --scale $(SCALE)
 
-bench-compare: .venv-bench/packages  ## Fail if HEAD is slower or needs more memory than BASE
+bench-compare: .venv-bench/eqk  ## Fail if HEAD is slower or needs more memory than BASE
 	$(if $(BASE),,$(error Name the commit to compare with: make bench-compare BASE=main))
 	.venv-bench/bin/python -m benchmarks.compare "$(BASE)" -k "$(K)" $(ARGS)
 
