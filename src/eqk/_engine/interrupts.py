@@ -69,11 +69,11 @@ def interruptible(call: Callable[[], T], order: int) -> T:
             return call_for(caller, call)
 
     thread = _Aside(target=context.run, args=(settle, future, work), name="eqk-aside", daemon=True)
-    try:
-        thread.start()
-    except RuntimeError:  # the process may have no more threads
-        return call()
-    try:
+    try:  # Ctrl-C may come while the thread is starting
+        try:
+            thread.start()
+        except RuntimeError:  # the process may have no more threads
+            return call()
         return result_of(future)
     finally:
         thread.abandoned = True
