@@ -72,8 +72,11 @@ class _Task:
     """A call that a thread of the pool makes if one is to be had, and otherwise its caller."""
 
     def __init__(self, call: Callable[[], Any]) -> None:
-        self._call = call
+        self._calls = [call]
         self.future: Future[Any] = Future()
+
+    def _call(self) -> Any:
+        return self._calls.pop()()  # so that a finished task does not keep its rows alive
 
     def submit(self, threads: int) -> None:
         context = contextvars.copy_context()
