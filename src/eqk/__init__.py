@@ -12,6 +12,7 @@ from eqk._errors import (
     OrderWarning,
     RankWarning,
 )
+from eqk._fit.fitting import fit, update
 from eqk._influence.diagnostics import Diagnostics, diagnose, leverage
 from eqk._influence.explanations import explain
 from eqk._influence.groups import LeaveGroupOut, leave_group_out
@@ -25,7 +26,6 @@ from eqk._moments.value import Moments
 from eqk._posterior.posterior import Posterior
 from eqk._posterior.predictive import Predictive
 from eqk._posterior.queries import Query
-from eqk._regression import fit, update
 from eqk._storage.model import load, save
 
 __version__ = "0.1.0"

@@ -11,13 +11,13 @@ from eqk._block import Array, Block
 from eqk._data import Chunk, Rows, open_rows
 from eqk._engine import one_blas_thread
 from eqk._errors import positive, whole
+from eqk._fit.fitting import fit
 from eqk._machine import require_memory
 from eqk._matrix.factor import Factor
 from eqk._matrix.lazy import LazyMatrix
 from eqk._matrix.points import open_pair, plain_factor, plain_factors
 from eqk._matrix.product import Product
 from eqk._posterior.posterior import Posterior
-from eqk._regression import fit
 from eqk.basis import Linear
 
 

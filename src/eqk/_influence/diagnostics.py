@@ -9,13 +9,13 @@ from eqk._block import Array
 from eqk._data import Chunk, open_rows
 from eqk._engine import Output, folder_outputs, map_rows, one_blas_thread
 from eqk._errors import flag, positive
+from eqk._fit.fitting import as_posterior, fit_rows, settings_for
 from eqk._frames import make_frame
 from eqk._influence.training import RowModel, factor_of, remainder, warn_of_undetermined
 from eqk._matrix.factor import Factor
 from eqk._moments.gather import prepare, training_rows
 from eqk._posterior.posterior import Posterior
 from eqk._posterior.predictive import frozen
-from eqk._regression import as_posterior, fit_rows, settings_for
 
 _COLUMNS = (
     "leverage",

@@ -9,13 +9,13 @@ from eqk._block import Array, Block
 from eqk._data import Chunk, open_rows
 from eqk._engine import one_blas_thread
 from eqk._errors import one_of, whole
+from eqk._fit.fitting import as_posterior
 from eqk._influence.training import RowModel, factor_of, remainder, warn_of_undetermined
 from eqk._matrix.factor import Factor
 from eqk._matrix.product import Product
 from eqk._matrix.ranking import TopK, top_k
 from eqk._posterior.posterior import Posterior
 from eqk._posterior.queries import as_query
-from eqk._regression import as_posterior
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ from eqk._block import Array
 from eqk._data import Chunk
 from eqk._data.values import level_array
 from eqk._engine import Output, one_blas_thread
+from eqk._fit.fitting import as_posterior
 from eqk._influence.census import Census
 from eqk._influence.deletion import deletions
 from eqk._influence.training import RowModel, factor_of, warn_of_undetermined
@@ -16,7 +17,6 @@ from eqk._machine import require_memory
 from eqk._moments.gather import training_rows
 from eqk._posterior.posterior import Posterior
 from eqk._posterior.predictive import frozen
-from eqk._regression import as_posterior
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,6 +9,7 @@ from eqk._block import Array, Block, Kind, Op
 from eqk._data import Chunk
 from eqk._engine import one_blas_thread
 from eqk._errors import one_of
+from eqk._fit.fitting import as_posterior
 from eqk._influence.census import Census, groups_of
 from eqk._influence.deletion import deletions
 from eqk._influence.training import RowModel, factor_of, warn_of_undetermined
@@ -18,7 +19,6 @@ from eqk._matrix.product import overflow
 from eqk._moments.gather import training_rows
 from eqk._moments.gram import Gram
 from eqk._posterior.posterior import Posterior
-from eqk._regression import as_posterior
 
 _WELL_CONDITIONED = 1e3  # up to here, squaring before whitening keeps ten digits
 

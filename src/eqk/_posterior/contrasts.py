@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from eqk._errors import listing
-from eqk._evidence.solution import Solution
 from eqk._matrix.factor import Factor
 from eqk._posterior.queries import Contrast, as_query, covering
+from eqk._solve.solution import Solution
 
 
 def between(solution: Solution, Xa: Any, Xb: Any, drop: bool) -> Contrast:

@@ -10,8 +10,6 @@ from eqk._cached import cached_property
 from eqk._data import Rows, open_rows
 from eqk._engine import one_blas_thread
 from eqk._errors import listing, whole
-from eqk._evidence.solution import Solution
-from eqk._evidence.solve import Settings
 from eqk._linalg import outer_gram
 from eqk._machine import require_memory
 from eqk._matrix.factor import Factor
@@ -32,6 +30,8 @@ from eqk._posterior.queries import (
     training_factor,
 )
 from eqk._posterior.summary import summarise
+from eqk._solve.solution import Solution
+from eqk._solve.solve import Settings
 from eqk.basis import Basis
 from eqk.basis._basis import column_name
 

@@ -11,8 +11,8 @@ from eqk._block import UNSEEN_CODE, Array, Block, Kind
 from eqk._data import Chunk
 from eqk._engine import folder_outputs, map_rows
 from eqk._errors import flag, positive
-from eqk._evidence.solution import Solution
 from eqk._posterior.queries import Query, Reading
+from eqk._solve.solution import Solution
 
 
 def frozen(array: Any) -> Any:

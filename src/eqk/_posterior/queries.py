@@ -12,10 +12,10 @@ from eqk._block import Array, Block
 from eqk._data import Chunk, Column, Rows, open_rows
 from eqk._data.convert import is_table_row
 from eqk._data.frame import ArrayFrame
-from eqk._evidence.solution import Solution
 from eqk._matrix.factor import Factor, Recipe
 from eqk._moments.audit import Audit
 from eqk._moments.value import Moments
+from eqk._solve.solution import Solution
 from eqk.basis import Linear
 from eqk.basis._design import Design
 from eqk.basis._survey import SurveyRequest, survey

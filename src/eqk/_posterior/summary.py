@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from eqk._block import Array
-from eqk._evidence.solution import Solution
-from eqk._evidence.solve import Settings
+from eqk._solve.solution import Solution
+from eqk._solve.solve import Settings
 from eqk.basis import Categorical, Constant, Custom, Linear, Polynomial
 
 _MOST_LISTED = 100  # coefficients of one term

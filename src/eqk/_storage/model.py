@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from eqk._errors import flag, listing, positive, whole
-from eqk._evidence.solution import Solution
-from eqk._evidence.solve import Settings
+from eqk._fit.fitting import as_posterior
 from eqk._moments.gram import Gram
 from eqk._moments.value import Moments
 from eqk._posterior.posterior import Posterior
-from eqk._regression import as_posterior
+from eqk._solve.solution import Solution
+from eqk._solve.solve import Settings
 from eqk._storage.migrate import migrated
 from eqk.basis._design import Design
 

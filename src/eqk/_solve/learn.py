@@ -15,10 +15,10 @@ from scipy import linalg
 
 from eqk._block import Array
 from eqk._errors import EvidenceWarning, warn
-from eqk._evidence.coordinates import Coordinates
-from eqk._evidence.search import Noise, best_ratio
-from eqk._evidence.systems import Factor, InaccurateError, System
 from eqk._linalg import outer_gram
+from eqk._solve.coordinates import Coordinates
+from eqk._solve.search import Noise, best_ratio
+from eqk._solve.systems import Factor, InaccurateError, System
 
 _ROUNDS = 20
 _NEWTON_STEPS = 12

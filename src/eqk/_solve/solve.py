@@ -9,10 +9,13 @@ import numpy as np
 from eqk._block import Array
 from eqk._engine import interruptible
 from eqk._errors import AccuracyWarning, EvidenceWarning, RankWarning, listing, warn
-from eqk._evidence.coordinates import Coordinates
-from eqk._evidence.learn import Precisions, learn
-from eqk._evidence.solution import Solution
-from eqk._evidence.systems import (
+from eqk._linalg import solve
+from eqk._moments.gram import DESIGN_LOSS, EPSILON, TARGET_LOSS, Gram
+from eqk._moments.value import Moments
+from eqk._solve.coordinates import Coordinates
+from eqk._solve.learn import Precisions, learn
+from eqk._solve.solution import Solution
+from eqk._solve.systems import (
     Factor,
     InaccurateError,
     NormalSystem,
@@ -20,9 +23,6 @@ from eqk._evidence.systems import (
     System,
     dependent_columns,
 )
-from eqk._linalg import solve
-from eqk._moments.gram import DESIGN_LOSS, EPSILON, TARGET_LOSS, Gram
-from eqk._moments.value import Moments
 from eqk.basis import Linear
 
 

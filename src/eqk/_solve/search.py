@@ -8,9 +8,9 @@ from scipy import linalg
 
 from eqk._backend import kernels
 from eqk._block import Array
-from eqk._evidence.systems import Marginal
 from eqk._lapack import eigh, graded_svd, svd
 from eqk._moments.gram import EPSILON
+from eqk._solve.systems import Marginal
 
 
 class Noise(NamedTuple):

@@ -8,7 +8,6 @@ import numpy as np
 from eqk._data import Rows
 from eqk._engine import one_blas_thread
 from eqk._errors import flag, positive
-from eqk._evidence.solve import Settings, solve_fast, solve_stable
 from eqk._moments.doubts import doubt_absent_weights, doubt_default_basis, doubt_levels
 from eqk._moments.gather import (
     Route,
@@ -22,6 +21,7 @@ from eqk._moments.gather import (
 )
 from eqk._moments.value import Moments
 from eqk._posterior.posterior import Posterior
+from eqk._solve.solve import Settings, solve_fast, solve_stable
 from eqk.basis import Basis
 from eqk.basis._design import Design
 
