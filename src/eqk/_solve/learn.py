@@ -18,7 +18,7 @@ from eqk._errors import EvidenceWarning, warn
 from eqk._linalg import outer_gram
 from eqk._solve.coordinates import Coordinates
 from eqk._solve.search import Noise, best_ratio
-from eqk._solve.systems import Factor, InaccurateError, System
+from eqk._solve.systems import Factorisation, InaccurateError, System
 
 _ROUNDS = 20
 _NEWTON_STEPS = 12
@@ -33,7 +33,7 @@ class Precisions(NamedTuple):
     alphas: Array
     beta: float
     penalty: Array
-    factor: Factor
+    factor: Factorisation
 
 
 class _Problem:
@@ -78,7 +78,7 @@ class _Problem:
     def noise(self, x: Array) -> Noise:
         return Noise(self.nu, math.exp(-x[-1]) if self.tied else self.beta)
 
-    def evaluate(self, x: Array) -> tuple[float, Factor]:
+    def evaluate(self, x: Array) -> tuple[float, Factorisation]:
         """Return −2·log evidence, less a constant."""
         factor = self.system.factor(self.penalty(x))
         if not factor.misfit > 0:
@@ -100,7 +100,7 @@ class _Problem:
                 self.scale[g] + _REACH,
             )
 
-    def derivatives(self, factor: Factor) -> tuple[Array, Array]:
+    def derivatives(self, factor: Factorisation) -> tuple[Array, Array]:
         member = np.array(self.groups, dtype=np.float64)
         root = np.sqrt(self.penalty(self.x))
         shrinkage = outer_gram(root[:, None] * factor.inverse)  # Λ^½·(G + Λ)⁻¹·Λ^½
@@ -119,7 +119,7 @@ class _Problem:
             hessian -= np.outer(beta * cost, beta * cost) / self.nu
         return gradient, hessian
 
-    def newton(self, value: float, factor: Factor) -> tuple[float, Factor, bool]:
+    def newton(self, value: float, factor: Factorisation) -> tuple[float, Factorisation, bool]:
         """Improve `x`. Return the new value and factor, and whether it can get no further."""
         for _ in range(_NEWTON_STEPS):
             gradient, hessian = self.derivatives(factor)
@@ -145,7 +145,7 @@ class _Problem:
                 return value, factor, True
         return value, factor, False
 
-    def maximise(self) -> Factor:
+    def maximise(self) -> Factorisation:
         self.sweep()
         if len(self.groups) < 2:
             return self.system.factor(self.penalty(self.x))

@@ -16,7 +16,7 @@ from eqk._solve.coordinates import Coordinates
 from eqk._solve.learn import Precisions, learn
 from eqk._solve.solution import Solution
 from eqk._solve.systems import (
-    Factor,
+    Factorisation,
     InaccurateError,
     NormalSystem,
     RootSystem,
@@ -56,12 +56,12 @@ def _learn(system: System, coordinates: Coordinates, count: int, settings: Setti
     return learn(system, coordinates, settings.alphas, settings.beta, count - flat)
 
 
-def _magnification(system: System, penalty: Array, factor: Factor) -> Array:
+def _magnification(system: System, penalty: Array, factor: Factorisation) -> Array:
     """Return the variance inflation factors, by which the factorisation magnifies rounding."""
     return (system.diagonal[:-1] + penalty) * factor.variances
 
 
-def _noise_loss(noise: Array, coordinates: Coordinates, factor: Factor) -> float:
+def _noise_loss(noise: Array, coordinates: Coordinates, factor: Factorisation) -> float:
     """Return by how much errors of eps·√(noise·noiseᵀ) in the moments are magnified."""
     root = coordinates.on_moments(factor.inverse)
     return float(noise[:-1] @ np.einsum("ij,ij->i", root, root))
@@ -86,7 +86,7 @@ def _solve_fast(moments: Moments, settings: Settings) -> Solution | None:
     system = NormalSystem(coordinates.reduce(coordinates.reduce(gram.hi).T).T)
     noise = np.maximum(gram.noise, gram.diagonal)
 
-    def loss(penalty: Array, factor: Factor) -> float:
+    def loss(penalty: Array, factor: Factorisation) -> float:
         own = _magnification(system, penalty, factor).sum()
         worst = max(own, _noise_loss(noise, coordinates, factor))
         if not worst < DESIGN_LOSS:

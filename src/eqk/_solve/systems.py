@@ -22,7 +22,7 @@ class InaccurateError(Exception):
     """The normal equations have lost too many digits."""
 
 
-class Factor:
+class Factorisation:
     """RᵀR = G + diag(penalty), Rᵀ·projection = ΦᵀΩt, and the least penalised sum of squares."""
 
     def __init__(self, r: Array, projection: Array, misfit: float) -> None:
@@ -63,7 +63,7 @@ class System(ABC):
     diagonal: Array  # of G, and last the target's sum of squares
 
     @abstractmethod
-    def factor(self, penalty: Array) -> Factor:
+    def factor(self, penalty: Array) -> Factorisation:
         """Factor the whole."""
 
     @abstractmethod
@@ -84,10 +84,10 @@ class NormalSystem(System):
         except SingularError:
             raise InaccurateError from None
 
-    def factor(self, penalty: Array) -> Factor:
+    def factor(self, penalty: Array) -> Factorisation:
         r = self._factor(self._gram[:-1, :-1].copy(), penalty)
         projection = solve_triangular(r, self._gram[-1, :-1], transpose=True)
-        return Factor(r, projection, float(self._gram[-1, -1] - projection @ projection))
+        return Factorisation(r, projection, float(self._gram[-1, -1] - projection @ projection))
 
     def marginal(self, inside: Array, penalty: Array) -> Marginal:
         outer, inner = np.flatnonzero(~inside), np.append(np.flatnonzero(inside), len(inside))
@@ -131,10 +131,10 @@ class RootSystem(System):
         np.sqrt(penalty, top.ravel()[: -1 : len(r) + 1])
         return stacked_triangle(top, r, triangular=True)
 
-    def factor(self, penalty: Array) -> Factor:
+    def factor(self, penalty: Array) -> Factorisation:
         r = self._penalised(self._r, penalty)
         r = r * np.copysign(1.0, r.diagonal())[:, None]
-        return Factor(r[:-1, :-1], r[:-1, -1], float(r[-1, -1] ** 2))
+        return Factorisation(r[:-1, :-1], r[:-1, -1], float(r[-1, -1] ** 2))
 
     def marginal(self, inside: Array, penalty: Array) -> Marginal:
         r, outer = self._r, len(inside) - np.count_nonzero(inside)
