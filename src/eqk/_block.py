@@ -3,6 +3,7 @@
 Kernels see row n as z = [1, φ(x) − shift, t − shift]: M + 2 columns, the last 0 without a target.
 """
 
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -57,8 +58,39 @@ class Block(NamedTuple):
     ops: tuple[Op, ...]
     shift: Array  # (M + 2,), 0 for the constant
     y: Array | None = None
-    weights: Array | None = None  # ω, which enters `moments` and `audit` only
+    weights: Array | None = None  # ω, which enters `moments` and the tally only
     scale: Array | None = None  # multiplies z everywhere else; NaN marks a row as missing
     drop: bool = False  # whether NaN marks a row as missing, or is an error
-    audit: Array | None = None  # (3, M + 2); gains Σωz, Σωtz and, at [2, 0], the count of ω > 0
+    audited: bool = False  # whether the kernel is to return a tally
     stop: bytearray | None = None  # the kernel gives up once this byte is set
+
+    def plain(self) -> "Block":
+        """Return the rows with no scale and no audit."""
+        return self._replace(scale=None, audited=False)
+
+
+def dense_block(features: Array, weights: Array | None = None) -> Block:
+    """Return the block whose features are this array's rows. A row with a NaN is missing."""
+    n, width = features.shape
+    op = Op(Kind.COPY, 1, width, (features,))
+    return Block(n, (op,), np.zeros(width + 2), weights=weights, drop=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """What an audited pass saw, before any scale. The tallies of blocks add up."""
+
+    counted: int  # rows with ω > 0
+    sums: Array  # (2, M + 2): Σωz and Σωtz
+    hidden: int = 0  # of the rows that count, those that got no result, as for a scale of NaN
+
+    def __add__(self, other: "Tally") -> "Tally":
+        counted, hidden = self.counted + other.counted, self.hidden + other.hidden
+        return Tally(counted, self.sums + other.sums, hidden)
+
+
+class Outcome(NamedTuple):
+    """What a kernel that reads a block returns."""
+
+    status: int
+    tally: Tally | None

@@ -1,11 +1,13 @@
 """The compiled back end. `_fallback` is its twin, and documents each function.
 
-A kernel takes a `Block` and outputs that the caller owns, runs without the GIL and returns a
-status. `Reader` turns a hundred or so rows at a time into features, which stay in cache while the
-loops of `_kernels/simd.h`, or BLAS for wide rows, consume them.
+A kernel takes a `Block` and outputs that the caller owns, runs without the GIL and returns an
+`Outcome`. `Reader` turns a hundred or so rows at a time into features, which stay in cache while
+the loops of `_kernels/simd.h`, or BLAS for wide rows, consume them.
 
 Kernels share no state but the table of loops, which is chosen at import, so they need no GIL.
 """
+
+from eqk._block import Outcome, Tally
 
 include "_kernels/simd.pxi"
 include "_kernels/blas.pxi"

@@ -160,7 +160,7 @@ def _gram(kind: str, X: Any, Y: Any, scale: float, *, normalize: bool = False) -
 
 def _inverse_lengths(chunk: Chunk, block: Block) -> Array:
     rows = np.zeros((chunk.n, len(block.shift) - 2))
-    if kernels().features(block, rows):
+    if kernels().features(block, rows).status:
         return np.ones(chunk.n)  # the kernel that follows meets the same fault, and reports it
     with np.errstate(all="ignore"):
         lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))

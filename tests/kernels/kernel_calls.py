@@ -16,7 +16,7 @@ OUTPUTS = {
     "gram_tiles": [3, 4],
     "group_sums": [3],
     "merge": [0, 1],
-    "moments": [1, 2, 3],
+    "moments": [1, 2, 3, 4],
     "norms": [4, 5],
     "precise_product": [3],
     "precise_root": [3],
@@ -42,9 +42,7 @@ def every_kind_of_op(n=ROWS):
         ops.append(Op(kind, offset, 2, inputs, np.ones(n_params)))
         offset += 2
     width = offset + 1
-    return block._replace(
-        ops=tuple(ops), shift=np.zeros(width), audit=np.zeros((3, width)), stop=bytearray(1)
-    )
+    return block._replace(ops=tuple(ops), shift=np.zeros(width), audited=True, stop=bytearray(1))
 
 
 def sound_call(name, n=ROWS):
@@ -60,7 +58,13 @@ def sound_call(name, n=ROWS):
         "gram_tiles": (a, b, -2.0, zeros((4, 5)), zeros((5, 4)), False, a + 1, b + 1),
         "group_sums": (block, np.arange(n, dtype=np.int32) % 2, ones(n), zeros((2, width))),
         "merge": (eye(4), zeros((4, 4)), zeros(4), eye(4), zeros((4, 4)), ones(4)),
-        "moments": (block, zeros((width, width)), zeros((width, width)), zeros(width)),
+        "moments": (
+            block,
+            zeros(width),
+            zeros((width, width)),
+            zeros((width, width)),
+            zeros(width),
+        ),
         "norms": (block, eye(width - 1), eye(width - 1), ones(width), zeros(n), zeros(n)),
         "precise_product": (eye(4), zeros((4, 4)), ones(4), zeros(4)),
         "precise_root": (eye(4), zeros((4, 4)), ones(4) / 8, zeros((4, 4))),

@@ -23,7 +23,7 @@ def rng():
 def features(kernels, kind, size, inputs, params=()):
     op = Op(kind, 1, size, inputs, np.array(params, dtype=float))
     out = np.empty((len(inputs[0]), size))
-    assert kernels.features(Block(len(out), (op,), np.zeros(size + 2)), out) == Status.OK
+    assert kernels.features(Block(len(out), (op,), np.zeros(size + 2)), out).status == Status.OK
     return out
 
 
@@ -63,8 +63,8 @@ def test_a_table_s_columns_are_read_four_at_a_time_where_they_are_alike(kernels,
     expected, out = np.column_stack(strips), np.empty((n, len(codes)))
     expected[[0, -1]] = np.nan
     block = Block(n, (Op(Kind.COPY, 1, len(codes), strips),), np.zeros(len(codes) + 2))
-    assert kernels.features(block, out) == Status.NOT_FINITE
-    assert kernels.features(block._replace(drop=True), out) == Status.OK
+    assert kernels.features(block, out).status == Status.NOT_FINITE
+    assert kernels.features(block._replace(drop=True), out).status == Status.OK
     assert_array_equal(out, expected)
 
 
@@ -73,7 +73,7 @@ def test_a_table_s_columns_are_read_four_at_a_time_where_they_are_alike(kernels,
 def test_a_missing_value_is_seen_in_every_place(kernels, dtype, order):
     x, out = np.ones((23, 11), dtype, order), np.empty((23, 11))
     x[2 * np.arange(11) + 1, np.arange(11)] = np.nan
-    assert kernels.features(plain_block(x, drop=True), out) == Status.OK
+    assert kernels.features(plain_block(x, drop=True), out).status == Status.OK
     assert_array_equal(out.T, np.tile(np.resize([1, np.nan], 23), (11, 1)))
 
 
@@ -86,7 +86,7 @@ def test_powers(kernels, size):
 
 def test_powers_that_overflow_are_reported(kernels):
     block = Block(2, (Op(Kind.POWERS, 1, 2, (np.array([1, 1e200]),)),), np.zeros(4))
-    assert kernels.features(block, np.empty((2, 2))) == Status.NOT_FINITE
+    assert kernels.features(block, np.empty((2, 2))).status == Status.NOT_FINITE
 
 
 # In the next tests the arguments are exact, so the error is that of exp, sin or cos alone.

@@ -40,14 +40,9 @@ def features(module, block):
     return module.features(block, np.zeros((max(block.n, 0), len(block.shift) - 2)))
 
 
-def outputs(name, call):
+def outputs(name):
     """Return the paths of the arrays that a kernel writes."""
-    paths = [(i,) for i in OUTPUTS[name]]
-    if isinstance(call[0], Block):
-        paths.append((0, Block._fields.index("audit")))
-    if name == "moments":
-        paths.append((0, Block._fields.index("shift")))
-    return paths
+    return [(i,) for i in OUTPUTS[name]]
 
 
 @both_back_ends
@@ -79,7 +74,7 @@ def test_an_array_that_is_not_of_real_numbers_is_refused(name, dtype):
 @pytest.mark.parametrize("spoil", [read_only, unaligned])
 def test_an_output_must_be_writable_and_aligned(name, spoil):
     call = sound_call(name)
-    for path in outputs(name, call):
+    for path in outputs(name):
         with pytest.raises(ValueError, match=r"read-only|aligned"):
             getattr(_core, name)(*replaced(call, path, spoil(dict(arrays(call))[path])))
 
@@ -88,9 +83,9 @@ def test_an_output_must_be_writable_and_aligned(name, spoil):
 def test_unaligned_inputs_give_the_same_result(name):
     plain, odd = sound_call(name), sound_call(name)
     for path, array in arrays(odd):
-        if path not in outputs(name, odd):
+        if path not in outputs(name):
             odd = replaced(odd, path, unaligned(array))
-    assert getattr(_core, name)(*odd) == getattr(_core, name)(*plain)
+    assert repr(getattr(_core, name)(*odd)) == repr(getattr(_core, name)(*plain))
     for (_, found), (_, expected) in zip(arrays(odd), arrays(plain), strict=True):
         np.testing.assert_array_equal(found, expected)
 
@@ -135,7 +130,7 @@ def test_an_index_out_of_range_is_refused(kernels, terms, array, place, value, r
     with pytest.raises(ValueError, match=rule):
         features(kernels, block)
     with pytest.raises(ValueError, match=rule):
-        kernels.moments(block, np.zeros((width, width)), None, np.zeros(width))
+        kernels.moments(block, np.zeros(width), np.zeros((width, width)), None, np.zeros(width))
 
 
 def test_a_group_code_beyond_the_output_is_refused(kernels):
@@ -147,7 +142,7 @@ def test_a_group_code_beyond_the_output_is_refused(kernels):
 def test_an_indicator_without_levels_reads_no_row_of_the_matrix(kernels):
     op = Op(Kind.INDICATOR, 1, 0, (np.full(3, UNSEEN_CODE, dtype=np.int32),))
     matrix, out = np.array([[2.0, 3.0], [np.nan, np.nan]])[:1], np.zeros((3, 2))
-    assert kernels.project(Block(3, (op,), np.zeros(2)), matrix, out, 0.0) == Status.OK
+    assert kernels.project(Block(3, (op,), np.zeros(2)), matrix, out, 0.0).status == Status.OK
     assert (out == [2, 3]).all()
 
 

@@ -32,7 +32,11 @@ def weights_of(block, missing):
 
 
 def run(kernels, name, block):
-    """Return the status of a pass, given valid operands."""
+    return outcome_of(kernels, name, block).status
+
+
+def outcome_of(kernels, name, block):
+    """Return the outcome of a pass, given valid operands."""
     n, order = block.n, len(block.shift)
     matrix, sums = np.ones((order - 1, 2)), np.zeros((2, order))
     arguments = {
@@ -42,7 +46,7 @@ def run(kernels, name, block):
         "weighted_sums": [np.ones((n, 2)), sums],
         "group_sums": [np.zeros(n, np.int32), np.ones(n), sums],
         "select": [matrix.T.copy(), True, np.zeros(2), np.zeros((2, 1)), np.full((2, 1), -1, "i8")],
-        "moments": [np.zeros((order, order)), None, np.zeros(order)],
+        "moments": [np.zeros(order), np.zeros((order, order)), None, np.zeros(order)],
     }
     result = getattr(kernels, name)(block, *arguments[name])
     return result[0] if name == "moments" else result
@@ -51,7 +55,7 @@ def run(kernels, name, block):
 def test_features(kernels):
     for label, block, z, missing in cases():
         out = np.empty_like(z[:, 1:-1])
-        assert kernels.features(block, out) == Status.OK
+        assert kernels.features(block, out).status == Status.OK
         assert_array_equal(out, np.where(missing[:, None], np.nan, z[:, 1:-1]), label)
 
 
@@ -65,7 +69,7 @@ def test_project(kernels, rng, k):
         expected = np.where(missing[:, None], -7.0, z[:, :-1] @ matrix)
         for turn in (np.asarray, np.transpose):
             out, is_intact = framed(turn(np.full((block.n, k), np.nan)))
-            assert kernels.project(block, matrix, turn(out), -7.0) == Status.OK
+            assert kernels.project(block, matrix, turn(out), -7.0).status == Status.OK
             assert np.array_equal(turn(out), expected), label
             assert is_intact(), label
 
@@ -80,7 +84,7 @@ def test_norms(kernels, rng, k):
         expected = np.where(missing, np.nan, [np.square(z[:, :-1] @ root).sum(axis=1), z @ vector])
         for covariance in (None, root @ root.T):
             out = np.full((2, block.n), -1.0)
-            assert kernels.norms(block, root, covariance, vector, *out) == Status.OK
+            assert kernels.norms(block, root, covariance, vector, *out).status == Status.OK
             assert np.array_equal(out, expected, equal_nan=True), label
 
 
@@ -90,7 +94,7 @@ def test_norms_of_sparse_rows_avoid_a_covariance_that_cancels(kernels, rng):
     root[0] += 2.0**30
     root[1:] -= 2.0**30
     out, seen = np.empty((2, 20)), z[:, 1:-1].any(axis=1)
-    assert kernels.norms(block, root, root @ root.T, np.zeros(7), *out) == Status.OK
+    assert kernels.norms(block, root, root @ root.T, np.zeros(7), *out).status == Status.OK
     assert_array_equal(out[0, seen], np.square(z[seen, :-1] @ root).sum(axis=1))
 
 
@@ -100,7 +104,7 @@ def test_weighted_sums(kernels, rng, k, order):
         operand, out = integers(rng, block.n, k), integers(rng, k, z.shape[1])
         expected = out + operand.T @ z
         operand[missing] = np.nan
-        assert kernels.weighted_sums(block, operand.astype("f4", order), out) == Status.OK
+        assert kernels.weighted_sums(block, operand.astype("f4", order), out).status == Status.OK
         assert_array_equal(out, expected, label)
 
 
@@ -110,7 +114,7 @@ def test_group_sums(kernels, rng):
         out = integers(rng, 6, z.shape[1])
         expected = out + (np.eye(6)[codes].T * operand) @ z
         codes[missing], operand[missing] = -1, np.nan
-        assert kernels.group_sums(block, codes, operand, out) == Status.OK
+        assert kernels.group_sums(block, codes, operand, out).status == Status.OK
         assert_array_equal(out, expected, label)
 
 
@@ -119,8 +123,8 @@ def test_moments(kernels, precise):
     for label, block, z, missing in cases(shifted=False):
         order, weights = z.shape[1], weights_of(block, missing)
         shift, extent, hi, lo = *np.zeros((2, order)), *np.zeros((2, order, order))
-        status, count, log_weight = kernels.moments(
-            block._replace(shift=shift), hi, lo if precise else None, extent
+        (status, _), count, log_weight = kernels.moments(
+            block, shift, hi, lo if precise else None, extent
         )
         assert (status, count, shift[0]) == (Status.OK, np.count_nonzero(weights), 0), label
         assert_allclose(log_weight, np.log(weights[weights > 0]).sum(), atol=1e-11, err_msg=label)
@@ -138,27 +142,31 @@ def test_moments_shift_by_the_rows_that_count(kernels, rng, precise):
     weights = np.append(np.zeros(270), np.ones(30))
     x[:270] = -5e12
     block, extent, (hi, lo) = plain_block(x, weights=weights), np.zeros(5), np.zeros((2, 5, 5))
-    assert kernels.moments(block, hi, lo if precise else None, extent) == (Status.OK, 30, 0)
-    assert abs(block.shift[1] - 1e9) <= 4
-    assert_array_equal(block.shift[2:], [0.1, -1e-200, 0])
+    shift = np.zeros(5)
+    result = kernels.moments(block, shift, hi, lo if precise else None, extent)
+    assert result == ((Status.OK, None), 30, 0)
+    assert not block.shift.any()
+    assert abs(shift[1] - 1e9) <= 4
+    assert_array_equal(shift[2:], [0.1, -1e-200, 0])
     assert_array_equal(extent[1:4], np.abs(x[270:]).max(axis=0))
 
 
 def test_moments_sum_the_logarithms_of_extreme_weights(kernels):
     weights = np.repeat([1e-99, 1e-300, 3.0, 1e99, 1e150], 9)
     block = plain_block(np.ones((45, 1)), weights=weights)
-    log_weight = kernels.moments(block, np.zeros((3, 3)), None, np.zeros(3))[2]
+    log_weight = kernels.moments(block, np.zeros(3), np.zeros((3, 3)), None, np.zeros(3))[2]
     assert_allclose(log_weight, np.log(weights).sum(), rtol=1e-14)
 
 
 @pytest.mark.parametrize("name", PASSES[:-1])
 def test_a_pass_audits_the_rows_without_their_scale(kernels, name):
     block, z, missing = make_case(259, SHAPES[-3][1], untidy=True, shifted=False)
-    audit, weights = np.ones((3, z.shape[1])), weights_of(block, missing)
-    expected = audit + np.array([weights @ z, weights * z[:, -1] @ z, 0 * z[0]])
-    expected[2, 0] += np.count_nonzero(weights)
-    assert run(kernels, name, block._replace(audit=audit, scale=np.full(259, 2.0))) == Status.OK
-    assert_array_equal(audit, expected)
+    weights, scale = weights_of(block, missing), np.where(np.arange(259) % 7, 2.0, np.nan)
+    status, tally = outcome_of(kernels, name, block._replace(audited=True, scale=scale))
+    assert status == Status.OK
+    assert_array_equal(tally.sums, [weights @ z, weights * z[:, -1] @ z])
+    assert tally.counted == np.count_nonzero(weights)
+    assert tally.hidden == np.count_nonzero(weights[::7])
 
 
 @pytest.mark.parametrize("name", PASSES)
@@ -189,15 +197,20 @@ def test_sums_report_a_bad_operand_in_a_row_that_is_there(kernels):
     block, codes, bad = plain_block(np.ones((3, 1))), np.zeros(3, np.int32), np.ones((3, 5))
     bad[2, 0] = np.nan
     for k in (1, 5):
-        assert kernels.weighted_sums(block, bad[:, :k], np.zeros((k, 3))) == Status.NOT_FINITE
-    assert kernels.group_sums(block, codes, bad[:, 0], np.zeros((1, 3))) == Status.NOT_FINITE
-    assert kernels.group_sums(block, codes - 1, bad[:, 1], np.zeros((1, 3))) == Status.NOT_FINITE
+        assert (
+            kernels.weighted_sums(block, bad[:, :k], np.zeros((k, 3))).status == Status.NOT_FINITE
+        )
+    assert kernels.group_sums(block, codes, bad[:, 0], np.zeros((1, 3))).status == Status.NOT_FINITE
+    assert (
+        kernels.group_sums(block, codes - 1, bad[:, 1], np.zeros((1, 3))).status
+        == Status.NOT_FINITE
+    )
 
 
 def assert_selects(kernels, block, queries, products, k, magnitude, floor, label=""):
     """`products` is (queries, rows), with NaN for a missing row."""
     value, index = np.zeros((len(queries), k)), np.full((len(queries), k), -1, np.int64)
-    assert kernels.select(block, queries, magnitude, floor, value, index) == Status.OK
+    assert kernels.select(block, queries, magnitude, floor, value, index).status == Status.OK
     for q, keys in enumerate(np.abs(products) if magnitude else products):
         best = np.argsort(-keys, kind="stable")[:k]
         taken = index[q] >= 0

@@ -61,8 +61,9 @@ def test_precise_moments(kernels, n, order, sparse_columns):
         inputs = (csr.indptr.astype(np.int64), csr.indices.astype(np.int32), csr.data)
         ops = (Op(Kind.CSR, 1, sparse_columns, inputs), *ops)
     block, (hi, lo) = Block(n, ops, np.zeros(order), z[:, -1], weights), np.zeros((2, order, order))
-    assert kernels.moments(block, hi, lo, np.zeros(order))[0] == Status.OK
-    shift = rational(block.shift)
+    shift = np.zeros(order)
+    assert kernels.moments(block, shift, hi, lo, np.zeros(order))[0].status == Status.OK
+    shift = rational(shift)
     exact = exact - np.outer(shift, exact[0])
     assert_precise(hi, lo, exact - np.outer(exact[:, 0], shift))
 

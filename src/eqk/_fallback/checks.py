@@ -38,7 +38,6 @@ def check_block(block: Block) -> None:
     require(block.stop is None or len(block.stop) == 1, "stop must be one byte")
     check_shape((width,), shift=block.shift)
     check_shape((block.n,), y=block.y, weights=block.weights, scale=block.scale)
-    check_shape((3, width), audit=block.audit)
     offset = 1
     for op in block.ops:
         _check_op(op, block.n)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eqk._block import Array, Block, Kind, Status
+from eqk._block import Array, Block, Kind, Outcome, Status
 from eqk._fallback.checks import check_shape, count_columns, require
 from eqk._fallback.double_double import add, precise_gram
 from eqk._fallback.reader import Reader, Run
@@ -32,13 +32,16 @@ def _choose_shift(reader: Reader, precise: bool, extent: Array) -> None:
 
 
 @np.errstate(all="ignore")
-def moments(block: Block, hi: Array, lo: Array | None, extent: Array) -> tuple[int, int, float]:
+def moments(
+    block: Block, shift: Array, hi: Array, lo: Array | None, extent: Array
+) -> tuple[Outcome, int, float]:
     """Sum ω·z·zᵀ into zeroed `hi`, or into `hi` and `lo` in double-double.
 
-    `block.shift` comes zeroed and gets the shift that was chosen; `extent` gets the magnitudes seen
-    while choosing it. Returns the status, the count of ω > 0, and Σ log ω over those.
+    `shift` comes zeroed and gets the shift that was chosen, in place of the block's; `extent` gets
+    the magnitudes seen while choosing it. Returns also the count of ω > 0, and Σ log ω over those.
     """
-    reader = Reader(block)
+    check_shape(block.shift.shape, shift=shift)
+    reader = Reader(block._replace(shift=shift))
     check_shape((reader.width, reader.width), hi=hi, lo=lo)
     check_shape((reader.width,), extent=extent)
     _choose_shift(reader, lo is not None, extent)
@@ -51,17 +54,17 @@ def moments(block: Block, hi: Array, lo: Array | None, extent: Array) -> tuple[i
             hi += z.T @ z
         else:
             hi[:], lo[:] = add((hi, lo), precise_gram(z))
-    return reader.status, count, log_weight
+    return reader.outcome, count, log_weight
 
 
 @np.errstate(all="ignore")
-def features(block: Block, out: Array) -> int:
+def features(block: Block, out: Array) -> Outcome:
     """Write z without its constant and target. A missing row is NaN."""
     reader = Reader(block)
     check_shape((block.n, reader.width - 2), out=out)
     for run in reader:
         out[run.rows] = np.where(run.missing[:, None], np.nan, run.z[:, 1:-1])
-    return reader.status
+    return reader.outcome
 
 
 def _write(reader: Reader, run: Run, values: Array, fill: float, out: Array) -> None:
@@ -71,7 +74,7 @@ def _write(reader: Reader, run: Run, values: Array, fill: float, out: Array) -> 
 
 
 @np.errstate(all="ignore")
-def project(block: Block, matrix: Array, out: Array, fill: float) -> int:
+def project(block: Block, matrix: Array, out: Array, fill: float) -> Outcome:
     """Write z·matrix, and `fill` for a missing row. `out` may have any strides."""
     reader = Reader(block)
     k = count_columns(matrix)
@@ -79,13 +82,13 @@ def project(block: Block, matrix: Array, out: Array, fill: float) -> int:
     check_shape((block.n, k), out=out)
     for run in reader:
         _write(reader, run, run.z[:, :-1] @ matrix, fill, out)
-    return reader.status
+    return reader.outcome
 
 
 @np.errstate(all="ignore")
 def norms(
     block: Block, root: Array, covariance: Array | None, vector: Array, squares: Array, dots: Array
-) -> int:
+) -> Outcome:
     """Write ‖z·root‖² and z·vector, NaN for a missing row. `vector` is as long as z.
 
     `covariance`, if given, is root·rootᵀ; it lets the compiled kernel keep sparse rows sparse.
@@ -100,7 +103,7 @@ def norms(
         whitened = run.z[:, :-1] @ root
         _write(reader, run, np.einsum("ij,ij->i", whitened, whitened), np.nan, squares)
         _write(reader, run, run.z @ vector, np.nan, dots)
-    return reader.status
+    return reader.outcome
 
 
 def _operand(reader: Reader, run: Run, operand: Array) -> Array:
@@ -111,7 +114,7 @@ def _operand(reader: Reader, run: Run, operand: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def weighted_sums(block: Block, operand: Array, out: Array) -> int:
+def weighted_sums(block: Block, operand: Array, out: Array) -> Outcome:
     """Add operandᵀ·z to `out`. The operand's entries for missing rows are ignored."""
     reader = Reader(block)
     k = count_columns(operand)
@@ -119,11 +122,11 @@ def weighted_sums(block: Block, operand: Array, out: Array) -> int:
     check_shape((k, reader.width), out=out)
     for run in reader:
         out += _operand(reader, run, operand).T @ run.z
-    return reader.status
+    return reader.outcome
 
 
 @np.errstate(all="ignore")
-def group_sums(block: Block, codes: Array, operand: Array, out: Array) -> int:
+def group_sums(block: Block, codes: Array, operand: Array, out: Array) -> Outcome:
     """Add each row, times its entry of `operand`, to the row of `out` that its code names."""
     reader = Reader(block)
     check_shape((block.n,), codes=codes, operand=operand)
@@ -131,8 +134,8 @@ def group_sums(block: Block, codes: Array, operand: Array, out: Array) -> int:
     for run in reader:
         present = ~run.missing
         if (codes[run.rows][present] < 0).any():
-            return Status.NOT_FINITE
+            return Outcome(Status.NOT_FINITE, None)
         require((codes[run.rows][present] < len(out)).all(), "a group code must name a row of out")
         rows = _operand(reader, run, operand)[:, None] * run.z
         np.add.at(out, codes[run.rows][present], rows[present])
-    return reader.status
+    return reader.outcome

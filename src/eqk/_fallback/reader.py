@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._block import MISSING_CODE, UNSEEN_CODE, Array, Block, Kind, Op, Status
+from eqk._block import MISSING_CODE, UNSEEN_CODE, Array, Block, Kind, Op, Outcome, Status, Tally
 from eqk._fallback.checks import (
     PIECE_FIRST_COLUMN,
     PIECE_LENGTH,
@@ -34,9 +34,16 @@ class Reader:
         self.block = block
         self.width = len(block.shift)
         self.status = Status.OK
+        self._tally: Tally | None = None
+
+    @property
+    def outcome(self) -> Outcome:
+        """The status, and the tally of the last iteration."""
+        return Outcome(self.status, self._tally)
 
     def __iter__(self) -> Iterator[Run]:
         block = self.block
+        self._tally = Tally(0, np.zeros((2, self.width))) if block.audited else None
         step = min(4096, max(128, _RUN_ENTRIES // self.width))
         for start in range(0, block.n, step):
             if block.stop is not None and block.stop[0]:
@@ -80,11 +87,12 @@ class Reader:
                 self.status = Status.NOT_FINITE
         self.require_finite(z)
         z[missing] = weight[missing] = 0
-        if block.audit is not None:
-            block.audit[:2] += np.stack([weight, weight * z[:, -1]]) @ z
-            block.audit[2, 0] += np.count_nonzero(weight)
-        if block.scale is not None:  # after the audit, in which a row that it hides still counts
+        sums = np.stack([weight, weight * z[:, -1]]) @ z if block.audited else None
+        if block.scale is not None:  # after the sums, in which a row that it hides still counts
             z *= self._clean(block.scale[rows], missing, True)[:, None]
+        if self._tally is not None and sums is not None:
+            counted, hidden = np.count_nonzero(weight), np.count_nonzero(weight[missing])
+            self._tally += Tally(int(counted), sums, int(hidden))
         return Run(rows, z, weight, missing)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eqk._block import Array, Block, Status
+from eqk._block import Array, Block, Outcome, Status
 from eqk._fallback.checks import check_shape, count_columns, require
 from eqk._fallback.reader import Reader
 
@@ -60,7 +60,7 @@ def gram_tiles(
 @np.errstate(all="ignore")
 def select(
     block: Block, queries: Array, magnitude: bool, floor: Array, value: Array, index: Array
-) -> int:
+) -> Outcome:
     """Keep each query's k largest products with z, or largest in `magnitude`, in any order.
 
     Ties go to the earlier row. Products under the query's `floor`, and missing rows, are passed
@@ -90,7 +90,7 @@ def select(
             kept = rank(exact) >= floor[own][q]
             found = q[kept], exact[kept], run.rows.start + rows[near[kept]]
             _keep_best(value[own], index[own], rank, *found)
-    return reader.status
+    return reader.outcome
 
 
 def _keep_best(

@@ -70,7 +70,7 @@ class Census:
                 yield whole
             return
 
-        rows, recipe, tally = factor.rows, factor.recipe, np.zeros((3, factor.depth + 1))
+        rows, recipe, tally = factor.rows, factor.recipe, None
         if rows.in_memory:  # sorted, so that a batch reads only its own rows
             codes = np.concatenate([self.codes(chunk) for chunk in rows.chunks()])
             order = np.argsort(codes, kind="stable")
@@ -87,12 +87,11 @@ class Census:
                 if not len(inside):
                     return None
                 part = chunk if len(inside) == chunk.n else chunk.part(inside, chunk.start)
-                block = recipe.block(part)
-                return task(part, block), block.audit
+                return task(part, recipe.block(part))
 
             read = rows.select(order[starts[i] : starts[i + 1]]) if rows.in_memory else rows
             if (found := fold(read, own_rows, merge_both, work)) is not None:
-                tally += found[1]
+                tally = found[1] if tally is None else tally + found[1]
                 yield found[0]
             del found
         factor.verify(tally)  # every row that counts was in exactly one batch

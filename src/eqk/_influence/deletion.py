@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._block import Array, Block
+from eqk._block import Array, Block, Tally
 from eqk._data import Chunk
 from eqk._engine import run_all
 from eqk._influence.census import BATCH_BYTES, Census
@@ -104,8 +104,8 @@ def _delete(model: RowModel, groups: Array, rows: Array, index: Array) -> Deleti
 def deletions(model: RowModel, factor: Factor, census: Census) -> Iterator[Deletions]:
     """Yield, in no order, the deletion of every group that has a row that counts."""
 
-    def task(chunk: Chunk, block: Block) -> _Pile:
-        rows = model.dense(chunk, block)
+    def task(chunk: Chunk, block: Block) -> tuple[_Pile, Tally | None]:
+        rows, tally = model.dense(chunk, block)
         rows[:, -1] = rows @ model.residual_form
         counted = ~np.isnan(rows[:, -1])
         if block.weights is not None:
@@ -114,7 +114,7 @@ def deletions(model: RowModel, factor: Factor, census: Census) -> Iterator[Delet
         codes = census.codes(chunk)
         pile = _Pile(codes, rows) if counted.all() else _Pile(codes[counted], rows[counted])
         has_large_groups = np.bincount(chunk.groups().codes + 1).max() > 2 * model.design.nonzeros
-        return pile.reduced() if has_large_groups else pile
+        return pile.reduced() if has_large_groups else pile, tally
 
     order = factor.depth + 1
     work = model.design.work(4 * model.flops, dense_passes=4, temporaries=3 * order)

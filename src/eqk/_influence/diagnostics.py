@@ -1,11 +1,11 @@
 """Leverage, leave-one-out and residual checks for every row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from eqk._block import Array
+from eqk._block import Array, Tally
 from eqk._data import Chunk, open_rows
 from eqk._engine import Output, folder_outputs, map_rows, one_blas_thread
 from eqk._errors import flag, positive
@@ -106,19 +106,18 @@ def _measure_all(post: Posterior, factor: Factor, outputs: list[Output]) -> tupl
     """Fill leverage, residual and perhaps weights; count the rows of leverage 1."""
     model, recipe, ones = RowModel.of(post), factor.recipe, []
 
-    def task(chunk: Chunk, leverage: Array, residual: Array, weights: Any = None) -> Array | None:
+    def task(chunk: Chunk, leverage: Array, residual: Array, weights: Any = None) -> Tally:
         block = recipe.block(chunk)
-        model.measure(chunk, block, leverage, residual)
+        tally = model.measure(chunk, block, leverage, residual)
         model.forget_unseen(residual, block)
         if weights is not None:
             weights[:] = block.weights
-        assert block.audit is not None
-        block.audit[2, 1] = np.count_nonzero(leverage == 1)  # a spare place, summed with the rest
-        return block.audit
+        assert tally is not None
+        return replace(tally, hidden=int(np.count_nonzero(leverage == 1)))
 
-    def check(tally: Array | None) -> None:
+    def check(tally: Tally | None) -> None:
         factor.verify(tally)
-        ones.append(0 if tally is None else int(tally[2, 1]))
+        ones.append(0 if tally is None else tally.hidden)
 
     work = model.design.work(model.flops, temporaries=3 * outputs[0].is_given)
     return map_rows(factor.rows, task, outputs, work, check), ones[0]

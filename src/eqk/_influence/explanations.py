@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eqk._block import Array, Block
+from eqk._block import Array, Block, Tally
 from eqk._data import Chunk, open_rows
 from eqk._engine import one_blas_thread
 from eqk._errors import one_of, whole
@@ -20,11 +20,11 @@ from eqk._posterior.queries import as_query
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Watched(Factor):
-    """A factor that keeps the sums of its last audit."""
+    """A factor that keeps the tally of its last pass."""
 
-    tallies: list[Array] = dataclasses.field(default_factory=list)
+    tallies: list[Tally] = dataclasses.field(default_factory=list)
 
-    def verify(self, tally: Array | None) -> None:
+    def verify(self, tally: Tally | None) -> None:
         super().verify(tally)
         self.tallies[:] = [] if tally is None else [tally]
 
@@ -86,9 +86,7 @@ def explain(
 
         def deletion(chunk: Chunk, block: Block) -> Array:
             leverage, residual = np.empty((2, chunk.n))
-            model.measure(chunk, block._replace(audit=None), leverage, residual)
-            assert block.audit is not None
-            block.audit[2, 1] = np.count_nonzero(leverage == 1)
+            model.measure(chunk, block.plain(), leverage, residual)
             return _weighted(residual / remainder(leverage), block)
 
         recipe = dataclasses.replace(recipe, scale=deletion, temporaries=4)
@@ -96,5 +94,5 @@ def explain(
     with one_blas_thread:
         found = top_k(Product(query._factor(solution, query._rows, recipe.drop), right), k, "abs")
     for tally in right.tallies:
-        warn_of_undetermined(int(tally[2, 1]), "row", "Such a row is not ranked.")
+        warn_of_undetermined(tally.hidden, "row", "Such a row is not ranked.")
     return found

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eqk._block import Array
+from eqk._block import Array, Tally
 from eqk._data import Chunk
 from eqk._data.values import level_array
 from eqk._engine import Output, one_blas_thread
@@ -76,18 +76,19 @@ def leave_group_out(
             if len(found.owners):  # they are orthogonal, so there are at most M in all
                 owners, loose = np.append(owners, found.owners), np.vstack([loose, found.loose])
 
-    def task(chunk: Chunk, out: Array) -> Array | None:
+    def task(chunk: Chunk, out: Array) -> Tally | None:
         block, codes = recipe.block(chunk), census.codes(chunk)
-        z = model.dense(chunk, block)[:, :-1]
+        rows, tally = model.dense(chunk, block)
+        z = rows[:, :-1]
         np.einsum("ij,ij->i", z, predictors[codes], out=out)
         model.forget_unseen(out, block)
         if len(present := np.flatnonzero(np.isin(owners, codes))):
             squares, residuals = np.empty((2, chunk.n))
-            model.norms(chunk, block._replace(audit=None), squares, residuals)
+            model.norms(chunk, block.plain(), squares, residuals)
             for j in present:
                 own = np.flatnonzero(codes == owners[j])
                 out[own[np.square(z[own] @ loose[j]) > model.tolerance * squares[own]]] = np.nan
-        return block.audit
+        return tally
 
     work = model.design.work(dense_passes=3, temporaries=3 * depth)
     prediction = factor.map(task, [Output()], work)[0]

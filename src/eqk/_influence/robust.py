@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqk._backend import kernels
-from eqk._block import Array, Block, Kind, Op
+from eqk._block import Array, Block, Tally, dense_block
 from eqk._data import Chunk
 from eqk._engine import one_blas_thread
 from eqk._errors import one_of
@@ -36,24 +36,23 @@ def _over_rows(post: Posterior, model: RowModel, factor: Factor, jackknife: bool
     recipe, whiten, rank = factor.recipe, factor.whitener(), factor.rank
     whitens_first, unit = post._solution.condition > _WELL_CONDITIONED, post.beta**0.5
 
-    def task(chunk: Chunk, block: Block) -> tuple[Gram, Array]:
+    def task(chunk: Chunk, block: Block) -> tuple[tuple[Gram, Array], Tally | None]:
         leverage, pulls = np.empty((2, chunk.n))
-        model.measure(chunk, block, leverage, pulls)
-        block, loose = block._replace(audit=None, scale=None), np.empty((0, rank))
+        tally = model.measure(chunk, block, leverage, pulls)
+        block, loose = block.plain(), np.empty((0, rank))
         pulls *= unit if block.weights is None else unit * block.weights.astype(np.float64)
         if jackknife:
             pulls /= np.where(leverage == 1, np.inf, 1 - leverage)
             if len(ones := np.flatnonzero(leverage == 1)):
                 part, loose = chunk.part(ones, 0), np.empty((len(ones), rank))
-                whiten(part, recipe.block(part)._replace(scale=None), loose)
+                whiten(part, recipe.block(part).plain(), loose)
         if whitens_first:
             whiten(chunk, block, rows := np.empty((chunk.n, rank)))
-            op = Op(Kind.COPY, 1, rank, (rows,))
-            block = Block(chunk.n, (op,), np.zeros(rank + 2), drop=True)
+            block = dense_block(rows)
         with np.errstate(over="ignore"):
-            gram, status = Gram.of(block._replace(y=None, weights=pulls**2), precise=False)
-        recipe.check(status, chunk)
-        return gram, loose
+            gram, outcome = Gram.of(block._replace(y=None, weights=pulls**2), precise=False)
+        recipe.check(outcome, chunk)
+        return (gram, loose), tally
 
     def merge(a: tuple[Gram, Array], b: tuple[Gram, Array]) -> tuple[Gram, Array]:
         return a[0].absorb(b[0]), np.vstack([a[1], b[1]])
@@ -96,17 +95,17 @@ def _sandwich_over_groups(model: RowModel, factor: Factor) -> _Spread:
     recipe, order = factor.recipe, factor.depth + 1
     minus_mean = model.residual_form[:-1, None]
 
-    def task(chunk: Chunk, block: Block) -> GroupTotals:
+    def task(chunk: Chunk, block: Block) -> tuple[GroupTotals, Tally | None]:
         labels, codes = groups_of(chunk, recipe)
         residuals, sums = np.empty(chunk.n), np.zeros((len(labels), order))
-        plain = block._replace(scale=None, audit=None)
+        plain = block.plain()
         recipe.check(kernels().project(plain, minus_mean, residuals[:, None], np.nan), chunk)
         assert block.y is not None
         residuals += np.subtract(block.y, block.shift[-1], dtype=np.float64)
-        recipe.check(kernels().group_sums(block, codes, residuals, sums), chunk)
+        tally = recipe.check(kernels().group_sums(block, codes, residuals, sums), chunk)
         counted = ~np.isnan(residuals) & (block.weights is None or block.weights > 0)
         sums[:, -1] = np.bincount(codes[counted], minlength=len(labels))  # in the target's place
-        return GroupTotals(labels, sums)
+        return GroupTotals(labels, sums), tally
 
     work = factor.work(2, temporaries=4 + order)
     if factor.rows.source.replayable:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from eqk._backend import kernels
-from eqk._block import Array, Block
+from eqk._block import Array, Block, Tally
 from eqk._data import Chunk, Rows
 from eqk._errors import RankWarning, warn
 from eqk._matrix.factor import Factor
@@ -44,28 +44,29 @@ class RowModel:
         """For each row."""
         return self.design.nonzeros**2
 
-    def norms(self, chunk: Chunk, block: Block, squares: Array, residual: Array) -> None:
+    def norms(self, chunk: Chunk, block: Block, squares: Array, residual: Array) -> Tally | None:
         """Write ‖ψ‖² and e = t − φᵀm."""
         form, block = self.residual_form, block._replace(scale=None)
-        status = kernels().norms(block, self.root, self.covariance, form, squares, residual)
-        self.design.check(status, chunk, drop=block.drop)
+        outcome = kernels().norms(block, self.root, self.covariance, form, squares, residual)
+        return self.design.check(outcome, chunk, drop=block.drop)
 
-    def measure(self, chunk: Chunk, block: Block, leverage: Array, residual: Array) -> None:
+    def measure(self, chunk: Chunk, block: Block, leverage: Array, residual: Array) -> Tally | None:
         """Write h = ω·‖ψ‖², as exactly 1 where it is that to rounding, and e."""
-        self.norms(chunk, block, leverage, residual)
+        tally = self.norms(chunk, block, leverage, residual)
         if block.weights is not None:
             leverage *= block.weights
         leverage[leverage > 1 - self.tolerance] = 1
+        return tally
 
-    def dense(self, chunk: Chunk, block: Block) -> Array:
+    def dense(self, chunk: Chunk, block: Block) -> tuple[Array, Tally | None]:
         """Return z, unweighted. A row that was dropped is NaN."""
         features = np.empty((chunk.n, self.design.width))
-        status = kernels().features(block._replace(scale=None), features)
-        self.design.check(status, chunk, drop=block.drop)
+        outcome = kernels().features(block._replace(scale=None), features)
+        tally = self.design.check(outcome, chunk, drop=block.drop)
         assert block.y is not None
         target = np.subtract(block.y, block.shift[-1], dtype=np.float64)
         constant = np.where(self.design.missing(chunk), np.nan, 1) if block.drop else 1
-        return np.column_stack([np.broadcast_to(constant, chunk.n), features, target])
+        return np.column_stack([np.broadcast_to(constant, chunk.n), features, target]), tally
 
     def forget_unseen(self, values: Array, block: Block) -> None:
         """Set NaN for the rows, all of weight 0, whose fixed effect the fit did not see."""

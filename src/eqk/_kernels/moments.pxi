@@ -91,11 +91,12 @@ cdef void add_transpose(double* hi, double* lo, size order) noexcept nogil:
                     hi[there] = hi[here]
 
 
-def moments(block, double[:, ::1] hi, double[:, ::1] lo, double[::1] extent):
+def moments(block, double[::1] shift, double[:, ::1] hi, double[:, ::1] lo, double[::1] extent):
     cdef Reader reader = Reader(block, True)
     cdef bint precise = lo is not None
     cdef size i, count = 0, ld = reader.ld, order = reader.full_width
-    cdef double* shift = <double*>packed_output("shift", block.shift, 1, order, 1, c"f")
+    check_output_vector("shift", shift, order)
+    reader.shift = &shift[0]
     check_output_matrix("hi", hi, order, order)
     if precise:
         check_output_matrix("lo", lo, order, order)
@@ -116,7 +117,7 @@ def moments(block, double[:, ::1] hi, double[:, ::1] lo, double[::1] extent):
         sparse = reader.arena.doubles(order * order)
 
     with nogil:
-        choose_shift(reader, precise, shift, &extent[0], scratch)
+        choose_shift(reader, precise, &shift[0], &extent[0], scratch)
         while reader.advance():
             count += reader.counted()
             if reader.weights.data != NULL:

@@ -20,7 +20,9 @@ cdef class Reader:
     cdef Term* csr  # at most one term has rows of varying length
     cdef eqk_strip y, weights, scale  # data is NULL where absent
     cdef const double* shift
-    cdef double* audit
+    cdef object tally_sums
+    cdef double* audit  # the data of those sums, or NULL
+    cdef size n_counted, n_hidden
     cdef const volatile char* stop
     cdef bint drop, is_sparse, any_missing
     cdef size n_terms, n_rows, full_width, width, ld, capacity, slots
@@ -52,8 +54,10 @@ cdef class Reader:
             self.weights = strip_of("weights", block.weights, 1, self.n_rows)
         if block.scale is not None:
             self.scale = strip_of("scale", block.scale, 1, self.n_rows)
-        if block.audit is not None:
-            self.audit = <double*>packed_output("audit", block.audit, 2, 3, self.full_width, c"f")
+        if block.audited:
+            self.tally_sums = numpy.zeros((2, self.full_width))
+            self.audit = <double*>packed_output("sums", self.tally_sums, 2, 2, self.full_width,
+                                                c"f")
         if block.stop is not None:
             require(len(block.stop) == 1, "stop must be one byte")
             self.stop = <char*>block.stop
@@ -152,13 +156,17 @@ cdef class Reader:
             self.sparse.first[i + 1] = (i + 1) * self.slots
         return 0
 
-    cdef int outcome(self) except -1:
-        """Return the status, for a kernel to return."""
+    cdef object outcome(self):
+        """Return the status and the tally, for a kernel to return."""
         require(self.broken_rule == NULL, self.broken_rule)
-        return self.status
+        if self.audit == NULL:
+            return Outcome(self.status, None)
+        return Outcome(self.status, Tally(self.n_counted, self.tally_sums, self.n_hidden))
 
     cdef inline void rewind(self) noexcept nogil:
-        self.start = self.n = 0
+        self.start = self.n = self.n_counted = self.n_hidden = 0
+        if self.audit != NULL:
+            memset(self.audit, 0, 2 * self.full_width * sizeof(double))
 
     cdef bint advance(self) noexcept nogil:
         """Make the next rows. Return False at the end, or once `status` is not OK."""
@@ -189,11 +197,17 @@ cdef class Reader:
         if self.audit != NULL:
             self.add_to_audit()
         if self.scale.data != NULL:  # after the audit, in which a row that it hides still counts
-            self.read(&self.scale, ZEROS, self.factor, 1, True)
-            if self.any_missing:
-                self.clear_missing()
-            self.multiply_rows(self.factor)
+            self.apply_scale()
         return self.status == OK
+
+    cdef void apply_scale(self) noexcept nogil:
+        cdef size before
+        self.read(&self.scale, ZEROS, self.factor, 1, True)
+        if self.any_missing:
+            before = self.counted()
+            self.clear_missing()
+            self.n_hidden += before - self.counted()
+        self.multiply_rows(self.factor)
 
     cdef void judge(self, double* value, size r, bint drop) noexcept nogil:
         """Mark row r missing, or fail, if the value is not finite."""
@@ -351,7 +365,7 @@ cdef class Reader:
             for r in range(self.n):
                 self.raw[r] = self.weight[r] * self.z[r * self.ld + self.width - 1]
             self.add_rows(self.raw, self.audit + self.full_width)
-        self.audit[2 * self.full_width] += self.counted()
+        self.n_counted += self.counted()
 
     cdef eqk_ahead ahead(self, size part, size parts) noexcept nogil:
         """Return one of `parts` shares of the next rows' input, if that lies in one piece."""

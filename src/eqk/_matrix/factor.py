@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from eqk._backend import kernels
-from eqk._block import UNSEEN_CODE, Array, Block
+from eqk._block import UNSEEN_CODE, Array, Block, Outcome, Tally
 from eqk._data import Chunk, Rows
 from eqk._engine import Output, Work, fold, map_rows
 from eqk._engine.local import results
@@ -48,18 +48,16 @@ class Recipe:
                 "a level that the fit did not see. With alpha=0 it has no prior to fall back on.",
             )
         if self.audit is not None:
-            block = block._replace(audit=self.audit.blank())
+            block = block._replace(audited=True)
         return block if self.scale is None else block._replace(scale=self.scale(chunk, block))
 
-    def check(self, status: int, chunk: Chunk) -> None:
-        """Raise if a kernel failed."""
-        self.design.check(status, chunk, drop=self.drop)
+    def check(self, outcome: Outcome, chunk: Chunk) -> Tally | None:
+        """Return a kernel's tally, or raise if it failed."""
+        return self.design.check(outcome, chunk, drop=self.drop)
 
-    def project(self, chunk: Chunk, matrix: Array, out: Array) -> Array | None:
-        """Write s·z·matrix, and return the sums for the audit."""
-        block = self.block(chunk)
-        self.check(kernels().project(block, matrix, out, self.fill), chunk)
-        return block.audit
+    def project(self, chunk: Chunk, matrix: Array, out: Array) -> Tally | None:
+        """Write s·z·matrix."""
+        return self.check(kernels().project(self.block(chunk), matrix, out, self.fill), chunk)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,29 +97,28 @@ class Factor:
         )
         return design.work((2 * design.nonzeros + 10) * columns, temporaries=held, **rest)
 
-    def verify(self, tally: Array | None) -> None:
+    def verify(self, tally: Tally | None) -> None:
         """Raise if a full pass over training rows saw other rows than the fit's."""
         if self.recipe.audit is not None and self.rows.is_whole:
             self.recipe.audit.check(tally, self.recipe.shift, self.rows)
 
     @property
-    def _verifier(self) -> Callable[[Array | None], None] | None:
+    def _verifier(self) -> Callable[[Tally | None], None] | None:
         return None if self.recipe.audit is None else self.verify
 
     def fold(
         self,
-        task: Callable[[Chunk, Block], T],
+        task: Callable[[Chunk, Block], tuple[T, Tally | None]],
         merge: Callable[[T, T], T],
         work: Work,
         *,
         numbered: bool = False,
     ) -> T | None:
-        """Fold the blocks, and verify them. `task` must give its block to exactly one kernel."""
+        """Fold the values that `task` returns, and verify the tallies beside them."""
         recipe = self.recipe
 
-        def audited(chunk: Chunk) -> tuple[T, Array | None]:
-            block = recipe.block(chunk)
-            return task(chunk, block), block.audit
+        def audited(chunk: Chunk) -> tuple[T, Tally | None]:
+            return task(chunk, recipe.block(chunk))
 
         def merge_both(a: tuple[T, Any], b: tuple[T, Any]) -> tuple[T, Any]:
             return merge(a[0], b[0]), None if a[1] is None else a[1] + b[1]
@@ -133,7 +130,7 @@ class Factor:
     def map(
         self, task: Callable[..., Any], outputs: list[Output], work: Work, *, lazy: bool = True
     ) -> list[Any]:
-        """Map the chunks, and verify the sums for the audit that `task` returns."""
+        """Map the chunks, and verify the tallies that `task` returns."""
         return map_rows(self.rows, task, outputs, work, self._verifier, lazy=lazy)
 
     def project(self, matrix: Array, out: Array | None = None, *, lazy: bool = True) -> Any:
@@ -141,7 +138,7 @@ class Factor:
         recipe, columns = self.recipe, np.ascontiguousarray(matrix.reshape(len(matrix), -1))
         output = Output(columns.shape[1] if matrix.ndim == 2 else None, out)
 
-        def task(chunk: Chunk, buffer: Array) -> Array | None:
+        def task(chunk: Chunk, buffer: Array) -> Tally | None:
             return recipe.project(chunk, columns, buffer if buffer.ndim == 2 else buffer[:, None])
 
         return self.map(task, [output], self.work(columns.shape[1]), lazy=lazy)[0]
@@ -150,26 +147,24 @@ class Factor:
         """Return Vᵀ·(s·z), where V is the rows' side of that name, or else a column of ones."""
         recipe, order = self.recipe, self.depth + 1
 
-        def task(chunk: Chunk, block: Block) -> Array:
+        def task(chunk: Chunk, block: Block) -> tuple[Array, Tally | None]:
             operand, sums = chunk.side("V"), np.zeros((columns, order))
             if operand is None:
                 operand = np.broadcast_to(1.0, (chunk.n, 1))
-            recipe.check(kernels().weighted_sums(block, operand, sums), chunk)
-            return sums
+            return sums, recipe.check(kernels().weighted_sums(block, operand, sums), chunk)
 
         work = self.work(columns, per_task=20 * columns * order, memory=16 * columns * order)
         sums = self.fold(task, operator.add, work)
         return np.zeros((columns, order)) if sums is None else sums
 
-    def whitener(self) -> Callable[[Chunk, Block, Array], None]:
+    def whitener(self) -> Callable[[Chunk, Block, Array], Tally | None]:
         """Return a function that writes a block's rows of the factor. It holds no rows."""
         recipe, transform = self.recipe, self.transform
 
-        def whiten(chunk: Chunk, block: Block, out: Array) -> None:
+        def whiten(chunk: Chunk, block: Block, out: Array) -> Tally | None:
             if transform is None:
-                recipe.check(kernels().features(block, out), chunk)
-            else:
-                recipe.check(kernels().project(block, transform, out, recipe.fill), chunk)
+                return recipe.check(kernels().features(block, out), chunk)
+            return recipe.check(kernels().project(block, transform, out, recipe.fill), chunk)
 
         return whiten
 
@@ -186,14 +181,9 @@ class Factor:
         size = size if known is None else max(1, min(size, known))
         panel, start, filled, tally = np.empty((0, self.rank)), 0, 0, None
 
-        def prepare(chunk: Chunk) -> Callable[[], Array | None]:
+        def prepare(chunk: Chunk) -> Callable[[], Tally | None]:
             out = panel[chunk.start - start : chunk.start - start + chunk.n]
-
-            def task() -> Array | None:
-                whiten(chunk, block := recipe.block(chunk), out)
-                return block.audit
-
-            return task
+            return lambda: whiten(chunk, recipe.block(chunk), out)
 
         for piece in self._lasting_chunks():
             done = 0
@@ -231,7 +221,7 @@ class Factor:
         self.verify(tally)
 
 
-def _add(total: Array | None, parts: Iterator[Array | None]) -> Array | None:
+def _add(total: Tally | None, parts: Iterator[Any]) -> Tally | None:
     with closing(parts):  # type: ignore[type-var]
         for part in parts:
             total = part if total is None else total + part

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from eqk._backend import kernels
-from eqk._block import Array, Block, Kind, Op
+from eqk._block import Array, Block, Tally, dense_block
 from eqk._data import Chunk
 from eqk._data.values import level_array, sort_levels
 from eqk._matrix.product import Product
@@ -48,17 +48,17 @@ def sum_by(product: Product, groups: Any, values: Any) -> tuple[Array, Any]:
         matrix, missing = product.queries(product.left.held())
     width = right.depth + 1 if matrix is None else matrix.shape[1] + 2
 
-    def task(chunk: Chunk, block: Block) -> GroupTotals:
+    def task(chunk: Chunk, block: Block) -> tuple[GroupTotals, Tally | None]:
+        tally = None
         if matrix is not None:
             entries = np.empty((chunk.n, width - 2))
-            recipe.check(kernels().project(block, matrix, entries, np.nan), chunk)
-            op = Op(Kind.COPY, 1, width - 2, (entries,))
-            block = Block(chunk.n, (op,), np.zeros(width), drop=True)
+            tally = recipe.check(kernels().project(block, matrix, entries, np.nan), chunk)
+            block = dense_block(entries)
         (labels, codes), operand = chunk.groups(), chunk.side("values")
         sums = np.zeros((len(labels), width))
         operand = np.broadcast_to(1.0, chunk.n) if operand is None else operand
-        recipe.check(kernels().group_sums(block, codes, operand, sums), chunk)
-        return GroupTotals(labels, sums)
+        tally = recipe.check(kernels().group_sums(block, codes, operand, sums), chunk) or tally
+        return GroupTotals(labels, sums), tally
 
     work = right.work(1 if matrix is None else width, temporaries=4 if matrix is None else width)
     totals = right.fold(task, GroupTotals.absorb, work) or GroupTotals([], np.zeros((0, width)))

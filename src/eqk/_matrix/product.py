@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from eqk._backend import kernels
-from eqk._block import Array
+from eqk._block import Array, Tally
 from eqk._data import Chunk
 from eqk._engine import Output, check_out, one_blas_thread, refuse_overlap
 from eqk._linalg import gram_into
@@ -157,12 +157,12 @@ class Product:
             recipe, root, scale = factor.recipe, factor.transform, self.scale
             nothing = np.zeros(factor.depth + 1)
 
-            def task(chunk: Chunk, out: Array) -> Array | None:
+            def task(chunk: Chunk, out: Array) -> Tally | None:
                 block = recipe.block(chunk)
-                status = kernels().norms(block, root, None, nothing, out, np.empty(chunk.n))
-                recipe.check(status, chunk)
+                outcome = kernels().norms(block, root, None, nothing, out, np.empty(chunk.n))
+                tally = recipe.check(outcome, chunk)
                 out *= scale
-                return block.audit
+                return tally
 
             return factor.map(task, [Output()], factor.work(factor.rank, temporaries=1))[0]
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqk._backend import kernels
-from eqk._block import Array, Block
+from eqk._block import Array, Block, Tally
 from eqk._data import Chunk
 from eqk._engine import run_all
 from eqk._frames import make_frame
@@ -96,7 +96,7 @@ def _norms(recipe: Recipe, chunk: Chunk, block: Block, queries: Array) -> Array:
     norms, unsafe = np.zeros(count), np.ones(count, dtype=bool)
     if 3 * count > depth and chunk.n > 2 * depth:
         weights = None if block.scale is None else np.square(block.scale, dtype=np.float64)
-        gram, failed = Gram.of(
+        gram, outcome = Gram.of(
             block._replace(weights=weights, scale=None, drop=True), precise=False
         )
         moved = queries.copy()
@@ -104,7 +104,7 @@ def _norms(recipe: Recipe, chunk: Chunk, block: Block, queries: Array) -> Array:
         squares = np.einsum("ij,ij->i", moved @ gram.hi[:-1, :-1], moved)
         bound = np.square(np.abs(moved) @ np.sqrt(gram.diagonal[:-1]))
         in_range = (squares > 1e-100) & (squares < 1e200) & (np.abs(queries).max(axis=1) < 1e50)
-        unsafe = ~(in_range & (EPSILON * bound < 1e-11 * squares)) | bool(failed)
+        unsafe = ~(in_range & (EPSILON * bound < 1e-11 * squares)) | bool(outcome.status)
         norms = np.sqrt(squares)
     if unsafe.any():
         norms[unsafe] = _norms_of_entries(recipe, chunk, block, queries[unsafe])
@@ -120,13 +120,14 @@ def _rank_panel(product: Product, panel: Array, k: int, by: str) -> tuple[Array,
     floor = np.where(missing, np.inf, -np.inf)
     distributed = right.rows.distributed
 
-    def task(chunk: Chunk, block: Block) -> _Best:
+    def task(chunk: Chunk, block: Block) -> tuple[_Best, Tally | None]:
         index, value = np.full((count, k), -1, dtype=np.int64), np.zeros((count, k))
-        recipe.check(
+        tally = recipe.check(
             kernels().select(block, queries, by == "abs", floor.copy(), value, index), chunk
         )
         index[index >= 0] += chunk.numbers[0] if distributed else chunk.start
-        return _Best(index, value, _norms(recipe, chunk, block._replace(audit=None), queries))
+        norms = _norms(recipe, chunk, block._replace(audited=False), queries)
+        return _Best(index, value, norms), tally
 
     def best_of(index: Array, value: Array, norm: Array) -> _Best:
         order = np.lexsort((index, np.where(index < 0, np.inf, -key(value))))[:, :k]

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from eqk._block import Array, Block, Kind, Op
+from eqk._block import Array, Block, Tally, dense_block
 from eqk._data import Chunk
 from eqk._engine import interruptible, one_blas_thread, run_all
 from eqk._lapack import svd
@@ -22,15 +22,14 @@ def _root(factor: Factor) -> Array:
     whiten, recipe, rank = factor.whitener(), factor.recipe, factor.rank
     is_raw = factor.transform is None and recipe.scale is None
 
-    def task(chunk: Chunk, block: Block) -> Gram:
+    def task(chunk: Chunk, block: Block) -> tuple[Gram, Tally | None]:
+        tally = None
         if not is_raw:
-            whiten(chunk, block, rows := np.empty((chunk.n, rank)))
-            block = Block(
-                chunk.n, (Op(Kind.COPY, 1, rank, (rows,)),), np.zeros(rank + 2), drop=True
-            )
-        gram, status = Gram.of(block, precise=Gram.is_small(chunk.n, rank))
-        recipe.check(status, chunk)
-        return gram if gram.resolves([]) else Gram.of(block, precise=True)[0]
+            tally = whiten(chunk, block, rows := np.empty((chunk.n, rank)))
+            block = dense_block(rows)
+        gram, outcome = Gram.of(block, precise=Gram.is_small(chunk.n, rank))
+        recipe.check(outcome, chunk)
+        return gram if gram.resolves([]) else Gram.of(block, precise=True)[0], tally
 
     cost = Gram.cost(rank + 2, rank)
     work = recipe.design.work(temporaries=0 if is_raw else rank, **cost)

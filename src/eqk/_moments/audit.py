@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eqk._block import Array
+from eqk._block import Array, Tally
 from eqk._data import Rows
 from eqk._moments.gram import Gram
 from eqk._moments.value import Moments
@@ -22,10 +22,6 @@ class Audit:
         self._sums, self._squares = gram.hi[[0, -1]], gram.diagonal.copy()
         self._lacks_targets = moments._lacks_targets
         self._is_weighted = gram.log_weight != 0
-
-    def blank(self) -> Array:
-        """Return the array in which a kernel adds up a block's sums."""
-        return np.zeros((3, len(self._shift)))
 
     def _agree(self, sums: Array, shift: Array, with_target: bool) -> bool:
         """Compare sums of z that were taken at another shift."""
@@ -54,17 +50,17 @@ class Audit:
         if self._is_weighted and not rows.has("weights"):
             raise ValueError("The model was fitted with weights. Pass the same weights here.")
 
-    def check(self, tally: Array | None, shift: Array, rows: Rows) -> None:
+    def check(self, tally: Tally | None, shift: Array, rows: Rows) -> None:
         """Raise unless a full pass, at this shift, gave the sums of the fit."""
-        tally = self.blank() if tally is None else tally
-        count, weight = int(tally[2, 0]), self._sums[0, 0]
+        tally = tally or Tally(0, np.zeros((2, len(shift))))
+        count, sums, weight = tally.counted, tally.sums, self._sums[0, 0]
         if count != self._count:
             reason = f"{count:,} rows count here, and {self._count:,} did in the fit"
-        elif abs(tally[0, 0] - weight) > _TOLERANCE * weight:
-            reason = f"the weights sum to {tally[0, 0]:.10g} here, and to {weight:.10g} in the fit"
-        elif not self._agree(tally[:2], shift, with_target=False):
+        elif abs(sums[0, 0] - weight) > _TOLERANCE * weight:
+            reason = f"the weights sum to {sums[0, 0]:.10g} here, and to {weight:.10g} in the fit"
+        elif not self._agree(sums, shift, with_target=False):
             reason = "the weighted sums of the features differ"
-        elif rows.has("y") and not self._agree(tally[:2], shift, with_target=True):
+        elif rows.has("y") and not self._agree(sums, shift, with_target=True):
             reason = "the sums with y differ"
         else:
             return

@@ -104,8 +104,8 @@ def gather(rows: Rows, design: Design, route: Route, drop: bool, extend: bool = 
         lacks_targets = drop and block.y is not None and bool(np.isnan(block.y).any())
 
         def measure(precise: bool) -> Moments:
-            gram, status = Gram.of(block, precise=precise)
-            own.check(status, chunk, drop=drop)
+            gram, outcome = Gram.of(block, precise=precise)
+            own.check(outcome, chunk, drop=drop)
             return Moments(own, gram, drop, lacks_targets, weights_column)
 
         moments = measure(route is Route.STABLE or (chunk.alone and Gram.is_small(chunk.n, order)))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eqk._backend import kernels
-from eqk._block import Array, Block
+from eqk._block import Array, Block, Outcome
 from eqk._linalg import SingularError, cholesky, invert_triangular
 
 EPSILON = sys.float_info.epsilon
@@ -43,16 +43,16 @@ class Gram:
         )
 
     @classmethod
-    def of(cls, block: Block, *, precise: bool) -> tuple["Gram", int]:
-        """Return a block's Gram matrix and the kernel's status. The block's shift is not used."""
+    def of(cls, block: Block, *, precise: bool) -> tuple["Gram", Outcome]:
+        """Return a block's Gram matrix and the kernel's outcome. The block's shift is not used."""
         gram = cls.empty(len(block.shift))
         gram.lo = np.zeros(gram.hi.shape) if precise else None
-        status, gram.count, gram.log_weight = kernels().moments(
-            block._replace(shift=gram.shift), gram.hi, gram.lo, gram.extent
+        outcome, gram.count, gram.log_weight = kernels().moments(
+            block, gram.shift, gram.hi, gram.lo, gram.extent
         )
         if not precise:
             gram.noise = gram.diagonal.copy()
-        return gram, status
+        return gram, outcome
 
     @staticmethod
     def is_small(n: int, order: int) -> bool:

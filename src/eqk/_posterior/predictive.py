@@ -79,10 +79,10 @@ class Forecaster:
         """Write the mean, and β times each variance."""
         recipe = self._recipe
         block = recipe.block(chunk)
-        if status := kernels().norms(
+        outcome = kernels().norms(
             block, self._root, self._covariance, self._predictor, latent, mean
-        ):
-            recipe.check(status, chunk)
+        )
+        recipe.check(outcome, chunk)
         noise: Any = self._noise
         if recipe.design.labelled or block.weights is not None:
             with np.errstate(divide="ignore", over="ignore"):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from eqk._block import Array, Block, Status
+from eqk._block import Array, Block, Outcome, Status, Tally
 from eqk._cached import cached_property
 from eqk._data import Chunk, Column, Rows
 from eqk._data.kinds import Holds, Kinds, changes, doubt_change, require_days
@@ -136,16 +136,17 @@ class Design:
         """Return which rows have a missing value."""
         return chunk.missing(self.numeric, self.labelled)
 
-    def check(self, status: int, chunk: Chunk, *, drop: bool) -> None:
-        """Turn a kernel's status into an error that names the cause."""
-        if status == Status.STOPPED:
+    def check(self, outcome: Outcome, chunk: Chunk, *, drop: bool) -> Tally | None:
+        """Return a kernel's tally, or turn its status into an error that names the cause."""
+        if outcome.status == Status.STOPPED:
             raise Stopped
-        if status:
+        if outcome.status:
             chunk.check(self.numeric, self.labelled, drop)
             raise ValueError(
                 f"The values of {chunk.name} overflow float64 in the arithmetic, somewhere from "
                 f"{chunk.place(0)} to {chunk.place(chunk.n - 1)}. Rescale the columns."
             )
+        return outcome.tally
 
     def refuse_levels(self, chunk: Chunk, term: Any, strange: Array, drop: bool, why: str) -> None:
         """Raise for the first row that counts among those with a `strange` level."""
