@@ -64,6 +64,10 @@ class Block(NamedTuple):
     audited: bool = False  # whether the kernel is to return a tally
     stop: bytearray | None = None  # the kernel gives up once this byte is set
 
+    def level_codes(self) -> list[Array]:
+        """Return each row's level, for each category in turn."""
+        return [op.inputs[0] for op in self.ops if op.kind == Kind.INDICATOR]
+
     def plain(self) -> "Block":
         """Return the rows with no scale and no audit."""
         return self._replace(scale=None, audited=False)

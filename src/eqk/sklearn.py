@@ -9,7 +9,8 @@ from narwhals.dependencies import is_into_dataframe
 
 import eqk
 from eqk._errors import require
-from eqk.basis import Basis, Categorical
+from eqk.basis import Basis
+from eqk.basis._basis import reads_labels
 
 require("sklearn", extra="sklearn")
 
@@ -173,10 +174,8 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
 
     def _rows(self, X: Any, *, reset: bool, min_rows: int = 1) -> Any:
         """Check X as scikit-learn does, but leave a table its names, and text as it is."""
-        reads_labels = isinstance(self.basis, Basis) and any(
-            isinstance(term, Categorical) for term in self.basis.terms
-        )
-        if reads_labels and isinstance(X, list | tuple):
+        has_labels = isinstance(self.basis, Basis) and reads_labels(self.basis)
+        if has_labels and isinstance(X, list | tuple):
             X = np.array(X, dtype=object)  # or its numbers would become text too
         return validate_data(
             self,
@@ -184,7 +183,7 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
             reset=reset,
             skip_check_array=is_into_dataframe(X),
             accept_sparse="csr",
-            dtype=None if reads_labels else "numeric",
+            dtype=None if has_labels else "numeric",
             ensure_min_samples=min_rows,
         )
 

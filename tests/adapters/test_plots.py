@@ -268,8 +268,12 @@ def test_explanation_by_group_adds_up_to_the_prediction(cubic, groups, bars, las
 @pytest.mark.parametrize(
     ("draw", "error", "message"),
     [
-        (lambda post, table: plot.term(post, "sales"), ValueError, "0 terms read column 'sales'"),
-        (lambda post, table: plot.term(post, 2), ValueError, "no term 2"),
+        (
+            lambda post, table: plot.term(post, "sales"),
+            ValueError,
+            "No terms read a column 'sales'",
+        ),
+        (lambda post, table: plot.term(post, 2), ValueError, "term is 2"),
         (lambda post, table: plot.term(post, 0, "a.parquet"), TypeError, "must be in memory"),
         (lambda post, table: plot.term(post, 0, table[:0]), ValueError, "no values"),
         (lambda post, table: plot.kernel(post, table), ValueError, "column=.*'date', 'shop'"),

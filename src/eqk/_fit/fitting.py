@@ -164,11 +164,10 @@ def _checked_alpha(alpha: Any) -> float | list[float] | None:
 def settings_for(
     design: Design, alpha: float | list[float] | None, beta: float | None, intercept: bool
 ) -> Settings:
-    """Give `alpha` to each term that has none of its own."""
-    given = alpha if isinstance(alpha, list) else [alpha] * len(design.terms)
-    if len(given) != len(design.terms):
-        raise ValueError(
-            f"alpha has {len(given)} values, but the basis has {len(design.terms)} terms."
-        )
-    pairs = zip(design.terms, given, strict=True)
-    return Settings(tuple(a if t.alpha is None else t.alpha for t, a in pairs), beta, intercept)
+    """Give `alpha` to each penalty that has none of its own."""
+    own = design.alphas
+    given = alpha if isinstance(alpha, list) else [alpha] * len(own)
+    if len(given) != len(own):
+        raise ValueError(f"alpha has {len(given)} values, but the basis has {len(own)} terms.")
+    pairs = zip(own, given, strict=True)
+    return Settings(tuple(usual if a is None else a for a, usual in pairs), beta, intercept)

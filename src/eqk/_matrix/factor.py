@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from eqk._backend import kernels
-from eqk._block import UNSEEN_CODE, Array, Block, Outcome, Tally
+from eqk._block import Array, Block, Outcome, Tally
 from eqk._data import Chunk, Rows
 from eqk._engine import Output, Work, fold, map_rows
 from eqk._engine.local import results
@@ -27,7 +27,7 @@ class Recipe:
     shift: Array
     drop: bool = False
     scale: Callable[[Chunk, Block], Array | None] | None = None  # sₙ
-    closed: tuple[int, ...] = ()  # the terms for which an unseen level is an error
+    closed: tuple[int, ...] = ()  # the categories for which an unseen level is an error
     audit: Audit | None = None  # for training rows
     temporaries: int = 1  # numbers that `scale` holds for each row
 
@@ -40,13 +40,9 @@ class Recipe:
         """Return the chunk's block, scaled and ready to be audited."""
         block = self.design.block(chunk, self.shift, drop=self.drop)
         for index in self.closed:
-            self.design.refuse_levels(
-                chunk,
-                self.design.terms[index],
-                block.ops[index].inputs[0] == UNSEEN_CODE,
-                self.drop,
-                "a level that the fit did not see. With alpha=0 it has no prior to fall back on.",
-            )
+            column, codes = self.design.categories[index].column, block.level_codes()[index]
+            why = "a level that the fit did not see. With alpha=0 it has no prior to fall back on."
+            self.design.refuse_unseen(chunk, column, codes, self.drop, why)
         if self.audit is not None:
             block = block._replace(audited=True)
         return block if self.scale is None else block._replace(scale=self.scale(chunk, block))

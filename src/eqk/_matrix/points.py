@@ -10,6 +10,7 @@ from eqk._data import Chunk, Rows, open_rows
 from eqk._data.convert import is_table_row
 from eqk._matrix.factor import Factor, Recipe
 from eqk.basis import Linear
+from eqk.basis._basis import bind
 
 Scale = Callable[[Chunk, Block], Array]
 
@@ -32,8 +33,8 @@ def _open(X: Any, name: str) -> tuple[Rows, bool]:
 
 def plain_factor(rows: Rows, scale: Scale | None = None) -> Factor:
     """Return the factor whose rows are these."""
-    design, rows = Linear()._bound(rows)
-    shift = np.zeros(design.width + 2)
+    design, rows = bind(Linear(), rows)
+    shift = np.zeros(design.layout.order)
     return Factor(rows, Recipe(design, shift, scale=scale, temporaries=design.width))
 
 

@@ -14,6 +14,7 @@ from eqk._moments.doubts import doubt_default_basis, doubt_levels
 from eqk._moments.gram import Gram
 from eqk._moments.value import Moments, require_room
 from eqk.basis import Basis, Categorical, Linear
+from eqk.basis._basis import settle
 from eqk.basis._design import Design
 
 
@@ -56,7 +57,7 @@ def prepare(basis: Any, rows: Rows, drop: bool) -> tuple[Design, Rows]:
     elif not isinstance(basis, Basis):
         raise TypeError(f"basis must be terms of eqk.basis joined with +, not {basis!r}.")
     require_room(Design(basis.terms, (), False))  # the sizes that were asked for, before any pass
-    design, rows = basis._settled(rows, drop=drop, levels=False)
+    design, rows = settle(basis, rows, drop=drop, levels=False)
     require_room(design)
     return design, rows
 
@@ -66,9 +67,9 @@ def is_accurate(moments: Moments) -> bool:
     gram, design = moments._gram, moments._design
     # A term whose features sum to one repeats the constant by construction.
     repeats = [
-        span.start + int(np.argmax(gram.diagonal[span]))
-        for term, span in zip(design.terms, design.spans, strict=True)
-        if term._sums_to_one and term._size
+        part.span.start + int(np.argmax(gram.diagonal[part.span]))
+        for part in design.parts
+        if part.sums_to_one and part.size
     ]
     return gram.resolves(repeats)
 
@@ -76,19 +77,15 @@ def is_accurate(moments: Moments) -> bool:
 def _with_levels_of(chunk: Chunk, design: Design, drop: bool, extend: bool) -> Design:
     """Add the chunk's levels, so that finding them takes no pass of its own."""
     design.recognise(chunk)
-    terms = []
-    for term in design.terms:
-        if term._reads_labels:
-            levels, codes = chunk.labels(term._inputs[0])
-            if term._is_closed and not extend:
-                strange = np.array([level not in term._params for level in levels] + [False])[codes]
-                design.refuse_levels(chunk, term, strange, drop, "which is not among its levels.")
-            else:
-                term = term._widened(levels)
-        terms.append(term)
-    if all(a is b for a, b in zip(terms, design.terms, strict=True)):
-        return design
-    require_room(design := design.with_terms(terms))
+    categories = []
+    for levels in design.categories:
+        if levels.is_listed and not extend:
+            why = "which is not among its levels."
+            design.refuse_unseen(chunk, levels.column, levels.codes(chunk), drop, why)
+        else:
+            levels = levels.widened(chunk.labels(levels.column).levels)
+        categories.append(levels)
+    require_room(design := design.with_categories(categories))
     return design
 
 
@@ -129,7 +126,7 @@ def check_range(moments: Moments) -> None:
     gram, design = moments._gram, moments._design
     huge, tiny = gram.overflowed(), gram.underflowed()
     if tiny:  # a bump far from its centre is rightly zero
-        scaled = [s for t, s in zip(design.terms, design.spans, strict=True) if not t._is_bounded]
+        scaled = [part.span for part in design.parts if not part.is_smooth]
         tiny = [j for j in tiny if j > design.width or any(s.start <= j < s.stop for s in scaled)]
     if gram.count and gram.weight < 1e-200:
         tiny = [0]

@@ -9,6 +9,7 @@ import numpy as np
 from eqk._backend import kernels
 from eqk._block import Array, Block, Outcome
 from eqk._linalg import SingularError, cholesky, invert_triangular
+from eqk.basis._prior import Spread
 
 EPSILON = sys.float_info.epsilon
 
@@ -18,6 +19,7 @@ DESIGN_LOSS = 1e6
 TARGET_LOSS = 1e7
 
 _SMALL = 5e6  # rows × columns², under which double-double costs next to nothing
+_LEAST_VARIANCE = 1e-13  # of the mean square; less is rounding error
 _LARGEST = 1e290  # sum of squares
 
 
@@ -85,13 +87,13 @@ class Gram:
         squares = self.diagonal + self.shift * (2 * self.hi[0] + self.shift * self.weight)
         return np.maximum(squares, 0)
 
-    def variances(self) -> Array:
-        """Return each column's weighted variance; 0 where it is lost in rounding."""
-        if not self.count:
-            return np.zeros(len(self.shift))
-        squares = self.diagonal / self.weight
-        variances = squares - (self.hi[0] / self.weight) ** 2
-        return np.where(variances > 1e-13 * squares, variances, 0)
+    def spread(self) -> Spread:
+        """Return each column's weighted sum, variance and mean square."""
+        weight = self.weight or 1
+        squares = self.diagonal / weight
+        variances = squares - (self.hi[0] / weight) ** 2
+        variances[variances <= _LEAST_VARIANCE * squares] = 0
+        return Spread(self.hi[0], variances, self.raw_squares() / weight)
 
     @np.errstate(all="ignore")
     def overflowed(self) -> Array:

@@ -1,12 +1,14 @@
 """The public, immutable face of a Gram matrix."""
 
+import itertools
+
 import numpy as np
 
-from eqk._block import Array
 from eqk._machine import require_memory
 from eqk._moments.doubts import doubt_levels
 from eqk._moments.gram import Gram
 from eqk.basis import Basis
+from eqk.basis._basis import basis_of
 from eqk.basis._design import Design
 
 _MATRICES_HELD = 8  # at the peak of a fit
@@ -16,12 +18,12 @@ def require_room(design: Design) -> None:
     """Refuse a model whose M×M matrices cannot fit in memory."""
     size = 8 * (design.width + 2) ** 2
     if size > 1 << 23:
-        widest = max(design.terms, key=lambda term: term._size)
+        widest = max(design.parts, key=lambda part: part.size)
         require_memory(
             _MATRICES_HELD * size,
             f"A model of {design.width:,} features needs {_MATRICES_HELD} M×M matrices of "
             f"{size / 1e9:,.1f} GB each, which",
-            f"{widest._title} has {widest._size:,} of the features; use fewer.",
+            f"{widest.title} has {widest.size:,} of the features; use fewer.",
         )
 
 
@@ -57,7 +59,7 @@ class Moments:
 
     @property
     def basis(self) -> Basis:
-        return Basis._of(self._design)
+        return basis_of(self._design)
 
     def __add__(self, other: "Moments") -> "Moments":
         if not isinstance(other, Moments):
@@ -79,7 +81,8 @@ class Moments:
 
     def _padded(self, wider: Design) -> Gram:
         """Return the Gram matrix with zeros for more levels."""
-        places, every = self._design.places_in(wider), np.arange(self._design.width + 2)
+        places = np.append(self._design.places_in(wider), wider.layout.depth)
+        every = np.arange(len(places))
         if wider.width == self._design.width and (places == every).all():
             return self._gram
         require_room(wider)
@@ -104,18 +107,14 @@ class Moments:
 
     def _without_unused(self, known: Design) -> "Moments":
         """Remove the levels, other than those `known`, that no row of any weight has."""
-        terms = []
-        for term, own, span in zip(
-            known.terms, self._design.terms, self._design.spans, strict=True
-        ):
-            if term._reads_labels:
-                used: Array = self._gram.diagonal[span] > 0
-                term = term._widened(own._levels[i] for i in np.flatnonzero(used))
-            terms.append(term)
-        design = known.with_terms(terms)
+        used = self._design.used_levels(self._gram.diagonal > 0)
+        design = known.with_categories(
+            levels.widened(itertools.compress(own.values, mask))
+            for levels, own, mask in zip(
+                known.categories, self._design.categories, used, strict=True
+            )
+        )
         if design.width == self._design.width:
             return self._with(design, self._gram)
-        order = design.width + 2
-        return self._with(
-            design, self._gram.moved(design.places_in(self._design), np.arange(order), order)
-        )
+        places = np.append(design.places_in(self._design), self._design.layout.depth)
+        return self._with(design, self._gram.moved(places, np.arange(len(places)), len(places)))

@@ -1,6 +1,5 @@
 """The result of a fit."""
 
-import numbers
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from eqk._block import Array
 from eqk._cached import cached_property
 from eqk._data import Rows, open_rows
 from eqk._engine import one_blas_thread
-from eqk._errors import listing, whole
+from eqk._errors import whole
 from eqk._linalg import outer_gram
 from eqk._machine import require_memory
 from eqk._matrix.factor import Factor
@@ -33,7 +32,6 @@ from eqk._posterior.summary import summarise
 from eqk._solve.solution import Solution
 from eqk._solve.solve import Settings
 from eqk.basis import Basis
-from eqk.basis._basis import column_name
 
 
 class Posterior:
@@ -270,20 +268,7 @@ class Posterior:
         Xq : rows
             They need only that term's columns.
         """
-        terms = self._solution.design.terms
-        if isinstance(term, str):
-            found = [j for j, t in enumerate(terms) if term in map(column_name, t._inputs)]
-            if len(found) != 1:
-                raise ValueError(
-                    f"{len(found) or 'No'} terms read a column {term!r}. Give a place among "
-                    f"{listing([t._title for t in terms])}."
-                )
-            term = found[0]
-        elif not isinstance(term, numbers.Integral):
-            raise TypeError(f"term must be an index or a column name, not {type(term).__name__}.")
-        elif not -len(terms) <= term < len(terms):
-            raise ValueError(f"term is {term}, but the basis has {len(terms)} terms.")
-        return as_query(TermCurve(self._solution, int(term) % len(terms), Xq), self._solution)
+        return as_query(TermCurve(self._solution.design.find(term), Xq), self._solution)
 
     def _drops(self, missing: str | None) -> bool:
         return self._moments._drop if missing is None else drops_missing(missing)

@@ -18,6 +18,7 @@ from eqk._moments.value import Moments
 from eqk._solve.solution import Solution
 from eqk.basis import Linear
 from eqk.basis._design import Design
+from eqk.basis._part import Part
 from eqk.basis._survey import SurveyRequest, survey
 
 _FEW = 1 << 16  # rows × columns²
@@ -55,20 +56,23 @@ class Query(ABC):
     def _covered(self, solution: Solution, rows: Rows, drop: bool) -> Solution:
         """Return the solution with the levels that only these rows have."""
         rows, recipe, alphas = self._read(solution, rows, drop)
+        own = recipe.design
         requests = [
-            SurveyRequest(term._inputs, levels=True) if term._reads_labels and alpha else None
-            for term, alpha in zip(recipe.design.terms, alphas, strict=True)
+            None if is_flat else SurveyRequest([levels.column], levels=True)
+            for levels, is_flat in zip(own.categories, own.are_flat(alphas), strict=True)
         ]
         if not any(requests):
             return solution
-        findings = survey(rows, recipe.design, requests, drop)
-        levels = {id(t): f.levels for t, f in zip(recipe.design.terms, findings, strict=True) if f}
-        terms = (t._widened(levels[id(t)]) if id(t) in levels else t for t in solution.design.terms)
-        return solution.covering(solution.design.with_terms(terms))
+        findings = zip(own.categories, survey(rows, own, requests, drop), strict=True)
+        wider = {id(levels): levels.widened(found.levels) for levels, found in findings if found}
+        design = solution.design
+        return solution.covering(
+            design.with_categories(wider.get(id(c), c) for c in design.categories)
+        )
 
 
 def _reading(rows: Rows, design: Design, shift: Array, alphas: Array, drop: bool) -> Reading:
-    closed = tuple(j for j, term in enumerate(design.terms) if term._reads_labels and not alphas[j])
+    closed = tuple(j for j, is_flat in enumerate(design.are_flat(alphas)) if is_flat)
     return Reading(rows, Recipe(design, shift, drop, closed=closed), alphas)
 
 
@@ -91,32 +95,32 @@ class Points(Query):
 class TermCurve(Query):
     """One term's part of the prediction."""
 
-    def __init__(self, solution: Solution, index: int, Xq: Any) -> None:
-        self._index, self._term = index, solution.design.terms[index]
-        self._rows = open_points(Xq, "Xq", self._term._inputs)
+    def __init__(self, part: Part, Xq: Any) -> None:
+        self._index, self._part = part.place, part
+        self._rows = open_points(Xq, "Xq", part.columns)
 
     def __repr__(self) -> str:
-        return f"<query: the curve of {self._term._title}>"
+        return f"<query: the curve of {self._part.title}>"
 
     def _read(self, solution: Solution, rows: Rows, drop: bool) -> Reading:
-        terms = solution.design.terms
-        if self._index >= len(terms) or terms[self._index]._union(self._term) is None:
+        parts = solution.design.parts
+        if self._index >= len(parts) or not parts[self._index].agrees(self._part):
             raise ValueError("This query was made for a model with another basis.")
-        term, every = terms[self._index], solution.design.columns
+        part, every = parts[self._index], solution.design.columns
         by_name = rows.schema.named and not isinstance(every, range)
-        columns = term._inputs if by_name or len(rows.schema.columns) != len(every) else every
+        columns = part.columns if by_name or len(rows.schema.columns) != len(every) else every
         if isinstance(every, range) and columns is not every:  # positions, but not all of them
             rows = rows.matched(range(len(columns)))
             own = rows.schema.columns
             rows = dataclasses.replace(rows, aliases=dict(zip(columns, own, strict=False)))
         else:
             rows = rows.matched(columns)
-        design = Design((term,), columns, solution.design.sparse, solution.design.kinds)
-        alphas = solution.alphas[[self._index]]
+        design = Design((part.term,), columns, solution.design.sparse, solution.design.kinds)
+        alphas = solution.alphas[part.penalties]
         return _reading(design.checked(rows), design, np.zeros(design.width + 2), alphas, drop)
 
     def _lift(self, solution: Solution, matrix: Array) -> Array:
-        own = matrix[solution.design.spans[self._index]]
+        own = matrix[solution.design.parts[self._index].span]
         return np.concatenate([np.zeros((1, *own.shape[1:])), own])
 
 
@@ -139,31 +143,37 @@ class Contrast(Query):
     def _refuse_unseen(self, solution: Solution) -> None:
         """Raise if it was made by another model, and needs a fixed effect that this one lacks."""
         solution.design.union(self._design)  # checks that only the levels differ
-        own = zip(self._design.terms, self._design.spans, strict=True)
-        for (term, span), known, alpha in zip(
-            own, solution.design.terms, solution.alphas, strict=True
+        design, own = solution.design, self._design
+        used, are_flat = own.used_levels(self._z != 0), design.are_flat(solution.alphas)
+        for known, levels, mask, is_flat in zip(
+            design.categories, own.categories, used, are_flat, strict=True
         ):
-            if term._reads_labels and not alpha:
-                for level in itertools.compress(term.levels, self._z[span]):
-                    if level not in known._params:
-                        raise ValueError(
-                            f"The contrast has {level!r} in column {term._inputs[0]!r}, a level "
-                            "that the fit did not see. With alpha=0 it has no prior."
-                        )
+            if is_flat and (new := known.unknown(itertools.compress(levels.values, mask))):
+                raise ValueError(
+                    f"The contrast has {new[0]!r} in column {levels.column!r}, a level that the "
+                    "fit did not see. With alpha=0 it has no prior."
+                )
 
     def _lift(self, solution: Solution, matrix: Array) -> Array:
         both = solution.design.union(self._design)
         z, shift = np.zeros((2, both.width + 2))
-        places = self._design.places_in(both)
+        places = np.append(self._design.places_in(both), -1)
         z[places[:-1]], shift[places] = self._z, self._shift
-        places = solution.design.places_in(both)
+        places = np.append(solution.design.places_in(both), -1)
         row = (z[places] + z[0] * (shift[places] - solution.shift))[:-1] @ matrix
         return np.stack([np.zeros_like(row), row])
 
     def _covered(self, solution: Solution, rows: Rows, drop: bool) -> Solution:
-        choices = zip(self._design.terms, solution.design.terms, solution.alphas, strict=True)
-        terms = (own if alpha else known for own, known, alpha in choices)
-        return solution.covering(solution.design.with_terms(terms))
+        design = solution.design
+        choices = zip(
+            design.categories,
+            self._design.categories,
+            design.are_flat(solution.alphas),
+            strict=True,
+        )
+        return solution.covering(
+            design.with_categories(known if is_flat else own for known, own, is_flat in choices)
+        )
 
 
 def open_points(Xq: Any, name: str, columns: Sequence[Column]) -> Rows:

@@ -8,7 +8,6 @@ import numpy as np
 from eqk._block import Array
 from eqk._solve.solution import Solution
 from eqk._solve.solve import Settings
-from eqk.basis import Categorical, Constant, Custom, Linear, Polynomial
 
 _MOST_LISTED = 100  # coefficients of one term
 
@@ -62,15 +61,16 @@ def summarise(
     terms, coefficients = [], []
     if solution.intercept:
         coefficients.append(_coefficient("intercept", *intercept))
-    for j, (term, span) in enumerate(zip(design.terms, design.spans, strict=True)):
+    for part in design.parts:
+        j, span = part.place, part.span
         how = "learnt" if settings.alphas[j] is None else "given"
         numbers = f"{solution.alphas[j]:.6g}", how, f"{solution.term_dofs[j]:.6g}"
-        terms.append([term._title, f"{term._size:,}", *numbers])
-        if isinstance(term, Linear | Constant | Polynomial | Categorical | Custom):
-            listed = zip(term._names(), solution.mean[span], np.append(0, stds)[span], strict=True)
+        terms.append([part.title, f"{part.size:,}", *numbers])
+        if not part.is_smooth:
+            listed = zip(part.names(), solution.mean[span], np.append(0, stds)[span], strict=True)
             coefficients += [_coefficient(*row) for row in list(listed)[:_MOST_LISTED]]
-            if term._size > _MOST_LISTED:
-                coefficients.append([f"… {term._size - _MOST_LISTED:,} more", "", "", "", ""])
+            if part.size > _MOST_LISTED:
+                coefficients.append([f"… {part.size - _MOST_LISTED:,} more", "", "", "", ""])
     lines += _table(["term", "features", "alpha", "", "dof"], terms)
     if coefficients:
         lines += ["", *_table(["coefficient", "mean", "std", "2.5%", "97.5%"], coefficients)]

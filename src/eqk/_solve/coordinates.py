@@ -1,23 +1,18 @@
 """Coordinates u in which constraints are gone and the prior precision is diagonal."""
 
-import functools
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from eqk._block import Array
-from eqk._lapack import svd
-from eqk._moments.gram import Gram
-from eqk.basis import Categorical, Constant, Linear, Spline, Term
 from eqk.basis._design import Design
+from eqk.basis._prior import Context
 
 
-class _Part(NamedTuple):
+class _Piece(NamedTuple):
     """One term's coefficients, w[features] = rotation·u[own]."""
 
-    features: slice
+    features: slice | Array
     own: slice
     rotation: Array | None  # orthonormal columns; None for the identity
 
@@ -27,43 +22,48 @@ class Coordinates:
 
     Attributes
     ----------
-    prior : each coordinate's prior precision for α = 1; 0 where it is flat
+    penalties : (penalties, coordinates): each one's precision for α = 1, or 0 if its α is 0
     term : each coordinate's term; −1 for the intercept
     """
 
-    def __init__(
-        self, design: Design, gram: Gram, alphas: Sequence[float | None], intercept: bool
-    ) -> None:
-        self._order = design.width + 1
-        self._unshift = None if intercept else gram.shift
-        self._parts = [_Part(slice(0, 1), slice(0, 1), None)] if intercept else []
-        priors = [np.zeros(int(intercept))]
-        for index, (term, span) in enumerate(zip(design.terms, design.spans, strict=True)):
-            flat = alphas[index] == 0
-            if intercept and isinstance(term, Constant):
-                raise ValueError("Constant() repeats the intercept. Pass intercept=False with it.")
-            if intercept and flat and isinstance(term, Categorical):
-                span = slice(span.start + 1, span.stop)
-            rotation, prior = _prior_of(term, span, gram, intercept)
-            start = self._parts[-1].own.stop if self._parts else 0
-            self._parts.append(_Part(span, slice(start, start + len(prior)), rotation))
-            priors.append(0 * prior if flat else prior)
-        self.prior = np.concatenate(priors)
-        self.term = np.arange(-1, len(design.terms)).repeat(list(map(len, priors)))
-        self._size = len(self.prior)
+    def __init__(self, design: Design, shift: Array, model: Context) -> None:
+        self._order = design.layout.depth
+        self._unshift = None if model.intercept else shift
+        self._parts = [_Piece(slice(0, 1), slice(0, 1), None)] if model.intercept else []
+        priors = [part.prior(model) for part in design.parts]
+        sizes = [int(model.intercept), *(prior.penalties.shape[1] for prior in priors)]
+        self._size, start = sum(sizes), sizes[0]
+        self.penalties = np.zeros((len(model.alphas), self._size))
+        for part, prior in zip(design.parts, priors, strict=True):
+            own = slice(start, start + prior.penalties.shape[1])
+            features = part.span if prior.kept is None else part.span.start + prior.kept
+            self._parts.append(_Piece(features, own, prior.rotation))
+            self.penalties[part.penalties, own] = prior.penalties
+            start = own.stop
+        for penalty, alpha in zip(self.penalties, model.alphas, strict=True):
+            if alpha == 0:
+                penalty[:] = 0
+        self.term = np.arange(-1, len(priors)).repeat(sizes)
         self._kept: Array | None = None
-        self._is_identity = intercept and self._size == self._order  # no constraint, so no spline
+        is_rotated = any(prior.rotation is not None for prior in priors)
+        self._is_identity = model.intercept and self._size == self._order and not is_rotated
+
+    @property
+    def prior(self) -> Array:
+        """Each coordinate's precision if every α were 1; 0 where it is flat."""
+        return self.penalties.sum(axis=0)
 
     def keep(self, kept: Array) -> None:
         """Fix all other coordinates at 0."""
         self._kept, self._is_identity = kept, False
-        self.prior, self.term = self.prior[kept], self.term[kept]
+        self.penalties, self.term = self.penalties[:, kept], self.term[kept]
 
     def feature_of(self, coordinate: int) -> int | None:
         """Return the column of z that a coordinate is, unless it mixes several."""
         part = next(part for part in self._parts if coordinate < part.own.stop)
-        offset = coordinate - part.own.start
-        return part.features.start + offset if part.rotation is None else None
+        if part.rotation is not None:
+            return None
+        return int(np.arange(self._order)[part.features][coordinate - part.own.start])
 
     def reduce(self, a: Array) -> Array:
         """Turn the columns of `a` from those of z into those of u, and the target."""
@@ -109,31 +109,3 @@ class Coordinates:
         if self._unshift is not None:
             form[0] += self._unshift[-1]
         return form
-
-
-def _prior_of(term: Term, span: slice, gram: Gram, intercept: bool) -> tuple[Array | None, Array]:
-    size = span.stop - span.start
-    if isinstance(term, Spline):
-        return _spline_prior(gram.hi[0, span] if intercept else None, size)
-    if isinstance(term, Linear) and term._standardize:
-        variances = gram.variances()[span]
-        squares = gram.raw_squares()[span] / (gram.weight or 1)
-        return None, np.where(variances > 0, variances, np.where(squares > 0, squares, 1))
-    return None, np.ones(size)
-
-
-@functools.lru_cache(maxsize=8)
-def _second_differences(size: int) -> Array:
-    return np.diff(np.eye(size), 2, axis=0)
-
-
-def _spline_prior(sums: Array | None, size: int) -> tuple[Array, Array]:
-    """Diagonalise DᵀD, on the coefficients that are orthogonal to `sums` if those are given."""
-    differences, allowed = _second_differences(size), None
-    if sums is not None:
-        allowed = linalg.qr(sums[:, None], check_finite=False)[0][:, 1:]
-        differences = differences @ allowed
-    _, values, vectors = svd(differences, full=True)
-    rotation = vectors[::-1].T  # the flat directions first
-    prior = np.append(np.zeros(len(rotation) - len(values)), values[::-1] ** 2)
-    return (rotation if allowed is None else allowed @ rotation), prior

@@ -54,9 +54,9 @@ class Solution:
         if design is self.design:
             return self
         require_room(design)
-        places = self.design.places_in(design)
+        places = np.append(self.design.places_in(design), design.layout.depth)
         new = np.setdiff1d(np.arange(design.width + 2), places)
-        alphas = np.repeat(self.alphas, [term._size for term in design.terms])[new - 1]
+        alphas = np.repeat(self.alphas, [part.size for part in design.parts])[new - 1]
         shift, mean = np.zeros(design.width + 2), np.zeros(design.width + 1)
         shift[places], mean[places[:-1]] = self.shift, self.mean
         known = self.root.shape[1]

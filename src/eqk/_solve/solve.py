@@ -23,25 +23,29 @@ from eqk._solve.systems import (
     System,
     dependent_columns,
 )
-from eqk.basis import Linear
+from eqk.basis._prior import Context
 
 
 class Settings(NamedTuple):
     """What the user fixed. None is learnt."""
 
-    alphas: Sequence[float | None]  # by term
+    alphas: Sequence[float | None]  # by penalty
     beta: float | None
     intercept: bool
 
 
+def _context(moments: Moments, settings: Settings) -> Context:
+    return Context(settings.alphas, settings.intercept, moments._gram.spread())
+
+
 def _coordinates(moments: Moments, settings: Settings) -> Coordinates:
     design = moments._design
-    for term in design.terms:
-        if term._reads_labels and not term._size:
-            raise ValueError(f"{term._title} has no levels, since no row counts.")
+    for part in design.parts:
+        if not all(part.categories):
+            raise ValueError(f"{part.title} has no levels, since no row counts.")
     if not design.width and not settings.intercept:
         raise ValueError("The model has no features and no intercept.")
-    return Coordinates(design, moments._gram, settings.alphas, settings.intercept)
+    return Coordinates(design, moments._gram.shift, _context(moments, settings))
 
 
 def _learn(system: System, coordinates: Coordinates, count: int, settings: Settings) -> Precisions:
@@ -102,8 +106,7 @@ def _solve_fast(moments: Moments, settings: Settings) -> Solution | None:
             raise InaccurateError
         # A higher maximum of the evidence could hide in a direction that rounding has erased.
         dense = [
-            a is None and not design.is_sparse(t)
-            for t, a in zip(design.terms, settings.alphas, strict=True)
+            None in settings.alphas[part.penalties] and not part.is_sparse for part in design.parts
         ]
         if any(dense):
             bare = np.array([*dense, False])[coordinates.term] & (system.diagonal[:-1] > 0)
@@ -196,7 +199,7 @@ def _is_noiseless(system: RootSystem, found: Precisions, solution: Solution) -> 
 def _warn_of_dependence(moments: Moments, features: list[int | None], terms: Array) -> None:
     names = ["intercept", *moments.basis.feature_names]
     culprits = [
-        f"part of {moments._design.terms[term]._title}" if feature is None else names[feature]
+        f"part of {moments._design.parts[term].title}" if feature is None else names[feature]
         for feature, term in zip(features, terms, strict=True)
     ]
     warn(
@@ -205,22 +208,6 @@ def _warn_of_dependence(moments: Moments, features: list[int | None], terms: Arr
         "coefficient 0 and std NaN.",
         RankWarning,
     )
-
-
-def _warn_of_units(moments: Moments, settings: Settings) -> None:
-    design = moments._design
-    for term, span, alpha in zip(design.terms, design.spans, settings.alphas, strict=True):
-        if alpha is None and isinstance(term, Linear) and not term._standardize:
-            variances = moments._gram.variances()[span]
-            large, small = variances.argmax(), np.where(variances > 0, variances, np.inf).argmin()
-            if variances[large] > 1e6 * variances[small] > 0:
-                names, ratio = term._names(), math.sqrt(variances[large] / variances[small])
-                warn(
-                    f"Column {names[large]!r} has {ratio:.3g} times the spread of "
-                    f"{names[small]!r}. One α over columns in such different units shrinks the "
-                    "small ones away. Use Linear(standardize=True), or alpha=0.",
-                    EvidenceWarning,
-                )
 
 
 def _finish(
@@ -249,7 +236,9 @@ def _finish(
     root, dof = coordinates.expand(factor.inverse), sum(dofs.tolist())
     if not all(map(math.isfinite, [log_evidence, dof, *alphas.tolist(), *factor.mean.tolist()])):
         raise ValueError("The posterior overflows float64. Rescale X, y, alpha or beta.")
-    _warn_of_units(moments, settings)
+    context = _context(moments, settings)
+    for part in design.parts:
+        part.doubt(context)
     return Solution(
         design=design,
         intercept=settings.intercept,

@@ -4,6 +4,7 @@ import datetime as dt
 import decimal
 import uuid
 from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from eqk._data.kinds import Holds, Kinds
 from eqk._errors import flag, whole
 from eqk._storage import pandas_levels
 from eqk.basis import Categorical, Custom, Term
-from eqk.basis._basis import as_column
+from eqk.basis._arguments import as_column
 from eqk.basis._design import Design
 
 _KINDS = {name: getattr(basis, name) for name in basis.__all__ if name not in ("Basis", "Term")}
@@ -76,7 +77,7 @@ def _write_term(term: Term) -> dict[str, Any]:
     }
     if isinstance(term, Categorical):
         options["levels"] = list(map(_write_level, options["levels"]))
-        entry["listed"] = term._is_closed
+        entry["listed"] = term._levels.is_listed
     if isinstance(term, Custom):
         entry["function"] = function_name(term._function)
     return entry
@@ -99,8 +100,8 @@ def _read_term(
     if kind is Categorical:
         options["levels"] = list(map(_read_level, options["levels"]))
     term: Term = kind(**options)
-    if kind is Categorical:
-        term = term._with(is_closed=flag("listed", entry["listed"]))
+    if isinstance(term, Categorical):
+        term = term._with(levels=replace(term._levels, is_listed=flag("listed", entry["listed"])))
     is_all = len(columns) == len(every) and columns == tuple(every)
     term = term._on(every if is_all else columns)
     if not term._is_settled:

@@ -1,17 +1,25 @@
 """A basis tied to columns: from chunks to the blocks that kernels take."""
 
 import itertools
+import numbers
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from eqk._block import Array, Block, Outcome, Status, Tally
+from eqk._block import UNSEEN_CODE, Array, Block, Outcome, Status, Tally
 from eqk._cached import cached_property
 from eqk._data import Chunk, Column, Rows
 from eqk._data.kinds import Holds, Kinds, changes, doubt_change, require_days
-from eqk._data.levels import disguised, doubt_look_alikes, refuse_strangers, renamed
 from eqk._engine import Work
+from eqk._errors import listing
+from eqk._layout import Layout
+from eqk.basis._arguments import column_name
+from eqk.basis._levels import Levels
+from eqk.basis._part import Part
+
+if TYPE_CHECKING:
+    from eqk.basis._term import Term
 
 _UNRECORDED = Kinds()
 
@@ -21,11 +29,11 @@ class Stopped(Exception):
 
 
 class Design:
-    """Terms, and the columns that the rows must have. Feature j is column j + 1 of z."""
+    """Terms, and the columns that the rows must have."""
 
     def __init__(
         self,
-        terms: tuple[Any, ...],
+        terms: tuple["Term", ...],
         columns: Sequence[Column],
         sparse: bool,
         kinds: Kinds = _UNRECORDED,
@@ -33,27 +41,63 @@ class Design:
         self.terms, self.columns = terms, columns
         self.kinds = kinds  # what the columns held in the rows that it was made for
         self.sparse = sparse  # whether the rows that it was made for were
-        edges = list(itertools.accumulate((term._size for term in terms), initial=1))
-        self.spans = [slice(a, b) for a, b in itertools.pairwise(edges)]  # of z
-        self.width: int = edges[-1] - 1
+        self.layout = Layout(term._size for term in terms)  # with the one target of a block
+        self.width = self.layout.width
+        self.categories = tuple(levels for term in terms for levels in term._categories)
 
-    def with_terms(self, terms: Iterable[Any]) -> "Design":
+    def with_terms(self, terms: Iterable["Term"]) -> "Design":
         """Return a design on the same columns."""
         return Design(tuple(terms), self.columns, self.sparse, self.kinds)
 
-    def _read_as(self, labels: bool) -> Sequence[Column]:
-        inputs = [term._inputs for term in self.terms if term._reads_labels == labels]
-        return inputs[0] if len(inputs) == 1 else tuple(dict.fromkeys(itertools.chain(*inputs)))
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        """Each term, in its place."""
+        parts, first = [], 0
+        for place, (term, span) in enumerate(zip(self.terms, self.layout.spans, strict=True)):
+            penalties = slice(first, first + len(term._alphas))
+            is_sparse = term._nonzeros(self.sparse) is not None
+            parts.append(Part(term, place, span, penalties, is_sparse))
+            first = penalties.stop
+        return tuple(parts)
+
+    @property
+    def alphas(self) -> list[float | None]:
+        """The α that the terms were given, for each penalty."""
+        return [alpha for term in self.terms for alpha in term._alphas]
+
+    def names(self) -> list[str]:
+        """Return the features' names."""
+        return [name for term in self.terms for name in term._names()]
+
+    def find(self, term: Any) -> Part:
+        """Return a term by its place, or by the name of a column that only it reads."""
+        parts = self.parts
+        if isinstance(term, str):
+            found = [part for part in parts if term in map(column_name, part.columns)]
+            if len(found) != 1:
+                raise ValueError(
+                    f"{len(found) or 'No'} terms read a column {term!r}. Give a place among "
+                    f"{listing([part.title for part in parts])}."
+                )
+            return found[0]
+        if not isinstance(term, numbers.Integral):
+            raise TypeError(f"term must be an index or a column name, not {type(term).__name__}.")
+        if not -len(parts) <= int(term) < len(parts):
+            raise ValueError(f"term is {term}, but the basis has {len(parts)} terms.")
+        return parts[int(term)]
+
+    # Columns.
 
     @cached_property
     def numeric(self) -> Sequence[Column]:
         """The columns read as numbers."""
-        return self._read_as(labels=False)
+        inputs = [term._numeric for term in self.terms if term._numeric]
+        return inputs[0] if len(inputs) == 1 else tuple(dict.fromkeys(itertools.chain(*inputs)))
 
     @cached_property
     def labelled(self) -> Sequence[Column]:
         """The columns read as labels."""
-        return self._read_as(labels=True)
+        return tuple(dict.fromkeys(levels.column for levels in self.categories))
 
     @cached_property
     def _timed(self) -> list[Column]:
@@ -77,15 +121,8 @@ class Design:
 
     def recognise(self, chunk: Chunk) -> None:
         """Give a chunk's levels their known names, and refuse those of another type."""
-        for term in self.terms:
-            if term._reads_labels and term.levels:
-                column, known = term._inputs[0], term._params
-                labels = chunk.labels(column)
-                if new := [level for level in labels.levels if level not in known]:
-                    refuse_strangers(chunk.name, column, term.levels, new)
-                    kinds = self.kinds[column], chunk.kind(column)
-                    if originals := disguised(column, known, new, *kinds):
-                        chunk.relabel(column, renamed(labels, originals))
+        for levels in self.categories:
+            levels.recognise(chunk, self.kinds[levels.column])
 
     def _check_values(self, chunk: Chunk) -> None:
         """Check what only the values can show, against what the columns held before."""
@@ -93,23 +130,16 @@ class Design:
             if chunk.kind(column).quantity == "numbers":
                 require_days(chunk.name, column, self.kinds[column], chunk.strips([column])[0])
         self.recognise(chunk)
-        for term in self.terms:
-            if term._reads_labels and not term._is_closed:
-                column, known = term._inputs[0], term._params
-                unseen = [level for level in chunk.labels(column).levels if level not in known]
-                doubt_look_alikes(column, known, unseen)
+        for levels in self.categories:
+            if not levels.is_listed:
+                levels.doubt(chunk.labels(levels.column).levels)
 
-    def is_sparse(self, term: Any) -> bool:
-        """Return whether most of a term's features are zero in any row."""
-        return term._nonzeros is not None or (self.sparse and term._takes_csr)
+    # Blocks.
 
     @cached_property
     def nonzeros(self) -> int:
         """About how many entries of z are not zero."""
-        return 2 + sum(
-            (term._nonzeros or min(term._size, 32)) if self.is_sparse(term) else term._size
-            for term in self.terms
-        )
+        return 2 + sum(term._nonzeros(self.sparse) or term._size for term in self.terms)
 
     def work(self, flops: float = 0, *, dense_passes: int = 0, **rest: Any) -> Work:
         """Return the cost of making a row's features and then spending `flops` on them."""
@@ -120,11 +150,11 @@ class Design:
 
     def block(self, chunk: Chunk, shift: Array, *, drop: bool = False) -> Block:
         """Describe a chunk's rows to the kernels."""
-        if self._timed or self.labelled:
+        if self._timed or self.categories:
             self._check_values(chunk)
         ops, csr_allowed = [], True
-        for term, span in zip(self.terms, self.spans, strict=True):
-            if csr_allowed and term._takes_csr and (op := term._csr_op(chunk, span.start)):
+        for term, span in zip(self.terms, self.layout.spans, strict=True):
+            if csr_allowed and (op := term._csr_op(chunk, span.start)):
                 csr_allowed = False  # the kernels take one
             else:
                 op = term._op(chunk, span.start)
@@ -148,58 +178,75 @@ class Design:
             )
         return outcome.tally
 
-    def refuse_levels(self, chunk: Chunk, term: Any, strange: Array, drop: bool, why: str) -> None:
-        """Raise for the first row that counts among those with a `strange` level."""
+    # Levels.
+
+    def refuse_unseen(
+        self, chunk: Chunk, column: Column, codes: Array, drop: bool, why: str
+    ) -> None:
+        """Raise for the first row that counts among those whose code is that of no level."""
+        strange = codes == UNSEEN_CODE
         if not strange.any():
             return
         if drop:
-            strange = strange & ~self.missing(chunk)
+            strange &= ~self.missing(chunk)
         if "y" in chunk.sides and (weights := chunk.side("weights")) is not None:
-            strange = strange & (weights != 0)
+            strange &= weights != 0
         if strange.any():
-            row, column = int(np.argmax(strange)), term._inputs[0]
-            levels, codes = chunk.labels(column)
-            raise ValueError(
-                f"{chunk.name} has {levels[codes[row]]!r} in {chunk.place(row, column)}, {why}"
-            )
+            row, labels = int(np.argmax(strange)), chunk.labels(column)
+            level = labels.levels[labels.codes[row]]
+            raise ValueError(f"{chunk.name} has {level!r} in {chunk.place(row, column)}, {why}")
+
+    def are_flat(self, alphas: Any) -> list[bool]:
+        """Return, for each category, whether its levels have no prior under these α."""
+        return [flat for p in self.parts for flat in p.term._are_flat(alphas[p.penalties])]
+
+    def used_levels(self, used: Array) -> list[Array]:
+        """Turn a mask of z's columns into a mask of levels for each category."""
+        return [mask for p in self.parts for mask in p.term._used_levels(used[p.span])]
+
+    def with_categories(self, categories: Iterable[Levels]) -> "Design":
+        """Return the design with other levels."""
+        given = list(categories)
+        if all(new is old for new, old in zip(given, self.categories, strict=True)):
+            return self
+        remaining = iter(given)
+        return self.with_terms(term._with_categories(remaining) for term in self.terms)
+
+    def agrees(self, other: "Design") -> bool:
+        """Return whether another design has the same terms, but for their levels."""
+        pairs = zip(self.terms, other.terms, strict=False)
+        return len(self.terms) == len(other.terms) and all(a._agrees(b) for a, b in pairs)
 
     def union(self, other: "Design") -> "Design":
         """Return a design with the levels of both, which must agree in all else."""
         if other is self:
             return self
-        terms = [a._union(b) for a, b in zip(self.terms, other.terms, strict=False)]
-        if len(self.terms) != len(other.terms) or any(term is None for term in terms):
+        if not self.agrees(other):
             mine, theirs = (" + ".join(map(repr, design.terms)) for design in (self, other))
             raise ValueError(
                 f"The bases differ: {mine} and {theirs}. Settle one basis, with basis.settle(X), "
                 "and use it for every part."
             )
-        unchanged = all(a is b for a, b in zip(terms, self.terms, strict=True))
+        pairs = zip(self.categories, other.categories, strict=True)
+        both = self.with_categories(mine.widened(theirs.values) for mine, theirs in pairs)
         kinds = self.kinds.filled_from(other.kinds)
-        if unchanged and kinds is self.kinds:
-            return self
-        return Design(tuple(terms), self.columns, self.sparse, kinds)
+        return both if kinds is self.kinds else Design(both.terms, self.columns, self.sparse, kinds)
 
     def spelled_as(self, known: "Design", name: str) -> "Design":
         """Return this design, of rows from elsewhere, with its levels as another knows them."""
-        if len(self.terms) != len(known.terms):
+        if not self.agrees(known):
             return self  # `union` refuses it
         if self.kinds != known.kinds:
             for change in changes(known.kinds, self.kinds, self.numeric):
                 doubt_change(name, *change)
-        terms = []
-        for term, other in zip(self.terms, known.terms, strict=True):
-            if term._reads_labels and other._reads_labels and term._inputs == other._inputs:
-                column = term._inputs[0]
-                term = term._spelled_as(other, name, known.kinds[column], self.kinds[column])
-            terms.append(term)
-        is_same = all(a is b for a, b in zip(terms, self.terms, strict=True))
-        return self if is_same else self.with_terms(terms)
+        return self.with_categories(
+            own.spelled_as(other, name, known.kinds[own.column], self.kinds[own.column])
+            for own, other in zip(self.categories, known.categories, strict=True)
+        )
 
     def places_in(self, wider: "Design") -> Array:
-        """Return where each column of z lies in a design that has all of this one's levels."""
+        """Return where each input of z lies in a design that has all of this one's levels."""
         places = [np.zeros(1, dtype=np.intp)]
-        for term, other, span in zip(self.terms, wider.terms, wider.spans, strict=True):
-            own = term._places_in(other) if term._reads_labels else np.arange(term._size)
-            places.append(span.start + own)
-        return np.concatenate([*places, [wider.width + 1]])
+        for term, part in zip(self.terms, wider.parts, strict=True):
+            places.append(part.span.start + term._places_in(part.term))
+        return np.concatenate(places)

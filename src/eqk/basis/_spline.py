@@ -1,15 +1,20 @@
 """Cubic P-splines."""
 
+import functools
 from typing import Any, Self
 
 import numpy as np
+from scipy import linalg
 
 from eqk._block import Array, Kind, Op
 from eqk._cached import cached_property
 from eqk._data import Chunk
 from eqk._errors import whole
-from eqk.basis._basis import Term, as_column, frozen_array
+from eqk._lapack import svd
+from eqk.basis._arguments import as_column, frozen_array
+from eqk.basis._prior import Context, Prior
 from eqk.basis._survey import Survey, SurveyRequest
+from eqk.basis._term import Term
 
 
 class Spline(Term):
@@ -32,9 +37,8 @@ class Spline(Term):
     """
 
     _options = ("size", "knots")
-    _is_bounded = True
+    _is_smooth = True
     _sums_to_one = True
-    _nonzeros = 4
 
     def __init__(
         self,
@@ -45,14 +49,15 @@ class Spline(Term):
         alpha: float | None = None,
     ) -> None:
         super().__init__((as_column(column),), alpha)
-        self._count = whole("size", size, least=4)
+        count = whole("size", size, least=4)
         self._knots = None if knots is None else _checked_knots(knots)
         if self._knots is not None:
-            if self._count not in (20, len(self._knots) - 4):  # the default yields to the knots
+            if count not in (20, len(self._knots) - 4):  # the default yields to the knots
                 raise ValueError(
                     f"A spline of size {size} takes {size + 4} knots, not {len(self._knots)}."
                 )
-            self._count = len(self._knots) - 4
+            count = len(self._knots) - 4
+        self._count = count
 
     @property
     def _size(self) -> int:
@@ -65,7 +70,7 @@ class Spline(Term):
         return SurveyRequest(self._inputs) if self._knots is None else None
 
     def _settle(self, found: Survey) -> Self:
-        low, high = found.range_of(self)
+        low, high = found.range_of("Spline", self._inputs[0])
         knots = low + np.arange(-3, self._count + 1) * ((high - low) / (self._count - 3))
         knots[-4] = high
         if not (np.isfinite(knots).all() and (np.diff(knots) > 0).all()):
@@ -82,6 +87,29 @@ class Spline(Term):
 
     def _op(self, chunk: Chunk, offset: int) -> Op:
         return Op(Kind.SPLINE, offset, self._count, chunk.strips(self._inputs), self._params)
+
+    def _nonzeros(self, sparse_rows: bool) -> int:
+        return 4
+
+    @property
+    def _extent(self) -> tuple[float, float] | None:
+        return None if self._knots is None else (self._knots[3], self._knots[-4])
+
+    def _prior(self, context: Context) -> Prior:
+        """Diagonalise DᵀD; beside an intercept, on the curves that sum to zero."""
+        differences, allowed = _second_differences(self._count), None
+        if context.intercept:
+            allowed = linalg.qr(context.spread.sums[:, None], check_finite=False)[0][:, 1:]
+            differences = differences @ allowed
+        _, values, vectors = svd(differences, full=True)
+        rotation = vectors[::-1].T  # the flat directions first
+        penalty = np.append(np.zeros(len(rotation) - len(values)), values[::-1] ** 2)
+        return Prior(penalty[None], rotation if allowed is None else allowed @ rotation)
+
+
+@functools.lru_cache(maxsize=8)
+def _second_differences(size: int) -> Array:
+    return np.diff(np.eye(size), 2, axis=0)
 
 
 def _checked_knots(values: Any) -> Array:

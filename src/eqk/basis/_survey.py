@@ -29,13 +29,12 @@ class Survey:
     levels: set[Any] = field(default_factory=set)
     points: Array = field(default_factory=lambda: np.empty((0, 0)))
 
-    def range_of(self, term: Any) -> tuple[float, float]:
+    def range_of(self, kind: str, column: Column) -> tuple[float, float]:
         """Return the range, which a term cannot spread itself over if it is empty."""
         if not self.low < self.high:
             found = "is constant" if self.low == self.high else "has no rows that count"
             raise ValueError(
-                f"{type(term).__name__} has no range to cover: column {term._inputs[0]!r} {found}. "
-                "Leave the term out."
+                f"{kind} has no range to cover: column {column!r} {found}. Leave the term out."
             )
         return self.low, self.high
 

@@ -12,7 +12,8 @@ from eqk._block import Array
 from eqk._data import Column
 from eqk._data.values import as_level, is_missing, level_array
 from eqk._errors import listing, one_of
-from eqk.basis._basis import column_name
+from eqk.basis._arguments import column_name
+from eqk.basis._basis import design_of
 from eqk.plot._axes import axes_or_new, mark_axis, short_numbers, size_in_points, zero_line
 from eqk.plot._columns import binned, column_of, holds_dates, positions
 
@@ -92,7 +93,7 @@ def kernel(
 
 
 def _only_column(post: Posterior) -> Column:
-    columns = list(dict.fromkeys(c for term in post.basis.terms for c in term._inputs))
+    columns = list(dict.fromkeys(c for p in design_of(post.basis).parts for c in p.columns))
     if len(columns) != 1:
         raise ValueError(f"Pass column=, to draw along one of {listing(columns)}.")
     return columns[0]

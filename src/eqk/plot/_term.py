@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from eqk import Posterior
 from eqk._block import Array
 from eqk._data.values import as_labels, level_array, sort_levels
-from eqk.basis import Categorical, Spline
-from eqk.basis._basis import column_name
+from eqk.basis._arguments import column_name
+from eqk.basis._basis import design_of
+from eqk.basis._levels import Levels
 from eqk.plot._axes import MOST_LABELS, axes_or_new, mark_axis, size_in_points, zero_line
 from eqk.plot._columns import BINS, column_of, extent, holds_dates, positions
 
@@ -42,26 +43,26 @@ def term(
     -------
     Axes
     """
-    index = _term_index(post, term)
-    chosen = post.basis.terms[index]
-    if len(chosen._inputs) != 1:
+    part = design_of(post.basis).find(term)
+    chosen = part.term
+    if len(part.columns) != 1:
         raise ValueError(f"{chosen!r} does not read exactly one column, so it has no curve.")
-    (column,) = chosen._inputs
+    (column,) = part.columns
     values = None if Xq is None else column_of(Xq, column, "Xq")
 
-    if isinstance(chosen, Categorical):
-        x = _levels(chosen, values)
+    if part.categories:
+        x = _levels(part.categories[0], values)
     elif values is not None:
         x = np.linspace(*extent(positions(values)), BINS)
-    elif isinstance(chosen, Spline) and chosen._knots is not None:
-        x = np.linspace(chosen._knots[3], chosen._knots[-4], BINS)
+    elif part.extent is not None:
+        x = np.linspace(*part.extent, BINS)
     else:
         raise ValueError(f"{chosen!r} has no range of its own. Pass Xq, such as the training rows.")
 
-    curve = post.predictive(post.term(index, x))
+    curve = post.predictive(post.term(part.place, x))
     low, high = curve.interval(level)
     ax = axes_or_new(ax)
-    if isinstance(chosen, Categorical):
+    if part.categories:
         _draw_levels(ax, column_name(column), x, curve.mean, high - curve.mean)
     else:
         (line,) = ax.plot(x, curve.mean)
@@ -72,23 +73,9 @@ def term(
     return ax
 
 
-def _term_index(post: Posterior, term: int | str) -> int:
-    terms = post.basis.terms
-    if not isinstance(term, str):
-        if not -len(terms) <= term < len(terms):
-            raise ValueError(f"There is no term {term}: the basis is {post.basis!r}.")
-        return term % len(terms)
-    found = [i for i, candidate in enumerate(terms) if term in map(column_name, candidate._inputs)]
-    if len(found) != 1:
-        raise ValueError(
-            f"{len(found)} terms read column {term!r}. Give the position of one of {post.basis!r}."
-        )
-    return found[0]
-
-
-def _levels(term: Categorical, values: Array | None) -> Array:
+def _levels(known: Levels, values: Array | None) -> Array:
     """Return the levels among some values: the term's own in its order, and then any others."""
-    levels = list(term._levels or ())
+    levels = list(known.values)
     if values is not None:
         found = set(as_labels(values)[0])
         levels = [level for level in levels if level in found] + sort_levels(found - set(levels))

@@ -1,42 +1,23 @@
-"""Dense terms made of exponentials and waves."""
+"""A bump or a step at each of some centres."""
 
-import math
 import numbers
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
-from eqk._block import Array, Kind, Op
-from eqk._cached import cached_property
-from eqk._data import Chunk, Column
+from eqk._block import Array, Kind
+from eqk._data import Column
 from eqk._errors import positive, whole
-from eqk.basis._basis import Term, as_column, as_columns, frozen_array
+from eqk.basis._arguments import as_column, as_columns, frozen_array
 from eqk.basis._survey import Survey, SurveyRequest
+from eqk.basis._tabulated import Tabulated
 
 _SAMPLE_PER_CENTRE = 4
 _LLOYD_STEPS = 3
 
 
-class _Tabulated(Term):
-    """A term that the kernels evaluate from one number and a table with a column a feature."""
-
-    _kind: ClassVar[Kind]
-    _is_bounded = True
-
-    def _table(self) -> tuple[float, Array]:
-        raise NotImplementedError
-
-    @cached_property
-    def _params(self) -> Array:
-        scalar, table = self._table()
-        return np.concatenate([[scalar], np.pad(table, ((0, 0), (0, -self._size % 8))).ravel()])
-
-    def _op(self, chunk: Chunk, offset: int) -> Op:
-        return Op(self._kind, offset, self._size, chunk.strips(self._inputs), self._params)
-
-
-class _Centred(_Tabulated):
+class _Centred(Tabulated):
     """A bump or a step at each centre."""
 
     _options = ("centers", "width")
@@ -45,16 +26,15 @@ class _Centred(_Tabulated):
         self, columns: Sequence[Column] | None, centers: Any, width: Any, alpha: float | None
     ) -> None:
         super().__init__(columns, alpha)
-        self._width = None if width is None else positive("width", width)
-        self._centers: Any
+        width = None if width is None else positive("width", width)
         if isinstance(centers, numbers.Number):
-            self._centers = whole("centers", centers)
+            centers = whole("centers", centers)
         else:
-            self._centers = frozen_array("centers", centers)
-            if self._centers.ndim not in (1, 2):
+            centers = frozen_array("centers", centers)
+            if centers.ndim not in (1, 2):
                 raise ValueError("centers must be a count, or an array with a row for each centre.")
-            if self._width is None:
-                self._width = _spacing(self._centers.reshape(len(self._centers), -1))
+            width = width or _spacing(centers.reshape(len(centers), -1))
+        self._centers, self._width = centers, width
 
     @property
     def _size(self) -> int:
@@ -79,7 +59,7 @@ class _Centred(_Tabulated):
 
     def _settle(self, found: Survey) -> Self:
         if len(self._inputs) == 1:
-            low, high = found.range_of(self)
+            low, high = found.range_of(type(self).__name__, self._inputs[0])
             spacing = (high - low) / max(1, self._size - 1)
             centers = np.linspace(low, high, self._size) if self._size > 1 else [(low + high) / 2]
         else:
@@ -177,88 +157,3 @@ class Sigmoid(_Centred):
         alpha: float | None = None,
     ) -> None:
         super().__init__((as_column(column),), centers, width, alpha)
-
-
-class Fourier(_Tabulated):
-    """sin and then cos of 2π·j·x / period, for j = 1 … order.
-
-    Parameters
-    ----------
-    column : column
-        A position, or a name in a table.
-    period : float
-        In the column's units, which for dates are days.
-    order : int
-        The number of harmonics.
-    alpha : float, optional
-        The term's prior precision; 0 is a flat prior. By default that of `fit`.
-    """
-
-    _kind = Kind.FOURIER
-    _options = ("period", "order")
-
-    def __init__(
-        self, column: Any = 0, *, period: float, order: int = 3, alpha: float | None = None
-    ) -> None:
-        super().__init__((as_column(column),), alpha)
-        self._period, self._order = positive("period", period), whole("order", order)
-
-    @property
-    def _size(self) -> int:
-        return 2 * self._order
-
-    def _names(self) -> list[str]:
-        harmonics = range(1, self._order + 1)
-        return [f"{wave}{j}({self._label})" for j in harmonics for wave in ("sin", "cos")]
-
-    def _table(self) -> tuple[float, Array]:
-        return self._period, np.repeat(np.arange(1.0, self._order + 1), 2)[None]
-
-
-class RandomFourier(_Tabulated):
-    """√(2/size)·cos(ωⱼᵀx + bⱼ), whose products tend to exp(−‖x − x′‖² / (2·lengthscale²)).
-
-    Parameters
-    ----------
-    columns : column or list of columns, optional
-        By default all, but for those that a `Categorical` term reads.
-    size : int
-        The number of features.
-    lengthscale : float
-        That of the RBF kernel, in the columns' units.
-    seed : int
-        Fixes the frequencies ωⱼ and the phases bⱼ.
-    alpha : float, optional
-        The term's prior precision; 0 is a flat prior. By default that of `fit`.
-    """
-
-    _kind = Kind.COSINES
-    _options = ("size", "lengthscale", "seed")
-    _takes_many = True
-
-    def __init__(
-        self,
-        columns: Any = None,
-        *,
-        size: int = 256,
-        lengthscale: float = 1.0,
-        seed: int = 0,
-        alpha: float | None = None,
-    ) -> None:
-        super().__init__(as_columns(columns), alpha)
-        self._count, self._seed = whole("size", size), whole("seed", seed, least=0)
-        self._lengthscale = positive("lengthscale", lengthscale)
-
-    @property
-    def _size(self) -> int:
-        return self._count
-
-    def _names(self) -> list[str]:
-        return [f"random_fourier({self._label})[{j}]" for j in range(self._count)]
-
-    def _table(self) -> tuple[float, Array]:
-        # Saved models keep only the seed, and this is the generator whose stream NumPy has frozen.
-        random = np.random.RandomState(np.random.MT19937(self._seed))
-        frequencies = random.standard_normal((len(self._inputs), self._count)) / self._lengthscale
-        phases = random.uniform(0, 2 * np.pi, self._count)
-        return math.sqrt(2 / self._count), np.vstack([frequencies, phases])

@@ -1,4 +1,4 @@
-"""Terms that learn nothing from the rows."""
+"""Features from the user's own function."""
 
 import uuid
 from collections.abc import Callable, Sequence
@@ -8,98 +8,8 @@ import numpy as np
 
 from eqk._block import Array, Kind, Op
 from eqk._data import Chunk, Column, Rows
-from eqk._errors import flag, whole
-from eqk.basis._basis import Term, as_column, as_columns, column_name
-
-
-class Linear(Term):
-    """The columns themselves.
-
-    Parameters
-    ----------
-    columns : column or list of columns, optional
-        By default all, but for those that a `Categorical` term reads.
-    standardize : bool
-        Put the prior on columns scaled to unit variance. Coefficients keep their original units.
-    alpha : float, optional
-        The term's prior precision; 0 is a flat prior. By default that of `fit`.
-    """
-
-    _options = ("standardize",)
-    _takes_many = True
-    _takes_csr = True
-
-    def __init__(
-        self, columns: Any = None, *, standardize: bool = False, alpha: float | None = None
-    ) -> None:
-        super().__init__(as_columns(columns), alpha)
-        self._standardize = flag("standardize", standardize)
-
-    @property
-    def _size(self) -> int:
-        return len(self._inputs)
-
-    def _names(self) -> list[str]:
-        return [column_name(column) for column in self._inputs]
-
-    def _op(self, chunk: Chunk, offset: int) -> Op:
-        return Op(Kind.COPY, offset, self._size, chunk.strips(self._inputs))
-
-    def _csr_op(self, chunk: Chunk, offset: int) -> Op | None:
-        csr = chunk.csr(self._inputs)
-        return None if csr is None else Op(Kind.CSR, offset, self._size, csr)
-
-
-class Constant(Term):
-    """The feature 1, under the prior. It takes the place of the intercept, whose prior is flat.
-
-    Parameters
-    ----------
-    alpha : float, optional
-        The term's prior precision; 0 is a flat prior. By default that of `fit`.
-    """
-
-    _sums_to_one = True
-    _size = 1
-
-    def __init__(self, *, alpha: float | None = None) -> None:
-        super().__init__((), alpha)
-
-    def _names(self) -> list[str]:
-        return ["constant"]
-
-    def _op(self, chunk: Chunk, offset: int) -> Op:
-        return Op(Kind.COPY, offset, 1, (np.broadcast_to(1.0, chunk.n),))
-
-
-class Polynomial(Term):
-    """x, x², … up to x^degree.
-
-    Parameters
-    ----------
-    column : column
-        A position, or a name in a table.
-    degree : int
-        The highest power; 0 gives no features.
-    alpha : float, optional
-        The term's prior precision; 0 is a flat prior. By default that of `fit`.
-    """
-
-    _options = ("degree",)
-
-    def __init__(self, column: Any = 0, *, degree: int = 3, alpha: float | None = None) -> None:
-        super().__init__((as_column(column),), alpha)
-        self._degree = whole("degree", degree, least=0)
-
-    @property
-    def _size(self) -> int:
-        return self._degree
-
-    def _names(self) -> list[str]:
-        return [self._label + (f"^{k}" if k > 1 else "") for k in range(1, self._degree + 1)]
-
-    def _op(self, chunk: Chunk, offset: int) -> Op:
-        return Op(Kind.POWERS, offset, self._degree, chunk.strips(self._inputs))
+from eqk._errors import whole
+from eqk.basis._term import Term
 
 
 class Custom(Term):

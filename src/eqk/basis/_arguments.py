@@ -1,0 +1,44 @@
+"""Checks of the arguments that terms share."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from eqk._block import Array
+from eqk._data import Column
+
+
+def as_column(column: Any) -> Column:
+    """Check a reference to one column."""
+    if isinstance(column, bool) or not isinstance(column, str | numbers.Integral):
+        raise TypeError(f"A column is a name or a position, not {column!r}.")
+    return str(column) if isinstance(column, str) else int(column)
+
+
+def as_columns(columns: Any) -> Sequence[Column] | None:
+    """Check a reference to one column or several; None stands for all."""
+    if columns is None:
+        return None
+    chosen = tuple(map(as_column, [columns] if np.ndim(columns) == 0 else columns))
+    if not chosen:
+        raise ValueError("columns is empty.")
+    return chosen
+
+
+def column_name(column: Column) -> str:
+    """Return a column's name; an array's are x0, x1 and so on."""
+    return column if isinstance(column, str) else f"x{column}"
+
+
+def frozen_array(name: str, values: Any) -> Array:
+    """Return a read-only float64 copy of a term's parameter."""
+    try:
+        array = np.array(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be an array of numbers.") from error
+    if not array.size or not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite, and not empty.")
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,28 @@
+"""Dense terms made of exponentials or waves, which the kernels evaluate from a table."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from eqk._block import Array, Kind, Op
+from eqk._cached import cached_property
+from eqk._data import Chunk
+from eqk.basis._term import Term
+
+
+class Tabulated(Term):
+    """A term that the kernels evaluate from one number and a table with a column a feature."""
+
+    _kind: ClassVar[Kind]
+    _is_smooth = True
+
+    def _table(self) -> tuple[float, Array]:
+        raise NotImplementedError
+
+    @cached_property
+    def _params(self) -> Array:
+        scalar, table = self._table()
+        return np.concatenate([[scalar], np.pad(table, ((0, 0), (0, -self._size % 8))).ravel()])
+
+    def _op(self, chunk: Chunk, offset: int) -> Op:
+        return Op(self._kind, offset, self._size, chunk.strips(self._inputs), self._params)

@@ -1,0 +1,96 @@
+"""Sines and cosines."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from eqk._block import Array, Kind
+from eqk._errors import positive, whole
+from eqk.basis._arguments import as_column, as_columns
+from eqk.basis._tabulated import Tabulated
+
+
+class Fourier(Tabulated):
+    """sin and then cos of 2π·j·x / period, for j = 1 … order.
+
+    Parameters
+    ----------
+    column : column
+        A position, or a name in a table.
+    period : float
+        In the column's units, which for dates are days.
+    order : int
+        The number of harmonics.
+    alpha : float, optional
+        The term's prior precision; 0 is a flat prior. By default that of `fit`.
+    """
+
+    _kind = Kind.FOURIER
+    _options = ("period", "order")
+
+    def __init__(
+        self, column: Any = 0, *, period: float, order: int = 3, alpha: float | None = None
+    ) -> None:
+        super().__init__((as_column(column),), alpha)
+        self._period, self._order = positive("period", period), whole("order", order)
+
+    @property
+    def _size(self) -> int:
+        return 2 * self._order
+
+    def _names(self) -> list[str]:
+        harmonics = range(1, self._order + 1)
+        return [f"{wave}{j}({self._label})" for j in harmonics for wave in ("sin", "cos")]
+
+    def _table(self) -> tuple[float, Array]:
+        return self._period, np.repeat(np.arange(1.0, self._order + 1), 2)[None]
+
+
+class RandomFourier(Tabulated):
+    """√(2/size)·cos(ωⱼᵀx + bⱼ), whose products tend to exp(−‖x − x′‖² / (2·lengthscale²)).
+
+    Parameters
+    ----------
+    columns : column or list of columns, optional
+        By default all, but for those that a `Categorical` term reads.
+    size : int
+        The number of features.
+    lengthscale : float
+        That of the RBF kernel, in the columns' units.
+    seed : int
+        Fixes the frequencies ωⱼ and the phases bⱼ.
+    alpha : float, optional
+        The term's prior precision; 0 is a flat prior. By default that of `fit`.
+    """
+
+    _kind = Kind.COSINES
+    _options = ("size", "lengthscale", "seed")
+    _takes_many = True
+
+    def __init__(
+        self,
+        columns: Any = None,
+        *,
+        size: int = 256,
+        lengthscale: float = 1.0,
+        seed: int = 0,
+        alpha: float | None = None,
+    ) -> None:
+        super().__init__(as_columns(columns), alpha)
+        self._count, self._seed = whole("size", size), whole("seed", seed, least=0)
+        self._lengthscale = positive("lengthscale", lengthscale)
+
+    @property
+    def _size(self) -> int:
+        return self._count
+
+    def _names(self) -> list[str]:
+        return [f"random_fourier({self._label})[{j}]" for j in range(self._count)]
+
+    def _table(self) -> tuple[float, Array]:
+        # Saved models keep only the seed, and this is the generator whose stream NumPy has frozen.
+        random = np.random.RandomState(np.random.MT19937(self._seed))
+        frequencies = random.standard_normal((len(self._inputs), self._count)) / self._lengthscale
+        phases = random.uniform(0, 2 * np.pi, self._count)
+        return math.sqrt(2 / self._count), np.vstack([frequencies, phases])
