@@ -12,7 +12,7 @@ from eqk._errors import (
     OrderWarning,
     RankWarning,
 )
-from eqk._fit.fitting import fit, update
+from eqk._fit.fitting import accumulate, fit, update
 from eqk._influence.diagnostics import Diagnostics, diagnose, leverage
 from eqk._influence.explanations import explain
 from eqk._influence.groups import LeaveGroupOut, leave_group_out
@@ -21,7 +21,6 @@ from eqk._info import info
 from eqk._linear_kernel import LinearKernel
 from eqk._matrix.lazy import LazyMatrix
 from eqk._matrix.ranking import TopK
-from eqk._moments.gather import accumulate
 from eqk._moments.value import Moments
 from eqk._posterior.posterior import Posterior
 from eqk._posterior.predictive import Predictive

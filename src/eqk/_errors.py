@@ -94,6 +94,11 @@ def one_of(name: str, value: Any, choices: Sequence[str]) -> str:
     return value
 
 
+def drops_missing(missing: Any) -> bool:
+    """Check the argument of that name."""
+    return one_of("missing", missing, ("raise", "drop")) == "drop"
+
+
 def listing(items: Sequence[Any], most: int = 8) -> str:
     """Return the first few items, quoted, for a message."""
     more = f" and {len(items) - most:,} more" if len(items) > most else ""

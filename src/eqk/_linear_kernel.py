@@ -17,7 +17,7 @@ from eqk._matrix.factor import Factor
 from eqk._matrix.lazy import LazyMatrix
 from eqk._matrix.points import open_pair, plain_factor, plain_factors
 from eqk._matrix.product import Product
-from eqk._posterior.posterior import Posterior
+from eqk._posterior.posterior import Posterior, model_of
 from eqk.basis import Linear
 
 
@@ -136,7 +136,7 @@ class LinearKernel:
         with one_blas_thread:
             size = float(post.coef @ post.coef) / self.variance
         by_variance = (size - post.dof) / (2 * self.variance)
-        by_noise = (post._solution.misfit - size - post.n_rows + post.dof) * post.beta / 2
+        by_noise = (model_of(post).solution.misfit - size - post.n_rows + post.dof) * post.beta / 2
         return post.log_evidence, np.array([by_variance, by_noise])
 
     @classmethod

@@ -1,29 +1,18 @@
 """Fitting, and bringing a fit up to date."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from eqk._data import Rows
 from eqk._engine import one_blas_thread
-from eqk._errors import flag, positive
-from eqk._moments.doubts import doubt_absent_weights, doubt_default_basis, doubt_levels
-from eqk._moments.gather import (
-    Route,
-    check_range,
-    drops_missing,
-    gather,
-    gather_again,
-    gather_for_any_use,
-    prepare,
-    training_rows,
-)
-from eqk._moments.value import Moments
-from eqk._posterior.posterior import Posterior
-from eqk._solve.solve import Settings, solve_fast, solve_stable
+from eqk._errors import drops_missing, flag, positive
+from eqk._fit.preparing import checked_alpha, doubt_input, prepare, settings_for, training_rows
+from eqk._fit.route import fitted, summed
+from eqk._moments.doubts import doubt_absent_weights
+from eqk._moments.gather import Training
+from eqk._moments.value import Moments, sums_of
+from eqk._posterior.posterior import Posterior, model_of
 from eqk.basis import Basis
-from eqk.basis._design import Design
 
 
 def fit(
@@ -76,22 +65,18 @@ def fit(
         α spans very different units, or rounding has left few digits.
     """
     drop = drops_missing(missing)
-    alphas, beta = _checked_alpha(alpha), None if beta is None else positive("beta", beta)
+    alphas, beta = checked_alpha(alpha), None if beta is None else positive("beta", beta)
     intercept = flag("intercept", intercept)
     with one_blas_thread:
         if isinstance(X, Moments):
             if y is not None or weights is not None or (basis is not None and basis != X.basis):
                 raise ValueError("X is Moments, which already hold their y, weights and basis.")
-            moments = Moments(
-                X._design, X._gram, X._drop or drop, X._lacks_targets, X._weights_column
-            )
-            return fit_moments(moments, settings_for(X._design, alphas, beta, intercept))
-        design, rows = prepare(basis, training_rows(X, y, weights), drop)
-        post = fit_rows(rows, design, settings_for(design, alphas, beta, intercept), drop)
-    doubt_levels(post.moments._design, design)
-    if basis is None:
-        doubt_default_basis(post.moments._design, post.n_rows)
-    return post
+            sums = replace(sums_of(X), drop=sums_of(X).drop or drop)
+            return Posterior(fitted(sums, settings_for(sums.design, alphas, beta, intercept)))
+        training = prepare(basis, training_rows(X, y, weights), drop)
+        model = fitted(training, settings_for(training.design, alphas, beta, intercept))
+    doubt_input(model.sums, training, basis)
+    return Posterior(model)
 
 
 def update(post: Posterior, X: Any, y: Any = None, *, weights: Any = None) -> Posterior:
@@ -111,63 +96,46 @@ def update(post: Posterior, X: Any, y: Any = None, *, weights: Any = None) -> Po
     -------
     Posterior
     """
-    old = as_posterior(post).moments
+    model = model_of(post)
+    old = model.sums
     with one_blas_thread:
         if isinstance(X, Moments):
             if y is not None or weights is not None:
                 raise ValueError("X is Moments, which already hold their y and weights.")
-            new = X
-            is_weighted = X._weights_column is not None or X._gram.weight != X.n_rows
+            new = sums_of(X)
+            is_weighted = new.weights_column is not None or new.gram.weight != X.n_rows
         else:
-            rows = old._design.match(training_rows(X, y, weights))
+            rows = old.design.match(training_rows(X, y, weights))
             is_weighted = rows.has("weights")
-            new = gather_for_any_use(rows, old._design, old._drop, extend=True)
-        if old._weights_column is not None and not is_weighted:
-            doubt_absent_weights(old._weights_column)
-        return fit_moments(old + new, post._settings)
+            new = summed(Training(rows, old.design, old.drop, extend=True))
+        if old.weights_column is not None and not is_weighted:
+            doubt_absent_weights(old.weights_column)
+        return Posterior(fitted(sums_of(post.moments + Moments(new)), model.settings))
 
 
-def as_posterior(post: Any) -> Posterior:
-    """Check the argument of that name."""
-    if not isinstance(post, Posterior):
-        raise TypeError(f"post must be a Posterior, from eqk.fit, not {type(post).__name__}.")
-    return post
+def accumulate(
+    X: Any,
+    y: Any = None,
+    *,
+    basis: Basis | None = None,
+    weights: Any = None,
+    missing: str = "raise",
+) -> Moments:
+    """Reduce rows to their moments, ΦᵀΩΦ, ΦᵀΩt and tᵀΩt, to be merged with `+` and fitted later.
 
+    Parameters
+    ----------
+    X, y, basis, weights, missing
+        As for `fit`. Parts that are to be merged need the same settled basis, though each may
+        have levels that the others lack.
 
-def fit_moments(moments: Moments, settings: Settings) -> Posterior:
-    """Fit as accurately as the moments allow."""
-    check_range(moments)
-    solution = solve_fast(moments, settings) or solve_stable(moments, settings)
-    return Posterior(solution, moments, settings)
-
-
-def fit_rows(rows: Rows, design: Design, settings: Settings, drop: bool) -> Posterior:
-    """Fit by the fast route, and read the rows again if that would lose digits."""
-    if not rows.source.replayable:
-        return fit_moments(gather(rows, design, Route.WATCHED, drop), settings)
-    moments = gather(rows, design, Route.FAST, drop)
-    if not moments._gram.is_precise:
-        if (solution := solve_fast(moments, settings)) is not None:
-            return Posterior(solution, moments, settings)
-        moments = gather_again(rows, moments, design)
-    return Posterior(solve_stable(moments, settings), moments, settings)
-
-
-def _checked_alpha(alpha: Any) -> float | list[float] | None:
-    if alpha is None:
-        return None
-    if np.ndim(alpha) == 1:
-        return [positive("alpha", value, or_zero=True) for value in alpha]
-    return positive("alpha", alpha, or_zero=True)
-
-
-def settings_for(
-    design: Design, alpha: float | list[float] | None, beta: float | None, intercept: bool
-) -> Settings:
-    """Give `alpha` to each penalty that has none of its own."""
-    own = design.alphas
-    given = alpha if isinstance(alpha, list) else [alpha] * len(own)
-    if len(given) != len(own):
-        raise ValueError(f"alpha has {len(given)} values, but the basis has {len(own)} terms.")
-    pairs = zip(own, given, strict=True)
-    return Settings(tuple(usual if a is None else a for a, usual in pairs), beta, intercept)
+    Returns
+    -------
+    Moments
+    """
+    drop = drops_missing(missing)
+    with one_blas_thread:
+        training = prepare(basis, training_rows(X, y, weights), drop)
+        sums = summed(training)
+    doubt_input(sums, training, basis)
+    return Moments(sums)

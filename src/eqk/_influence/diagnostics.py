@@ -9,12 +9,12 @@ from eqk._block import Array, Tally
 from eqk._data import Chunk, open_rows
 from eqk._engine import Output, folder_outputs, map_rows, one_blas_thread
 from eqk._errors import flag, positive
-from eqk._fit.fitting import as_posterior, fit_rows, settings_for
+from eqk._fit.preparing import prepare, settings_for, training_rows
+from eqk._fit.route import fitted
 from eqk._frames import make_frame
 from eqk._influence.training import RowModel, factor_of, remainder, warn_of_undetermined
 from eqk._matrix.factor import Factor
-from eqk._moments.gather import prepare, training_rows
-from eqk._posterior.posterior import Posterior
+from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.predictive import frozen
 
 _COLUMNS = (
@@ -143,11 +143,11 @@ def diagnose(
         `.leverage`, `.residual`, `.loo_residual`, `.loo_std`, `.standardized`, `.studentized`,
         `.cooks_distance`, `.press` and `.to_frame()`.
     """
-    factor = factor_of(as_posterior(post), training_rows(X, y, weights))
+    factor = factor_of(post, training_rows(X, y, weights))
     names = ["leverage", "residual"] + ["weights"] * factor.rows.has("weights")
     arrays, ones = _measure_all(post, factor, folder_outputs(out, names))
     warn_of_undetermined(ones, "row", "Its leave-one-out values are NaN.")
-    solution = post._solution
+    solution = model_of(post).solution
     h, e, row_weights, *_ = (*map(frozen, arrays), 1.0)
     return Diagnostics(h, e, row_weights, post.beta, post.dof, solution.nu, solution.misfit)
 
@@ -172,6 +172,6 @@ def leverage(X: Any, *, basis: Any = None, ridge: float = 0.0, intercept: bool =
     """
     ridge, intercept = positive("ridge", ridge, or_zero=True), flag("intercept", intercept)
     with one_blas_thread:
-        design, rows = prepare(basis, open_rows(X), drop=False)
-        post = fit_rows(rows, design, settings_for(design, ridge, 1.0, intercept), drop=False)
-    return _measure_all(post, factor_of(post, rows), [Output(), Output()])[0][0]
+        training = prepare(basis, open_rows(X), drop=False)
+        post = Posterior(fitted(training, settings_for(training.design, ridge, 1.0, intercept)))
+    return _measure_all(post, factor_of(post, training.rows), [Output(), Output()])[0][0]

@@ -9,12 +9,11 @@ from eqk._block import Array, Block, Tally
 from eqk._data import Chunk, open_rows
 from eqk._engine import one_blas_thread
 from eqk._errors import one_of, whole
-from eqk._fit.fitting import as_posterior
 from eqk._influence.training import RowModel, factor_of, remainder, warn_of_undetermined
 from eqk._matrix.factor import Factor
 from eqk._matrix.product import Product
 from eqk._matrix.ranking import TopK, top_k
-from eqk._posterior.posterior import Posterior
+from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.queries import as_query
 
 
@@ -74,7 +73,7 @@ def explain(
     TopK
     """
     k, by = whole("k", k), one_of("by", by, ("weight", "contribution", "deletion"))
-    solution, rows = as_posterior(post)._solution, open_rows(X, y=y, weights=weights)
+    solution, rows = model_of(post).solution, open_rows(X, y=y, weights=weights)
     if by != "weight" and not rows.has("y"):
         raise ValueError(f"y is required for by={by!r}.")
     query, factor = as_query(Xq, solution), factor_of(post, rows)

@@ -9,16 +9,15 @@ from eqk._block import Array, Block, Tally, dense_block
 from eqk._data import Chunk
 from eqk._engine import one_blas_thread
 from eqk._errors import one_of
-from eqk._fit.fitting import as_posterior
+from eqk._fit.preparing import training_rows
 from eqk._influence.census import Census, groups_of
 from eqk._influence.deletion import deletions
 from eqk._influence.training import RowModel, factor_of, warn_of_undetermined
 from eqk._matrix.factor import Factor
 from eqk._matrix.grouping import GroupTotals
 from eqk._matrix.product import overflow
-from eqk._moments.gather import training_rows
 from eqk._moments.gram import Gram
-from eqk._posterior.posterior import Posterior
+from eqk._posterior.posterior import Posterior, model_of
 
 _WELL_CONDITIONED = 1e3  # up to here, squaring before whitening keeps ten digits
 
@@ -34,7 +33,7 @@ class _Spread(NamedTuple):
 def _over_rows(post: Posterior, model: RowModel, factor: Factor, jackknife: bool) -> _Spread:
     """δ = β·S·z·ω·e, which the jackknife divides by 1 − h."""
     recipe, whiten, rank = factor.recipe, factor.whitener(), factor.rank
-    whitens_first, unit = post._solution.condition > _WELL_CONDITIONED, post.beta**0.5
+    whitens_first, unit = model_of(post).solution.condition > _WELL_CONDITIONED, post.beta**0.5
 
     def task(chunk: Chunk, block: Block) -> tuple[tuple[Gram, Array], Tally | None]:
         leverage, pulls = np.empty((2, chunk.n))
@@ -162,7 +161,7 @@ def robust_covariance(
         `post.summary(covariance=...)`.
     """
     jackknife = one_of("kind", kind, ("jackknife", "sandwich")) == "jackknife"
-    factor = factor_of(as_posterior(post), training_rows(X, y, weights).beside(groups=groups))
+    factor = factor_of(post, training_rows(X, y, weights).beside(groups=groups))
     model = RowModel.of(post)
     with one_blas_thread, np.errstate(over="ignore", invalid="ignore"):
         if groups is None:
@@ -178,6 +177,6 @@ def robust_covariance(
     else:
         covariance *= _small_sample_factor(post, spread.units)
     unknown = model.depends_on(spread.loose).sum(axis=0) > 0
-    unknown[post._solution.dependent] = True
+    unknown[model_of(post).solution.dependent] = True
     covariance[unknown] = covariance[:, unknown] = np.nan
     return covariance[1:, 1:].copy()

@@ -10,7 +10,7 @@ from eqk._block import Array, Block, Tally
 from eqk._data import Chunk, Rows
 from eqk._errors import RankWarning, warn
 from eqk._matrix.factor import Factor
-from eqk._posterior.posterior import Posterior
+from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.predictive import add_unseen
 from eqk._posterior.queries import training_factor
 from eqk.basis._design import Design
@@ -18,7 +18,8 @@ from eqk.basis._design import Design
 
 def factor_of(post: Posterior, rows: Rows) -> Factor:
     """Return the training rows, whitened and weighted."""
-    return training_factor(post._solution, post.moments, rows, post.moments._drop)
+    model = model_of(post)
+    return training_factor(model.solution, model.sums, rows, model.sums.drop)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class RowModel:
 
     @classmethod
     def of(cls, post: Posterior) -> "RowModel":
-        solution = post._solution
+        solution = model_of(post).solution
         tolerance = min(1e-4, max(1e-13, 30 * solution.error))
         covariance, form = post._sparse_kernel_matrix, solution.residual_form
         return cls(solution.design, solution.root, covariance, form, tolerance, solution.alphas)

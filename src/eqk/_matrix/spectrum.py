@@ -11,7 +11,7 @@ from eqk._lapack import svd
 from eqk._linalg import cholesky, invert_triangular
 from eqk._matrix.factor import Factor
 from eqk._matrix.product import Product, overflow
-from eqk._moments.gram import Gram
+from eqk._moments.gram import Gram, Route
 
 _SMALLEST = 1e-13  # singular value that is not zero, as a part of the largest
 _STRIDE = 1 << 15  # rows of the vectors to work on at a time
@@ -27,9 +27,9 @@ def _root(factor: Factor) -> Array:
         if not is_raw:
             tally = whiten(chunk, block, rows := np.empty((chunk.n, rank)))
             block = dense_block(rows)
-        gram, outcome = Gram.of(block, precise=Gram.is_small(chunk.n, rank))
+        gram, outcome = Gram.along(Route.WATCHED, block, alone=True)
         recipe.check(outcome, chunk)
-        return gram if gram.resolves([]) else Gram.of(block, precise=True)[0], tally
+        return gram, tally
 
     cost = Gram.cost(rank + 2, rank)
     work = recipe.design.work(temporaries=0 if is_raw else rank, **cost)

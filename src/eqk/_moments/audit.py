@@ -5,7 +5,7 @@ import numpy as np
 from eqk._block import Array, Tally
 from eqk._data import Rows
 from eqk._moments.gram import Gram
-from eqk._moments.value import Moments
+from eqk._moments.sums import Sums
 
 _TOLERANCE = 1e-10  # of what Cauchy-Schwarz allows; adding a million equal terms errs by 1e-11
 
@@ -16,11 +16,11 @@ class Audit:
     It is small, as it travels with every task.
     """
 
-    def __init__(self, moments: Moments) -> None:
-        gram = moments._gram
+    def __init__(self, sums: Sums) -> None:
+        gram = sums.gram
         self._count, self._shift = gram.count, gram.shift
         self._sums, self._squares = gram.hi[[0, -1]], gram.diagonal.copy()
-        self._lacks_targets = moments._lacks_targets
+        self._lacks_targets = sums.lacks_targets
         self._is_weighted = gram.log_weight != 0
 
     def _agree(self, sums: Array, shift: Array, with_target: bool) -> bool:

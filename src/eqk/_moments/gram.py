@@ -1,7 +1,9 @@
 """Σ ω·z·zᵀ, with what is needed to merge it and to know how far it can be trusted."""
 
 import copy
+import enum
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +23,16 @@ TARGET_LOSS = 1e7
 _SMALL = 5e6  # rows × columns², under which double-double costs next to nothing
 _LEAST_VARIANCE = 1e-13  # of the mean square; less is rounding error
 _LARGEST = 1e290  # sum of squares
+
+
+class Route(enum.Enum):
+    """How rows are summed. A small chunk is summed precisely on any route."""
+
+    FAST = enum.auto()
+    STABLE = enum.auto()
+    # For rows that cannot be read again: each chunk fast if that keeps its digits. Errors are then
+    # small beside every direction of each chunk's matrix, and so beside every direction of the sum.
+    WATCHED = enum.auto()
 
 
 @dataclass(eq=False)
@@ -56,10 +68,16 @@ class Gram:
             gram.noise = gram.diagonal.copy()
         return gram, outcome
 
-    @staticmethod
-    def is_small(n: int, order: int) -> bool:
-        """Return whether this many rows should always be summed precisely."""
-        return n * order**2 <= _SMALL
+    @classmethod
+    def along(
+        cls, route: Route, block: Block, *, alone: bool, repeats: Sequence[slice] = ()
+    ) -> tuple["Gram", Outcome]:
+        """Sum a block as a route asks. It is `alone` if it is all of a batch."""
+        is_small = alone and block.n * len(block.shift) ** 2 <= _SMALL
+        gram, outcome = cls.of(block, precise=route is Route.STABLE or is_small)
+        if route is Route.WATCHED and not outcome.status and not gram.resolves(repeats):
+            return cls.of(block, precise=True)
+        return gram, outcome
 
     @staticmethod
     def cost(order: int, nonzeros: int) -> dict[str, int]:
@@ -127,9 +145,10 @@ class Gram:
     def copy(self) -> "Gram":
         return copy.deepcopy(self)
 
-    def moved(self, source: Array, target: Array, order: int) -> "Gram":
-        """Return a copy with columns `source` at places `target`, and zeros in any others."""
-        moved = Gram.empty(order)
+    def moved(self, source: Array, target: Array, depth: int) -> "Gram":
+        """Return a copy with inputs `source` at places `target`, and zeros in any others."""
+        moved = Gram.empty(depth + 1)
+        source, target = np.append(source, -1), np.append(target, -1)
         moved.count, moved.log_weight = self.count, self.log_weight
         for name in ("shift", "noise", "extent"):
             getattr(moved, name)[target] = getattr(self, name)[source]
@@ -138,12 +157,13 @@ class Gram:
             moved.low_part[np.ix_(target, target)] = self.lo[np.ix_(source, source)]
         return moved
 
-    def resolves(self, ignored: list[int]) -> bool:
-        """Return whether least squares would keep its digits, leaving some columns out."""
+    def resolves(self, repeats: Sequence[slice]) -> bool:
+        """Return whether least squares would keep its digits, less one column of each repeat."""
         if self.is_precise:
             return True
         used = self.diagonal > 0
-        used[ignored] = False
+        for span in repeats:
+            used[span.start + np.argmax(self.diagonal[span])] = False
         try:
             inverse = invert_triangular(cholesky(self.hi[np.ix_(used, used)], overwrite=True))
         except SingularError:

@@ -8,15 +8,15 @@ from eqk._block import Array
 from eqk._cached import cached_property
 from eqk._data import Rows, open_rows
 from eqk._engine import one_blas_thread
-from eqk._errors import whole
+from eqk._errors import drops_missing, whole
 from eqk._linalg import outer_gram
 from eqk._machine import require_memory
 from eqk._matrix.factor import Factor
 from eqk._matrix.lazy import LazyMatrix
 from eqk._matrix.product import Product
-from eqk._moments.gather import drops_missing
 from eqk._moments.value import Moments
 from eqk._posterior import contrasts
+from eqk._posterior.model import Model
 from eqk._posterior.predictive import Forecaster, Predictive, frozen, predictive
 from eqk._posterior.queries import (
     Contrast,
@@ -29,8 +29,6 @@ from eqk._posterior.queries import (
     training_factor,
 )
 from eqk._posterior.summary import summarise
-from eqk._solve.solution import Solution
-from eqk._solve.solve import Settings
 from eqk.basis import Basis
 
 
@@ -40,11 +38,11 @@ class Posterior:
     `Xq` is any rows that `fit` takes, or a query from `contrast` or `term`.
     """
 
-    def __init__(self, solution: Solution, moments: Moments, settings: Settings) -> None:
-        self._solution, self._moments, self._settings = solution, moments, settings
+    def __init__(self, model: Model) -> None:
+        self._model, self._solution = model, model.solution
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Posterior, (self._solution, self._moments, self._settings)
+        return Posterior, (self._model,)
 
     def __repr__(self) -> str:
         return (
@@ -113,17 +111,17 @@ class Posterior:
     @property
     def n_rows(self) -> int:
         """The training rows that count: those with a positive weight and no missing value."""
-        return self._moments.n_rows
+        return self.moments.n_rows
 
     @property
     def basis(self) -> Basis:
         """The settled basis."""
-        return self._moments.basis
+        return self.moments.basis
 
     @property
     def moments(self) -> Moments:
         """The training rows' moments, from which `fit` can make other posteriors."""
-        return self._moments
+        return Moments(self._model.sums)
 
     def summary(self, *, covariance: Any = None) -> str:
         """Describe the fit: noise, route, condition, each term's α and dof, and coefficients.
@@ -142,7 +140,7 @@ class Posterior:
             stds = np.sqrt(np.diagonal(covariance))
         intercept = (self.intercept, self.intercept_std)
         given = covariance is not None
-        return summarise(self._solution, self._settings, self.n_rows, intercept, stds, given)
+        return summarise(self._solution, self._model.settings, self.n_rows, intercept, stds, given)
 
     def predict(self, Xq: Any, *, out: Array | None = None, missing: str | None = None) -> Array:
         """Return the mean φᵀm of each row.
@@ -229,14 +227,14 @@ class Posterior:
             The training rows, in any order. Every full pass checks that they are the fit's. `y` is
             needed only if rows were dropped for a missing target, or to name its column.
         """
-        solution, moments, drop = self._solution, self._moments, self._drops(None)
+        solution, sums, drop = self._solution, self._model.sums, self._drops(None)
         training = open_rows(X, y=y, weights=weights)
         query = as_query(Xq, solution) if Xq is not X else Points(training.without_sides())
         if training.in_memory:
             training.matched(solution.design.columns)
 
         def build(left: Rows, right: Rows) -> Product:
-            factor = training_factor(solution, moments, right, drop)
+            factor = training_factor(solution, sums, right, drop)
             alike = factor.recipe.scale is None and not drop
             return Product(query._factor(solution, left, drop), factor, alike=alike)
 
@@ -271,7 +269,7 @@ class Posterior:
         return as_query(TermCurve(self._solution.design.find(term), Xq), self._solution)
 
     def _drops(self, missing: str | None) -> bool:
-        return self._moments._drop if missing is None else drops_missing(missing)
+        return self._model.sums.drop if missing is None else drops_missing(missing)
 
     @cached_property
     def _forecaster(self) -> Forecaster:
@@ -304,3 +302,10 @@ class Posterior:
             return Product(a, b, scale, alike=first is second)
 
         return LazyMatrix(kind, build, first._rows, second._rows)
+
+
+def model_of(post: Any) -> Model:
+    """Check the argument of that name, and return what lies behind it."""
+    if not isinstance(post, Posterior):
+        raise TypeError(f"post must be a Posterior, from eqk.fit, not {type(post).__name__}.")
+    return post._model

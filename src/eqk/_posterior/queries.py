@@ -14,7 +14,7 @@ from eqk._data.convert import is_table_row
 from eqk._data.frame import ArrayFrame
 from eqk._matrix.factor import Factor, Recipe
 from eqk._moments.audit import Audit
-from eqk._moments.value import Moments
+from eqk._moments.sums import Sums
 from eqk._solve.solution import Solution
 from eqk.basis import Linear
 from eqk.basis._design import Design
@@ -222,9 +222,9 @@ def _weights(chunk: Chunk, block: Block) -> Array | None:
     return block.weights
 
 
-def training_factor(solution: Solution, moments: Moments, rows: Rows, drop: bool) -> Factor:
+def training_factor(solution: Solution, sums: Sums, rows: Rows, drop: bool) -> Factor:
     """Return the smoother's right factor: whitened training rows, times their weights."""
-    audit = Audit(moments)
+    audit = Audit(sums)
     rows = solution.design.match(rows)
     audit.check_arguments(rows)
     scale = _weights if rows.has("weights") else None

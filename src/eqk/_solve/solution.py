@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eqk._block import Array
-from eqk._moments.value import require_room
+from eqk._moments.sums import require_room
 from eqk.basis._design import Design
 
 

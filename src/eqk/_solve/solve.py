@@ -11,7 +11,7 @@ from eqk._engine import interruptible
 from eqk._errors import AccuracyWarning, EvidenceWarning, RankWarning, listing, warn
 from eqk._linalg import solve
 from eqk._moments.gram import DESIGN_LOSS, EPSILON, TARGET_LOSS, Gram
-from eqk._moments.value import Moments
+from eqk._moments.sums import Sums
 from eqk._solve.coordinates import Coordinates
 from eqk._solve.learn import Precisions, learn
 from eqk._solve.solution import Solution
@@ -34,18 +34,18 @@ class Settings(NamedTuple):
     intercept: bool
 
 
-def _context(moments: Moments, settings: Settings) -> Context:
-    return Context(settings.alphas, settings.intercept, moments._gram.spread())
+def _context(sums: Sums, settings: Settings) -> Context:
+    return Context(settings.alphas, settings.intercept, sums.gram.spread())
 
 
-def _coordinates(moments: Moments, settings: Settings) -> Coordinates:
-    design = moments._design
+def _coordinates(sums: Sums, settings: Settings) -> Coordinates:
+    design = sums.design
     for part in design.parts:
         if not all(part.categories):
             raise ValueError(f"{part.title} has no levels, since no row counts.")
     if not design.width and not settings.intercept:
         raise ValueError("The model has no features and no intercept.")
-    return Coordinates(design, moments._gram.shift, _context(moments, settings))
+    return Coordinates(design, sums.gram.shift, _context(sums, settings))
 
 
 def _learn(system: System, coordinates: Coordinates, count: int, settings: Settings) -> Precisions:
@@ -71,21 +71,21 @@ def _noise_loss(noise: Array, coordinates: Coordinates, factor: Factorisation) -
     return float(noise[:-1] @ np.einsum("ij,ij->i", root, root))
 
 
-def solve_fast(moments: Moments, settings: Settings) -> Solution | None:
+def solve_fast(sums: Sums, settings: Settings) -> Solution | None:
     """Solve the normal equations. Return None if they would lose too many digits."""
-    return interruptible(lambda: _solve_fast(moments, settings), moments._design.width)
+    return interruptible(lambda: _solve_fast(sums, settings), sums.design.width)
 
 
-def solve_stable(moments: Moments, settings: Settings) -> Solution:
+def solve_stable(sums: Sums, settings: Settings) -> Solution:
     """Solve by orthogonal transformations of a root that is found in double-double."""
-    return interruptible(lambda: _solve_stable(moments, settings), moments._design.width)
+    return interruptible(lambda: _solve_stable(sums, settings), sums.design.width)
 
 
 @np.errstate(all="ignore")
-def _solve_fast(moments: Moments, settings: Settings) -> Solution | None:
-    gram, design = moments._gram, moments._design
-    coordinates = _coordinates(moments, settings)
-    if gram.is_precise or gram.count <= np.count_nonzero(coordinates.prior == 0):
+def _solve_fast(sums: Sums, settings: Settings) -> Solution | None:
+    gram, design = sums.gram, sums.design
+    coordinates = _coordinates(sums, settings)
+    if gram.count <= np.count_nonzero(coordinates.prior == 0):
         return None
     system = NormalSystem(coordinates.reduce(coordinates.reduce(gram.hi).T).T)
     noise = np.maximum(gram.noise, gram.diagonal)
@@ -114,13 +114,13 @@ def _solve_fast(moments: Moments, settings: Settings) -> Solution | None:
             loss(penalty, system.factor(penalty))
     except InaccurateError:
         return None
-    return _finish(moments, settings, coordinates, system, found, EPSILON * worst, [])
+    return _finish(sums, settings, coordinates, system, found, EPSILON * worst, [])
 
 
 @np.errstate(all="ignore")
-def _solve_stable(moments: Moments, settings: Settings) -> Solution:
-    gram = moments._gram
-    coordinates = _coordinates(moments, settings)
+def _solve_stable(sums: Sums, settings: Settings) -> Solution:
+    gram = sums.gram
+    coordinates = _coordinates(sums, settings)
     if not gram.count:
         _require_prior(coordinates, settings)
     root = coordinates.reduce(gram.root())
@@ -152,11 +152,11 @@ def _solve_stable(moments: Moments, settings: Settings) -> Solution:
             _refine(gram, coordinates, found)
     dependent = [feature for feature in features if feature is not None]
     solution = _finish(
-        moments, settings, coordinates, system, found, max(error, noise_error), dependent
+        sums, settings, coordinates, system, found, max(error, noise_error), dependent
     )
 
     if len(dropped):
-        _warn_of_dependence(moments, features, terms)
+        _warn_of_dependence(sums, features, terms)
     if settings.beta is None and _is_noiseless(system, found, solution):
         warn(
             "The model fits the targets without noise, so the evidence has no finite maximum in β. "
@@ -196,10 +196,10 @@ def _is_noiseless(system: RootSystem, found: Precisions, solution: Solution) -> 
     return bool(spare < 1e-6 or spare / found.beta < 4 * rounding)
 
 
-def _warn_of_dependence(moments: Moments, features: list[int | None], terms: Array) -> None:
-    names = ["intercept", *moments.basis.feature_names]
+def _warn_of_dependence(sums: Sums, features: list[int | None], terms: Array) -> None:
+    names = ["intercept", *sums.design.names()]
     culprits = [
-        f"part of {moments._design.parts[term].title}" if feature is None else names[feature]
+        f"part of {sums.design.parts[term].title}" if feature is None else names[feature]
         for feature, term in zip(features, terms, strict=True)
     ]
     warn(
@@ -211,7 +211,7 @@ def _warn_of_dependence(moments: Moments, features: list[int | None], terms: Arr
 
 
 def _finish(
-    moments: Moments,
+    sums: Sums,
     settings: Settings,
     coordinates: Coordinates,
     system: System,
@@ -219,7 +219,7 @@ def _finish(
     error: float,
     dependent: list[int],
 ) -> Solution:
-    gram, design = moments._gram, moments._design
+    gram, design = sums.gram, sums.design
     alphas, beta, penalty, factor = found
     proper = penalty[penalty != 0]
     nu, misfit = gram.count - len(penalty) + len(proper), beta * max(factor.misfit, 0)
@@ -236,7 +236,7 @@ def _finish(
     root, dof = coordinates.expand(factor.inverse), sum(dofs.tolist())
     if not all(map(math.isfinite, [log_evidence, dof, *alphas.tolist(), *factor.mean.tolist()])):
         raise ValueError("The posterior overflows float64. Rescale X, y, alpha or beta.")
-    context = _context(moments, settings)
+    context = _context(sums, settings)
     for part in design.parts:
         part.doubt(context)
     return Solution(

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from eqk._errors import flag, listing, positive, whole
-from eqk._fit.fitting import as_posterior
 from eqk._moments.gram import Gram
-from eqk._moments.value import Moments
-from eqk._posterior.posterior import Posterior
+from eqk._moments.sums import Sums
+from eqk._posterior.model import Model
+from eqk._posterior.posterior import Posterior, model_of
 from eqk._solve.solution import Solution
 from eqk._solve.solve import Settings
 from eqk._storage.migrate import migrated
@@ -41,8 +41,8 @@ def save(post: Posterior, path: str | os.PathLike[str]) -> None:
     """
     from eqk._storage import archive, terms
 
-    solution, moments, settings = as_posterior(post)._solution, post.moments, post._settings
-    gram = moments._gram
+    solution, moments, settings = model_of(post)
+    gram = moments.gram
     header = {
         "format": _FORMAT,
         "version": _VERSION,
@@ -51,13 +51,13 @@ def save(post: Posterior, path: str | os.PathLike[str]) -> None:
             "alpha": list(settings.alphas),
             "beta": settings.beta,
             "intercept": settings.intercept,
-            "drop": moments._drop,
+            "drop": moments.drop,
         },
         "moments": {
             "count": int(gram.count),
             "log_weight": float(gram.log_weight),
-            "lacks_targets": bool(moments._lacks_targets),
-            "weights_column": moments._weights_column,
+            "lacks_targets": bool(moments.lacks_targets),
+            "weights_column": moments.weights_column,
         },
         "posterior": {
             **{name: float(getattr(solution, name)) for name in ("beta", *_POSTERIOR_NUMBERS)},
@@ -187,5 +187,5 @@ def _posterior(header: Any, design: Design, array: Callable[..., Any]) -> Poster
     )
     drop, lacks_targets = flag("drop", given["drop"]), flag("lacks_targets", sums["lacks_targets"])
     weights_column = None if sums["weights_column"] is None else str(sums["weights_column"])
-    moments = Moments(design, gram, drop, lacks_targets, weights_column)
-    return Posterior(solution, moments, settings)
+    moments = Sums(design, gram, drop, lacks_targets, weights_column)
+    return Posterior(Model(solution, moments, settings))

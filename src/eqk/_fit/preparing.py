@@ -1,0 +1,71 @@
+"""From the arguments of a fit to rows that are ready, and to settings."""
+
+from typing import Any
+
+import numpy as np
+
+from eqk._data import Rows, open_rows
+from eqk._errors import positive
+from eqk._moments.doubts import doubt_default_basis, doubt_levels
+from eqk._moments.gather import Training
+from eqk._moments.sums import Sums, require_room
+from eqk._solve.solve import Settings
+from eqk.basis import Basis, Categorical, Linear
+from eqk.basis._basis import settle
+from eqk.basis._design import Design
+
+
+def training_rows(X: Any, y: Any, weights: Any) -> Rows:
+    """Open rows that must have a target."""
+    rows = open_rows(X, y=y, weights=weights)
+    if not rows.has("y"):
+        raise TypeError("y is required: an array or a column name, unless X yields (X, y) batches.")
+    return rows
+
+
+def _default_basis(rows: Rows) -> Basis:
+    columns, text = rows.schema.columns, rows.schema.text
+    if not text.intersection(columns):
+        return Linear()
+    rows.warn_of_index([column for column in columns if column in text])
+    terms = [Linear()] if not text.issuperset(columns) else []
+    return Basis([*terms, *(Categorical(column) for column in columns if column in text)])
+
+
+def prepare(basis: Any, rows: Rows, drop: bool) -> Training:
+    """Settle a basis, or the default one, on training rows."""
+    if basis is None:
+        basis = _default_basis(rows)
+    elif not isinstance(basis, Basis):
+        raise TypeError(f"basis must be terms of eqk.basis joined with +, not {basis!r}.")
+    require_room(Design(basis.terms, (), False))  # the sizes that were asked for, before any pass
+    design, rows = settle(basis, rows, drop=drop, levels=False)
+    require_room(design)
+    return Training(rows, design, drop)
+
+
+def doubt_input(sums: Sums, training: Training, basis: Basis | None) -> None:
+    """Warn of what the pass has shown to be doubtful."""
+    doubt_levels(sums.design, training.design)
+    if basis is None:
+        doubt_default_basis(sums.design, sums.gram.count)
+
+
+def checked_alpha(alpha: Any) -> float | list[float] | None:
+    if alpha is None:
+        return None
+    if np.ndim(alpha) == 1:
+        return [positive("alpha", value, or_zero=True) for value in alpha]
+    return positive("alpha", alpha, or_zero=True)
+
+
+def settings_for(
+    design: Design, alpha: float | list[float] | None, beta: float | None, intercept: bool
+) -> Settings:
+    """Give `alpha` to each penalty that has none of its own."""
+    own = design.alphas
+    given = alpha if isinstance(alpha, list) else [alpha] * len(own)
+    if len(given) != len(own):
+        raise ValueError(f"alpha has {len(given)} values, but the basis has {len(own)} terms.")
+    pairs = zip(own, given, strict=True)
+    return Settings(tuple(usual if a is None else a for a, usual in pairs), beta, intercept)

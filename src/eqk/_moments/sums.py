@@ -1,0 +1,110 @@
+"""All that a fit needs to know about some rows."""
+
+import itertools
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from eqk._machine import require_memory
+from eqk._moments.gram import Gram
+from eqk.basis._design import Design
+
+_MATRICES_HELD = 8  # at the peak of a fit
+_LEAST_WEIGHT = 1e-200  # in all; products with less would underflow
+
+
+def require_room(design: Design) -> None:
+    """Refuse a model whose M×M matrices cannot fit in memory."""
+    size = 8 * design.layout.order**2
+    if size > 1 << 23:
+        widest = max(design.parts, key=lambda part: part.size)
+        require_memory(
+            _MATRICES_HELD * size,
+            f"A model of {design.width:,} features needs {_MATRICES_HELD} M×M matrices of "
+            f"{size / 1e9:,.1f} GB each, which",
+            f"{widest.title} has {widest.size:,} of the features; use fewer.",
+        )
+
+
+def repeats_of(design: Design) -> list[slice]:
+    """Return the spans of the terms that repeat the constant by construction."""
+    return [part.span for part in design.parts if part.sums_to_one and part.size]
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """A Gram matrix, and what its columns are. `Moments` is its public face."""
+
+    design: Design
+    gram: Gram
+    drop: bool = False
+    lacks_targets: bool = False  # whether rows were dropped for a missing target
+    weights_column: str | None = None  # if the weights were given by name
+
+    @property
+    def is_accurate(self) -> bool:
+        """Whether they would serve least squares, the hardest use that they may be put to."""
+        return self.gram.resolves(repeats_of(self.design))
+
+    def copy(self) -> "Sums":
+        return replace(self, gram=self.gram.copy())
+
+    def _padded(self, wider: Design) -> Gram:
+        """Return the Gram matrix with zeros for more levels."""
+        places, every = self.design.places_in(wider), np.arange(self.design.layout.depth)
+        if wider.width == self.design.width and (places == every).all():
+            return self.gram
+        require_room(wider)
+        return self.gram.moved(every, places, wider.layout.depth)
+
+    def absorb(self, other: "Sums") -> "Sums":
+        """Return the sum, which takes the place of both."""
+        if other.design is self.design:
+            design, gram = self.design, self.gram.absorb(other.gram)
+        else:
+            design = self.design.union(other.design)
+            gram = self._padded(design).absorb(other._padded(design))
+        return Sums(
+            design,
+            gram,
+            self.drop or other.drop,
+            self.lacks_targets or other.lacks_targets,
+            self.weights_column or other.weights_column,
+        )
+
+    def absorb_foreign(self, other: "Sums", name: str) -> "Sums":
+        """Absorb the sums of rows whose columns may have other types."""
+        if other.design is not self.design:
+            other = replace(other, design=other.design.spelled_as(self.design, name))
+        return self.absorb(other)
+
+    def without_unused(self, known: Design) -> "Sums":
+        """Remove the levels, other than those `known`, that no row of any weight has."""
+        used = self.design.used_levels(self.gram.diagonal > 0)
+        design = known.with_categories(
+            levels.widened(itertools.compress(own.values, mask))
+            for levels, own, mask in zip(
+                known.categories, self.design.categories, used, strict=True
+            )
+        )
+        if design.width == self.design.width:
+            return replace(self, design=design)
+        places, depth = design.places_in(self.design), design.layout.depth
+        return replace(self, design=design, gram=self.gram.moved(places, np.arange(depth), depth))
+
+    def check_range(self) -> None:
+        """Refuse columns whose squares float64 cannot hold."""
+        gram, design = self.gram, self.design
+        if len(huge := gram.overflowed()):
+            self._refuse(huge[0], "large: their squares overflow")
+        if gram.count and gram.weight < _LEAST_WEIGHT:
+            self._refuse(0, "small: their squares underflow")
+        for column in gram.underflowed():
+            # A bump far from its centre is rightly zero.
+            if not any(p.is_smooth and p.span.start <= column < p.span.stop for p in design.parts):
+                self._refuse(column, "small: their squares underflow")
+
+    def _refuse(self, column: int, fault: str) -> None:
+        names = ["weights", *(f"X, feature {name!r}," for name in self.design.names())]
+        name = names[column] if column < len(names) else "y"
+        raise ValueError(f"The values of {name} are too {fault}. Rescale them.")
