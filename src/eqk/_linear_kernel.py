@@ -136,7 +136,9 @@ class LinearKernel:
         with one_blas_thread:
             size = float(post.coef @ post.coef) / self.variance
         by_variance = (size - post.dof) / (2 * self.variance)
-        by_noise = (model_of(post).solution.misfit - size - post.n_rows + post.dof) * post.beta / 2
+        by_noise = (
+            (model_of(post).solution.misfit[0] - size - post.n_rows + post.dof) * post.beta / 2
+        )
         return post.log_evidence, np.array([by_variance, by_noise])
 
     @classmethod

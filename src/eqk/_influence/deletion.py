@@ -83,7 +83,8 @@ def _triangles(stack: Array) -> tuple[Array, Array]:
 def _delete(model: RowModel, groups: Array, rows: Array, index: Array) -> Deletions:
     used, stack = _triangles(rows[index])
     count, size, _ = stack.shape
-    whitened = stack[..., :-1].reshape(count * size, -1) @ model.root[used[:-1]]
+    covariance = model.covariance
+    whitened = covariance.whiten(stack[..., :-1].reshape(count * size, -1), used[:-1])
     whitened, residuals = whitened.reshape(count, size, -1), stack[..., -1:]
     rest = np.eye(size) - whitened @ whitened.swapaxes(1, 2)
     tolerance = 10 * model.tolerance  # a group's leverage is a longer sum than a row's
@@ -98,7 +99,7 @@ def _delete(model: RowModel, groups: Array, rows: Array, index: Array) -> Deleti
     else:
         pulls = np.linalg.solve(rest, residuals)
     moves = (pulls.swapaxes(1, 2) @ whitened)[:, 0]
-    return Deletions(groups, moves @ model.root.T, owners, loose @ model.root.T)
+    return Deletions(groups, covariance.colour(moves.T).T, owners, covariance.colour(loose.T).T)
 
 
 def deletions(model: RowModel, factor: Factor, census: Census) -> Iterator[Deletions]:

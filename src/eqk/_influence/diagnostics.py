@@ -12,7 +12,7 @@ from eqk._errors import flag, positive
 from eqk._fit.preparing import prepare, settings_for, training_rows
 from eqk._fit.route import fitted
 from eqk._frames import make_frame
-from eqk._influence.training import RowModel, factor_of, remainder, warn_of_undetermined
+from eqk._influence.training import RowModel, remainder, warn_of_undetermined
 from eqk._matrix.factor import Factor
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.predictive import frozen
@@ -49,7 +49,7 @@ class Diagnostics:
     _weights: Any
     _beta: float
     _dof: float
-    _nu: int
+    _nu: float
     _misfit: float
 
     def __repr__(self) -> str:
@@ -104,7 +104,7 @@ class Diagnostics:
 
 def _measure_all(post: Posterior, factor: Factor, outputs: list[Output]) -> tuple[list[Any], int]:
     """Fill leverage, residual and perhaps weights; count the rows of leverage 1."""
-    model, recipe, ones = RowModel.of(post), factor.recipe, []
+    model, recipe, ones = RowModel.of(model_of(post).solution), factor.recipe, []
 
     def task(chunk: Chunk, leverage: Array, residual: Array, weights: Any = None) -> Tally:
         block = recipe.block(chunk)
@@ -143,13 +143,13 @@ def diagnose(
         `.leverage`, `.residual`, `.loo_residual`, `.loo_std`, `.standardized`, `.studentized`,
         `.cooks_distance`, `.press` and `.to_frame()`.
     """
-    factor = factor_of(post, training_rows(X, y, weights))
+    factor = model_of(post).factor(training_rows(X, y, weights))
     names = ["leverage", "residual"] + ["weights"] * factor.rows.has("weights")
     arrays, ones = _measure_all(post, factor, folder_outputs(out, names))
     warn_of_undetermined(ones, "row", "Its leave-one-out values are NaN.")
     solution = model_of(post).solution
     h, e, row_weights, *_ = (*map(frozen, arrays), 1.0)
-    return Diagnostics(h, e, row_weights, post.beta, post.dof, solution.nu, solution.misfit)
+    return Diagnostics(h, e, row_weights, post.beta, post.dof, solution.nu, solution.misfit[0])
 
 
 def leverage(X: Any, *, basis: Any = None, ridge: float = 0.0, intercept: bool = True) -> Array:
@@ -174,4 +174,4 @@ def leverage(X: Any, *, basis: Any = None, ridge: float = 0.0, intercept: bool =
     with one_blas_thread:
         training = prepare(basis, open_rows(X), drop=False)
         post = Posterior(fitted(training, settings_for(training.design, ridge, 1.0, intercept)))
-    return _measure_all(post, factor_of(post, training.rows), [Output(), Output()])[0][0]
+    return _measure_all(post, model_of(post).factor(training.rows), [Output(), Output()])[0][0]

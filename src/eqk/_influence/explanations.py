@@ -9,12 +9,12 @@ from eqk._block import Array, Block, Tally
 from eqk._data import Chunk, open_rows
 from eqk._engine import one_blas_thread
 from eqk._errors import one_of, whole
-from eqk._influence.training import RowModel, factor_of, remainder, warn_of_undetermined
+from eqk._influence.training import RowModel, remainder, warn_of_undetermined
 from eqk._matrix.factor import Factor
 from eqk._matrix.product import Product
 from eqk._matrix.ranking import TopK, top_k
 from eqk._posterior.posterior import Posterior, model_of
-from eqk._posterior.queries import as_query
+from eqk._posterior.queries import as_question
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -76,12 +76,12 @@ def explain(
     solution, rows = model_of(post).solution, open_rows(X, y=y, weights=weights)
     if by != "weight" and not rows.has("y"):
         raise ValueError(f"y is required for by={by!r}.")
-    query, factor = as_query(Xq, solution), factor_of(post, rows)
+    question, factor = as_question(Xq, solution), model_of(post).factor(rows)
     recipe = factor.recipe
     if by == "contribution":
         recipe = dataclasses.replace(recipe, scale=_contribution)
     elif by == "deletion":
-        model = RowModel.of(post)
+        model = RowModel.of(model_of(post).solution)
 
         def deletion(chunk: Chunk, block: Block) -> Array:
             leverage, residual = np.empty((2, chunk.n))
@@ -89,9 +89,11 @@ def explain(
             return _weighted(residual / remainder(leverage), block)
 
         recipe = dataclasses.replace(recipe, scale=deletion, temporaries=4)
-    right = _Watched(factor.rows, recipe, factor.transform)
+    right = _Watched(factor.rows, recipe, factor.covariance)
     with one_blas_thread:
-        found = top_k(Product(query._factor(solution, query._rows, recipe.drop), right), k, "abs")
+        found = top_k(
+            Product(question.factor(solution, question.rows, recipe.drop), right), k, "abs"
+        )
     for tally in right.tallies:
         warn_of_undetermined(tally.hidden, "row", "Such a row is not ranked.")
     return found

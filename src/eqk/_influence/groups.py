@@ -12,7 +12,7 @@ from eqk._engine import Output, one_blas_thread
 from eqk._fit.preparing import training_rows
 from eqk._influence.census import Census
 from eqk._influence.deletion import deletions
-from eqk._influence.training import RowModel, factor_of, warn_of_undetermined
+from eqk._influence.training import RowModel, warn_of_undetermined
 from eqk._machine import require_memory
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.predictive import frozen
@@ -63,11 +63,11 @@ def leave_group_out(
     """
     if groups is None:
         raise TypeError("groups must be an array or a column name, not None.")
-    factor = factor_of(post, training_rows(X, y, weights).beside(groups=groups))
-    model, recipe, census = RowModel.of(post), factor.recipe, Census.of(factor)
+    factor = model_of(post).factor(training_rows(X, y, weights).beside(groups=groups))
+    model, recipe, census = RowModel.of(model_of(post).solution), factor.recipe, Census.of(factor)
     count, depth = len(census.sizes), factor.depth
     require_memory(16 * count * depth, f"The coefficients of {count:,} groups", "Use fewer groups.")
-    predictors = np.tile(model_of(post).solution.predictor[:-1], (count, 1))
+    predictors = np.tile(model_of(post).solution.predictors[:, 0], (count, 1))
     owners, loose = np.empty(0, dtype=np.intp), np.empty((0, depth))
     with one_blas_thread:
         for found in deletions(model, factor, census):

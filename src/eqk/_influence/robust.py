@@ -12,7 +12,7 @@ from eqk._errors import one_of
 from eqk._fit.preparing import training_rows
 from eqk._influence.census import Census, groups_of
 from eqk._influence.deletion import deletions
-from eqk._influence.training import RowModel, factor_of, warn_of_undetermined
+from eqk._influence.training import RowModel, warn_of_undetermined
 from eqk._matrix.factor import Factor
 from eqk._matrix.grouping import GroupTotals
 from eqk._matrix.product import overflow
@@ -62,12 +62,13 @@ def _over_rows(post: Posterior, model: RowModel, factor: Factor, jackknife: bool
     order = rank + 2 if whitens_first else factor.depth + 1
     gram, loose = factor.fold(task, merge, work) or (Gram.empty(order), np.empty((0, rank)))
     # From the Gram matrix's own shifted columns to whitened features.
-    to_whitened = np.eye(rank + 1, rank, -1) if whitens_first else model.root.copy()
+    root = model.covariance.colour(np.eye(rank))
+    to_whitened = np.eye(rank + 1, rank, -1) if whitens_first else root.copy()
     to_whitened[0] += (gram.shift - (0 if whitens_first else recipe.shift))[:-1] @ to_whitened
     meat = to_whitened.T @ gram.hi[:-1, :-1] @ to_whitened / post.beta
     loose /= np.linalg.norm(loose, axis=1, keepdims=True)
     count = len(loose) if jackknife else post.n_rows
-    return _Spread(model.root @ meat @ model.root.T, count, loose @ model.root.T)
+    return _Spread(root @ meat @ root.T, count, loose @ root.T)
 
 
 def _jackknife_over_groups(model: RowModel, factor: Factor) -> _Spread:
@@ -116,7 +117,7 @@ def _sandwich_over_groups(model: RowModel, factor: Factor) -> _Spread:
         sums = totals.sorted()[1]
         count += int(np.count_nonzero(sums[:, -1]))
         for start in range(0, len(sums), 4096):
-            moves = sums[start : start + 4096, :-1] @ model.root @ model.root.T
+            moves = model.covariance.times(sums[start : start + 4096, :-1])
             matrix += moves.T @ moves
     return _Spread(matrix, count, matrix[:0])
 
@@ -161,8 +162,8 @@ def robust_covariance(
         `post.summary(covariance=...)`.
     """
     jackknife = one_of("kind", kind, ("jackknife", "sandwich")) == "jackknife"
-    factor = factor_of(post, training_rows(X, y, weights).beside(groups=groups))
-    model = RowModel.of(post)
+    factor = model_of(post).factor(training_rows(X, y, weights).beside(groups=groups))
+    model = RowModel.of(model_of(post).solution)
     with one_blas_thread, np.errstate(over="ignore", invalid="ignore"):
         if groups is None:
             spread = _over_rows(post, model, factor, jackknife)

@@ -7,19 +7,12 @@ import numpy as np
 
 from eqk._backend import kernels
 from eqk._block import Array, Block, Tally
-from eqk._data import Chunk, Rows
+from eqk._data import Chunk
 from eqk._errors import RankWarning, warn
-from eqk._matrix.factor import Factor
-from eqk._posterior.posterior import Posterior, model_of
+from eqk._matrix.covariance import Covariance
 from eqk._posterior.predictive import add_unseen
-from eqk._posterior.queries import training_factor
+from eqk._solve.solution import Solution
 from eqk.basis._design import Design
-
-
-def factor_of(post: Posterior, rows: Rows) -> Factor:
-    """Return the training rows, whitened and weighted."""
-    model = model_of(post)
-    return training_factor(model.solution, model.sums, rows, model.sums.drop)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,18 +20,17 @@ class RowModel:
     """The part of a posterior that travels to the rows."""
 
     design: Design
-    root: Array
-    covariance: Array | None
-    residual_form: Array
+    covariance: Covariance
+    residual_form: Array  # v such that z·v is the residual
     tolerance: float  # within which a leverage cannot be told from 1
-    alphas: Array
+    ratios: Array
 
     @classmethod
-    def of(cls, post: Posterior) -> "RowModel":
-        solution = model_of(post).solution
+    def of(cls, solution: Solution) -> "RowModel":
         tolerance = min(1e-4, max(1e-13, 30 * solution.error))
-        covariance, form = post._sparse_kernel_matrix, solution.residual_form
-        return cls(solution.design, solution.root, covariance, form, tolerance, solution.alphas)
+        form = np.append(-solution.mean, 1)
+        covariance = solution.covariance.for_rows(solution.design)
+        return cls(solution.design, covariance, form, tolerance, solution.ratios)
 
     @property
     def flops(self) -> int:
@@ -48,7 +40,7 @@ class RowModel:
     def norms(self, chunk: Chunk, block: Block, squares: Array, residual: Array) -> Tally | None:
         """Write ‖ψ‖² and e = t − φᵀm."""
         form, block = self.residual_form, block._replace(scale=None)
-        outcome = kernels().norms(block, self.root, self.covariance, form, squares, residual)
+        outcome = self.covariance.norms(block, form, squares, residual)
         return self.design.check(outcome, chunk, drop=block.drop)
 
     def measure(self, chunk: Chunk, block: Block, leverage: Array, residual: Array) -> Tally | None:
@@ -72,12 +64,11 @@ class RowModel:
     def forget_unseen(self, values: Array, block: Block) -> None:
         """Set NaN for the rows, all of weight 0, whose fixed effect the fit did not see."""
         if self.design.labelled:
-            add_unseen(values, block, np.where(self.alphas == 0, np.nan, 0))
+            add_unseen(values, block, np.where(self.ratios == 0, np.nan, 0))
 
     def depends_on(self, directions: Array) -> Array:
         """Return which coefficients move along each of some directions root·v, where ‖v‖ = 1."""
-        variances = np.einsum("ij,ij->i", self.root, self.root)
-        return np.square(directions) > self.tolerance * variances
+        return np.square(directions) > self.tolerance * self.covariance.diagonal()
 
 
 def remainder(leverage: Any) -> Any:

@@ -1,4 +1,4 @@
-"""One side of a lazy matrix: row n is sₙ·zₙ·T."""
+"""One side of a lazy matrix: row n is sₙ·zₙ·R."""
 
 import operator
 from collections.abc import Callable, Iterator
@@ -13,6 +13,7 @@ from eqk._block import Array, Block, Outcome, Tally
 from eqk._data import Chunk, Rows
 from eqk._engine import Output, Work, fold, map_rows
 from eqk._engine.local import results
+from eqk._matrix.covariance import Covariance
 from eqk._moments.audit import Audit
 from eqk.basis._design import Design
 
@@ -58,32 +59,32 @@ class Recipe:
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """Rows, their recipe, and the map T from z to the space that both sides share."""
+    """Rows, their recipe, and the covariance whose root R whitens them."""
 
     rows: Rows
     recipe: Recipe
-    transform: Array | None = None  # None takes the features as they are
+    covariance: Covariance | None = None  # None takes the features as they are
 
     @property
     def depth(self) -> int:
-        """The length of z, without its target."""
-        return self.recipe.design.width + 1
+        """The number of inputs."""
+        return self.recipe.design.layout.depth
 
     @property
     def rank(self) -> int:
         """The dimension of the shared space."""
-        return self.depth - 1 if self.transform is None else int(self.transform.shape[1])
+        return self.recipe.design.width if self.covariance is None else self.covariance.rank
 
     def lifted(self, shared: Array) -> Array:
-        """Return T·shared: what multiplies z to give products with these columns."""
-        if self.transform is None:
+        """Return R·shared: what multiplies z to give products with these columns."""
+        if self.covariance is None:
             return np.vstack([np.zeros((1, shared.shape[1])), shared])
-        return self.transform @ shared
+        return self.covariance.colour(shared)
 
     def lowered(self, sums: Array) -> Array:
-        """Return sums·T, for rows that are sums of z."""
+        """Return sums·R, for rows that are sums of z."""
         sums = sums[:, : self.depth]
-        return sums[:, 1:] if self.transform is None else sums @ self.transform
+        return sums[:, 1:] if self.covariance is None else self.covariance.whiten(sums)
 
     def work(self, columns: int, **rest: Any) -> Work:
         """Return the cost of multiplying each row by this many columns."""
@@ -141,7 +142,7 @@ class Factor:
 
     def weighted_sums(self, columns: int) -> Array:
         """Return Vᵀ·(s·z), where V is the rows' side of that name, or else a column of ones."""
-        recipe, order = self.recipe, self.depth + 1
+        recipe, order = self.recipe, self.recipe.design.layout.order
 
         def task(chunk: Chunk, block: Block) -> tuple[Array, Tally | None]:
             operand, sums = chunk.side("V"), np.zeros((columns, order))
@@ -155,12 +156,12 @@ class Factor:
 
     def whitener(self) -> Callable[[Chunk, Block, Array], Tally | None]:
         """Return a function that writes a block's rows of the factor. It holds no rows."""
-        recipe, transform = self.recipe, self.transform
+        recipe, covariance = self.recipe, self.covariance
 
         def whiten(chunk: Chunk, block: Block, out: Array) -> Tally | None:
-            if transform is None:
+            if covariance is None:
                 return recipe.check(kernels().features(block, out), chunk)
-            return recipe.check(kernels().project(block, transform, out, recipe.fill), chunk)
+            return recipe.check(covariance.whiten_block(block, out, recipe.fill), chunk)
 
         return whiten
 
@@ -172,7 +173,7 @@ class Factor:
     def panels(self, size: int) -> Iterator[tuple[slice, Array]]:
         """Yield the factor's rows, `size` at a time. Nothing runs between one and the next."""
         whiten, recipe = self.whitener(), self.recipe
-        work = self.work(1 if self.transform is None else self.rank, dense_passes=1)
+        work = self.work(1 if self.covariance is None else self.rank, dense_passes=1)
         known = self.rows.known_count
         size = size if known is None else max(1, min(size, known))
         panel, start, filled, tally = np.empty((0, self.rank)), 0, 0, None

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from eqk._backend import kernels
 from eqk._block import Array, Tally
 from eqk._data import Chunk
 from eqk._engine import Output, check_out, one_blas_thread, refuse_overlap
@@ -153,13 +152,13 @@ class Product:
 
     def diagonal(self) -> Any:
         factor = self.symmetric_factor
-        if factor is not None and factor.transform is not None:
-            recipe, root, scale = factor.recipe, factor.transform, self.scale
-            nothing = np.zeros(factor.depth + 1)
+        if factor is not None and factor.covariance is not None:
+            recipe, covariance, scale = factor.recipe, factor.covariance, self.scale
+            nothing = np.zeros(recipe.design.layout.order)
 
             def task(chunk: Chunk, out: Array) -> Tally | None:
                 block = recipe.block(chunk)
-                outcome = kernels().norms(block, root, None, nothing, out, np.empty(chunk.n))
+                outcome = covariance.norms(block, nothing, out, np.empty(chunk.n))
                 tally = recipe.check(outcome, chunk)
                 out *= scale
                 return tally

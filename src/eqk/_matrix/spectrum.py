@@ -20,7 +20,7 @@ _STRIDE = 1 << 15  # rows of the vectors to work on at a time
 def _root(factor: Factor) -> Array:
     """Return a root of ΨᵀΨ, in one pass."""
     whiten, recipe, rank = factor.whitener(), factor.recipe, factor.rank
-    is_raw = factor.transform is None and recipe.scale is None
+    is_raw = factor.covariance is None and recipe.scale is None
 
     def task(chunk: Chunk, block: Block) -> tuple[Gram, Tally | None]:
         tally = None

@@ -7,23 +7,24 @@ import numpy as np
 
 from eqk._errors import listing
 from eqk._matrix.factor import Factor
-from eqk._posterior.queries import Contrast, as_query, covering
+from eqk._posterior.queries import as_question
+from eqk._posterior.questions import Contrast, covering
 from eqk._solve.solution import Solution
 
 
 def between(solution: Solution, Xa: Any, Xb: Any, drop: bool) -> Contrast:
     """Return the mean prediction over some rows less that over others."""
     given = [(sign, name, X) for sign, name, X in ((1, "Xa", Xa), (-1, "Xb", Xb)) if X is not None]
-    queries = [as_query(X, solution, name) for _, name, X in given]
-    solution = covering(solution, [(query, query._rows) for query in queries], drop)
-    z = np.zeros(solution.design.width + 1)
-    for (sign, name, _), query in zip(given, queries, strict=True):
-        rows, recipe, _ = query._read(solution, query._rows, drop)
-        sums = Factor(rows, recipe).weighted_sums(1)[0, :-1]
+    questions = [as_question(X, solution, name) for _, name, X in given]
+    solution = covering(solution, [(question, question.rows) for question in questions], drop)
+    z = np.zeros(solution.design.layout.depth)
+    for (sign, name, _), question in zip(given, questions, strict=True):
+        rows, recipe, _ = question.read(solution, question.rows, drop)
+        sums = Factor(rows, recipe).weighted_sums(1)[0, recipe.design.layout.inputs]
         if not sums[0]:
             raise ValueError(f"{name} has no rows to take a mean over.")
         mean = sums / sums[0]
-        z += sign * (mean if query._is_noisy else mean @ query._lift(solution, np.eye(len(z))))
+        z += sign * (mean if question.is_noisy else mean @ question.lift(solution, np.eye(len(z))))
     label = " less ".join(f"the mean over {name}" for _, name, _ in given)
     return Contrast(solution, z, label if Xa is not None else f"minus {label}")
 

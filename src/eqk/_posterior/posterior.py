@@ -9,7 +9,6 @@ from eqk._cached import cached_property
 from eqk._data import Rows, open_rows
 from eqk._engine import one_blas_thread
 from eqk._errors import drops_missing, whole
-from eqk._linalg import outer_gram
 from eqk._machine import require_memory
 from eqk._matrix.factor import Factor
 from eqk._matrix.lazy import LazyMatrix
@@ -18,16 +17,8 @@ from eqk._moments.value import Moments
 from eqk._posterior import contrasts
 from eqk._posterior.model import Model
 from eqk._posterior.predictive import Forecaster, Predictive, frozen, predictive
-from eqk._posterior.queries import (
-    Contrast,
-    Points,
-    Query,
-    TermCurve,
-    as_query,
-    covering,
-    few_rows,
-    training_factor,
-)
+from eqk._posterior.queries import Query, as_question, few_rows, open_points
+from eqk._posterior.questions import Contrast, Points, TermCurve, covering
 from eqk._posterior.summary import summarise
 from eqk.basis import Basis
 
@@ -53,20 +44,22 @@ class Posterior:
     @property
     def coef(self) -> Array:
         """The mean m, without the intercept."""
-        return frozen(self._solution.mean[1:])
+        return frozen(self._solution.mean[1:, 0])
 
     @property
     def coef_std(self) -> Array:
         """Each coefficient's standard deviation; NaN for one that others explain."""
-        root = self._solution.root
-        std = np.sqrt(np.einsum("ij,ij->i", root, root)) * self.beta**-0.5
+        std = np.sqrt(self._solution.covariance.diagonal()) * self.beta**-0.5
         std[self._solution.dependent] = np.nan
         return frozen(std[1:])
 
     @property
     def coef_covariance(self) -> Array:
         """The covariance S, without the intercept."""
-        covariance, dependent = self._kernel_matrix / self.beta, self._solution.dependent
+        covariance, dependent = (
+            self._solution.covariance.matrix() / self.beta,
+            self._solution.dependent,
+        )
         covariance[dependent] = covariance[:, dependent] = np.nan
         return frozen(covariance[1:, 1:])
 
@@ -79,24 +72,24 @@ class Posterior:
     def intercept(self) -> float:
         """The intercept's mean; 0 without one."""
         solution = self._solution
-        return float(solution.intercept_row @ solution.mean + solution.shift[-1])
+        return float(solution.intercept_row @ solution.mean[:, 0] + solution.target_shift[0])
 
     @property
     def intercept_std(self) -> float:
         """The intercept's standard deviation; 0 without one."""
-        whitened = self._solution.intercept_row @ self._solution.root
+        whitened = self._solution.covariance.whiten(self._solution.intercept_row[None])
         return float(np.linalg.norm(whitened) * self.beta**-0.5)
 
     @property
     def alpha(self) -> Any:
         """The prior precision: a float for one term, or else an array with one for each."""
-        alphas = self._solution.alphas
+        alphas = self._solution.alphas[:, 0]
         return float(alphas[0]) if len(alphas) == 1 else frozen(alphas.copy())
 
     @property
     def beta(self) -> float:
         """The noise precision of a row of weight 1."""
-        return self._solution.beta
+        return float(self._solution.betas[0])
 
     @property
     def dof(self) -> float:
@@ -106,7 +99,7 @@ class Posterior:
     @property
     def log_evidence(self) -> float:
         """log p(t | α, β). It compares only between models with the same flat directions."""
-        return self._solution.log_evidence
+        return float(self._solution.log_evidence[0])
 
     @property
     def n_rows(self) -> int:
@@ -156,9 +149,9 @@ class Posterior:
         """
         if out is None and missing is None and (chunk := few_rows(Xq, self._solution.design)):
             return self._forecaster.inline_mean(chunk)
-        solution, query = self._solution, as_query(Xq, self._solution)
-        rows, recipe, _ = query._read(solution, query._rows, self._drops(missing))
-        predictor = query._lift(solution, solution.predictor[:-1])
+        solution, question = self._solution, as_question(Xq, self._solution)
+        rows, recipe, _ = question.read(solution, question.rows, self._drops(missing))
+        predictor = question.lift(solution, solution.predictors[:, 0])
         return Factor(rows, recipe).project(predictor, out)
 
     def predictive(
@@ -180,11 +173,14 @@ class Posterior:
         is_plain = weights is None and out is None and missing is None
         if is_plain and (chunk := few_rows(Xq, self._solution.design)):
             return self._forecaster.inline(chunk)
-        solution, query, drop = self._solution, as_query(Xq, self._solution), self._drops(missing)
-        if isinstance(query, Contrast):
-            solution = query._covered(solution, query._rows, drop)
-            return predictive(solution, None, query, weights, out, drop)
-        return predictive(solution, self._sparse_kernel_matrix, query, weights, out, drop)
+        solution, question, drop = (
+            self._solution,
+            as_question(Xq, self._solution),
+            self._drops(missing),
+        )
+        if isinstance(question, Contrast):
+            solution = question.covered(solution, question.rows, drop)
+        return predictive(solution, question, weights, out, drop)
 
     def sample(self, Xq: Any, n: int = 1, *, seed: Any = None) -> Array:
         """Draw `n` latent functions and evaluate them at `Xq`; shape (n, rows).
@@ -198,15 +194,15 @@ class Posterior:
         seed : optional
             Anything that `numpy.random.default_rng` takes.
         """
-        n, query, drop = whole("n", n), as_query(Xq, self._solution), self._drops(None)
-        require_memory(24 * n * len(self._solution.root), f"{n:,} draws", "Ask for fewer.")
-        solution = query._covered(self._solution, query._rows, drop)
+        n, question, drop = whole("n", n), as_question(Xq, self._solution), self._drops(None)
+        require_memory(24 * n * self._solution.covariance.depth, f"{n:,} draws", "Ask for fewer.")
+        solution = question.covered(self._solution, question.rows, drop)
         # Drawn by coordinate, so that a seed gives the same functions whatever levels are added.
-        noise = np.random.default_rng(seed).standard_normal((solution.root.shape[1], n))
+        noise = np.random.default_rng(seed).standard_normal((solution.covariance.rank, n))
         with one_blas_thread:
-            draws = solution.predictor[:-1, None] + solution.root @ noise * self.beta**-0.5
-        rows, recipe, _ = query._read(solution, query._rows, drop)
-        return Factor(rows, recipe).project(query._lift(solution, draws)).T
+            draws = solution.predictors + solution.covariance.colour(noise) * self.beta**-0.5
+        rows, recipe, _ = question.read(solution, question.rows, drop)
+        return Factor(rows, recipe).project(question.lift(solution, draws)).T
 
     def kernel(self, X1: Any, X2: Any = None) -> LazyMatrix:
         """Return the equivalent kernel β·φ(x₁)ᵀS·φ(x₂). By default `X2` is `X1`."""
@@ -227,18 +223,18 @@ class Posterior:
             The training rows, in any order. Every full pass checks that they are the fit's. `y` is
             needed only if rows were dropped for a missing target, or to name its column.
         """
-        solution, sums, drop = self._solution, self._model.sums, self._drops(None)
+        model, solution, drop = self._model, self._solution, self._drops(None)
         training = open_rows(X, y=y, weights=weights)
-        query = as_query(Xq, solution) if Xq is not X else Points(training.without_sides())
+        question = as_question(Xq, solution) if Xq is not X else Points(training.without_sides())
         if training.in_memory:
             training.matched(solution.design.columns)
 
         def build(left: Rows, right: Rows) -> Product:
-            factor = training_factor(solution, sums, right, drop)
+            factor = model.factor(right)
             alike = factor.recipe.scale is None and not drop
-            return Product(query._factor(solution, left, drop), factor, alike=alike)
+            return Product(question.factor(solution, left, drop), factor, alike=alike)
 
-        return LazyMatrix("smoother", build, query._rows, training)
+        return LazyMatrix("smoother", build, question.rows, training)
 
     def contrast(self, Xa: Any = None, Xb: Any = None, *, coef: int | str | None = None) -> Query:
         """Return a query of one row, which has no noise.
@@ -253,8 +249,8 @@ class Posterior:
         if (coef is None) == (Xa is None and Xb is None):
             raise ValueError("Give either rows (Xa, Xb or both) or coef.")
         if coef is None:
-            return contrasts.between(self._solution, Xa, Xb, self._drops(None))
-        return contrasts.of_coefficient(self._solution, self.feature_names, coef)
+            return Query(contrasts.between(self._solution, Xa, Xb, self._drops(None)))
+        return Query(contrasts.of_coefficient(self._solution, self.feature_names, coef))
 
     def term(self, term: int | str, Xq: Any) -> Query:
         """Return a query for one term's curve, which has no noise.
@@ -266,7 +262,10 @@ class Posterior:
         Xq : rows
             They need only that term's columns.
         """
-        return as_query(TermCurve(self._solution.design.find(term), Xq), self._solution)
+        part = self._solution.design.find(term)
+        curve = Query(TermCurve(part, open_points(Xq, "Xq", part.columns)))
+        as_question(curve, self._solution)  # checks the columns now
+        return curve
 
     def _drops(self, missing: str | None) -> bool:
         return self._model.sums.drop if missing is None else drops_missing(missing)
@@ -275,33 +274,22 @@ class Posterior:
     def _forecaster(self) -> Forecaster:
         """For arrays of plain rows."""
         solution = self._solution
-        query = as_query(np.empty((0, len(solution.design.columns))), solution)
-        reading = query._read(solution, query._rows, self._drops(None))
-        return Forecaster(solution, self._sparse_kernel_matrix, query, reading)
-
-    @cached_property
-    def _kernel_matrix(self) -> Array:
-        """β·S, for z."""
-        return outer_gram(self._solution.root)
-
-    @property
-    def _sparse_kernel_matrix(self) -> Array | None:
-        """β·S, if rows are so sparse that it gives their variances sooner than whitening does."""
-        design = self._solution.design
-        return self._kernel_matrix if 3 * design.nonzeros < design.width else None
+        question = as_question(np.empty((0, len(solution.design.columns))), solution)
+        reading = question.read(solution, question.rows, self._drops(None))
+        return Forecaster(solution, question, reading)
 
     def _between(self, kind: str, X1: Any, X2: Any, scale: float) -> LazyMatrix:
         known, drop = self._solution, self._drops(None)
-        first = as_query(X1, known, "X1")
-        second = first if X2 is None or X2 is X1 else as_query(X2, known, "X2")
+        first = as_question(X1, known, "X1")
+        second = first if X2 is None or X2 is X1 else as_question(X2, known, "X2")
 
         def build(left: Rows, right: Rows) -> Product:
             sides = [(first, left), (second, right)]
             solution = covering(known, sides[:1] if left is right else sides, drop)
-            a, b = (query._factor(solution, rows, drop) for query, rows in sides)
+            a, b = (question.factor(solution, rows, drop) for question, rows in sides)
             return Product(a, b, scale, alike=first is second)
 
-        return LazyMatrix(kind, build, first._rows, second._rows)
+        return LazyMatrix(kind, build, first.rows, second.rows)
 
 
 def model_of(post: Any) -> Model:

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from eqk._backend import kernels
 from eqk._block import UNSEEN_CODE, Array, Block, Kind
 from eqk._data import Chunk
 from eqk._engine import folder_outputs, map_rows
 from eqk._errors import flag, positive
-from eqk._posterior.queries import Query, Reading
+from eqk._posterior.questions import Question, Reading
 from eqk._solve.solution import Solution
 
 
@@ -59,34 +58,21 @@ def add_unseen(squares: Array, block: Block, variances: Array) -> None:
 class Forecaster:
     """Turns a chunk of a query into means and deviations. It holds no rows."""
 
-    def __init__(
-        self, solution: Solution, covariance: Array | None, query: Query, reading: Reading
-    ) -> None:
-        """`covariance` is β·S, for rows that are sparse."""
-        self._recipe, self._alphas, self._beta = reading.recipe, reading.alphas, solution.beta
-        self._noise = float(query._is_noisy)
-        self._root = query._lift(solution, solution.root)
-        self._predictor = np.append(query._lift(solution, solution.predictor[:-1]), 0)
-        if covariance is not None:
-            covariance = query._lift(solution, query._lift(solution, covariance).T)
-            # It is symmetric, so either order of its axes will do.
-            covariance = np.ascontiguousarray(
-                covariance.T if np.isfortran(covariance) else covariance
-            )
-        self._covariance = covariance
+    def __init__(self, solution: Solution, question: Question, reading: Reading) -> None:
+        self._recipe, self._ratios, self._beta = reading.recipe, reading.ratios, solution.betas[0]
+        self._noise = float(question.is_noisy)
+        self._covariance = question.covariance(solution).for_rows(self._recipe.design)
+        self._predictor = np.append(question.lift(solution, solution.predictors), 0)
 
     def _variances(self, chunk: Chunk, mean: Array, total: Array, latent: Array) -> None:
         """Write the mean, and β times each variance."""
         recipe = self._recipe
         block = recipe.block(chunk)
-        outcome = kernels().norms(
-            block, self._root, self._covariance, self._predictor, latent, mean
-        )
-        recipe.check(outcome, chunk)
+        recipe.check(self._covariance.norms(block, self._predictor, latent, mean), chunk)
         noise: Any = self._noise
         if recipe.design.labelled or block.weights is not None:
             with np.errstate(divide="ignore", over="ignore"):
-                add_unseen(latent, block, self._beta / self._alphas)
+                add_unseen(latent, block, 1 / self._ratios)
                 if block.weights is not None:
                     noise = 1 / block.weights.astype(np.float64)
         np.add(latent, noise, total)
@@ -115,14 +101,14 @@ class Forecaster:
 
 
 def predictive(
-    solution: Solution, covariance: Array | None, query: Query, weights: Any, out: Any, drop: bool
+    solution: Solution, question: Question, weights: Any, out: Any, drop: bool
 ) -> Predictive:
     """Map a query's rows to their mean and deviations."""
-    if weights is not None and not query._is_noisy:
+    if weights is not None and not question.is_noisy:
         raise ValueError("A contrast or a term's curve has no noise, so it takes no weights.")
-    rows = query._rows if weights is None else query._rows.beside(weights=weights)
-    reading = query._read(solution, rows, drop)
-    design, task = reading.recipe.design, Forecaster(solution, covariance, query, reading)
+    rows = question.rows if weights is None else question.rows.beside(weights=weights)
+    reading = question.read(solution, rows, drop)
+    design, task = reading.recipe.design, Forecaster(solution, question, reading)
     outputs = folder_outputs(out, ("mean", "std", "latent_std"))
     work = design.work(design.nonzeros**2, temporaries=int(out is not None) * 3)
     return Predictive(*map(frozen, map_rows(reading.rows, task, outputs, work)))

@@ -50,10 +50,10 @@ def summarise(
     digits = min(15, max(0, math.floor(-math.log10(solution.error or 1e-16))))
     lines = [
         f"Bayesian linear regression of {n_rows:,} rows on {design.width:,} features",
-        f"noise std: {solution.beta**-0.5:.6g} (beta {solution.beta:.6g}, "
+        f"noise std: {solution.betas[0] ** -0.5:.6g} (beta {solution.betas[0]:.6g}, "
         f"{'learnt' if settings.beta is None else 'given'})",
         f"degrees of freedom: {solution.dof:.6g}",
-        f"log evidence: {solution.log_evidence:.10g}",
+        f"log evidence: {solution.log_evidence[0]:.10g}",
         f"route: {route}",
         f"condition estimate: {solution.condition:.3g} (about {digits} digits kept)",
         "",
@@ -64,10 +64,12 @@ def summarise(
     for part in design.parts:
         j, span = part.place, part.span
         how = "learnt" if settings.alphas[j] is None else "given"
-        numbers = f"{solution.alphas[j]:.6g}", how, f"{solution.term_dofs[j]:.6g}"
+        numbers = f"{solution.alphas[j, 0]:.6g}", how, f"{solution.term_dofs[j]:.6g}"
         terms.append([part.title, f"{part.size:,}", *numbers])
         if not part.is_smooth:
-            listed = zip(part.names(), solution.mean[span], np.append(0, stds)[span], strict=True)
+            listed = zip(
+                part.names(), solution.mean[span, 0], np.append(0, stds)[span], strict=True
+            )
             coefficients += [_coefficient(*row) for row in list(listed)[:_MOST_LISTED]]
             if part.size > _MOST_LISTED:
                 coefficients.append([f"… {part.size - _MOST_LISTED:,} more", "", "", "", ""])

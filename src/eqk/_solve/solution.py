@@ -1,52 +1,69 @@
 """A posterior as plain arrays."""
 
-import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from eqk._block import Array
+from eqk._matrix.covariance import Covariance
 from eqk._moments.sums import require_room
 from eqk.basis._design import Design
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """Coefficients are those of z = [1, φ − shift]; without an intercept the shift is zero."""
+    """Coefficients of the inputs [1, φ − shift], for each of T targets that share one smoother."""
 
     design: Design
     intercept: bool
-    shift: Array  # (M + 2,); the last is the target's
-    mean: Array  # (M + 1,), for the shifted target
-    root: Array  # (M + 1, K): root·rootᵀ = β·S, so z·root are the whitened features
-    alphas: Array  # by term
-    beta: float
+    shift: Array  # (M + 1,), of the inputs; zero without an intercept
+    target_shift: Array  # (T,)
+    mean: Array  # (M + 1, T), for the shifted targets
+    covariance: Covariance
+    alphas: Array  # (penalties, T)
+    betas: Array  # (T,)
     term_dofs: Array
     dof: float
-    log_evidence: float
-    nu: int  # N less the flat directions
-    misfit: float  # Q = β·RSS + mᵀAm
-    dependent: Array  # columns of z fixed at 0 because others explain them
+    log_evidence: Array  # (T,)
+    nu: float  # N less the flat directions
+    misfit: Array  # (T,): Q = β·RSS + mᵀAm
+    dependent: Array  # inputs whose coefficients are fixed at 0, because others explain them
     stable: bool  # the route
     condition: float
     error: float  # the estimated relative error of a variance
 
     @property
-    def predictor(self) -> Array:
-        """v such that z·v is the prediction."""
-        vector = np.append(self.mean, 0)
-        vector[0] += self.shift[-1]
-        return vector
+    def n_targets(self) -> int:
+        return len(self.betas)
 
     @property
-    def residual_form(self) -> Array:
-        """v such that z·v is the residual."""
-        return np.append(-self.mean, 1)
+    def ratios(self) -> Array:
+        """α/β for each penalty, which the targets share."""
+        return self.alphas[:, 0] / self.betas[0]
+
+    @property
+    def block_shift(self) -> Array:
+        """The shift of a block, whose one target is the model's, or else a mix of them all."""
+        return np.append(self.shift, self.target_shift[0] if self.n_targets == 1 else 0)
+
+    @property
+    def predictors(self) -> Array:
+        """The columns that turn the inputs into predictions."""
+        predictors = self.mean.copy()
+        predictors[0] += self.target_shift
+        return predictors
 
     @property
     def intercept_row(self) -> Array:
-        """The z whose prediction is the intercept."""
-        return np.append(1, -self.shift[1:-1])
+        """The inputs whose prediction is the intercept."""
+        row = -self.shift
+        row[0] = 1
+        return row
+
+    def target(self, j: int) -> "Solution":
+        """Return the solution of one target."""
+        by_target = ("target_shift", "mean", "alphas", "betas", "log_evidence", "misfit")
+        return replace(self, **{name: getattr(self, name)[..., [j]] for name in by_target})
 
     def covering(self, other: Design) -> "Solution":
         """Add another design's levels, each with its prior. They take new columns of the root."""
@@ -54,13 +71,12 @@ class Solution:
         if design is self.design:
             return self
         require_room(design)
-        places = np.append(self.design.places_in(design), design.layout.depth)
-        new = np.setdiff1d(np.arange(design.width + 2), places)
-        alphas = np.repeat(self.alphas, [part.size for part in design.parts])[new - 1]
-        shift, mean = np.zeros(design.width + 2), np.zeros(design.width + 1)
-        shift[places], mean[places[:-1]] = self.shift, self.mean
-        known = self.root.shape[1]
-        root = np.zeros((design.width + 1, known + len(new)))
-        root[places[:-1], :known] = self.root
-        root[new, known + np.arange(len(new))] = np.sqrt(self.beta / alphas)
-        return dataclasses.replace(self, design=design, shift=shift, mean=mean, root=root)
+        places, depth = self.design.places_in(design), design.layout.depth
+        new = np.setdiff1d(np.arange(depth), places)
+        ratios = np.repeat(self.ratios, [part.size for part in design.parts])[new - 1]
+        added = np.zeros((depth, len(new)))
+        added[new, np.arange(len(new))] = ratios**-0.5
+        shift, mean = np.zeros(depth), np.zeros((depth, self.n_targets))
+        shift[places], mean[places] = self.shift, self.mean
+        covariance = self.covariance.widened(places, added)
+        return replace(self, design=design, shift=shift, mean=mean, covariance=covariance)

@@ -13,6 +13,7 @@ from eqk._linalg import solve
 from eqk._moments.gram import DESIGN_LOSS, EPSILON, TARGET_LOSS, Gram
 from eqk._moments.sums import Sums
 from eqk._solve.coordinates import Coordinates
+from eqk._solve.dense import DenseCovariance
 from eqk._solve.learn import Precisions, learn
 from eqk._solve.solution import Solution
 from eqk._solve.systems import (
@@ -239,19 +240,21 @@ def _finish(
     context = _context(sums, settings)
     for part in design.parts:
         part.doubt(context)
+    shift = gram.shift.copy() if settings.intercept else np.zeros_like(gram.shift)
     return Solution(
         design=design,
         intercept=settings.intercept,
-        shift=gram.shift.copy() if settings.intercept else np.zeros_like(gram.shift),
-        mean=coordinates.expand(factor.mean),
-        root=root if root.size else np.zeros((len(root), 1)),
-        alphas=alphas,
-        beta=beta,
+        shift=shift[design.layout.inputs],
+        target_shift=shift[design.layout.targets],
+        mean=coordinates.expand(factor.mean)[:, None],
+        covariance=DenseCovariance(root if root.size else np.zeros((len(root), 1))),
+        alphas=alphas[:, None],
+        betas=np.array([beta]),
         term_dofs=dofs[1:],
         dof=dof,
-        log_evidence=float(log_evidence),
+        log_evidence=np.array([log_evidence]),
         nu=nu,
-        misfit=misfit,
+        misfit=np.array([misfit]),
         dependent=np.array(dependent, dtype=np.int64),
         stable=isinstance(system, RootSystem),
         condition=math.sqrt(_magnification(system, penalty, factor).max(initial=1)),

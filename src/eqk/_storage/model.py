@@ -14,6 +14,7 @@ from eqk._moments.gram import Gram
 from eqk._moments.sums import Sums
 from eqk._posterior.model import Model
 from eqk._posterior.posterior import Posterior, model_of
+from eqk._solve.dense import DenseCovariance
 from eqk._solve.solution import Solution
 from eqk._solve.solve import Settings
 from eqk._storage.migrate import migrated
@@ -23,7 +24,8 @@ _FORMAT = "eqk"
 _VERSION = 2
 
 _MOMENT_VECTORS = ("shift", "noise", "extent")
-_POSTERIOR_NUMBERS = ("dof", "log_evidence", "misfit", "condition", "error")
+_POSTERIOR_NUMBERS = ("dof", "condition", "error")
+_TARGET_NUMBERS = ("log_evidence", "misfit")
 
 
 def save(post: Posterior, path: str | os.PathLike[str]) -> None:
@@ -60,15 +62,20 @@ def save(post: Posterior, path: str | os.PathLike[str]) -> None:
             "weights_column": moments.weights_column,
         },
         "posterior": {
-            **{name: float(getattr(solution, name)) for name in ("beta", *_POSTERIOR_NUMBERS)},
-            "rank": solution.root.shape[1],
+            **{name: float(getattr(solution, name)) for name in _POSTERIOR_NUMBERS},
+            **{name: float(getattr(solution, name)[0]) for name in _TARGET_NUMBERS},
+            "beta": float(solution.betas[0]),
+            "rank": solution.covariance.rank,
             "nu": int(solution.nu),
             "dependent": solution.dependent.tolist(),
             "stable": solution.stable,
         },
     }
     arrays = {
-        **{name: getattr(solution, name) for name in ("shift", "mean", "root", "alphas")},
+        "shift": solution.block_shift,
+        "mean": solution.mean[:, 0],
+        "root": solution.covariance.colour(np.eye(solution.covariance.rank)),
+        "alphas": solution.alphas[:, 0],
         "term_dofs": solution.term_dofs,
         **{f"moments_{name}": getattr(gram, name) for name in ("hi", *_MOMENT_VECTORS)},
         "moments_lo": np.zeros_like(gram.hi) if gram.lo is None else gram.lo,
@@ -174,16 +181,21 @@ def _posterior(header: Any, design: Design, array: Callable[..., Any]) -> Poster
     solution = Solution(
         design=design,
         intercept=settings.intercept,
-        shift=array("shift", order),
-        mean=array("mean", order - 1),
-        root=array("root", order - 1, whole("rank", fitted["rank"])),
-        alphas=array("alphas", count),
+        shift=array("shift", order)[design.layout.inputs],
+        target_shift=array("shift", order)[design.layout.targets],
+        mean=array("mean", order - 1)[:, None],
+        covariance=DenseCovariance(array("root", order - 1, whole("rank", fitted["rank"]))),
+        alphas=array("alphas", count)[:, None],
         term_dofs=array("term_dofs", count),
-        beta=positive("beta", fitted["beta"]),
+        betas=np.array([positive("beta", fitted["beta"])]),
+        log_evidence=np.array([_finite("log_evidence", fitted["log_evidence"])]),
+        misfit=np.array([_finite("misfit", fitted["misfit"])]),
         nu=int(fitted["nu"]),
         dependent=dependent,
         stable=flag("stable", fitted["stable"]),
-        **{name: _finite(name, fitted[name]) for name in _POSTERIOR_NUMBERS},
+        dof=_finite("dof", fitted["dof"]),
+        condition=_finite("condition", fitted["condition"]),
+        error=_finite("error", fitted["error"]),
     )
     drop, lacks_targets = flag("drop", given["drop"]), flag("lacks_targets", sums["lacks_targets"])
     weights_column = None if sums["weights_column"] is None else str(sums["weights_column"])

@@ -1,0 +1,67 @@
+"""The posterior's covariance as an operator, whatever form holds it."""
+
+from abc import ABC, abstractmethod
+
+from eqk._block import Array, Block, Outcome
+from eqk.basis._design import Design
+
+
+class Covariance(ABC):
+    """β·S = R·Rᵀ, for the coefficients of the inputs z = [1, φ].
+
+    The root R has `depth` rows and `rank` columns, and need not be stored. A row's whitened
+    features are z·R, whose products are the equivalent kernel.
+    """
+
+    @property
+    @abstractmethod
+    def depth(self) -> int:
+        """The number of inputs."""
+
+    @property
+    @abstractmethod
+    def rank(self) -> int:
+        """The number of whitened features."""
+
+    @abstractmethod
+    def colour(self, whitened: Array) -> Array:
+        """Return R·whitened, for columns of length `rank`. White noise becomes draws."""
+
+    @abstractmethod
+    def whiten(self, rows: Array, used: Array | None = None) -> Array:
+        """Return rows·R. The rows have every input, or only those `used`."""
+
+    def times(self, rows: Array) -> Array:
+        """Return rows·β·S."""
+        return self.colour(self.whiten(rows).T).T
+
+    @abstractmethod
+    def diagonal(self) -> Array:
+        """Return the diagonal of β·S."""
+
+    @abstractmethod
+    def matrix(self) -> Array:
+        """Return β·S, exactly symmetric, in an array that the caller may change."""
+
+    @abstractmethod
+    def whiten_block(self, block: Block, out: Array, fill: float) -> Outcome:
+        """Write a block's whitened rows, and `fill` for a missing one."""
+
+    @abstractmethod
+    def norms(self, block: Block, vector: Array, squares: Array, dots: Array) -> Outcome:
+        """Write each row's z·β·S·zᵀ and, while it is at hand, its product with a vector."""
+
+    def for_rows(self, design: Design) -> "Covariance":
+        """Return the same covariance, ready to give the `norms` of many rows."""
+        return self
+
+    @abstractmethod
+    def of_term(self, span: slice) -> "Covariance":
+        """Return that of [0, one term's features], with the same whitened features."""
+
+    @abstractmethod
+    def widened(self, places: Array, added: Array) -> "Covariance":
+        """Return it with the inputs at `places`, and with more columns of the root.
+
+        `added` has a row for each input, zero at those places.
+        """

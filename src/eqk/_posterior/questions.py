@@ -1,0 +1,194 @@
+"""Linear functions of the coefficients, one for each row: plain rows, a term, or a contrast."""
+
+import dataclasses
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from eqk._block import Array
+from eqk._data import Rows, open_rows
+from eqk._matrix.covariance import Covariance
+from eqk._matrix.factor import Factor, Recipe
+from eqk._solve.dense import DenseCovariance
+from eqk._solve.solution import Solution
+from eqk.basis import Linear
+from eqk.basis._design import Design
+from eqk.basis._part import Part
+from eqk.basis._survey import SurveyRequest, survey
+
+
+class Reading(NamedTuple):
+    """How a query's rows are read, and what their z stands for."""
+
+    rows: Rows
+    recipe: Recipe
+    ratios: Array  # α/β, of the recipe's penalties
+
+
+class Question(ABC):
+    """What `Xq` stands for. `Query` is the public face of those that are not plain rows."""
+
+    rows: Rows
+    is_noisy = False
+
+    @abstractmethod
+    def read(self, solution: Solution, rows: Rows, drop: bool) -> Reading:
+        """Match `rows`, or a selection of them, to a solution."""
+
+    @abstractmethod
+    def lift(self, solution: Solution, matrix: Array) -> Array:
+        """Turn rows that go with the solution's z into rows that go with the question's own."""
+
+    @abstractmethod
+    def covariance(self, solution: Solution) -> Covariance:
+        """Return the covariance that goes with the question's own z."""
+
+    def factor(self, solution: Solution, rows: Rows, drop: bool) -> Factor:
+        rows, recipe, _ = self.read(solution, rows, drop)
+        return Factor(rows, recipe, self.covariance(solution))
+
+    def covered(self, solution: Solution, rows: Rows, drop: bool) -> Solution:
+        """Return the solution with the levels that only these rows have."""
+        rows, recipe, ratios = self.read(solution, rows, drop)
+        own = recipe.design
+        requests = [
+            None if is_flat else SurveyRequest([levels.column], levels=True)
+            for levels, is_flat in zip(own.categories, own.are_flat(ratios), strict=True)
+        ]
+        if not any(requests):
+            return solution
+        findings = zip(own.categories, survey(rows, own, requests, drop), strict=True)
+        wider = {id(levels): levels.widened(found.levels) for levels, found in findings if found}
+        design = solution.design
+        return solution.covering(
+            design.with_categories(wider.get(id(c), c) for c in design.categories)
+        )
+
+
+def _reading(rows: Rows, design: Design, shift: Array, ratios: Array, drop: bool) -> Reading:
+    closed = tuple(j for j, is_flat in enumerate(design.are_flat(ratios)) if is_flat)
+    return Reading(rows, Recipe(design, shift, drop, closed=closed), ratios)
+
+
+class Points(Question):
+    """Plain rows."""
+
+    is_noisy = True
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+
+    def read(self, solution: Solution, rows: Rows, drop: bool) -> Reading:
+        design = solution.design
+        return _reading(design.match(rows), design, solution.block_shift, solution.ratios, drop)
+
+    def lift(self, solution: Solution, matrix: Array) -> Array:
+        return matrix
+
+    def covariance(self, solution: Solution) -> Covariance:
+        return solution.covariance
+
+
+class TermCurve(Question):
+    """One term's part of the prediction."""
+
+    def __init__(self, part: Part, rows: Rows) -> None:
+        self._index, self._part = part.place, part
+        self.rows = rows
+
+    def __repr__(self) -> str:
+        return f"<query: the curve of {self._part.title}>"
+
+    def read(self, solution: Solution, rows: Rows, drop: bool) -> Reading:
+        parts = solution.design.parts
+        if self._index >= len(parts) or not parts[self._index].agrees(self._part):
+            raise ValueError("This query was made for a model with another basis.")
+        part, every = parts[self._index], solution.design.columns
+        by_name = rows.schema.named and not isinstance(every, range)
+        columns = part.columns if by_name or len(rows.schema.columns) != len(every) else every
+        if isinstance(every, range) and columns is not every:  # positions, but not all of them
+            rows = rows.matched(range(len(columns)))
+            own = rows.schema.columns
+            rows = dataclasses.replace(rows, aliases=dict(zip(columns, own, strict=False)))
+        else:
+            rows = rows.matched(columns)
+        design = Design((part.term,), columns, solution.design.sparse, solution.design.kinds)
+        ratios = solution.ratios[part.penalties]
+        return _reading(design.checked(rows), design, np.zeros(design.layout.order), ratios, drop)
+
+    def lift(self, solution: Solution, matrix: Array) -> Array:
+        own = matrix[solution.design.parts[self._index].span]
+        return np.concatenate([np.zeros((1, *own.shape[1:])), own])
+
+    def covariance(self, solution: Solution) -> Covariance:
+        return solution.covariance.of_term(solution.design.parts[self._index].span)
+
+
+class Contrast(Question):
+    """One linear function, z·coefficients. As rows it is the single number 1."""
+
+    def __init__(self, solution: Solution, z: Array, label: str) -> None:
+        self._design, self._shift, self._z, self._label = solution.design, solution.shift, z, label
+        self.rows = open_rows(np.ones((1, 1)), "the contrast")
+
+    def __repr__(self) -> str:
+        return f"<query: {self._label}>"
+
+    def read(self, solution: Solution, rows: Rows, drop: bool) -> Reading:
+        if solution.design is not self._design:
+            self._refuse_unseen(solution)
+        design = Design((Linear(0),), range(1), False)
+        return _reading(rows, design, np.zeros(design.layout.order), np.zeros(1), drop)
+
+    def _refuse_unseen(self, solution: Solution) -> None:
+        """Raise if it was made by another model, and needs a fixed effect that this one lacks."""
+        solution.design.union(self._design)  # checks that only the levels differ
+        design, own = solution.design, self._design
+        used, are_flat = own.used_levels(self._z != 0), design.are_flat(solution.ratios)
+        for known, levels, mask, is_flat in zip(
+            design.categories, own.categories, used, are_flat, strict=True
+        ):
+            if is_flat and (new := known.unknown(itertools.compress(levels.values, mask))):
+                raise ValueError(
+                    f"The contrast has {new[0]!r} in column {levels.column!r}, a level that the "
+                    "fit did not see. With alpha=0 it has no prior."
+                )
+
+    def inputs(self, solution: Solution) -> Array:
+        """Return z for a solution, which may have other levels and another shift."""
+        both = solution.design.union(self._design)
+        z, shift = np.zeros((2, both.layout.depth))
+        places = self._design.places_in(both)
+        z[places], shift[places] = self._z, self._shift
+        places = solution.design.places_in(both)
+        return z[places] + z[0] * (shift[places] - solution.shift)
+
+    def lift(self, solution: Solution, matrix: Array) -> Array:
+        row = self.inputs(solution) @ matrix
+        return np.stack([np.zeros_like(row), row])
+
+    def covariance(self, solution: Solution) -> Covariance:
+        z = self.inputs(solution)
+        return DenseCovariance(solution.covariance.whiten(np.stack([np.zeros_like(z), z])))
+
+    def covered(self, solution: Solution, rows: Rows, drop: bool) -> Solution:
+        design = solution.design
+        choices = zip(
+            design.categories,
+            self._design.categories,
+            design.are_flat(solution.ratios),
+            strict=True,
+        )
+        return solution.covering(
+            design.with_categories(known if is_flat else own for known, own, is_flat in choices)
+        )
+
+
+def covering(solution: Solution, asked: Sequence[tuple[Question, Rows]], drop: bool) -> Solution:
+    """Return the solution with every level that some queries share."""
+    for question, rows in asked:
+        solution = question.covered(solution, rows, drop)
+    return solution

@@ -1,0 +1,61 @@
+"""The form of the covariance that stores its root."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from eqk._backend import kernels
+from eqk._block import Array, Block, Outcome
+from eqk._cached import cached_property
+from eqk._linalg import outer_gram
+from eqk._matrix.covariance import Covariance
+from eqk.basis._design import Design
+
+
+@dataclass(frozen=True, eq=False)
+class DenseCovariance(Covariance):
+    """A root, and perhaps its square, which gives the norms of very sparse rows sooner."""
+
+    root: Array
+    square: Array | None = None
+
+    @property
+    def depth(self) -> int:
+        return int(self.root.shape[0])
+
+    @property
+    def rank(self) -> int:
+        return int(self.root.shape[1])
+
+    def colour(self, whitened: Array) -> Array:
+        return self.root @ whitened
+
+    def whiten(self, rows: Array, used: Array | None = None) -> Array:
+        return rows @ (self.root if used is None else self.root[used])
+
+    def diagonal(self) -> Array:
+        return np.einsum("ij,ij->i", self.root, self.root)
+
+    def matrix(self) -> Array:
+        return outer_gram(self.root)
+
+    def whiten_block(self, block: Block, out: Array, fill: float) -> Outcome:
+        return kernels().project(block, self.root, out, fill)
+
+    def norms(self, block: Block, vector: Array, squares: Array, dots: Array) -> Outcome:
+        return kernels().norms(block, self.root, self.square, vector, squares, dots)
+
+    def for_rows(self, design: Design) -> "DenseCovariance":
+        return self._with_square if 3 * design.nonzeros < design.width else self
+
+    @cached_property
+    def _with_square(self) -> "DenseCovariance":
+        return DenseCovariance(self.root, self.matrix())
+
+    def of_term(self, span: slice) -> "DenseCovariance":
+        return DenseCovariance(np.pad(self.root[span], ((1, 0), (0, 0))))
+
+    def widened(self, places: Array, added: Array) -> "DenseCovariance":
+        root = np.pad(added, ((0, 0), (self.rank, 0)))
+        root[places, : self.rank] = self.root
+        return DenseCovariance(root)
