@@ -57,7 +57,7 @@ class Block(NamedTuple):
     n: int
     ops: tuple[Op, ...]
     shift: Array  # (M + 2,), 0 for the constant
-    y: Array | None = None
+    y: Array | None = None  # (n,); only `moments` also takes (n, T)
     weights: Array | None = None  # ω, which enters `moments` and the tally only
     scale: Array | None = None  # multiplies z everywhere else; NaN marks a row as missing
     drop: bool = False  # whether NaN marks a row as missing, or is an error

@@ -91,16 +91,22 @@ def test_merge_of_a_matrix_without_a_low_part(kernels, order):
 @pytest.mark.parametrize("order", ORDERS)
 def test_precise_product_survives_cancellation(kernels, order):
     z = np.random.default_rng(0).normal(size=(order - 1, order))
-    vector = np.linalg.svd(z)[2][-1] + 1e-10  # almost in the null space
+    null = np.linalg.svd(z)[2][-1] + 1e-10  # almost in the null space
+    vector = -null[:-1] / null[-1]
     hi, lo = split(exact_gram(rational(z)))
-    out = np.full(order, np.nan)
-    kernels.precise_product(hi, lo, vector, out)
-    assert_array_equal(out, ((rational(hi) + rational(lo)) @ rational(vector)).astype(float))
+    out = np.full((1, order - 1), np.nan)
+    kernels.precise_product(hi, lo, vector[None], out)
+    exact = (rational(hi) + rational(lo))[:-1] @ rational(np.append(-vector, 1))
+    assert_array_equal(out[0], exact.astype(float))
 
 
 def root_of(kernels, exact):
-    (hi, lo), root = split(exact), np.zeros(exact.shape)
-    rank = kernels.precise_root(hi, lo, np.maximum(1e-28 * hi.diagonal(), 1e-300), root)
+    (hi, lo), root, rests = split(exact), np.zeros(exact.shape), np.zeros(1)
+    floor = np.maximum(1e-28 * hi.diagonal(), 1e-300)
+    rank = kernels.precise_root(hi, lo, floor[:-1], root[:-1], rests)
+    if rests[0] > floor[-1]:
+        root[rank, -1] = np.sqrt(rests[0])
+        rank += 1
     assert not root[rank:].any()
     return root[:rank]
 

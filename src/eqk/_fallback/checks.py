@@ -31,6 +31,13 @@ def count_columns(matrix: Array) -> int:
     return matrix.shape[1]
 
 
+def check_gram(hi: Array, **others: Array | None) -> int:
+    """Check the parts of a Gram matrix, and return its number of inputs."""
+    require(2 <= count_columns(hi) <= len(hi), "a Gram matrix has a constant and a target")
+    check_shape(hi.shape, **others)
+    return hi.shape[1] - 1
+
+
 def check_block(block: Block) -> None:
     """Check all but the level codes and CSR indices, which are checked as they are read."""
     width = len(block.shift)

@@ -4,20 +4,21 @@ import numpy as np
 
 from eqk._block import Array, Block, Kind, Outcome, Status
 from eqk._fallback.checks import check_shape, count_columns, require
-from eqk._fallback.double_double import add, precise_gram
+from eqk._fallback.double_double import add, precise_gram, precise_targets
 from eqk._fallback.reader import Reader, Run
 
 
-def _choose_shift(reader: Reader, precise: bool, extent: Array) -> None:
+def _choose_shift(reader: Reader, precise: bool, shift: Array, extent: Array) -> None:
     """Shift dense columns to near their means; if `precise`, only where that cannot round."""
     low, high = np.full(len(extent), np.inf), np.full(len(extent), -np.inf)
     centre = np.zeros(len(extent))
     for run in reader:
-        counted = run.z[run.weight > 0]
+        z = np.hstack([run.z, run.later])
+        counted = z[run.weight > 0]
         if len(counted):
             low, high = np.minimum(low, counted.min(axis=0)), np.maximum(high, counted.max(axis=0))
             if not precise:
-                centre = np.where(low == high, low, run.weight @ run.z / run.weight.sum())
+                centre = np.where(low == high, low, run.weight @ z / run.weight.sum())
                 break
     if low[0] > high[0]:
         return
@@ -27,7 +28,7 @@ def _choose_shift(reader: Reader, precise: bool, extent: Array) -> None:
     for op in reader.block.ops:
         if op.kind >= Kind.SPLINE:
             centre[op.offset : op.offset + op.size] = 0
-    reader.block.shift[1:] = centre[1:]
+    shift[1:] = centre[1:]
     extent[1:] = np.maximum(np.abs(low), np.abs(high))[1:]
 
 
@@ -37,23 +38,35 @@ def moments(
 ) -> tuple[Outcome, int, float]:
     """Sum ω·z·zᵀ into zeroed `hi`, or into `hi` and `lo` in double-double.
 
+    Only this kernel takes a y of T columns. Each target after the first adds an entry to `shift`
+    and `extent`, and a row to the sums: its products with the inputs, then its own square.
+
     `shift` comes zeroed and gets the shift that was chosen, in place of the block's; `extent` gets
     the magnitudes seen while choosing it. Returns also the count of ω > 0, and Σ log ω over those.
     """
-    check_shape(block.shift.shape, shift=shift)
-    reader = Reader(block._replace(shift=shift))
-    check_shape((reader.width, reader.width), hi=hi, lo=lo)
-    check_shape((reader.width,), extent=extent)
-    _choose_shift(reader, lo is not None, extent)
+    reader = Reader(block, several_targets=True)
+    order, columns = reader.width, reader.width + len(reader.later_shift)
+    check_shape((columns, order), hi=hi, lo=lo)
+    check_shape((columns,), shift=shift, extent=extent)
+    reader.block, reader.later_shift = reader.block._replace(shift=shift[:order]), shift[order:]
+    _choose_shift(reader, lo is not None, shift, extent)
     count, log_weight = 0, 0.0
     for run in reader:
         count += int(np.count_nonzero(run.weight))
         log_weight += np.log(run.weight[run.weight > 0]).sum()
-        z = run.z if block.weights is None else run.z * np.sqrt(run.weight)[:, None]
+        z, later = run.z, run.later
+        if block.weights is not None:
+            roots = np.sqrt(run.weight)[:, None]
+            z, later = z * roots, later * roots
         if lo is None:
-            hi += z.T @ z
+            hi[:order] += z.T @ z
+            hi[order:, :-1] += later.T @ z[:, :-1]
+            hi[order:, -1] += np.einsum("ij,ij->j", later, later)
         else:
-            hi[:], lo[:] = add((hi, lo), precise_gram(z))
+            hi[:order], lo[:order] = add((hi[:order], lo[:order]), precise_gram(z))
+            if columns > order:
+                rows = precise_targets(later, z[:, :-1])
+                hi[order:], lo[order:] = add((hi[order:], lo[order:]), rows)
     return reader.outcome, count, log_weight
 
 

@@ -24,13 +24,19 @@ class Run(NamedTuple):
     z: Array
     weight: Array
     missing: Array
+    later: Array  # the targets after the first, which are no part of z
 
 
 class Reader:
     """Iterates over a block's runs, until the end or until `status` is not OK."""
 
-    def __init__(self, block: Block) -> None:
+    def __init__(self, block: Block, *, several_targets: bool = False) -> None:
+        self._later = np.empty((max(block.n, 0), 0))
+        if several_targets and block.y is not None and block.y.ndim == 2:
+            require(block.y.shape[1] > 0, "y must have a column for each target")
+            self._later, block = block.y[:, 1:], block._replace(y=block.y[:, 0])
         check_block(block)
+        self.later_shift = np.zeros(self._later.shape[1])
         self.block = block
         self.width = len(block.shift)
         self.status = Status.OK
@@ -44,7 +50,7 @@ class Reader:
     def __iter__(self) -> Iterator[Run]:
         block = self.block
         self._tally = Tally(0, np.zeros((2, self.width))) if block.audited else None
-        step = min(4096, max(128, _RUN_ENTRIES // self.width))
+        step = min(4096, max(128, _RUN_ENTRIES // (self.width + len(self.later_shift))))
         for start in range(0, block.n, step):
             if block.stop is not None and block.stop[0]:
                 self.status = Status.STOPPED
@@ -81,11 +87,13 @@ class Reader:
         z[:, :-1] -= block.shift[:-1]
         if block.y is not None:
             z[:, -1] = self._clean(block.y[rows], missing, block.drop) - block.shift[-1]
+        later = self._clean(self._later[rows], missing, block.drop) - self.later_shift
         if block.weights is not None:
             weight = self._clean(block.weights[rows], missing, block.drop)
             if (weight < 0).any():
                 self.status = Status.NOT_FINITE
         self.require_finite(z)
+        self.require_finite(later)
         z[missing] = weight[missing] = 0
         sums = np.stack([weight, weight * z[:, -1]]) @ z if block.audited else None
         if block.scale is not None:  # after the sums, in which a row that it hides still counts
@@ -93,7 +101,7 @@ class Reader:
         if self._tally is not None and sums is not None:
             counted, hidden = np.count_nonzero(weight), np.count_nonzero(weight[missing])
             self._tally += Tally(int(counted), sums, int(hidden))
-        return Run(rows, z, weight, missing)
+        return Run(rows, z, weight, missing, later * z[:, :1])
 
 
 def _inputs(op: Op, rows: slice) -> Array:

@@ -56,16 +56,16 @@ def _over_rows(post: Posterior, model: RowModel, factor: Factor, jackknife: bool
     def merge(a: tuple[Gram, Array], b: tuple[Gram, Array]) -> tuple[Gram, Array]:
         return a[0].absorb(b[0]), np.vstack([a[1], b[1]])
 
-    cost = Gram.cost(factor.depth + 1, rank if whitens_first else model.design.nonzeros)
+    cost = Gram.cost(factor.depth, rank if whitens_first else model.design.nonzeros)
     cost["flops"] *= 3
     work = model.design.work(temporaries=3 + rank * whitens_first, **cost)
-    order = rank + 2 if whitens_first else factor.depth + 1
-    gram, loose = factor.fold(task, merge, work) or (Gram.empty(order), np.empty((0, rank)))
+    depth = rank + 1 if whitens_first else factor.depth
+    gram, loose = factor.fold(task, merge, work) or (Gram.empty(depth), np.empty((0, rank)))
     # From the Gram matrix's own shifted columns to whitened features.
     root = model.covariance.colour(np.eye(rank))
     to_whitened = np.eye(rank + 1, rank, -1) if whitens_first else root.copy()
     to_whitened[0] += (gram.shift - (0 if whitens_first else recipe.shift))[:-1] @ to_whitened
-    meat = to_whitened.T @ gram.hi[:-1, :-1] @ to_whitened / post.beta
+    meat = to_whitened.T @ gram.inputs @ to_whitened / post.beta
     loose /= np.linalg.norm(loose, axis=1, keepdims=True)
     count = len(loose) if jackknife else post.n_rows
     return _Spread(root @ meat @ root.T, count, loose @ root.T)

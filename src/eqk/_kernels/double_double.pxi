@@ -1,4 +1,7 @@
 # M by M algebra in double-double: merging, multiplying and factoring Gram matrices.
+#
+# Each has a square for the inputs and the first target. Then comes a row for each later target: its
+# products with the inputs, and last its own sum of squares.
 
 cdef struct Pair:
     double hi, lo
@@ -14,56 +17,69 @@ cdef inline Pair negative_reciprocal(Pair a) noexcept nogil:
     return Pair(guess, guess * multiply_add(Pair(guess, 0), a, Pair(1, 0)).hi)
 
 
+cdef int check_layout(const double[:, ::1] hi) except -1:
+    if hi is None:
+        refuse(TypeError, "hi", "the type ndarray", None)
+    return require(2 <= hi.shape[1] <= hi.shape[0], "a Gram matrix has a constant and a target")
+
+
 def merge(double[:, ::1] hi, double[:, ::1] lo, const double[::1] shift,
           const double[:, ::1] other_hi, const double[:, ::1] other_lo,
           const double[::1] other_shift):
     # Moving z by d adds d u' + u d' to its Gram matrix g, where u = g[0] + g[0, 0] d / 2.
-    cdef size i, order = hi.shape[0]
-    check_output_matrix("hi", hi, order, order)
-    check_output_matrix("lo", lo, order, order)
-    require(order > 0, "a Gram matrix must have the constant's column")
-    shift = input_vector("shift", shift, order)
-    other_hi = input_matrix("other_hi", other_hi, order, order)
+    check_layout(hi)
+    cdef size i, width, columns = hi.shape[0], order = hi.shape[1], depth = order - 1
+    check_output_matrix("hi", hi, columns, order)
+    check_output_matrix("lo", lo, columns, order)
+    shift = input_vector("shift", shift, columns)
+    other_hi = input_matrix("other_hi", other_hi, columns, order)
     if other_lo is not None:
-        other_lo = input_matrix("other_lo", other_lo, order, order)
-    other_shift = input_vector("other_shift", other_shift, order)
+        other_lo = input_matrix("other_lo", other_lo, columns, order)
+    other_shift = input_vector("other_shift", other_shift, columns)
     cdef Arena arena = Arena()
-    cdef double* zeros = arena.doubles(5 * order)
-    cdef double* d_hi = zeros + order
-    cdef double* d_lo = zeros + 2 * order
-    cdef double* u_hi = zeros + 3 * order
-    cdef double* u_lo = zeros + 4 * order
+    cdef double* zeros = arena.doubles(5 * columns)
+    cdef double* d_hi = zeros + columns
+    cdef double* d_lo = zeros + 2 * columns
+    cdef double* u_hi = zeros + 3 * columns
+    cdef double* u_lo = zeros + 4 * columns
     cdef const double* rest = <const double*>zeros if other_lo is None else &other_lo[0, 0]
     cdef size rest_step = 0 if other_lo is None else order
     cdef bint moved = False
     with nogil:
-        for i in range(order):
-            d_hi[i], u_hi[i], u_lo[i] = other_shift[i], other_hi[0, i], rest[i]
+        for i in range(columns):
+            d_hi[i], u_hi[i], u_lo[i] = other_shift[i], other_hi[i, 0], rest[i * rest_step]
             moved |= shift[i] != other_shift[i]
-        simd.precise_axpy(-1, 0, &shift[0], zeros, d_hi, d_lo, order)
-        simd.precise_axpy(0.5 * other_hi[0, 0], 0.5 * rest[0], d_hi, d_lo, u_hi, u_lo, order)
-        for i in range(order):
+        simd.precise_axpy(-1, 0, &shift[0], zeros, d_hi, d_lo, columns)
+        simd.precise_axpy(0.5 * other_hi[0, 0], 0.5 * rest[0], d_hi, d_lo, u_hi, u_lo, columns)
+        for i in range(columns):
+            width = order if i < order else depth
             simd.precise_axpy(1, 0, &other_hi[i, 0], rest + i * rest_step,
                               &hi[i, 0], &lo[i, 0], order)
             if d_hi[i] != 0:
-                simd.precise_axpy(d_hi[i], d_lo[i], u_hi, u_lo, &hi[i, 0], &lo[i, 0], order)
+                simd.precise_axpy(d_hi[i], d_lo[i], u_hi, u_lo, &hi[i, 0], &lo[i, 0], width)
             if moved:
-                simd.precise_axpy(u_hi[i], u_lo[i], d_hi, d_lo, &hi[i, 0], &lo[i, 0], order)
+                simd.precise_axpy(u_hi[i], u_lo[i], d_hi, d_lo, &hi[i, 0], &lo[i, 0], width)
+            if i >= order:
+                simd.precise_axpy(2 * d_hi[i], 2 * d_lo[i], u_hi + i, u_lo + i,
+                                  &hi[i, depth], &lo[i, depth], 1)
 
 
-def precise_product(const double[:, ::1] hi, const double[:, ::1] lo, const double[::1] vector,
-                    double[::1] out):
-    cdef size i, order = hi.shape[0]
-    hi = input_matrix("hi", hi, order, order)
-    lo = input_matrix("lo", lo, order, order)
-    vector = input_vector("vector", vector, order)
-    check_output_vector("out", out, order)
+def precise_product(const double[:, ::1] hi, const double[:, ::1] lo, const double[:, ::1] vectors,
+                    double[:, ::1] out):
+    check_layout(hi)
+    cdef size i, j, columns = hi.shape[0], depth = hi.shape[1] - 1
+    hi = input_matrix("hi", hi, columns, depth + 1)
+    lo = input_matrix("lo", lo, columns, depth + 1)
+    vectors = input_matrix("vectors", vectors, columns - depth, depth)
+    check_output_matrix("out", out, columns - depth, depth)
     cdef Arena arena = Arena()
-    cdef double* rest = arena.doubles(order)
+    cdef double* rest = arena.doubles(depth)
     with nogil:
-        memset(&out[0], 0, order * sizeof(double))
-        for i in range(order):
-            simd.precise_axpy(vector[i], 0, &hi[i, 0], &lo[i, 0], &out[0], rest, order)
+        for j in range(columns - depth):
+            for i in range(depth):
+                out[j, i], rest[i] = hi[depth + j, i], lo[depth + j, i]
+            for i in range(depth):
+                simd.precise_axpy(-vectors[j, i], 0, &hi[i, 0], &lo[i, 0], &out[j, 0], rest, depth)
 
 
 cdef inline void swap(double* values, size a, size b) noexcept nogil:
@@ -71,35 +87,40 @@ cdef inline void swap(double* values, size a, size b) noexcept nogil:
 
 
 def precise_root(const double[:, ::1] hi, const double[:, ::1] lo, const double[::1] floor,
-                 double[:, ::1] root):
+                 double[:, ::1] root, double[::1] rests):
     # Left-looking LDL', with rows of D L' kept in pivot order.
-    cdef size i, j, best, rank = 0, order = hi.shape[0]
-    hi = input_matrix("hi", hi, order, order)
-    lo = input_matrix("lo", lo, order, order)
-    floor = input_vector("floor", floor, order)
-    check_output_matrix("root", root, order, order)
+    check_layout(hi)
+    cdef size i, j, best, rank = 0, order = hi.shape[0], depth = hi.shape[1] - 1
+    hi = input_matrix("hi", hi, order, depth + 1)
+    lo = input_matrix("lo", lo, order, depth + 1)
+    floor = input_vector("floor", floor, depth)
+    check_output_matrix("root", root, depth, order)
+    check_output_vector("rests", rests, order - depth)
     cdef Arena arena = Arena()
-    cdef double* u_hi = arena.doubles(order * order)
-    cdef double* u_lo = arena.doubles(order * order)
+    cdef double* u_hi = arena.doubles(depth * order)
+    cdef double* u_lo = arena.doubles(depth * order)
     cdef Pair* left = <Pair*>arena.take(order, sizeof(Pair))  # by column, what no row explains
-    cdef Pair* inverse = <Pair*>arena.take(order, sizeof(Pair))
+    cdef Pair* inverse = <Pair*>arena.take(depth, sizeof(Pair))
     cdef size* column = <size*>arena.take(order, sizeof(size))
     cdef Pair entry, factor, zero = Pair(0, 0)
     cdef double most, pivot
     with nogil:
         for j in range(order):
-            column[j], left[j] = j, Pair(hi[j, j], lo[j, j])
-        while rank < order:
+            column[j], left[j] = j, Pair(hi[j, min(j, depth)], lo[j, min(j, depth)])
+        while rank < depth:
             best, most = -1, 1
-            for j in range(rank, order):
+            for j in range(rank, depth):
                 if left[column[j]].hi > most * floor[column[j]]:
                     best, most = j, left[column[j]].hi / floor[column[j]]
             if best < 0:
                 break
             column[rank], column[best] = column[best], column[rank]
-            for j in range(rank, order):
+            for j in range(rank, depth):
                 u_hi[rank * order + j] = hi[column[rank], column[j]]
                 u_lo[rank * order + j] = lo[column[rank], column[j]]
+            for j in range(depth, order):
+                u_hi[rank * order + j] = hi[j, column[rank]]
+                u_lo[rank * order + j] = lo[j, column[rank]]
             for i in range(rank):
                 swap(u_hi + i * order, rank, best)
                 swap(u_lo + i * order, rank, best)
@@ -118,4 +139,6 @@ def precise_root(const double[:, ::1] hi, const double[:, ::1] lo, const double[
                 left[column[j]] = multiply_add(factor, entry, left[column[j]])
                 root[rank, column[j]] = entry.hi / pivot
             rank += 1
+        for j in range(depth, order):
+            rests[j - depth] = left[j].hi
     return rank

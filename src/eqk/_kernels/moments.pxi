@@ -4,17 +4,23 @@ cdef enum:
     FLUSH_ROWS = 8192  # sparse sums grow row by row; restarting them keeps rounding from drifting
 
 
-cdef void choose_shift(Reader reader, bint precise, double* shift, double* extent,
-                       double* scratch) noexcept nogil:
-    """Shift each dense column to near its mean, judging by the first rows that count.
+cdef double centre_of(double low, double high, double mean, bint precise) noexcept nogil:
+    """Return a column's shift, which is near its mean.
 
-    The precise route may not round, so it reads every row, and shifts a column only if all its
-    values are within a factor of two: then subtraction is exact (Sterbenz's lemma).
+    The precise route may not round, so it shifts a column only if all its values are within a
+    factor of two: then subtraction is exact (Sterbenz's lemma).
     """
+    if precise or low == high:
+        return 0 if high - low > min(fabs(low), fabs(high)) else low + 0.5 * (high - low)
+    return mean if fabs(mean) > 0.1 * (high - low) else 0  # 0 merges cheaply
+
+
+cdef void choose_shift(Reader reader, LaterTargets later, bint precise, double* shift,
+                       double* extent, double* scratch) noexcept nogil:
+    """Shift each dense column, judging by the first rows that count, or by all if `precise`."""
     cdef double* low = scratch
     cdef double* high = scratch + reader.ld
     cdef double* sums = scratch + 2 * reader.ld
-    cdef double mean, centre
     cdef size d, i
     for d in range(reader.ld):
         low[d], high[d] = INFINITY, -INFINITY
@@ -22,19 +28,19 @@ cdef void choose_shift(Reader reader, bint precise, double* shift, double* exten
         simd.extent(reader.z, reader.n, reader.ld, reader.weight, low, high)
         if not precise:
             simd.combine(reader.z, reader.n, reader.ld, reader.weight, sums)
+        if later is not None:
+            later.survey()
     reader.rewind()
     if low[0] > high[0]:
         return
+    cdef double weight = 1 if precise else sums[0]
     for d in range(1, reader.width):
-        if precise or low[d] == high[d]:
-            centre = low[d] + 0.5 * (high[d] - low[d])
-            if high[d] - low[d] > min(fabs(low[d]), fabs(high[d])):
-                centre = 0
-        else:
-            mean = sums[d] / sums[0]
-            centre = mean if fabs(mean) > 0.1 * (high[d] - low[d]) else 0  # 0 merges cheaply
-        shift[reader.place[d]] = centre
+        shift[reader.place[d]] = centre_of(low[d], high[d], sums[d] / weight, precise)
         extent[reader.place[d]] = max(fabs(low[d]), fabs(high[d]))
+    for i in range(reader.later.columns):
+        d = reader.full_width + i
+        shift[d] = centre_of(later.low[i], later.high[i], later.sums[i] / weight, precise)
+        extent[d] = max(fabs(later.low[i]), fabs(later.high[i]))
     for i in range(reader.n_terms):
         if reader.terms[i].kind >= SPLINE:
             memset(shift + reader.terms[i].offset, 0, reader.terms[i].size * sizeof(double))
@@ -92,15 +98,16 @@ cdef void add_transpose(double* hi, double* lo, size order) noexcept nogil:
 
 
 def moments(block, double[::1] shift, double[:, ::1] hi, double[:, ::1] lo, double[::1] extent):
-    cdef Reader reader = Reader(block, True)
+    cdef Reader reader = Reader(block, True, True)
     cdef bint precise = lo is not None
     cdef size i, count = 0, ld = reader.ld, order = reader.full_width
-    check_output_vector("shift", shift, order)
+    cdef size columns = order + reader.later.columns
+    check_output_vector("shift", shift, columns)
     reader.shift = &shift[0]
-    check_output_matrix("hi", hi, order, order)
+    check_output_matrix("hi", hi, columns, order)
     if precise:
-        check_output_matrix("lo", lo, order, order)
-    check_output_vector("extent", extent, order)
+        check_output_matrix("lo", lo, columns, order)
+    check_output_vector("extent", extent, columns)
     cdef size pending = 0, flush_rows = max(<size>FLUSH_ROWS, order * order)
     cdef bint wide = reader.width > WIDE and not precise
     cdef bint is_last, in_place = wide and not reader.is_sparse
@@ -115,9 +122,10 @@ def moments(block, double[::1] shift, double[:, ::1] hi, double[:, ::1] lo, doub
     cdef bint all_held = reader.n_terms == 1 and reader.sparse.quads == 1
     if reader.is_sparse and not (precise or all_held) and reader.n_rows > flush_rows:
         sparse = reader.arena.doubles(order * order)
+    cdef LaterTargets later = LaterTargets(reader, precise) if columns > order else None
 
     with nogil:
-        choose_shift(reader, precise, &shift[0], &extent[0], scratch)
+        choose_shift(reader, later, precise, &shift[0], &extent[0], scratch)
         while reader.advance():
             count += reader.counted()
             if reader.weights.data != NULL:
@@ -141,7 +149,13 @@ def moments(block, double[::1] shift, double[:, ::1] hi, double[:, ::1] lo, doub
                 if sparse != total and (is_last or pending >= flush_rows):
                     flush(sparse, total, order * order)
                     pending = 0
+            if later is not None:
+                later.add()
+                if reader.is_sparse and (reader.start + reader.n) % FLUSH_ROWS == 0:
+                    later.flush(Pairs(total, total_lo))
 
+        if later is not None:
+            later.flush(Pairs(total, total_lo))
         if in_place:
             for i in range(order):
                 total[i * order + i] *= 0.5

@@ -4,6 +4,20 @@ cdef enum:
     MISSING_CODE = -1
     UNSEEN_CODE = -2
     WIDE = 384  # columns from which BLAS beats the register tiles, as timed on AVX2
+    TARGET_PANEL = 128  # later targets that are held at once
+
+
+cdef inline eqk_strip columns_of(eqk_strip strip, size first, size count) noexcept nogil:
+    strip.data += first * strip.column_stride
+    strip.columns = count
+    return strip
+
+
+cdef inline size row_stride(size width) noexcept nogil:
+    cdef size ld = round_up(width, simd.lanes)
+    if ld % 32 == 0:  # such strides crowd a column into a few cache sets
+        ld += simd.lanes
+    return ld
 
 
 @cython.final
@@ -11,7 +25,8 @@ cdef class Reader:
     """Makes `n` rows of z at a time: a dense part, and the non-zeros of the sparse terms.
 
     Column d of the dense part is column `place[d]` of z. It opens with the constant and ends with
-    the target. Unless `is_sparse`, it is all of z.
+    the target. Unless `is_sparse`, it is all of z. Targets after the first are `later`: they are
+    no part of z, and are read into `panel`, some columns at a time.
     """
 
     cdef object block  # keeps every input alive
@@ -41,7 +56,12 @@ cdef class Reader:
     cdef double* no_shift
     cdef double* sums
 
-    def __cinit__(self, block, bint keep_sparse):
+    cdef eqk_strip later  # of no columns unless there are several targets
+    cdef double* panel
+    cdef size n_panels, panel_ld
+    cdef size panel_first  # the later target that the panel opens with, or -1 if it is stale
+
+    def __cinit__(self, block, bint keep_sparse, bint several_targets=False):
         self.block, self.arena = block, Arena()
         self.n_rows, self.drop, self.full_width = block.n, block.drop, len(block.shift)
         require(self.n_rows >= 0, "a block's n must be a count of rows")
@@ -49,7 +69,10 @@ cdef class Reader:
         self.shift = <const double*>packed_input(self.arena, "shift", block.shift, self.full_width,
                                                  c"f", 8)
         if block.y is not None:
-            self.y = strip_of("y", block.y, 1, self.n_rows)
+            self.y = strip_of("y", block.y, ONE_OR_TWO if several_targets else 1, self.n_rows)
+            require(0 < self.y.columns <= INT_MAX, "y must have a column for each target")
+            self.later = columns_of(self.y, 1, self.y.columns - 1)
+            self.y.columns = 1
         if block.weights is not None:
             self.weights = strip_of("weights", block.weights, 1, self.n_rows)
         if block.scale is not None:
@@ -120,9 +143,7 @@ cdef class Reader:
                     self.width += 1
         self.place[self.width] = <int32_t>(self.full_width - 1)
         self.width += 1
-        self.ld = round_up(self.width, simd.lanes)
-        if self.ld % 32 == 0:  # such strides crowd a column into a few cache sets
-            self.ld += simd.lanes
+        self.ld = row_stride(self.width)
         return 0
 
     cdef int allocate(self) except -1:
@@ -140,6 +161,10 @@ cdef class Reader:
                 )
         entries += self.slots * self.capacity
         self.z = self.arena.doubles(self.capacity * self.ld)
+        if self.later.columns:
+            self.n_panels = round_up(self.later.columns, TARGET_PANEL) // TARGET_PANEL
+            self.panel_ld = row_stride(round_up(min(self.later.columns, <size>TARGET_PANEL), 4))
+            self.panel = self.arena.doubles(self.capacity * self.panel_ld)
         self.raw = self.arena.doubles(self.capacity * raw)
         self.features = self.arena.doubles(self.capacity * features)
         self.no_shift = self.arena.doubles(raw)
@@ -240,6 +265,23 @@ cdef class Reader:
         if self.y.data != NULL:
             self.read(&self.y, self.shift + self.full_width - 1, self.z + self.width - 1, self.ld,
                       self.drop)
+        self.panel_first = -1
+        if self.drop:  # which rows are missing must be known before any is summed
+            for r in range(self.n_panels):
+                self.read_panel(r * TARGET_PANEL)
+
+    cdef size read_panel(self, size first) noexcept nogil:
+        """Put later targets in `panel`, from this one on, and return how many.
+
+        Only `moments` has any, and it makes `shift` long enough for them.
+        """
+        cdef size count = min(self.later.columns - first, <size>TARGET_PANEL)
+        cdef eqk_strip strip = columns_of(self.later, first, count)
+        if self.panel_first != first:
+            self.read(&strip, self.shift + self.full_width + first, self.panel, self.panel_ld,
+                      self.drop)
+            self.panel_first = first
+        return count
 
     cdef void read_inputs(self, const Term* term, const double* shift, double* out,
                           size ld) noexcept nogil:

@@ -83,6 +83,12 @@ typedef struct {
     /* Add z'z to the lower triangle of g (ld by ld). Entries above the diagonal are scratch. */
     void (*gram)(const double *z, eqk_size n, eqk_size ld, eqk_size width, double *g,
                  eqk_ahead ahead);
+    /* Add t'z to g (rows `ld` apart), for `count` columns of a block t and `width` of z. Both
+     * counts are rounded up to whole tiles, of 4 and of `lanes`, and the excess is scratch. */
+    void (*cross)(const double *t, eqk_size ldt, eqk_size count, const double *z, eqk_size n,
+                  eqk_size ld, eqk_size width, double *g, eqk_ahead ahead);
+    /* Add each column's sum of squares to out, for `width` rounded up to `lanes`. */
+    void (*squares)(const double *z, eqk_size n, eqk_size ld, eqk_size width, double *out);
     /* out[r] = z[r] . v, each summed in one fixed order. */
     void (*dots)(const double *z, eqk_size n, eqk_size ld, const double *v, double *out);
     /* out += the sum of v[r] z[r]. */
@@ -108,6 +114,13 @@ typedef struct {
     /* As gram, in double-double. `norms` is scratch of length ld. */
     void (*precise_gram)(const double *z, eqk_size n, eqk_size ld, eqk_size width, double *hi,
                          double *lo, double *norms);
+    /* As cross, in double-double. `norms` is scratch of length ld + ldt. */
+    void (*precise_cross)(const double *t, eqk_size ldt, eqk_size count, const double *z,
+                          eqk_size n, eqk_size ld, eqk_size width, double *hi, double *lo,
+                          double *norms);
+    /* As squares, in double-double. */
+    void (*precise_squares)(const double *z, eqk_size n, eqk_size ld, eqk_size width, double *hi,
+                            double *lo);
     /* As quad->gram, in double-double. */
     void (*precise_sparse_gram)(const eqk_sparse *s, const double *z, eqk_size n, eqk_size ld,
                                 eqk_size width, const int32_t *place, double *hi, double *lo,

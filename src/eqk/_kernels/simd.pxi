@@ -45,6 +45,9 @@ cdef extern from "simd.h" nogil:
         void (*scale_rows)(double*, size, size, const double*) noexcept nogil
         void (*extent)(const double*, size, size, const double*, double*, double*) noexcept nogil
         void (*gram)(const double*, size, size, size, double*, eqk_ahead) noexcept nogil
+        void (*cross)(const double*, size, size, const double*, size, size, size, double*,
+                      eqk_ahead) noexcept nogil
+        void (*squares)(const double*, size, size, size, double*) noexcept nogil
         void (*dots)(const double*, size, size, const double*, double*) noexcept nogil
         void (*combine)(const double*, size, size, const double*, double*) noexcept nogil
         void (*axpy)(double, const double*, double*, size) noexcept nogil
@@ -57,6 +60,9 @@ cdef extern from "simd.h" nogil:
         void (*harmonics)(double*, size, double) noexcept nogil
         void (*precise_gram)(const double*, size, size, size, double*, double*,
                              double*) noexcept nogil
+        void (*precise_cross)(const double*, size, size, const double*, size, size, size, double*,
+                              double*, double*) noexcept nogil
+        void (*precise_squares)(const double*, size, size, size, double*, double*) noexcept nogil
         void (*precise_sparse_gram)(const eqk_sparse*, const double*, size, size, size,
                                     const int32_t*, double*, double*, size) noexcept nogil
         void (*precise_axpy)(double, double, const double*, const double*, double*, double*,

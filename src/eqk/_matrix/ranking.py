@@ -101,7 +101,7 @@ def _norms(recipe: Recipe, chunk: Chunk, block: Block, queries: Array) -> Array:
         )
         moved = queries.copy()
         moved[:, 0] += queries @ (gram.shift - block.shift)[:-1]
-        squares = np.einsum("ij,ij->i", moved @ gram.hi[:-1, :-1], moved)
+        squares = np.einsum("ij,ij->i", moved @ gram.inputs, moved)
         bound = np.square(np.abs(moved) @ np.sqrt(gram.diagonal[:-1]))
         in_range = (squares > 1e-100) & (squares < 1e200) & (np.abs(queries).max(axis=1) < 1e50)
         unsafe = ~(in_range & (EPSILON * bound < 1e-11 * squares)) | bool(outcome.status)

@@ -31,13 +31,13 @@ def _root(factor: Factor) -> Array:
         recipe.check(outcome, chunk)
         return gram, tally
 
-    cost = Gram.cost(rank + 2, rank)
+    cost = Gram.cost(rank + 1, rank)
     work = recipe.design.work(temporaries=0 if is_raw else rank, **cost)
-    gram = factor.fold(task, Gram.absorb, work) or Gram.empty(rank + 2)
+    gram = factor.fold(task, Gram.absorb, work) or Gram.empty(rank + 1)
     if len(gram.overflowed()):
         raise overflow()
-    root = gram.root()
-    return (root + root[:, :1] * gram.shift)[:, 1:-1]
+    root = gram.triangle().inputs
+    return (root + root[:, :1] * gram.shift[: gram.depth])[:, 1:]
 
 
 def _leading(matrix: Array, k: int | None) -> tuple[Array, Array]:

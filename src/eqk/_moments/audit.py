@@ -8,20 +8,69 @@ from eqk._moments.gram import Gram
 from eqk._moments.sums import Sums
 
 _TOLERANCE = 1e-10  # of what Cauchy-Schwarz allows; adding a million equal terms errs by 1e-11
+_SLAB_ENTRIES = 1 << 16  # of y, widened at a time
+
+
+def _mix(gram: Gram) -> Array:
+    """Return a factor for each target: an irregular number from 1 to 2, over its spread."""
+    targets = gram.layout.targets
+    spreads = np.sqrt(np.maximum(gram.diagonal[targets], 0) / (gram.weight or 1))
+    spreads = np.where(spreads > 0, spreads, np.abs(gram.shift[targets]))
+    irregular = 1 + np.sqrt(np.arange(gram.n_targets) + np.pi) * 1000 % 1
+    return irregular / np.where(spreads > 0, spreads, 1)
 
 
 class Audit:
     """The sums that the training rows must give: their count, Σωz and Σωtz.
 
-    It is small, as it travels with every task.
+    It is small, as it travels with every task. Several targets count as one, their `witness`.
     """
 
     def __init__(self, sums: Sums) -> None:
         gram = sums.gram
-        self._count, self._shift = gram.count, gram.shift
-        self._sums, self._squares = gram.hi[[0, -1]], gram.diagonal.copy()
+        layout = gram.layout
+        self._count, self._origin = gram.count, gram.shift[layout.targets]
+        self._mix = _mix(gram) if layout.n_targets > 1 else None
+        self._sums, self._shift = self._summarise(gram)
+        lengths = np.sqrt(np.maximum(gram.diagonal, 0))
+        if self._mix is not None:  # the triangle inequality bounds the witness's length
+            bound = (self._mix * lengths[layout.targets]).sum()
+            lengths = np.append(lengths[layout.inputs], bound)
+        self._lengths = lengths
         self._lacks_targets = sums.lacks_targets
         self._is_weighted = gram.log_weight != 0
+
+    def _summarise(self, gram: Gram) -> tuple[Array, Array]:
+        """Return Σωz and Σωtz for z = [1, φ, the witness] − shift, and that shift."""
+        layout = gram.layout
+        if self._mix is None:
+            products = np.append(gram.cross[0], gram.diagonal[layout.targets])
+            return np.stack([gram.sums, products]), gram.shift
+        products = np.einsum("j,ji->i", self._mix, gram.cross)
+        first = np.append(gram.sums[layout.inputs], products[0])
+        shift = (self._mix * (gram.shift[layout.targets] - self._origin)).sum()
+        sums = np.stack([first, np.append(products, np.nan)])  # its own square is not known
+        return sums, np.append(gram.shift[layout.inputs], shift)
+
+    @np.errstate(all="ignore")
+    def witness(self, y: Array) -> Array:
+        """Return one column that stands for a chunk's targets. Of several, it needs no shift."""
+        if y.ndim == 1:
+            return y
+        if y.shape[1] != len(self._origin):
+            raise ValueError(
+                f"y has {y.shape[1]:,} columns, and the fit had {len(self._origin):,}. Pass the "
+                "same y as to fit."
+            )
+        if self._mix is None:
+            return y[:, 0]
+        mixed, step = np.empty(len(y)), max(1, _SLAB_ENTRIES // y.shape[1])
+        for start in range(0, len(y), step):
+            slab, out = y[start : start + step], mixed[start : start + step]
+            out[:] = np.einsum("ij,j->i", slab - self._origin, self._mix)
+            if np.isnan(out).any():  # ∞ − ∞ must not pass for a missing value
+                out[np.isinf(slab).any(axis=1)] = np.inf
+        return mixed
 
     def _agree(self, sums: Array, shift: Array, with_target: bool) -> bool:
         """Compare sums of z that were taken at another shift."""
@@ -31,15 +80,19 @@ class Audit:
             expected = np.stack(
                 [first, self._sums[1] + move * self._sums[0, -1] + move[-1] * first]
             )
-            sizes = np.sqrt(self._squares) + np.abs(move) * np.sqrt(weight)
+            sizes = self._lengths + np.abs(move) * np.sqrt(weight)
             # A feature that is evaluated twice, perhaps on two machines, may differ by a few ulp.
             sizes += 1e-5 * np.abs(shift) * np.sqrt(weight)
             close = np.abs(sums - expected) <= _TOLERANCE * np.outer(sizes[[0, -1]], sizes)
+        if self._mix is not None:
+            close[1, -1] = True
         return bool(close.all() if with_target else close[0, :-1].all())
 
     def matches(self, gram: Gram) -> bool:
         """Return whether another Gram matrix is of the same rows."""
-        return gram.count == self._count and self._agree(gram.hi[[0, -1]], gram.shift, True)
+        if gram.count != self._count or gram.n_targets != len(self._origin):
+            return False
+        return self._agree(*self._summarise(gram), with_target=True)
 
     def check_arguments(self, rows: Rows) -> None:
         """Raise for what is plainly wrong before any row is read."""

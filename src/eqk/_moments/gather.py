@@ -51,13 +51,13 @@ def gather(training: Training, route: Route) -> Sums:
         lacks_targets = drop and block.y is not None and bool(np.isnan(block.y).any())
         return Sums(own, gram, drop, lacks_targets, weights_column)
 
-    order = design.layout.order
-    work = design.work(**Gram.cost(order, design.nonzeros))
+    depth = design.layout.depth
+    work = design.work(**Gram.cost(depth, design.nonzeros))
     # A table in memory has one type a column, but batches and partitions need not agree.
     across_batches = functools.partial(Sums.absorb_foreign, name=rows.name)
     sums = fold(rows, task, Sums.absorb if rows.in_memory else across_batches, work)
     if sums is None:
-        sums = Sums(design, Gram.empty(order), drop)
+        sums = Sums(design, Gram.empty(depth), drop)
     if design.categories:
         sums = sums.without_unused(design)
     sums.check_range()

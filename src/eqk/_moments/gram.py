@@ -5,12 +5,14 @@ import enum
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from eqk._backend import kernels
 from eqk._block import Array, Block, Outcome
-from eqk._linalg import SingularError, cholesky, invert_triangular
+from eqk._layout import Layout
+from eqk._linalg import SingularError, cholesky, invert_triangular, solve_triangular
 from eqk.basis._prior import Spread
 
 EPSILON = sys.float_info.epsilon
@@ -35,37 +37,54 @@ class Route(enum.Enum):
     WATCHED = enum.auto()
 
 
+def _count_targets(block: Block) -> int:
+    return 1 if block.y is None or block.y.ndim == 1 else block.y.shape[1]
+
+
+class Triangle(NamedTuple):
+    """What a QR decomposition of the rows would give, with as many rows as the inputs' rank."""
+
+    inputs: Array  # r × depth: inputsᵀ·inputs = gram.inputs
+    projections: Array  # r × T: inputsᵀ·projections = gram.crossᵀ
+    rests: Array  # (T,): the sums of squares that the inputs leave; 0 if under the floor
+
+
 @dataclass(eq=False)
 class Gram:
-    """The weighted Gram matrix of z = [1, φ, t] − shift, as the double-double `hi + lo`."""
+    """The weighted Gram matrix of z = [1, φ, t] − shift, as the double-double `hi + lo`.
+
+    Vectors have an entry for each of the `depth` inputs [1, φ], and then for each target. `hi` and
+    `lo` open with the square for the inputs and the first target. Each later row has a target's
+    products with the inputs and, last, its own square: targets never multiply one another.
+    """
 
     shift: Array
     hi: Array
     lo: Array | None
     # The part of the diagonal that was summed in plain doubles: entry (i, j) may be wrong by
-    # about eps·√(noise[i]·noise[j]).
-    noise: Array
+    # about eps·√(rounded[i]·rounded[j]).
+    rounded: Array
     extent: Array  # a magnitude that each column has reached, to tell underflow from zero
     count: int = 0  # of ω > 0
     log_weight: float = 0.0  # Σ log ω over those
 
     @classmethod
-    def empty(cls, order: int) -> "Gram":
+    def empty(cls, depth: int, n_targets: int = 1) -> "Gram":
         """Return the Gram matrix of no rows."""
-        return cls(
-            np.zeros(order), np.zeros((order, order)), None, np.zeros(order), np.zeros(order)
-        )
+        order = depth + n_targets
+        hi = np.zeros((order, depth + 1))
+        return cls(np.zeros(order), hi, None, np.zeros(order), np.zeros(order))
 
     @classmethod
     def of(cls, block: Block, *, precise: bool) -> tuple["Gram", Outcome]:
         """Return a block's Gram matrix and the kernel's outcome. The block's shift is not used."""
-        gram = cls.empty(len(block.shift))
+        gram = cls.empty(len(block.shift) - 1, _count_targets(block))
         gram.lo = np.zeros(gram.hi.shape) if precise else None
         outcome, gram.count, gram.log_weight = kernels().moments(
             block, gram.shift, gram.hi, gram.lo, gram.extent
         )
         if not precise:
-            gram.noise = gram.diagonal.copy()
+            gram.rounded = gram.diagonal.copy()
         return gram, outcome
 
     @classmethod
@@ -73,20 +92,57 @@ class Gram:
         cls, route: Route, block: Block, *, alone: bool, repeats: Sequence[slice] = ()
     ) -> tuple["Gram", Outcome]:
         """Sum a block as a route asks. It is `alone` if it is all of a batch."""
-        is_small = alone and block.n * len(block.shift) ** 2 <= _SMALL
+        width = len(block.shift)
+        is_small = alone and block.n * width * (width + 2 * (_count_targets(block) - 1)) <= _SMALL
         gram, outcome = cls.of(block, precise=route is Route.STABLE or is_small)
         if route is Route.WATCHED and not outcome.status and not gram.resolves(repeats):
             return cls.of(block, precise=True)
         return gram, outcome
 
     @staticmethod
-    def cost(order: int, nonzeros: int) -> dict[str, int]:
-        """Return the arguments of `Work` for folding rows with this many columns."""
-        return {"flops": nonzeros**2, "per_task": 150 * order**2, "memory": 32 * order**2}
+    def cost(depth: int, nonzeros: int, n_targets: int = 1) -> dict[str, int]:
+        """Return the arguments of `Work` for folding rows with this many inputs and targets."""
+        entries = (depth + n_targets) * (depth + 1)
+        flops = nonzeros * (nonzeros + 2 * (n_targets - 1))
+        return {"flops": flops, "per_task": 150 * entries, "memory": 32 * entries}
+
+    @property
+    def depth(self) -> int:
+        return self.hi.shape[1] - 1
+
+    @property
+    def n_targets(self) -> int:
+        return len(self.hi) - self.depth
+
+    @property
+    def layout(self) -> Layout:
+        """Where the inputs and the targets lie in a vector."""
+        return Layout([self.depth - 1], self.n_targets)
+
+    @property
+    def inputs(self) -> Array:
+        """The inputs' products with each other: a view, depth × depth."""
+        depth = self.depth
+        return self.hi[:depth, :depth]
+
+    @property
+    def cross(self) -> Array:
+        """The targets' products with the inputs: a view, T × depth."""
+        depth = self.depth
+        return self.hi[depth:, :depth]
 
     @property
     def diagonal(self) -> Array:
-        return self.hi.diagonal()
+        """Σ ω·z²."""
+        rows, columns = self.hi.shape
+        if rows == columns:
+            return self.hi.diagonal()
+        return np.concatenate([self.hi.diagonal(), self.hi[columns:, self.depth]])
+
+    @property
+    def sums(self) -> Array:
+        """Σ ω·z."""
+        return self.hi[:, 0]
 
     @property
     def weight(self) -> float:
@@ -102,16 +158,16 @@ class Gram:
 
     def raw_squares(self) -> Array:
         """Return each column's Σ ω·x², without the shift."""
-        squares = self.diagonal + self.shift * (2 * self.hi[0] + self.shift * self.weight)
+        squares = self.diagonal + self.shift * (2 * self.sums + self.shift * self.weight)
         return np.maximum(squares, 0)
 
     def spread(self) -> Spread:
         """Return each column's weighted sum, variance and mean square."""
         weight = self.weight or 1
         squares = self.diagonal / weight
-        variances = squares - (self.hi[0] / weight) ** 2
+        variances = squares - (self.sums / weight) ** 2
         variances[variances <= _LEAST_VARIANCE * squares] = 0
-        return Spread(self.hi[0], variances, self.raw_squares() / weight)
+        return Spread(self.sums, variances, self.raw_squares() / weight)
 
     @np.errstate(all="ignore")
     def overflowed(self) -> Array:
@@ -126,7 +182,7 @@ class Gram:
     @property
     def is_precise(self) -> bool:
         """Whether all of it was summed in double-double."""
-        return not np.count_nonzero(self.noise)
+        return not np.count_nonzero(self.rounded)
 
     def absorb(self, other: "Gram") -> "Gram":
         """Return the sum, which takes the place of both. It keeps the heavier one's shift."""
@@ -134,9 +190,11 @@ class Gram:
             return other.absorb(self)
         if other.count:
             kernels().merge(self.hi, self.low_part, self.shift, other.hi, other.lo, other.shift)
-            if other.noise[0]:
+            if other.rounded[0]:
                 with np.errstate(all="ignore"):
-                    self.noise += other.noise + (other.shift - self.shift) ** 2 * other.noise[0]
+                    self.rounded += (
+                        other.rounded + (other.shift - self.shift) ** 2 * other.rounded[0]
+                    )
             self.extent = np.maximum(self.extent, other.extent)
             self.count += other.count
             self.log_weight += other.log_weight
@@ -147,47 +205,68 @@ class Gram:
 
     def moved(self, source: Array, target: Array, depth: int) -> "Gram":
         """Return a copy with inputs `source` at places `target`, and zeros in any others."""
-        moved = Gram.empty(depth + 1)
-        source, target = np.append(source, -1), np.append(target, -1)
-        moved.count, moved.log_weight = self.count, self.log_weight
-        for name in ("shift", "noise", "extent"):
-            getattr(moved, name)[target] = getattr(self, name)[source]
-        moved.hi[np.ix_(target, target)] = self.hi[np.ix_(source, source)]
+        return self._selection(source, target, depth, np.arange(self.n_targets))
+
+    def target(self, j: int) -> "Gram":
+        """Return a copy that has only one of the targets."""
+        every = np.arange(self.depth)
+        return self._selection(every, every, self.depth, np.arange(self.n_targets)[[j]])
+
+    def _selection(self, source: Array, places: Array, depth: int, targets: Array) -> "Gram":
+        new = Gram.empty(depth, len(targets))
+        new.count, new.log_weight = self.count, self.log_weight
+        rows = np.append(source, self.depth + targets)
+        new_rows = np.append(places, depth + np.arange(len(targets)))
+        for name in ("shift", "rounded", "extent"):
+            getattr(new, name)[new_rows] = getattr(self, name)[rows]
+        old_entries = np.ix_(rows, np.append(source, self.depth))
+        new_entries = np.ix_(new_rows, np.append(places, depth))
+        parts = [(self.hi, new.hi)]
         if self.lo is not None:
-            moved.low_part[np.ix_(target, target)] = self.lo[np.ix_(source, source)]
-        return moved
+            parts.append((self.lo, new.low_part))
+        for old, part in parts:
+            part[new_entries] = old[old_entries]
+            part[:depth, depth] = part[depth, :depth]  # the first target may be another
+        return new
 
     def resolves(self, repeats: Sequence[slice]) -> bool:
         """Return whether least squares would keep its digits, less one column of each repeat."""
         if self.is_precise:
             return True
-        used = self.diagonal > 0
+        layout, diagonal = self.layout, self.diagonal
+        used = diagonal[layout.inputs] > 0
         for span in repeats:
-            used[span.start + np.argmax(self.diagonal[span])] = False
+            used[span.start + np.argmax(diagonal[span])] = False
         try:
-            inverse = invert_triangular(cholesky(self.hi[np.ix_(used, used)], overwrite=True))
+            factor = cholesky(self.inputs[np.ix_(used, used)], overwrite=True)
+            inverse = invert_triangular(factor)
+            projections = solve_triangular(factor, self.cross[:, used].T, transpose=True)
+            coefficients = solve_triangular(factor, projections)
         except SingularError:
             return False
+        rounded, squares = self.rounded[layout.inputs][used], diagonal[layout.targets]
         with np.errstate(all="ignore"):
-            losses = self.noise[used] @ np.square(inverse)
-        target = losses[-1] if used[-1] else 0
-        return bool(losses.sum() - target < DESIGN_LOSS and target < TARGET_LOSS)
+            design_loss = np.einsum("i,ij,ij->", rounded, inverse, inverse)
+            rests = squares - np.einsum("ij,ij->j", projections, projections)
+            cancelled = np.einsum("i,ij,ij->j", rounded, coefficients, coefficients)
+            kept = cancelled + self.rounded[layout.targets] < TARGET_LOSS * rests
+        return bool(design_loss < DESIGN_LOSS and kept[squares > 0].all())
 
     def floor(self) -> Array:
         """Return, for each column, the sum of squares that this matrix cannot tell from zero."""
-        return (200 + 4 * len(self.hi)) * EPSILON**2 * self.diagonal + 8 * EPSILON * self.noise
+        precision = (200 + 4 * (self.depth + 1)) * EPSILON**2
+        return precision * self.diagonal + 8 * EPSILON * self.rounded
 
-    def root(self) -> Array:
-        """Return B, with as many rows as the rank, where BᵀB is the matrix.
+    def triangle(self) -> Triangle:
+        """Factor the matrix in double-double, which is as accurate as a QR of the rows."""
+        layout, floor = self.layout, np.maximum(self.floor(), sys.float_info.min)
+        rows, rests = np.zeros((layout.depth, layout.order)), np.zeros(layout.n_targets)
+        rank = kernels().precise_root(self.hi, self.low_part, floor[layout.inputs], rows, rests)
+        rests[rests <= floor[layout.targets]] = 0
+        return Triangle(rows[:rank, layout.inputs], rows[:rank, layout.targets], rests)
 
-        It is found in double-double, so it is as accurate as a QR decomposition of the rows.
-        """
-        root = np.zeros(self.hi.shape)
-        floor = np.maximum(self.floor(), sys.float_info.min)
-        return root[: kernels().precise_root(self.hi, self.low_part, floor, root)]
-
-    def times(self, vector: Array) -> Array:
-        """Return the product with a vector, rounded once."""
-        out = np.empty(len(vector))
-        kernels().precise_product(self.hi, self.low_part, vector, out)
-        return out
+    def gradient(self, w: Array) -> Array:
+        """Return crossᵀ − inputs·w for w of shape (depth, T), rounded once."""
+        out = np.empty((self.n_targets, self.depth))
+        kernels().precise_product(self.hi, self.low_part, np.ascontiguousarray(w.T), out)
+        return out.T

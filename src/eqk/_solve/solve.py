@@ -89,7 +89,7 @@ def _solve_fast(sums: Sums, settings: Settings) -> Solution | None:
     if gram.count <= np.count_nonzero(coordinates.prior == 0):
         return None
     system = NormalSystem(coordinates.reduce(coordinates.reduce(gram.hi).T).T)
-    noise = np.maximum(gram.noise, gram.diagonal)
+    noise = np.maximum(gram.rounded, gram.diagonal)
 
     def loss(penalty: Array, factor: Factorisation) -> float:
         own = _magnification(system, penalty, factor).sum()
@@ -124,7 +124,11 @@ def _solve_stable(sums: Sums, settings: Settings) -> Solution:
     coordinates = _coordinates(sums, settings)
     if not gram.count:
         _require_prior(coordinates, settings)
-    root = coordinates.reduce(gram.root())
+    inputs, projections, rests = gram.triangle()
+    root = np.hstack([inputs, projections])
+    if rests[0]:
+        root = np.vstack([root, np.append(np.zeros(gram.depth), np.sqrt(rests))])
+    root = coordinates.reduce(root)
     # A column is known no better than its values were rounded, nor than the moments hold it.
     squares = gram.floor() + EPSILON**2 * gram.raw_squares()
     squares[-1] = squares[-1] or EPSILON**2 * gram.weight
@@ -146,8 +150,8 @@ def _solve_stable(sums: Sums, settings: Settings) -> Solution:
     noise_error = 0.0
     if not gram.is_precise:
         form = coordinates.residual_form(factor.mean)
-        cancelled = gram.noise @ form**2 / max(factor.misfit, gram.count / found.beta)
-        noise_error = EPSILON * max(_noise_loss(gram.noise, coordinates, factor), cancelled)
+        cancelled = gram.rounded @ form**2 / max(factor.misfit, gram.count / found.beta)
+        noise_error = EPSILON * max(_noise_loss(gram.rounded, coordinates, factor), cancelled)
     elif error < 1e-3:
         for _ in range(1 + (error > 1e-12)):
             _refine(gram, coordinates, found)
@@ -186,7 +190,8 @@ def _require_prior(coordinates: Coordinates, settings: Settings) -> None:
 def _refine(gram: Gram, coordinates: Coordinates, found: Precisions) -> None:
     """Correct the mean by the residual of the normal equations, taken in double-double."""
     factor = found.factor
-    gradient = coordinates.reduce(gram.times(coordinates.residual_form(factor.mean))[None])[0, :-1]
+    w = -coordinates.residual_form(factor.mean)[:-1, None]
+    gradient = coordinates.reduce(np.append(gram.gradient(w), 0)[None])[0, :-1]
     factor.mean = factor.mean + solve(factor.r, gradient - found.penalty * factor.mean)
 
 

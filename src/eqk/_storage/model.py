@@ -23,7 +23,7 @@ from eqk.basis._design import Design
 _FORMAT = "eqk"
 _VERSION = 2
 
-_MOMENT_VECTORS = ("shift", "noise", "extent")
+_MOMENT_VECTORS = {"shift": "shift", "noise": "rounded", "extent": "extent"}
 _POSTERIOR_NUMBERS = ("dof", "condition", "error")
 _TARGET_NUMBERS = ("log_evidence", "misfit")
 
@@ -77,7 +77,8 @@ def save(post: Posterior, path: str | os.PathLike[str]) -> None:
         "root": solution.covariance.colour(np.eye(solution.covariance.rank)),
         "alphas": solution.alphas[:, 0],
         "term_dofs": solution.term_dofs,
-        **{f"moments_{name}": getattr(gram, name) for name in ("hi", *_MOMENT_VECTORS)},
+        "moments_hi": gram.hi,
+        **{f"moments_{key}": getattr(gram, name) for key, name in _MOMENT_VECTORS.items()},
         "moments_lo": np.zeros_like(gram.hi) if gram.lo is None else gram.lo,
     }
     archive.write(Path(path), header, arrays)
@@ -171,7 +172,7 @@ def _posterior(header: Any, design: Design, array: Callable[..., Any]) -> Poster
     gram = Gram(
         hi=array("moments_hi", order, order),
         lo=array("moments_lo", order, order),
-        **{name: array(f"moments_{name}", order) for name in _MOMENT_VECTORS},
+        **{name: array(f"moments_{key}", order) for key, name in _MOMENT_VECTORS.items()},
         count=whole("count", sums["count"], least=0),
         log_weight=_finite("log_weight", sums["log_weight"]),
     )

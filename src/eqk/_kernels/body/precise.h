@@ -45,18 +45,19 @@ INLINE vec vstep_error(vec a, vec b, vec before, vec after) {
 /* Each sum starts from an anchor four times the largest it could reach (by Cauchy-Schwarz). It
  * then never leaves the anchor by more than a quarter, so that successive sums subtract exactly,
  * and one more multiply-add recovers each rounding error: four operations a product, not ten. */
-INLINE void precise_tile(const double *a, const double *b, eqk_size n, eqk_size ld, int rows,
-                         const double *a_norms, const double *b_norms, double *hi, double *lo) {
+INLINE void precise_tile(const double *a, eqk_size lda, const double *b, eqk_size n, eqk_size ld,
+                         int rows, const double *a_norms, const double *b_norms, double *hi,
+                         double *lo) {
     vec sum[4], rest[4];
 #define ANCHOR(i) vmul(vset(4 * a_norms[i]), vload(b_norms))
     UNROLL for (int i = 0; i < rows; i++) {
         sum[i] = ANCHOR(i);
         rest[i] = vset(0);
     }
-    for (eqk_size at = 0; at < n * ld; at += ld) {
+    for (eqk_size at = 0; at < n * ld; at += ld, a += lda) {
         const vec right = vload(b + at);
         UNROLL for (int i = 0; i < rows; i++) {
-            const vec left = vset(a[at + i]), after = vfma(left, right, sum[i]);
+            const vec left = vset(a[i]), after = vfma(left, right, sum[i]);
             rest[i] = vadd(rest[i], vstep_error(left, right, sum[i], after));
             sum[i] = after;
         }
@@ -71,28 +72,46 @@ INLINE void precise_tile(const double *a, const double *b, eqk_size n, eqk_size 
 #undef ANCHOR
 }
 
+INLINE void column_norms(const double *z, eqk_size n, eqk_size ld, double *norms) {
+    memset(norms, 0, ld * sizeof(double));
+    squares(z, n, ld, ld, norms);
+    for (eqk_size c = 0; c < ld; c++) norms[c] = sqrt(norms[c]);
+}
+
 KERNEL void precise_gram(const double *z, eqk_size n, eqk_size ld, eqk_size width, double *hi,
                          double *lo, double *norms) {
-    for (eqk_size c = 0; c < ld; c += LANES) {
-        vec squares = vset(0);
-        for (eqk_size r = 0; r < n; r++)
-            squares = vfma(vload(z + r * ld + c), vload(z + r * ld + c), squares);
-        vstore(norms + c, squares);
-    }
-    for (eqk_size c = 0; c < ld; c++) norms[c] = sqrt(norms[c]);
+    column_norms(z, n, ld, norms);
     for (eqk_size j = 0; j < width; j += LANES)
         for (eqk_size i = j; i < width; i += 4) {
             const eqk_size at = i * ld + j;
             if (width - i > 2)
-                precise_tile(z + i, z + j, n, ld, 4, norms + i, norms + j, hi + at, lo + at);
+                precise_tile(z + i, ld, z + j, n, ld, 4, norms + i, norms + j, hi + at, lo + at);
             else
-                precise_tile(z + i, z + j, n, ld, 2, norms + i, norms + j, hi + at, lo + at);
+                precise_tile(z + i, ld, z + j, n, ld, 2, norms + i, norms + j, hi + at, lo + at);
         }
 }
 
 INLINE void add_product(double a, double b, double *hi, double *lo, eqk_size at) {
     const double p = a * b;
     precise_add(p, product_error(a, b, p), hi + at, lo + at);
+}
+
+KERNEL void precise_cross(const double *t, eqk_size ldt, eqk_size count, const double *z,
+                          eqk_size n, eqk_size ld, eqk_size width, double *hi, double *lo,
+                          double *norms) {
+    column_norms(z, n, ld, norms);
+    column_norms(t, n, ldt, norms + ld);
+    for (eqk_size j = 0; j < width; j += LANES)
+        for (eqk_size i = 0; i < count; i += 4) {
+            const eqk_size at = i * ld + j;
+            precise_tile(t + i, ldt, z + j, n, ld, 4, norms + ld + i, norms + j, hi + at, lo + at);
+        }
+}
+
+KERNEL void precise_squares(const double *RESTRICT z, eqk_size n, eqk_size ld, eqk_size width,
+                            double *RESTRICT hi, double *RESTRICT lo) {
+    for (eqk_size r = 0; r < n; r++, z += ld)
+        for (eqk_size c = 0; c < width; c++) add_product(z[c], z[c], hi, lo, c);
 }
 
 KERNEL void precise_sparse_gram(const eqk_sparse *s, const double *z, eqk_size n, eqk_size ld,
