@@ -80,12 +80,20 @@ def _part(pair: Pair, index: Any) -> Pair:
 
 @np.errstate(all="ignore")
 def merge(
-    hi: Array, lo: Array, shift: Array, other_hi: Array, other_lo: Array | None, other_shift: Array
+    hi: Array,
+    lo: Array,
+    shift: Array,
+    other_hi: Array,
+    other_lo: Array | None,
+    other_shift: Array,
+    factor: float = 1.0,
 ) -> None:
-    """Add to a Gram matrix, laid out as by `moments`, another whose shift may differ."""
+    """Add to a Gram matrix, laid out as by `moments`, a multiple of one with any shift."""
     depth = check_gram(hi, lo=lo, other_hi=other_hi, other_lo=other_lo)
     check_shape((len(hi),), shift=shift, other_shift=other_shift)
     other = (other_hi, np.zeros_like(other_hi) if other_lo is None else other_lo)
+    if factor != 1:
+        other = multiply((factor, 0.0), other)
     total = add((hi, lo), other)
     if (shift != other_shift).any():
         d = add((other_shift, 0.0), (-shift, 0.0))

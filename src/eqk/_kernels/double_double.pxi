@@ -25,7 +25,7 @@ cdef int check_layout(const double[:, ::1] hi) except -1:
 
 def merge(double[:, ::1] hi, double[:, ::1] lo, const double[::1] shift,
           const double[:, ::1] other_hi, const double[:, ::1] other_lo,
-          const double[::1] other_shift):
+          const double[::1] other_shift, double factor=1.0):
     # Moving z by d adds d u' + u d' to its Gram matrix g, where u = g[0] + g[0, 0] d / 2.
     check_layout(hi)
     cdef size i, width, columns = hi.shape[0], order = hi.shape[1], depth = order - 1
@@ -45,15 +45,19 @@ def merge(double[:, ::1] hi, double[:, ::1] lo, const double[::1] shift,
     cdef const double* rest = <const double*>zeros if other_lo is None else &other_lo[0, 0]
     cdef size rest_step = 0 if other_lo is None else order
     cdef bint moved = False
+    cdef Pair first
     with nogil:
         for i in range(columns):
-            d_hi[i], u_hi[i], u_lo[i] = other_shift[i], other_hi[i, 0], rest[i * rest_step]
+            first = Pair(other_hi[i, 0], rest[i * rest_step])
+            if factor != 1:
+                first = multiply_add(Pair(factor, 0), first, Pair(0, 0))
+            d_hi[i], u_hi[i], u_lo[i] = other_shift[i], first.hi, first.lo
             moved |= shift[i] != other_shift[i]
         simd.precise_axpy(-1, 0, &shift[0], zeros, d_hi, d_lo, columns)
-        simd.precise_axpy(0.5 * other_hi[0, 0], 0.5 * rest[0], d_hi, d_lo, u_hi, u_lo, columns)
+        simd.precise_axpy(0.5 * u_hi[0], 0.5 * u_lo[0], d_hi, d_lo, u_hi, u_lo, columns)
         for i in range(columns):
             width = order if i < order else depth
-            simd.precise_axpy(1, 0, &other_hi[i, 0], rest + i * rest_step,
+            simd.precise_axpy(factor, 0, &other_hi[i, 0], rest + i * rest_step,
                               &hi[i, 0], &lo[i, 0], order)
             if d_hi[i] != 0:
                 simd.precise_axpy(d_hi[i], d_lo[i], u_hi, u_lo, &hi[i, 0], &lo[i, 0], width)

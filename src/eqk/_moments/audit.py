@@ -4,10 +4,12 @@ import numpy as np
 
 from eqk._block import Array, Tally
 from eqk._data import Rows
+from eqk._moments.forgetting import LEAST_SQUARES
 from eqk._moments.gram import Gram
 from eqk._moments.sums import Sums
 
 _TOLERANCE = 1e-10  # of what Cauchy-Schwarz allows; adding a million equal terms errs by 1e-11
+_HOW = "Multiply each row's weight (1 by default) by all the discounts that it has had."
 _SLAB_ENTRIES = 1 << 16  # of y, widened at a time
 
 
@@ -33,6 +35,9 @@ class Audit:
         self._mix = _mix(gram) if layout.n_targets > 1 else None
         self._sums, self._shift = self._summarise(gram)
         lengths = np.sqrt(np.maximum(gram.diagonal, 0))
+        self._is_discounted = gram.is_discounted
+        if gram.is_discounted:  # a column that has faded was set to zero
+            lengths += np.sqrt(LEAST_SQUARES) / _TOLERANCE
         if self._mix is not None:  # the triangle inequality bounds the witness's length
             bound = (self._mix * lengths[layout.targets]).sum()
             lengths = np.append(lengths[layout.inputs], bound)
@@ -88,9 +93,13 @@ class Audit:
             close[1, -1] = True
         return bool(close.all() if with_target else close[0, :-1].all())
 
+    def _is_count(self, count: int) -> bool:
+        # Old discounts underflow to weights of 0, whose rows do not count.
+        return self._is_discounted or count == self._count
+
     def matches(self, gram: Gram) -> bool:
         """Return whether another Gram matrix is of the same rows."""
-        if gram.count != self._count or gram.n_targets != len(self._origin):
+        if not self._is_count(gram.count) or gram.n_targets != len(self._origin):
             return False
         return self._agree(*self._summarise(gram), with_target=True)
 
@@ -100,6 +109,8 @@ class Audit:
             raise ValueError(
                 "y is required: the fit dropped rows for a missing target, and only y tells which."
             )
+        if self._is_discounted and not rows.has("weights"):
+            raise ValueError(f"The model's rows were discounted, so weights are required. {_HOW}")
         if self._is_weighted and not rows.has("weights"):
             raise ValueError("The model was fitted with weights. Pass the same weights here.")
 
@@ -107,7 +118,7 @@ class Audit:
         """Raise unless a full pass, at this shift, gave the sums of the fit."""
         tally = tally or Tally(0, np.zeros((2, len(shift))))
         count, sums, weight = tally.counted, tally.sums, self._sums[0, 0]
-        if count != self._count:
+        if not self._is_count(count):
             reason = f"{count:,} rows count here, and {self._count:,} did in the fit"
         elif abs(sums[0, 0] - weight) > _TOLERANCE * weight:
             reason = f"the weights sum to {sums[0, 0]:.10g} here, and to {weight:.10g} in the fit"
@@ -117,7 +128,8 @@ class Audit:
             reason = "the sums with y differ"
         else:
             return
-        raise ValueError(
+        message = (
             f"These are other rows or other weights than the model was fitted on: {reason}. Pass "
             "the same X, y and weights as to fit, in any order."
         )
+        raise ValueError(f"{message} {_HOW}" if self._is_discounted else message)

@@ -2,9 +2,10 @@
 
 import copy
 import enum
+import math
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from eqk._backend import kernels
 from eqk._block import Array, Block, Outcome
 from eqk._layout import Layout
 from eqk._linalg import SingularError, cholesky, invert_triangular, solve_triangular
+from eqk._moments.forgetting import LEAST_SQUARES, drifted, faded, flush
 from eqk.basis._prior import Spread
 
 EPSILON = sys.float_info.epsilon
@@ -67,6 +69,7 @@ class Gram:
     extent: Array  # a magnitude that each column has reached, to tell underflow from zero
     count: int = 0  # of ω > 0
     log_weight: float = 0.0  # Σ log ω over those
+    discounted_count: float | None = None  # None unless some of the rows were scaled
 
     @classmethod
     def empty(cls, depth: int, n_targets: int = 1) -> "Gram":
@@ -150,6 +153,15 @@ class Gram:
         return float(self.hi[0, 0])
 
     @property
+    def effective(self) -> float:
+        """The N of the evidence: the count of rows, each times its discount."""
+        return float(self.count) if self.discounted_count is None else self.discounted_count
+
+    @property
+    def is_discounted(self) -> bool:
+        return self.discounted_count is not None
+
+    @property
     def low_part(self) -> Array:
         """`lo`, made if it was absent."""
         if self.lo is None:
@@ -176,7 +188,7 @@ class Gram:
 
     def underflowed(self) -> list[int]:
         """Return the columns that are not zero, but whose squares are too small."""
-        small = (self.diagonal < 1e-260).nonzero()[0].tolist()
+        small = (self.diagonal < LEAST_SQUARES).nonzero()[0].tolist()
         return [j for j in small if 0 < self.extent[j] < 1e-120]
 
     @property
@@ -185,7 +197,10 @@ class Gram:
         return not np.count_nonzero(self.rounded)
 
     def absorb(self, other: "Gram") -> "Gram":
-        """Return the sum, which takes the place of both. It keeps the heavier one's shift."""
+        """Return the sum, which takes the place of both. It keeps the heavier one's shift.
+
+        A discounted sum takes the lighter one's for a column that has drifted towards that.
+        """
         if other.weight > 2 * self.weight:
             return other.absorb(self)
         if other.count:
@@ -196,9 +211,58 @@ class Gram:
                         other.rounded + (other.shift - self.shift) ** 2 * other.rounded[0]
                     )
             self.extent = np.maximum(self.extent, other.extent)
+            if self.is_discounted or other.is_discounted:
+                self.discounted_count = self.effective + other.effective
+                self._follow(other.shift)
             self.count += other.count
             self.log_weight += other.log_weight
         return self
+
+    def _follow(self, shift: Array) -> None:
+        # Another Gram matrix's shift, unlike the mean, is 0 for a sparse column and exact for one
+        # that has become constant.
+        moves = drifted(self.sums, self.diagonal, self.weight, shift - self.shift)
+        if moves.any():
+            shift = np.where(moves, shift, self.shift)
+            self.hi, self.lo = self._multiple(1.0, shift)
+            carried = np.abs(shift - self.shift) * np.sqrt(self.rounded[0])
+            self.rounded, self.shift = np.square(np.sqrt(self.rounded) + carried), shift
+
+    def _multiple(self, c: float, shift: Array) -> tuple[Array, Array]:
+        """Return `hi` and `lo` of c times the matrix, at any shift."""
+        hi, lo = np.zeros(self.hi.shape), np.zeros(self.hi.shape)
+        kernels().merge(hi, lo, shift, self.hi, self.lo, self.shift, c)
+        return hi, lo
+
+    @np.errstate(over="ignore", under="ignore")
+    def scaled(self, c: float) -> "Gram":
+        """Return the Gram matrix of these rows with their likelihood raised to the power c."""
+        if not 0 < c < math.inf:
+            raise ValueError(f"Moments can be multiplied only by a finite number above 0, not {c}.")
+        if c == 1:
+            return self.copy()
+        hi, lo = self._multiple(c, self.shift)
+        new = replace(
+            self,
+            shift=self.shift.copy(),
+            hi=hi,
+            lo=lo,
+            rounded=c * self.rounded,
+            extent=self.extent.copy(),
+            log_weight=c * self.log_weight,
+            discounted_count=c * self.effective,
+        )
+        gone = faded(new.diagonal, new.weight, new.extent)
+        if gone.any():
+            new.rounded[gone] = new.extent[gone] = 0
+            # The last column also holds the squares of later targets, which must stay.
+            square = np.s_[: new.depth + 1]
+            for part in (hi, lo):
+                part[gone] = part[:, : new.depth][:, gone[: new.depth]] = 0
+                part[square, gone[square]] = 0
+        for part in (hi, lo, new.rounded):
+            flush(part)
+        return new
 
     def copy(self) -> "Gram":
         return copy.deepcopy(self)
@@ -215,6 +279,7 @@ class Gram:
     def _selection(self, source: Array, places: Array, depth: int, targets: Array) -> "Gram":
         new = Gram.empty(depth, len(targets))
         new.count, new.log_weight = self.count, self.log_weight
+        new.discounted_count = self.discounted_count
         rows = np.append(source, self.depth + targets)
         new_rows = np.append(places, depth + np.arange(len(targets)))
         for name in ("shift", "rounded", "extent"):
