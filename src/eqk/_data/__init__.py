@@ -6,6 +6,6 @@ weights, groups) and with a selection, and hands out `Chunk`s, which know their 
 
 from eqk._data.chunk import Chunk
 from eqk._data.frame import Column, Schema
-from eqk._data.rows import Rows, open_rows
+from eqk._data.rows import Rows, open_rows, with_target
 
-__all__ = ["Chunk", "Column", "Rows", "Schema", "open_rows"]
+__all__ = ["Chunk", "Column", "Rows", "Schema", "open_rows", "with_target"]

@@ -11,8 +11,14 @@ from eqk._data.frame import Column, Frame, Index, SparseFrame
 from eqk._data.kinds import Holds
 from eqk._data.values import Labels, NotANumber
 
-# A side is its own frame, or the name of a column of the rows.
-Side = Frame | str
+# A side is its own frame, or names a column of the rows. Several targets are a tuple of names.
+Named = str | tuple
+Side = Frame | str | tuple[str, ...]
+
+
+def names_in(side: str | tuple[str, ...]) -> tuple[str, ...]:
+    """Return the columns that a side names."""
+    return (side,) if isinstance(side, str) else side
 
 
 @dataclass(slots=True)
@@ -44,7 +50,7 @@ class Chunk:
 
     def part(self, rows: Index, start: int) -> "Chunk":
         """Return some of the rows, as a chunk at `start`."""
-        sides = {k: side if isinstance(side, str) else side[rows] for k, side in self.sides.items()}
+        sides = {k: s if isinstance(s, Named) else s[rows] for k, s in self.sides.items()}
         numbers: Any = self.numbers
         if isinstance(numbers, range) and not isinstance(rows, slice):
             numbers = numbers.start + rows * numbers.step
@@ -56,7 +62,7 @@ class Chunk:
         """Return a chunk whose columns and sides survive the source's next batch."""
         if not self.borrowed:
             return self
-        sides = {k: s if isinstance(s, str) else s.detached(None) for k, s in self.sides.items()}
+        sides = {k: s if isinstance(s, Named) else s.detached(None) for k, s in self.sides.items()}
         frame = self.frame.detached(columns)
         return Chunk(frame, sides, self.start, self.numbers, self.name, self.aliases, self.origin)
 
@@ -102,16 +108,17 @@ class Chunk:
 
     def _locate(self, name: str) -> tuple[Frame, Sequence[Column]]:
         side = self.sides[name]
-        return (self.frame, [side]) if isinstance(side, str) else (side, side.schema.columns)
+        if isinstance(side, Frame):
+            return side, side.schema.columns
+        return self.frame, self.frame.schema.expanded(names_in(side))
 
     def side(self, name: str) -> Array | None:
-        """Return a side as numbers, or None if it was not given. Only V is 2-D."""
+        """Return a side as numbers, or None if it was not given. V and several targets are 2-D."""
         if name in self.sides and name not in self._sides_read:
             strips = self._numbers(name, *self._locate(name))
             values = strips[0] if len(strips) == 1 else np.column_stack(strips)
-            self._sides_read[name] = (
-                values.reshape(self.n, -1) if name == "V" else values.reshape(-1)
-            )
+            is_matrix = name == "V" or values.size > self.n
+            self._sides_read[name] = values.reshape(self.n, -1) if is_matrix else values.reshape(-1)
         return self._sides_read.get(name)
 
     def groups(self) -> Labels:
@@ -127,7 +134,8 @@ class Chunk:
         except NotANumber as error:
             value = error.value.item() if isinstance(error.value, np.generic) else error.value
             kind = {str: "text", bytes: "text", complex: "a complex number"}.get(type(value))
-            place = self.place(error.row, error.column if frame is self.frame else None)
+            is_named = frame is self.frame or len(columns) > 1
+            place = self.place(error.row, error.column if is_named else None)
             advice = (
                 " Use a Categorical term for it." if kind == "text" and name == self.name else ""
             )
@@ -162,8 +170,8 @@ class Chunk:
                 yield name, np.where(self.groups().codes < 0, np.nan, 0)[:, None], rows, None
             elif (values := self.side(name)) is not None:
                 values = values.reshape(self.n, -1)
-                named = self.sides[name] if isinstance(self.sides[name], str) else None
-                yield name, values, rows, range(values.shape[1]) if values.shape[1] > 1 else named
+                is_named = values.shape[1] > 1 or isinstance(self.sides[name], Named)
+                yield name, values, rows, self._locate(name)[1] if is_named else None
 
     def missing(self, numeric: Sequence[Column], labelled: Sequence[Column]) -> Array:
         """Return which rows lack a value in these columns, in y or in the weights."""

@@ -74,11 +74,13 @@ def _sparse_frame(matrix: Any, name: str) -> Frame:
 
 
 def as_side(value: Any, name: str) -> Frame:
-    """Wrap what goes beside the rows: one value for each, or for V one row."""
+    """Wrap what goes beside the rows: one value for each, or for V and y one row."""
     if name == "groups" and isinstance(value, list) and value and isinstance(value[0], tuple):
         value = np.fromiter(value, dtype=object, count=len(value))
     frame = as_frame(value, name)
     width = len(frame.schema.columns)
-    if width != 1 and name != "V":
+    if name == "y" and not width:
+        raise ValueError("y has no columns.")
+    if width != 1 and name not in ("V", "y"):
         raise ValueError(f"{name} must be one column, but has shape ({frame.n:,}, {width:,}).")
     return frame

@@ -9,7 +9,7 @@ import numpy as np
 
 from eqk._block import Array
 from eqk._cached import cached_property
-from eqk._data.chunk import Chunk, Side
+from eqk._data.chunk import Chunk, Named, Side, names_in
 from eqk._data.convert import as_side
 from eqk._data.frame import ArrayFrame, Column, Frame, Schema
 from eqk._data.opening import open_source
@@ -17,6 +17,7 @@ from eqk._data.order import doubt_of_divisions, doubt_of_indexes, index_of
 from eqk._data.partitioned import DaskSource, is_dask
 from eqk._data.selection import Key, check_key, pick, resolve
 from eqk._data.sources import MemorySource, Source
+from eqk._data.targets import Targets, targets_in
 from eqk._errors import DataWarning, OrderWarning, listing, warn
 
 
@@ -71,7 +72,9 @@ class Rows:
         for name, value in given.items():
             if isinstance(value, int | np.integer) and self._is_label(value):
                 value = str(value)
-            if isinstance(value, str) or (is_dask(value) and self.distributed):
+            if name == "y" and self._lists_columns(value):
+                sides[name] = tuple(map(str, value))
+            elif isinstance(value, str) or (is_dask(value) and self.distributed):
                 sides[name] = value
             elif value is not None:
                 side = _computed(value, name) if is_dask(value) else as_side(value, name)
@@ -107,6 +110,13 @@ class Rows:
         """Return whether an integer labels a column, as in pandas, and is not one row's value."""
         return self.source.n_rows != 1 and str(value) in self.source.schema.columns
 
+    def _lists_columns(self, y: Any) -> bool:
+        """Return whether y is several columns' names, and not text in place of numbers."""
+        is_list = isinstance(y, list | tuple) or hasattr(y, "get_loc")  # a pandas Index
+        if not (is_list and len(y) and all(isinstance(name, str) for name in y)):
+            return False
+        return not self.in_memory or self.source.schema.named
+
     def arrays(self) -> list[tuple[str, Array]]:
         """Return the NumPy arrays that a pass reads, each with its argument's name."""
         frames = {self.name: getattr(self.source, "frame", None), **self.sides}
@@ -128,8 +138,8 @@ class Rows:
     def schema(self) -> Schema:
         """The columns that may be features: all but those named as sides."""
         schema = self.source.schema
-        named = {name: side for name, side in self.sides.items() if isinstance(side, str)}
-        for name, column in named.items():
+        named = [(name, column) for name in self.sides for column in self._named_by(name)]
+        for name, column in named:
             if not schema.named:
                 raise ValueError(
                     f"{name} is the column name {column!r}, but {self.name} is not a table."
@@ -138,9 +148,30 @@ class Rows:
                 raise ValueError(f"{name} is {column!r}, but {self.name} has no such column.")
         if not (named or self.source.only_by_name):
             return schema
-        aside = self.source.only_by_name.union(named.values())
+        aside = self.source.only_by_name.union(str(column) for _, column in named)
         columns = tuple(column for column in schema.columns if column not in aside)
         return dataclasses.replace(schema, columns=columns)
+
+    def _named_by(self, name: str) -> Sequence[Column]:
+        """Return the columns that a side names, if it is not an array."""
+        side = self.sides.get(name)
+        if not isinstance(side, Named):
+            return ()
+        return self.source.schema.expanded(names_in(side)) if name == "y" else names_in(side)
+
+    @property
+    def targets(self) -> Targets:
+        """What y is. Rows without it are taken to have one target, of zeros."""
+        y = self.sides.get("y")
+        if y is None:
+            return targets_in(self.source.carried["y"]) if self.has("y") else Targets()
+        if not isinstance(y, Named):
+            return targets_in(y.schema if isinstance(y, Frame) else DaskSource(y, "y").schema)
+        self.schema  # noqa: B018  (checks the names)
+        names = tuple(map(str, self._named_by("y")))
+        if len(set(names)) < len(names):
+            raise ValueError(f"y names a column twice: {listing(names)}.")
+        return Targets(len(names), names != (y,), names, by_name=True)
 
     def warn_of_index(self, unasked: Sequence[Column]) -> None:
         """Warn if any of these features, which the user did not name, is a stored index."""
@@ -158,9 +189,9 @@ class Rows:
             present = set(self.source.schema.columns)
             if absent := [column for column in columns if column not in present]:
                 raise ValueError(f"{self.name} has no column {listing(absent)}.")
-            if isinstance(target := self.sides.get("y"), str) and target in columns:
+            if both := [target for target in self._named_by("y") if target in columns]:
                 raise ValueError(
-                    f"Column {target!r} is y, so it cannot be a feature too. Name the terms' "
+                    f"Column {both[0]!r} is y, so it cannot be a feature too. Name the terms' "
                     "columns without it, or settle the basis on a table without it."
                 )
             return dataclasses.replace(self, needed=columns)
@@ -180,7 +211,7 @@ class Rows:
         """What to ask the source for."""
         if self.needed is None or not self.schema.named:
             return None
-        named = [side for side in self.sides.values() if isinstance(side, str)]
+        named = [column for name in self.sides for column in self._named_by(name)]
         return self.schema.stored([*self.needed, *named] or self.source.schema.columns[:1])
 
     def select(self, key: Any) -> "Rows":
@@ -288,7 +319,7 @@ class Rows:
             chunks = pick(chunks, self._index, self.in_memory)
         if self.selected_sides:
             chunks = self._align(chunks, self.selected_sides, self.count())
-        is_paired = any(not isinstance(side, str) for side in sides.values())
+        is_paired = any(not isinstance(side, Named) for side in sides.values())
         if (numbered or is_paired or self.keys) and not self.in_memory:
             return self._then_check_order(chunks)
         return chunks
@@ -298,3 +329,10 @@ def _computed(collection: Any, name: str) -> Frame:
     """Bring a Dask side to the client."""
     Rows(DaskSource(collection, name)).check_order()
     return as_side(collection.compute(), name)
+
+
+def with_target(rows: Rows) -> Rows:
+    """Return rows that must have a y."""
+    if not rows.has("y"):
+        raise TypeError("y is required: an array or a column name, unless X yields (X, y) batches.")
+    return rows

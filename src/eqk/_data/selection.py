@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from eqk._block import Array
-from eqk._data.chunk import Chunk
+from eqk._data.chunk import Chunk, Named
 from eqk._data.joined import joined
 
 Key = slice | Array
@@ -103,7 +103,7 @@ def _reordered(chunks: Iterator[Chunk], index: Array) -> Iterator[Chunk]:
     distinct, places = np.unique(index, return_inverse=True)
     held = [part.detached(None) for part in _ascending(chunks, distinct)]
     sides = {
-        name: side if isinstance(side, str) else joined([part.sides[name] for part in held])  # type: ignore[misc]
+        name: side if isinstance(side, Named) else joined([part.sides[name] for part in held])  # type: ignore[misc]
         for name, side in held[0].sides.items()
     }
     frame = joined([part.frame for part in held])

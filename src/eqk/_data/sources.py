@@ -50,9 +50,9 @@ class Source(ABC):
         """The columns; this may read a header or the first batch."""
 
     @property
-    def carried(self) -> Sequence[str]:
-        """The sides that come in the batches."""
-        return ()
+    def carried(self) -> Mapping[str, Schema]:
+        """The sides that come in the batches, and their columns."""
+        return {}
 
     @abstractmethod
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:

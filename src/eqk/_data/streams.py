@@ -4,7 +4,7 @@ import itertools
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from eqk._data.kinds import change_error, changes
 from eqk._data.landmarks import Landmarks
 from eqk._data.order import doubt_of_function, doubt_of_indexes, index_of
 from eqk._data.sources import Batch, Source
+from eqk._data.targets import targets_in
 from eqk._data.values import is_native
 from eqk._errors import OrderWarning, listing, warn
 
@@ -80,7 +81,7 @@ class StreamSource(Source):
         return Batch(frame, sides, borrowed=True)
 
     @cached_property
-    def _layout(self) -> tuple[Schema, tuple[str, ...]]:
+    def _layout(self) -> tuple[Schema, dict[str, Schema]]:
         batches, first = self._open(), None
         for first in batches:
             if first.frame.n:  # an empty batch may not know its types
@@ -95,14 +96,14 @@ class StreamSource(Source):
             # buffer. Rows with a target are the call's only ones, or are checked against the fit's.
             first = Batch(first.frame.detached(None), first.sides)
         self._opened = itertools.chain([first], batches)
-        return first.frame.schema, tuple(first.sides)
+        return first.frame.schema, {name: side.schema for name, side in first.sides.items()}
 
     @property
     def schema(self) -> Schema:
         return self._layout[0]
 
     @property
-    def carried(self) -> Sequence[str]:
+    def carried(self) -> Mapping[str, Schema]:
         return self._layout[1]
 
     def count(self) -> int:
@@ -155,8 +156,11 @@ class StreamSource(Source):
             )
         if changed := changes(expected.kinds, found.kinds, needed):
             raise change_error(f"a batch of {self.name}", *changed[0])
-        if tuple(batch.sides) != self.carried:
+        if tuple(batch.sides) != tuple(self.carried):
             raise ValueError(f"Some batches of {self.name} carry y or weights and others do not.")
+        if "y" in batch.sides:
+            targets = targets_in(batch.sides["y"].schema)
+            targets_in(self.carried["y"]).check_same(targets, f"a batch of {self.name}")
 
     def batches(self, columns: Sequence[Column] | None) -> Iterator[Batch]:
         if not (self.watched and self.replayable):
@@ -180,6 +184,7 @@ class StreamSource(Source):
         width = len(
             self.schema.expanded(columns) if columns and self.schema.named else self.schema.columns
         )
+        width += sum(len(side.columns) - 1 for side in self.carried.values())  # several targets
         batches, self._opened = self._opened or self._open(), None
         earlier, seen = self._landmarks, Landmarks()
         self._landmarks, self._columns = seen, columns

@@ -16,6 +16,7 @@ from eqk._backend import backend_name, config
 from eqk._block import Array
 from eqk._caller import call_for, find_caller
 from eqk._data import Chunk, Rows
+from eqk._data.chunk import Named, Side
 from eqk._data.convert import as_frame, as_side
 from eqk._data.frame import Frame
 from eqk._data.partitioned import DaskSource, Partitions
@@ -33,7 +34,7 @@ class _Errand:
 
     action: Callable[[Iterator[Chunk], int], Any]
     name: str
-    named_sides: dict[str, str]
+    named_sides: dict[str, Side]
     aliases: Any
     backend: str
 
@@ -95,7 +96,9 @@ def _per_partition(
 ) -> tuple[list[Any], list[int] | None]:
     """Return each partition's delayed result, and the partitions' sizes if they are known."""
     assert isinstance(rows.source, DaskSource)
-    named = {name: side for name, side in rows.sides.items() if isinstance(side, str)}
+    named: dict[str, Side] = {
+        name: side for name, side in rows.sides.items() if isinstance(side, Named)
+    }
     arrays = {name: side for name, side in rows.sides.items() if name not in named}
     shared = {name: side for name, side in arrays.items() if rows.source.shares_shuffle(side)}
     arrays = {name: side for name, side in arrays.items() if name not in shared}

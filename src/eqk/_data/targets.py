@@ -1,0 +1,82 @@
+"""How many targets there are, and what they are called."""
+
+import numbers
+from dataclasses import dataclass, replace
+from typing import Any
+
+from eqk._data.frame import Schema
+from eqk._errors import listing
+
+
+@dataclass(frozen=True)
+class Targets:
+    """What y was."""
+
+    count: int = 1
+    has_axis: bool = False  # whether results have a last axis for them
+    names: tuple[str, ...] | None = None
+    by_name: bool = False  # whether y named columns of X
+
+    @property
+    def labels(self) -> list[str]:
+        """Their names; an array's are y0, y1 and so on."""
+        if self.names is not None:
+            return list(self.names)
+        return [f"y{j}" for j in range(self.count)] if self.has_axis else ["y"]
+
+    @property
+    def as_y(self) -> str | list[str]:
+        """The y that names their columns."""
+        return self.labels if self.has_axis else self.labels[0]
+
+    def shaped(self, values: Any) -> Any:
+        """Return an array whose last axis is the targets', without it if y had none."""
+        if self.has_axis:
+            return values
+        return float(values[0]) if values.ndim == 1 else values[..., 0]
+
+    def find(self, target: Any) -> int:
+        """Return the position of a target that is given by position or by name."""
+        if isinstance(target, str):
+            if target not in self.labels:
+                raise ValueError(f"There is no target {target!r} among {listing(self.labels)}.")
+            return self.labels.index(target)
+        if isinstance(target, bool) or not isinstance(target, numbers.Integral):
+            raise TypeError(f"A target is a position or a name, not {type(target).__name__}.")
+        if not -self.count <= int(target) < self.count:
+            raise ValueError(f"There is no target {target}: the model has {self.count:,}.")
+        return int(target) % self.count
+
+    def only(self, j: int) -> "Targets":
+        """Return one of them, with no axis."""
+        names = None if self.names is None else (self.names[j],)
+        return replace(self, count=1, has_axis=False, names=names)
+
+    def in_order(self, y: Any) -> Any:
+        """Return a y that lists these targets, or is a table of them, in their own order."""
+        names = y if isinstance(y, list | tuple) else getattr(y, "columns", ())
+        if self.names is None or self.count < 2 or len(names) != self.count:
+            return y
+        if not all(isinstance(name, str) for name in names) or set(names) != set(self.names):
+            return y
+        return self.labels if names is y else y[self.labels]
+
+    def check_same(self, other: "Targets", where: str) -> None:
+        """Raise unless later rows have as many targets, and no other names for several."""
+        if other.count != self.count:
+            raise ValueError(
+                f"The number of targets is {other.count:,} in {where}, but {self.count:,} in the "
+                "model. Give them all, or take one with post.target(j)."
+            )
+        if self.count > 1 and self.names and other.names and self.names != other.names:
+            raise ValueError(
+                f"The targets are {listing(other.names)} in {where}, but {listing(self.names)} in "
+                "the model. Give the same ones, in that order."
+            )
+
+
+def targets_in(y: Schema) -> Targets:
+    """Describe targets that come in an array or a table of their own."""
+    if len(y.columns) == 1:
+        return Targets()
+    return Targets(len(y.columns), True, tuple(map(str, y.columns)) if y.named else None)
