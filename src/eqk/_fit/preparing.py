@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from eqk._data import Rows, open_rows
+from eqk._data import Rows, open_rows, with_target
 from eqk._errors import positive
-from eqk._moments.doubts import doubt_default_basis, doubt_levels
+from eqk._moments.doubts import doubt_default_basis, doubt_incomplete_targets, doubt_levels
 from eqk._moments.gather import Training
 from eqk._moments.sums import Sums, require_room
 from eqk._solve.solve import Settings
@@ -17,10 +17,7 @@ from eqk.basis._design import Design
 
 def training_rows(X: Any, y: Any, weights: Any) -> Rows:
     """Open rows that must have a target."""
-    rows = open_rows(X, y=y, weights=weights)
-    if not rows.has("y"):
-        raise TypeError("y is required: an array or a column name, unless X yields (X, y) batches.")
-    return rows
+    return with_target(open_rows(X, y=y, weights=weights))
 
 
 def _default_basis(rows: Rows) -> Basis:
@@ -47,6 +44,7 @@ def prepare(basis: Any, rows: Rows, drop: bool) -> Training:
 def doubt_input(sums: Sums, training: Training, basis: Basis | None) -> None:
     """Warn of what the pass has shown to be doubtful."""
     doubt_levels(sums.design, training.design)
+    doubt_incomplete_targets(sums.n_incomplete)
     if basis is None:
         doubt_default_basis(sums.design, sums.gram.count)
 

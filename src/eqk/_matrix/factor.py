@@ -37,9 +37,16 @@ class Recipe:
         """A missing row's entries: a training row has no weight, and a query no answer."""
         return np.nan if self.audit is None else 0.0
 
+    def plain_block(self, chunk: Chunk) -> Block:
+        """Return the chunk's block, in which one column stands for all the targets."""
+        block = self.design.block(chunk, self.shift, drop=self.drop)
+        if self.audit is not None and block.y is not None and block.y.ndim == 2:
+            return block._replace(y=self.audit.witness(block.y))
+        return block
+
     def block(self, chunk: Chunk) -> Block:
         """Return the chunk's block, scaled and ready to be audited."""
-        block = self.design.block(chunk, self.shift, drop=self.drop)
+        block = self.plain_block(chunk)
         for index in self.closed:
             column, codes = self.design.categories[index].column, block.level_codes()[index]
             why = "a level that the fit did not see. With alpha=0 it has no prior to fall back on."

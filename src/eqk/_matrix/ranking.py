@@ -78,7 +78,7 @@ def _norms_of_entries(recipe: Recipe, chunk: Chunk, block: Block, queries: Array
         own = block
         if part is not chunk:
             rows = slice(part.start - chunk.start, part.start - chunk.start + part.n)
-            own = recipe.design.block(part, recipe.shift, drop=recipe.drop)
+            own = recipe.plain_block(part)
             own = own._replace(scale=None if block.scale is None else block.scale[rows])
         entries = np.empty((len(queries), part.n))
         recipe.check(kernels().project(own, matrix, entries.T, 0.0), part)

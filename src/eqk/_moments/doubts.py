@@ -24,3 +24,13 @@ def doubt_absent_weights(column: str) -> None:
         f"weight 1. Pass weights={column!r}; or an array of ones, if that is what you mean.",
         DataWarning,
     )
+
+
+def doubt_incomplete_targets(count: int) -> None:
+    """Warn of rows whose other targets were dropped along with a missing one."""
+    if count:
+        warn(
+            f"{count:,} of the rows lacked some targets but not all, and were dropped for every "
+            "target, since the targets share one smoother. Fit each alone to keep those rows.",
+            DataWarning,
+        )

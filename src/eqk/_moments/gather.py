@@ -40,7 +40,7 @@ def _with_levels_of(chunk: Chunk, design: Design, drop: bool, extend: bool) -> D
 def gather(training: Training, route: Route) -> Sums:
     """Make one pass."""
     rows, design, drop, extend = training
-    weights = rows.sides.get("weights")
+    weights, targets = rows.sides.get("weights"), rows.targets
     weights_column = weights if isinstance(weights, str) else None
 
     def task(chunk: Chunk) -> Sums:
@@ -48,16 +48,21 @@ def gather(training: Training, route: Route) -> Sums:
         block = own.block(chunk, np.zeros(own.layout.order), drop=drop)
         gram, outcome = Gram.along(route, block, alone=chunk.alone, repeats=repeats_of(own))
         own.check(outcome, chunk, drop=drop)
-        lacks_targets = drop and block.y is not None and bool(np.isnan(block.y).any())
-        return Sums(own, gram, drop, lacks_targets, weights_column)
+        if not drop or block.y is None:
+            return Sums(own, gram, drop, False, weights_column, targets)
+        absent = np.isnan(block.y).reshape(chunk.n, -1)
+        some, every = absent.any(axis=1), absent.all(axis=1)
+        incomplete = int(np.count_nonzero(some & ~every))
+        return Sums(own, gram, drop, bool(some.any()), weights_column, targets, incomplete)
 
     depth = design.layout.depth
-    work = design.work(**Gram.cost(depth, design.nonzeros))
+    cost = Gram.cost(depth, design.nonzeros, targets.count)
+    work = design.work(temporaries=targets.count - 1, **cost)  # a table's targets are copied
     # A table in memory has one type a column, but batches and partitions need not agree.
     across_batches = functools.partial(Sums.absorb_foreign, name=rows.name)
     sums = fold(rows, task, Sums.absorb if rows.in_memory else across_batches, work)
     if sums is None:
-        sums = Sums(design, Gram.empty(depth), drop)
+        sums = Sums(design, Gram.empty(depth, targets.count), drop, targets=targets)
     if design.categories:
         sums = sums.without_unused(design)
     sums.check_range()

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from eqk._data.targets import Targets
 from eqk._machine import require_memory
 from eqk._moments.gram import Gram
 from eqk.basis._design import Design
 
+_ONE_TARGET = Targets()
 _MATRICES_HELD = 8  # at the peak of a fit
 _LEAST_WEIGHT = 1e-200  # in all; products with less would underflow
 
@@ -40,6 +42,8 @@ class Sums:
     drop: bool = False
     lacks_targets: bool = False  # whether rows were dropped for a missing target
     weights_column: str | None = None  # if the weights were given by name
+    targets: Targets = _ONE_TARGET
+    n_incomplete: int = 0  # rows that were dropped for some of their targets, and had others
 
     @property
     def is_accurate(self) -> bool:
@@ -48,6 +52,10 @@ class Sums:
 
     def copy(self) -> "Sums":
         return replace(self, gram=self.gram.copy())
+
+    def target(self, j: int) -> "Sums":
+        """Return those of one target."""
+        return replace(self, gram=self.gram.target(j), targets=self.targets.only(j))
 
     def _padded(self, wider: Design) -> Gram:
         """Return the Gram matrix with zeros for more levels."""
@@ -70,10 +78,13 @@ class Sums:
             self.drop or other.drop,
             self.lacks_targets or other.lacks_targets,
             self.weights_column or other.weights_column,
+            self.targets,
+            self.n_incomplete + other.n_incomplete,
         )
 
     def absorb_foreign(self, other: "Sums", name: str) -> "Sums":
         """Absorb the sums of rows whose columns may have other types."""
+        self.targets.check_same(other.targets, name)
         if other.design is not self.design:
             other = replace(other, design=other.design.spelled_as(self.design, name))
         return self.absorb(other)
@@ -106,5 +117,7 @@ class Sums:
 
     def _refuse(self, column: int, fault: str) -> None:
         names = ["weights", *(f"X, feature {name!r}," for name in self.design.names())]
-        name = names[column] if column < len(names) else "y"
-        raise ValueError(f"The values of {name} are too {fault}. Rescale them.")
+        names += (
+            [f"y, target {t!r}," for t in self.targets.labels] if self.targets.has_axis else ["y"]
+        )
+        raise ValueError(f"The values of {names[column]} are too {fault}. Rescale them.")

@@ -31,6 +31,10 @@ class Moments:
     def basis(self) -> Basis:
         return basis_of(self._sums.design)
 
+    def target(self, j: int | str) -> "Moments":
+        """Return the moments of one of several targets, by position or by name."""
+        return Moments(self._sums.target(self._sums.targets.find(j)))
+
     def __add__(self, other: "Moments") -> "Moments":
         if not isinstance(other, Moments):
             return NotImplemented
