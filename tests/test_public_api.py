@@ -43,7 +43,7 @@ MODULES = {
             "intercept=True, missing='raise')"
         ),
         "info()",
-        "leave_group_out(post, X, y, groups, *, weights=None)",
+        "leave_group_out(post, X, y=None, groups=None, *, weights=None)",
         "leverage(X, *, basis=None, ridge=0.0, intercept=True)",
         "load(path, *, functions=())",
         "robust_covariance(post, X, y=None, *, groups=None, weights=None, kind='jackknife')",
@@ -143,6 +143,7 @@ CLASSES = {
         "__radd__(other)",
         "basis",
         "n_rows",
+        "target(j)",
     ],
     "Posterior": [
         "alpha",
@@ -160,6 +161,8 @@ CLASSES = {
         "kernel(X1, X2=None)",
         "log_evidence",
         "moments",
+        "target(j)",
+        "target_names",
         "n_rows",
         "predict(Xq, *, out=None, missing=None)",
         "predictive(Xq, *, weights=None, out=None, missing=None)",

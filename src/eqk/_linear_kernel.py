@@ -133,6 +133,7 @@ class LinearKernel:
         The arguments are those of `condition`.
         """
         post = self.condition(X, y, noise_variance=noise_variance)
+        post = _only_target(post, "log_marginal_likelihood")
         with one_blas_thread:
             size = float(post.coef @ post.coef) / self.variance
         by_variance = (size - post.dof) / (2 * self.variance)
@@ -144,8 +145,14 @@ class LinearKernel:
     @classmethod
     def learn(cls, X: Any, y: Any) -> tuple["LinearKernel", float]:
         """Return the kernel and the noise variance of greatest marginal likelihood."""
-        post = fit(X, y, basis=Linear(), intercept=False)
+        post = _only_target(fit(X, y, basis=Linear(), intercept=False), "learn")
         return cls(1 / post.alpha), 1 / post.beta
+
+
+def _only_target(post: Posterior, call: str) -> Posterior:
+    if (count := len(post.target_names)) > 1:
+        raise ValueError(f"{call} takes one target, not {count:,}. Use eqk.fit for several.")
+    return post.target(0)
 
 
 def _gram(kind: str, X: Any, Y: Any, scale: float, *, normalize: bool = False) -> Any:

@@ -1,9 +1,10 @@
 """Where per-row results go: a new array, the caller's array, or a .npy file."""
 
 import errno
+import math
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -108,8 +109,8 @@ class Output:
 class _FileOutput(Output):
     """Appends to a draft. No file of a `batch` takes its name until all are on the disk."""
 
-    def __init__(self, path: Path, batch: list["_FileOutput"]) -> None:
-        super().__init__()
+    def __init__(self, path: Path, batch: list["_FileOutput"], width: int | None) -> None:
+        super().__init__(width)
         require_replaceable(path)
         self._path, self._batch = path, batch
         self._draft: Draft | None = None
@@ -121,13 +122,15 @@ class _FileOutput(Output):
     def _write_header(self, n: int) -> None:
         assert self._draft is not None
         self._draft.file.seek(0)  # the header is padded to the same length for any n
-        header = {"descr": np.dtype(np.float64).str, "fortran_order": False, "shape": (n,)}
+        shape = (n, *self.tail)
+        header = {"descr": np.dtype(np.float64).str, "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(self._draft.file, header)
 
     def open(self, n: int | None) -> None:
         folder = self._path.parent
         folder.mkdir(parents=True, exist_ok=True)
-        size, disk = 8 * (n or 0) * len(self._batch), shutil.disk_usage(folder)
+        width = sum(math.prod(output.tail) for output in self._batch)
+        size, disk = 8 * (n or 0) * width, shutil.disk_usage(folder)
         if disk.total and size > disk.free:  # some network file systems report no sizes
             raise OSError(
                 errno.ENOSPC,
@@ -158,14 +161,15 @@ class _FileOutput(Output):
             self._draft.discard()
 
 
-def folder_outputs(folder: Any, names: Sequence[str]) -> list[Output]:
+def folder_outputs(folder: Any, widths: Mapping[str, int | None]) -> list[Output]:
     """Return one output a name: `<folder>/<name>.npy`, or in memory if `folder` is None."""
     if folder is None:
-        return [Output() for _ in names]
+        return [Output(width) for width in widths.values()]
     if not isinstance(folder, str | os.PathLike):
         raise TypeError(f"out must be the path of a folder, not {type(folder).__name__}.")
     if os.path.isfile(folder):
         raise ValueError(f"out must be a folder, but {os.fspath(folder)!r} is a file.")
     batch: list[_FileOutput] = []
-    batch.extend(_FileOutput(Path(folder) / f"{name}.npy", batch) for name in names)
+    for name, width in widths.items():
+        batch.append(_FileOutput(Path(folder) / f"{name}.npy", batch, width))
     return list(batch)

@@ -8,7 +8,7 @@ from eqk._engine import one_blas_thread
 from eqk._errors import drops_missing, flag, positive
 from eqk._fit.preparing import checked_alpha, doubt_input, prepare, settings_for, training_rows
 from eqk._fit.route import fitted, summed
-from eqk._moments.doubts import doubt_absent_weights
+from eqk._moments.doubts import doubt_absent_weights, doubt_incomplete_targets
 from eqk._moments.gather import Training
 from eqk._moments.value import Moments, sums_of
 from eqk._posterior.posterior import Posterior, model_of
@@ -37,8 +37,10 @@ def fit(
         list of .npy or Parquet files; a PyArrow dataset or Polars LazyFrame; a Dask array or
         dataframe; or a function that returns a fresh iterator of batches. An iterator will do
         unless the basis has a range to find.
-    y : array or column name
+    y : array, column name or list of names
         The target. Left out if `X` is moments, or yields (X, y) or (X, y, weights) batches.
+        Several columns are several targets, which share one smoother; results then have a last
+        axis for them.
     basis : Basis, optional
         Terms of `eqk.basis`. By default numeric columns are linear and text columns categorical.
     weights : array or column name, optional
@@ -105,9 +107,10 @@ def update(post: Posterior, X: Any, y: Any = None, *, weights: Any = None) -> Po
             new = sums_of(X)
             is_weighted = new.weights_column is not None or new.gram.weight != X.n_rows
         else:
-            rows = old.design.match(training_rows(X, y, weights))
+            rows = old.design.match(model.rows_with_y(X, y, weights))
             is_weighted = rows.has("weights")
             new = summed(Training(rows, old.design, old.drop, extend=True))
+            doubt_incomplete_targets(new.n_incomplete)
         if old.weights_column is not None and not is_weighted:
             doubt_absent_weights(old.weights_column)
         return Posterior(fitted(sums_of(post.moments + Moments(new)), model.settings))

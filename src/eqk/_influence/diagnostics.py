@@ -7,13 +7,15 @@ import numpy as np
 
 from eqk._block import Array, Tally
 from eqk._data import Chunk, open_rows
+from eqk._data.targets import Targets
 from eqk._engine import Output, folder_outputs, map_rows, one_blas_thread
 from eqk._errors import flag, positive
-from eqk._fit.preparing import prepare, settings_for, training_rows
+from eqk._fit.preparing import prepare, settings_for
 from eqk._fit.route import fitted
 from eqk._frames import make_frame
 from eqk._influence.training import RowModel, remainder, warn_of_undetermined
 from eqk._matrix.factor import Factor
+from eqk._posterior.model import Model
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.predictive import frozen
 
@@ -34,7 +36,8 @@ class Diagnostics:
     """A value for each training row. Leaving a row out keeps α and β as they are.
 
     Only the first two are stored; the rest are computed each time that they are asked for. A row
-    that was dropped is NaN throughout, and one of leverage 1 in all but the first two.
+    that was dropped is NaN throughout, and one of leverage 1 in all but the first two. With
+    several targets, all but the leverage have a last axis for them.
 
     Attributes
     ----------
@@ -47,29 +50,42 @@ class Diagnostics:
     leverage: Array
     residual: Array
     _weights: Any
-    _beta: float
+    _beta: Any  # by target, if there are several, as is the misfit
     _dof: float
     _nu: float
-    _misfit: float
+    _misfit: Any
+    _targets: Targets
 
     def __repr__(self) -> str:
         return f"<Diagnostics of {self.leverage.shape[0]:,} rows: {', '.join(_COLUMNS)}, press>"
 
+    def _beside(self, values: Any) -> Any:
+        """Return values by row, in a shape that goes with the residuals."""
+        return values[:, None] if self._targets.has_axis and np.ndim(values) else values
+
+    @property
+    def _remainder(self) -> Array:
+        return self._beside(remainder(self.leverage))
+
+    @property
+    def _precision(self) -> Any:
+        return self._beta * self._beside(self._weights)
+
     @property
     def loo_residual(self) -> Array:
         """The residual under the model fitted without the row: e/(1 − h)."""
-        return self.residual / remainder(self.leverage)
+        return self.residual / self._remainder
 
     @property
     def loo_std(self) -> Array:
         """That residual's standard deviation: 1/√(β·ω·(1 − h)); infinite for weight 0."""
         with np.errstate(divide="ignore"):
-            return 1 / np.sqrt(self._beta * self._weights * remainder(self.leverage))
+            return 1 / np.sqrt(self._precision * self._remainder)
 
     @property
     def standardized(self) -> Array:
         """r = e·√(β·ω/(1 − h)), R's `rstandard`."""
-        return self.residual * np.sqrt(self._beta * self._weights / remainder(self.leverage))
+        return self.residual * np.sqrt(self._precision / self._remainder)
 
     @property
     def studentized(self) -> Array:
@@ -81,35 +97,51 @@ class Diagnostics:
     @property
     def cooks_distance(self) -> Array:
         """r²·h/((1 − h)·dof)."""
+        h = self._beside(self.leverage)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return self.standardized**2 * self.leverage / (remainder(self.leverage) * self._dof)
+            return self.standardized**2 * h / (self._remainder * self._dof)
 
     @property
-    def press(self) -> float:
+    def press(self) -> Any:
         """Σ ω·(e/(1 − h))² over the rows that count; NaN if one has leverage 1."""
 
         def total(h: Any, e: Any, weights: Any) -> Any:
-            return np.where(np.isnan(e), 0, weights * (e / remainder(h)) ** 2).sum()
+            squares = self._beside(weights) * (e / self._beside(remainder(h))) ** 2
+            return np.where(np.isnan(e), 0, squares).sum(axis=0)
 
         columns = (self.leverage, self.residual, self._weights)
-        if not isinstance(self.leverage, np.ndarray):
-            return float(total(*columns))
-        parts = [slice(start, start + _STRIDE) for start in range(0, len(self.leverage), _STRIDE)]
-        return float(sum(total(*(c[rows] if np.ndim(c) else c for c in columns)) for rows in parts))
+        if isinstance(self.leverage, np.ndarray):
+            step = max(1, _STRIDE // self._targets.count)
+            parts = [slice(start, start + step) for start in range(0, len(self.leverage), step)]
+            found = sum(total(*(c[rows] if np.ndim(c) else c for c in columns)) for rows in parts)
+        else:
+            found = total(*columns)
+        return np.asarray(found) if self._targets.has_axis else float(found)
 
     def to_frame(self) -> Any:
-        """Return the per-row values as a table, in memory."""
-        return make_frame(**{name: np.array(getattr(self, name)) for name in _COLUMNS})
+        """Return the per-row values as a table, in memory. Several targets get columns each."""
+        columns = {}
+        for name in _COLUMNS:
+            values = np.array(getattr(self, name))
+            if values.ndim == 1:
+                columns[name] = values
+            else:
+                labels = (f"{name}[{target}]" for target in self._targets.labels)
+                columns.update(zip(labels, values.T, strict=True))
+        return make_frame(**columns)
 
 
-def _measure_all(post: Posterior, factor: Factor, outputs: list[Output]) -> tuple[list[Any], int]:
+def _measure_all(model: Model, factor: Factor, outputs: list[Output]) -> tuple[list[Any], int]:
     """Fill leverage, residual and perhaps weights; count the rows of leverage 1."""
-    model, recipe, ones = RowModel.of(model_of(post).solution), factor.recipe, []
+    row_model, recipe, ones = RowModel.of(model.solution), factor.recipe, []
 
     def task(chunk: Chunk, leverage: Array, residual: Array, weights: Any = None) -> Tally:
         block = recipe.block(chunk)
-        tally = model.measure(chunk, block, leverage, residual)
-        model.forget_unseen(residual, block)
+        first = residual if residual.ndim == 1 else np.empty(chunk.n)
+        tally = row_model.measure(chunk, block, leverage, first)
+        if residual.ndim == 2:
+            row_model.residuals(chunk, block, residual)
+        row_model.forget_unseen(residual, block)
         if weights is not None:
             weights[:] = block.weights
         assert tally is not None
@@ -119,7 +151,9 @@ def _measure_all(post: Posterior, factor: Factor, outputs: list[Output]) -> tupl
         factor.verify(tally)
         ones.append(0 if tally is None else tally.hidden)
 
-    work = model.design.work(model.flops, temporaries=3 * outputs[0].is_given)
+    design, others = row_model.design, model.solution.n_targets - 1
+    held = 2 * others + (3 if outputs[0].is_given else 0)
+    work = design.work(row_model.flops + 2 * others * design.nonzeros, temporaries=held)
     return map_rows(factor.rows, task, outputs, work, check), ones[0]
 
 
@@ -143,13 +177,20 @@ def diagnose(
         `.leverage`, `.residual`, `.loo_residual`, `.loo_std`, `.standardized`, `.studentized`,
         `.cooks_distance`, `.press` and `.to_frame()`.
     """
-    factor = model_of(post).factor(training_rows(X, y, weights))
-    names = ["leverage", "residual"] + ["weights"] * factor.rows.has("weights")
-    arrays, ones = _measure_all(post, factor, folder_outputs(out, names))
+    model = model_of(post)
+    factor, solution, targets = (
+        model.factor(model.rows_with_y(X, y, weights)),
+        model.solution,
+        model.sums.targets,
+    )
+    widths = {"leverage": None, "residual": targets.count if targets.has_axis else None}
+    if factor.rows.has("weights"):
+        widths["weights"] = None
+    arrays, ones = _measure_all(model, factor, folder_outputs(out, widths))
     warn_of_undetermined(ones, "row", "Its leave-one-out values are NaN.")
-    solution = model_of(post).solution
     h, e, row_weights, *_ = (*map(frozen, arrays), 1.0)
-    return Diagnostics(h, e, row_weights, post.beta, post.dof, solution.nu, solution.misfit[0])
+    misfit = targets.shaped(solution.misfit)
+    return Diagnostics(h, e, row_weights, post.beta, post.dof, solution.nu, misfit, targets)
 
 
 def leverage(X: Any, *, basis: Any = None, ridge: float = 0.0, intercept: bool = True) -> Array:
@@ -173,5 +214,5 @@ def leverage(X: Any, *, basis: Any = None, ridge: float = 0.0, intercept: bool =
     ridge, intercept = positive("ridge", ridge, or_zero=True), flag("intercept", intercept)
     with one_blas_thread:
         training = prepare(basis, open_rows(X), drop=False)
-        post = Posterior(fitted(training, settings_for(training.design, ridge, 1.0, intercept)))
-    return _measure_all(post, model_of(post).factor(training.rows), [Output(), Output()])[0][0]
+        model = fitted(training, settings_for(training.design, ridge, 1.0, intercept))
+    return _measure_all(model, model.factor(training.rows), [Output(), Output()])[0][0]

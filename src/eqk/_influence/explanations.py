@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from eqk._block import Array, Block, Tally
-from eqk._data import Chunk, open_rows
+from eqk._data import Chunk
 from eqk._engine import one_blas_thread
 from eqk._errors import one_of, whole
 from eqk._influence.training import RowModel, remainder, warn_of_undetermined
@@ -73,15 +73,18 @@ def explain(
     TopK
     """
     k, by = whole("k", k), one_of("by", by, ("weight", "contribution", "deletion"))
-    solution, rows = model_of(post).solution, open_rows(X, y=y, weights=weights)
+    fitted = model_of(post)
+    if by != "weight":
+        fitted.require_one_target(f"explain(by={by!r})")
+    solution, rows = fitted.solution, fitted.rows(X, y, weights, wants_y=by != "weight")
     if by != "weight" and not rows.has("y"):
         raise ValueError(f"y is required for by={by!r}.")
-    question, factor = as_question(Xq, solution), model_of(post).factor(rows)
+    question, factor = as_question(Xq, solution), fitted.factor(rows)
     recipe = factor.recipe
     if by == "contribution":
         recipe = dataclasses.replace(recipe, scale=_contribution)
     elif by == "deletion":
-        model = RowModel.of(model_of(post).solution)
+        model = RowModel.of(solution)
 
         def deletion(chunk: Chunk, block: Block) -> Array:
             leverage, residual = np.empty((2, chunk.n))

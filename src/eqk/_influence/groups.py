@@ -9,7 +9,6 @@ from eqk._block import Array, Tally
 from eqk._data import Chunk
 from eqk._data.values import level_array
 from eqk._engine import Output, one_blas_thread
-from eqk._fit.preparing import training_rows
 from eqk._influence.census import Census
 from eqk._influence.deletion import deletions
 from eqk._influence.training import RowModel, warn_of_undetermined
@@ -41,7 +40,7 @@ class LeaveGroupOut:
 
 
 def leave_group_out(
-    post: Posterior, X: Any, y: Any, groups: Any, *, weights: Any = None
+    post: Posterior, X: Any, y: Any = None, groups: Any = None, *, weights: Any = None
 ) -> LeaveGroupOut:
     """Return the fit without each group, exactly and without refitting.
 
@@ -63,11 +62,13 @@ def leave_group_out(
     """
     if groups is None:
         raise TypeError("groups must be an array or a column name, not None.")
-    factor = model_of(post).factor(training_rows(X, y, weights).beside(groups=groups))
-    model, recipe, census = RowModel.of(model_of(post).solution), factor.recipe, Census.of(factor)
+    fitted = model_of(post)
+    fitted.require_one_target("leave_group_out")
+    factor = fitted.factor(fitted.rows_with_y(X, y, weights).beside(groups=groups))
+    model, recipe, census = RowModel.of(fitted.solution), factor.recipe, Census.of(factor)
     count, depth = len(census.sizes), factor.depth
     require_memory(16 * count * depth, f"The coefficients of {count:,} groups", "Use fewer groups.")
-    predictors = np.tile(model_of(post).solution.predictors[:, 0], (count, 1))
+    predictors = np.tile(fitted.solution.predictors[:, 0], (count, 1))
     owners, loose = np.empty(0, dtype=np.intp), np.empty((0, depth))
     with one_blas_thread:
         for found in deletions(model, factor, census):

@@ -9,7 +9,6 @@ from eqk._block import Array, Block, Tally, dense_block
 from eqk._data import Chunk
 from eqk._engine import one_blas_thread
 from eqk._errors import one_of
-from eqk._fit.preparing import training_rows
 from eqk._influence.census import Census, groups_of
 from eqk._influence.deletion import deletions
 from eqk._influence.training import RowModel, warn_of_undetermined
@@ -17,6 +16,7 @@ from eqk._matrix.factor import Factor
 from eqk._matrix.grouping import GroupTotals
 from eqk._matrix.product import overflow
 from eqk._moments.gram import Gram
+from eqk._posterior.model import Model
 from eqk._posterior.posterior import Posterior, model_of
 
 _WELL_CONDITIONED = 1e3  # up to here, squaring before whitening keeps ten digits
@@ -30,10 +30,11 @@ class _Spread(NamedTuple):
     loose: Array  # the directions that one of them alone determines
 
 
-def _over_rows(post: Posterior, model: RowModel, factor: Factor, jackknife: bool) -> _Spread:
+def _over_rows(fitted: Model, model: RowModel, factor: Factor, jackknife: bool) -> _Spread:
     """δ = β·S·z·ω·e, which the jackknife divides by 1 − h."""
     recipe, whiten, rank = factor.recipe, factor.whitener(), factor.rank
-    whitens_first, unit = model_of(post).solution.condition > _WELL_CONDITIONED, post.beta**0.5
+    beta = fitted.solution.betas[0]
+    whitens_first, unit = fitted.solution.condition > _WELL_CONDITIONED, beta**0.5
 
     def task(chunk: Chunk, block: Block) -> tuple[tuple[Gram, Array], Tally | None]:
         leverage, pulls = np.empty((2, chunk.n))
@@ -65,9 +66,9 @@ def _over_rows(post: Posterior, model: RowModel, factor: Factor, jackknife: bool
     root = model.covariance.colour(np.eye(rank))
     to_whitened = np.eye(rank + 1, rank, -1) if whitens_first else root.copy()
     to_whitened[0] += (gram.shift - (0 if whitens_first else recipe.shift))[:-1] @ to_whitened
-    meat = to_whitened.T @ gram.inputs @ to_whitened / post.beta
+    meat = to_whitened.T @ gram.inputs @ to_whitened / beta
     loose /= np.linalg.norm(loose, axis=1, keepdims=True)
-    count = len(loose) if jackknife else post.n_rows
+    count = len(loose) if jackknife else fitted.sums.gram.count
     return _Spread(root @ meat @ root.T, count, loose @ root.T)
 
 
@@ -162,11 +163,13 @@ def robust_covariance(
         `post.summary(covariance=...)`.
     """
     jackknife = one_of("kind", kind, ("jackknife", "sandwich")) == "jackknife"
-    factor = model_of(post).factor(training_rows(X, y, weights).beside(groups=groups))
-    model = RowModel.of(model_of(post).solution)
+    fitted = model_of(post)
+    fitted.require_one_target("robust_covariance")
+    factor = fitted.factor(fitted.rows_with_y(X, y, weights).beside(groups=groups))
+    model = RowModel.of(fitted.solution)
     with one_blas_thread, np.errstate(over="ignore", invalid="ignore"):
         if groups is None:
-            spread = _over_rows(post, model, factor, jackknife)
+            spread = _over_rows(fitted, model, factor, jackknife)
         else:
             spread = (_jackknife_over_groups if jackknife else _sandwich_over_groups)(model, factor)
     if not np.isfinite(spread.matrix).all():
@@ -178,6 +181,6 @@ def robust_covariance(
     else:
         covariance *= _small_sample_factor(post, spread.units)
     unknown = model.depends_on(spread.loose).sum(axis=0) > 0
-    unknown[model_of(post).solution.dependent] = True
+    unknown[fitted.solution.dependent] = True
     covariance[unknown] = covariance[:, unknown] = np.nan
     return covariance[1:, 1:].copy()

@@ -21,16 +21,26 @@ class RowModel:
 
     design: Design
     covariance: Covariance
-    residual_form: Array  # v such that z·v is the residual
+    residual_form: Array  # v such that z·v is the residual, if there is one target
     tolerance: float  # within which a leverage cannot be told from 1
     ratios: Array
+    mean: Array
+    target_shift: Array
 
     @classmethod
     def of(cls, solution: Solution) -> "RowModel":
         tolerance = min(1e-4, max(1e-13, 30 * solution.error))
-        form = np.append(-solution.mean, 1)
+        form = np.append(-solution.mean[:, 0], 1)
         covariance = solution.covariance.for_rows(solution.design)
-        return cls(solution.design, covariance, form, tolerance, solution.ratios)
+        return cls(
+            solution.design,
+            covariance,
+            form,
+            tolerance,
+            solution.ratios,
+            solution.mean,
+            solution.target_shift,
+        )
 
     @property
     def flops(self) -> int:
@@ -50,6 +60,14 @@ class RowModel:
             leverage *= block.weights
         leverage[leverage > 1 - self.tolerance] = 1
         return tally
+
+    def residuals(self, chunk: Chunk, block: Block, out: Array) -> None:
+        """Write every target's residual."""
+        outcome = kernels().project(block.plain(), self.mean, out, np.nan)
+        self.design.check(outcome, chunk, drop=block.drop)
+        targets = chunk.side("y")
+        assert targets is not None
+        np.subtract(targets.reshape(chunk.n, -1) - self.target_shift, out, out)
 
     def dense(self, chunk: Chunk, block: Block) -> tuple[Array, Tally | None]:
         """Return z, unweighted. A row that was dropped is NaN."""

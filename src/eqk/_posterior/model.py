@@ -1,9 +1,9 @@
 """What a posterior holds, and how it reads its training rows again."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from eqk._block import Array, Block
-from eqk._data import Chunk, Rows
+from eqk._data import Chunk, Rows, open_rows, with_target
 from eqk._matrix.factor import Factor, Recipe
 from eqk._moments.audit import Audit
 from eqk._moments.sums import Sums
@@ -17,6 +17,34 @@ class Model(NamedTuple):
     solution: Solution
     sums: Sums
     settings: Settings
+
+    def target(self, target: Any) -> "Model":
+        """Return the model of one target, by position or by name."""
+        j = self.sums.targets.find(target)
+        return Model(self.solution.target(j), self.sums.target(j), self.settings)
+
+    def require_one_target(self, call: str) -> None:
+        """Refuse a call whose result would differ between the targets."""
+        if (count := self.solution.n_targets) > 1:
+            raise ValueError(
+                f"{call} needs one target, but the model has {count:,}. Choose one with "
+                "post.target(j), by position or by name."
+            )
+
+    def rows(self, X: Any, y: Any, weights: Any, *, wants_y: bool) -> Rows:
+        """Open rows like those of the fit. A y that is wanted and left out is found by name."""
+        targets = self.sums.targets
+        rows = open_rows(X, y=targets.in_order(y), weights=weights)
+        if targets.by_name and (wants_y or self.sums.lacks_targets) and not rows.has("y"):
+            present = set(rows.source.schema.columns)
+            rows = rows.beside(y=targets.as_y) if present.issuperset(targets.labels) else rows
+        if rows.has("y"):
+            targets.check_same(rows.targets, "y")
+        return rows
+
+    def rows_with_y(self, X: Any, y: Any, weights: Any) -> Rows:
+        """Open rows that must have the targets."""
+        return with_target(self.rows(X, y, weights, wants_y=True))
 
     def factor(self, rows: Rows) -> Factor:
         """Return the smoother's right factor: whitened training rows, times their weights."""

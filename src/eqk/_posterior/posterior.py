@@ -6,7 +6,7 @@ import numpy as np
 
 from eqk._block import Array
 from eqk._cached import cached_property
-from eqk._data import Rows, open_rows
+from eqk._data import Rows
 from eqk._engine import one_blas_thread
 from eqk._errors import drops_missing, whole
 from eqk._machine import require_memory
@@ -27,41 +27,45 @@ class Posterior:
     """A Gaussian N(m, S) over the coefficients, from `fit`. It is immutable, and holds no rows.
 
     `Xq` is any rows that `fit` takes, or a query from `contrast` or `term`.
+
+    With several targets, whatever differs between them has a last axis for them: coefficients, α,
+    β, the evidence, predictions and draws. The kernel and the smoother are common to all.
     """
 
     def __init__(self, model: Model) -> None:
         self._model, self._solution = model, model.solution
+        self._targets = model.sums.targets
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Posterior, (self._model,)
 
     def __repr__(self) -> str:
-        return (
-            f"<Posterior of {self.n_rows:,} rows: {self.basis!r}, noise std {self.beta**-0.5:.4g}, "
-            f"dof {self.dof:.4g}>"
-        )
+        count, beta = self._targets.count, self._solution.betas[0]
+        noise = f"{count:,} targets" if count > 1 else f"noise std {beta**-0.5:.4g}"
+        return f"<Posterior of {self.n_rows:,} rows: {self.basis!r}, {noise}, dof {self.dof:.4g}>"
+
+    def _by_target(self, values: Array) -> Any:
+        return frozen(self._targets.shaped(values))
 
     @property
     def coef(self) -> Array:
         """The mean m, without the intercept."""
-        return frozen(self._solution.mean[1:, 0])
+        return self._by_target(self._solution.mean[self._solution.design.layout.features])
 
     @property
     def coef_std(self) -> Array:
         """Each coefficient's standard deviation; NaN for one that others explain."""
-        std = np.sqrt(self._solution.covariance.diagonal()) * self.beta**-0.5
-        std[self._solution.dependent] = np.nan
-        return frozen(std[1:])
+        return self._by_target(self._solution.stds()[self._solution.design.layout.features])
 
     @property
     def coef_covariance(self) -> Array:
         """The covariance S, without the intercept."""
-        covariance, dependent = (
-            self._solution.covariance.matrix() / self.beta,
-            self._solution.dependent,
-        )
-        covariance[dependent] = covariance[:, dependent] = np.nan
-        return frozen(covariance[1:, 1:])
+        solution, features = self._solution, self._solution.design.layout.features
+        size = 8 * (solution.n_targets + 1) * solution.design.width**2
+        require_memory(size, "The covariance", "Use coef_std, or post.target(j) for one target.")
+        matrix = solution.covariance.matrix()
+        matrix[solution.dependent] = matrix[:, solution.dependent] = np.nan
+        return self._by_target(matrix[features, features, None] / solution.betas)
 
     @property
     def feature_names(self) -> list[str]:
@@ -69,27 +73,30 @@ class Posterior:
         return self.basis.feature_names
 
     @property
-    def intercept(self) -> float:
-        """The intercept's mean; 0 without one."""
-        solution = self._solution
-        return float(solution.intercept_row @ solution.mean[:, 0] + solution.target_shift[0])
+    def target_names(self) -> list[str]:
+        """The name of each target; an array's are y0, y1 and so on."""
+        return self._targets.labels
 
     @property
-    def intercept_std(self) -> float:
+    def intercept(self) -> Any:
+        """The intercept's mean; 0 without one."""
+        return self._by_target(self._solution.intercepts())
+
+    @property
+    def intercept_std(self) -> Any:
         """The intercept's standard deviation; 0 without one."""
-        whitened = self._solution.covariance.whiten(self._solution.intercept_row[None])
-        return float(np.linalg.norm(whitened) * self.beta**-0.5)
+        return self._by_target(self._solution.intercept_stds())
 
     @property
     def alpha(self) -> Any:
         """The prior precision: a float for one term, or else an array with one for each."""
-        alphas = self._solution.alphas[:, 0]
-        return float(alphas[0]) if len(alphas) == 1 else frozen(alphas.copy())
+        alphas = self._solution.alphas
+        return self._by_target(alphas[0] if len(alphas) == 1 else alphas)
 
     @property
-    def beta(self) -> float:
+    def beta(self) -> Any:
         """The noise precision of a row of weight 1."""
-        return float(self._solution.betas[0])
+        return self._by_target(self._solution.betas)
 
     @property
     def dof(self) -> float:
@@ -97,9 +104,9 @@ class Posterior:
         return self._solution.dof
 
     @property
-    def log_evidence(self) -> float:
+    def log_evidence(self) -> Any:
         """log p(t | α, β). It compares only between models with the same flat directions."""
-        return float(self._solution.log_evidence[0])
+        return self._by_target(self._solution.log_evidence)
 
     @property
     def n_rows(self) -> int:
@@ -124,16 +131,16 @@ class Posterior:
         covariance : ndarray, shape (M, M), optional
             Take the coefficients' errors from this, as from `robust_covariance`.
         """
-        stds, size = self.coef_std, len(self.coef)
-        if covariance is not None:
-            if np.shape(covariance) != (size, size):
-                raise ValueError(
-                    f"covariance must have shape {(size, size)}, not {np.shape(covariance)}."
-                )
-            stds = np.sqrt(np.diagonal(covariance))
-        intercept = (self.intercept, self.intercept_std)
-        given = covariance is not None
-        return summarise(self._solution, self._model.settings, self.n_rows, intercept, stds, given)
+        if covariance is None:
+            return summarise(self._model, None)
+        self._model.require_one_target("summary(covariance=...)")
+        if np.shape(covariance) != (shape := (self._solution.design.width,) * 2):
+            raise ValueError(f"covariance must have shape {shape}, not {np.shape(covariance)}.")
+        return summarise(self._model, np.sqrt(np.diagonal(covariance)))
+
+    def target(self, j: int | str) -> "Posterior":
+        """Return the posterior of one target, by position or by name, at the shared ratios α/β."""
+        return Posterior(self._model.target(j))
 
     def predict(self, Xq: Any, *, out: Array | None = None, missing: str | None = None) -> Array:
         """Return the mean φᵀm of each row.
@@ -151,8 +158,8 @@ class Posterior:
             return self._forecaster.inline_mean(chunk)
         solution, question = self._solution, as_question(Xq, self._solution)
         rows, recipe, _ = question.read(solution, question.rows, self._drops(missing))
-        predictor = question.lift(solution, solution.predictors[:, 0])
-        return Factor(rows, recipe).project(predictor, out)
+        predictors = question.lift(solution, solution.predictors)
+        return Factor(rows, recipe).project(self._targets.shaped(predictors), out)
 
     def predictive(
         self, Xq: Any, *, weights: Any = None, out: Any = None, missing: str | None = None
@@ -180,7 +187,7 @@ class Posterior:
         )
         if isinstance(question, Contrast):
             solution = question.covered(solution, question.rows, drop)
-        return predictive(solution, question, weights, out, drop)
+        return predictive(solution, self._targets, question, weights, out, drop)
 
     def sample(self, Xq: Any, n: int = 1, *, seed: Any = None) -> Array:
         """Draw `n` latent functions and evaluate them at `Xq`; shape (n, rows).
@@ -195,14 +202,19 @@ class Posterior:
             Anything that `numpy.random.default_rng` takes.
         """
         n, question, drop = whole("n", n), as_question(Xq, self._solution), self._drops(None)
-        require_memory(24 * n * self._solution.covariance.depth, f"{n:,} draws", "Ask for fewer.")
+        count, depth = self._solution.n_targets, self._solution.covariance.depth
+        require_memory(24 * n * count * depth, f"{n:,} draws", "Ask for fewer.")
         solution = question.covered(self._solution, question.rows, drop)
         # Drawn by coordinate, so that a seed gives the same functions whatever levels are added.
-        noise = np.random.default_rng(seed).standard_normal((solution.covariance.rank, n))
+        noise = np.random.default_rng(seed).standard_normal((solution.covariance.rank, n * count))
         with one_blas_thread:
-            draws = solution.predictors + solution.covariance.colour(noise) * self.beta**-0.5
+            spread = solution.covariance.colour(noise).reshape(-1, n, count) * solution.betas**-0.5
+        draws = (solution.predictors[:, None] + spread).reshape(-1, n * count)
         rows, recipe, _ = question.read(solution, question.rows, drop)
-        return Factor(rows, recipe).project(question.lift(solution, draws)).T
+        factor, draws = Factor(rows, recipe), question.lift(solution, draws)
+        if not self._targets.has_axis:
+            return factor.project(draws).T
+        return factor.project(draws, lazy=False).reshape(-1, n, count).swapaxes(0, 1)
 
     def kernel(self, X1: Any, X2: Any = None) -> LazyMatrix:
         """Return the equivalent kernel β·φ(x₁)ᵀS·φ(x₂). By default `X2` is `X1`."""
@@ -210,7 +222,8 @@ class Posterior:
 
     def covariance(self, X1: Any, X2: Any = None) -> LazyMatrix:
         """Return the latent function's covariance φ(x₁)ᵀS·φ(x₂). By default `X2` is `X1`."""
-        return self._between("covariance", X1, X2, 1 / self.beta)
+        self._model.require_one_target("covariance")
+        return self._between("covariance", X1, X2, 1 / self._solution.betas[0])
 
     def smoother(self, Xq: Any, X: Any, y: Any = None, *, weights: Any = None) -> LazyMatrix:
         """Return the weights k(x, xₙ)·ωₙ, so that `smoother(Xq, X) @ y` is `predict(Xq)`.
@@ -224,7 +237,7 @@ class Posterior:
             needed only if rows were dropped for a missing target, or to name its column.
         """
         model, solution, drop = self._model, self._solution, self._drops(None)
-        training = open_rows(X, y=y, weights=weights)
+        training = model.rows(X, y, weights, wants_y=False)
         question = as_question(Xq, solution) if Xq is not X else Points(training.without_sides())
         if training.in_memory:
             training.matched(solution.design.columns)
@@ -276,7 +289,7 @@ class Posterior:
         solution = self._solution
         question = as_question(np.empty((0, len(solution.design.columns))), solution)
         reading = question.read(solution, question.rows, self._drops(None))
-        return Forecaster(solution, question, reading)
+        return Forecaster(solution, self._targets, question, reading)
 
     def _between(self, kind: str, X1: Any, X2: Any, scale: float) -> LazyMatrix:
         known, drop = self._solution, self._drops(None)

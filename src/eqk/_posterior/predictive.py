@@ -8,6 +8,7 @@ import numpy as np
 
 from eqk._block import UNSEEN_CODE, Array, Block, Kind
 from eqk._data import Chunk
+from eqk._data.targets import Targets
 from eqk._engine import folder_outputs, map_rows
 from eqk._errors import flag, positive
 from eqk._posterior.questions import Question, Reading
@@ -58,17 +59,22 @@ def add_unseen(squares: Array, block: Block, variances: Array) -> None:
 class Forecaster:
     """Turns a chunk of a query into means and deviations. It holds no rows."""
 
-    def __init__(self, solution: Solution, question: Question, reading: Reading) -> None:
-        self._recipe, self._ratios, self._beta = reading.recipe, reading.ratios, solution.betas[0]
+    def __init__(
+        self, solution: Solution, targets: Targets, question: Question, reading: Reading
+    ) -> None:
+        self._recipe, self._ratios = reading.recipe, reading.ratios
         self._noise = float(question.is_noisy)
         self._covariance = question.covariance(solution).for_rows(self._recipe.design)
-        self._predictor = np.append(question.lift(solution, solution.predictors), 0)
+        self._predictors = question.lift(solution, solution.predictors)
+        self._first = np.append(self._predictors[:, 0], 0)  # which comes free with the norms
+        self._noise_std = targets.shaped(solution.betas**-0.5)
+        self._tail = (targets.count,) if targets.has_axis else ()
 
     def _variances(self, chunk: Chunk, mean: Array, total: Array, latent: Array) -> None:
-        """Write the mean, and β times each variance."""
+        """Write the first target's mean, and β times each variance."""
         recipe = self._recipe
         block = recipe.block(chunk)
-        recipe.check(self._covariance.norms(block, self._predictor, latent, mean), chunk)
+        recipe.check(self._covariance.norms(block, self._first, latent, mean), chunk)
         noise: Any = self._noise
         if recipe.design.labelled or block.weights is not None:
             with np.errstate(divide="ignore", over="ignore"):
@@ -77,38 +83,43 @@ class Forecaster:
                     noise = 1 / block.weights.astype(np.float64)
         np.add(latent, noise, total)
 
-    def _to_deviations(self, variances: Array) -> None:
-        np.multiply(np.sqrt(variances, variances), self._beta**-0.5, variances)
-
     def __call__(self, chunk: Chunk, mean: Array, std: Array, latent: Array) -> None:
-        self._variances(chunk, mean, std, latent)
-        self._to_deviations(std)
-        self._to_deviations(latent)
+        if self._tail:
+            shared = np.empty((3, chunk.n, 1))
+            self._variances(chunk, *shared[..., 0])
+            self._recipe.project(chunk, self._predictors, mean)
+            variances = shared[1], shared[2]
+        else:
+            self._variances(chunk, mean, std, latent)
+            variances = std, latent
+        for variance, out in zip(variances, (std, latent), strict=True):
+            np.multiply(np.sqrt(variance, variance), self._noise_std, out)
 
     def inline(self, chunk: Chunk) -> Predictive:
         """Answer a few rows, without the engine."""
-        table = np.empty((3, chunk.n))
-        self._variances(chunk, table[0], table[1], table[2])
-        self._to_deviations(table[1:])
+        table = np.empty((3, chunk.n, *self._tail))
+        self(chunk, table[0], table[1], table[2])
         table.setflags(write=False)
         return Predictive(table[0], table[1], table[2])
 
     def inline_mean(self, chunk: Chunk) -> Array:
         """The same for the mean alone."""
-        mean = np.empty(chunk.n)
-        self._recipe.project(chunk, self._predictor[:-1, None], mean[:, None])
+        mean = np.empty((chunk.n, *self._tail))
+        self._recipe.project(chunk, self._predictors, mean if self._tail else mean[:, None])
         return mean
 
 
 def predictive(
-    solution: Solution, question: Question, weights: Any, out: Any, drop: bool
+    solution: Solution, targets: Targets, question: Question, weights: Any, out: Any, drop: bool
 ) -> Predictive:
     """Map a query's rows to their mean and deviations."""
     if weights is not None and not question.is_noisy:
         raise ValueError("A contrast or a term's curve has no noise, so it takes no weights.")
     rows = question.rows if weights is None else question.rows.beside(weights=weights)
     reading = question.read(solution, rows, drop)
-    design, task = reading.recipe.design, Forecaster(solution, question, reading)
-    outputs = folder_outputs(out, ("mean", "std", "latent_std"))
-    work = design.work(design.nonzeros**2, temporaries=int(out is not None) * 3)
+    design, task = reading.recipe.design, Forecaster(solution, targets, question, reading)
+    width = targets.count if targets.has_axis else None
+    outputs = folder_outputs(out, dict.fromkeys(("mean", "std", "latent_std"), width))
+    flops = design.nonzeros * (design.nonzeros + 2 * targets.count)
+    work = design.work(flops, temporaries=0 if out is None else 3 * targets.count)
     return Predictive(*map(frozen, map_rows(reading.rows, task, outputs, work)))

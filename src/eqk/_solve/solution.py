@@ -60,6 +60,20 @@ class Solution:
         row[0] = 1
         return row
 
+    def intercepts(self) -> Array:
+        """Return each target's intercept."""
+        return self.intercept_row @ self.mean + self.target_shift
+
+    def intercept_stds(self) -> Array:
+        """Return their standard deviations."""
+        return np.linalg.norm(self.covariance.whiten(self.intercept_row[None])) * self.betas**-0.5
+
+    def stds(self) -> Array:
+        """Return the standard deviation of each entry of `mean`; NaN for those that are fixed."""
+        stds = np.sqrt(self.covariance.diagonal())[:, None] * self.betas**-0.5
+        stds[self.dependent] = np.nan
+        return stds
+
     def target(self, j: int) -> "Solution":
         """Return the solution of one target."""
         by_target = ("target_shift", "mean", "alphas", "betas", "log_evidence", "misfit")

@@ -156,9 +156,3 @@ def settle(basis: Basis, rows: Rows, *, drop: bool, levels: bool) -> tuple[Desig
         for term, found in zip(design.terms, findings, strict=True)
     ]
     return design.with_terms(terms), rows
-
-
-def design_of(basis: Basis) -> Design:
-    """Return the design of a settled basis."""
-    assert basis._design is not None
-    return basis._design

@@ -46,6 +46,8 @@ def influence(diagnostics: Any, *, k: int = 5, labels: Any = None, ax: Axes | No
             f"diagnostics must be the result of eqk.diagnose, not {type(diagnostics).__name__}."
         )
     leverage, residual = np.asarray(diagnostics.leverage), np.asarray(diagnostics.standardized)
+    if residual.ndim > 1:
+        raise ValueError("plot.influence needs one target. Diagnose post.target(j) for it.")
     shown = np.isfinite(residual)
     positive = leverage[shown & (leverage > 0)]
     is_log = len(positive) > 0 and positive.max() > _MOST_LINEAR * np.median(positive)

@@ -12,8 +12,8 @@ from eqk._block import Array
 from eqk._data import Column
 from eqk._data.values import as_level, is_missing, level_array
 from eqk._errors import listing, one_of
+from eqk._posterior.posterior import model_of
 from eqk.basis._arguments import column_name
-from eqk.basis._basis import design_of
 from eqk.plot._axes import axes_or_new, mark_axis, short_numbers, size_in_points, zero_line
 from eqk.plot._columns import binned, column_of, holds_dates, positions
 
@@ -93,7 +93,9 @@ def kernel(
 
 
 def _only_column(post: Posterior) -> Column:
-    columns = list(dict.fromkeys(c for p in design_of(post.basis).parts for c in p.columns))
+    columns = list(
+        dict.fromkeys(c for p in model_of(post).solution.design.parts for c in p.columns)
+    )
     if len(columns) != 1:
         raise ValueError(f"Pass column=, to draw along one of {listing(columns)}.")
     return columns[0]

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from eqk import Posterior
 from eqk._block import Array
 from eqk._data.values import as_labels, level_array, sort_levels
+from eqk._posterior.posterior import model_of
 from eqk.basis._arguments import column_name
-from eqk.basis._basis import design_of
 from eqk.basis._levels import Levels
 from eqk.plot._axes import MOST_LABELS, axes_or_new, mark_axis, size_in_points, zero_line
 from eqk.plot._columns import BINS, column_of, extent, holds_dates, positions
@@ -43,7 +43,9 @@ def term(
     -------
     Axes
     """
-    part = design_of(post.basis).find(term)
+    model = model_of(post)
+    model.require_one_target("plot.term")
+    post, part = post.target(0), model.solution.design.find(term)
     chosen = part.term
     if len(part.columns) != 1:
         raise ValueError(f"{chosen!r} does not read exactly one column, so it has no curve.")
