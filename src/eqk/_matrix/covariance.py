@@ -1,9 +1,18 @@
 """The posterior's covariance as an operator, whatever form holds it."""
 
 from abc import ABC, abstractmethod
+from typing import ClassVar, Protocol, Self
 
 from eqk._block import Array, Block, Outcome
 from eqk.basis._design import Design
+
+
+class SavedArrays(Protocol):
+    """The arrays of a saved model. Each must have the shape asked for, where None is any length."""
+
+    def floats(self, name: str, *shape: int | None) -> Array: ...
+
+    def integers(self, name: str, *shape: int | None) -> Array: ...
 
 
 class Covariance(ABC):
@@ -12,6 +21,17 @@ class Covariance(ABC):
     The root R has `depth` rows and `rank` columns, and need not be stored. A row's whitened
     features are z·R, whose products are the equivalent kernel.
     """
+
+    form: ClassVar[str]  # its name in a saved model
+
+    @abstractmethod
+    def arrays(self) -> dict[str, Array]:
+        """Return the float and integer arrays that hold all of it, for saving."""
+
+    @classmethod
+    @abstractmethod
+    def from_arrays(cls, saved: SavedArrays, design: Design) -> Self:
+        """Undo `arrays`, and raise `ValueError` if they do not fit the design."""
 
     @property
     @abstractmethod

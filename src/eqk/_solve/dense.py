@@ -1,6 +1,7 @@
 """The form of the covariance that stores its root."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from eqk._backend import kernels
 from eqk._block import Array, Block, Outcome
 from eqk._cached import cached_property
 from eqk._linalg import outer_gram
-from eqk._matrix.covariance import Covariance
+from eqk._matrix.covariance import Covariance, SavedArrays
 from eqk.basis._design import Design
 
 
@@ -18,6 +19,15 @@ class DenseCovariance(Covariance):
 
     root: Array
     square: Array | None = None
+
+    form = "dense"
+
+    def arrays(self) -> dict[str, Array]:
+        return {"root": self.root}
+
+    @classmethod
+    def from_arrays(cls, saved: SavedArrays, design: Design) -> Self:
+        return cls(saved.floats("root", design.layout.depth, None))
 
     @property
     def depth(self) -> int:

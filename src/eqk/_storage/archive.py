@@ -1,4 +1,4 @@
-"""An uncompressed zip file of a JSON header and float64 .npy arrays."""
+"""An uncompressed zip file of a JSON header and .npy arrays."""
 
 import io
 import json
@@ -15,12 +15,24 @@ from eqk._block import Array
 from eqk._drafts import Draft, require_replaceable
 
 _HEADER = "header.json"
-_DTYPE = np.dtype("<f8")
+_DTYPES: dict[str, np.dtype[Any]] = {
+    "f": np.dtype("<f8"),
+    "i": np.dtype("<i8"),
+    "u": np.dtype("u1"),
+}
+
+
+def _stored(name: str, array: Array) -> Array:
+    """Return an array as the file holds it, and refuse one that could not be read again."""
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        raise ValueError(f"The model cannot be saved, because its {name} is not finite.")
+    return array.astype(_DTYPES[array.dtype.kind], order="C", casting="safe", copy=False)
 
 
 def write(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
     """Write a draft beside `path`, which takes its place once it is whole and on the disk."""
     text = json.dumps(header, allow_nan=False)
+    stored = {name: _stored(name, array) for name, array in arrays.items()}
     path = Path(os.path.realpath(path))  # so that a link stays one
     if not path.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {str(path.parent)!r} to save the model in.")
@@ -31,10 +43,9 @@ def write(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Array]) ->
     try:
         with zipfile.ZipFile(draft.file, "w") as archive:
             archive.writestr(zipfile.ZipInfo(_HEADER), text)
-            for name, array in arrays.items():
+            for name, array in stored.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    values = np.ascontiguousarray(array, dtype=_DTYPE)
-                    np.lib.format.write_array(member, values, version=(1, 0))
+                    np.lib.format.write_array(member, array, version=(1, 0))
         draft.publish()
     finally:
         draft.discard()
@@ -51,19 +62,18 @@ class Reader:
         """Return the parsed header."""
         return json.loads(self._read(_HEADER))
 
-    def array(self, name: str, *shape: int) -> Array:
-        """Return an array, which must be finite and have this shape."""
+    def array(self, name: str) -> Array:
+        """Return an array of one of the types that `write` gives."""
         data = self._read(f"{name}.npy")
         member = io.BytesIO(data)
         np.lib.format.read_magic(member)
-        found = np.lib.format.read_array_header_1_0(member)
-        size = len(data) - member.tell()
-        if found != (shape, False, _DTYPE) or size != _DTYPE.itemsize * math.prod(shape):
-            raise ValueError(f"{name} is not a float64 array of shape {shape}")
-        array = np.frombuffer(data, _DTYPE, offset=member.tell()).reshape(shape).astype(np.float64)
-        if not np.isfinite(array).all():
-            raise ValueError(f"{name} is not finite")
-        return array
+        shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(member)
+        if is_fortran or dtype not in _DTYPES.values():
+            raise ValueError(f"{name} is not an array of float64, int64 or bytes, in C order")
+        if len(data) - member.tell() != dtype.itemsize * math.prod(shape):
+            raise ValueError(f"{name} is not as long as its shape says")
+        values = np.frombuffer(data, dtype, offset=member.tell())
+        return values.reshape(shape).astype(dtype.newbyteorder("="))
 
     def _read(self, name: str) -> bytes:
         if name not in self._archive.namelist():

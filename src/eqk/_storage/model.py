@@ -1,31 +1,16 @@
 """`save` and `load`."""
 
-import contextlib
-import math
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from eqk._errors import flag, listing, positive, whole
-from eqk._moments.gram import Gram
-from eqk._moments.sums import Sums
+from eqk._errors import listing, whole
 from eqk._posterior.model import Model
 from eqk._posterior.posterior import Posterior, model_of
-from eqk._solve.dense import DenseCovariance
-from eqk._solve.solution import Solution
-from eqk._solve.solve import Settings
-from eqk._storage.migrate import migrated
-from eqk.basis._design import Design
 
 _FORMAT = "eqk"
 _VERSION = 2
-
-_MOMENT_VECTORS = {"shift": "shift", "noise": "rounded", "extent": "extent"}
-_POSTERIOR_NUMBERS = ("dof", "condition", "error")
-_TARGET_NUMBERS = ("log_evidence", "misfit")
 
 
 def save(post: Posterior, path: str | os.PathLike[str]) -> None:
@@ -41,45 +26,25 @@ def save(post: Posterior, path: str | os.PathLike[str]) -> None:
     path : path
         Used as it is; `.eqk` is the usual suffix.
     """
-    from eqk._storage import archive, terms
+    # Imported here, so that `import eqk` does not pay for zipfile and json.
+    from eqk._storage import archive, design, solution, sums
 
-    solution, moments, settings = model_of(post)
-    gram = moments.gram
+    model = model_of(post)
+    basis_entry, basis_arrays = design.write(model.solution.design)
+    sums_entry, sums_arrays = sums.write(model.sums)
+    solution_entry, solution_arrays = solution.write(model.solution)
     header = {
         "format": _FORMAT,
         "version": _VERSION,
-        "basis": terms.write_design(solution.design),
-        "settings": {
-            "alpha": list(settings.alphas),
-            "beta": settings.beta,
-            "intercept": settings.intercept,
-            "drop": moments.drop,
-        },
-        "moments": {
-            "count": int(gram.count),
-            "log_weight": float(gram.log_weight),
-            "lacks_targets": bool(moments.lacks_targets),
-            "weights_column": moments.weights_column,
-        },
-        "posterior": {
-            **{name: float(getattr(solution, name)) for name in _POSTERIOR_NUMBERS},
-            **{name: float(getattr(solution, name)[0]) for name in _TARGET_NUMBERS},
-            "beta": float(solution.betas[0]),
-            "rank": solution.covariance.rank,
-            "nu": int(solution.nu),
-            "dependent": solution.dependent.tolist(),
-            "stable": solution.stable,
-        },
+        "basis": basis_entry,
+        "settings": solution.write_settings(model.settings),
+        "sums": sums_entry,
+        "posterior": solution_entry,
     }
     arrays = {
-        "shift": solution.block_shift,
-        "mean": solution.mean[:, 0],
-        "root": solution.covariance.colour(np.eye(solution.covariance.rank)),
-        "alphas": solution.alphas[:, 0],
-        "term_dofs": solution.term_dofs,
-        "moments_hi": gram.hi,
-        **{f"moments_{key}": getattr(gram, name) for key, name in _MOMENT_VECTORS.items()},
-        "moments_lo": np.zeros_like(gram.hi) if gram.lo is None else gram.lo,
+        **basis_arrays,
+        **{f"sums_{name}": array for name, array in sums_arrays.items()},
+        **solution_arrays,
     }
     archive.write(Path(path), header, arrays)
 
@@ -105,15 +70,16 @@ def load(
     ValueError
         If the file is damaged, is no model, or comes from a later format.
     """
-    from eqk._storage import archive, terms
+    from eqk._storage import archive, design, migrate, solution, sums
+    from eqk._storage.checks import Arrays, faults_of
 
     if not isinstance(functions, Iterable) or not all(map(callable, given := list(functions))):
         raise TypeError("functions must be a sequence of functions, one for each Custom term.")
     name = os.fspath(path)
     with open(name, "rb") as file:
-        with _faults_of(name):
+        with faults_of(name):
             reader = archive.Reader(file)
-            header = reader.header()
+            header, arrays = reader.header(), Arrays(reader.array)
             if header["format"] != _FORMAT:
                 raise ValueError(f"its format is {header['format']!r}")
             version = whole("version", header["version"])
@@ -122,12 +88,19 @@ def load(
                 f"{name!r} has format version {version}, which is newer than the {_VERSION} that "
                 "this release reads. Upgrade eqk."
             )
-        with _faults_of(name):
-            header = migrated(header)
-            needed = terms.function_names(header["basis"])
-        _check_functions(name, needed, list(map(terms.function_name, given)))
-        with _faults_of(name):
-            return _posterior(header, terms.read_design(header["basis"], given), reader.array)
+        with faults_of(name):
+            if version == 1:
+                header, arrays = migrate.from_1(header, arrays)
+            needed = list(map(str, header["basis"]["functions"]))
+        _check_functions(name, needed, list(map(design.function_name, given)))
+        with faults_of(name):
+            basis = design.read(header["basis"], arrays, given)
+            settings = solution.read_settings(header["settings"], basis)
+            summed = sums.read(header["sums"], arrays.under("sums_"), basis)
+            solved = solution.read(
+                header["posterior"], arrays, basis, settings.intercept, summed.targets.count
+            )
+            return Posterior(Model(solved, summed, settings))
 
 
 def _check_functions(name: str, needed: list[str], given: list[str]) -> None:
@@ -141,64 +114,3 @@ def _check_functions(name: str, needed: list[str], given: list[str]) -> None:
         )
     if needed != given and sorted(needed) == sorted(given):
         raise ValueError(f"functions is out of order: {name!r} was saved with {listing(needed)}.")
-
-
-def _finite(name: str, value: Any) -> float:
-    if not math.isfinite(value):
-        raise ValueError(f"{name} is not finite")
-    return float(value)
-
-
-@contextlib.contextmanager
-def _faults_of(name: str) -> Iterator[None]:
-    """Damage shows as almost any error in zipfile, json, NumPy or a term's own checks."""
-    try:
-        yield
-    except MemoryError:
-        raise
-    except Exception as error:
-        reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
-        raise ValueError(f"{name!r} is damaged, or is not a saved eqk model: {reason}.") from error
-
-
-def _posterior(header: Any, design: Design, array: Callable[..., Any]) -> Posterior:
-    given, sums, fitted = header["settings"], header["moments"], header["posterior"]
-    order, count = design.width + 2, len(design.terms)
-    settings = Settings(
-        tuple(a if a is None else positive("alpha", a, or_zero=True) for a in given["alpha"]),
-        None if given["beta"] is None else positive("beta", given["beta"]),
-        flag("intercept", given["intercept"]),
-    )
-    gram = Gram(
-        hi=array("moments_hi", order, order),
-        lo=array("moments_lo", order, order),
-        **{name: array(f"moments_{key}", order) for key, name in _MOMENT_VECTORS.items()},
-        count=whole("count", sums["count"], least=0),
-        log_weight=_finite("log_weight", sums["log_weight"]),
-    )
-    dependent = np.array([whole("dependent", j, least=0) for j in fitted["dependent"]], np.int64)
-    if len(settings.alphas) != count or dependent.max(initial=0) > design.width:
-        raise ValueError("its header does not fit its basis")
-    solution = Solution(
-        design=design,
-        intercept=settings.intercept,
-        shift=array("shift", order)[design.layout.inputs],
-        target_shift=array("shift", order)[design.layout.targets],
-        mean=array("mean", order - 1)[:, None],
-        covariance=DenseCovariance(array("root", order - 1, whole("rank", fitted["rank"]))),
-        alphas=array("alphas", count)[:, None],
-        term_dofs=array("term_dofs", count),
-        betas=np.array([positive("beta", fitted["beta"])]),
-        log_evidence=np.array([_finite("log_evidence", fitted["log_evidence"])]),
-        misfit=np.array([_finite("misfit", fitted["misfit"])]),
-        nu=int(fitted["nu"]),
-        dependent=dependent,
-        stable=flag("stable", fitted["stable"]),
-        dof=_finite("dof", fitted["dof"]),
-        condition=_finite("condition", fitted["condition"]),
-        error=_finite("error", fitted["error"]),
-    )
-    drop, lacks_targets = flag("drop", given["drop"]), flag("lacks_targets", sums["lacks_targets"])
-    weights_column = None if sums["weights_column"] is None else str(sums["weights_column"])
-    moments = Sums(design, gram, drop, lacks_targets, weights_column)
-    return Posterior(Model(solution, moments, settings))

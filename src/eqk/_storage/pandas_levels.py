@@ -18,15 +18,16 @@ def write(level: Any) -> dict[str, Any] | None:
 
 def read(tag: str, value: Any) -> Any:
     """Undo `write`."""
+    if tag not in ("period", "interval"):
+        raise ValueError(f"a level has the unknown type {tag!r}")
+
     import pandas as pd
 
     if tag == "period":
         ordinal, frequency = value
         return pd.Period(ordinal=ordinal, freq=frequency)
-    if tag == "interval":
-        left, right, closed = value
-        return pd.Interval(_read_bound(left), _read_bound(right), closed)
-    raise ValueError(f"a level has the unknown type {tag!r}")
+    left, right, closed = value
+    return pd.Interval(_read_bound(left), _read_bound(right), closed)
 
 
 def _write_bound(bound: Any) -> Any:

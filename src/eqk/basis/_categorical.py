@@ -10,6 +10,7 @@ from eqk._block import Array, Kind, Op
 from eqk._data import Chunk, Column
 from eqk._data.values import as_level, is_missing
 from eqk.basis._arguments import as_column
+from eqk.basis._codec import Decoder, Encoder, Json
 from eqk.basis._levels import Levels
 from eqk.basis._prior import Context, Prior
 from eqk.basis._survey import Survey, SurveyRequest
@@ -33,6 +34,7 @@ class Categorical(Term):
         The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
+    _options = ("levels",)
     _sums_to_one = True
     _temporaries = 2
 
@@ -100,6 +102,17 @@ class Categorical(Term):
 
     def _arguments(self) -> dict[str, Any]:
         return {"column": self._inputs[0], "levels": self.levels, "alpha": self._alpha}
+
+    def _to_json(self, codec: Encoder) -> dict[str, Json]:
+        return {"levels": codec.levels(self._levels), "alpha": self._alpha}
+
+    @classmethod
+    def _from_json(
+        cls, options: dict[str, Json], columns: Sequence[Column], codec: Decoder
+    ) -> Self:
+        others = {name: entry for name, entry in options.items() if name != "levels"}
+        term = super()._from_json(others, columns, codec)
+        return term._with(levels=codec.levels(options["levels"], columns[0]))
 
 
 def _checked_levels(levels: Any) -> tuple[Any, ...]:

@@ -2,13 +2,14 @@
 
 import uuid
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from eqk._block import Array, Kind, Op
 from eqk._data import Chunk, Column, Rows
 from eqk._errors import whole
+from eqk.basis._codec import Decoder, Encoder, Json
 from eqk.basis._term import Term
 
 
@@ -55,6 +56,17 @@ class Custom(Term):
 
     def _arguments(self) -> dict[str, Any]:
         return {"function": self._function, "size": self._count, "alpha": self._alpha}
+
+    def _to_json(self, codec: Encoder) -> dict[str, Json]:
+        function = codec.function(self._function)
+        return {"function": function, "size": self._count, "alpha": self._alpha}
+
+    @classmethod
+    def _from_json(
+        cls, options: dict[str, Json], columns: Sequence[Column], codec: Decoder
+    ) -> Self:
+        function = codec.function(options["function"])
+        return cls(function, options["size"], alpha=options["alpha"])._on(columns)
 
     def _equals(self, other: Term) -> bool:
         return (

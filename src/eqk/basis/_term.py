@@ -11,6 +11,7 @@ from eqk._data import Chunk, Column, Rows
 from eqk._errors import listing, positive
 from eqk.basis._arguments import column_name
 from eqk.basis._basis import Basis
+from eqk.basis._codec import Decoder, Encoder, Json
 from eqk.basis._levels import Levels
 from eqk.basis._prior import Context, Prior
 from eqk.basis._survey import Survey, SurveyRequest
@@ -220,6 +221,26 @@ class Term(Basis, ABC):
             arguments["column"] = self._columns[0]
         arguments.update({name: getattr(self, f"_{name}") for name in self._options})
         return {**arguments, "alpha": self._alpha}
+
+    def _to_json(self, codec: Encoder) -> dict[str, Json]:
+        """Return its `_options` and α, for a saved model."""
+        names = (*self._options, "alpha")
+        return {name: codec.value(getattr(self, f"_{name}")) for name in names}
+
+    @classmethod
+    def _from_json(
+        cls, options: dict[str, Json], columns: Sequence[Column], codec: Decoder
+    ) -> Self:
+        """Undo `_to_json`. An option that the file lacks takes its default."""
+        arguments = {name: codec.value(entry) for name, entry in options.items()}
+        if cls._takes_many:
+            arguments["columns"] = columns
+        elif columns:
+            (arguments["column"],) = columns
+        term = cls(**arguments)
+        if len(term._inputs) != len(columns):
+            raise ValueError(f"a {cls.__name__} term has no column")
+        return term._on(columns)
 
     def _equals(self, other: "Term") -> bool:
         if type(self) is not type(other):

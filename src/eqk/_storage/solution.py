@@ -1,0 +1,83 @@
+"""A solution in a file, as it was computed, and the settings that it was solved with."""
+
+from eqk._block import Array
+from eqk._errors import flag, positive
+from eqk._matrix.covariance import Covariance
+from eqk._solve.dense import DenseCovariance
+from eqk._solve.solution import Solution
+from eqk._solve.solve import Settings
+from eqk._storage.checks import Arrays, UnknownError, finite
+from eqk.basis._codec import Json
+from eqk.basis._design import Design
+
+_FORMS: dict[str, type[Covariance]] = {kind.form: kind for kind in (DenseCovariance,)}
+_NUMBERS = ("dof", "nu", "condition", "error")
+_ARRAYS = (
+    "shift",
+    "target_shift",
+    "mean",
+    "alphas",
+    "betas",
+    "term_dofs",
+    "log_evidence",
+    "misfit",
+    "dependent",
+)
+
+
+def write_settings(settings: Settings) -> Json:
+    """Return the settings as JSON."""
+    return {"alpha": list(settings.alphas), "beta": settings.beta, "intercept": settings.intercept}
+
+
+def read_settings(entry: Json, design: Design) -> Settings:
+    """Undo `write_settings`."""
+    alphas = tuple(a if a is None else positive("alpha", a, or_zero=True) for a in entry["alpha"])
+    if len(alphas) != len(design.alphas):
+        raise ValueError("its settings do not have one alpha for each penalty")
+    beta = None if entry["beta"] is None else positive("beta", entry["beta"])
+    return Settings(alphas, beta, flag("intercept", entry["intercept"]))
+
+
+def write(solution: Solution) -> tuple[Json, dict[str, Array]]:
+    """Return a solution's JSON and arrays."""
+    entry = {
+        "covariance": {"form": solution.covariance.form},
+        "stable": bool(solution.stable),
+        **{name: float(getattr(solution, name)) for name in _NUMBERS},
+    }
+    arrays = {name: getattr(solution, name) for name in _ARRAYS}
+    for name, array in solution.covariance.arrays().items():
+        arrays[f"covariance_{name}"] = array
+    return entry, arrays
+
+
+def read(entry: Json, arrays: Arrays, design: Design, intercept: bool, n_targets: int) -> Solution:
+    """Undo `write`."""
+    form, depth = entry["covariance"]["form"], design.layout.depth
+    if form not in _FORMS:
+        raise UnknownError(f"a covariance in the form {form!r}")
+    betas, dependent = arrays.floats("betas", n_targets), arrays.integers("dependent", None)
+    if (betas <= 0).any():
+        raise ValueError("betas is not positive")
+    if ((dependent < 0) | (dependent >= depth)).any():
+        raise ValueError("dependent names an input that the model lacks")
+    return Solution(
+        design=design,
+        intercept=intercept,
+        shift=arrays.floats("shift", depth),
+        target_shift=arrays.floats("target_shift", n_targets),
+        mean=arrays.floats("mean", depth, n_targets),
+        covariance=_FORMS[form].from_arrays(arrays.under("covariance_"), design),
+        alphas=arrays.floats("alphas", len(design.alphas), n_targets),
+        betas=betas,
+        term_dofs=arrays.floats("term_dofs", len(design.terms)),
+        dof=finite("dof", entry["dof"]),
+        log_evidence=arrays.floats("log_evidence", n_targets),
+        nu=finite("nu", entry["nu"]),
+        misfit=arrays.floats("misfit", n_targets),
+        dependent=dependent,
+        stable=flag("stable", entry["stable"]),
+        condition=finite("condition", entry["condition"]),
+        error=finite("error", entry["error"]),
+    )

@@ -1,0 +1,79 @@
+"""The sums over the training rows in a file. They are what `update` needs."""
+
+from eqk._block import Array
+from eqk._data.targets import Targets
+from eqk._errors import flag, positive, whole
+from eqk._moments.gram import Gram
+from eqk._moments.sums import Sums
+from eqk._storage.checks import Arrays, UnknownError, finite
+from eqk.basis._codec import Json
+from eqk.basis._design import Design
+
+
+def write(sums: Sums) -> tuple[Json, dict[str, Array]]:
+    """Return the sums' JSON and arrays."""
+    gram, targets = sums.gram, sums.targets
+    entry = {
+        "form": "dense",
+        "targets": {
+            "count": targets.count,
+            "has_axis": targets.has_axis,
+            "names": targets.names,
+            "by_name": targets.by_name,
+        },
+        "drop": sums.drop,
+        "lacks_targets": bool(sums.lacks_targets),
+        "n_incomplete": int(sums.n_incomplete),
+        "weights_column": sums.weights_column,
+        "count": int(gram.count),
+        "effective": float(gram.effective),
+        "is_discounted": gram.is_discounted,
+        "log_weight": float(gram.log_weight),
+        "has_lo": gram.lo is not None,
+    }
+    arrays = {"shift": gram.shift, "hi": gram.hi, "rounded": gram.rounded, "extent": gram.extent}
+    if gram.lo is not None:
+        arrays["lo"] = gram.lo
+    return entry, arrays
+
+
+def read(entry: Json, arrays: Arrays, design: Design) -> Sums:
+    """Undo `write`."""
+    if entry["form"] != "dense":
+        raise UnknownError(f"sums in the form {entry['form']!r}")
+    targets = _targets(entry["targets"])
+    return Sums(
+        design=design,
+        gram=_gram(entry, arrays, design.layout.depth, targets.count),
+        drop=flag("drop", entry["drop"]),
+        lacks_targets=flag("lacks_targets", entry["lacks_targets"]),
+        weights_column=None if entry["weights_column"] is None else str(entry["weights_column"]),
+        targets=targets,
+        n_incomplete=whole("n_incomplete", entry["n_incomplete"], least=0),
+    )
+
+
+def _targets(entry: Json) -> Targets:
+    count, has_axis = whole("count", entry["count"]), flag("has_axis", entry["has_axis"])
+    names = None if entry["names"] is None else tuple(map(str, entry["names"]))
+    by_name = flag("by_name", entry["by_name"])
+    if count > 1 and not has_axis:
+        raise ValueError("its several targets have no axis")
+    if (by_name or names is not None) and len(names or ()) != count:
+        raise ValueError("it does not have one name for each target")
+    return Targets(count=count, has_axis=has_axis, names=names, by_name=by_name)
+
+
+def _gram(entry: Json, arrays: Arrays, depth: int, n_targets: int) -> Gram:
+    order = depth + n_targets
+    effective = positive("effective", entry["effective"], or_zero=True)
+    return Gram(
+        shift=arrays.floats("shift", order),
+        hi=arrays.floats("hi", order, depth + 1),
+        lo=arrays.floats("lo", order, depth + 1) if flag("has_lo", entry["has_lo"]) else None,
+        rounded=arrays.floats("rounded", order),
+        extent=arrays.floats("extent", order),
+        count=whole("count", entry["count"], least=0),
+        log_weight=finite("log_weight", entry["log_weight"]),
+        discounted_count=effective if flag("is_discounted", entry["is_discounted"]) else None,
+    )

@@ -1,0 +1,8 @@
+"""Fixtures of the tests of saved models."""
+
+import pytest
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.eqk"
