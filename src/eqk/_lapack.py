@@ -97,3 +97,19 @@ def stacked_triangle(top: Array, below: Array, *, triangular: bool) -> Array:
     reflectors, work = np.empty((2, block * n))
     _call("dtpqrt", m, n, sloping, block, top, n, below, m, reflectors, block, work)
     return np.ascontiguousarray(top)
+
+
+def stacked_least_squares(diagonal: Array, r: Array, right: Array) -> tuple[Array, Array, Array]:
+    """Factor a diagonal over a triangle as Q·R. Return R, and both halves of Qᵀ·[0; right]."""
+    n, columns = right.shape
+    block, top, upper = min(32, n), np.diag(diagonal).T, np.zeros(right.shape, order="F")
+    if max(r.size, right.size) <= _SMALL:
+        top, vectors, reflectors, _ = lapack.dtpqrt(n, block, top, r)
+        upper, lower, _ = lapack.dtpmqrt(n, vectors, reflectors, upper, right, "L", "T")
+        return top, upper, lower
+    vectors, lower = np.array(r, np.float64, order="F"), np.array(right, np.float64, order="F")
+    reflectors, work = np.empty(block * n), np.empty(block * max(n, columns))
+    _call("dtpqrt", n, n, n, block, top, n, vectors, n, reflectors, block, work)
+    q = (n, n, block, vectors, n, reflectors, block)
+    _call("dtpmqrt", b"L", b"T", n, columns, *q, upper, n, lower, n, work)
+    return top, upper, lower

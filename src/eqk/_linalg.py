@@ -119,9 +119,15 @@ def gram_into(out: Array, a: Array, scale: float, points: Array | None = None) -
 
 def triangle(a: Array) -> Array:
     """Return the square triangular factor of a's QR decomposition, padded with zero rows."""
+    return trapezoid(a, a.shape[1])
+
+
+def trapezoid(a: Array, rows: int) -> Array:
+    """Return the first rows of R in a's QR decomposition, padded with zero rows."""
     order = a.shape[1]
-    r = np.zeros((order, order))
+    r = np.zeros((rows, order))
     if a.size:
-        packed, index = lapack.dgeqrf(a, lwork=64 * order)[0][:order], np.arange(order)
-        np.copyto(r[: len(packed)], packed, where=index[: len(packed), None] <= index)
+        packed = lapack.dgeqrf(a, lwork=64 * order)[0][:rows]
+        is_upper = np.arange(len(packed))[:, None] <= np.arange(order)
+        np.copyto(r[: len(packed)], packed, where=is_upper)
     return r

@@ -69,7 +69,7 @@ def sound_call(name, n=ROWS):
         "precise_product": (eye(6, 4), zeros((6, 4)), ones((3, 3)), zeros((3, 3))),
         "precise_root": (eye(6, 4), zeros((6, 4)), ones(3) / 8, zeros((3, 6)), zeros(3)),
         "project": (block, ones((width - 1, 3)), zeros((n, 3)), 0.0),
-        "search_ratio": (ones(3), ones(3), 1.0, 9.0, 0.0, 0.0),
+        "search_ratio": (ones(3), ones((3, 2)), ones(2), 9.0, 0.0, 0.0),
         "select": (block, ones((2, width - 1)), True, zeros(2), zeros((2, 3)), np.full((2, 3), -1)),
         "solve_triangular": (eye(4), ones((4, 3)), False),
         "weighted_sums": (block, ones((n, 6)), zeros((6, width))),

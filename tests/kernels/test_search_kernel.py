@@ -21,24 +21,30 @@ def deviance(log_ratio, s2, c2, rest, nu, beta, alpha):
 
 @pytest.mark.parametrize(("beta", "alpha"), [(0, 0), (2.0, 0), (0, 0.3)])
 @pytest.mark.parametrize("seed", range(8))
-def test_the_highest_of_several_maxima(kernels, seed, beta, alpha):
+@pytest.mark.parametrize("targets", [1, 3])
+def test_the_highest_of_several_maxima(kernels, targets, seed, beta, alpha):
     rng = np.random.default_rng(seed)
-    model = (10 ** rng.uniform(-4, 10, 5), 10 ** rng.uniform(-1, 2, 5), 30.0, 60, beta, alpha)
-    at, low, high = kernels.search_ratio(*model)
+    s2, c2 = 10 ** rng.uniform(-4, 10, 5), 10 ** rng.uniform(-1, 2, (5, targets))
+    rests = 30.0 / np.arange(1, targets + 1)
+    at, low, high = kernels.search_ratio(s2, c2, rests, 60, beta, alpha)
     assert low <= at <= high
-    assert deviance(np.array([at]), *model)[0] <= deviance(GRID, *model).min() + 1e-9
+    points = np.append(at, GRID)
+    total = sum(deviance(points, s2, c2[:, t], rests[t], 60, beta, alpha) for t in range(targets))
+    assert total[0] <= total.min() + 1e-9
 
 
 def test_one_direction_has_a_closed_form(kernels):
-    at = kernels.search_ratio(np.array([7.0]), np.array([5.0]), 3.0, 9, 2.0, 0)[0]
+    at = kernels.search_ratio(np.array([7.0]), np.array([[5.0]]), np.array([3.0]), 9, 2.0, 0)[0]
     assert_allclose(np.exp(at), 7 / (2 * 5 - 1), rtol=1e-12)
 
 
 def test_a_target_that_nothing_explains_shrinks_all_the_way(kernels):
-    at, _, high = kernels.search_ratio(np.array([1.0, 4.0]), np.zeros(2), 3.0, 9, 0, 0)
+    at, _, high = kernels.search_ratio(
+        np.array([1.0, 4.0]), np.zeros((2, 1)), np.array([3.0]), 9, 0, 0
+    )
     assert at == high > np.log(1e12)
 
 
 def test_without_a_spectrum_the_noise_is_the_mean_square(kernels):
-    at = kernels.search_ratio(np.empty(0), np.empty(0), 18.0, 9, 0, 0.5)[0]
+    at = kernels.search_ratio(np.empty(0), np.empty((0, 1)), np.array([18.0]), 9, 0, 0.5)[0]
     assert_allclose(0.5 / np.exp(at), 9 / 18, rtol=1e-12)

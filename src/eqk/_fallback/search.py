@@ -2,6 +2,7 @@
 
 With a spectrum sᵢ², the target's squared projections cᵢ² and tᵢ = λ/(λ + sᵢ²), the penalised sum
 of squares is Q = rest + Σ cᵢ²·tᵢ, and −2·log evidence is −Σ log tᵢ + β·Q − ν·log β and a constant.
+Over several targets, it is the mean of theirs.
 """
 
 import math
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqk._block import Array
-from eqk._fallback.checks import check_shape
+from eqk._fallback.checks import check_shape, require
 
 _FLAT = math.log(1e13)  # this far from the spectrum, in log λ, the evidence is flat to rounding
 _GRID_STEP = 0.5
@@ -22,21 +23,21 @@ class _Profile(NamedTuple):
     """−2·log evidence and its slope, for an array of log λ."""
 
     s2: Array
-    c2: Array
-    rest: float
+    c2: Array  # (spectrum, targets)
+    rests: Array
     nu: float
     beta: float
     alpha: float
 
     def precision(self, ratio: Array, misfit: Array) -> Any:
-        return self.beta or (self.alpha / ratio if self.alpha else self.nu / misfit)
+        return self.beta or (self.alpha / ratio[:, None] if self.alpha else self.nu / misfit)
 
     def deviance(self, x: Array) -> Array:
         ratio = np.exp(x)
         odds = self.s2 / ratio[:, None]
-        misfit = self.rest + (1 / (1 + odds)) @ self.c2
+        misfit = self.rests + (1 / (1 + odds)) @ self.c2
         beta = self.precision(ratio, misfit)
-        return np.log1p(odds).sum(axis=1) + (beta * misfit - self.nu * np.log(beta))
+        return np.log1p(odds).sum(axis=1) + (beta * misfit - self.nu * np.log(beta)).mean(axis=1)
 
     def slope(self, x: Array) -> Array:
         ratio = np.exp(x)
@@ -44,24 +45,28 @@ class _Profile(NamedTuple):
         shrunk, kept = ratio[:, None] / total, self.s2 / total
         dof = kept.sum(axis=1)
         if self.alpha:
-            return self.nu - dof - self.alpha / ratio * (self.rest + shrunk**2 @ self.c2)
-        beta = self.precision(ratio, self.rest + shrunk @ self.c2)
-        return beta * ((shrunk * kept) @ self.c2) - dof
+            rss = (self.rests + shrunk**2 @ self.c2).mean(axis=1)
+            return self.nu - dof - self.alpha / ratio * rss
+        beta = self.precision(ratio, self.rests + shrunk @ self.c2)
+        return (beta * ((shrunk * kept) @ self.c2)).mean(axis=1) - dof
 
     def limits(self) -> tuple[float, float]:
         """Return a range of log λ that holds every maximum."""
         log_s2, interpolates = np.log(self.s2), len(self.s2) >= self.nu
         if self.alpha:  # the noise variance lies between rest/ν and the whole sum
-            low = np.log(self.rest / self.nu) + math.log(self.alpha) - 1
-            high = np.log(self.rest + self.c2.sum()) + math.log(self.alpha) + 1
+            low = np.log(self.rests.mean() / self.nu) + math.log(self.alpha) - 1
+            high = np.log((self.rests + self.c2.sum(axis=0)).mean()) + math.log(self.alpha) + 1
             if interpolates:
                 low = min(max(low, log_s2.min() - _FLAT), high - 1)
         elif interpolates and not self.beta:
             low, high = log_s2.min() - _FLAT, log_s2.max() + _FLAT
         else:
-            variance = 1 / self.beta if self.beta else self.rest / self.nu
-            size = np.logaddexp.reduce(np.log(self.c2) - log_s2)  # of the coefficients, squared
-            low, high = min(log_s2.min(), np.log(variance) - size) - 3, log_s2.max() + _FLAT
+            variance = 1 / self.beta if self.beta else self.rests / self.nu
+            sizes = (
+                self.s2.min() / self.s2
+            ) @ self.c2  # the coefficients' squares, by the least s²
+            below = np.fmin.reduce(np.log(variance) - np.log(sizes), initial=0)
+            low, high = log_s2.min() + below - 3, log_s2.max() + _FLAT
         return float(max(low, -_LOG_RANGE)), float(min(high, _LOG_RANGE))
 
     def polish(self, low: float, high: float) -> float:
@@ -76,14 +81,17 @@ class _Profile(NamedTuple):
 
 @np.errstate(all="ignore")
 def search_ratio(
-    s2: Array, c2: Array, rest: float, nu: float, beta: float, alpha: float
+    s2: Array, c2: Array, rests: Array, nu: float, beta: float, alpha: float
 ) -> tuple[float, float, float]:
     """Return the log λ of greatest evidence, and the range outside which nothing changes.
 
-    β is `beta`, or else `alpha`/λ; if both are 0, it takes its best value, ν/Q.
+    β is `beta`, or else `alpha`/λ; if both are 0, each target's takes its best value, ν/Q.
     """
-    check_shape((len(s2),), s2=s2, c2=c2)
-    profile = _Profile(s2, c2, rest, nu, beta, alpha)
+    check_shape((len(s2),), s2=s2)
+    check_shape((len(s2), len(rests)), c2=c2)
+    check_shape((len(rests),), rests=rests)
+    require(len(rests) > 0, "there must be a target")
+    profile = _Profile(s2, c2, rests, nu, beta, alpha)
     low, high = profile.limits()
     grid = low + _GRID_STEP * np.arange(math.ceil((high - low) / _GRID_STEP) + 1)
     slope = profile.slope(grid)

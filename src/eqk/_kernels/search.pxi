@@ -6,10 +6,13 @@ cdef double LOG_RANGE = 690
 
 
 cdef struct Profile:
-    const double* s2
-    const double* c2
-    size count
-    double rest, nu, beta, alpha
+    const double* s2  # (count,)
+    const double* c2  # (count, targets)
+    const double* rests  # (targets,)
+    double* misfits  # (targets,), scratch
+    double* costs  # (targets,), scratch
+    size count, targets
+    double nu, beta, alpha
 
 
 cdef inline double precision(const Profile* p, double ratio, double misfit) noexcept nogil:
@@ -18,53 +21,81 @@ cdef inline double precision(const Profile* p, double ratio, double misfit) noex
     return p.alpha / ratio if p.alpha else p.nu / misfit
 
 
-cdef double deviance(const Profile* p, double x) noexcept nogil:
-    cdef double odds, beta, total = 0, misfit = p.rest, ratio = exp(x)
-    cdef size i
-    for i in range(p.count):
-        odds = p.s2[i] / ratio
-        misfit += p.c2[i] / (1 + odds)
-        total += log1p(odds)
-    beta = precision(p, ratio, misfit)
-    return total + (beta * misfit - p.nu * log(beta))
-
-
-cdef double slope(const Profile* p, double x) noexcept nogil:
-    cdef double shrunk, kept, dof = 0, rss = 0, cost = 0, ratio = exp(x)
-    cdef size i
+cdef double shrink(const Profile* p, double ratio) noexcept nogil:
+    """Fill in each target's Q and the cost that it is judged by, and return the dof."""
+    cdef double shrunk, kept, share, dof = 0
+    cdef const double* c2
+    cdef size i, t
+    for t in range(p.targets):
+        p.misfits[t], p.costs[t] = p.rests[t], 0
     for i in range(p.count):
         shrunk, kept = ratio / (ratio + p.s2[i]), p.s2[i] / (ratio + p.s2[i])
         dof += kept
-        rss += shrunk * shrunk * p.c2[i]
-        cost += shrunk * kept * p.c2[i]
+        share = shrunk * shrunk if p.alpha else shrunk * kept  # of the RSS, or of the penalty
+        c2 = p.c2 + i * p.targets
+        if p.targets == 1:  # entering a vectorised loop would cost more than its one step
+            p.misfits[0] += shrunk * c2[0]
+            p.costs[0] += share * c2[0]
+            continue
+        for t in range(p.targets):
+            p.misfits[t] += shrunk * c2[t]
+            p.costs[t] += share * c2[t]
+    return dof
+
+
+cdef double deviance(const Profile* p, double x) noexcept nogil:
+    cdef double beta, volume = 0, total = 0, ratio = exp(x)
+    cdef size i, t
+    for i in range(p.count):
+        volume += log1p(p.s2[i] / ratio)
+    shrink(p, ratio)
+    for t in range(p.targets):
+        beta = precision(p, ratio, p.misfits[t])
+        total += beta * p.misfits[t] - p.nu * log(beta)
+    return volume + total / p.targets
+
+
+cdef double slope(const Profile* p, double x) noexcept nogil:
+    cdef double total = 0, ratio = exp(x)
+    cdef double dof = shrink(p, ratio)
+    cdef size t
     if p.alpha:
-        return p.nu - dof - p.alpha / ratio * (p.rest + rss)
-    return precision(p, ratio, p.rest + rss + cost) * cost - dof
+        for t in range(p.targets):
+            total += p.rests[t] + p.costs[t]
+        return p.nu - dof - p.alpha / ratio * (total / p.targets)
+    for t in range(p.targets):
+        total += precision(p, ratio, p.misfits[t]) * p.costs[t]
+    return total / p.targets - dof
 
 
 cdef (double, double) limits(const Profile* p) noexcept nogil:
-    cdef double least = INFINITY, most = 0, largest = -INFINITY, explained = 0, total = 0
-    cdef double low, high
+    cdef double least = INFINITY, most = 0, rest = 0, explained = 0, variance, low, high
     cdef bint interpolates = p.count >= p.nu
-    cdef size i
+    cdef size i, t
     for i in range(p.count):
         least, most = min(least, p.s2[i]), max(most, p.s2[i])
-        largest = max(largest, log(p.c2[i]) - log(p.s2[i]))
-        explained += p.c2[i]
     if p.alpha:
-        low = log(p.rest / p.nu) + log(p.alpha) - 1
-        high = log(p.rest + explained) + log(p.alpha) + 1
+        for t in range(p.targets):
+            rest += p.rests[t] / p.targets
+        for i in range(p.count * p.targets):
+            explained += p.c2[i] / p.targets
+        low = log(rest / p.nu) + log(p.alpha) - 1
+        high = log(rest + explained) + log(p.alpha) + 1
         if interpolates:
             low = min(max(low, log(least) - FLAT), high - 1)
     elif interpolates and not p.beta:
         low, high = log(least) - FLAT, log(most) + FLAT
     else:
-        if isfinite(largest):
-            for i in range(p.count):
-                total += exp(log(p.c2[i]) - log(p.s2[i]) - largest)
-            largest += log(total)
-        low = min(log(least), log(1 / p.beta if p.beta else p.rest / p.nu) - largest) - 3
-        high = log(most) + FLAT
+        for t in range(p.targets):
+            p.costs[t] = 0
+        for i in range(p.count):
+            for t in range(p.targets):
+                p.costs[t] += p.c2[i * p.targets + t] * (least / p.s2[i])
+        low = 0
+        for t in range(p.targets):
+            variance = 1 / p.beta if p.beta else p.rests[t] / p.nu
+            low = min(low, log(variance) - log(p.costs[t]))
+        low, high = log(least) + low - 3, log(most) + FLAT
     return max(low, -LOG_RANGE), min(high, LOG_RANGE)
 
 
@@ -85,14 +116,19 @@ cdef inline bint beats(double value, double best) noexcept nogil:
     return value + 1e-11 + 4 * EPSILON * fabs(value) < best or (isnan(best) and not isnan(value))
 
 
-def search_ratio(const double[::1] s2, const double[::1] c2, double rest, double nu, double beta,
-                 double alpha):
-    s2 = input_vector("s2", s2, s2.shape[0])
-    c2 = input_vector("c2", c2, s2.shape[0])
-    cdef Profile p = Profile(NULL, NULL, s2.shape[0], rest, nu, beta, alpha)
+def search_ratio(const double[::1] s2, const double[:, ::1] c2, const double[::1] rests, double nu,
+                 double beta, double alpha):
+    cdef size count = s2.shape[0], targets = rests.shape[0]
+    s2 = input_vector("s2", s2, count)
+    c2 = input_matrix("c2", c2, count, targets)
+    rests = input_vector("rests", rests, targets)
+    require(targets > 0, "there must be a target")
+    cdef double[::1] scratch = numpy.empty(2 * targets)
+    cdef Profile p = Profile(NULL, NULL, &rests[0], &scratch[0], &scratch[targets], count, targets,
+                             nu, beta, alpha)
     cdef double low, high, at, best, x, value, before, after, candidate
-    if p.count:
-        p.s2, p.c2 = &s2[0], &c2[0]
+    if count:
+        p.s2, p.c2 = &s2[0], &c2[0, 0]
     with nogil:
         low, high = limits(&p)
         at, best = high, deviance(&p, high)

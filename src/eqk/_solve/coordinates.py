@@ -27,8 +27,9 @@ class Coordinates:
     """
 
     def __init__(self, design: Design, shift: Array, model: Context) -> None:
-        self._order = design.layout.depth
-        self._unshift = None if model.intercept else shift
+        self._depth = design.layout.depth
+        self._unshift = None if model.intercept else shift[design.layout.inputs]
+        self._target_shift = shift[design.layout.depth :]
         self._parts = [_Piece(slice(0, 1), slice(0, 1), None)] if model.intercept else []
         priors = [part.prior(model) for part in design.parts]
         sizes = [int(model.intercept), *(prior.penalties.shape[1] for prior in priors)]
@@ -46,12 +47,11 @@ class Coordinates:
         self.term = np.arange(-1, len(priors)).repeat(sizes)
         self._kept: Array | None = None
         is_rotated = any(prior.rotation is not None for prior in priors)
-        self._is_identity = model.intercept and self._size == self._order and not is_rotated
+        self._is_identity = model.intercept and self._size == self._depth and not is_rotated
 
-    @property
-    def prior(self) -> Array:
-        """Each coordinate's precision if every α were 1; 0 where it is flat."""
-        return self.penalties.sum(axis=0)
+    def flat(self) -> Array:
+        """Return the coordinates that no penalty reaches."""
+        return (np.add.reduce(self.penalties) == 0).nonzero()[0]
 
     def keep(self, kept: Array) -> None:
         """Fix all other coordinates at 0."""
@@ -63,10 +63,10 @@ class Coordinates:
         part = next(part for part in self._parts if coordinate < part.own.stop)
         if part.rotation is not None:
             return None
-        return int(np.arange(self._order)[part.features][coordinate - part.own.start])
+        return int(np.arange(self._depth)[part.features][coordinate - part.own.start])
 
     def reduce(self, a: Array) -> Array:
-        """Turn the columns of `a` from those of z into those of u, and the target."""
+        """Turn the columns of `a` from those of the moments' inputs into those of u."""
         if self._is_identity:
             return a
         if self._unshift is not None:
@@ -75,14 +75,22 @@ class Coordinates:
             a[:, part.features] if part.rotation is None else a[:, part.features] @ part.rotation
             for part in self._parts
         ]
-        reduced = np.concatenate([*columns, a[:, -1:]], axis=1)
-        return reduced if self._kept is None else reduced[:, np.append(self._kept, self._size)]
+        reduced = np.concatenate(columns, axis=1)
+        return reduced if self._kept is None else reduced[:, self._kept]
 
-    def reduce_errors(self, squares: Array) -> Array:
-        """Turn the squared errors of z's columns into those of u's, and the target's."""
+    def unshift_targets(self, targets: Array, constant: Array) -> Array:
+        """Turn the columns of the moments' targets into those to fit, given the constant's."""
+        if self._unshift is None:
+            return targets
+        return targets + constant[:, None] * self._target_shift
+
+    def reduce_errors(self, inputs: Array, targets: Array) -> tuple[Array, Array]:
+        """Turn the squared errors of the moments' columns into those of u's and the targets'."""
         if self._is_identity:
-            return squares
-        return np.square(self.reduce(np.diag(np.sqrt(squares)))).sum(axis=0)
+            return inputs, targets
+        if self._unshift is not None:
+            targets = targets + inputs[0] * self._target_shift**2
+        return np.square(self.reduce(np.diag(np.sqrt(inputs)))).sum(axis=0), targets
 
     def expand(self, u: Array) -> Array:
         """Turn rows from u into coefficients of [1, φ], shifted only if there is an intercept."""
@@ -91,7 +99,7 @@ class Coordinates:
         if self._kept is not None:
             u, kept = np.zeros((self._size, *u.shape[1:])), u
             u[self._kept] = kept
-        w = np.zeros((self._order, *u.shape[1:]))
+        w = np.zeros((self._depth, *u.shape[1:]))
         for part in self._parts:
             w[part.features] = u[part.own] if part.rotation is None else part.rotation @ u[part.own]
         return w
@@ -100,12 +108,12 @@ class Coordinates:
         """Turn rows from u into coefficients of the moments' own shifted [1, φ]."""
         w = self.expand(u)
         if self._unshift is not None:
-            w[0] = self._unshift[:-1] @ w
+            w[0] = self._unshift @ w
         return w
 
-    def residual_form(self, u: Array) -> Array:
-        """Return v such that z·v is the residual, for the moments' own z."""
-        form = np.concatenate((-self.on_moments(u), (1.0,)))
+    def fit_on_moments(self, mean: Array) -> Array:
+        """Return w such that t − [1, φ]·w are the residuals, for the moments' own columns."""
+        w = self.on_moments(mean)
         if self._unshift is not None:
-            form[0] += self._unshift[-1]
-        return form
+            w[0] -= self._target_shift
+        return w

@@ -8,23 +8,23 @@ import numpy as np
 
 from eqk._block import Array
 from eqk._engine import interruptible
-from eqk._errors import AccuracyWarning, EvidenceWarning, RankWarning, listing, warn
-from eqk._linalg import solve
-from eqk._moments.gram import DESIGN_LOSS, EPSILON, TARGET_LOSS, Gram
+from eqk._moments.gram import DESIGN_LOSS, EPSILON, TARGET_LOSS
 from eqk._moments.sums import Sums
+from eqk._solve import doubts
 from eqk._solve.coordinates import Coordinates
 from eqk._solve.dense import DenseCovariance
-from eqk._solve.learn import Precisions, learn
+from eqk._solve.learn import NOISELESS, Precisions, learn
+from eqk._solve.normal import NormalSystem
+from eqk._solve.orthogonal import OrthogonalSystem, dependent_columns
 from eqk._solve.solution import Solution
-from eqk._solve.systems import (
-    Factorisation,
-    InaccurateError,
-    NormalSystem,
-    RootSystem,
-    System,
-    dependent_columns,
-)
+from eqk._solve.systems import Factorisation, InaccurateError, System
 from eqk.basis._prior import Context
+
+# Relative errors of the factorisation.
+_REFINABLE = 1e-3  # with more, refining the mean may not converge
+_REFINED_ONCE = 1e-12  # with less, one step leaves only rounding
+
+_NO_SPARE = 1e-6  # fewer residual degrees of freedom mean that the fit interpolates
 
 
 class Settings(NamedTuple):
@@ -35,233 +35,218 @@ class Settings(NamedTuple):
     intercept: bool
 
 
-def _context(sums: Sums, settings: Settings) -> Context:
-    return Context(settings.alphas, settings.intercept, sums.gram.spread())
-
-
-def _coordinates(sums: Sums, settings: Settings) -> Coordinates:
-    design = sums.design
-    for part in design.parts:
-        if not all(part.categories):
-            raise ValueError(f"{part.title} has no levels, since no row counts.")
-    if not design.width and not settings.intercept:
-        raise ValueError("The model has no features and no intercept.")
-    return Coordinates(design, sums.gram.shift, _context(sums, settings))
-
-
-def _learn(system: System, coordinates: Coordinates, count: int, settings: Settings) -> Precisions:
-    flat = int(np.count_nonzero(coordinates.prior == 0))
-    if settings.beta is None and count <= max(flat, 1):
-        raise ValueError(
-            f"The noise cannot be estimated from {count:,} row{'s' * (count != 1)} with {flat:,} "
-            f"flat coefficient{'s' * (flat != 1)}. Give beta, or more rows."
-            + " A row of weight zero does not count."
-            * (count == 0)
-        )
-    return learn(system, coordinates, settings.alphas, settings.beta, count - flat)
-
-
-def _magnification(system: System, penalty: Array, factor: Factorisation) -> Array:
-    """Return the variance inflation factors, by which the factorisation magnifies rounding."""
-    return (system.diagonal[:-1] + penalty) * factor.variances
-
-
-def _noise_loss(noise: Array, coordinates: Coordinates, factor: Factorisation) -> float:
-    """Return by how much errors of eps·√(noise·noiseᵀ) in the moments are magnified."""
-    root = coordinates.on_moments(factor.inverse)
-    return float(noise[:-1] @ np.einsum("ij,ij->i", root, root))
-
-
 def solve_fast(sums: Sums, settings: Settings) -> Solution | None:
     """Solve the normal equations. Return None if they would lose too many digits."""
     return interruptible(lambda: _solve_fast(sums, settings), sums.design.width)
 
 
 def solve_stable(sums: Sums, settings: Settings) -> Solution:
-    """Solve by orthogonal transformations of a root that is found in double-double."""
+    """Solve by orthogonal transformations of a triangle that is found in double-double."""
     return interruptible(lambda: _solve_stable(sums, settings), sums.design.width)
+
+
+class _Problem:
+    """The steps that the two routes share."""
+
+    def __init__(self, sums: Sums, settings: Settings) -> None:
+        self.design, self.gram, self.settings = sums.design, sums.gram, settings
+        for part in self.design.parts:
+            if not all(part.categories):
+                raise ValueError(f"{part.title} has no levels, since no row counts.")
+        if not self.design.width and not settings.intercept:
+            raise ValueError("The model has no features and no intercept.")
+        self.context = Context(settings.alphas, settings.intercept, self.gram.spread())
+        self.coordinates = Coordinates(self.design, self.gram.shift, self.context)
+        self.n = self.gram.count  # the N of the evidence
+        depth = self.gram.depth
+        self.inputs, self.targets = slice(depth), slice(depth, None)
+
+    def learn(self, system: System, flat: int) -> Precisions:
+        alphas, beta, _ = self.settings
+        if beta is None and self.n <= max(flat, 1):
+            rows = "1 row" if self.n == 1 else f"{self.n:,.10g} rows"
+            coefficients = "1 flat coefficient" if flat == 1 else f"{flat:,} flat coefficients"
+            hint = "" if self.n else " A row of weight zero does not count."
+            raise ValueError(
+                f"The noise cannot be estimated from {rows} with {coefficients}. "
+                f"Give beta, or more rows.{hint}"
+            )
+        return learn(system, self.coordinates.penalties, alphas, beta, self.n - flat)
+
+    def design_loss(self, rounded: Array, factor: Factorisation) -> float:
+        """Return by how much errors of eps·√(rounded·roundedᵀ) in the moments are magnified."""
+        root = self.coordinates.on_moments(factor.root())
+        return float(rounded[self.inputs] @ np.einsum("ij,ij->i", root, root))
+
+    def target_loss(self, rounded: Array, found: Precisions, least: Array) -> float:
+        """Return the same for the misfits, given the least squares that cancel in each."""
+        w = self.coordinates.fit_on_moments(found.factor.mean)
+        cancelled = np.maximum(rounded[self.inputs] @ w**2 + rounded[self.targets], least)
+        return float((cancelled / np.maximum(found.factor.misfits, self.n / found.betas)).max())
+
+    def refine(self, found: Precisions) -> None:
+        """Correct the mean by the residual of the normal equations, taken in double-double."""
+        mean = found.factor.mean
+        gradient = self.gram.gradient(self.coordinates.fit_on_moments(mean))
+        found.factor.correct(self.coordinates.reduce(gradient.T).T - found.penalty[:, None] * mean)
+
+    def finish(
+        self,
+        system: System,
+        found: Precisions,
+        error: float,
+        dependent: list[int],
+    ) -> Solution:
+        coordinates, penalty, factor = self.coordinates, found.penalty, found.factor
+        proper = penalty[penalty != 0]
+        nu, misfit = (
+            self.n - len(penalty) + len(proper),
+            found.betas * np.maximum(factor.misfits, 0),
+        )
+        shared = float(np.log(proper).sum()) - factor.log_determinant + self.gram.log_weight
+        shared -= nu * math.log(2 * math.pi)
+        log_evidence = 0.5 * (shared + nu * np.log(found.betas) - misfit)
+        shares = 1 - penalty * factor.variances
+        dofs = np.bincount(coordinates.term + 1, shares, len(self.design.terms) + 1)
+        dofs = np.maximum(dofs, 0)  # a term that has shrunk away is left with ±eps
+        results = np.concatenate((log_evidence, dofs, found.alphas, factor.mean), axis=None)
+        if not np.isfinite(results).all():
+            raise ValueError("The posterior overflows float64. Rescale X, y, alpha or beta.")
+        for part in self.design.parts:
+            part.doubt(self.context)
+        root = coordinates.expand(factor.root())
+        shift = (
+            self.gram.shift.copy() if self.settings.intercept else np.zeros_like(self.gram.shift)
+        )
+        return Solution(
+            design=self.design,
+            intercept=self.settings.intercept,
+            shift=shift[self.inputs],
+            target_shift=shift[self.targets],
+            mean=coordinates.expand(factor.mean),
+            covariance=DenseCovariance(root if root.size else np.zeros((len(root), 1))),
+            alphas=found.alphas,
+            betas=found.betas,
+            term_dofs=dofs[1:],
+            dof=sum(dofs.tolist()),
+            log_evidence=log_evidence,
+            nu=nu,
+            misfit=misfit,
+            dependent=np.array(dependent, dtype=np.int64),
+            stable=isinstance(system, OrthogonalSystem),
+            condition=math.sqrt(_magnification(system, penalty, factor).max(initial=1)),
+            error=error,
+        )
+
+
+def _magnification(system: System, penalty: Array, factor: Factorisation) -> Array:
+    """Return the variance inflation factors, by which the factorisation magnifies rounding."""
+    return (system.diagonal + penalty) * factor.variances
 
 
 @np.errstate(all="ignore")
 def _solve_fast(sums: Sums, settings: Settings) -> Solution | None:
-    gram, design = sums.gram, sums.design
-    coordinates = _coordinates(sums, settings)
-    if gram.count <= np.count_nonzero(coordinates.prior == 0):
+    problem, gram = _Problem(sums, settings), sums.gram
+    coordinates = problem.coordinates
+    flat = len(coordinates.flat())
+    if problem.n <= flat:
         return None
-    system = NormalSystem(coordinates.reduce(coordinates.reduce(gram.hi).T).T)
-    noise = np.maximum(gram.rounded, gram.diagonal)
+    cross = coordinates.unshift_targets(gram.cross.T, gram.sums[problem.inputs])
+    system = NormalSystem(
+        coordinates.reduce(coordinates.reduce(gram.inputs).T).T,
+        coordinates.reduce(cross.T).T,
+        (gram.diagonal if settings.intercept else gram.raw_squares())[problem.targets],
+    )
+    rounded = np.maximum(gram.rounded, gram.diagonal)
 
     def loss(penalty: Array, factor: Factorisation) -> float:
         own = _magnification(system, penalty, factor).sum()
-        worst = max(own, _noise_loss(noise, coordinates, factor))
+        worst = max(own, problem.design_loss(rounded, factor))
         if not worst < DESIGN_LOSS:
             raise InaccurateError
         return float(worst)
 
     try:
-        found = _learn(system, coordinates, gram.count, settings)
+        found = problem.learn(system, flat)
         worst = loss(found.penalty, found.factor)
-        form = coordinates.residual_form(found.factor.mean)
-        cancelled = max(noise @ form**2, system.diagonal[-1])
-        if not cancelled < TARGET_LOSS * max(found.factor.misfit, gram.count / found.beta):
-            raise InaccurateError
+        # Only the stable route can tell little noise from none.
+        if found.ignored or not problem.target_loss(rounded, found, system.squares) < TARGET_LOSS:
+            return None
         # A higher maximum of the evidence could hide in a direction that rounding has erased.
         dense = [
-            None in settings.alphas[part.penalties] and not part.is_sparse for part in design.parts
+            None in settings.alphas[part.penalties] and not part.is_sparse
+            for part in sums.design.parts
         ]
         if any(dense):
-            bare = np.array([*dense, False])[coordinates.term] & (system.diagonal[:-1] > 0)
+            bare = np.array([*dense, False])[coordinates.term] & (system.diagonal > 0)
             penalty = np.where(bare, 0, found.penalty)
             loss(penalty, system.factor(penalty))
     except InaccurateError:
         return None
-    return _finish(sums, settings, coordinates, system, found, EPSILON * worst, [])
+    return problem.finish(system, found, EPSILON * worst, [])
 
 
 @np.errstate(all="ignore")
 def _solve_stable(sums: Sums, settings: Settings) -> Solution:
-    gram = sums.gram
-    coordinates = _coordinates(sums, settings)
-    if not gram.count:
-        _require_prior(coordinates, settings)
-    inputs, projections, rests = gram.triangle()
-    root = np.hstack([inputs, projections])
-    if rests[0]:
-        root = np.vstack([root, np.append(np.zeros(gram.depth), np.sqrt(rests))])
-    root = coordinates.reduce(root)
-    # A column is known no better than its values were rounded, nor than the moments hold it.
-    squares = gram.floor() + EPSILON**2 * gram.raw_squares()
-    squares[-1] = squares[-1] or EPSILON**2 * gram.weight
-    resolution = np.sqrt(coordinates.reduce_errors(squares))
-
-    flat = (coordinates.prior == 0).nonzero()[0]
-    dropped = flat[dependent_columns(root.take(flat, axis=1), resolution[flat])]
-    features = [coordinates.feature_of(coordinate) for coordinate in dropped]
-    terms = coordinates.term[dropped]
-    if len(dropped):
-        kept = np.delete(np.arange(len(coordinates.prior) + 1), dropped)
-        root, resolution = root[:, kept], resolution[kept]
-        coordinates.keep(kept[:-1])
-
-    system = RootSystem(root, resolution)
-    found = _learn(system, coordinates, gram.count, settings)
-    factor = found.factor
-    error = EPSILON * math.sqrt(_magnification(system, found.penalty, factor).sum())
-    noise_error = 0.0
-    if not gram.is_precise:
-        form = coordinates.residual_form(factor.mean)
-        cancelled = gram.rounded @ form**2 / max(factor.misfit, gram.count / found.beta)
-        noise_error = EPSILON * max(_noise_loss(gram.rounded, coordinates, factor), cancelled)
-    elif error < 1e-3:
-        for _ in range(1 + (error > 1e-12)):
-            _refine(gram, coordinates, found)
-    dependent = [feature for feature in features if feature is not None]
-    solution = _finish(
-        sums, settings, coordinates, system, found, max(error, noise_error), dependent
-    )
-
-    if len(dropped):
-        _warn_of_dependence(sums, features, terms)
-    if settings.beta is None and _is_noiseless(system, found, solution):
-        warn(
-            "The model fits the targets without noise, so the evidence has no finite maximum in β. "
-            "β stopped where rounding takes over, and intervals will be too narrow. Give beta.",
-            EvidenceWarning,
-        )
-    if error > 1e-5 or noise_error > 1e-7:
-        digits = max(0, math.floor(-math.log10(solution.error)))
-        cause = (
-            "The features are nearly dependent: use fewer, or a larger alpha."
-            if error > noise_error
-            else "The moments were summed in plain doubles: fit from the rows themselves."
-        )
-        warn(f"Rounding has left about {digits} correct digits. {cause}", AccuracyWarning)
-    return solution
-
-
-def _require_prior(coordinates: Coordinates, settings: Settings) -> None:
-    if settings.beta is not None and (None in settings.alphas or not coordinates.prior.all()):
+    problem, gram = _Problem(sums, settings), sums.gram
+    coordinates = problem.coordinates
+    flat = coordinates.flat()
+    if not gram.count and settings.beta is not None and (None in settings.alphas or len(flat)):
         raise ValueError(
             "There are no rows of weight above zero, so the result would be the prior, which must "
             "then be proper: give a positive alpha, intercept=False and no spline."
         )
+    inputs, projections, rests = gram.triangle()
+    projections = coordinates.unshift_targets(projections, inputs[:, 0])
+    inputs = coordinates.reduce(inputs)
+    # A column is known no better than its values were rounded, nor than the moments hold it.
+    errors = gram.floor() + EPSILON**2 * gram.raw_squares()
+    of_targets = errors[problem.targets]
+    of_targets[of_targets == 0] = EPSILON**2 * gram.weight
+    of_inputs, of_targets = coordinates.reduce_errors(errors[problem.inputs], of_targets)
+    resolution = np.sqrt(of_inputs)
+
+    dropped = flat[dependent_columns(inputs.take(flat, axis=1), resolution[flat])]
+    features = [coordinates.feature_of(coordinate) for coordinate in dropped]
+    terms = coordinates.term[dropped]
+    if len(dropped):
+        kept = np.delete(np.arange(len(resolution)), dropped)
+        inputs, resolution = inputs[:, kept], resolution[kept]
+        coordinates.keep(kept)
+
+    system = OrthogonalSystem(inputs, projections, rests, resolution, np.sqrt(of_targets))
+    found = problem.learn(system, len(flat) - len(dropped))
+    error = EPSILON * math.sqrt(_magnification(system, found.penalty, found.factor).sum())
+    summing_error = 0.0
+    if not gram.is_precise:
+        summing_error = EPSILON * max(
+            problem.design_loss(gram.rounded, found.factor),
+            problem.target_loss(gram.rounded, found, np.zeros(gram.n_targets)),
+        )
+    elif error < _REFINABLE:
+        problem.refine(found)
+        if error > _REFINED_ONCE:
+            problem.refine(found)
+    dependent = [feature for feature in features if feature is not None]
+    solution = problem.finish(system, found, max(error, summing_error), dependent)
+
+    if len(dropped):
+        doubts.warn_of_dependence(sums, features, terms)
+    if found.ignored:
+        doubts.warn_of_ignored(found.ignored)
+    if settings.beta is None and (noiseless := _noiseless(system, found, solution)):
+        doubts.warn_of_no_noise(noiseless, gram.n_targets)
+    doubts.warn_if_inaccurate(error, summing_error)
+    return solution
 
 
-def _refine(gram: Gram, coordinates: Coordinates, found: Precisions) -> None:
-    """Correct the mean by the residual of the normal equations, taken in double-double."""
-    factor = found.factor
-    w = -coordinates.residual_form(factor.mean)[:-1, None]
-    gradient = coordinates.reduce(np.append(gram.gradient(w), 0)[None])[0, :-1]
-    factor.mean = factor.mean + solve(factor.r, gradient - found.penalty * factor.mean)
-
-
-def _is_noiseless(system: RootSystem, found: Precisions, solution: Solution) -> bool:
-    errors = found.factor.mean * system.resolution[:-1]
-    rounding = errors.dot(errors) + system.resolution[-1] ** 2
+def _noiseless(system: OrthogonalSystem, found: Precisions, solution: Solution) -> list[int]:
+    """Return the targets, of those that had a say, whose noise is only rounding."""
+    errors = found.factor.mean * system.resolution[:, None]
+    rounding = np.add.reduce(errors * errors) + system.target_resolution**2
     spare = solution.nu - solution.dof + len(found.penalty) - np.count_nonzero(found.penalty)
-    return bool(spare < 1e-6 or spare / found.beta < 4 * rounding)
-
-
-def _warn_of_dependence(sums: Sums, features: list[int | None], terms: Array) -> None:
-    names = ["intercept", *sums.design.names()]
-    culprits = [
-        f"part of {sums.design.parts[term].title}" if feature is None else names[feature]
-        for feature, term in zip(features, terms, strict=True)
+    noiseless = (spare / found.betas < NOISELESS * rounding).tolist()
+    ignored = set(found.ignored)
+    return [
+        j for j, is_so in enumerate(noiseless) if (is_so or spare < _NO_SPARE) and j not in ignored
     ]
-    warn(
-        f"Under a flat prior, {listing(list(dict.fromkeys(culprits)))} cannot be told from the "
-        "columns before: constant, duplicated or linearly dependent. Such a column gets "
-        "coefficient 0 and std NaN.",
-        RankWarning,
-    )
-
-
-def _finish(
-    sums: Sums,
-    settings: Settings,
-    coordinates: Coordinates,
-    system: System,
-    found: Precisions,
-    error: float,
-    dependent: list[int],
-) -> Solution:
-    gram, design = sums.gram, sums.design
-    alphas, beta, penalty, factor = found
-    proper = penalty[penalty != 0]
-    nu, misfit = gram.count - len(penalty) + len(proper), beta * max(factor.misfit, 0)
-    log_evidence = 0.5 * (
-        float(np.log(proper).sum())
-        - factor.log_determinant
-        + nu * (math.log(beta) - math.log(2 * math.pi) if beta > 0 else math.nan)
-        - misfit
-        + gram.log_weight
-    )
-    shares = 1 - penalty * factor.variances
-    dofs = np.bincount(coordinates.term + 1, shares, len(design.terms) + 1)
-    dofs = np.maximum(dofs, 0)  # a term that has shrunk away is left with ±eps
-    root, dof = coordinates.expand(factor.inverse), sum(dofs.tolist())
-    if not all(map(math.isfinite, [log_evidence, dof, *alphas.tolist(), *factor.mean.tolist()])):
-        raise ValueError("The posterior overflows float64. Rescale X, y, alpha or beta.")
-    context = _context(sums, settings)
-    for part in design.parts:
-        part.doubt(context)
-    shift = gram.shift.copy() if settings.intercept else np.zeros_like(gram.shift)
-    return Solution(
-        design=design,
-        intercept=settings.intercept,
-        shift=shift[design.layout.inputs],
-        target_shift=shift[design.layout.targets],
-        mean=coordinates.expand(factor.mean)[:, None],
-        covariance=DenseCovariance(root if root.size else np.zeros((len(root), 1))),
-        alphas=alphas[:, None],
-        betas=np.array([beta]),
-        term_dofs=dofs[1:],
-        dof=dof,
-        log_evidence=np.array([log_evidence]),
-        nu=nu,
-        misfit=np.array([misfit]),
-        dependent=np.array(dependent, dtype=np.int64),
-        stable=isinstance(system, RootSystem),
-        condition=math.sqrt(_magnification(system, penalty, factor).max(initial=1)),
-        error=error,
-    )

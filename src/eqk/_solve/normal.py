@@ -1,0 +1,70 @@
+"""The fast route: Cholesky's method on G itself."""
+
+import numpy as np
+
+from eqk._block import Array
+from eqk._lapack import pivoted_cholesky
+from eqk._linalg import SingularError, cholesky, solve_triangular
+from eqk._solve.systems import InaccurateError, Marginal, System, column_squares
+from eqk._solve.triangular import Triangular
+
+# Shares of a column's sum of squares, which is itself good to about 1e-16.
+_LEAST_REST = 1e-12  # less that is left after a subtraction has no digits to trust
+_LEAST_PIVOT = 1e-11  # a column with less of its own is taken to depend on the others
+_FACTOR_ERROR = 1e-14  # of a column's norm, in the pivoted factor
+
+
+def _factor(matrix: Array, penalty: Array) -> Array:
+    matrix.flat[:: len(matrix) + 1] += penalty
+    try:
+        return cholesky(matrix, overwrite=True)
+    except SingularError:
+        raise InaccurateError from None
+
+
+class NormalSystem(System):
+    """The normal equations G·u = cross."""
+
+    def __init__(self, gram: Array, cross: Array, squares: Array) -> None:
+        self._gram, self._cross = gram, cross
+        self.diagonal, self.squares = gram.diagonal(), squares
+        self.resolution = np.sqrt(_LEAST_REST * self.diagonal)
+        self.target_resolution = np.sqrt(_LEAST_REST * squares)
+
+    def cross(self) -> Array:
+        return self._cross
+
+    def of_targets(self, kept: Array) -> "NormalSystem":
+        return NormalSystem(self._gram, self._cross[:, kept], self.squares[kept])
+
+    def factor(self, penalty: Array) -> Triangular:
+        r = _factor(self._gram.copy(), penalty)
+        projections = solve_triangular(r, self._cross, transpose=True)
+        return Triangular(r, projections, self.squares - column_squares(projections))
+
+    def marginal(self, inside: Array, penalty: Array) -> Marginal:
+        outer, inner = (~inside).nonzero()[0], inside.nonzero()[0]
+        r = _factor(self._gram[outer[:, None], outer], penalty[outer])
+        right = np.concatenate((self._gram[outer[:, None], inner], self._cross[outer]), axis=1)
+        explained = solve_triangular(r, right, transpose=True)
+        of_inputs, of_targets = explained[:, : len(inner)], explained[:, len(inner) :]
+        schur = self._gram[inner[:, None], inner]
+        schur -= of_inputs.T @ of_inputs
+        cross = self._cross[inner] - of_inputs.T @ of_targets
+
+        # Sparse terms are often singular, as when levels are nested, so this factor is pivoted.
+        norms = np.sqrt(np.where(self.diagonal > 0, self.diagonal, 1)[inner])
+        scaled = schur / norms / norms[:, None]
+        largest = scaled.diagonal().max(initial=0)
+        pivoted, order, rank = pivoted_cholesky(scaled, _LEAST_PIVOT)
+        if not largest > _LEAST_PIVOT:  # LAPACK takes the first pivot however small
+            rank = 0
+        pivoted = np.triu(pivoted[:rank])
+        right = (cross / norms[:, None])[order[:rank]]
+        projections = solve_triangular(pivoted[:, :rank], right, transpose=True)
+        rests = self.squares - column_squares(of_targets) - column_squares(projections)
+        if not (rests > _LEAST_REST * self.squares).all():
+            raise InaccurateError
+        inputs = np.empty_like(pivoted)
+        inputs[:, order] = pivoted * norms[order]
+        return Marginal(inputs, projections, rests, _FACTOR_ERROR * norms)
