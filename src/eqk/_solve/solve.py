@@ -57,7 +57,7 @@ class _Problem:
             raise ValueError("The model has no features and no intercept.")
         self.context = Context(settings.alphas, settings.intercept, self.gram.spread())
         self.coordinates = Coordinates(self.design, self.gram.shift, self.context)
-        self.n = self.gram.count  # the N of the evidence
+        self.n = self.gram.effective  # the N of the evidence
         depth = self.gram.depth
         self.inputs, self.targets = slice(depth), slice(depth, None)
 
