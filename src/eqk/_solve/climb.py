@@ -19,7 +19,7 @@ from eqk._solve.systems import InaccurateError, Marginal, System
 
 REACH = 30.0  # in log λ, from an unknown's own scale to where its coordinates have shrunk away
 _WIDEST_SWEPT = 1000  # coordinates; a wider group's spectrum costs more than all of Newton's steps
-_SCAN = np.arange(6.0, -25, -3)  # about an unknown's scale, in steps that no maximum fits between
+_SCAN = np.arange(6.0, -25, -3)  # about an unknown's scale, in steps that Newton's can span
 _ROUNDS = 20
 _NEWTON_STEPS = 12
 _LONGEST_STEP = 4.0  # in log λ

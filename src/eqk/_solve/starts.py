@@ -2,7 +2,7 @@
 
 Whichever term takes a shared signal first leaves the others nothing to gain, so each such choice is
 a maximum of its own. A term is crowded if the others, as fitted, can imitate it. Each crowded term
-is given a start at which it has the signal to itself.
+is given a start at which it has the signal to itself. Overlapping penalties also get a start.
 """
 
 import numpy as np
@@ -73,11 +73,22 @@ def _start_for(climber: Climber, group: Group, best: Point) -> Point:
     return climber.sweep(x, skip=group)[0]
 
 
+def _start_within(climber: Climber, group: Group, best: Point) -> Point:
+    """Put overlapping penalties where each has an effect, so that all can move at once."""
+    x = best.x.copy()
+    learnt = [member for member in group.members if member < len(climber.unknowns.learnt)]
+    x[learnt] = climber.scale[learnt]
+    return climber.evidence.at(x)
+
+
 def highest(climber: Climber) -> Point:
     """Return the highest maximum that any start leads to."""
     summit = climber.climb(climber.sweep(climber.start)[0])
-    for group in _crowded(climber, summit)[:_MOST_STARTS]:
-        point = climber.newton(_start_for(climber, group, summit.point))[0]
+    starts = [(_start_for, group) for group in _crowded(climber, summit)[:_MOST_STARTS]]
+    overlapping = [group for group in climber.groups if group.is_scanned]
+    starts += [(_start_within, group) for group in overlapping[:_MOST_STARTS]]
+    for start, group in starts:
+        point = climber.newton(start(climber, group, summit.point))[0]
         if climber.beats(point, summit.point):
             summit = climber.climb(point)
     if not summit.is_reached:
