@@ -56,7 +56,7 @@ BAD_FITS = {
     "short y": ({"y": Y[:19]}, r"(?=.*\by\b)(?=.*19)(?=.*20)"),
     "long y": ({"y": np.ones(21)}, r"(?=.*\by\b)(?=.*21)(?=.*20)"),
     "short weights": ({"weights": np.ones(19)}, r"(?=.*\bweights\b)(?=.*19)(?=.*20)"),
-    "no targets": ({"y": X[:, :0]}, ValueError, "y has no columns"),
+    "no targets": ({"y": X[:, :0]}, "y has no columns"),
     "no target": ({"y": None}, r"\by\b"),
     "named y of an array": ({"y": "price"}, "price"),
     "three axes": ({"X": X[:, :, None]}, r"\bX\b"),
