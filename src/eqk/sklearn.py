@@ -49,9 +49,9 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
     ----------
     posterior_ : Posterior
         The fitted model, for `eqk.explain`, `eqk.diagnose` and the rest of eqk.
-    coef_ : ndarray of shape (M,)
+    coef_ : ndarray of shape (M,) or (T, M)
         The posterior mean of the coefficients, one for each feature of the basis.
-    intercept_ : float
+    intercept_ : float or ndarray of shape (T,)
         The posterior mean of the intercept; 0.0 without one.
     n_features_in_ : int
         The number of columns seen in `fit`.
@@ -86,8 +86,8 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
         ----------
         X : array, sparse matrix or table of shape (N, columns)
             The training rows.
-        y : array of shape (N,)
-            The target.
+        y : array of shape (N,) or (N, T)
+            The target, or several that share one smoother. Predictions then have T columns.
         sample_weight : array of shape (N,), optional
             Precision weights.
 
@@ -158,10 +158,10 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
 
     @property
     def coef_(self) -> NDArray[np.float64]:
-        return self.posterior_.coef
+        return self.posterior_.coef.T
 
     @property
-    def intercept_(self) -> float:
+    def intercept_(self) -> Any:
         return self.posterior_.intercept
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -170,6 +170,7 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.target_tags.multi_output = True
         return tags
 
     def _rows(self, X: Any, *, reset: bool, min_rows: int = 1) -> Any:
@@ -189,13 +190,13 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
 
     def _training_rows(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, *, reset: bool
-    ) -> tuple[Any, NDArray[Any], NDArray[Any] | None]:
+    ) -> tuple[Any, Any, NDArray[Any] | None]:
         # On a blank estimator, since y alone would pass for an X that has lost its feature names.
-        y = validate_data(BayesianRegressor(), y=y, y_numeric=True)
+        y = validate_data(BayesianRegressor(), y=y, y_numeric=True, multi_output=True)
         needs_residual = reset and self.fit_intercept and self.beta is None
         X = self._rows(X, reset=reset, min_rows=2 if needs_residual else 1)
         check_consistent_length(X, y)
         weights = None if sample_weight is None else np.asarray(sample_weight)
         if reset and weights is not None and not weights.any():
             raise ValueError("Every sample_weight is zero, so there is nothing to fit.")
-        return X, np.asarray(y), weights
+        return X, y, weights

@@ -47,6 +47,14 @@ def learn(rows, post):
     return kern.variance, noise
 
 
+def several_targets(rows, post):
+    y = ["y", "w"] if isinstance(rows.y, str) else np.column_stack([TARGET, WEIGHTS])
+    half = eqk.fit(rows.train, y, basis=rows.basis)
+    both = eqk.update(half, rows.train, y)
+    found = fields(eqk.diagnose(half, rows.train, y), "leverage residual studentized press")
+    return *summarized(both), *found, *fields(both.predictive(rows.X), "mean std")
+
+
 TRAINING_CALLS = {
     "fit": lambda rows, post: summarized(rows.fit()),
     "accumulate": lambda rows, post: summarized(
@@ -74,6 +82,7 @@ TRAINING_CALLS = {
 
 QUERY_CALLS = {
     "default basis": lambda rows, post: summarized(eqk.fit(rows.X, TARGET, weights=WEIGHTS)),
+    "several targets": several_targets,
     "settle": lambda rows, post: (rows.basis.settle(rows.X)(rows.X),),
     "predict": lambda rows, post: (post.predict(rows.X),),
     "predictive": lambda rows, post: fields(
