@@ -14,6 +14,7 @@ JOBS = {
     "fit_medium": fitting.medium,
     "fit_wide": fitting.wide,
     "fit_stable": fitting.stable,
+    "fit_many_targets": fitting.many_targets,
     "fit_tiny": fitting.tiny,
     "predictive_one_row": fitting.predictive_one_row,
     "cholesky": fitting.cholesky,

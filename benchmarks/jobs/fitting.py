@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 import scipy.linalg
-from sklearn.linear_model import BayesianRidge
+from sklearn.linear_model import BayesianRidge, RidgeCV
 
 import eqk
-from benchmarks.case import Case, Peer, assert_close
+from benchmarks.case import MB, Case, Peer, assert_close
 from benchmarks.jobs.inputs import features, normal_equations, regression, scaled, shape
 
 
@@ -86,6 +86,35 @@ def stable(scale: float) -> Iterator[Case]:
         f"`fit` on the stable route, {shape(X)}",
         lambda: eqk.fit(collinear, y, alpha=0),
         [Peer("eqk's fast route", lambda: eqk.fit(X, y, alpha=0), check, target=1 / 6)],
+    )
+
+
+def many_targets(scale: float) -> Iterator[Case]:
+    """Fit a hundred targets at once, as a probe on embeddings does."""
+    X = features(scaled(200_000, scale), 256)
+    Y = X @ features(256, 100, seed=1) + features(len(X), 100, seed=2)
+    first = Y[:, 0].copy()
+    tolerance = 200 / len(X)  # a penalty of up to 100 shrinks a coefficient by about 100/N
+    peers = [
+        Peer(
+            "eqk with one target",
+            lambda: eqk.fit(X, first),
+            lambda post, one: assert_close(post.coef[:, 0], one.coef, tolerance),
+            target=1 / 2.2,
+        ),
+        Peer(
+            "scikit-learn `RidgeCV`, seven penalties",
+            lambda: RidgeCV(np.logspace(-4, 2, 7)).fit(X, Y),
+            lambda post, model: assert_close(post.coef, model.coef_.T, tolerance),
+            target=15,
+        ),
+    ]
+    yield Case(
+        f"`fit` of 100 targets with evidence, {shape(X)}",
+        lambda: eqk.fit(X, Y),
+        peers,
+        flops=X.size * (X.shape[1] + 2 * Y.shape[1]),
+        memory_cap=100 * MB,
     )
 
 
