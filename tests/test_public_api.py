@@ -49,7 +49,7 @@ MODULES = {
         "robust_covariance(post, X, y=None, *, groups=None, weights=None, kind='jackknife')",
         "save(post, path)",
         "squared_distances(X, Y=None, *, out=None)",
-        "update(post, X, y=None, *, weights=None)",
+        "update(post, X, y=None, *, weights=None, forget=1.0)",
     ],
     "eqk.basis": [
         "Basis",
@@ -141,7 +141,10 @@ CLASSES = {
     "Moments": [
         "__add__(other)",
         "__radd__(other)",
+        "__mul__(c)",
+        "__rmul__(c)",
         "basis",
+        "effective_rows",
         "n_rows",
         "target(j)",
     ],
@@ -160,6 +163,7 @@ CLASSES = {
         "intercept_std",
         "kernel(X1, X2=None)",
         "log_evidence",
+        "effective_rows",
         "moments",
         "target(j)",
         "target_names",
@@ -207,7 +211,18 @@ ADDED_BY_A_TERM = {"Categorical": ["levels"]}
 
 OPERATORS = {
     f"__{name}__"
-    for name in ("add", "radd", "array", "call", "getitem", "len", "matmul", "rmatmul")
+    for name in (
+        "add",
+        "radd",
+        "mul",
+        "rmul",
+        "array",
+        "call",
+        "getitem",
+        "len",
+        "matmul",
+        "rmatmul",
+    )
 }
 EXTRAS = {"eqk.plot": "matplotlib", "eqk.sklearn": "sklearn"}
 X = np.arange(12.0)

@@ -1,5 +1,6 @@
 """Fitting, and bringing a fit up to date."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -81,7 +82,9 @@ def fit(
     return Posterior(model)
 
 
-def update(post: Posterior, X: Any, y: Any = None, *, weights: Any = None) -> Posterior:
+def update(
+    post: Posterior, X: Any, y: Any = None, *, weights: Any = None, forget: float = 1.0
+) -> Posterior:
     """Return the posterior of the old rows and these new ones together.
 
     An α or β that was given stays, and one that was learnt is learnt again. Knots and centres
@@ -92,20 +95,28 @@ def update(post: Posterior, X: Any, y: Any = None, *, weights: Any = None) -> Po
     post : Posterior
         The model of the old rows, which is left as it is.
     X, y, weights
-        The new rows, or their moments, as for `fit`.
+        The new rows, or their moments, as for `fit`. A target that was given by name may be left
+        out.
+    forget : float
+        Discount the old rows by this factor, in (0, 1]: the fit is that of
+        `forget * post.moments + new`.
 
     Returns
     -------
     Posterior
     """
     model = model_of(post)
+    if (forget := positive("forget", forget)) > 1:
+        raise ValueError(f"forget is the part of the old rows to keep, at most 1, not {forget}.")
     old = model.sums
     with one_blas_thread:
         if isinstance(X, Moments):
             if y is not None or weights is not None:
                 raise ValueError("X is Moments, which already hold their y and weights.")
             new = sums_of(X)
-            is_weighted = new.weights_column is not None or new.gram.weight != X.n_rows
+            is_weighted = new.weights_column is not None or not math.isclose(
+                new.gram.weight, X.effective_rows
+            )
         else:
             rows = old.design.match(model.rows_with_y(X, y, weights))
             is_weighted = rows.has("weights")
@@ -113,7 +124,8 @@ def update(post: Posterior, X: Any, y: Any = None, *, weights: Any = None) -> Po
             doubt_incomplete_targets(new.n_incomplete)
         if old.weights_column is not None and not is_weighted:
             doubt_absent_weights(old.weights_column)
-        return Posterior(fitted(sums_of(post.moments + Moments(new)), model.settings))
+        kept = post.moments if forget == 1 else forget * post.moments
+        return Posterior(fitted(sums_of(kept + Moments(new)), model.settings))
 
 
 def accumulate(

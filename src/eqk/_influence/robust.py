@@ -26,7 +26,7 @@ class _Spread(NamedTuple):
     """Σ δ·δᵀ over rows or groups, for the coefficients of z."""
 
     matrix: Array
-    units: int  # of the units that count, or that leave something undetermined
+    units: float  # of the units that count, or that leave something undetermined
     loose: Array  # the directions that one of them alone determines
 
 
@@ -68,7 +68,7 @@ def _over_rows(fitted: Model, model: RowModel, factor: Factor, jackknife: bool) 
     to_whitened[0] += (gram.shift - (0 if whitens_first else recipe.shift))[:-1] @ to_whitened
     meat = to_whitened.T @ gram.inputs @ to_whitened / beta
     loose /= np.linalg.norm(loose, axis=1, keepdims=True)
-    count = len(loose) if jackknife else fitted.sums.gram.count
+    count = len(loose) if jackknife else fitted.sums.gram.effective
     return _Spread(root @ meat @ root.T, count, loose @ root.T)
 
 
@@ -123,13 +123,13 @@ def _sandwich_over_groups(model: RowModel, factor: Factor) -> _Spread:
     return _Spread(matrix, count, matrix[:0])
 
 
-def _small_sample_factor(post: Posterior, units: int) -> float:
+def _small_sample_factor(post: Posterior, units: float) -> float:
     """G/(G − 1)·(N − 1)/(N − dof), which is N/(N − dof) where each row is a group."""
     if units < 2:
-        raise ValueError(f"A sandwich needs at least two groups or rows that count, not {units}.")
-    if post.n_rows - post.dof < 1e-6:
+        raise ValueError(f"A sandwich needs at least two groups or rows that count, not {units:g}.")
+    if post.effective_rows - post.dof < 1e-6:
         raise ValueError("A sandwich needs more rows than the fit has degrees of freedom.")
-    return units / (units - 1) * (post.n_rows - 1) / (post.n_rows - post.dof)
+    return units / (units - 1) * (post.effective_rows - 1) / (post.effective_rows - post.dof)
 
 
 def robust_covariance(
@@ -177,7 +177,7 @@ def robust_covariance(
     covariance = (spread.matrix + spread.matrix.T) / 2
     if jackknife:
         consequence = "The errors of the coefficients that depend on it are NaN."
-        warn_of_undetermined(spread.units, "row" if groups is None else "group", consequence)
+        warn_of_undetermined(int(spread.units), "row" if groups is None else "group", consequence)
     else:
         covariance *= _small_sample_factor(post, spread.units)
     unknown = model.depends_on(spread.loose).sum(axis=0) > 0

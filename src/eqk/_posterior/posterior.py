@@ -114,6 +114,11 @@ class Posterior:
         return self.moments.n_rows
 
     @property
+    def effective_rows(self) -> float:
+        """Their count after any discounts, as from `update(forget=...)`."""
+        return self.moments.effective_rows
+
+    @property
     def basis(self) -> Basis:
         """The settled basis."""
         return self.moments.basis
@@ -309,4 +314,4 @@ def model_of(post: Any) -> Model:
     """Check the argument of that name, and return what lies behind it."""
     if not isinstance(post, Posterior):
         raise TypeError(f"post must be a Posterior, from eqk.fit, not {type(post).__name__}.")
-    return post._model
+    return post._model  # noqa: SLF001

@@ -56,7 +56,7 @@ def few_rows(Xq: Any, design: Design) -> Chunk | None:
 def as_question(Xq: Any, solution: Solution, name: str = "Xq") -> Question:
     """Return what rows or a query stand for. Rows in memory have their columns checked now."""
     if isinstance(Xq, Query):
-        question = Xq._question
+        question = Xq._question  # noqa: SLF001
     else:
         question = Points(open_points(Xq, name, solution.design.columns))
     if question.rows.in_memory:

@@ -45,6 +45,8 @@ def _header(model: Model) -> list[str]:
         f"Bayesian linear regression of {sums.gram.count:,} rows on "
         f"{solution.design.width:,} features"
     ]
+    if sums.gram.is_discounted:
+        lines.append(f"effective rows, after discounts: {sums.gram.effective:,.6g}")
     if solution.n_targets == 1:
         beta = solution.betas[0]
         lines.append(f"noise std: {beta**-0.5:.6g} (beta {beta:.6g}, {_how(settings.beta)})")
