@@ -68,7 +68,7 @@ def main() -> None:
         "_core.pyi is shipped": (package / "_core.pyi").exists(),
     }
     if sysconfig.get_config_var("Py_GIL_DISABLED"):
-        checks["importing eqk leaves the GIL off"] = not sys._is_gil_enabled()
+        checks["importing eqk leaves the GIL off"] = not sys._is_gil_enabled()  # noqa: SLF001
     for extra, (requirement, use) in EXTRAS.items():
         if find_spec(requirement) is None:
             claim = f"the error for {extra} names its install command"

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class Fingerprint:
         self._sums[key] = self._sums.get(key, 0) + sums
 
     @np.errstate(all="ignore")
-    def differs(self, other: "Fingerprint") -> bool:
+    def differs(self, other: Self) -> bool:
         """Return whether the columns that both have seen differ by more than rounding."""
         for key in self._sums.keys() & other._sums.keys():
             count, _, squares = mine = self._sums[key]

@@ -1,6 +1,7 @@
 """Telling whether two passes saw their rows in the same order."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from typing import Self
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class Landmarks:
         for key, values in found.items():
             self._seen.setdefault(key, {}).update(zip(positions.tolist(), values, strict=True))
 
-    def agree(self, other: "Landmarks") -> bool | None:
+    def agree(self, other: Self) -> bool | None:
         """Return whether all that both have seen is the same; None if that is nothing."""
         same = [
             self._seen[key][position] == other._seen[key][position]

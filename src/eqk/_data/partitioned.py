@@ -39,7 +39,10 @@ class Partitions:
         self.sides: dict[str, list[Any]] = {}
         if beside:
             bundles = collection.map_partitions(
-                _bundle, *beside.values(), meta=collection._meta, enforce_metadata=False
+                _bundle,
+                *beside.values(),
+                meta=collection._meta,  # noqa: SLF001
+                enforce_metadata=False,
             ).to_delayed()
             self.delayed = [bundle[0] for bundle in bundles]
             for place, name in enumerate(beside, 1):
@@ -80,7 +83,7 @@ class DaskSource(Source):
         if _is_array(self.collection):
             width = self.collection.shape[1] if self.collection.ndim == 2 else 1
             return Schema(range(width), kinds=Kinds(kind_of_dtype(self.collection.dtype)))
-        return as_frame(self.collection._meta_nonempty, self.name).schema
+        return as_frame(self.collection._meta_nonempty, self.name).schema  # noqa: SLF001
 
     @property
     def divisions(self) -> Sequence[Any]:

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -249,7 +249,7 @@ class Rows:
         """Return the number of rows."""
         return self.source.count() if self._index is None else len(self._index)
 
-    def same_as(self, other: "Rows") -> bool:
+    def same_as(self, other: Self) -> bool:
         """Return whether both select the same rows of one source."""
         if self.source is not other.source:
             return False

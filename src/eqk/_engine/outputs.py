@@ -144,7 +144,7 @@ class _FileOutput(Output):
         assert self._draft is not None
         self._draft.file.write(np.ascontiguousarray(values).data)
 
-    def _finish(self, n: int) -> None:
+    def finish(self, n: int) -> None:
         assert self._draft is not None
         self._write_header(n)
         self._draft.finish()
@@ -152,7 +152,7 @@ class _FileOutput(Output):
     def close(self, n: int) -> Array:
         assert self._draft is not None
         while self._batch:
-            self._batch.pop()._finish(n)
+            self._batch.pop().finish(n)
         self._draft.publish()
         return np.load(self._path, mmap_mode="r")
 

@@ -6,7 +6,7 @@ rows with the same Gram matrix give the same, so a large group is reduced to a t
 
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class _Pile:
     def __init__(self, codes: Array, rows: Array) -> None:
         self._codes, self._rows = [codes], [rows]
 
-    def absorb(self, other: "_Pile") -> "_Pile":
+    def absorb(self, other: Self) -> "_Pile":
         self._codes += other._codes
         self._rows += other._rows
         held = sum(array.nbytes for array in (*self._codes, *self._rows))

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,7 +20,7 @@ class GroupTotals:
         self._places = {label: place for place, label in enumerate(labels)}
         self._sums = sums
 
-    def absorb(self, other: "GroupTotals") -> "GroupTotals":
+    def absorb(self, other: Self) -> "GroupTotals":
         """Add another's sums, in place."""
         places = [self._places.setdefault(label, len(self._places)) for label in other._places]
         if (short := len(self._places) - len(self._sums)) > 0:

@@ -57,7 +57,7 @@ class Sums:
         """Return those of one target."""
         return replace(self, gram=self.gram.target(j), targets=self.targets.only(j))
 
-    def _padded(self, wider: Design) -> Gram:
+    def padded(self, wider: Design) -> Gram:
         """Return the Gram matrix with zeros for more levels."""
         places, every = self.design.places_in(wider), np.arange(self.design.layout.depth)
         if wider.width == self.design.width and (places == every).all():
@@ -71,7 +71,7 @@ class Sums:
             design, gram = self.design, self.gram.absorb(other.gram)
         else:
             design = self.design.union(other.design)
-            gram = self._padded(design).absorb(other._padded(design))
+            gram = self.padded(design).absorb(other.padded(design))
         return Sums(
             design,
             gram,
