@@ -145,3 +145,9 @@ def test_saving_a_loaded_model_gives_the_same_bytes(version_1, path):
     first = path.read_bytes()
     eqk.save(again, str(path))
     assert path.read_bytes() == first
+
+
+def test_version_1_can_forget(peer_data):
+    post, (X, y, _) = eqk.load(peer_data / "model_v1_constant.eqk"), numbers(40, 90)
+    expected = outputs(eqk.update(fit_constant(40), X, y, forget=0.5), X)
+    assert_near(outputs(eqk.update(post, X, y, forget=0.5), X), expected, READ)

@@ -134,7 +134,7 @@ def test_a_function_may_be_renamed_but_must_keep_its_size(path):
         eqk.load(path, functions=[np.sin, folds]).predict(Xq)
 
 
-@pytest.mark.parametrize("given", ["list of one name", "one name"])
+@pytest.mark.parametrize("given", ["array", "table", "names", "list of one name", "one name"])
 def test_targets_come_back_with_their_axis_and_names(given, path, backend):
     def rows(start, stop):
         X, y = table(start, stop)[["a", "shop"]], numbers(start, stop)[1]
@@ -152,3 +152,17 @@ def test_targets_come_back_with_their_axis_and_names(given, path, backend):
     assert model_of(loaded).sums.targets == model_of(post).sums.targets
     assert_identical(loaded, post, Xq)
     assert_identical(eqk.update(loaded, Xq, yq), eqk.update(post, Xq, yq), Xq)
+
+
+@pytest.mark.parametrize("n_targets", [1, 3])
+def test_discounts_come_back(n_targets, path, backend):
+    def rows(start, stop):
+        X, y, _ = numbers(start, stop)
+        return X, np.column_stack([y, np.cos(y), y**2])[:, :n_targets]
+
+    post = eqk.update(eqk.fit(*rows(0, 100)), *rows(100, 200), forget=0.375)
+    loaded, (Xq, yq) = reloaded(post, path), rows(200, 230)
+    assert (loaded.n_rows, loaded.effective_rows) == (200, 137.5)
+    assert_identical(loaded, post, Xq)
+    later = eqk.update(post, Xq, yq, forget=0.9)
+    assert_identical(eqk.update(loaded, Xq, yq, forget=0.9), later, Xq)
