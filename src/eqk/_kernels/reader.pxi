@@ -19,6 +19,8 @@ cdef inline size row_stride(size width) noexcept nogil:
         ld += simd.lanes
     return ld
 
+cdef tuple BARE_OUTCOMES = tuple([Outcome(status, None) for status in (OK, NOT_FINITE, STOPPED)])
+
 
 @cython.final
 cdef class Reader:
@@ -185,7 +187,7 @@ cdef class Reader:
         """Return the status and the tally, for a kernel to return."""
         require(self.broken_rule == NULL, self.broken_rule)
         if self.audit == NULL:
-            return Outcome(self.status, None)
+            return BARE_OUTCOMES[self.status]
         return Outcome(self.status, Tally(self.n_counted, self.tally_sums, self.n_hidden))
 
     cdef inline void rewind(self) noexcept nogil:

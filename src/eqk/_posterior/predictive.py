@@ -76,29 +76,36 @@ class Forecaster:
         block = recipe.block(chunk)
         recipe.check(self._covariance.norms(block, self._first, latent, mean), chunk)
         noise: Any = self._noise
-        if recipe.design.labelled or block.weights is not None:
+        if recipe.design.categories or block.weights is not None:
             with np.errstate(divide="ignore", over="ignore"):
                 add_unseen(latent, block, 1 / self._ratios)
                 if block.weights is not None:
                     noise = 1 / block.weights.astype(np.float64)
         np.add(latent, noise, total)
 
+    def _to_deviations(self, variances: Array, out: Array) -> None:
+        np.multiply(np.sqrt(variances, variances), self._noise_std, out)
+
     def __call__(self, chunk: Chunk, mean: Array, std: Array, latent: Array) -> None:
         if self._tail:
-            shared = np.empty((3, chunk.n, 1))
-            self._variances(chunk, *shared[..., 0])
+            first, total, own = np.empty((3, chunk.n, 1))
+            self._variances(chunk, first[:, 0], total[:, 0], own[:, 0])
             self._recipe.project(chunk, self._predictors, mean)
-            variances = shared[1], shared[2]
         else:
-            self._variances(chunk, mean, std, latent)
-            variances = std, latent
-        for variance, out in zip(variances, (std, latent), strict=True):
-            np.multiply(np.sqrt(variance, variance), self._noise_std, out)
+            total, own = std, latent
+            self._variances(chunk, mean, total, own)
+        self._to_deviations(total, std)
+        self._to_deviations(own, latent)
 
     def inline(self, chunk: Chunk) -> Predictive:
         """Answer a few rows, without the engine."""
         table = np.empty((3, chunk.n, *self._tail))
-        self(chunk, table[0], table[1], table[2])
+        if self._tail:
+            self(chunk, *table)
+        else:  # each call into NumPy counts here
+            self._variances(chunk, table[0], table[1], table[2])
+            both = table[1:]
+            self._to_deviations(both, both)
         table.setflags(write=False)
         return Predictive(table[0], table[1], table[2])
 
