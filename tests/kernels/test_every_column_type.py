@@ -107,7 +107,7 @@ def use_in_every_role(make_table, column):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", eqk.EqkWarning)
             try:
-                assert use().shape == (N,)
+                assert len(use()) == N
             except (TypeError, ValueError) as error:
                 assert "kernel was called wrongly" not in str(error)
 

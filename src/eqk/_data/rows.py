@@ -171,7 +171,7 @@ class Rows:
         names = tuple(map(str, self._named_by("y")))
         if len(set(names)) < len(names):
             raise ValueError(f"y names a column twice: {listing(names)}.")
-        return Targets(len(names), names != (y,), names, by_name=True)
+        return Targets(len(names), len(names) > 1 or isinstance(y, tuple), names, by_name=True)
 
     def warn_of_index(self, unasked: Sequence[Column]) -> None:
         """Warn if any of these features, which the user did not name, is a stored index."""
