@@ -38,19 +38,21 @@ class Model(NamedTuple):
         if targets.by_name and (wants_y or self.sums.lacks_targets) and not rows.has("y"):
             present = set(rows.source.schema.columns)
             rows = rows.beside(y=targets.as_y) if present.issuperset(targets.labels) else rows
-        if rows.has("y"):
-            targets.check_same(rows.targets, "y")
         return rows
 
     def rows_with_y(self, X: Any, y: Any, weights: Any) -> Rows:
         """Open rows that must have the targets."""
-        return with_target(self.rows(X, y, weights, wants_y=True))
+        rows = with_target(self.rows(X, y, weights, wants_y=True))
+        self.sums.targets.check_same(rows.targets, "y")
+        return rows
 
     def factor(self, rows: Rows) -> Factor:
         """Return the smoother's right factor: whitened training rows, times their weights."""
         solution, audit = self.solution, Audit(self.sums)
         rows = solution.design.match(rows)
         audit.check_arguments(rows)
+        if rows.has("y"):
+            self.sums.targets.check_same(rows.targets, "y")
         scale = _weights if rows.has("weights") else None
         recipe = Recipe(solution.design, solution.block_shift, self.sums.drop, scale, audit=audit)
         return Factor(rows, recipe, solution.covariance)
