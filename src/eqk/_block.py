@@ -33,12 +33,15 @@ class Kind(IntEnum):
     SIGMOID = 3  # 1/width, then the centres, padded likewise
     FOURIER = 4  # period, then each feature's harmonic, padded likewise
     COSINES = 5  # amplitude, then the frequencies as columns over a row of phases, padded likewise
-    # The kinds from here on are sparse.
+    # The next four kinds are sparse.
     # The first break and the pieces per unit, then 20 numbers a piece: its bounds, origin and first
     # column, and the 4 × 4 coefficients, highest power first, of (x − origin)·(pieces per unit).
     SPLINE = 6
     INDICATOR = 7  # none; the input is one contiguous int32 array of level codes
     CSR = 8  # none; the inputs are int64 indptr, int32 indices and float64 data
+    CYCLIC = 9  # the period, over which `size` ≥ 4 cubic B-splines on even knots wrap around
+    # None, and no inputs: the row-wise Kronecker product of `factors`, with the last fastest.
+    PRODUCT = 10
 
 
 class Op(NamedTuple):
@@ -49,6 +52,14 @@ class Op(NamedTuple):
     size: int
     inputs: tuple[Array, ...]  # side by side; 1-D or 2-D, of any real dtype and stride
     params: Array = np.empty(0)
+    factors: "tuple[Op, ...]" = ()  # two or more, none a product or CSR; their offsets are ignored
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether a row is mostly zeros, which a shift would fill in."""
+        if self.kind == Kind.PRODUCT:
+            return any(factor.is_sparse for factor in self.factors)
+        return self.kind >= Kind.SPLINE
 
 
 class Block(NamedTuple):
@@ -65,8 +76,9 @@ class Block(NamedTuple):
     stop: bytearray | None = None  # the kernel gives up once this byte is set
 
     def level_codes(self) -> list[Array]:
-        """Return each row's level, for each category in turn."""
-        return [op.inputs[0] for op in self.ops if op.kind == Kind.INDICATOR]
+        """Return each row's level, for each category in turn, including those in products."""
+        simple = (factor for op in self.ops for factor in op.factors or (op,))
+        return [op.inputs[0] for op in simple if op.kind == Kind.INDICATOR]
 
     def plain(self) -> "Block":
         """Return the rows with no scale and no audit."""

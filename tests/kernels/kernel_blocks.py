@@ -4,6 +4,8 @@ Their entries are small multiples of powers of two, so sums of products are exac
 a kernel must match the dense formula to the bit.
 """
 
+import functools
+import math
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -24,6 +26,11 @@ SHAPES = [
     (257, "levels:5"),
     (130, "csr:40"),
     (130, "full_csr:9"),
+    (259, "dense:3*dense:5 dense:2*dense:1*dense:4"),
+    (257, "levels:3*spline:5"),
+    (261, "spline:5*spline:4 levels:2 spline:4*levels:3 dense:2 spline:5 csr:20"),
+    (131, "dense:5*levels:2 levels:2*dense:6 levels:2*levels:3 levels:2*dense:2*spline:4"),
+    (70, "levels:0*spline:4 dense:2 dense:3*levels:0"),
     (259, "dense:3 spline:4 levels:7 csr:30 spline:6 dense:9"),
     (10, "levels:3 dense:385"),
     (8193, "spline:5 levels:2"),
@@ -79,6 +86,13 @@ def _term(rng, name, offset, size, missing):
     return Op(Kind.CSR, offset, size, inputs), x
 
 
+def _product(made, offset):
+    factors, dense = zip(*made, strict=True)
+    rows = [functools.reduce(np.kron, row) for row in zip(*dense, strict=True)]
+    size = math.prod(factor.size for factor in factors)
+    return Op(Kind.PRODUCT, offset, size, (), factors=factors), np.reshape(rows, (len(rows), size))
+
+
 def make_case(n, terms, *, untidy=False, shifted=True):
     """An `untidy` block has weights, missing values in every input and, if shifted, a scale."""
     rng = np.random.default_rng(n)
@@ -90,11 +104,16 @@ def make_case(n, terms, *, untidy=False, shifted=True):
         return chosen
 
     ops, parts, shift = [], [np.ones((n, 1))], [0.0]
-    for name, size in (term.split(":") for term in terms.split()):
-        op, dense = _term(rng, name, len(shift), int(size), holes())
+    for term in terms.split():
+        names, sizes = zip(*(factor.split(":") for factor in term.split("*")), strict=True)
+        made = [
+            _term(rng, name, len(shift), int(size), holes())
+            for name, size in zip(names, sizes, strict=True)
+        ]
+        op, dense = made[0] if len(made) == 1 else _product(made, len(shift))
         ops.append(op)
         parts.append(dense)
-        shift += list(integers(rng, op.size) * (name in ("dense", "full_csr")))
+        shift += list(integers(rng, op.size) * (set(names) <= {"dense", "full_csr"}))
     y = integers(rng, n)
     shift = np.array([*shift, 3.0]) if shifted else np.zeros(len(shift) + 1)
     z = np.column_stack([*parts, y]) - shift

@@ -6,7 +6,7 @@ from kernel_blocks import make_case
 from eqk._block import Kind, Op
 
 ROWS = 9
-MIXED_TERMS = "dense:3 spline:5 levels:3 csr:20"
+MIXED_TERMS = "dense:3 spline:5 levels:3 csr:20 dense:2*dense:2 levels:2*spline:4"
 
 # The positions of the arguments that each kernel writes.
 OUTPUTS = {
@@ -41,7 +41,9 @@ def every_kind_of_op(n=ROWS):
     ]:
         ops.append(Op(kind, offset, 2, inputs, np.ones(n_params)))
         offset += 2
-    width = offset + 1
+    cyclic = Op(Kind.CYCLIC, offset, 4, (x,), np.ones(1))
+    ops += [cyclic, Op(Kind.PRODUCT, offset + 4, 8, (), factors=(cyclic, ops[-1]))]
+    width = offset + 13
     return block._replace(ops=tuple(ops), shift=np.zeros(width), audited=True, stop=bytearray(1))
 
 

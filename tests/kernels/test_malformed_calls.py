@@ -55,7 +55,7 @@ def test_an_array_of_the_wrong_shape_is_refused(module, name):
         for axis in range(array.ndim):
             if (name, *path, axis) not in FREE_LENGTHS:
                 changes = [1, -1, 1 - array.shape[axis]] if array.size else [1]
-                wrong += [resized(array, axis, change) for change in changes]
+                wrong += [resized(array, axis, change) for change in changes if change]
         for bad in wrong:
             with pytest.raises(ValueError, match=r"called wrongly|number of dimensions"):
                 kernel(*replaced(call, path, bad))

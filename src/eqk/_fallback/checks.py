@@ -3,6 +3,8 @@
 The compiled twins of these checks also refuse dtypes and strides that only NumPy can follow.
 """
 
+import math
+
 import numpy as np
 
 from eqk._block import Array, Block, Kind, Op
@@ -54,14 +56,17 @@ def check_block(block: Block) -> None:
 
 
 def _check_op(op: Op, n: int) -> None:
-    require(Kind.COPY <= op.kind <= Kind.CSR, "an op must be of a known kind")
+    require(Kind.COPY <= op.kind <= Kind.PRODUCT, "an op must be of a known kind")
     require(op.size >= 0, "an op's size must be a count of columns")
-    n_params = 0
+    require(op.kind == Kind.PRODUCT or not op.factors, "only a product has factors")
+    n_params = 1 if op.kind == Kind.CYCLIC else 0
     if op.kind == Kind.INDICATOR:
         require(len(op.inputs) == 1, "an indicator takes one array of codes")
         check_shape((n,), codes=op.inputs[0])
     elif op.kind == Kind.CSR:
         _check_csr(op, n)
+    elif op.kind == Kind.PRODUCT:
+        _check_factors(op, n)
     else:
         columns = _count_inputs(op, n)
         if Kind.GAUSSIAN <= op.kind <= Kind.COSINES:
@@ -71,6 +76,18 @@ def _check_op(op: Op, n: int) -> None:
         _check_pieces(op)
     else:
         check_shape((n_params,), params=op.params)
+    if op.kind == Kind.CYCLIC:
+        require(op.size >= 4, "a cyclic spline has at least four columns")
+        require(0 < op.params[0] < np.inf, "a period must be positive and finite")
+
+
+def _check_factors(op: Op, n: int) -> None:
+    require(len(op.factors) >= 2 and not op.inputs, "a product takes two or more factors alone")
+    for factor in op.factors:
+        require(factor.kind not in (Kind.CSR, Kind.PRODUCT), "a factor may not be CSR or a product")
+        _check_op(factor, n)
+    size = math.prod(factor.size for factor in op.factors)
+    require(op.size == size, "a product's size must be the product of its factors' sizes")
 
 
 def _count_inputs(op: Op, n: int) -> int:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eqk._block import Array, Block, Kind, Outcome, Status
+from eqk._block import Array, Block, Outcome, Status
 from eqk._fallback.checks import check_shape, count_columns, require
 from eqk._fallback.double_double import add, precise_gram, precise_targets
 from eqk._fallback.reader import Reader, Run
@@ -26,7 +26,7 @@ def _choose_shift(reader: Reader, precise: bool, shift: Array, extent: Array) ->
         exact = high - low <= np.minimum(np.abs(low), np.abs(high))
         centre = np.where(exact, low + (high - low) / 2, 0)
     for op in reader.block.ops:
-        if op.kind >= Kind.SPLINE:
+        if op.is_sparse:
             centre[op.offset : op.offset + op.size] = 0
     shift[1:] = centre[1:]
     extent[1:] = np.maximum(np.abs(low), np.abs(high))[1:]

@@ -76,14 +76,22 @@ class Reader:
             values[~np.isfinite(values)] = 0
         return values
 
+    def _features(self, op: Op, rows: slice, missing: Array) -> Array:
+        if op.kind != Kind.PRODUCT:
+            return _evaluate(op, self._clean(_inputs(op, rows), missing, self.block.drop))
+        product = np.ones((len(missing), 1))
+        for factor in op.factors:
+            values = self._features(factor, rows, missing)
+            product = (product[:, :, None] * values[:, None, :]).reshape(len(missing), -1)
+        return product
+
     def _read(self, rows: slice) -> Run:
         block, n = self.block, rows.stop - rows.start
         z, weight = np.zeros((n, self.width)), np.ones(n)
         missing = np.zeros(n, dtype=bool)
         z[:, 0] = 1
         for op in block.ops:
-            x = self._clean(_inputs(op, rows), missing, block.drop)
-            z[:, op.offset : op.offset + op.size] = _evaluate(op, x)
+            z[:, op.offset : op.offset + op.size] = self._features(op, rows, missing)
         z[:, :-1] -= block.shift[:-1]
         if block.y is not None:
             z[:, -1] = self._clean(block.y[rows], missing, block.drop) - block.shift[-1]
@@ -134,6 +142,8 @@ def _evaluate(op: Op, x: Array) -> Array:
         return x == np.arange(op.size)
     if op.kind == Kind.SPLINE:
         return _spline(op, x[:, 0])
+    if op.kind == Kind.CYCLIC:
+        return _cyclic(op, x[:, 0])
     scalar = op.params[0]
     table = op.params[1:].reshape(-1, -(-op.size // 8) * 8)[:, : op.size]
     if op.kind == Kind.GAUSSIAN:
@@ -150,6 +160,17 @@ def _evaluate(op: Op, x: Array) -> Array:
     # Not a matrix product, which would give identical rows unequal features.
     angle = sum(x[:, [c]] * frequencies for c, frequencies in enumerate(table[:-1]))
     return scalar * np.cos(angle + table[-1])
+
+
+def _cyclic(op: Op, x: Array) -> Array:
+    period = op.params[0]
+    piece, f = np.divmod(np.mod(x, period) / period * op.size, 1)
+    g = 1 - f
+    values = np.column_stack([g**3, (3 * f - 6) * f**2 + 4, (3 * g - 6) * g**2 + 4, f**3]) / 6
+    dense = np.zeros((len(x), op.size))
+    columns = (piece.astype(np.intp)[:, None] + np.arange(4)) % op.size
+    np.put_along_axis(dense, columns, values, axis=1)
+    return dense
 
 
 def _spline(op: Op, x: Array) -> Array:

@@ -42,7 +42,7 @@ cdef void choose_shift(Reader reader, LaterTargets later, bint precise, double* 
         shift[d] = centre_of(later.low[i], later.high[i], later.sums[i] / weight, precise)
         extent[d] = max(fabs(later.low[i]), fabs(later.high[i]))
     for i in range(reader.n_terms):
-        if reader.terms[i].kind >= SPLINE:
+        if reader.terms[i].is_sparse:
             memset(shift + reader.terms[i].offset, 0, reader.terms[i].size * sizeof(double))
 
 

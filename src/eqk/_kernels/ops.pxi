@@ -7,23 +7,63 @@ cdef enum:  # a spline's parameters
     PIECE_FIRST_COLUMN = 3
 
 
-cdef int describe_op(Arena arena, op, size n_rows, Term* term) except -1:
-    term.kind, term.offset, term.size, inputs, params = op
-    require(COPY <= term.kind <= CSR, "an op must be of a known kind")
+cdef int describe_op(Arena arena, op, size n_rows, Term* term, bint is_factor) except -1:
+    term.kind, term.offset, term.size, inputs, params, factors = op
+    require(COPY <= term.kind <= PRODUCT, "an op must be of a known kind")
+    require(term.kind == PRODUCT or len(factors) == 0, "only a product has factors")
+    if is_factor:
+        require(term.kind not in (CSR, PRODUCT), "a factor may not be CSR or a product")
+        term.offset = 0
     require(0 <= term.size <= INT_MAX, "an op's size must be a count of columns")
     term.n_params, term.n_strips = len(params), len(inputs)
     term.params = <const double*>packed_input(arena, "params", params, term.n_params, c"f", 8)
     term.strips = <eqk_strip*>arena.take(term.n_strips, sizeof(eqk_strip))
+    term.is_sparse, term.in_quads = SPLINE <= term.kind < PRODUCT, term.kind == SPLINE
+    term.count = count_entries(term)
     if term.kind == INDICATOR:
         require(term.n_strips == 1, "an indicator takes one array of codes")
         term.strips[0].data = packed_input(arena, "codes", inputs[0], n_rows, c"i", 4)
     elif term.kind == CSR:
         describe_csr(arena, inputs, n_rows, term)
+    elif term.kind == PRODUCT:
+        describe_factors(arena, factors, n_rows, term)
     else:
         describe_numbers(inputs, n_rows, term)
     if term.kind == SPLINE:
         return check_pieces(term)
-    return require(term.n_params == count_params(term), "an op's params must suit its size")
+    require(term.n_params == count_params(term), "an op's params must suit its size")
+    if term.kind == CYCLIC:
+        require(term.size >= 4, "a cyclic spline has at least four columns")
+        require(0 < term.params[0] < INFINITY, "a period must be positive and finite")
+    return 0
+
+
+cdef size count_entries(const Term* term) noexcept:
+    if term.kind in (SPLINE, CYCLIC):
+        return 4
+    if term.kind == INDICATOR:
+        return 1
+    return 0 if term.kind == CSR else term.size
+
+
+cdef int describe_factors(Arena arena, factors, size n_rows, Term* term) except -1:
+    cdef Term* factor
+    cdef size i
+    cdef int64_t columns = 1, too_many = <int64_t>INT_MAX + 1
+    term.n_factors = len(factors)
+    require(term.n_factors >= 2 and term.n_strips == 0, "a product takes two or more factors alone")
+    term.factors = <Term*>arena.take(term.n_factors, sizeof(Term))
+    for i in range(term.n_factors):
+        factor = &term.factors[i]
+        describe_op(arena, factors[i], n_rows, factor, True)
+        columns = min(columns * factor.size, too_many)
+    require(term.size == columns, "a product's size must be the product of its factors' sizes")
+    term.count = term.size > 0
+    for i in range(term.n_factors):
+        term.count *= term.factors[i].count
+        term.is_sparse |= term.factors[i].is_sparse
+    term.in_quads = term.factors[term.n_factors - 1].in_quads
+    return 0
 
 
 cdef int describe_numbers(inputs, size n_rows, Term* term) except -1:
@@ -55,7 +95,7 @@ cdef int describe_csr(Arena arena, inputs, size n_rows, Term* term) except -1:
 cdef size count_params(const Term* term) noexcept:
     if GAUSSIAN <= term.kind <= COSINES:
         return 1 + raw_width(term) * round_up(term.size, 8)
-    return 0
+    return 1 if term.kind == CYCLIC else 0
 
 
 cdef inline size count_pieces(const Term* term) noexcept nogil:

@@ -97,12 +97,12 @@ cdef class Reader:
         self.terms = <Term*>self.arena.take(self.n_terms, sizeof(Term))
         for i in range(self.n_terms):
             term = &self.terms[i]
-            describe_op(self.arena, ops[i], self.n_rows, term)
+            describe_op(self.arena, ops[i], self.n_rows, term, False)
             require(term.offset == offset, "each op must start where the last ends")
             offset += term.size
-            if term.kind == SPLINE:
+            if term.in_quads:
                 term.slot = 4 * self.sparse.quads
-                self.sparse.quads += 1
+                self.sparse.quads += term.count // 4
             elif term.kind == CSR:
                 require(self.csr == NULL, "a block may have only one CSR op")
                 self.csr = term
@@ -110,9 +110,10 @@ cdef class Reader:
                 "the ops must fill z from the constant to the target")
         self.slots = 4 * self.sparse.quads
         for i in range(self.n_terms):
-            if self.terms[i].kind == INDICATOR:
-                self.terms[i].slot = self.slots
-                self.slots += 1
+            term = &self.terms[i]
+            if term.is_sparse and not term.in_quads:
+                term.slot = self.slots
+                self.slots += term.count
         if self.csr != NULL:
             self.csr.slot = self.slots
         return 0
@@ -138,7 +139,7 @@ cdef class Reader:
         self.width = 1
         for i in range(self.n_terms):
             term = &self.terms[i]
-            if term.kind < SPLINE or not self.is_sparse:
+            if not (term.is_sparse and self.is_sparse):
                 term.place = self.width
                 for j in range(term.size):
                     self.place[self.width] = <int32_t>(term.offset + j)
@@ -149,13 +150,20 @@ cdef class Reader:
         return 0
 
     cdef int allocate(self) except -1:
-        cdef size i, start, raw = 1, features = 1, entries = 0
+        cdef Term* term
+        cdef size i, j, start, raw = 1, features = 1, entries = 0
         self.capacity = MOST_ROWS if self.width > WIDE or self.width <= 8 else MOST_ROWS // 2
         self.capacity = min(self.capacity, round_up(max(self.n_rows, 1), 8))
         for i in range(self.n_terms):
-            if COPY < self.terms[i].kind < SPLINE:
-                raw = max(raw, raw_width(&self.terms[i]))
-                features = max(features, round_up(self.terms[i].size, 8))
+            term = &self.terms[i]
+            if COPY < term.kind < SPLINE:
+                raw = max(raw, raw_width(term))
+                features = max(features, round_up(term.size, 8))
+            elif term.kind == PRODUCT and not term.is_sparse:
+                make_room(self.arena, term, self.capacity, False)
+            for j in range(term.n_factors):
+                raw = max(raw, raw_width(&term.factors[j]))
+                make_room(self.arena, &term.factors[j], self.capacity, term.is_sparse)
         if self.csr != NULL:
             for start in range(0, self.n_rows, self.capacity):
                 entries = max(
@@ -309,13 +317,12 @@ cdef class Reader:
             columns[i] = strips[i].data + self.start * itemsize
         return self.n >= 4 and not simd.quad.interleave(columns, itemsize, self.n, shift, out, ld)
 
-    cdef void read_term(self, const Term* term) noexcept nogil:
-        cdef eqk_strip made
+    cdef void read_term(self, Term* term) noexcept nogil:
         cdef size r, i
         if term.kind == COPY:
             self.read_inputs(term, self.shift + term.offset, self.z + term.place, self.ld)
-        elif term.kind == INDICATOR:
-            self.read_codes(term)
+        elif term.kind == PRODUCT:
+            self.read_product(term)
         elif term.kind == CSR:
             if not copy_csr(term, self.start, self.n, &self.sparse):
                 self.broken_rule = "a CSR index must name a column"
@@ -324,19 +331,55 @@ cdef class Reader:
                 for i in range(self.sparse.first[r] + term.slot, self.sparse.first[r + 1]):
                     if not isfinite(self.sparse.value[i]):
                         self.judge(self.sparse.value + i, r, self.drop)
-        elif term.kind == SPLINE:
-            self.read_inputs(term, self.no_shift, self.raw, 1)
-            simd.quad.spline(self.raw, self.n, term.params, count_pieces(term),
-                             <int32_t>term.offset, &self.sparse, term.slot)
+        elif term.is_sparse:
+            self.read_sparse(term, &self.sparse)
+        else:
+            self.read_dense(term, self.features)
+            self.put_dense(term, self.features)
+
+    cdef void read_dense(self, const Term* term, double* out) noexcept nogil:
+        """Write a term's features, unshifted, in rows that are padded to a multiple of 8."""
+        if term.kind == COPY:
+            self.read_inputs(term, self.no_shift, out, round_up(term.size, 8))
         else:
             self.read_inputs(term, self.no_shift, self.raw, raw_width(term))
-            evaluate(term, self.raw, self.n, self.features)
-            made = scratch_strip(self.features, term.size, round_up(term.size, 8))
-            if simd.gather(&made, 0, self.n, self.shift + term.offset, self.z + term.place,
-                           self.ld):
-                self.status = NOT_FINITE
+            evaluate(term, self.raw, self.n, out)
 
-    cdef void read_codes(self, const Term* term) noexcept nogil:
+    cdef void put_dense(self, const Term* term, const double* features) noexcept nogil:
+        """Shift such rows into z."""
+        cdef eqk_strip made = scratch_strip(features, term.size, round_up(term.size, 8))
+        if simd.gather(&made, 0, self.n, self.shift + term.offset, self.z + term.place, self.ld):
+            self.status = NOT_FINITE
+
+    cdef void read_sparse(self, const Term* term, const eqk_sparse* out) noexcept nogil:
+        if term.kind == INDICATOR:
+            self.read_codes(term, out)
+            return
+        self.read_inputs(term, self.no_shift, self.raw, 1)
+        if term.kind == SPLINE:
+            simd.quad.spline(self.raw, self.n, term.params, count_pieces(term),
+                             <int32_t>term.offset, out, term.slot)
+        else:
+            simd.quad.cyclic(self.raw, self.n, term.params[0], <int32_t>term.size,
+                             <int32_t>term.offset, out, term.slot)
+
+    cdef void read_product(self, Term* term) noexcept nogil:
+        cdef const Term* factor
+        cdef size i
+        for i in range(term.n_factors):
+            factor = &term.factors[i]
+            if factor.is_sparse:
+                self.read_sparse(factor, &factor.entries)
+            else:
+                self.read_dense(factor, factor.entries.value)
+        if term.size == 0:  # its factors have still said which rows are missing
+            return
+        if multiply_factors(term, self.n, &self.sparse if term.is_sparse else &term.entries):
+            self.status = NOT_FINITE
+        if not term.is_sparse:
+            self.put_dense(term, term.entries.value)
+
+    cdef void read_codes(self, const Term* term, const eqk_sparse* out) noexcept nogil:
         cdef const int32_t* codes = <const int32_t*>term.strips[0].data + self.start
         cdef size r, at
         cdef size first = term.offset if term.size else 0  # with no levels, it has no column
@@ -345,9 +388,9 @@ cdef class Reader:
             if not UNSEEN_CODE <= codes[r] < term.size:
                 self.broken_rule = "a level code must name a level"
                 return
-            at = self.sparse.first[r] + term.slot
-            self.sparse.column[at] = <int32_t>(first + max(codes[r], 0))
-            self.sparse.value[at] = codes[r] >= 0
+            at = out.first[r] + term.slot
+            out.column[at] = <int32_t>(first + max(codes[r], 0))
+            out.value[at] = codes[r] >= 0
             if codes[r] == MISSING_CODE:
                 absent = NAN
                 self.judge(&absent, r, self.drop)
@@ -358,7 +401,7 @@ cdef class Reader:
         for r in range(self.n):
             row = self.z + r * self.ld
             for i in range(self.n_terms):
-                if self.terms[i].kind >= SPLINE:
+                if self.terms[i].is_sparse:
                     for j in range(self.terms[i].offset, self.terms[i].offset + self.terms[i].size):
                         row[j] = 0 - self.shift[j]
             for i in range(self.sparse.first[r], self.sparse.first[r + 1]):

@@ -37,7 +37,7 @@ typedef struct {
 } eqk_ahead;
 
 /* The non-zeros of a block's sparse terms. Row r is entries first[r] to first[r + 1], and opens
- * with `quads` runs of four neighbouring columns, one for each spline. */
+ * with `quads` runs of four neighbouring columns, from splines and products that end in one. */
 typedef struct {
     eqk_size *first;
     int32_t *column;
@@ -50,6 +50,14 @@ typedef struct {
     /* Write each x's four B-splines at entry first[r] + slot; _block.py describes `params`. */
     void (*spline)(const double *x, eqk_size n, const double *params, eqk_size pieces,
                    int32_t offset, const eqk_sparse *s, eqk_size slot);
+    /* The same for `size` B-splines on even knots that wrap around a period. x must be finite. */
+    void (*cyclic)(const double *x, eqk_size n, double period, int32_t size, int32_t offset,
+                   const eqk_sparse *s, eqk_size slot);
+    /* In each row, multiply each of a's first `count_a` entries by each of b's first `count_b`.
+     * Columns i and j make offset + i size_b + j, unless out has no columns. out may be a.
+     * Nonzero if any product is not finite. */
+    int (*kronecker)(const eqk_sparse *a, eqk_size count_a, const eqk_sparse *b, eqk_size count_b,
+                     int32_t size_b, int32_t offset, eqk_size n, const eqk_sparse *out);
     /* Add to h so that h + h' gains every product with a sparse factor. Column d of z is column
      * place[d] of h. A spline's products with itself, the constant and the target wait in `held`,
      * which has EQK_HELD aligned numbers for each column of h. */

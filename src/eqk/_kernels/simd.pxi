@@ -31,6 +31,10 @@ cdef extern from "simd.h" nogil:
     ctypedef struct eqk_quad:
         void (*spline)(const double*, size, const double*, size, int32_t, const eqk_sparse*,
                        size) noexcept nogil
+        void (*cyclic)(const double*, size, double, int32_t, int32_t, const eqk_sparse*,
+                       size) noexcept nogil
+        int (*kronecker)(const eqk_sparse*, size, const eqk_sparse*, size, int32_t, int32_t, size,
+                         const eqk_sparse*) noexcept nogil
         void (*gram)(const eqk_sparse*, const double*, size, size, size, const int32_t*, double*,
                      size, double*) noexcept nogil
         void (*release)(double*, double*, size) noexcept nogil

@@ -1,4 +1,4 @@
-/* Splines, and the moments of sparse rows. */
+/* Splines, products of terms, and the moments of sparse rows. */
 
 enum { PIECE_LOW, PIECE_HIGH, PIECE_ORIGIN, PIECE_COLUMN, PIECE_POWERS, PIECE_SIZE = 20 };
 
@@ -55,6 +55,72 @@ KERNEL void spline(const double *x, eqk_size n, const double *params, eqk_size p
                vfma(vfma(vfma(vload(p), by, vload(p + 4)), by, vload(p + 8)), by, vload(p + 12)));
         for (int i = 0; i < 4; i++) column[entry + i] = at + i;
     }
+}
+
+KERNEL void cyclic(const double *x, eqk_size n, double period, int32_t size, int32_t offset,
+                   const eqk_sparse *s, eqk_size slot) {
+    static const double powers[16] = {-1. / 6, .5,     -.5,    1. / 6, .5,     -1,     .5,     0,
+                                      -.5,     0,      .5,     0,      1. / 6, 4. / 6, 1. / 6, 0};
+    const eqk_size *first = s->first;
+    int32_t *RESTRICT column = s->column + slot;
+    double *RESTRICT value = s->value + slot;
+    double u[EQK_MOST_ROWS];
+    for (eqk_size r = 0; r < n; r++) {
+        const double rest = fabs(x[r]) < period ? x[r] : fmod(x[r], period);
+        u[r] = (rest + (rest < 0 ? period : 0)) / period * size;
+    }
+    for (eqk_size r = 0; r < n; r++) {
+        const int32_t piece = (int32_t)u[r]; /* `size` itself, if a remainder rounded up */
+        const vec by = vset(u[r] - piece);
+        const eqk_size entry = first[r];
+        vec sum = vload(powers);
+        UNROLL for (int i = 4; i < 16; i += 4) sum = vfma(sum, by, vload(powers + i));
+        vstore(value + entry, vmax(sum, vset(0)));
+        for (int i = 0; i < 4; i++) {
+            const int32_t past = piece - size + i;
+            column[entry + i] = offset + past + (past < 0 ? size : 0);
+        }
+    }
+}
+
+/* Backwards through a, so that a row can grow in place. */
+INLINE int multiply_entries(eqk_sparse a, eqk_size count_a, eqk_sparse b, eqk_size count_b,
+                            int32_t size_b, int32_t offset, eqk_size n, eqk_sparse out) {
+    int flawed = 0;
+    for (eqk_size r = 0; r < n; r++) {
+        const eqk_size from_a = a.first[r], from_b = b.first[r], to = out.first[r];
+        vec zeros = vset(0); /* 0 x is NaN unless x is finite */
+        double zero = 0;
+        for (eqk_size i = count_a - 1; i >= 0; i--) {
+            const double left = a.value[from_a + i], *right = b.value + from_b;
+            double *value = out.value + to + i * count_b;
+            eqk_size j = 0;
+            for (; j + 4 <= count_b; j += 4) {
+                const vec product = vmul(vset(left), vload(right + j));
+                vstore(value + j, product);
+                zeros = vfma(product, vset(0), zeros);
+            }
+            for (; j < count_b; j++) {
+                value[j] = left * right[j];
+                zero += 0 * value[j];
+            }
+            if (out.column == NULL) continue;
+            const int32_t start = offset + a.column[from_a + i] * size_b;
+            const int32_t *RESTRICT within = b.column + from_b;
+            int32_t *RESTRICT column = out.column + to + i * count_b;
+            for (j = 0; j < count_b; j++) column[j] = start + within[j];
+        }
+        flawed |= vsum(zeros) + zero != 0;
+    }
+    return flawed;
+}
+
+KERNEL int kronecker(const eqk_sparse *a, eqk_size count_a, const eqk_sparse *b, eqk_size count_b,
+                     int32_t size_b, int32_t offset, eqk_size n, const eqk_sparse *out) {
+    /* Splines and categories get loops of a fixed length. */
+    if (count_b == 4) return multiply_entries(*a, count_a, *b, 4, size_b, offset, n, *out);
+    if (count_b == 1) return multiply_entries(*a, count_a, *b, 1, size_b, offset, n, *out);
+    return multiply_entries(*a, count_a, *b, count_b, size_b, offset, n, *out);
 }
 
 INLINE void add_quad(double *to, double a, vec quad) { vstore(to, vfma(vset(a), quad, vload(to))); }

@@ -26,7 +26,7 @@ extern const eqk_quad QUAD;
 #if LANES == 4
 #include "move.h"
 #include "sparse.h"
-const eqk_quad QUAD = {spline, sparse_gram, release, interleave, stream};
+const eqk_quad QUAD = {spline, cyclic, kronecker, sparse_gram, release, interleave, stream};
 #endif
 
 const eqk_simd TABLE = {
