@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from eqk._block import MISSING_CODE, Array
+from eqk._data.deriving import OutsideDomain, Reader
 from eqk._data.frame import Column, Frame, Index, SparseFrame
 from eqk._data.kinds import Holds
 from eqk._data.values import Labels, NotANumber
@@ -77,25 +78,29 @@ class Chunk:
             part.borrowed = self.borrowed and first + step >= self.n
             yield part
 
-    def _own(self, columns: Sequence[Column]) -> Sequence[Any]:
-        return columns if self.aliases is None else [self.aliases[column] for column in columns]
+    @property
+    def _reader(self) -> Reader:
+        return Reader(self.frame, self.name, self.aliases)
 
     def strips(self, columns: Sequence[Column]) -> tuple[Array, ...]:
         """Return columns as arrays that the kernels read side by side."""
-        return self._numbers(self.name, self.frame, self._own(columns))
+        return self._numbers(self.name, self._reader, columns)
 
     def matrix(self, columns: Sequence[Column]) -> Array:
         """Return columns as a new float64 array."""
         return np.column_stack(self.strips(columns)).astype(np.float64, copy=False)
 
     def csr(self, columns: Sequence[Column]) -> tuple[Array, ...] | None:
-        """Return columns in CSR form, if the rows are sparse."""
-        return self.frame.csr(self._own(columns)) if isinstance(self.frame, SparseFrame) else None
+        """Return columns in CSR form, if the rows are sparse and none is derived."""
+        if not isinstance(self.frame, SparseFrame) or self._reader.recipes(columns):
+            return None
+        own: Sequence[Any] = self._reader.own(columns)
+        return self.frame.csr(own)
 
     def labels(self, column: Column) -> Labels:
         """Return a column, factorised."""
         if column not in self._labels_read:
-            self._labels_read[column] = self.frame.labels(self._own([column])[0])
+            self._labels_read[column] = self._labels(self.name, self._reader, column)
         return self._labels_read[column]
 
     def relabel(self, column: Column, labels: Labels) -> None:
@@ -104,13 +109,13 @@ class Chunk:
 
     def kind(self, column: Column) -> Holds:
         """Return what a column holds."""
-        return self.frame.schema.kinds[self._own([column])[0]]
+        return self._reader.kind(column)
 
-    def _locate(self, name: str) -> tuple[Frame, Sequence[Column]]:
+    def _locate(self, name: str) -> tuple[Reader, Sequence[Column]]:
         side = self.sides[name]
         if isinstance(side, Frame):
-            return side, side.schema.columns
-        return self.frame, self.frame.schema.expanded(names_in(side))
+            return Reader(side, name), side.schema.columns
+        return Reader(self.frame, self.name), self.frame.schema.expanded(names_in(side))
 
     def side(self, name: str) -> Array | None:
         """Return a side as numbers, or None if it was not given. V and several targets are 2-D."""
@@ -124,25 +129,43 @@ class Chunk:
     def groups(self) -> Labels:
         """Return the side of that name, factorised."""
         if self._groups_read is None:
-            frame, columns = self._locate("groups")
-            self._groups_read = frame.labels(columns[0])
+            reader, columns = self._locate("groups")
+            self._groups_read = self._labels("groups", reader, columns[0])
         return self._groups_read
 
-    def _numbers(self, name: str, frame: Frame, columns: Sequence[Column]) -> tuple[Array, ...]:
+    def _numbers(self, name: str, reader: Reader, columns: Sequence[Column]) -> tuple[Array, ...]:
         try:
-            return frame.numbers(columns)
+            return reader.numbers(columns)
         except NotANumber as error:
-            value = error.value.item() if isinstance(error.value, np.generic) else error.value
-            kind = {str: "text", bytes: "text", complex: "a complex number"}.get(type(value))
-            is_named = frame is self.frame or len(columns) > 1
-            place = self.place(error.row, error.column if is_named else None)
-            advice = (
-                " Use a Categorical term for it." if kind == "text" and name == self.name else ""
-            )
-            raise TypeError(
-                f"{name} has {kind or 'a ' + type(value).__name__} ({value!r}) in {place}, where a "
-                f"real number is needed.{advice}"
-            ) from None
+            is_named = reader.frame is self.frame or len(columns) > 1
+            raise self._type_error(name, error, is_named) from None
+        except OutsideDomain as error:
+            raise self._domain_error(error) from None
+
+    def _labels(self, name: str, reader: Reader, column: Column) -> Labels:
+        try:
+            return reader.labels(column)
+        except NotANumber as error:
+            raise self._type_error(name, error, is_named=True) from None
+        except OutsideDomain as error:
+            raise self._domain_error(error) from None
+
+    def _type_error(self, name: str, error: NotANumber, is_named: bool) -> TypeError:
+        value = error.value.item() if isinstance(error.value, np.generic) else error.value
+        kind = {str: "text", bytes: "text", complex: "a complex number"}.get(type(value))
+        place = self.place(error.row, error.column if is_named else None)
+        advice = " Use a Categorical term for it." if kind == "text" and name == self.name else ""
+        return TypeError(
+            f"{name} has {kind or 'a ' + type(value).__name__} ({value!r}) in {place}, where a "
+            f"real number is needed.{advice}"
+        )
+
+    def _domain_error(self, error: OutsideDomain) -> ValueError:
+        return ValueError(
+            f"{self.name} has {error.value:.15g} in {self.place(error.row, error.column)}, which "
+            f"is outside the domain of {error.name!r}. Leave out such rows, or use another "
+            "function of the column."
+        )
 
     def place(self, row: int, column: Column | None = None) -> str:
         """Return, for example, "row 48,211, column 'dep_delay'"."""
@@ -153,7 +176,7 @@ class Chunk:
         self, numeric: Sequence[Column], labelled: Sequence[Column], sides: Sequence[str]
     ) -> Iterator[tuple[str, Array, Any, Any]]:
         """Yield (argument, values, each value's row, each value's column), a strip at a time."""
-        own = np.array(self._own(numeric), dtype=object)
+        own = np.array(self._reader.own(numeric), dtype=object)
         rows = np.arange(self.n)[:, None]
         if len(own) and (csr := self.csr(numeric)) is not None:
             yield self.name, csr[2], np.repeat(rows, np.diff(csr[0])), own[csr[1]]
@@ -164,7 +187,7 @@ class Chunk:
                 own = own[strip.shape[1] :]
         for column in labelled:
             absent = self.labels(column).codes == MISSING_CODE
-            yield self.name, np.where(absent, np.nan, 0)[:, None], rows, self._own([column])[0]
+            yield self.name, np.where(absent, np.nan, 0)[:, None], rows, self._reader.own([column])
         for name in sides:
             if name == "groups" and name in self.sides:
                 yield name, np.where(self.groups().codes < 0, np.nan, 0)[:, None], rows, None

@@ -1,7 +1,7 @@
 """Rows that are in memory: the interface, arrays and sparse matrices."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from eqk._block import Array
+from eqk._cached import cached_property
 from eqk._data.kinds import Column as Column
 from eqk._data.kinds import Kinds, kind_of_dtype, kinds_of_array
 from eqk._data.values import Labels, NotANumber, as_labels, as_numbers, is_native
@@ -32,6 +33,11 @@ class Schema:
     def named(self) -> bool:
         """Whether these are a table's columns."""
         return not isinstance(self.columns, range)
+
+    @cached_property
+    def names(self) -> frozenset[Column]:
+        """A table's columns, to look among. An array has none."""
+        return frozenset(self.columns if self.named else ())
 
     def stored(self, columns: Sequence[Column]) -> list[Column]:
         """Return what a source must be asked for, to get these columns."""
@@ -76,6 +82,10 @@ class Frame(ABC):
     @abstractmethod
     def detached(self, columns: Sequence[Any] | None) -> "Frame":
         """Return a frame whose columns survive the caller's reuse of their memory."""
+
+    def declared_levels(self, column: str) -> list[Hashable] | None:
+        """Return a column's categories in the order that its type declares, if it does."""
+        return None
 
     def compact(self) -> "Frame":
         """Return a frame that pickles as its own rows, and no others."""

@@ -130,6 +130,8 @@ def changes(
         return []
     changed = []
     for column in columns:
+        if aliases and column not in aliases:  # derived, and checked as it is computed
+            continue
         old, new = known[column].quantity, found[aliases[column] if aliases else column].quantity
         if old and new and old != new:
             changed.append((column, old, new))

@@ -1,7 +1,7 @@
 """Dask arrays and dataframes, as lists of delayed partitions."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from eqk._cached import cached_property
@@ -84,6 +84,12 @@ class DaskSource(Source):
             width = self.collection.shape[1] if self.collection.ndim == 2 else 1
             return Schema(range(width), kinds=Kinds(kind_of_dtype(self.collection.dtype)))
         return as_frame(self.collection._meta_nonempty, self.name).schema  # noqa: SLF001
+
+    def declared_levels(self, column: str) -> list[Hashable] | None:
+        from dask.dataframe.utils import UNKNOWN_CATEGORIES
+
+        levels = as_frame(self.collection._meta, self.name).declared_levels(column)  # noqa: SLF001
+        return None if levels is None or UNKNOWN_CATEGORIES in levels else levels
 
     @property
     def divisions(self) -> Sequence[Any]:

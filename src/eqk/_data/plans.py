@@ -1,6 +1,6 @@
 """Rows that another library's query computes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from eqk._cached import cached_property
@@ -35,6 +35,9 @@ class LazyFrameSource(Source):
             return b"maintain_order\xa4None" not in self.query.serialize()
         except PolarsError:  # it holds a function that does not pickle
             return False
+
+    def declared_levels(self, column: str) -> list[Hashable] | None:
+        return as_frame(self.query.collect_schema().to_frame(), self.name).declared_levels(column)
 
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
         if not hasattr(self.query, "collect_batches"):

@@ -1,7 +1,7 @@
 """A source with its sides and a selection: what every call that takes rows works on."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from eqk._block import Array
 from eqk._cached import cached_property
 from eqk._data.chunk import Chunk, Named, Side, names_in
 from eqk._data.convert import as_side
+from eqk._data.derived import hint, is_readable, underlying
 from eqk._data.frame import ArrayFrame, Column, Frame, Schema
 from eqk._data.opening import open_source
 from eqk._data.order import doubt_of_divisions, doubt_of_indexes, index_of
@@ -144,11 +145,14 @@ class Rows:
                 raise ValueError(
                     f"{name} is the column name {column!r}, but {self.name} is not a table."
                 )
-            if column not in schema.columns:
-                raise ValueError(f"{name} is {column!r}, but {self.name} has no such column.")
+            if not is_readable(column, schema.names):
+                advice = hint(column, schema.columns)
+                raise ValueError(
+                    f"{name} is {column!r}, but {self.name} has no such column.{advice}"
+                )
         if not (named or self.source.only_by_name):
             return schema
-        aside = self.source.only_by_name.union(str(column) for _, column in named)
+        aside = self.source.only_by_name.union(map(str, self._read_by(*self.sides)))
         columns = tuple(column for column in schema.columns if column not in aside)
         return dataclasses.replace(schema, columns=columns)
 
@@ -158,6 +162,11 @@ class Rows:
         if not isinstance(side, Named):
             return ()
         return self.source.schema.expanded(names_in(side)) if name == "y" else names_in(side)
+
+    def _read_by(self, *sides: str) -> Sequence[Column]:
+        """Return the source's columns that these sides name, or are derived from."""
+        named = [column for name in sides for column in self._named_by(name)]
+        return underlying(named, self.source.schema.names) if named else ()
 
     @property
     def targets(self) -> Targets:
@@ -186,13 +195,15 @@ class Rows:
         """Find a model's columns: by name if both sides have names, or else by position."""
         found, named = self.schema.columns, not isinstance(columns, range)
         if named and self.schema.named and not (self.is_vector and len(columns) == 1):
-            present = set(self.source.schema.columns)
+            present = self.source.schema.names
             if absent := [column for column in columns if column not in present]:
-                raise ValueError(f"{self.name} has no column {listing(absent)}.")
-            if both := [target for target in self._named_by("y") if target in columns]:
+                advice = hint(absent[0], self.source.schema.columns)
+                raise ValueError(f"{self.name} has no column {listing(absent)}.{advice}")
+            if both := [target for target in self._read_by("y") if target in columns]:
+                role = "is y" if both[0] in self._named_by("y") else "gives y"
                 raise ValueError(
-                    f"Column {both[0]!r} is y, so it cannot be a feature too. Name the terms' "
-                    "columns without it, or settle the basis on a table without it."
+                    f"Column {both[0]!r} {role}, so it cannot be a feature too, in any form. Name "
+                    "the terms' columns without it, or settle the basis on a table without it."
                 )
             return dataclasses.replace(self, needed=columns)
         if len(found) != len(columns) and len(columns):
@@ -211,8 +222,14 @@ class Rows:
         """What to ask the source for."""
         if self.needed is None or not self.schema.named:
             return None
-        named = [column for name in self.sides for column in self._named_by(name)]
+        named = self._read_by(*self.sides)
         return self.schema.stored([*self.needed, *named] or self.source.schema.columns[:1])
+
+    def declared_levels(self, column: Column) -> list[Hashable] | None:
+        """Return a column's categories in the order that its type declares, if it does."""
+        if not isinstance(column, str) or column not in self.source.schema.text:
+            return None
+        return self.source.declared_levels(column)
 
     def select(self, key: Any) -> "Rows":
         """Select by an integer, a slice, an array of indices or a mask."""

@@ -1,7 +1,7 @@
 """Where rows come from: the interface, and memory."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -57,6 +57,12 @@ class Source(ABC):
     @abstractmethod
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
         """Yield batches that have at least these columns; None asks for all."""
+
+    def declared_levels(self, column: str) -> list[Hashable] | None:
+        """Return the order of categories that a column's type declares. It may read a batch."""
+        with closing(self.read([column])) as batches:  # type: ignore[type-var]
+            first = next((batch for batch in batches if batch.frame.n), None)
+            return None if first is None else first.frame.declared_levels(column)
 
     def order_doubt(self) -> str | None:
         """Return why a row's position cannot be trusted, if it cannot. See `order`."""

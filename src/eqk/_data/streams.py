@@ -4,13 +4,14 @@ import itertools
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from eqk._cached import cached_property
 from eqk._data.convert import as_frame, as_side
+from eqk._data.derived import recipe
 from eqk._data.fingerprint import Fingerprint
 from eqk._data.frame import ArrayFrame, Column, Frame, Schema
 from eqk._data.kinds import change_error, changes
@@ -111,6 +112,14 @@ class StreamSource(Source):
             raise self._needs_replay()
         return super().count()
 
+    def declared_levels(self, column: str) -> list[Hashable] | None:
+        self.schema  # noqa: B018  (looks at the first batch)
+        if self._opened is None:
+            return super().declared_levels(column)
+        first = next(self._opened)
+        self._opened = itertools.chain([first], self._opened)
+        return first.frame.declared_levels(column)
+
     def order_doubt(self) -> str | None:
         is_read_again = self._passes > 1
         if self._repeats is None and self.replayable:
@@ -149,6 +158,12 @@ class StreamSource(Source):
             present = set(found.columns)
             if absent := [column for column in needed if column not in present]:
                 raise ValueError(f"A batch of {self.name} has no column {listing(absent)}.")
+            added = found.names - expected.names
+            if shadows := [c for c in added if recipe(c, expected.names)]:
+                raise ValueError(
+                    f"A batch of {self.name} has a column {shadows[0]!r}, which for the first "
+                    "batch is the name of a derived one. Give it to every batch, or to none."
+                )
         elif found.columns != expected.columns:
             raise ValueError(
                 f"A batch of {self.name} has other columns than the first: "

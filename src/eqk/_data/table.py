@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import narwhals as nw
@@ -12,6 +12,7 @@ from eqk._block import Array
 from eqk._cached import cached_property
 from eqk._data import column_types
 from eqk._data.column_types import ColumnType
+from eqk._data.declared import declared_levels
 from eqk._data.frame import ArrayFrame, Frame, Index, Schema
 from eqk._data.kinds import Kinds, kind_of_dtype
 from eqk._data.series import Series, arrow_series, pandas_series, polars_series
@@ -139,6 +140,9 @@ class TableFrame(Frame):
         if column in self.schema.items:
             return as_labels(self.numbers([column])[0][:, 0])
         return self._table.column(column).labels(self._index)
+
+    def declared_levels(self, column: str) -> list[Hashable] | None:
+        return declared_levels(self._table.table.to_native()[column])
 
     def detached(self, columns: Sequence[str] | None) -> "TableFrame":
         fetched = {name: self._table.column(name).copy() for name in self._table.readable(columns)}

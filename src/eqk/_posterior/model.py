@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from eqk._block import Array, Block
 from eqk._data import Chunk, Rows, open_rows, with_target
+from eqk._data.derived import is_readable
 from eqk._matrix.factor import Factor, Recipe
 from eqk._moments.audit import Audit
 from eqk._moments.sums import Sums
@@ -36,8 +37,9 @@ class Model(NamedTuple):
         targets = self.sums.targets
         rows = open_rows(X, y=targets.in_order(y), weights=weights)
         if targets.by_name and (wants_y or self.sums.lacks_targets) and not rows.has("y"):
-            present = set(rows.source.schema.columns)
-            rows = rows.beside(y=targets.as_y) if present.issuperset(targets.labels) else rows
+            present = rows.source.schema.names
+            if all(is_readable(name, present) for name in targets.labels):
+                rows = rows.beside(y=targets.as_y)
         return rows
 
     def rows_with_y(self, X: Any, y: Any, weights: Any) -> Rows:

@@ -281,7 +281,8 @@ class Posterior:
             They need only that term's columns.
         """
         part = self._solution.design.find(term)
-        curve = Query(TermCurve(part, open_points(Xq, "Xq", part.columns)))
+        columns = self._solution.design.columns_for(part)
+        curve = Query(TermCurve(part, open_points(Xq, "Xq", columns)))
         as_question(curve, self._solution)  # checks the columns now
         return curve
 

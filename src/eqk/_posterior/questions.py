@@ -10,6 +10,7 @@ import numpy as np
 
 from eqk._block import Array
 from eqk._data import Rows, open_rows
+from eqk._data.derived import refuse_literal
 from eqk._matrix.covariance import Covariance
 from eqk._matrix.factor import Factor, Recipe
 from eqk._solve.dense import DenseCovariance
@@ -108,7 +109,9 @@ class TermCurve(Question):
             raise ValueError("This query was made for a model with another basis.")
         part, every = parts[self._index], solution.design.columns
         by_name = rows.schema.named and not isinstance(every, range)
-        columns = part.columns if by_name or len(rows.schema.columns) != len(every) else every
+        needed = solution.design.columns_for(part)
+        refuse_literal(rows.name, set(part.columns).difference(needed), rows.source.schema.names)
+        columns = needed if by_name or len(rows.schema.columns) != len(every) else every
         if isinstance(every, range) and columns is not every:  # positions, but not all of them
             rows = rows.matched(range(len(columns)))
             own = rows.schema.columns

@@ -7,6 +7,7 @@ import numpy as np
 
 from eqk._block import Array
 from eqk._data import Column
+from eqk._data.derived import is_readable
 from eqk._data.kinds import Holds, Kinds
 from eqk._errors import flag, whole
 from eqk._storage import levels as stored_levels
@@ -83,7 +84,9 @@ class _Decoder:
         columns = tuple(map(as_column, entry))
         # A range looks for a name by going through every number.
         by_number = isinstance(self._known, range)
-        if any((by_number and isinstance(c, str)) or c not in self._known for c in columns):
+        if any(
+            (by_number and isinstance(c, str)) or not is_readable(c, self._known) for c in columns
+        ):
             raise ValueError("a term reads a column that the model lacks")
         is_all = len(columns) == len(self._every) and columns == tuple(self._every)
         return self._every if is_all else columns

@@ -8,6 +8,7 @@ import numpy as np
 from eqk._backend import kernels
 from eqk._block import Array
 from eqk._data import Chunk, Rows, open_rows
+from eqk._data.derived import underlying
 from eqk._engine import Output, map_rows
 from eqk.basis._design import Design
 from eqk.basis._survey import survey
@@ -120,6 +121,7 @@ def bind(basis: Basis, rows: Rows) -> tuple[Design, Rows]:
         return basis._design, basis._design.match(rows)
     schema = rows.schema
     claimed = {c for term in basis.terms if term._categories for c in term._find(rows)}
+    claimed = set(underlying(claimed, rows.source.schema.names))
     free = tuple(c for c in schema.columns if c not in claimed) if claimed else schema.columns
     terms = tuple(
         term._on(term._choose(free, rows) if term._columns is None else term._find(rows))
@@ -131,6 +133,7 @@ def bind(basis: Basis, rows: Rows) -> tuple[Design, Rows]:
             if given._columns is None:
                 rows.warn_of_index(term._inputs)
         used = {column for term in terms for column in term._inputs}
+        used = set(underlying(used, rows.source.schema.names))
         columns = tuple(column for column in rows.source.schema.columns if column in used)
     design = Design(terms, columns, schema.sparse, schema.kinds.of(columns))
     return design, rows.matched(columns)

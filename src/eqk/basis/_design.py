@@ -10,6 +10,7 @@ import numpy as np
 from eqk._block import UNSEEN_CODE, Array, Block, Outcome, Status, Tally
 from eqk._cached import cached_property
 from eqk._data import Chunk, Column, Rows
+from eqk._data.derived import refuse_literal, underlying
 from eqk._data.kinds import Holds, Kinds, changes, doubt_change, require_days
 from eqk._engine import Work
 from eqk._errors import listing
@@ -100,6 +101,19 @@ class Design:
         return tuple(dict.fromkeys(levels.column for levels in self.categories))
 
     @cached_property
+    def derived(self) -> frozenset[Column]:
+        """The names, such as "log(x)", that terms read and that are made from `columns`."""
+        if isinstance(self.columns, range):
+            return frozenset()
+        return frozenset((*self.numeric, *self.labelled)).difference(self.columns)
+
+    def columns_for(self, part: Part) -> Sequence[Column]:
+        """Return the columns that rows must have for one term."""
+        if self.derived.isdisjoint(part.columns):
+            return part.columns
+        return underlying(part.columns, set(self.columns))
+
+    @cached_property
     def _timed(self) -> list[Column]:
         """The columns read as numbers that held times or durations."""
         if not self.kinds.has_times:
@@ -108,6 +122,7 @@ class Design:
 
     def match(self, rows: Rows) -> Rows:
         """Find the columns in later rows, and doubt those that hold another kind of value."""
+        refuse_literal(rows.name, self.derived, rows.source.schema.names)
         return self.checked(rows.matched(self.columns))
 
     def checked(self, rows: Rows) -> Rows:
@@ -226,6 +241,11 @@ class Design:
             raise ValueError(
                 f"The bases differ: {mine} and {theirs}. Settle one basis, with basis.settle(X), "
                 "and use it for every part."
+            )
+        if differing := sorted(self.derived ^ other.derived):
+            raise ValueError(
+                f"{listing(differing)} is derived in one part, and a column of that very name in "
+                "another. Settle one basis, with basis.settle(X), and use it for every part."
             )
         pairs = zip(self.categories, other.categories, strict=True)
         both = self.with_categories(mine.widened(theirs.values) for mine, theirs in pairs)

@@ -8,6 +8,7 @@ import numpy as np
 
 from eqk._block import Array, Op
 from eqk._data import Chunk, Column, Rows
+from eqk._data.derived import hint, is_readable
 from eqk._errors import listing, positive
 from eqk.basis._arguments import column_name
 from eqk.basis._basis import Basis
@@ -141,10 +142,11 @@ class Term(Basis, ABC):
             )
         for column in inputs:
             if isinstance(column, str):
-                if column not in rows.source.schema.columns:
+                if not is_readable(column, rows.source.schema.names):
                     kind = f"Its columns are {listing(rows.schema.columns)}."
                     kind = kind if rows.schema.named else "It is not a table; use positions."
-                    raise ValueError(f"{rows.name} has no column {column!r}. {kind}")
+                    advice = hint(column, rows.source.schema.columns)
+                    raise ValueError(f"{rows.name} has no column {column!r}.{advice} {kind}")
                 found.append(column)
             elif -len(rows.schema.columns) <= column < len(rows.schema.columns):
                 found.append(rows.schema.columns[column])

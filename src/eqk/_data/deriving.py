@@ -1,0 +1,112 @@
+"""Reading a frame's columns by the names that a model has for them, derived ones too."""
+
+import itertools
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from eqk._block import MISSING_CODE, Array
+from eqk._data.derived import CROSS, Derived, recipe
+from eqk._data.frame import Column, Frame
+from eqk._data.kinds import Holds
+from eqk._data.values import Labels, as_labels
+
+_FUNCTIONS = {"log": np.log, "log1p": np.log1p, "sqrt": np.sqrt}
+_NOT_NUMBERS = {Holds.LABELS: "text", Holds.TIMES: "dates", Holds.DURATIONS: "durations"}
+
+
+class OutsideDomain(Exception):
+    """A value that has no finite image. `Chunk` words the error, as it knows the row numbers."""
+
+    def __init__(self, name: Column, value: float, row: int, column: Column) -> None:
+        self.name, self.value, self.row, self.column = name, value, row, column
+
+
+class Reader(NamedTuple):
+    """A frame, and how names lead to its columns."""
+
+    frame: Frame
+    argument: str
+    aliases: Mapping[Column, Column] | None = None  # the model's columns, as the frame knows them
+
+    def own(self, columns: Sequence[Column]) -> Sequence[Column]:
+        """Return columns as the frame knows them. A derived one keeps its name."""
+        return columns if self.aliases is None else [self.aliases.get(c, c) for c in columns]
+
+    def recipes(self, columns: Sequence[Column]) -> dict[Column, Derived]:
+        """Return how those of some columns that the frame does not hold are derived."""
+        if not len(columns) or not isinstance(columns[0], str):  # positions derive nothing
+            return {}
+        present = self.frame.schema.names if self.aliases is None else self.aliases
+        return {c: found for c in columns if c not in present and (found := recipe(c, present))}
+
+    def numbers(self, columns: Sequence[Column]) -> tuple[Array, ...]:
+        """Return columns as 1-D or 2-D arrays, to be read side by side."""
+        recipes = self.recipes(columns)
+        if not recipes:
+            return self.frame.numbers(self.own(columns))
+        strips: list[Array] = []
+        for is_derived, run in itertools.groupby(columns, recipes.__contains__):
+            if is_derived:
+                strips += [self._computed(name, recipes[name]) for name in run]
+            else:
+                strips += self.frame.numbers(self.own(list(run)))
+        return tuple(strips)
+
+    def labels(self, column: Column) -> Labels:
+        """Return one column, factorised."""
+        found = self.recipes([column]).get(column)
+        if found is None:
+            return self.frame.labels(self.own([column])[0])
+        if found.function == CROSS:
+            return _crossed([self.frame.labels(part) for part in self.own(found.columns)])
+        return as_labels(self._computed(column, found))
+
+    def kind(self, column: Column) -> Holds:
+        """Return what a column holds."""
+        found = self.recipes([column]).get(column)
+        if found is None:
+            return self.frame.schema.kinds[self.own([column])[0]]
+        return Holds.LABELS if found.function == CROSS else Holds.FLOAT64
+
+    def _computed(self, name: Column, found: Derived) -> Array:
+        if found.function == CROSS:
+            raise TypeError(
+                f"{name!r} crosses columns of {self.argument}, which gives labels where numbers "
+                "are needed. Use a Categorical term for it, or multiply terms with *."
+            )
+        (column,) = self.own(found.columns)
+        if held := _NOT_NUMBERS.get(self.frame.schema.kinds[column]):
+            raise TypeError(
+                f"{name!r} needs numbers, but column {column!r} of {self.argument} holds {held}. "
+                "Convert the column to numbers."
+            )
+        x = self.frame.numbers([column])[0].reshape(-1).astype(np.float64, copy=False)
+        with np.errstate(all="ignore"):
+            values = _FUNCTIONS[found.function](x) if found.power is None else x**found.power
+        doubtful = ~(np.isfinite(values) & np.isfinite(x))
+        if doubtful.any():
+            # A NaN that arithmetic made must not pass for a missing value, and be dropped.
+            if (outside := doubtful & ~np.isnan(x)).any():
+                row = int(np.argmax(outside))
+                raise OutsideDomain(name, float(x[row]), row, column)
+            values[doubtful] = np.nan  # NaN to the power 0 is 1
+        return values
+
+
+def _crossed(parts: Sequence[Labels]) -> Labels:
+    """Return a level for each combination that occurs in a row that lacks no part."""
+    complete = np.logical_and.reduce([part.codes != MISSING_CODE for part in parts])
+    levels: list[tuple[Hashable, ...]] = [()]
+    joint = np.zeros(np.count_nonzero(complete), dtype=np.int64)
+    for part in parts:
+        # Renumbering after each part keeps the keys below the square of the number of rows.
+        size = len(part.levels)
+        keys, joint = as_labels(joint.astype(np.int64) * size + part.codes[complete])
+        before, own = np.divmod(np.array(keys, dtype=np.int64), size)
+        pairs = zip(before.tolist(), own.tolist(), strict=True)
+        levels = [(*levels[i], part.levels[j]) for i, j in pairs]
+    codes = np.full(len(complete), MISSING_CODE, dtype=np.int32)
+    codes[complete] = joint
+    return Labels(list(levels), codes)
