@@ -53,7 +53,7 @@ MODULES = {
     ],
     "eqk.basis": [
         "Basis",
-        "Categorical(column, *, levels=None, alpha=None)",
+        "Categorical(column, *, levels=None, reference=None, alpha=None)",
         "Constant(*, alpha=None)",
         "Custom(function, size, *, alpha=None)",
         "Fourier(column=0, *, period, order=3, alpha=None)",
@@ -83,6 +83,7 @@ CLASSES = {
     **{name: [] for name in WARNINGS},
     "Basis": [
         "__add__(other)",
+        "__mul__(other)",
         "__call__(X)",
         "__radd__(other)",
         "feature_names",

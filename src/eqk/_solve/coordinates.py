@@ -61,9 +61,11 @@ class Coordinates:
     def feature_of(self, coordinate: int) -> int | None:
         """Return the column of z that a coordinate is, unless it mixes several."""
         part = next(part for part in self._parts if coordinate < part.own.stop)
-        if part.rotation is not None:
-            return None
-        return int(np.arange(self._depth)[part.features][coordinate - part.own.start])
+        features, offset = np.arange(self._depth)[part.features], coordinate - part.own.start
+        if part.rotation is None:
+            return int(features[offset])
+        mixed = features[part.rotation[:, offset] != 0]
+        return int(mixed[0]) if len(mixed) == 1 else None
 
     def reduce(self, a: Array) -> Array:
         """Turn the columns of `a` from those of the moments' inputs into those of u."""

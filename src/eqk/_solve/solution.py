@@ -8,6 +8,8 @@ from eqk._block import Array
 from eqk._matrix.covariance import Covariance
 from eqk._moments.sums import require_room
 from eqk.basis._design import Design
+from eqk.basis._part import Part
+from eqk.basis._prior import Context, Spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +18,7 @@ class Solution:
 
     design: Design
     intercept: bool
+    spread: Spread  # of the training rows, on which the priors depend
     shift: Array  # (M + 1,), of the inputs; zero without an intercept
     target_shift: Array  # (T,)
     mean: Array  # (M + 1, T), for the shifted targets
@@ -86,11 +89,37 @@ class Solution:
             return self
         require_room(design)
         places, depth = self.design.places_in(design), design.layout.depth
-        new = np.setdiff1d(np.arange(depth), places)
-        ratios = np.repeat(self.ratios, [part.size for part in design.parts])[new - 1]
-        added = np.zeros((depth, len(new)))
-        added[new, np.arange(len(new))] = ratios**-0.5
-        shift, mean = np.zeros(depth), np.zeros((depth, self.n_targets))
+        shift, mean, spread = (
+            np.zeros(depth),
+            np.zeros((depth, self.n_targets)),
+            np.zeros((3, depth)),
+        )
         shift[places], mean[places] = self.shift, self.mean
-        covariance = self.covariance.widened(places, added)
-        return replace(self, design=design, shift=shift, mean=mean, covariance=covariance)
+        spread[:, places] = [values[: len(places)] for values in self.spread]
+        wider = replace(self, design=design, shift=shift, mean=mean, spread=Spread(*spread))
+        roots = []
+        for known, part in zip(self.design.parts, design.parts, strict=True):
+            if part.size > known.size:
+                root = self.root_of_new_levels(known, part)
+                roots.append(np.pad(root, ((part.span.start, depth - part.span.stop), (0, 0))))
+        added = np.hstack([np.zeros((depth, 0)), *roots])
+        return replace(wider, covariance=self.covariance.widened(places, added))
+
+    def root_of_new_levels(self, known: Part, wider: Part) -> Array:
+        """Return the root of the prior, times β, of the features that a term's new levels add."""
+        places, spread = known.places_in(wider), np.zeros((3, wider.size))
+        spread[:, places] = self.spread.of(known.span)
+        model = Context(self.ratios.tolist(), self.intercept, self.spread, self.design.parts)
+        prior = wider.own_prior(model.of(known)._replace(spread=Spread(*spread)))
+        features = np.arange(wider.size) if prior.kept is None else prior.kept
+        is_new = np.ones(wider.size, dtype=bool)
+        is_new[places] = False
+        if prior.rotation is None:
+            new = np.flatnonzero(is_new[features])
+            root = np.zeros((wider.size, len(new)))
+            root[features[new], np.arange(len(new))] = 1
+        else:  # no coordinate mixes the levels of a category that has a prior
+            new = np.flatnonzero(prior.rotation[is_new[features]].any(axis=0))
+            root = np.zeros((wider.size, len(new)))
+            root[features] = prior.rotation[:, new]
+        return root / np.sqrt(self.ratios[known.penalties] @ prior.penalties[:, new])

@@ -55,7 +55,9 @@ class _Problem:
                 raise ValueError(f"{part.title} has no levels, since no row counts.")
         if not self.design.width and not settings.intercept:
             raise ValueError("The model has no features and no intercept.")
-        self.context = Context(settings.alphas, settings.intercept, self.gram.spread())
+        self.context = Context(
+            settings.alphas, settings.intercept, self.gram.spread(), self.design.parts
+        )
         self.coordinates = Coordinates(self.design, self.gram.shift, self.context)
         self.n = self.gram.effective  # the N of the evidence
         depth = self.gram.depth
@@ -121,6 +123,7 @@ class _Problem:
         return Solution(
             design=self.design,
             intercept=self.settings.intercept,
+            spread=self.context.spread,
             shift=shift[self.inputs],
             target_shift=shift[self.targets],
             mean=coordinates.expand(factor.mean),

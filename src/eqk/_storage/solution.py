@@ -3,6 +3,7 @@
 from eqk._block import Array
 from eqk._errors import flag, positive
 from eqk._matrix.covariance import Covariance
+from eqk._moments.sums import Sums
 from eqk._solve.dense import DenseCovariance
 from eqk._solve.solution import Solution
 from eqk._solve.solve import Settings
@@ -52,8 +53,9 @@ def write(solution: Solution) -> tuple[Json, dict[str, Array]]:
     return entry, arrays
 
 
-def read(entry: Json, arrays: Arrays, design: Design, intercept: bool, n_targets: int) -> Solution:
+def read(entry: Json, arrays: Arrays, sums: Sums, intercept: bool) -> Solution:
     """Undo `write`."""
+    design, n_targets = sums.design, sums.targets.count
     form, depth = entry["covariance"]["form"], design.layout.depth
     if form not in _FORMS:
         raise UnknownError(f"a covariance in the form {form!r}")
@@ -65,6 +67,7 @@ def read(entry: Json, arrays: Arrays, design: Design, intercept: bool, n_targets
     return Solution(
         design=design,
         intercept=intercept,
+        spread=sums.gram.spread(),
         shift=arrays.floats("shift", depth),
         target_shift=arrays.floats("target_shift", n_targets),
         mean=arrays.floats("mean", depth, n_targets),

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 class Basis:
     """A sum of terms, made with `+`. A single term is a basis too.
 
+    `a * b` has all products of one of a's features with one of b's, and distributes over `+`.
+
     Attributes
     ----------
     terms : tuple of Term
@@ -42,6 +44,14 @@ class Basis:
 
     def __radd__(self, other: Any) -> "Basis":
         return self if isinstance(other, int) and other == 0 else NotImplemented  # for sum()
+
+    def __mul__(self, other: "Basis") -> "Basis":
+        from eqk.basis._interaction import Interaction  # which is itself a basis
+
+        if not isinstance(other, Basis):
+            return NotImplemented
+        terms = [Interaction(a._factors + b._factors) for a in self.terms for b in other.terms]
+        return terms[0] if len(terms) == 1 else Basis(terms)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Basis):
@@ -110,6 +120,17 @@ def basis_of(design: Design) -> Basis:
     return basis
 
 
+def factors_of(terms: Iterable["Term"]) -> list["Term"]:
+    """Return the terms, with a product's factors in its place."""
+    return [factor for term in terms for factor in term._factors]
+
+
+def with_factors(terms: Iterable["Term"], factors: Iterable["Term"]) -> tuple["Term", ...]:
+    """Return the terms, made of these factors instead."""
+    remaining = iter(factors)
+    return tuple(term._with_factors(remaining) for term in terms)
+
+
 def reads_labels(basis: Basis) -> bool:
     """Return whether any term takes a column as categories."""
     return any(term._categories for term in basis.terms)
@@ -120,17 +141,19 @@ def bind(basis: Basis, rows: Rows) -> tuple[Design, Rows]:
     if basis._design is not None:
         return basis._design, basis._design.match(rows)
     schema = rows.schema
-    claimed = {c for term in basis.terms if term._categories for c in term._find(rows)}
+    given = factors_of(basis.terms)
+    claimed = {c for term in given if term._categories for c in term._find(rows)}
     claimed = set(underlying(claimed, rows.source.schema.names))
     free = tuple(c for c in schema.columns if c not in claimed) if claimed else schema.columns
-    terms = tuple(
+    bound = [
         term._on(term._choose(free, rows) if term._columns is None else term._find(rows))
-        for term in basis.terms
-    )
+        for term in given
+    ]
+    terms = with_factors(basis.terms, bound)
     columns = schema.columns
     if schema.named:
-        for given, term in zip(basis.terms, terms, strict=True):
-            if given._columns is None:
+        for asked, term in zip(given, bound, strict=True):
+            if asked._columns is None:
                 rows.warn_of_index(term._inputs)
         used = {column for term in terms for column in term._inputs}
         used = set(underlying(used, rows.source.schema.names))
@@ -142,7 +165,8 @@ def bind(basis: Basis, rows: Rows) -> tuple[Design, Rows]:
 def settle(basis: Basis, rows: Rows, *, drop: bool, levels: bool) -> tuple[Design, Rows]:
     """Bind a basis, and let it learn from the rows. A fit finds the `levels` in its own pass."""
     design, rows = bind(basis, rows)
-    requests = [term._request() for term in design.terms]
+    factors = factors_of(design.terms)
+    requests = [term._request() for term in factors]
     requests = [r if r and (levels or not r.levels) else None for r in requests]
     if not any(requests):
         return design, rows
@@ -154,8 +178,8 @@ def settle(basis: Basis, rows: Rows, *, drop: bool, levels: bool) -> tuple[Desig
         )
     rows.source.watched = not levels
     findings = survey(rows, design, requests, drop)
-    terms = [
+    settled = [
         term if found is None else term._settle(found)
-        for term, found in zip(design.terms, findings, strict=True)
+        for term, found in zip(factors, findings, strict=True)
     ]
-    return design.with_terms(terms), rows
+    return design.with_terms(with_factors(design.terms, settled)), rows

@@ -9,9 +9,11 @@ import numpy as np
 from eqk._block import Array, Kind, Op
 from eqk._data import Chunk, Column
 from eqk._data.values import as_level, is_missing
+from eqk._errors import one_of
 from eqk.basis._arguments import as_column
 from eqk.basis._codec import Decoder, Encoder, Json
 from eqk.basis._levels import Levels
+from eqk.basis._marginality import is_spanned
 from eqk.basis._prior import Context, Prior
 from eqk.basis._survey import Survey, SurveyRequest
 from eqk.basis._term import Term
@@ -30,19 +32,27 @@ class Categorical(Term):
         A position, or a name in a table.
     levels : sequence, optional
         The levels in order; `fit` then refuses any other. By default those found, sorted.
+    reference : level, optional
+        The level that is pinned to 0, in place of the first. The order stays as it is.
     alpha : float, optional
         The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
-    _options = ("levels",)
+    _options = ("levels", "reference", "declared", "origin")
     _sums_to_one = True
+    _is_ridge = True
     _temporaries = 2
+    _origin = "basis"  # or "formula", or "bar" for one that follows a formula's bar
 
-    def __init__(self, column: Any, *, levels: Any = None, alpha: float | None = None) -> None:
+    def __init__(
+        self, column: Any, *, levels: Any = None, reference: Any = None, alpha: float | None = None
+    ) -> None:
         super().__init__((as_column(column),), alpha)
         is_listed = levels is not None
         values = _checked_levels(levels) if is_listed else ()
-        self._levels = Levels(self._inputs[0], values, is_listed, is_listed)
+        self._levels = Levels(self._inputs[0], values, is_listed, is_listed, as_level(reference))
+        if is_listed:
+            self._levels.reference_place  # noqa: B018  (checks it)
 
     @property
     def levels(self) -> tuple[Any, ...] | None:
@@ -63,8 +73,13 @@ class Categorical(Term):
         return 1
 
     def _prior(self, context: Context) -> Prior:
-        if context.intercept and context.alphas[0] == 0:
-            return Prior(np.ones((1, self._size - 1)), kept=np.arange(1, self._size))
+        reference = self._levels.reference_place
+        if context.alphas[0] != 0:
+            return super()._prior(context)
+        # In a formula, the first flat category stands in for an intercept that is left out.
+        if context.intercept or (self._origin != "basis" and is_spanned([], self, context)):
+            kept = np.delete(np.arange(self._size), reference)
+            return Prior(np.ones((1, len(kept))), kept=kept)
         return super()._prior(context)
 
     @property
@@ -98,21 +113,54 @@ class Categorical(Term):
 
     def _agrees(self, other: Term) -> bool:
         is_alike = type(other) is type(self) and self._alpha == other._alpha
-        return is_alike and self._inputs[0] == other._inputs[0]
+        if not is_alike or self._inputs[0] != other._inputs[0]:
+            return False
+        return bool(self._levels.reference == other._categories[0].reference)
 
     def _arguments(self) -> dict[str, Any]:
-        return {"column": self._inputs[0], "levels": self.levels, "alpha": self._alpha}
+        return {
+            "column": self._inputs[0],
+            "levels": self.levels,
+            "reference": self._levels.reference,
+            "alpha": self._alpha,
+        }
 
     def _to_json(self, codec: Encoder) -> dict[str, Json]:
-        return {"levels": codec.levels(self._levels), "alpha": self._alpha}
+        levels = self._levels
+        options = {"levels": codec.levels(levels), "origin": self._origin, "alpha": self._alpha}
+        if levels.reference is not None:
+            options["reference"] = codec.levels(Levels(levels.column, (levels.reference,)))
+        if levels.declared:
+            options["declared"] = codec.levels(Levels(levels.column, levels.declared))
+        return options
 
     @classmethod
     def _from_json(
         cls, options: dict[str, Json], columns: Sequence[Column], codec: Decoder
     ) -> Self:
-        others = {name: entry for name, entry in options.items() if name != "levels"}
-        term = super()._from_json(others, columns, codec)
-        return term._with(levels=codec.levels(options["levels"], columns[0]))
+        (column,) = columns
+        reference, declared = (
+            codec.levels(options[name], column).values if name in options else ()
+            for name in ("reference", "declared")
+        )
+        levels = codec.levels(options["levels"], column)
+        levels = replace(levels, reference=next(iter(reference), None), declared=declared)
+        origin = one_of("origin", options.get("origin", "basis"), ("basis", "formula", "bar"))
+        return cls(column, alpha=options["alpha"])._with(levels=levels, origin=origin)
+
+
+def formula_category(
+    column: Column,
+    *,
+    alpha: float | None = 0,
+    reference: Any = None,
+    declared: Iterable[Any] | None = None,
+    absorbed: bool = False,
+) -> Categorical:
+    """Return a formula's category, whose levels keep a `declared` order. A bar's are absorbed."""
+    term = Categorical(column, reference=reference, alpha=alpha)
+    levels = replace(term._levels, declared=() if declared is None else tuple(declared))
+    return term._with(levels=levels, origin="bar" if absorbed else "formula")
 
 
 def _checked_levels(levels: Any) -> tuple[Any, ...]:

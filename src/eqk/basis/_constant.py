@@ -18,6 +18,7 @@ class Constant(Term):
     """
 
     _sums_to_one = True
+    _is_ridge = True
     _size = 1
 
     def __init__(self, *, alpha: float | None = None) -> None:

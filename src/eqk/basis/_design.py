@@ -71,10 +71,12 @@ class Design:
         return [name for term in self.terms for name in term._names()]
 
     def find(self, term: Any) -> Part:
-        """Return a term by its place, or by the name of a column that only it reads."""
+        """Return a term by its place, by a column that it reads, or a product as "x:g"."""
         parts = self.parts
         if isinstance(term, str):
             found = [part for part in parts if term in map(column_name, part.columns)]
+            plain = [part for part in found if len(part.factors) == 1]
+            found = plain or found or [p for p in parts if term in (p.term._label, p.title)]
             if len(found) != 1:
                 raise ValueError(
                     f"{len(found) or 'No'} terms read a column {term!r}. Give a place among "
@@ -213,7 +215,7 @@ class Design:
 
     def are_flat(self, alphas: Any) -> list[bool]:
         """Return, for each category, whether its levels have no prior under these α."""
-        return [flat for p in self.parts for flat in p.term._are_flat(alphas[p.penalties])]
+        return [flat for p in self.parts for flat in p.are_flat(alphas)]
 
     def used_levels(self, used: Array) -> list[Array]:
         """Turn a mask of z's columns into a mask of levels for each category."""

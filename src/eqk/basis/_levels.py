@@ -19,6 +19,7 @@ from eqk._data.levels import (
     renamed,
 )
 from eqk._data.values import sort_levels
+from eqk._errors import listing
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,28 @@ class Levels:
     values: tuple[Any, ...] = ()
     is_known: bool = False  # whether they were listed, or looked for
     is_listed: bool = dataclasses.field(default=False, compare=False)  # by the user
+    reference: Any = None  # the level to pin; None for the first
+    declared: tuple[Any, ...] = dataclasses.field(default=(), compare=False)  # an order to keep
+    has_stand_in: bool = False  # whether one more place, the last, takes every unseen level
 
     @cached_property
     def _codes(self) -> dict[Any, int]:
         return {level: code for code, level in enumerate(self.values)}
 
     def __len__(self) -> int:
-        return len(self.values)
+        return len(self.values) + self.has_stand_in
+
+    @property
+    def reference_place(self) -> int:
+        """Where the level lies that a constraint pins to 0."""
+        if self.reference is None:
+            return 0
+        if self.unknown([self.reference]):
+            raise ValueError(
+                f"reference is {self.reference!r}, but the levels of column {self.column!r} are "
+                f"{listing(self.values)}."
+            )
+        return self._codes[self.reference]
 
     def unknown(self, levels: Iterable[Any]) -> list[Any]:
         """Return those of some levels that are not among these."""
@@ -47,7 +63,14 @@ class Levels:
         if not new and self.is_known:
             return self
         values = old + sort_levels(new) if self.is_listed else sort_levels(old + new)
+        if self.declared:
+            ranks = {level: rank for rank, level in enumerate(self.declared)}
+            values.sort(key=lambda level: ranks.get(level, len(ranks)))
         return dataclasses.replace(self, values=tuple(values), is_known=True)
+
+    def with_stand_in(self) -> "Levels":
+        """Return these with a place for all others. They are taken as they come, without doubts."""
+        return dataclasses.replace(self, has_stand_in=True, is_listed=True)
 
     def places_in(self, wider: "Levels") -> Array:
         """Return each level's place among others that include them all."""
@@ -56,7 +79,8 @@ class Levels:
     def codes(self, chunk: Chunk) -> Array:
         """Return the place of each row's level, or a code for one that is missing or unseen."""
         found, codes = chunk.labels(self.column)
-        recode = [self._codes.get(level, UNSEEN_CODE) for level in found]
+        unseen = len(self.values) if self.has_stand_in else UNSEEN_CODE
+        recode = [self._codes.get(level, unseen) for level in found]
         return np.array([*recode, MISSING_CODE], dtype=np.int32)[codes]
 
     def recognise(self, chunk: Chunk, held: Holds) -> None:

@@ -55,6 +55,13 @@ class Linear(Term):
     def _nonzeros(self, sparse_rows: bool) -> int | None:
         return min(self._size, _CSR_ENTRIES) if sparse_rows else None
 
+    def _holds(self, other: Term) -> bool:
+        return type(other) is type(self) and set(other._inputs) <= set(self._inputs)
+
+    @property
+    def _is_ridge(self) -> bool:
+        return not self._standardize
+
     def _prior(self, context: Context) -> Prior:
         if not self._standardize:
             return super()._prior(context)

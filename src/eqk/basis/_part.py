@@ -1,8 +1,9 @@
 """A term in its place in a design: what the rest of eqk may ask of it."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from eqk._block import Array
 from eqk._data import Column
 from eqk.basis._levels import Levels
 from eqk.basis._prior import Context, Prior
@@ -33,6 +34,11 @@ class Part(NamedTuple):
         return self.term._inputs
 
     @property
+    def factors(self) -> tuple["Part", ...]:
+        """A product's factors, each in the product's place; or else this part alone."""
+        return tuple(self._replace(term=factor) for factor in self.term._factors)
+
+    @property
     def categories(self) -> tuple[Levels, ...]:
         """The levels of each column that it reads as labels."""
         return self.term._categories
@@ -56,17 +62,26 @@ class Part(NamedTuple):
         """Return the features' names."""
         return self.term._names()
 
+    def are_flat(self, alphas: Any) -> tuple[bool, ...]:
+        """Return, for each of its categories, whether the model's α leave its levels no prior."""
+        return self.term._are_flat(alphas[self.penalties])
+
     def agrees(self, other: "Part") -> bool:
         """Return whether another has the same term, but for its levels."""
         return self.term._agrees(other.term)
 
     def prior(self, model: Context) -> Prior:
         """Return its prior, given the α and the spread of the whole model."""
-        return self.term._prior(self._own(model))
+        return self.term._prior(model.of(self))
+
+    def own_prior(self, context: Context) -> Prior:
+        """Return its prior, given a context of its own."""
+        return self.term._prior(context)
+
+    def places_in(self, wider: "Part") -> Array:
+        """Return where each feature lies among those of the same term with more levels."""
+        return self.term._places_in(wider.term)
 
     def doubt(self, model: Context) -> None:
         """Warn if the term seems not to suit the rows that it was fitted to."""
-        self.term._doubt(self._own(model))
-
-    def _own(self, model: Context) -> Context:
-        return Context(model.alphas[self.penalties], model.intercept, model.spread.of(self.span))
+        self.term._doubt(model.of(self))

@@ -1,9 +1,13 @@
 """A term's prior, and what the term may consult to give it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from eqk._block import Array
+
+if TYPE_CHECKING:
+    from eqk.basis._part import Part
+    from eqk.basis._term import Term
 
 
 class Prior(NamedTuple):
@@ -14,7 +18,7 @@ class Prior(NamedTuple):
     """
 
     penalties: Array  # (penalties, coordinates)
-    rotation: Array | None = None  # orthonormal columns; None for the identity
+    rotation: Array | None = None  # None for the identity; its flat columns are orthonormal
     kept: Array | None = None  # None for all
 
 
@@ -31,8 +35,23 @@ class Spread(NamedTuple):
 
 
 class Context(NamedTuple):
-    """The model around a term."""
+    """A model's α and spread; or a term's own, with the model around it."""
 
-    alphas: Sequence[float | None]  # of its own penalties; None is to be learnt
+    alphas: Sequence[float | None]  # by penalty; None is to be learnt
     intercept: bool
-    spread: Spread  # of its own features
+    spread: Spread
+    parts: Sequence["Part"] = ()  # of the model
+    model: "Context | None" = None  # None for the model's own
+    place: int = 0  # the term's, in the model
+
+    def of(self, part: "Part") -> "Context":
+        """Turn the model's context into that of one of its terms."""
+        alphas, spread = self.alphas[part.penalties], self.spread.of(part.span)
+        return Context(alphas, self.intercept, spread, self.parts, self, part.place)
+
+    def others(self) -> list[tuple["Term", "Context"]]:
+        """Return a term's fellow terms, each with its context."""
+        model = self.model
+        if model is None:
+            return []
+        return [(part.term, model.of(part)) for part in self.parts if part.place != self.place]

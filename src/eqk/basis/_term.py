@@ -59,6 +59,15 @@ class Term(Basis, ABC):
     def alpha(self) -> float | None:
         return self._alpha
 
+    @property
+    def _factors(self) -> tuple["Term", ...]:
+        """The terms that it is the product of."""
+        return (self,)
+
+    def _with_factors(self, factors: Iterator["Term"]) -> "Term":
+        """Return the term with the next of these in place of each of its factors."""
+        return next(factors)
+
     # Features.
 
     @property
@@ -106,6 +115,19 @@ class Term(Basis, ABC):
 
     def _prior(self, context: Context) -> Prior:
         return Prior(np.ones((1, self._size)))
+
+    def _factor_alphas(self, alphas: Sequence[float | None]) -> Sequence[float | None]:
+        """Turn an α for each penalty into one for each factor."""
+        return alphas
+
+    @property
+    def _is_ridge(self) -> bool:
+        """Whether its one penalty is the identity."""
+        return type(self)._prior is Term._prior
+
+    def _has_flat_constant(self, alphas: Sequence[float | None]) -> bool:
+        """Return whether, with no constraint, it can make a constant at no cost under its prior."""
+        return self._sums_to_one and (alphas[0] == 0 or not self._is_ridge)
 
     def _doubt(self, context: Context) -> None:
         """Warn if the term seems not to suit the rows that it was fitted to."""
@@ -197,6 +219,10 @@ class Term(Basis, ABC):
     def _places_in(self, wider: Self) -> Array:
         """Return where each feature lies in the same term with more levels."""
         return np.arange(self._size)
+
+    def _holds(self, other: "Term") -> bool:
+        """Return whether, as a factor, it stands for another in the rule of marginality."""
+        return type(other) is type(self) and tuple(other._inputs) == tuple(self._inputs)
 
     def _agrees(self, other: "Term") -> bool:
         """Return whether another term is the same, but for its levels."""
