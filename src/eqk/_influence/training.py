@@ -10,7 +10,7 @@ from eqk._block import Array, Block, Tally
 from eqk._data import Chunk
 from eqk._errors import RankWarning, warn
 from eqk._matrix.covariance import Covariance
-from eqk._posterior.predictive import add_unseen
+from eqk._posterior.unseen import unseen_rows
 from eqk._solve.solution import Solution
 from eqk.basis._design import Design
 
@@ -81,8 +81,8 @@ class RowModel:
 
     def forget_unseen(self, values: Array, block: Block) -> None:
         """Set NaN for the rows, all of weight 0, whose fixed effect the fit did not see."""
-        if self.design.labelled:
-            add_unseen(values, block, np.where(self.ratios == 0, np.nan, 0))
+        if flat := np.flatnonzero(self.design.are_flat(self.ratios)).tolist():
+            values[unseen_rows(block, flat)] = np.nan
 
     def depends_on(self, directions: Array) -> Array:
         """Return which coefficients move along each of some directions root·v, where ‖v‖ = 1."""

@@ -89,7 +89,7 @@ class Posterior:
 
     @property
     def alpha(self) -> Any:
-        """The prior precision: a float for one term, or else an array with one for each."""
+        """The prior precision: a float for one penalty, or else an array with one for each."""
         alphas = self._solution.alphas
         return self._by_target(alphas[0] if len(alphas) == 1 else alphas)
 
@@ -276,7 +276,8 @@ class Posterior:
         Parameters
         ----------
         term : int or str
-            The term's place in the basis, or the name of a column that only it reads.
+            The term's place in the basis, or the name of a column that only it reads, products
+            aside. A product goes by its columns, as in "x:g".
         Xq : rows
             They need only that term's columns.
         """

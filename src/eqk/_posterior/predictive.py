@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from eqk._block import UNSEEN_CODE, Array, Block, Kind
+from eqk._block import Array
 from eqk._data import Chunk
 from eqk._data.targets import Targets
 from eqk._engine import folder_outputs, map_rows
 from eqk._errors import flag, positive
 from eqk._posterior.questions import Question, Reading
+from eqk._posterior.unseen import Unseen
 from eqk._solve.solution import Solution
 
 
@@ -49,20 +50,13 @@ class Predictive:
         return self.mean - reach, self.mean + reach
 
 
-def add_unseen(squares: Array, block: Block, variances: Array) -> None:
-    """Add to each row the prior variance of any level that the fit did not see."""
-    for op, variance in zip(block.ops, variances, strict=True):
-        if op.kind == Kind.INDICATOR:
-            squares[op.inputs[0] == UNSEEN_CODE] += variance
-
-
 class Forecaster:
     """Turns a chunk of a query into means and deviations. It holds no rows."""
 
     def __init__(
         self, solution: Solution, targets: Targets, question: Question, reading: Reading
     ) -> None:
-        self._recipe, self._ratios = reading.recipe, reading.ratios
+        self._recipe, self._unseen = reading.recipe, Unseen(solution, question.parts(solution))
         self._noise = float(question.is_noisy)
         self._covariance = question.covariance(solution).for_rows(self._recipe.design)
         self._predictors = question.lift(solution, solution.predictors)
@@ -75,12 +69,12 @@ class Forecaster:
         recipe = self._recipe
         block = recipe.block(chunk)
         recipe.check(self._covariance.norms(block, self._first, latent, mean), chunk)
+        if recipe.design.categories:
+            self._unseen.add_variances(chunk, block, latent)
         noise: Any = self._noise
-        if recipe.design.categories or block.weights is not None:
+        if block.weights is not None:
             with np.errstate(divide="ignore", over="ignore"):
-                add_unseen(latent, block, 1 / self._ratios)
-                if block.weights is not None:
-                    noise = 1 / block.weights.astype(np.float64)
+                noise = 1 / block.weights.astype(np.float64)
         np.add(latent, noise, total)
 
     def _to_deviations(self, variances: Array, out: Array) -> None:

@@ -47,6 +47,10 @@ class Question(ABC):
     def covariance(self, solution: Solution) -> Covariance:
         """Return the covariance that goes with the question's own z."""
 
+    def parts(self, solution: Solution) -> tuple[Part, ...]:
+        """Return the solution's terms that the rows are read by."""
+        return ()
+
     def factor(self, solution: Solution, rows: Rows, drop: bool) -> Factor:
         rows, recipe, _ = self.read(solution, rows, drop)
         return Factor(rows, recipe, self.covariance(solution))
@@ -89,6 +93,9 @@ class Points(Question):
     def lift(self, solution: Solution, matrix: Array) -> Array:
         return matrix
 
+    def parts(self, solution: Solution) -> tuple[Part, ...]:
+        return solution.design.parts
+
     def covariance(self, solution: Solution) -> Covariance:
         return solution.covariance
 
@@ -125,6 +132,9 @@ class TermCurve(Question):
     def lift(self, solution: Solution, matrix: Array) -> Array:
         own = matrix[solution.design.parts[self._index].span]
         return np.concatenate([np.zeros((1, *own.shape[1:])), own])
+
+    def parts(self, solution: Solution) -> tuple[Part, ...]:
+        return (solution.design.parts[self._index],)
 
     def covariance(self, solution: Solution) -> Covariance:
         return solution.covariance.of_term(solution.design.parts[self._index].span)
