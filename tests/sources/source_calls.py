@@ -4,6 +4,7 @@ import numpy as np
 from source_kinds import TARGET, WEIGHTS, N, X, summarized
 
 import eqk
+from eqk.basis import Linear, Spline
 
 KERNEL = eqk.LinearKernel(2.0)
 V = np.random.default_rng(1).normal(size=(N, 2))
@@ -55,7 +56,14 @@ def several_targets(rows, post):
     return *summarized(both), *found, *fields(both.predictive(rows.X), "mean std")
 
 
+def product(rows, post):
+    a, b, _ = rows.columns
+    fitted = rows.again(eqk.fit, basis=Spline(a, size=5) * Linear(b), alpha=0.5)
+    return *summarized(fitted), rows.again(eqk.diagnose, fitted).leverage
+
+
 TRAINING_CALLS = {
+    "product": product,
     "fit": lambda rows, post: summarized(rows.fit()),
     "accumulate": lambda rows, post: summarized(
         eqk.fit(rows.again(eqk.accumulate, basis=post.basis), alpha=0.5)
