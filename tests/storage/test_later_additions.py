@@ -1,7 +1,5 @@
 """The format has room for new terms, options and forms, and says when it meets one."""
 
-import json
-
 import numpy as np
 import pytest
 from saved_checks import assert_identical
@@ -9,9 +7,6 @@ from saved_files import assert_refused, edited
 from saved_rows import folds, numbers
 
 import eqk
-from eqk._posterior.posterior import model_of
-from eqk._storage import design as stored_design
-from eqk._storage.checks import Arrays
 from eqk.basis import (
     Categorical,
     Custom,
@@ -48,20 +43,12 @@ def test_an_absent_option_takes_its_default(saved, path):
     assert_identical(eqk.load(path), post, np.eye(3))
 
 
-def test_a_new_term_needs_only_its_options_to_hold_terms_and_several_alphas(saved):
-    class Holder(Linear):
-        __module__ = "eqk.basis._holder"
-        _options = ("factors", "strengths")
-
-        def __init__(self, columns, *, factors, strengths, alpha=None):
-            super().__init__(columns, alpha=alpha)
-            self._factors, self._strengths = factors, strengths
-
-    X = np.round(numbers(0, 60)[0])
-    inner = (Spline(0, size=5) + Categorical(1) + Custom(folds, 2)).settle(X).terms
-    holder = Holder([0, 1], factors=inner, strengths=(None, 0.0, 2.5))
-    design = model_of(saved[0]).solution.design.with_terms([holder])
-    entry, arrays = stored_design.write(design)
-    assert entry["functions"] == ["folds"]
-    back = stored_design.read(json.loads(json.dumps(entry)), Arrays(arrays.__getitem__), [folds])
-    assert back.terms == (holder,)
+def test_a_product_keeps_its_factors_their_alphas_and_their_functions(path):
+    X, y, _ = numbers(0, 60)
+    X[:, 1] = np.round(X[:, 1])
+    basis = Spline(0, size=5, alpha=2.5) * Categorical(1, reference=0) * Custom(folds, 2)
+    post = eqk.fit(X, y, basis=basis, alpha=1.0)
+    eqk.save(post, path)
+    loaded = eqk.load(path, functions=[folds])
+    assert loaded.basis == post.basis
+    assert_identical(loaded, post, X)
