@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from eqk._block import MISSING_CODE
+from eqk._data.derived import CROSS, parse
 from eqk._data.kinds import Column, Holds
 from eqk._data.values import Labels
 from eqk._errors import DataWarning, warn
@@ -49,6 +50,12 @@ def refuse_strangers(
             f"Column {column!r} of {name} holds {stranger!r}, but its levels are of another "
             f"type, such as {known[0]!r}. Convert the column, so that both are the same."
         )
+    crossing = parse(column)
+    if known and crossing and crossing.function == CROSS:
+        width = len(crossing.columns)
+        if all(isinstance(level, tuple) and len(level) == width for level in (*known, *found)):
+            for j, part in enumerate(crossing.columns):
+                refuse_strangers(name, part, [k[j] for k in known], [f[j] for f in found])
 
 
 def refuse_disjoint(name: str, column: Column, known: Sequence[Any], found: Sequence[Any]) -> None:
@@ -119,6 +126,8 @@ def _spelling(level: Any) -> Any:
     """Return what is left of a level without its case, spacing and rounding."""
     if isinstance(level, str):
         return " ".join(level.casefold().split())
+    if isinstance(level, tuple):
+        return tuple(map(_spelling, level))
     if isinstance(level, int | float | decimal.Decimal):
         with contextlib.suppress(OverflowError, ValueError):
             level = _as_written(level)

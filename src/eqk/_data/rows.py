@@ -9,10 +9,11 @@ import numpy as np
 
 from eqk._block import Array
 from eqk._cached import cached_property
-from eqk._data.chunk import Chunk, Named, Side, names_in
+from eqk._data.aligning import aligned
+from eqk._data.chunk import Chunk, Named
 from eqk._data.convert import as_side
-from eqk._data.derived import hint, is_readable, underlying
 from eqk._data.frame import ArrayFrame, Column, Frame, Schema
+from eqk._data.naming import feature_schema, named_targets, read_by, require_features
 from eqk._data.opening import open_source
 from eqk._data.order import doubt_of_divisions, doubt_of_indexes, index_of
 from eqk._data.partitioned import DaskSource, is_dask
@@ -138,35 +139,7 @@ class Rows:
     @cached_property
     def schema(self) -> Schema:
         """The columns that may be features: all but those named as sides."""
-        schema = self.source.schema
-        named = [(name, column) for name in self.sides for column in self._named_by(name)]
-        for name, column in named:
-            if not schema.named:
-                raise ValueError(
-                    f"{name} is the column name {column!r}, but {self.name} is not a table."
-                )
-            if not is_readable(column, schema.names):
-                advice = hint(column, schema.columns)
-                raise ValueError(
-                    f"{name} is {column!r}, but {self.name} has no such column.{advice}"
-                )
-        if not (named or self.source.only_by_name):
-            return schema
-        aside = self.source.only_by_name.union(map(str, self._read_by(*self.sides)))
-        columns = tuple(column for column in schema.columns if column not in aside)
-        return dataclasses.replace(schema, columns=columns)
-
-    def _named_by(self, name: str) -> Sequence[Column]:
-        """Return the columns that a side names, if it is not an array."""
-        side = self.sides.get(name)
-        if not isinstance(side, Named):
-            return ()
-        return self.source.schema.expanded(names_in(side)) if name == "y" else names_in(side)
-
-    def _read_by(self, *sides: str) -> Sequence[Column]:
-        """Return the source's columns that these sides name, or are derived from."""
-        named = [column for name in sides for column in self._named_by(name)]
-        return underlying(named, self.source.schema.names) if named else ()
+        return feature_schema(self.source, self.sides)
 
     @property
     def targets(self) -> Targets:
@@ -177,10 +150,7 @@ class Rows:
         if not isinstance(y, Named):
             return targets_in(y.schema if isinstance(y, Frame) else DaskSource(y, "y").schema)
         self.schema  # noqa: B018  (checks the names)
-        names = tuple(map(str, self._named_by("y")))
-        if len(set(names)) < len(names):
-            raise ValueError(f"y names a column twice: {listing(names)}.")
-        return Targets(len(names), len(names) > 1 or isinstance(y, tuple), names, by_name=True)
+        return named_targets(self.source, y)
 
     def warn_of_index(self, unasked: Sequence[Column]) -> None:
         """Warn if any of these features, which the user did not name, is a stored index."""
@@ -195,16 +165,7 @@ class Rows:
         """Find a model's columns: by name if both sides have names, or else by position."""
         found, named = self.schema.columns, not isinstance(columns, range)
         if named and self.schema.named and not (self.is_vector and len(columns) == 1):
-            present = self.source.schema.names
-            if absent := [column for column in columns if column not in present]:
-                advice = hint(absent[0], self.source.schema.columns)
-                raise ValueError(f"{self.name} has no column {listing(absent)}.{advice}")
-            if both := [target for target in self._read_by("y") if target in columns]:
-                role = "is y" if both[0] in self._named_by("y") else "gives y"
-                raise ValueError(
-                    f"Column {both[0]!r} {role}, so it cannot be a feature too, in any form. Name "
-                    "the terms' columns without it, or settle the basis on a table without it."
-                )
+            require_features(self.source, self.sides, columns)
             return dataclasses.replace(self, needed=columns)
         if len(found) != len(columns) and len(columns):
             has, names = f"{len(found):,} columns", f": {listing(columns)}" if named else ""
@@ -222,7 +183,7 @@ class Rows:
         """What to ask the source for."""
         if self.needed is None or not self.schema.named:
             return None
-        named = self._read_by(*self.sides)
+        named = read_by(self.source, self.sides)
         return self.schema.stored([*self.needed, *named] or self.source.schema.columns[:1])
 
     def declared_levels(self, column: Column) -> list[Hashable] | None:
@@ -274,39 +235,6 @@ class Rows:
             return self._index is other._index
         return np.array_equal(self._index, other._index)
 
-    def length_error(self, side: str, length: int, rows: int | str) -> ValueError:
-        """Return the error for a side of the wrong length."""
-        count = rows if isinstance(rows, str) else f"{rows:,}"
-        advice = " Give a value for each row, or a column's name as a string." * (length == 1)
-        rows_of_side = f"{length:,} row{'s' * (length != 1)}"
-        return ValueError(f"{side} has {rows_of_side}, but {self.name} has {count}.{advice}")
-
-    def _align(
-        self, chunks: Iterator[Chunk], sides: Mapping[str, Side], total: int | None
-    ) -> Iterator[Chunk]:
-        """Give each chunk its rows of the sides."""
-        frames = {name: side for name, side in sides.items() if isinstance(side, Frame)}
-
-        def check(count: int) -> None:
-            for name, side in frames.items():
-                if side.n != count:
-                    raise self.length_error(name, side.n, count)
-
-        if total is not None:
-            check(total)
-        end = 0
-        for chunk in chunks:
-            end = chunk.start + chunk.n
-            for name, side in frames.items():
-                if end > side.n:
-                    raise self.length_error(name, side.n, "more")
-            parts = {
-                k: side if side.n == chunk.n else side[chunk.span] for k, side in frames.items()
-            }
-            chunk.sides = {**chunk.sides, **sides, **parts}
-            yield chunk
-        check(end)
-
     def _source_chunks(self) -> Iterator[Chunk]:
         carried = [name for name in self.source.carried if name in self.takes]
         if twice := [name for name in carried if name in self.sides]:
@@ -331,11 +259,11 @@ class Rows:
             name: _computed(side, name) if is_dask(side) else side
             for name, side in self.sides.items()
         }
-        chunks = self._align(self._source_chunks(), sides, self.source.n_rows)
+        chunks = aligned(self.name, self._source_chunks(), sides, self.source.n_rows)
         if self._index is not None:
             chunks = pick(chunks, self._index, self.in_memory)
         if self.selected_sides:
-            chunks = self._align(chunks, self.selected_sides, self.count())
+            chunks = aligned(self.name, chunks, self.selected_sides, self.count())
         is_paired = any(not isinstance(side, Named) for side in sides.values())
         if (numbered or is_paired or self.keys) and not self.in_memory:
             return self._then_check_order(chunks)

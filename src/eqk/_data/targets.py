@@ -4,6 +4,7 @@ import numbers
 from dataclasses import dataclass, replace
 from typing import Any
 
+from eqk._data.derived import parse
 from eqk._data.frame import Schema
 from eqk._errors import listing
 
@@ -16,6 +17,7 @@ class Targets:
     has_axis: bool = False  # whether results have a last axis for them
     names: tuple[str, ...] | None = None
     by_name: bool = False  # whether y named columns of X
+    derived: frozenset[str] = frozenset()  # those names, such as "log(y)", that were no column
 
     @property
     def labels(self) -> list[str]:
@@ -50,7 +52,8 @@ class Targets:
     def only(self, j: int) -> "Targets":
         """Return one of them, with no axis."""
         names = None if self.names is None else (self.names[j],)
-        return replace(self, count=1, has_axis=False, names=names)
+        derived = self.derived.intersection(names or ())
+        return replace(self, count=1, has_axis=False, names=names, derived=derived)
 
     def in_order(self, y: Any) -> Any:
         """Return a y that lists these targets, or is a table of them, in their own order."""
@@ -72,6 +75,26 @@ class Targets:
             raise ValueError(
                 f"The targets are {listing(other.names)} in {where}, but {listing(self.names)} in "
                 "the model. Give the same ones, in that order."
+            )
+        if self.by_name and other.by_name and (self.derived or other.derived):
+            for mine, theirs in zip(self.labels, other.labels, strict=True):
+                self._check_form(mine, other, theirs, where)
+
+    def _check_form(self, mine: str, other: "Targets", theirs: str, where: str) -> None:
+        """Raise if a later target has the name or the column of this one, but another form."""
+        old = parse(mine) if mine in self.derived else None
+        new = parse(theirs) if theirs in other.derived else None
+        if mine == theirs and old != new:
+            forms = ["a column of that very name", "derived"]
+            now, before = forms if old else reversed(forms)
+            raise ValueError(
+                f"The target {mine!r} is {now} in {where}, but {before} in the model, and the two "
+                "may differ. Give the table the columns that the fit had, or pass y as an array."
+            )
+        columns = old.columns if old else (mine,)
+        if old != new and columns == (new.columns if new else (theirs,)):
+            raise ValueError(
+                f"The target is {theirs!r} in {where}, but {mine!r} in the model. Give {mine!r}."
             )
 
 

@@ -16,6 +16,7 @@ from eqk._backend import backend_name, config
 from eqk._block import Array
 from eqk._caller import call_for, find_caller
 from eqk._data import Chunk, Rows
+from eqk._data.aligning import length_error
 from eqk._data.chunk import Named, Side
 from eqk._data.convert import as_frame, as_side
 from eqk._data.frame import Frame
@@ -73,13 +74,13 @@ def _aligned(rows: Rows, name: str, side: Any, bounds: list[int]) -> list[Any]:
     spans = list(itertools.pairwise(bounds))
     if isinstance(side, Frame):
         if side.n != bounds[-1]:
-            raise rows.length_error(name, side.n, bounds[-1])
+            raise length_error(rows.name, name, side.n, bounds[-1])
         return [dask.delayed(side[a:b].compact(), traverse=False) for a, b in spans]
     Rows(DaskSource(side, name)).check_order()
     partitions = Partitions(side)
     edges = [0, *itertools.accumulate(partitions.measured())]
     if edges[-1] != bounds[-1]:
-        raise rows.length_error(name, edges[-1], bounds[-1])
+        raise length_error(rows.name, name, edges[-1], bounds[-1])
     if edges == bounds:
         return partitions.delayed
     pieces = []

@@ -20,6 +20,7 @@ def write(sums: Sums) -> tuple[Json, dict[str, Array]]:
             "has_axis": targets.has_axis,
             "names": targets.names,
             "by_name": targets.by_name,
+            "derived": sorted(targets.derived),
         },
         "drop": sums.drop,
         "lacks_targets": bool(sums.lacks_targets),
@@ -61,7 +62,8 @@ def _targets(entry: Json) -> Targets:
         raise ValueError("its several targets have no axis")
     if (by_name or names is not None) and len(names or ()) != count:
         raise ValueError("it does not have one name for each target")
-    return Targets(count=count, has_axis=has_axis, names=names, by_name=by_name)
+    derived = frozenset(map(str, entry.get("derived", ())))
+    return Targets(count=count, has_axis=has_axis, names=names, by_name=by_name, derived=derived)
 
 
 def _gram(entry: Json, arrays: Arrays, depth: int, n_targets: int) -> Gram:

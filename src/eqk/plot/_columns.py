@@ -7,8 +7,9 @@ import narwhals as nw
 import numpy as np
 
 from eqk._block import Array
-from eqk._data import Column
+from eqk._data import Chunk, Column
 from eqk._data.convert import as_frame
+from eqk._data.derived import CROSS, hint, recipe
 from eqk._data.values import NotANumber, as_numbers, is_missing
 from eqk._errors import listing
 
@@ -22,9 +23,16 @@ def column_of(rows: Any, column: Column, name: str) -> Array:
         frame = as_frame(rows, name)
         if column in frame.schema.items:
             return frame.numbers([column])[0][:, 0]
+        if found := recipe(column, frame.schema.names):
+            chunk = Chunk(frame, {}, 0, range(frame.n), name)
+            if found.function != CROSS:
+                return chunk.matrix([column])[:, 0]
+            levels, codes = chunk.labels(column)
+            return np.fromiter([*levels, None], dtype=object)[codes]
         names = list(map(str, table.columns))
         if isinstance(column, str) and column not in names:
-            raise ValueError(f"{name} has no column {column!r}. It has {listing(names)}.")
+            advice = hint(column, names)
+            raise ValueError(f"{name} has no column {column!r}.{advice} It has {listing(names)}.")
         return table[:, names.index(column) if isinstance(column, str) else column].to_numpy()
     array = np.asarray(rows)
     if array.ndim == 1:

@@ -7,8 +7,11 @@ from matplotlib.axes import Axes
 
 from eqk import Posterior
 from eqk._block import Array
+from eqk._data import open_rows
 from eqk._data.values import as_labels, level_array, sort_levels
 from eqk._posterior.posterior import model_of
+from eqk._posterior.queries import Query
+from eqk._posterior.questions import TermCurve
 from eqk.basis._arguments import column_name
 from eqk.basis._levels import Levels
 from eqk.plot._axes import MOST_LABELS, axes_or_new, mark_axis, size_in_points, zero_line
@@ -61,7 +64,7 @@ def term(
     else:
         raise ValueError(f"{chosen!r} has no range of its own. Pass Xq, such as the training rows.")
 
-    curve = post.predictive(post.term(part.place, x))
+    curve = post.predictive(Query(TermCurve(part, open_rows(x, "Xq"), as_read=True)))
     low, high = curve.interval(level)
     ax = axes_or_new(ax)
     if part.categories:

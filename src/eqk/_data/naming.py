@@ -1,0 +1,70 @@
+"""The columns that sides name, and the search for a model's columns among the rest."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from eqk._data.chunk import Named, names_in
+from eqk._data.derived import hint, is_readable, underlying
+from eqk._data.frame import Column, Schema
+from eqk._data.sources import Source
+from eqk._data.targets import Targets
+from eqk._errors import listing
+
+
+def named_by(source: Source, sides: Mapping[str, Any], name: str) -> Sequence[Column]:
+    """Return the columns that a side names, if it is not an array."""
+    side = sides.get(name)
+    if not isinstance(side, Named):
+        return ()
+    return source.schema.expanded(names_in(side)) if name == "y" else names_in(side)
+
+
+def read_by(source: Source, sides: Mapping[str, Any]) -> Sequence[Column]:
+    """Return the source's columns that sides name, or are derived from."""
+    named = [column for name in sides for column in named_by(source, sides, name)]
+    return underlying(named, source.schema.names) if named else ()
+
+
+def feature_schema(source: Source, sides: Mapping[str, Any]) -> Schema:
+    """Check the names that sides give, and return the columns that are left."""
+    schema = source.schema
+    named = [(name, column) for name in sides for column in named_by(source, sides, name)]
+    for name, column in named:
+        if not schema.named:
+            raise ValueError(
+                f"{name} is the column name {column!r}, but {source.name} is not a table."
+            )
+        if not is_readable(column, schema.names):
+            advice = hint(column, schema.columns)
+            raise ValueError(f"{name} is {column!r}, but {source.name} has no such column.{advice}")
+    if not (named or source.only_by_name):
+        return schema
+    aside = source.only_by_name.union(map(str, read_by(source, sides)))
+    columns = tuple(column for column in schema.columns if column not in aside)
+    return dataclasses.replace(schema, columns=columns)
+
+
+def named_targets(source: Source, y: str | tuple[str, ...]) -> Targets:
+    """Describe targets that are given by name."""
+    names = tuple(map(str, source.schema.expanded(names_in(y))))
+    if len(set(names)) < len(names):
+        raise ValueError(f"y names a column twice: {listing(names)}.")
+    derived = frozenset(name for name in names if name not in source.schema.names)
+    has_axis = len(names) > 1 or isinstance(y, tuple)
+    return Targets(len(names), has_axis, names, by_name=True, derived=derived)
+
+
+def require_features(source: Source, sides: Mapping[str, Any], columns: Sequence[Column]) -> None:
+    """Raise unless a table has a model's columns, and no target is made of them."""
+    schema = source.schema
+    if absent := [column for column in columns if column not in schema.names]:
+        advice = hint(absent[0], schema.columns)
+        raise ValueError(f"{source.name} has no column {listing(absent)}.{advice}")
+    targets = named_by(source, sides, "y")
+    if both := [column for column in underlying(targets, schema.names) if column in columns]:
+        role = "is y" if both[0] in targets else "gives y"
+        raise ValueError(
+            f"Column {both[0]!r} {role}, so it cannot be a feature too, in any form. Name the "
+            "terms' columns without it, or settle the basis on a table without it."
+        )
