@@ -9,6 +9,7 @@ import numpy as np
 from eqk._block import Array, Kind, Op
 from eqk._data import Chunk, Column, Rows
 from eqk._errors import whole
+from eqk.basis._arguments import as_columns
 from eqk.basis._codec import Decoder, Encoder, Json
 from eqk.basis._term import Term
 
@@ -20,23 +21,30 @@ class Custom(Term):
     ----------
     function : callable
         Takes a float64 array of some rows, and returns their features, shape (rows, size). It must
-        treat each row alone, and is called from several threads at once. The array has the columns
-        of the training rows, in their order, but for a table's text and category columns and those
-        that a `Categorical` term reads.
+        treat each row alone, and is called from several threads at once.
     size : int
         The number of features that it returns.
+    columns : column or list of columns, optional
+        Those of the array, in this order. By default those of the training rows, but for a table's
+        text and category columns and those that a `Categorical` term reads.
     alpha : float, optional
         The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
     _options = ("function", "size")
+    _takes_many = True
 
     def __init__(
-        self, function: Callable[[Array], Any], size: int, *, alpha: float | None = None
+        self,
+        function: Callable[[Array], Any],
+        size: int,
+        *,
+        columns: Any = None,
+        alpha: float | None = None,
     ) -> None:
         if not callable(function):
             raise TypeError(f"function must be callable, not {type(function).__name__}.")
-        super().__init__(None, alpha)
+        super().__init__(as_columns(columns), alpha)
         self._function, self._count = function, whole("size", size)
         self._identity = uuid.uuid4()  # survives the pickling that gives a lambda a new address
 
@@ -49,13 +57,19 @@ class Custom(Term):
         return len(self._inputs) + self._count
 
     def _choose(self, free: Sequence[Column], rows: Rows) -> Sequence[Column]:
-        # Other terms can be told which columns to read; this one cannot, so it passes over text.
+        # The function takes numbers, so text is left out.
         if text := rows.schema.text:
             free = tuple(column for column in free if column not in text)
         return super()._choose(free, rows)
 
     def _arguments(self) -> dict[str, Any]:
-        return {"function": self._function, "size": self._count, "alpha": self._alpha}
+        columns = None if self._columns is None else list(self._columns)
+        return {
+            "function": self._function,
+            "size": self._count,
+            "columns": columns,
+            "alpha": self._alpha,
+        }
 
     def _to_json(self, codec: Encoder) -> dict[str, Json]:
         function = codec.function(self._function)

@@ -289,5 +289,6 @@ class Term(Basis, ABC):
                 words.append(f"{name}=<{len(value):,} {name}>")
             else:
                 text = f"{value:.6g}" if isinstance(value, float) else repr(value)
-                words.append(text if name in ("column", "columns") else f"{name}={text}")
+                is_positional = name in ("column", "columns") and not words
+                words.append(text if is_positional else f"{name}={text}")
         return f"{type(self).__name__}({', '.join(words)})"
