@@ -9,7 +9,7 @@ from scipy import linalg
 from eqk._block import Array, Kind, Op
 from eqk._cached import cached_property
 from eqk._data import Chunk
-from eqk._errors import whole
+from eqk._errors import positive, whole
 from eqk._lapack import svd
 from eqk.basis._arguments import as_column, frozen_array
 from eqk.basis._prior import Context, Prior
@@ -20,8 +20,8 @@ from eqk.basis._term import Term
 class Spline(Term):
     """Cubic B-splines, with a prior on the second differences of their coefficients.
 
-    The curve is linear beyond its range. Beside an intercept it sums to zero over the training
-    rows, by weight.
+    The curve is linear beyond its range, unless it has a period. Beside an intercept it sums to
+    zero over the training rows, by weight.
 
     Parameters
     ----------
@@ -32,11 +32,14 @@ class Spline(Term):
     knots : array, optional
         All size + 4 knots; the range is from the fourth to the fourth last. By default they are
         evenly spaced, so that this is the column's range.
+    period : float, optional
+        Makes the curve repeat, with even knots from 0 to this. It is in the column's units, which
+        for dates are days.
     alpha : float, optional
         The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
-    _options = ("size", "knots")
+    _options = ("size", "knots", "period")
     _is_smooth = True
     _sums_to_one = True
 
@@ -46,10 +49,16 @@ class Spline(Term):
         *,
         size: int = 20,
         knots: Any = None,
+        period: float | None = None,
         alpha: float | None = None,
     ) -> None:
         super().__init__((as_column(column),), alpha)
         count = whole("size", size, least=4)
+        self._period = None if period is None else positive("period", period)
+        if period is not None and knots is not None:
+            raise ValueError(
+                "A spline with a period has even knots. Give period or knots, not both."
+            )
         self._knots = None if knots is None else _checked_knots(knots)
         if self._knots is not None:
             if count not in (20, len(self._knots) - 4):  # the default yields to the knots
@@ -67,7 +76,9 @@ class Spline(Term):
         return [f"spline({self._label})[{j}]" for j in range(self._count)]
 
     def _request(self) -> SurveyRequest | None:
-        return SurveyRequest(self._inputs) if self._knots is None else None
+        if self._knots is not None or self._period is not None:
+            return None
+        return SurveyRequest(self._inputs)
 
     def _settle(self, found: Survey) -> Self:
         low, high = found.range_of("Spline", self._inputs[0])
@@ -82,22 +93,28 @@ class Spline(Term):
 
     @cached_property
     def _params(self) -> Array:
+        if self._period is not None:
+            return np.array([self._period])
         assert self._knots is not None
         return _piece_table(self._knots)
 
     def _op(self, chunk: Chunk, offset: int) -> Op:
-        return Op(Kind.SPLINE, offset, self._count, chunk.strips(self._inputs), self._params)
+        kind = Kind.SPLINE if self._period is None else Kind.CYCLIC
+        return Op(kind, offset, self._count, chunk.strips(self._inputs), self._params)
 
     def _nonzeros(self, sparse_rows: bool) -> int:
         return 4
 
     @property
     def _extent(self) -> tuple[float, float] | None:
+        if self._period is not None:
+            return 0.0, self._period
         return None if self._knots is None else (self._knots[3], self._knots[-4])
 
     def _prior(self, context: Context) -> Prior:
         """Diagonalise DᵀD; beside an intercept, on the curves that sum to zero."""
-        differences, allowed = _second_differences(self._count), None
+        wraps = self._period is not None
+        differences, allowed = _second_differences(self._count, wraps), None
         if context.intercept:
             allowed = linalg.qr(context.spread.sums[:, None], check_finite=False)[0][:, 1:]
             differences = differences @ allowed
@@ -108,7 +125,12 @@ class Spline(Term):
 
 
 @functools.lru_cache(maxsize=8)
-def _second_differences(size: int) -> Array:
+def _second_differences(size: int, wraps: bool) -> Array:
+    if wraps:
+        # A root of DᵀD with as many rows as its rank, so that the constant's penalty is exactly 0.
+        around = np.diff(np.eye(size)[np.arange(-2, size)], 2, axis=0)
+        _, values, vectors = svd(around, full=True)
+        return values[:-1, None] * vectors[:-1]
     return np.diff(np.eye(size), 2, axis=0)
 
 
