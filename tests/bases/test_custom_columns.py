@@ -31,7 +31,7 @@ def test_the_function_gets_them_in_order(backend, table):
 
 def test_saved_updated_and_printed(backend, table, tmp_path):
     basis = Custom(ratio, 1, columns=["b", "a"])
-    eqk.fit(table[:40], "y", basis=basis).save(tmp_path / "model.eqk")
+    eqk.save(eqk.fit(table[:40], "y", basis=basis), tmp_path / "model.eqk")
     post = eqk.update(eqk.load(tmp_path / "model.eqk", functions=[ratio]), table[40:])
     whole = eqk.fit(table, "y", basis=basis)
     assert_close(post.predict(table[["b", "a"]]), whole.predict(table), 1e-8)

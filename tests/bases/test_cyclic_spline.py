@@ -45,7 +45,7 @@ def test_the_constant_is_flat_without_an_intercept(backend, size):
 def test_takes_one_pass_and_is_saved_and_updated(backend, tmp_path):
     x, y = hours()
     basis = Spline(period=24)
-    eqk.fit(iter([(x[:300], y[:300])]), basis=basis).save(tmp_path / "model.eqk")
+    eqk.save(eqk.fit(iter([(x[:300], y[:300])]), basis=basis), tmp_path / "model.eqk")
     post = eqk.update(eqk.load(tmp_path / "model.eqk"), x[300:], y[300:])
     assert_close(post.predict(x + 240), eqk.fit(x, y, basis=basis).predict(x), 1e-6)
     assert repr(post.basis) == "Spline(0, size=20, period=24)"

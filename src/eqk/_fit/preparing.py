@@ -13,6 +13,7 @@ from eqk._solve.solve import Settings
 from eqk.basis import Basis, Categorical, Linear
 from eqk.basis._basis import settle
 from eqk.basis._design import Design
+from eqk.basis._scales import doubt_scales
 
 
 def training_rows(X: Any, y: Any, weights: Any) -> Rows:
@@ -45,6 +46,7 @@ def doubt_input(sums: Sums, training: Training, basis: Basis | None) -> None:
     """Warn of what the pass has shown to be doubtful."""
     doubt_levels(sums.design, training.design)
     doubt_incomplete_targets(sums.n_incomplete)
+    doubt_scales(sums.design, sums.ranges)
     if basis is None:
         doubt_default_basis(sums.design, sums.gram.count)
 

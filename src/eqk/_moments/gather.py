@@ -11,6 +11,7 @@ from eqk._moments.audit import Audit
 from eqk._moments.gram import Gram, Route
 from eqk._moments.sums import Sums, repeats_of, require_room
 from eqk.basis._design import Design
+from eqk.basis._scales import sampled_ranges
 
 
 class Training(NamedTuple):
@@ -48,12 +49,13 @@ def gather(training: Training, route: Route) -> Sums:
         block = own.block(chunk, np.zeros(own.layout.order), drop=drop)
         gram, outcome = Gram.along(route, block, alone=chunk.alone, repeats=repeats_of(own))
         own.check(outcome, chunk, drop=drop)
+        ranges = sampled_ranges(chunk, own, drop)
         if not drop or block.y is None:
-            return Sums(own, gram, drop, False, weights_column, targets)
+            return Sums(own, gram, drop, False, weights_column, targets, ranges=ranges)
         absent = np.isnan(block.y).reshape(chunk.n, -1)
         some, every = absent.any(axis=1), absent.all(axis=1)
         incomplete = int(np.count_nonzero(some & ~every))
-        return Sums(own, gram, drop, bool(some.any()), weights_column, targets, incomplete)
+        return Sums(own, gram, drop, bool(some.any()), weights_column, targets, incomplete, ranges)
 
     depth = design.layout.depth
     cost = Gram.cost(depth, design.nonzeros, targets.count)

@@ -1,7 +1,7 @@
 """All that a fit needs to know about some rows."""
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from eqk._data.targets import Targets
 from eqk._machine import require_memory
 from eqk._moments.gram import Gram
 from eqk.basis._design import Design
+from eqk.basis._scales import Ranges, joined_ranges
 
 _ONE_TARGET = Targets()
 _MATRICES_HELD = 8  # at the peak of a fit
@@ -44,6 +45,7 @@ class Sums:
     weights_column: str | None = None  # if the weights were given by name
     targets: Targets = _ONE_TARGET
     n_incomplete: int = 0  # rows that were dropped for some of their targets, and had others
+    ranges: Ranges = field(default_factory=dict)  # for a warning after the pass; not saved
 
     @property
     def is_accurate(self) -> bool:
@@ -80,6 +82,7 @@ class Sums:
             self.weights_column or other.weights_column,
             self.targets,
             self.n_incomplete + other.n_incomplete,
+            joined_ranges(self.ranges, other.ranges),
         )
 
     def absorb_foreign(self, other: "Sums", name: str) -> "Sums":

@@ -56,7 +56,11 @@ class _Problem:
         if not self.design.width and not settings.intercept:
             raise ValueError("The model has no features and no intercept.")
         self.context = Context(
-            settings.alphas, settings.intercept, self.gram.spread(), self.design.parts
+            settings.alphas,
+            settings.intercept,
+            self.gram.spread(),
+            self.design.parts,
+            n_rows=self.gram.count,
         )
         self.coordinates = Coordinates(self.design, self.gram.shift, self.context)
         self.n = self.gram.effective  # the N of the evidence

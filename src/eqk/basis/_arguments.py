@@ -8,6 +8,7 @@ import numpy as np
 
 from eqk._block import Array
 from eqk._data import Column
+from eqk._errors import positive
 
 
 def as_column(column: Any) -> Column:
@@ -30,6 +31,22 @@ def as_columns(columns: Any) -> Sequence[Column] | None:
 def column_name(column: Column) -> str:
     """Return a column's name; an array's are x0, x1 and so on."""
     return column if isinstance(column, str) else f"x{column}"
+
+
+def as_widths(name: str, value: Any) -> float | tuple[float, ...]:
+    """Check one positive number, or one for each column."""
+    if np.ndim(value) == 0:
+        return positive(name, value)
+    return tuple(positive(name, item) for item in value)
+
+
+def require_one_a_column(name: str, widths: object, columns: Sequence[Column]) -> None:
+    """Refuse several widths that do not pair off with the columns."""
+    if isinstance(widths, tuple) and len(widths) != len(columns):
+        raise ValueError(
+            f"{name} has length {len(widths):,}, but the term reads {len(columns):,} columns. "
+            "Give one number, or one for each column."
+        )
 
 
 def frozen_array(name: str, values: Any) -> Array:

@@ -6,10 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from eqk._block import Array, Kind
-from eqk._data import Column
+from eqk._block import Array, Kind, Op
+from eqk._data import Chunk, Column
 from eqk._errors import positive, whole
-from eqk.basis._arguments import as_column, as_columns, frozen_array
+from eqk.basis._arguments import (
+    as_column,
+    as_columns,
+    as_widths,
+    frozen_array,
+    require_one_a_column,
+)
 from eqk.basis._survey import Survey, SurveyRequest
 from eqk.basis._tabulated import Tabulated
 
@@ -26,7 +32,8 @@ class _Centred(Tabulated):
         self, columns: Sequence[Column] | None, centers: Any, width: Any, alpha: float | None
     ) -> None:
         super().__init__(columns, alpha)
-        width = None if width is None else positive("width", width)
+        if width is not None:
+            width = as_widths("width", width) if self._takes_many else positive("width", width)
         if isinstance(centers, numbers.Number):
             centers = whole("centers", centers)
         else:
@@ -49,6 +56,7 @@ class _Centred(Tabulated):
                 f"centers has shape {self._centers.shape}, but {type(self).__name__} reads "
                 f"{len(columns):,} columns."
             )
+        require_one_a_column("width", self._width, columns)
         return super()._on(columns)
 
     def _request(self) -> SurveyRequest | None:
@@ -68,7 +76,8 @@ class _Centred(Tabulated):
                     f"{self._title} has {self._size:,} centres, but there are only "
                     f"{len(found.points):,} distinct rows. Ask for fewer."
                 )
-            centers = _cluster(found.points, self._size)
+            units = self._width if isinstance(self._width, tuple) else 1.0
+            centers = _cluster(found.points / np.array(units), self._size) * units
             spacing = _spacing(centers if self._size > 1 else found.points)
         return self._with(centers=frozen_array("centers", centers), width=self._width or spacing)
 
@@ -111,8 +120,9 @@ class Gaussian(_Centred):
         By default all, but for those that a `Categorical` term reads.
     centers : int or array
         A count is spread evenly over one column's range, or by k-means over several columns.
-    width : float, optional
-        By default the mean distance from a centre to the nearest other.
+    width : float or sequence of float, optional
+        One for all columns, or one for each. By default the mean distance from a centre to the
+        nearest other.
     alpha : float, optional
         The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
@@ -125,10 +135,40 @@ class Gaussian(_Centred):
         columns: Any = None,
         *,
         centers: Any = 20,
-        width: float | None = None,
+        width: float | Sequence[float] | None = None,
         alpha: float | None = None,
     ) -> None:
         super().__init__(as_columns(columns), centers, width, alpha)
+
+    @property
+    def _shared_width(self) -> str | None:
+        return None if isinstance(self._width, tuple) else "width"
+
+    # The kernels take one width, so with several they get the columns in units of their widths.
+
+    @property
+    def _temporaries(self) -> int:
+        return 0 if self._shared_width else len(self._inputs)
+
+    def _in_widths(self, points: Array) -> Array:
+        """Rescale in place, about the first centre so that a large offset costs no digits."""
+        with np.errstate(over="ignore"):
+            points -= self._centers[0]
+            points /= self._width
+        return points
+
+    def _table(self) -> tuple[float, Array]:
+        if self._shared_width:
+            return super()._table()
+        return 1.0, self._in_widths(self._centers.reshape(self._size, -1).copy()).T
+
+    def _op(self, chunk: Chunk, offset: int) -> Op:
+        if self._shared_width:
+            return super()._op(chunk, offset)
+        # Column by column, since NumPy is slow along short rows.
+        points = np.empty((chunk.n, len(self._inputs)), order="F")
+        np.concatenate([np.atleast_2d(s.T).T for s in chunk.strips(self._inputs)], 1, out=points)
+        return Op(self._kind, offset, self._size, (self._in_widths(points),), self._params)
 
 
 class Sigmoid(_Centred):

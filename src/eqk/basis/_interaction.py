@@ -175,7 +175,12 @@ class Interaction(Term):
     def _doubt(self, context: Context) -> None:
         for axis, factor in enumerate(self._parts):
             if self._own_sums(axis, context) is not None:
-                factor._doubt(self._factor_context(axis, context, False))
+                own = self._factor_context(axis, context, False)
+                # Exact beside categories, and within a factor of about 2 beside a spline.
+                spread = own.spread._replace(
+                    mean_squares=self._margin(context.spread.mean_squares, axis)
+                )
+                factor._doubt(own._replace(spread=spread, n_rows=context.n_rows))
 
     # Columns and levels.
 

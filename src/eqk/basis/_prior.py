@@ -43,11 +43,12 @@ class Context(NamedTuple):
     parts: Sequence["Part"] = ()  # of the model
     model: "Context | None" = None  # None for the model's own
     place: int = 0  # the term's, in the model
+    n_rows: int = 0  # that count
 
     def of(self, part: "Part") -> "Context":
         """Turn the model's context into that of one of its terms."""
         alphas, spread = self.alphas[part.penalties], self.spread.of(part.span)
-        return Context(alphas, self.intercept, spread, self.parts, self, part.place)
+        return Context(alphas, self.intercept, spread, self.parts, self, part.place, self.n_rows)
 
     def others(self) -> list[tuple["Term", "Context"]]:
         """Return a term's fellow terms, each with its context."""

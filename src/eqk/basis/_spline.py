@@ -1,6 +1,7 @@
 """Cubic P-splines."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -8,10 +9,12 @@ from scipy import linalg
 
 from eqk._block import Array, Kind, Op
 from eqk._cached import cached_property
-from eqk._data import Chunk
-from eqk._errors import positive, whole
+from eqk._data import Chunk, Column
+from eqk._errors import DataWarning, one_of, positive, warn, whole
 from eqk._lapack import svd
 from eqk.basis._arguments import as_column, frozen_array
+from eqk.basis._codec import Decoder, Json
+from eqk.basis._coverage import is_crowded, overshoots
 from eqk.basis._prior import Context, Prior
 from eqk.basis._survey import Survey, SurveyRequest
 from eqk.basis._term import Term
@@ -29,9 +32,11 @@ class Spline(Term):
         A position, or a name in a table.
     size : int
         The number of B-splines, at least 4. The prior, not this, sets how smooth the curve is.
-    knots : array, optional
+    knots : array or "quantile", optional
         All size + 4 knots; the range is from the fourth to the fourth last. By default they are
-        evenly spaced, so that this is the column's range.
+        evenly spaced, so that this is the column's range. "quantile" suits a skewed column: each
+        piece holds about as many rows, whatever their weights, and the two at the ends half as
+        many. Ties give fewer pieces.
     period : float, optional
         Makes the curve repeat, with even knots from 0 to this. It is in the column's units, which
         for dates are days.
@@ -39,7 +44,7 @@ class Spline(Term):
         The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
-    _options = ("size", "knots", "period")
+    _options = ("size", "knots", "period", "spacing")
     _is_smooth = True
     _sums_to_one = True
 
@@ -59,7 +64,8 @@ class Spline(Term):
             raise ValueError(
                 "A spline with a period has even knots. Give period or knots, not both."
             )
-        self._knots = None if knots is None else _checked_knots(knots)
+        self._knots = None if knots is None or isinstance(knots, str) else _checked_knots(knots)
+        self._spacing = _spacing_for(knots, period)
         if self._knots is not None:
             if count not in (20, len(self._knots) - 4):  # the default yields to the knots
                 raise ValueError(
@@ -78,18 +84,24 @@ class Spline(Term):
     def _request(self) -> SurveyRequest | None:
         if self._knots is not None or self._period is not None:
             return None
-        return SurveyRequest(self._inputs)
+        return SurveyRequest(self._inputs, histogram=self._spacing == "quantile")
 
     def _settle(self, found: Survey) -> Self:
         low, high = found.range_of("Spline", self._inputs[0])
-        knots = low + np.arange(-3, self._count + 1) * ((high - low) / (self._count - 3))
-        knots[-4] = high
+        if found.histogram is None:
+            knots = low + np.arange(-3, self._count + 1) * ((high - low) / (self._count - 3))
+            knots[-4] = high
+        else:
+            # The two end pieces get half a share of the rows, since a long tail stretches them.
+            n_inner = self._count - 4
+            inner = found.histogram.quantiles((np.arange(n_inner) + 0.5) / max(1, n_inner))
+            knots = _continued(np.unique([low, *inner, high]))
         if not (np.isfinite(knots).all() and (np.diff(knots) > 0).all()):
             raise ValueError(
                 f"Column {self._inputs[0]!r} runs from {low!r} to {high!r}, which float64 cannot "
                 f"cut into {self._count - 3} pieces. Centre or rescale it."
             )
-        return self._with(knots=_checked_knots(knots))
+        return self._with(knots=_checked_knots(knots), count=len(knots) - 4)
 
     @cached_property
     def _params(self) -> Array:
@@ -122,6 +134,56 @@ class Spline(Term):
         rotation = vectors[::-1].T  # the flat directions first
         penalty = np.append(np.zeros(len(rotation) - len(values)), values[::-1] ** 2)
         return Prior(penalty[None], rotation if allowed is None else allowed @ rotation)
+
+    def _doubt(self, context: Context) -> None:
+        if self._spacing is None or self._knots is None:
+            return
+        covered = f"{self._knots[3]:.6g} to {self._knots[-4]:.6g}"
+        if overshoots(self._knots, context):
+            warn(
+                f"{self._title} was settled on {covered}, but many rows lie well beyond that, "
+                "where it can only be a straight line. Fit again with a basis settled on rows "
+                "that span the whole range, or give knots.",
+                DataWarning,
+            )
+        elif self._spacing == "even" and is_crowded(context.spread.sums):
+            warn(
+                f"{self._title} has even knots from {covered}, but nearly all the rows lie in a "
+                f"few of its {self._count - 3} pieces, so it cannot follow them. Use "
+                'knots="quantile", or transform the column.',
+                DataWarning,
+            )
+
+    def _arguments(self) -> dict[str, Any]:
+        arguments = super()._arguments()
+        if arguments.pop("spacing") == "quantile" and self._knots is None:
+            arguments["knots"] = "quantile"
+        return arguments
+
+    @classmethod
+    def _from_json(
+        cls, options: dict[str, Json], columns: Sequence[Column], codec: Decoder
+    ) -> Self:
+        options = dict(options)
+        if (spacing := options.pop("spacing", None)) is not None:
+            one_of("spacing", spacing, ("even", "quantile"))
+        term = super()._from_json(options, columns, codec)
+        return term._with(spacing=spacing)
+
+
+def _spacing_for(knots: Any, period: float | None) -> str | None:
+    """Return how the knots are to be found from the rows, if they are."""
+    if isinstance(knots, str):
+        return one_of("knots", knots, ("quantile",))
+    return "even" if knots is None and period is None else None
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _continued(breaks: Array) -> Array:
+    """Add three knots beyond each end, as far apart as the two at that end."""
+    steps = np.arange(1, 4)
+    before = breaks[0] - steps[::-1] * (breaks[1] - breaks[0])
+    return np.concatenate([before, breaks, breaks[-1] + steps * (breaks[-1] - breaks[-2])])
 
 
 @functools.lru_cache(maxsize=8)

@@ -10,6 +10,7 @@ from eqk._block import Array
 from eqk._data import Chunk, Column, Rows
 from eqk._engine import Work, fold
 from eqk.basis._design import Design
+from eqk.basis._histogram import Histogram
 
 
 class SurveyRequest(NamedTuple):
@@ -18,6 +19,7 @@ class SurveyRequest(NamedTuple):
     columns: Sequence[Column]
     levels: bool = False
     sample: int = 0
+    histogram: bool = False  # beside the range
 
 
 @dataclass
@@ -28,6 +30,7 @@ class Survey:
     high: float = -np.inf
     levels: set[Any] = field(default_factory=set)
     points: Array = field(default_factory=lambda: np.empty((0, 0)))
+    histogram: Histogram | None = None
 
     def range_of(self, kind: str, column: Column) -> tuple[float, float]:
         """Return the range, which a term cannot spread itself over if it is empty."""
@@ -61,7 +64,11 @@ def _look(chunk: Chunk, request: SurveyRequest, counted: Any) -> Survey | None:
     if not len(values):
         return Survey()
     found = Survey(float(values.min()), float(values.max()))
-    return found if np.isfinite([found.low, found.high]).all() else None
+    if not np.isfinite([found.low, found.high]).all():
+        return None
+    if request.histogram:
+        found.histogram = Histogram.of(values)
+    return found
 
 
 def survey(
@@ -86,12 +93,18 @@ def survey(
         for a, b, request in zip(total, part, asked, strict=True):
             a.low, a.high = min(a.low, b.low), max(a.high, b.high)
             a.levels |= b.levels
+            if b.histogram is not None:
+                a.histogram = (
+                    b.histogram if a.histogram is None else a.histogram.merged(b.histogram)
+                )
             if request.sample:
                 a.points = _lowest_hashes(np.concatenate([a.points, b.points]), request.sample)
         return total
 
     width = sum(len(request.columns) for request in asked)
     copies = drop or rows.has("weights") or any(r.levels or r.sample for r in asked)
-    work = Work(30 * width, columns=len(design.columns), temporaries=max(4 * copies, width))
+    sorts = any(request.histogram for request in asked)
+    temporaries = max(4 * copies, width) + 5 * sorts
+    work = Work(30 * width + 500 * sorts, columns=len(design.columns), temporaries=temporaries)
     findings = iter(fold(rows, task, merge, work) or [Survey() for _ in asked])
     return [None if request is None else next(findings) for request in requests]

@@ -16,6 +16,11 @@ class Tabulated(Term):
     _kind: ClassVar[Kind]
     _is_smooth = True
 
+    @property
+    def _shared_width(self) -> str | None:
+        """The name of the argument that gives one length to all of its columns, if one does."""
+        return None
+
     def _table(self) -> tuple[float, Array]:
         raise NotImplementedError
 

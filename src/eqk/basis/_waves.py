@@ -1,13 +1,15 @@
 """Sines and cosines."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 
 from eqk._block import Array, Kind
+from eqk._data import Column
 from eqk._errors import positive, whole
-from eqk.basis._arguments import as_column, as_columns
+from eqk.basis._arguments import as_column, as_columns, as_widths, require_one_a_column
 from eqk.basis._tabulated import Tabulated
 
 
@@ -56,8 +58,8 @@ class RandomFourier(Tabulated):
         By default all, but for those that a `Categorical` term reads.
     size : int
         The number of features.
-    lengthscale : float
-        That of the RBF kernel, in the columns' units.
+    lengthscale : float or sequence of float
+        That of the RBF kernel, in the columns' units: one for all, or one for each.
     seed : int
         Fixes the frequencies ωⱼ and the phases bⱼ.
     alpha : float, optional
@@ -73,13 +75,21 @@ class RandomFourier(Tabulated):
         columns: Any = None,
         *,
         size: int = 256,
-        lengthscale: float = 1.0,
+        lengthscale: float | Sequence[float] = 1.0,
         seed: int = 0,
         alpha: float | None = None,
     ) -> None:
         super().__init__(as_columns(columns), alpha)
         self._count, self._seed = whole("size", size), whole("seed", seed, least=0)
-        self._lengthscale = positive("lengthscale", lengthscale)
+        self._lengthscale = as_widths("lengthscale", lengthscale)
+
+    def _on(self, columns: Sequence[Column]) -> Self:
+        require_one_a_column("lengthscale", self._lengthscale, columns)
+        return super()._on(columns)
+
+    @property
+    def _shared_width(self) -> str | None:
+        return None if isinstance(self._lengthscale, tuple) else "lengthscale"
 
     @property
     def _size(self) -> int:
@@ -91,6 +101,7 @@ class RandomFourier(Tabulated):
     def _table(self) -> tuple[float, Array]:
         # Saved models keep only the seed, and this is the generator whose stream NumPy has frozen.
         random = np.random.RandomState(np.random.MT19937(self._seed))
-        frequencies = random.standard_normal((len(self._inputs), self._count)) / self._lengthscale
+        frequencies = random.standard_normal((len(self._inputs), self._count))
+        frequencies /= np.reshape(self._lengthscale, (-1, 1))
         phases = random.uniform(0, 2 * np.pi, self._count)
         return math.sqrt(2 / self._count), np.vstack([frequencies, phases])

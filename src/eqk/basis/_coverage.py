@@ -1,0 +1,54 @@
+"""Whether a spline's knots suit the rows, judged from the sums of its B-splines alone."""
+
+import numpy as np
+
+from eqk._block import Array
+from eqk.basis._prior import Context
+
+# The mean distance beyond an end, over all rows and as a part of the range. Evenly spread rows
+# reach this once they run a tenth of the range past the end.
+_MOST_OVERSHOOT = 0.005
+_MOST_STRAGGLERS = 10  # rows
+_NEARLY_ALL = 0.98
+_FEW_PIECES = 8  # one in this many
+_LEAST_PIECES = 5  # with fewer, even normal rows lie on a few B-splines
+
+
+def overshoots(knots: Array, context: Context) -> bool:
+    """Return whether many rows lie well beyond the range of these knots."""
+    sums, squares = context.spread.sums, context.spread.mean_squares
+    if not sums.sum() > 0:
+        return False
+    means = sums / sums.sum()
+    return _overshoots_top(knots, means, squares[-1], context.n_rows) or _overshoots_top(
+        -knots[::-1], means[::-1], squares[0], context.n_rows
+    )
+
+
+def _overshoots_top(knots: Array, means: Array, last_square: float, n_rows: int) -> bool:
+    """Judge by e = B₋₁ − r·B₋₂, where r is their ratio at the end of the range.
+
+    e is at most 0 within the range, and grows in proportion to the distance beyond it. The knots
+    must be evenly spaced from the last piece on.
+    """
+    before, piece = np.diff(knots[-6:-3]) / (knots[-4] - knots[3])
+    # Values and slopes at the end. The three B-splines there sum to 1.
+    last, last_slope = 1 / 6, 1 / (2 * piece)
+    third, third_slope = piece / (2 * (before + 2 * piece)), -3 / (2 * (before + 2 * piece))
+    ratio = last / (1 - last - third)
+    excess = means[-1] - ratio * means[-2]
+    slope = last_slope + ratio * (last_slope + third_slope)
+    # By Cauchy–Schwarz, at least excess² / last_square of the rows lie beyond.
+    are_many = n_rows * excess**2 > _MOST_STRAGGLERS * last_square
+    return bool(are_many and excess > _MOST_OVERSHOOT * slope)
+
+
+def is_crowded(sums: Array) -> bool:
+    """Return whether nearly all the rows lie in a few pieces."""
+    pieces = len(sums) - 3
+    if pieces < _LEAST_PIECES:
+        return False
+    if sums.min() < 0:  # rows far beyond the range swamp the sums, which are then not shares
+        return False
+    heaviest = np.sort(sums)[-(3 + pieces // _FEW_PIECES) :]  # k pieces lie under k + 3 B-splines
+    return bool(heaviest.sum() > _NEARLY_ALL * sums.sum())
