@@ -124,6 +124,7 @@ def test_update_starts_from_the_prior():
 
 
 @pytest.mark.parametrize("basis", [Spline(0, size=8), Gaussian([0], centers=6)], ids=repr)
+@pytest.mark.filterwarnings("ignore:.*many rows lie well beyond")
 def test_update_keeps_knots_and_centres(basis):
     inner = np.abs(X[:, 0]) < 1
     old = eqk.fit(X[inner], TARGET[inner], basis=basis, alpha=1)
