@@ -4,12 +4,17 @@ from collections.abc import Callable
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
+from eqk._block import Array
+
 MOST_LABELS = 40
+MOST_COLOURS = 10  # the length of matplotlib's colour cycle
 POSITIVE, NEGATIVE = "#b2182b", "#2166ac"  # as in the heat map
 GREY = "0.6"
 
@@ -19,6 +24,11 @@ def axes_or_new(ax: Axes | None) -> Axes:
     return plt.subplots(layout="constrained")[1] if ax is None else ax
 
 
+def plain(text: str) -> str:
+    """Escape a user's text, in which matplotlib would take dollar signs for mathematics."""
+    return text.replace("$", r"\$") if plt.rcParams["text.parse_math"] else text
+
+
 def short_numbers() -> ScalarFormatter:
     """Return a formatter that takes a power of ten out of very small and very large ticks."""
     formatter = ScalarFormatter(useMathText=True)
@@ -26,9 +36,10 @@ def short_numbers() -> ScalarFormatter:
     return formatter
 
 
-def mark_axis(axis: Axis, name: str, *, dates: bool = False) -> None:
+def mark_axis(axis: Axis, name: str | None, *, dates: bool = False) -> None:
     """Name an axis, and give it ticks that are few and short enough not to touch."""
-    axis.set_label_text(name)
+    if name is not None:
+        axis.set_label_text(plain(name))
     if dates:
         axis.axis_date()
         locator = AutoDateLocator(minticks=3, maxticks=7)
@@ -48,3 +59,45 @@ def zero_line(draw: Callable[..., Any]) -> None:
 def size_in_points(ax: Axes) -> tuple[float, float]:
     """Return the width and height of the axes, as they are laid out so far."""
     return 72 * ax.bbox.width / ax.figure.dpi, 72 * ax.bbox.height / ax.figure.dpi
+
+
+def legend_above(ax: Axes, lines: list[Line2D], names: list[str], title: str) -> None:
+    """Put a legend at the top of the axes, and raise their limit until it covers no curve."""
+    width, height = size_in_points(ax)
+    entry = 22 + 5.5 * max(map(len, names))  # in points
+    depth = -(-len(lines) // max(1, int(0.9 * width / entry)))
+    legend = ax.legend(
+        handles=lines,
+        labels=[""] * len(lines),  # matplotlib would hide a name that starts with "_"
+        title=plain(title),
+        loc="upper center",
+        ncols=-(-len(lines) // depth),
+        frameon=False,
+        fontsize="small",
+        title_fontsize="small",
+        handlelength=1,
+        handletextpad=0.4,
+        columnspacing=1,
+    )
+    for line, text, name in zip(lines, legend.get_texts(), names, strict=True):
+        line.set_label(plain(name))
+        text.set_text(plain(name))
+    covered = min(0.6, (72 * legend.get_window_extent().height / ax.figure.dpi + 6) / height)
+    low, high = ax.get_ylim()
+    ax.update_datalim([(0, low + (high - low) / (1 - covered))], updatex=False)
+    ax.autoscale_view()
+
+
+def effect_map(ax: Axes, x: Array, y: Array, effect: Array) -> None:
+    """Draw effects, (y, x), in colours that diverge from 0. NaN is grey, since white means 0."""
+    limit = np.abs(effect[np.isfinite(effect)]).max(initial=0) or 1.0
+    colours = plt.colormaps["RdBu_r"].with_extremes(bad="0.8")
+    edges = [_edges(centres) for centres in (x, y)]
+    mesh = ax.pcolormesh(*edges, effect, cmap=colours, vmin=-limit, vmax=limit, rasterized=True)
+    colorbar = ax.figure.colorbar(mesh, ax=ax, label="effect", pad=0.03, format=short_numbers())
+    colorbar.ax.yaxis.set_offset_position("left")
+
+
+def _edges(centres: Array) -> Array:
+    half = (centres[1] - centres[0]) / 2 if len(centres) > 1 else 0.5
+    return np.append(centres - half, centres[-1] + half)

@@ -12,6 +12,7 @@ from eqk._data.convert import as_frame
 from eqk._data.derived import CROSS, hint, recipe
 from eqk._data.values import NotANumber, as_numbers, is_missing
 from eqk._errors import listing
+from eqk.plot._axes import plain
 
 BINS = 400
 
@@ -76,7 +77,7 @@ def binned(x: Array) -> tuple[Array, Array, Array]:
 
 
 def names_of(keys: Any, labels: Any) -> list[str]:
-    """Return the label of each key, or without labels the key itself."""
+    """Return the label of each key, or without labels the key itself, ready to draw."""
     if labels is not None and not isinstance(labels, dict):
         labels = np.asarray(labels)  # by position, whatever a pandas Series' index
-    return [str(key if labels is None else labels[key]) for key in keys]
+    return [plain(str(key if labels is None else labels[key])) for key in keys]

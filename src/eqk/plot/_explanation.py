@@ -66,6 +66,6 @@ def explanation(result: Any, *, query: int = 0, labels: Any = None, ax: Axes | N
     ax.set(title=title, ylim=(len(names) - 0.5, -0.5))
     if isinstance(result, TopK) and labels is None:
         ax.set_ylabel("row")
-    mark_axis(ax.xaxis, ax.get_xlabel())
+    mark_axis(ax.xaxis, None)
     zero_line(ax.axvline)
     return ax

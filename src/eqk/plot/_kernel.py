@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize, SymLogNorm
-from matplotlib.lines import Line2D
 
 from eqk import Posterior
 from eqk._block import Array
@@ -14,10 +13,9 @@ from eqk._data.values import as_level, is_missing, level_array
 from eqk._errors import listing, one_of
 from eqk._posterior.posterior import model_of
 from eqk.basis._arguments import column_name
-from eqk.plot._axes import axes_or_new, mark_axis, short_numbers, size_in_points, zero_line
+from eqk.plot._axes import MOST_COLOURS, axes_or_new, legend_above, mark_axis, short_numbers, zero_line
 from eqk.plot._columns import binned, column_of, holds_dates, positions
 
-_MOST_CURVES = 10  # the length of matplotlib's colour cycle
 _MOST_LINEAR = 20  # the highest peak over the median one, on a linear scale of colours
 
 
@@ -73,9 +71,9 @@ def kernel(
         queries, query_bins, _ = (rows, bins, x) if X is None else binned(query_x)
         queries = queries[np.unique(query_bins, return_index=True)[1]]
         matrix = matrix[queries, :]
-    elif matrix.shape[0] > _MOST_CURVES:
+    elif matrix.shape[0] > MOST_COLOURS:
         raise ValueError(
-            f"Xq has {matrix.shape[0]:,} rows, and curves show at most {_MOST_CURVES}. Choose a "
+            f"Xq has {matrix.shape[0]:,} rows, and curves show at most {MOST_COLOURS}. Choose a "
             'few, or pass kind="heatmap".'
         )
     means = matrix.sum_by(bins)[1] / np.bincount(bins)
@@ -121,11 +119,9 @@ def _draw_curves(ax: Axes, x: Array, means: Array, name: str, values: Array | No
         ax.scatter(own, heights, s=20, color=[line.get_color() for line in lines], zorder=3)
         if len(set(found := _value_names(values))) == len(found):
             names, title = found, f"{name} of the query"
-    for line, label in zip(lines, names, strict=True):
-        line.set_label(label)
     zero_line(ax.axhline)
     if len(lines) > 1:
-        _legend_above(ax, lines, title)
+        legend_above(ax, lines, names, title)
 
 
 def _value_names(values: Array) -> list[str]:
@@ -135,29 +131,6 @@ def _value_names(values: Array) -> list[str]:
         return [str(value) for value in values]
     times = level_array([as_level(value) for value in values])
     return [text.replace("T", " ") for text in np.datetime_as_string(times, unit="auto")]
-
-
-def _legend_above(ax: Axes, lines: list[Line2D], title: str) -> None:
-    """Put a legend at the top of the axes, and raise their limit until it covers no curve."""
-    width, height = size_in_points(ax)
-    entry = 22 + 5.5 * max(len(str(line.get_label())) for line in lines)  # in points
-    depth = -(-len(lines) // max(1, int(0.9 * width / entry)))
-    legend = ax.legend(
-        handles=lines,
-        title=title,
-        loc="upper center",
-        ncols=-(-len(lines) // depth),
-        frameon=False,
-        fontsize="small",
-        title_fontsize="small",
-        handlelength=1,
-        handletextpad=0.4,
-        columnspacing=1,
-    )
-    covered = min(0.6, (72 * legend.get_window_extent().height / ax.figure.dpi + 6) / height)
-    low, high = ax.get_ylim()
-    ax.update_datalim([(0, low + (high - low) / (1 - covered))], updatex=False)
-    ax.autoscale_view()
 
 
 def _draw_map(ax: Axes, x: Array, query_x: Array, means: Array, quantity: str) -> None:

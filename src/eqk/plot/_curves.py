@@ -1,0 +1,74 @@
+"""A term along one column of numbers: one curve, or one for each level."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba
+from matplotlib.lines import Line2D
+
+from eqk._block import Array
+from eqk.plot._axes import MOST_COLOURS, axes_or_new, legend_above, mark_axis, plain, zero_line
+from eqk.plot._columns import BINS
+from eqk.plot._inputs import Evaluate, Labels, Numbers
+
+_MOST_LINES = 300  # more only blacken the picture
+_RUG_HEIGHT = 0.025  # of the axes
+
+
+def draw_curve(evaluate: Evaluate, along: Numbers, ax: Axes | None) -> Axes:
+    """Draw one curve with its band."""
+    x = along.grid(BINS)
+    mean, reach = evaluate({along.column: x})
+    ax = axes_or_new(ax)
+    _band(ax, x, mean, reach, opacity=0.25)
+    _finish(ax, along)
+    return ax
+
+
+def draw_curves(evaluate: Evaluate, along: Numbers, by: Labels, ax: Axes | None) -> Axes:
+    """Draw a curve for each level: a few with bands and a legend, or many as thin lines."""
+    count = len(by.levels)
+    levels = by.levels[np.linspace(0, count - 1, min(count, _MOST_LINES)).round().astype(int)]
+    x = along.grid(BINS)
+    at = {along.column: np.tile(x, len(levels)), by.column: np.repeat(levels, len(x))}
+    means, reaches = (values.reshape(len(levels), -1) for values in evaluate(at))
+
+    ax = axes_or_new(ax)
+    if count <= MOST_COLOURS:
+        lines = [_band(ax, x, *curve, opacity=0.15) for curve in zip(means, reaches, strict=True)]
+        _finish(ax, along)
+        legend_above(ax, lines, by.names(), by.name)
+        return ax
+    opacity = min(0.7, 4 / np.sqrt(len(levels)))
+    ax.plot(x, means.T, color="C0", linewidth=0.6, alpha=opacity)
+    shown = f"{len(levels)} of " if len(levels) < count else ""
+    ax.set_title(plain(f"{by.name}: {shown}{count:,} levels"))
+    _finish(ax, along)
+    return ax
+
+
+def _band(ax: Axes, x: Array, mean: Array, reach: Array, *, opacity: float) -> Line2D:
+    (line,) = ax.plot(x, mean)
+    ax.fill_between(x, mean - reach, mean + reach, color=line.get_color(), alpha=opacity, lw=0)
+    return line
+
+
+def _finish(ax: Axes, along: Numbers) -> None:
+    mark_axis(ax.xaxis, along.name, dates=along.dates)
+    mark_axis(ax.yaxis, "effect")
+    zero_line(ax.axhline)
+    if along.rows is not None:
+        _rug(ax, along.rows[np.isfinite(along.rows)], (along.low, along.high))
+
+
+def _rug(ax: Axes, rows: Array, span: tuple[float, float]) -> None:
+    """Put a tick at the mean of each bin that holds rows, darker where it holds more."""
+    counts = np.histogram(rows, BINS, span)[0]
+    sums = np.histogram(rows, BINS, span, weights=rows)[0]
+    places, counts = sums[counts > 0] / counts[counts > 0], counts[counts > 0]
+    colours = np.tile(to_rgba("0.15"), (len(places), 1))
+    colours[:, 3] = 0.2 + 0.6 * counts / counts.max()  # a lone row still shows
+    ticks = [[(place, 0), (place, _RUG_HEIGHT)] for place in places]
+    rug = LineCollection(ticks, colors=colours, linewidths=0.8, transform=ax.get_xaxis_transform())
+    rug.set_snap(False)  # ticks moved to whole pixels would show stripes that the rows lack
+    ax.add_collection(rug, autolim=False)

@@ -1,0 +1,137 @@
+"""A term's inputs: where along each one to draw, and the term's value there."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eqk import Posterior
+from eqk._block import Array
+from eqk._data import Column
+from eqk._data.kinds import Holds
+from eqk._data.values import as_labels, level_array, sort_levels
+from eqk.basis import Spline
+from eqk.basis._arguments import column_name
+from eqk.basis._design import Design
+from eqk.basis._levels import Levels
+from eqk.basis._part import Part
+from eqk.plot._columns import column_of, extent, holds_dates, positions
+
+# From points, as one array a column, to the term's mean and the half width of its interval.
+Evaluate = Callable[[dict[Column, Array]], tuple[Array, Array]]
+
+
+class Numbers(NamedTuple):
+    """A column of numbers or dates."""
+
+    column: Column
+    name: str
+    low: float
+    high: float
+    rows: Array | None  # each row's position on the axis, if rows were given
+    dates: bool
+
+    def grid(self, count: int) -> Array:
+        return np.linspace(self.low, self.high, count)
+
+
+class Labels(NamedTuple):
+    """A column of levels."""
+
+    column: Column
+    name: str
+    levels: Array
+    rows: Array | None  # each row's place among the levels, or −1, if rows were given
+
+    def names(self) -> list[str]:
+        return [str(level) for level in level_array(list(self.levels))]
+
+
+def inputs_of(design: Design, part: Part, Xq: Any) -> tuple[list[Numbers], list[Labels]]:
+    """Return what a term reads, if that is few enough columns to draw."""
+    columns = list(dict.fromkeys(part.columns))
+    if not 1 <= len(columns) <= 2:
+        raise ValueError(
+            f"{part.title} reads {len(columns):,} columns, and a picture shows one or two. For "
+            f"its values at rows of your choice, use post.predictive(post.term({part.place}, Xq))."
+        )
+    categories = {levels.column: levels for levels in part.categories}
+    numbers, labels = [], []
+    for column in columns:
+        values = None if Xq is None else _values(design, columns, column, Xq)
+        if column in categories:
+            labels.append(_labels(categories[column], values))
+        else:
+            numbers.append(_numbers(design, part, column, values))
+    return numbers, labels
+
+
+def evaluator(post: Posterior, design: Design, part: Part, level: float) -> Evaluate:
+    """Return the function that gives a term's values."""
+    # An array as wide as the whole model is read in the model's order.
+    order = design.columns if len(part.columns) == len(design.columns) else part.columns
+
+    def evaluate(at: dict[Column, Array]) -> tuple[Array, Array]:
+        points = np.column_stack([at[column] for column in order])
+        effect = post.predictive(post.term(part.place, points))
+        return effect.mean, effect.interval(level)[1] - effect.mean
+
+    return evaluate
+
+
+def _values(design: Design, columns: list[Column], column: Column, Xq: Any) -> Array:
+    """Return a column of a table, or of an array of the model's columns or of just the term's."""
+    if hasattr(Xq, "columns") or np.ndim(Xq) == 0:
+        return column_of(Xq, column, "Xq")
+    array = np.asarray(Xq)
+    width = 1 if array.ndim == 1 else array.shape[1]
+    for order in (design.columns, columns):
+        if width == len(order):
+            return column_of(array, order.index(column), "Xq")
+    raise ValueError(
+        f"Xq must have the model's {len(design.columns):,} columns or the term's "
+        f"{len(columns)}, but its shape is {array.shape}."
+    )
+
+
+def _numbers(design: Design, part: Part, column: Column, values: Array | None) -> Numbers:
+    factors = [factor for factor in part.factors if column in factor.columns]
+    name, kind = column_name(column), design.kinds[column]
+    rows = None if values is None else positions(values)
+    dates = kind == Holds.TIMES or (values is not None and holds_dates(values))
+    span = None if rows is None else extent(rows)
+
+    periods = {factor.term.period if isinstance(factor.term, Spline) else None for factor in factors}
+    if len(periods) == 1 and (period := periods.pop()):
+        if dates or kind == Holds.DURATIONS:
+            name = f"{name} (days into the period)"
+        if rows is not None:
+            rows = np.where(np.isfinite(rows), rows, np.nan) % period
+        return Numbers(column, name, 0, period, rows, dates=False)
+
+    span = span or next((factor.extent for factor in factors if factor.extent), None)
+    if span is None:
+        raise ValueError(
+            f"{part.title} has no range of its own for {name!r}. Pass Xq, such as the training rows."
+        )
+    if span[0] == span[1]:
+        raise ValueError(f"Xq has only one value of {name!r}, so there is no range to draw along.")
+    if kind == Holds.DURATIONS:
+        name = f"{name} (days)"
+    return Numbers(column, name, *span, rows, dates)
+
+
+def _labels(known: Levels, values: Array | None) -> Labels:
+    """Take the levels among some values: the term's own in its order, and then any others."""
+    levels, rows = list(known.values), None
+    if values is not None:
+        found, codes = as_labels(values)
+        present = set(found)
+        levels = [one for one in levels if one in present] + sort_levels(present - set(levels))
+        places = {level: place for place, level in enumerate(levels)}
+        rows = np.full(len(codes), -1)
+        rows[codes >= 0] = np.array([places[level] for level in found])[codes[codes >= 0]]
+    if not levels:
+        raise ValueError("The column to draw along has no values.")
+    array = np.fromiter(levels, dtype=object, count=len(levels))
+    return Labels(known.column, column_name(known.column), array, rows)
