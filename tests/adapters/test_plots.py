@@ -100,7 +100,7 @@ def test_spline_and_categorical_terms_know_their_range(shops, with_rows):
     rows = table if with_rows else None
     ax = plot.term(post, "date", rows)
     assert_allclose(ax.lines[0].get_xdata()[[0, -1]], [19723, 19723 + 49])
-    assert ("Date" in type(ax.xaxis.get_major_formatter()).__name__) == with_rows
+    assert "Date" in type(ax.xaxis.get_major_formatter()).__name__
     ax = plot.term(post, "shop", rows)
     assert texts(ax.get_xticklabels()) == ["a", "b", "c"]
     assert_allclose(ax.lines[0].get_ydata().astype(float), post.coef[-3:])
@@ -292,7 +292,7 @@ def test_mistakes_are_named_before_a_figure_opens(shops, draw, error, message):
     assert not plt.get_fignums()
 
 
-@pytest.mark.parametrize(("columns", "message"), [(0, "Pass Xq"), ([0, 1], "exactly one column")])
+@pytest.mark.parametrize(("columns", "message"), [(0, "Pass Xq"), ([0, 1, 2], "reads 3 columns")])
 def test_terms_that_cannot_be_drawn_unaided(columns, message):
     post = eqk.fit(np.eye(3), [1, 2, 3], basis=Linear(columns), alpha=1, beta=1)
     with pytest.raises(ValueError, match=message):

@@ -17,7 +17,7 @@ _RUG_HEIGHT = 0.025  # of the axes
 
 def draw_curve(evaluate: Evaluate, along: Numbers, ax: Axes | None) -> Axes:
     """Draw one curve with its band."""
-    x = along.grid(BINS)
+    x = along.fine_grid()
     mean, reach = evaluate({along.column: x})
     ax = axes_or_new(ax)
     _band(ax, x, mean, reach, opacity=0.25)
@@ -29,7 +29,7 @@ def draw_curves(evaluate: Evaluate, along: Numbers, by: Labels, ax: Axes | None)
     """Draw a curve for each level: a few with bands and a legend, or many as thin lines."""
     count = len(by.levels)
     levels = by.levels[np.linspace(0, count - 1, min(count, _MOST_LINES)).round().astype(int)]
-    x = along.grid(BINS)
+    x = along.fine_grid()
     at = {along.column: np.tile(x, len(levels)), by.column: np.repeat(levels, len(x))}
     means, reaches = (values.reshape(len(levels), -1) for values in evaluate(at))
 

@@ -8,17 +8,25 @@ import numpy as np
 from eqk import Posterior
 from eqk._block import Array
 from eqk._data import Column
+from eqk._data.derived import CROSS, Derived, parse
 from eqk._data.kinds import Holds
 from eqk._data.values import as_labels, level_array, sort_levels
-from eqk.basis import Spline
 from eqk.basis._arguments import column_name
 from eqk.basis._design import Design
-from eqk.basis._levels import Levels
 from eqk.basis._part import Part
-from eqk.plot._columns import column_of, extent, holds_dates, positions
+from eqk.plot._columns import BINS, column_of, extent, holds_dates, positions
 
 # From points, as one array a column, to the term's mean and the half width of its interval.
 Evaluate = Callable[[dict[Column, Array]], tuple[Array, Array]]
+
+_NEAREST = 1e-6  # the first step of a fine grid, as a share of the range
+
+# A power has none: x**2 does not tell the sign of x.
+_INVERSES: dict[str, Callable[[Array], Array]] = {
+    "log": np.exp,
+    "log1p": np.expm1,
+    "sqrt": lambda root: np.maximum(root, 0) ** 2,
+}
 
 
 class Numbers(NamedTuple):
@@ -29,10 +37,20 @@ class Numbers(NamedTuple):
     low: float
     high: float
     rows: Array | None  # each row's position on the axis, if rows were given
-    dates: bool
+    dates: bool = False
+    is_derived: bool = False  # whether the term reads a function of it
 
     def grid(self, count: int) -> Array:
+        """Return even steps over the range."""
         return np.linspace(self.low, self.high, count)
+
+    def fine_grid(self) -> Array:
+        """Return enough points for a smooth curve."""
+        if not self.is_derived:
+            return self.grid(BINS)
+        # A logarithm or a root changes fastest at the low end.
+        shares = np.geomspace(_NEAREST, 1, BINS, endpoint=False)
+        return np.union1d(self.grid(BINS), self.low + shares * (self.high - self.low))
 
 
 class Labels(NamedTuple):
@@ -49,18 +67,18 @@ class Labels(NamedTuple):
 
 def inputs_of(design: Design, part: Part, Xq: Any) -> tuple[list[Numbers], list[Labels]]:
     """Return what a term reads, if that is few enough columns to draw."""
-    columns = list(dict.fromkeys(part.columns))
+    columns = list(dict.fromkeys(design.columns_for(part)))
     if not 1 <= len(columns) <= 2:
         raise ValueError(
             f"{part.title} reads {len(columns):,} columns, and a picture shows one or two. For "
             f"its values at rows of your choice, use post.predictive(post.term({part.place}, Xq))."
         )
-    categories = {levels.column: levels for levels in part.categories}
+    categories = _categories(design, part)
     numbers, labels = [], []
     for column in columns:
         values = None if Xq is None else _values(design, columns, column, Xq)
         if column in categories:
-            labels.append(_labels(categories[column], values))
+            labels.append(_labels(column, categories[column], values))
         else:
             numbers.append(_numbers(design, part, column, values))
     return numbers, labels
@@ -68,8 +86,9 @@ def inputs_of(design: Design, part: Part, Xq: Any) -> tuple[list[Numbers], list[
 
 def evaluator(post: Posterior, design: Design, part: Part, level: float) -> Evaluate:
     """Return the function that gives a term's values."""
+    own = design.columns_for(part)
     # An array as wide as the whole model is read in the model's order.
-    order = design.columns if len(part.columns) == len(design.columns) else part.columns
+    order = design.columns if len(own) == len(design.columns) else own
 
     def evaluate(at: dict[Column, Array]) -> tuple[Array, Array]:
         points = np.column_stack([at[column] for column in order])
@@ -94,36 +113,73 @@ def _values(design: Design, columns: list[Column], column: Column, Xq: Any) -> A
     )
 
 
+def _recipe(design: Design, column: Column) -> Derived | None:
+    return parse(column) if column in design.derived else None
+
+
+def _categories(design: Design, part: Part) -> dict[Column, list[Any]]:
+    """Return the known levels of each column that the term reads as labels."""
+    known = {}
+    for levels in part.categories:
+        recipe = _recipe(design, levels.column)
+        if recipe is None:
+            known[levels.column] = list(levels.values)
+        elif recipe.function == CROSS:
+            for j, column in enumerate(recipe.columns):
+                known[column] = sort_levels({level[j] for level in levels.values})
+        else:
+            raise ValueError(
+                f"The levels of {part.title} are derived, so they cannot be drawn. Fit the "
+                f"category on {recipe.columns[0]!r} itself."
+            )
+    return known
+
+
 def _numbers(design: Design, part: Part, column: Column, values: Array | None) -> Numbers:
-    factors = [factor for factor in part.factors if column in factor.columns]
+    factors = [factor for factor in part.factors if column in design.columns_for(factor)]
+    is_derived = any(column not in factor.columns for factor in factors)
     name, kind = column_name(column), design.kinds[column]
     rows = None if values is None else positions(values)
     dates = kind == Holds.TIMES or (values is not None and holds_dates(values))
-    span = None if rows is None else extent(rows)
+    span = _own_range(design, factors) if rows is None else extent(rows)
 
-    periods = {factor.term.period if isinstance(factor.term, Spline) else None for factor in factors}
-    if len(periods) == 1 and (period := periods.pop()):
+    period = factors[0].period
+    if period and not is_derived and all(factor.period == period for factor in factors):
         if dates or kind == Holds.DURATIONS:
             name = f"{name} (days into the period)"
         if rows is not None:
             rows = np.where(np.isfinite(rows), rows, np.nan) % period
-        return Numbers(column, name, 0, period, rows, dates=False)
+        return Numbers(column, name, 0, period, rows)
 
-    span = span or next((factor.extent for factor in factors if factor.extent), None)
     if span is None:
         raise ValueError(
-            f"{part.title} has no range of its own for {name!r}. Pass Xq, such as the training rows."
+            f"{part.title} has no range of its own for {name!r}. Pass Xq, such as the training "
+            "rows."
         )
     if span[0] == span[1]:
         raise ValueError(f"Xq has only one value of {name!r}, so there is no range to draw along.")
     if kind == Holds.DURATIONS:
         name = f"{name} (days)"
-    return Numbers(column, name, *span, rows, dates)
+    return Numbers(column, name, *span, rows, dates, is_derived)
 
 
-def _labels(known: Levels, values: Array | None) -> Labels:
+def _own_range(design: Design, factors: list[Part]) -> tuple[float, float] | None:
+    """Return the range of their column that one of these factors covers, if any has one."""
+    for factor in factors:
+        if factor.extent is None:
+            continue
+        recipe = _recipe(design, factor.columns[0])
+        if recipe is None:
+            return factor.extent
+        if recipe.function in _INVERSES:
+            low, high = _INVERSES[recipe.function](np.array(factor.extent))
+            return low, high
+    return None
+
+
+def _labels(column: Column, known: list[Any], values: Array | None) -> Labels:
     """Take the levels among some values: the term's own in its order, and then any others."""
-    levels, rows = list(known.values), None
+    levels, rows = known, None
     if values is not None:
         found, codes = as_labels(values)
         present = set(found)
@@ -134,4 +190,4 @@ def _labels(known: Levels, values: Array | None) -> Labels:
     if not levels:
         raise ValueError("The column to draw along has no values.")
     array = np.fromiter(levels, dtype=object, count=len(levels))
-    return Labels(known.column, column_name(known.column), array, rows)
+    return Labels(column, column_name(column), array, rows)
