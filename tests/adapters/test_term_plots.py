@@ -111,6 +111,23 @@ def test_pairs_of_levels_are_grouped_and_those_without_rows_left_out(table, basi
     assert_allclose(drawn, (groups.sum() / (groups.count() + 1)).unstack())
 
 
+def test_a_pair_without_rows_is_not_drawn_as_a_certain_zero(table):
+    table = table[(table["g"] != "c") | (table["h"] != "v")]
+    ax = plot.term(eqk.fit(table, "y", basis=Categorical("h:g", alpha=0)), 0)
+    assert np.isnan(ax.containers[1].lines[0].get_ydata().astype(float)).tolist() == [0, 0, 1]
+    g, h = Categorical("g", alpha=0), Categorical("h", alpha=0)
+    with pytest.warns(eqk.RankWarning):
+        post = eqk.fit(table, "y", basis=g * h)
+    with pytest.raises(ValueError, match="did not determine every pair"):
+        plot.term(post, 0)
+
+
+def test_reference_pairs_are_drawn_at_zero(table):
+    g, h = Categorical("g", alpha=0), Categorical("h", alpha=0)
+    ax = plot.term(eqk.fit(table, "y", basis=g + h + g * h), "g:h")
+    assert_array_equal(ax.containers[0].lines[0].get_ydata().astype(float), 0)
+
+
 def test_many_pairs_are_a_map(table):
     ax = plot.term(fit(table, Categorical("g") * Categorical("many")), 0, table)
     groups = table.groupby(["g", "many"])["y"]
@@ -134,11 +151,13 @@ def test_cyclic_spline_is_drawn_over_its_period(table):
     assert [tick[0, 0] for tick in ax.collections[1].get_segments()] == [1, 2.5]
 
 
-def test_derived_column_is_drawn_along_its_source(table):
+@pytest.mark.parametrize(("power", "scale"), [(1, "linear"), (4, "log")])
+def test_derived_column_is_drawn_along_its_source(table, power, scale):
+    table = table.assign(x=table["x"] ** power)
     post = fit(table, Linear("log(x)"))
     ax = plot.term(post, "log(x)", table)
     x, mean = ax.lines[0].get_data()
-    assert ax.get_xlabel() == "x"
+    assert (ax.get_xlabel(), ax.get_xscale()) == ("x", scale)
     assert_allclose(mean, post.coef * np.log(x))
 
 

@@ -49,6 +49,11 @@ class Part(NamedTuple):
         return self.term._extent
 
     @property
+    def is_cyclic(self) -> bool:
+        """Whether its curve repeats beyond its extent, which starts at 0."""
+        return self.term._is_cyclic
+
+    @property
     def sums_to_one(self) -> bool:
         """Whether its features do, in every row."""
         return self.term._sums_to_one

@@ -197,6 +197,11 @@ class Term(Basis, ABC):
         """The range of its column that it covers, if it has one."""
         return None
 
+    @property
+    def _is_cyclic(self) -> bool:
+        """Whether its curve repeats beyond its extent."""
+        return False
+
     # Levels, which differ between sets of rows that share a term.
 
     @property

@@ -54,17 +54,22 @@ def _band(ax: Axes, x: Array, mean: Array, reach: Array, *, opacity: float) -> L
 
 
 def _finish(ax: Axes, along: Numbers) -> None:
+    if along.suits_log_axis:
+        ax.set_xscale("log")
     mark_axis(ax.xaxis, along.name, dates=along.dates)
     mark_axis(ax.yaxis, "effect")
     zero_line(ax.axhline)
     if along.rows is not None:
-        _rug(ax, along.rows[np.isfinite(along.rows)], (along.low, along.high))
+        _rug(ax, along.rows[np.isfinite(along.rows)], along)
 
 
-def _rug(ax: Axes, rows: Array, span: tuple[float, float]) -> None:
+def _rug(ax: Axes, rows: Array, along: Numbers) -> None:
     """Put a tick at the mean of each bin that holds rows, darker where it holds more."""
-    counts = np.histogram(rows, BINS, span)[0]
-    sums = np.histogram(rows, BINS, span, weights=rows)[0]
+    scale = ax.xaxis.get_transform().transform  # so that the bins look equally wide
+    span = tuple(scale(np.array([along.low, along.high])))
+    scaled = np.clip(scale(rows), *span)
+    counts = np.histogram(scaled, BINS, span)[0]
+    sums = np.histogram(scaled, BINS, span, weights=rows)[0]
     places, counts = sums[counts > 0] / counts[counts > 0], counts[counts > 0]
     colours = np.tile(to_rgba("0.15"), (len(places), 1))
     colours[:, 3] = 0.2 + 0.6 * counts / counts.max()  # a lone row still shows

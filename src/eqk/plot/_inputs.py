@@ -19,6 +19,7 @@ from eqk.plot._columns import BINS, column_of, extent, holds_dates, positions
 # From points, as one array a column, to the term's mean and the half width of its interval.
 Evaluate = Callable[[dict[Column, Array]], tuple[Array, Array]]
 
+_MOST_LINEAR = 100  # the greatest value over the least, on a linear axis for a logarithm
 _NEAREST = 1e-6  # the first step of a fine grid, as a share of the range
 
 # A power has none: x**2 does not tell the sign of x.
@@ -38,7 +39,11 @@ class Numbers(NamedTuple):
     high: float
     rows: Array | None  # each row's position on the axis, if rows were given
     dates: bool = False
-    is_derived: bool = False  # whether the term reads a function of it
+    functions: frozenset[str] = frozenset()  # of it, such as "log", that the term reads
+
+    @property
+    def suits_log_axis(self) -> bool:
+        return "log" in self.functions and self.high > _MOST_LINEAR * self.low > 0
 
     def grid(self, count: int) -> Array:
         """Return even steps over the range."""
@@ -46,7 +51,9 @@ class Numbers(NamedTuple):
 
     def fine_grid(self) -> Array:
         """Return enough points for a smooth curve."""
-        if not self.is_derived:
+        if self.suits_log_axis:
+            return np.geomspace(self.low, self.high, BINS)
+        if not self.functions:
             return self.grid(BINS)
         # A logarithm or a root changes fastest at the low end.
         shares = np.geomspace(_NEAREST, 1, BINS, endpoint=False)
@@ -74,9 +81,14 @@ def inputs_of(design: Design, part: Part, Xq: Any) -> tuple[list[Numbers], list[
             f"its values at rows of your choice, use post.predictive(post.term({part.place}, Xq))."
         )
     categories = _categories(design, part)
+    given = {} if Xq is None else {c: _values(design, columns, c, Xq) for c in columns}
+    if Xq is None and len(part.columns) == 1 and len(categories) == 2:
+        # Crossed labels, such as "firm:year", know which pairs occur.
+        pairs = np.array(part.categories[0].values, dtype=object)
+        given = dict(zip(columns, pairs.T, strict=True))
     numbers, labels = [], []
     for column in columns:
-        values = None if Xq is None else _values(design, columns, column, Xq)
+        values = given.get(column)
         if column in categories:
             labels.append(_labels(column, categories[column], values))
         else:
@@ -137,14 +149,16 @@ def _categories(design: Design, part: Part) -> dict[Column, list[Any]]:
 
 def _numbers(design: Design, part: Part, column: Column, values: Array | None) -> Numbers:
     factors = [factor for factor in part.factors if column in design.columns_for(factor)]
-    is_derived = any(column not in factor.columns for factor in factors)
+    recipes = [_recipe(design, read) for factor in factors for read in factor.columns]
+    functions = frozenset(r.function for r in recipes if r and column in r.columns)
     name, kind = column_name(column), design.kinds[column]
     rows = None if values is None else positions(values)
     dates = kind == Holds.TIMES or (values is not None and holds_dates(values))
     span = _own_range(design, factors) if rows is None else extent(rows)
 
-    period = factors[0].period
-    if period and not is_derived and all(factor.period == period for factor in factors):
+    cycle = factors[0].extent
+    if cycle and not functions and all(f.is_cyclic and f.extent == cycle for f in factors):
+        period = cycle[1]
         if dates or kind == Holds.DURATIONS:
             name = f"{name} (days into the period)"
         if rows is not None:
@@ -160,7 +174,7 @@ def _numbers(design: Design, part: Part, column: Column, values: Array | None) -
         raise ValueError(f"Xq has only one value of {name!r}, so there is no range to draw along.")
     if kind == Holds.DURATIONS:
         name = f"{name} (days)"
-    return Numbers(column, name, *span, rows, dates, is_derived)
+    return Numbers(column, name, *span, rows, dates, functions)
 
 
 def _own_range(design: Design, factors: list[Part]) -> tuple[float, float] | None:

@@ -102,7 +102,7 @@ def _name_across(ax: Axes, labels: Labels) -> None:
     shown = names[::step]
     lengths = np.array([len(name) for name in shown])
     widest = (lengths[1:] + lengths[:-1]).max(initial=0) / 2  # between two neighbours' centres
-    fits = widest * _LETTER * len(shown) <= width
+    fits = (widest + 1) * _LETTER * len(shown) <= width
     places = range(0, len(names), step)
     ax.set_xticks(places, [plain(name) for name in shown], rotation=0 if fits else 90)
     ax.set_xlabel(plain(labels.name))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from eqk import Posterior
@@ -25,14 +26,15 @@ def term(
       and not named.
     - Two categories: groups of error bars, or past 80 pairs a map of the mean.
 
-    A cyclic spline is drawn over one period, and a derived column such as "log(x)" along x.
+    A cyclic spline is drawn over one period, and a derived column such as "log(x)" along x,
+    on a logarithmic axis if x spans more than a factor of 100.
 
     Parameters
     ----------
     post : Posterior
         The fitted model.
     term : int or str
-        The term's position, or the name of a column that only it reads.
+        The term's position, the name of a column that it reads, or a product's as in "x:g".
     Xq : array or table, optional
         Rows in memory, or just the term's columns; the picture covers their range or their
         levels. A curve gets a rug of their values, and a map is grey far from them. Only splines
@@ -55,6 +57,12 @@ def term(
     if len(numbers) == 2:
         return draw_surface(evaluate, numbers[0], numbers[1], ax)
     if len(labels) == 2:
+        undetermined = np.arange(design.layout.order)[model.solution.dependent]
+        if labels[0].rows is None and any(part.span.start <= j < part.span.stop for j in undetermined):
+            raise ValueError(
+                f"The rows did not determine every pair of levels of {part.title}. Pass the "
+                "training rows as Xq, to draw the pairs that occur."
+            )
         return draw_pairs(evaluate, labels[0], labels[1], ax)
     if numbers and labels:
         return draw_curves(evaluate, numbers[0], labels[0], ax)
