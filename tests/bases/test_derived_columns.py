@@ -165,14 +165,15 @@ def test_crossed_columns_are_labels_of_one_type():
         fit(Linear(name), LABELLED)
 
 
-def test_a_curve_is_drawn_along_the_derived_column():
+def test_a_curve_is_drawn_along_the_column_that_it_is_derived_from():
     axes = pytest.importorskip("matplotlib.figure").Figure().subplots(3)
     from eqk import plot
 
     post = fit(Spline("log(age)", size=5))
     for rows, ax in zip((None, TABLE), axes, strict=False):
         x, y = plot.term(post, 0, rows, ax=ax).lines[0].get_data()
-        assert_allclose(x[[0, -1]], np.log([TABLE.age.min(), TABLE.age.max()]))
-        assert_allclose(y, post.predict(post.term(0, np.exp(x))), atol=1e-12)
+        assert_allclose(x[[0, -1]], [TABLE.age.min(), TABLE.age.max()])
+        assert_allclose(y, post.predict(post.term(0, x)), atol=1e-12)
     post = fit(Categorical(crossed(["firm", "year"])), LABELLED)
-    assert len(plot.term(post, 0, LABELLED, ax=axes[2]).get_xticks()) == 6
+    groups = plot.term(post, 0, LABELLED, ax=axes[2]).containers
+    assert sum(len(bars.lines[0].get_xdata()) for bars in groups) == 6

@@ -103,9 +103,8 @@ class Points(Question):
 class TermCurve(Question):
     """One term's part of the prediction."""
 
-    def __init__(self, part: Part, rows: Rows, *, as_read: bool = False) -> None:
-        """With `as_read`, the rows hold what the term reads: for "log(x)", logarithms and not x."""
-        self._index, self._part, self._as_read = part.place, part, as_read
+    def __init__(self, part: Part, rows: Rows) -> None:
+        self._index, self._part = part.place, part
         self.rows = rows
 
     def __repr__(self) -> str:
@@ -117,9 +116,9 @@ class TermCurve(Question):
             raise ValueError("This query was made for a model with another basis.")
         part, every = parts[self._index], solution.design.columns
         by_name = rows.schema.named and not isinstance(every, range)
-        needed = part.columns if self._as_read else solution.design.columns_for(part)
+        needed = solution.design.columns_for(part)
         refuse_literal(rows.name, set(part.columns).difference(needed), rows.source.schema.names)
-        has_every = not (by_name or self._as_read) and len(rows.schema.columns) == len(every)
+        has_every = not by_name and len(rows.schema.columns) == len(every)
         columns = every if has_every else needed
         if isinstance(every, range) and columns is not every:  # positions, but not all of them
             rows = rows.matched(range(len(columns)))

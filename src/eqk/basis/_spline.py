@@ -118,6 +118,10 @@ class Spline(Term):
         return 4
 
     @property
+    def _is_cyclic(self) -> bool:
+        return self._period is not None
+
+    @property
     def _extent(self) -> tuple[float, float] | None:
         if self._period is not None:
             return 0.0, self._period

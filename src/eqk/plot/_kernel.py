@@ -13,7 +13,14 @@ from eqk._data.values import as_level, is_missing, level_array
 from eqk._errors import listing, one_of
 from eqk._posterior.posterior import model_of
 from eqk.basis._arguments import column_name
-from eqk.plot._axes import MOST_COLOURS, axes_or_new, legend_above, mark_axis, short_numbers, zero_line
+from eqk.plot._axes import (
+    MOST_COLOURS,
+    axes_or_new,
+    legend_above,
+    mark_axis,
+    short_numbers,
+    zero_line,
+)
 from eqk.plot._columns import binned, column_of, holds_dates, positions
 
 _MOST_LINEAR = 20  # the highest peak over the median one, on a linear scale of colours

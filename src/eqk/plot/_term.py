@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from matplotlib.axes import Axes
 
 from eqk import Posterior
@@ -57,8 +56,9 @@ def term(
     if len(numbers) == 2:
         return draw_surface(evaluate, numbers[0], numbers[1], ax)
     if len(labels) == 2:
-        undetermined = np.arange(design.layout.order)[model.solution.dependent]
-        if labels[0].rows is None and any(part.span.start <= j < part.span.stop for j in undetermined):
+        dependent = model.solution.dependent
+        is_undetermined = ((part.span.start <= dependent) & (dependent < part.span.stop)).any()
+        if is_undetermined and labels[0].rows is None:
             raise ValueError(
                 f"The rows did not determine every pair of levels of {part.title}. Pass the "
                 "training rows as Xq, to draw the pairs that occur."
