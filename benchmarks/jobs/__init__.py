@@ -29,6 +29,7 @@ JOBS = {
     "gp_learn": kernels.gp_learn,
     "one_spline": bases.one_spline,
     "four_splines": bases.four_splines,
+    "products": bases.products,
     "gaussian_features": bases.gaussian_features,
     "fourier_features": bases.fourier_features,
     "stream": streams.batches,

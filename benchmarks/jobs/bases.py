@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 import numpy as np
+import pandas as pd
 from scipy.interpolate import BSpline
 from sklearn.kernel_approximation import RBFSampler
 from sklearn.linear_model import Ridge
@@ -13,7 +14,7 @@ import eqk
 from benchmarks.case import MB, Case, Peer, assert_close
 from benchmarks.jobs import mgcv
 from benchmarks.jobs.inputs import features, scaled, shape
-from eqk.basis import Gaussian, RandomFourier, Spline
+from eqk.basis import Categorical, Gaussian, RandomFourier, Spline
 
 NOISE = 0.3
 SIZE = 512  # of the Gaussian and Fourier bases
@@ -62,7 +63,9 @@ def four_splines(scale: float) -> Iterator[Case]:
     X, y = _curves(scaled(1_000_000, scale), 4)
     first, *rest = (Spline(column, size=25) for column in range(4))
     basis = sum(rest, first)
-    with closing(mgcv.Bam(X, y, size=25, threads=eqk.info()["threads"])) as bam:
+    columns = dict(zip("abcd", X.T, strict=True))
+    formula = "y ~ " + " + ".join(f"s({name}, bs='ps', k=25)" for name in columns)
+    with closing(mgcv.Bam(formula, {**columns, "y": y}, threads=eqk.info()["threads"])) as bam:
         peer = Peer(
             "mgcv `bam(discrete=TRUE)`",
             bam.fit,
@@ -76,6 +79,37 @@ def four_splines(scale: float) -> Iterator[Case]:
             lambda: eqk.fit(X, y, basis=basis),
             [peer] if mgcv.is_installed() else [],
             traffic=X.nbytes + y.nbytes,
+            memory_cap=100 * MB,
+        )
+
+
+def products(scale: float) -> Iterator[Case]:
+    """Fit a surface, and a daily cycle for each of seven groups."""
+    rows, rng = scaled(1_000_000, scale), np.random.default_rng(0)
+    a, b = rng.uniform(-2, 2, (2, rows))
+    hour, group = rng.uniform(0, 24, rows), rng.integers(0, 7, rows)
+    cycle = np.sin(2 * np.pi * (hour + group) / 24)
+    y = np.sin(a * b) + group / 7 + cycle + rng.normal(0, NOISE, rows)
+    columns = {"a": a, "b": b, "hour": hour, "g": group, "y": y}
+    table = pd.DataFrame(columns)
+
+    g = Categorical("g", alpha=0)
+    basis = Spline("a", size=10) * Spline("b", size=10) + g + Spline("hour", size=20, period=24) * g
+    formula = "y ~ te(a, b, bs='ps', k=10, np=FALSE) + g + s(hour, by=g, bs='cp', k=20, id=1)"
+    with closing(mgcv.Bam(formula, columns, threads=eqk.info()["threads"])) as bam:
+        peer = Peer(
+            "mgcv `bam(discrete=TRUE)`",
+            bam.fit,
+            # It rounds each column to a grid.
+            lambda post, _: assert_close(post.predict(table[:100]), bam.fitted(100), 5e-3),
+            target=15,
+            in_process=False,
+        )
+        yield Case(
+            f"a 10 × 10 tensor spline and 7 cyclic splines with evidence, {rows:,} rows",
+            lambda: eqk.fit(table, "y", basis=basis),
+            [peer] if mgcv.is_installed() else [],
+            traffic=sum(column.nbytes for column in columns.values()),
             memory_cap=100 * MB,
         )
 

@@ -1,17 +1,17 @@
-# The R side of mgcv.py. Arguments: a file of float64 columns with the target last, its rows and
-# feature columns, each spline's size, and the threads. Answers "fit" with "done", and a number
-# with that many fitted values.
+# The R side of mgcv.py. Arguments: a file of float64 columns, a formula, the columns' names, the
+# names of those that are factors, and the threads. Answers "fit" with "done", and a number with
+# that many fitted values.
 suppressMessages(library(mgcv))
 
 arguments <- commandArgs(trailingOnly = TRUE)
-rows <- as.integer(arguments[2])
-columns <- as.integer(arguments[3])
-size <- as.integer(arguments[4])
+formula <- as.formula(arguments[2])
+columns <- strsplit(arguments[3], " ")[[1]]
+factors <- strsplit(arguments[4], " ")[[1]]
 threads <- as.integer(arguments[5])
 
-data <- as.data.frame(matrix(readBin(arguments[1], "double", rows * (columns + 1)), rows))
-terms <- sprintf("s(%s, bs = 'ps', k = %d)", head(names(data), -1), size)
-formula <- reformulate(terms, tail(names(data), 1))
+values <- readBin(arguments[1], "double", file.size(arguments[1]) / 8)
+data <- as.data.frame(matrix(values, ncol = length(columns), dimnames = list(NULL, columns)))
+data[factors] <- lapply(data[factors], factor)
 
 answer <- function(values) {
   cat(values, "\n")

@@ -19,20 +19,21 @@ def is_installed() -> bool:
 
 
 class Bam:
-    """An additive model of `y` with a P-spline of `size` coefficients for each column of `X`.
+    """The model that an R formula makes of some columns. A column of integers is a factor.
 
     R starts at the first `fit`, which is the warm-up.
     """
 
-    def __init__(self, X: np.ndarray, y: np.ndarray, *, size: int, threads: int) -> None:
-        self._columns = [*X.T, y]
-        self._arguments = [str(number) for number in (*X.shape, size, threads)]
+    def __init__(self, formula: str, columns: dict[str, np.ndarray], *, threads: int) -> None:
+        self._columns = list(columns.values())
+        factors = [name for name, column in columns.items() if column.dtype.kind == "i"]
+        self._arguments = [formula, " ".join(columns), " ".join(factors), str(threads)]
 
     @cached_property
     def _process(self) -> subprocess.Popen[str]:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "columns.bin")
-            np.array(self._columns).tofile(path)
+            np.array(self._columns, dtype=float).tofile(path)
             process = subprocess.Popen(
                 ["Rscript", SCRIPT, path, *self._arguments],
                 stdin=subprocess.PIPE,
