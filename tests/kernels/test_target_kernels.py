@@ -24,6 +24,7 @@ from eqk._moments.gram import Gram
         (129, "dense:23", 14, ">f8", "F"),
         (131, "dense:7", 129, "f8", "F"),
         (259, "dense:3 spline:4 levels:7 csr:30", 263, "f8", "C"),
+        (131, "levels:2*spline:4 dense:2*dense:3 spline:4*levels:3", 5, "f8", "C"),
         (9, "dense:385", 6, "f2", "C"),
         (8200, "spline:6", 3, "f8", "C"),
     ],
