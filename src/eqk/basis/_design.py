@@ -165,16 +165,29 @@ class Design:
         columns = min(len(self.columns), self.nonzeros) if self.sparse else len(self.columns)
         return Work(per_row + 100 * len(self.labelled), columns=columns, temporaries=held, **rest)
 
+    @cached_property
+    def _runs(self) -> list[tuple["Term", int]]:
+        """Each term and its offset in z. Neighbours that only copy columns are read as one."""
+        runs = []
+        for copies, group in itertools.groupby(self.parts, lambda part: part.term._only_copies):
+            parts = list(group)
+            if copies and len(parts) > 1 and not self.sparse:
+                columns = tuple(column for part in parts for column in part.columns)
+                runs.append((parts[0].term._on(columns), parts[0].span.start))
+            else:
+                runs += [(part.term, part.span.start) for part in parts]
+        return runs
+
     def block(self, chunk: Chunk, shift: Array, *, drop: bool = False) -> Block:
         """Describe a chunk's rows to the kernels."""
         if self._timed or self.categories:
             self._check_values(chunk)
         ops, csr_allowed = [], True
-        for term, span in zip(self.terms, self.layout.spans, strict=True):
-            if csr_allowed and (op := term._csr_op(chunk, span.start)):
+        for term, offset in self._runs:
+            if csr_allowed and (op := term._csr_op(chunk, offset)):
                 csr_allowed = False  # the kernels take one
             else:
-                op = term._op(chunk, span.start)
+                op = term._op(chunk, offset)
             ops.append(op)
         y, weights = chunk.side("y"), chunk.side("weights")
         return Block(chunk.n, tuple(ops), shift, y, weights, drop=drop, stop=chunk.stop)

@@ -31,6 +31,7 @@ class Linear(Term):
 
     _options = ("standardize",)
     _takes_many = True
+    _only_copies = True
 
     def __init__(
         self, columns: Any = None, *, standardize: bool = False, alpha: float | None = None

@@ -34,6 +34,7 @@ class Term(Basis, ABC):
 
     _options: ClassVar[tuple[str, ...]] = ()  # the keyword arguments, each kept as `_<name>`
     _takes_many: ClassVar[bool] = False  # columns
+    _only_copies: ClassVar[bool] = False  # whether its features are its columns
 
     def __init__(self, columns: Sequence[Column] | None, alpha: float | None) -> None:
         self._columns = columns
