@@ -8,6 +8,7 @@ import numpy as np
 
 from eqk._block import Array, Kind, Op
 from eqk._data import Chunk, Column
+from eqk._data.derived import CROSS, parse
 from eqk._data.values import as_level, is_missing
 from eqk._errors import one_of
 from eqk.basis._arguments import as_column
@@ -48,6 +49,10 @@ class Categorical(Term):
         self, column: Any, *, levels: Any = None, reference: Any = None, alpha: float | None = None
     ) -> None:
         super().__init__((as_column(column),), alpha)
+        try:
+            hash(reference)
+        except TypeError:
+            raise TypeError(f"reference must be one level, not {reference!r}.") from None
         is_listed = levels is not None
         values = _checked_levels(levels) if is_listed else ()
         self._levels = Levels(self._inputs[0], values, is_listed, is_listed, as_level(reference))
@@ -78,9 +83,38 @@ class Categorical(Term):
             return super()._prior(context)
         # In a formula, the first flat category stands in for an intercept that is left out.
         if context.intercept or (self._origin != "basis" and is_spanned([], self, context)):
-            kept = np.delete(np.arange(self._size), reference)
+            kept = np.delete(np.arange(self._size), self._repeated(context) or reference)
             return Prior(np.ones((1, len(kept))), kept=kept)
         return super()._prior(context)
+
+    @property
+    def _crossed(self) -> tuple[str, ...]:
+        """The columns whose combinations are its levels, if it is a bar's `firm:year`."""
+        found = parse(self._inputs[0]) if self._origin == "bar" else None
+        if found is None or found.function != CROSS:
+            return ()
+        has_tuples = all(isinstance(level, tuple) for level in self._levels.values[:1])
+        return found.columns if has_tuples else ()  # or else a column has that very name
+
+    def _repeated(self, context: Context) -> list[int]:
+        """Return the levels to pin in `a:b + a:c`, where both make the levels of a: one in each."""
+        if not (own := self._crossed):
+            return []
+        overlaps = (
+            [i for i, column in enumerate(own) if column in other._crossed]
+            for other, theirs in context.others()
+            if isinstance(other, Categorical) and theirs.place < context.place
+        )
+        if not (shared := max(overlaps, key=len, default=None)):
+            return []
+        firsts: dict[tuple[Any, ...], int] = {}
+        for place, level in enumerate(self._levels.values):
+            firsts.setdefault(tuple(level[i] for i in shared), place)
+        return list(firsts.values())
+
+    def _holds(self, other: Term) -> bool:
+        is_part = isinstance(other, Categorical) and other._inputs[0] in self._crossed
+        return is_part or super()._holds(other)
 
     @property
     def _numeric(self) -> Sequence[Column]:
