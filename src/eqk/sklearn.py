@@ -11,6 +11,7 @@ import eqk
 from eqk._errors import require
 from eqk.basis import Basis
 from eqk.basis._basis import reads_labels
+from eqk.basis._options import options_of, with_options
 
 require("sklearn", extra="sklearn")
 
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
 
 __all__ = ["BayesianRegressor"]
 
+_NESTED = "basis__"
+
 
 class BayesianRegressor(RegressorMixin, BaseEstimator):
     """Bayesian linear regression on any eqk basis, as a scikit-learn estimator.
@@ -35,7 +38,8 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
     ----------
     basis : Basis, optional
         Terms from `eqk.basis`. By default numeric columns are linear and a table's text columns
-        are categorical.
+        are categorical. A term's arguments are nested parameters: ``basis__lengthscale``, or
+        ``basis__0__size`` for the first term of a sum or the first factor of a product.
     alpha : float, optional
         The prior precision of the coefficients, which ``BayesianRidge`` calls ``lambda_``.
         0 gives least squares. By default it maximises the evidence.
@@ -78,6 +82,27 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
         self.alpha = alpha
         self.beta = beta
         self.fit_intercept = fit_intercept
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters, and with `deep` the arguments of the basis too."""
+        params = super().get_params(deep=deep)
+        if deep and isinstance(self.basis, Basis):
+            params.update({_NESTED + path: v for path, v in options_of(self.basis).items()})
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Terms are immutable, so one whose arguments change is replaced."""
+        own = {name: value for name, value in params.items() if not name.startswith(_NESTED)}
+        changes = {name.removeprefix(_NESTED): params[name] for name in params if name not in own}
+        if changes:
+            basis = own.get("basis", self.basis)
+            if not isinstance(basis, Basis):
+                raise ValueError(
+                    f"{_NESTED}{next(iter(changes))} needs a basis to change, but basis is "
+                    f"{basis!r}. Give one, such as Linear()."
+                )
+            own["basis"] = with_options(basis, changes)
+        return super().set_params(**own)
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model, forgetting any earlier rows.

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from eqk.basis import Categorical, Linear, Polynomial, Spline
+from eqk.basis import Categorical, Linear, Polynomial, RandomFourier, Spline
 from eqk.sklearn import BayesianRegressor
 
 
@@ -112,3 +112,44 @@ def test_text_beside_numbers_reaches_a_categorical_term(container):
     X = container([[value, ("07", "7", "b")[level]] for value, level in zip(x, g, strict=True)])
     model = BayesianRegressor(basis=Linear([0]) + Categorical(1)).fit(X, y)
     assert_allclose(model.predict(X), 2 * x + 3 * g, atol=0.05)
+
+
+def test_a_search_over_a_terms_option_is_one_over_the_terms():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-3, 3, (120, 1))
+    y = np.sin(2 * X[:, 0]) + rng.normal(0, 0.1, 120)
+    scales = [30.0, 0.7, 0.01]
+    base = make_pipeline(BayesianRegressor(basis=RandomFourier(size=16), alpha=1.0))
+    terms = [RandomFourier(size=16, lengthscale=scale) for scale in scales]
+    nested = GridSearchCV(base, {"bayesianregressor__basis__lengthscale": scales}, cv=2).fit(X, y)
+    whole = GridSearchCV(base, {"bayesianregressor__basis": terms}, cv=2).fit(X, y)
+    assert_allclose(nested.cv_results_["mean_test_score"], whole.cv_results_["mean_test_score"])
+    assert nested.best_estimator_[0].basis == terms[1]
+    assert base[0].basis == RandomFourier(size=16)
+
+
+def test_options_of_sums_and_products_go_by_place():
+    basis = Linear(0) + Spline(1, size=6) * Categorical(2)
+    model = BayesianRegressor(basis=basis)
+    assert model.get_params()["basis__1__0__size"] == 6
+    assert model.set_params(**model.get_params()).basis is basis
+    model.set_params(basis__0=Polynomial(0), basis__0__degree=2, basis__1__0__size=8, beta=2.0)
+    assert clone(model).basis == Polynomial(0, degree=2) + Spline(1, size=8) * Categorical(2)
+    assert model.beta == 2.0
+    assert model.set_params(basis__size=5, basis=Spline()).basis == Spline(size=5)
+
+
+@pytest.mark.parametrize(
+    ("basis", "option", "message"),
+    [
+        (None, "basis__size", "needs a basis"),
+        (Spline(), "basis__sise", "no option 'sise'.*'size'"),
+        (Spline(), "basis__size__0", "no option 'size__0'"),
+        (Spline() + Linear(), "basis__size", "no option 'size'.*'0__size'"),
+        (Spline() + Linear(), "basis__1__size", "no option 'size'"),
+        (Spline(), "basis__size", "at least 4"),
+    ],
+)
+def test_a_bad_option_is_refused(basis, option, message):
+    with pytest.raises(ValueError, match=message):
+        BayesianRegressor(basis=basis).set_params(**{option: 2})
