@@ -13,6 +13,7 @@ nav:
   - Home: index.md
   - Using eqk:
       - Guide: guide.md
+      - Formulas: formulas.md
       - Explaining predictions: explaining.md
       - Large data and Dask: large-data.md
       - The linear kernel: linear-kernel.md

@@ -13,7 +13,16 @@ import eqk
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
-OPTIONAL = {"dask", "matplotlib", "pandas", "polars", "pyarrow", "sklearn", "statsmodels"}
+OPTIONAL = {
+    "dask",
+    "formulaic",
+    "matplotlib",
+    "pandas",
+    "polars",
+    "pyarrow",
+    "sklearn",
+    "statsmodels",
+}
 SNIPPET = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 pytestmark = pytest.mark.filterwarnings("error::DeprecationWarning:manual")

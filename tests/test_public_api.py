@@ -40,7 +40,7 @@ MODULES = {
         "explain(post, Xq, X, y=None, *, weights=None, k=10, by='weight')",
         (
             "fit(X, y=None, *, basis=None, weights=None, alpha=None, beta=None, "
-            "intercept=True, missing='raise')"
+            "intercept=None, missing='raise')"
         ),
         "info()",
         "leave_group_out(post, X, y=None, groups=None, *, weights=None)",
@@ -338,6 +338,7 @@ def test_members_of_the_estimator():
         "alpha",
         "basis",
         "beta",
+        "get_params(deep=True)",
         "coef_",
         "feature_names_in_",
         "fit(X, y, sample_weight=None)",

@@ -7,7 +7,14 @@ from typing import Any
 
 from eqk._engine import one_blas_thread
 from eqk._errors import drops_missing, flag, positive
-from eqk._fit.preparing import checked_alpha, doubt_input, prepare, settings_for, training_rows
+from eqk._fit.preparing import (
+    checked_alpha,
+    doubt_input,
+    has_intercept,
+    prepare,
+    read_request,
+    settings_for,
+)
 from eqk._fit.route import fitted, summed
 from eqk._moments.doubts import doubt_absent_weights, doubt_incomplete_targets
 from eqk._moments.gather import Training
@@ -24,7 +31,7 @@ def fit(
     weights: Any = None,
     alpha: float | Sequence[float] | None = None,
     beta: float | None = None,
-    intercept: bool = True,
+    intercept: bool | None = None,
     missing: str = "raise",
 ) -> Posterior:
     """Fit Bayesian linear regression exactly, in memory that does not grow with the rows.
@@ -38,10 +45,11 @@ def fit(
         list of .npy or Parquet files; a PyArrow dataset or Polars LazyFrame; a Dask array or
         dataframe; or a function that returns a fresh iterator of batches. An iterator will do
         unless the basis has a range to find.
-    y : array, column name or list of names
+    y : array, column name, list of names or formula
         The target. Left out if `X` is moments, or yields (X, y) or (X, y, weights) batches.
         Several columns are several targets, which share one smoother; results then have a last
-        axis for them.
+        axis for them. Text that holds ``~`` and names no column is a formula, such as
+        ``"log(wage) ~ age + s(tenure) | firm"``, and takes the place of `basis`.
     basis : Basis, optional
         Terms of `eqk.basis`. By default numeric columns are linear and text columns categorical.
     weights : array or column name, optional
@@ -51,8 +59,8 @@ def fit(
         flat prior: least squares. By default each term's is learnt by maximising the evidence.
     beta : float, optional
         The noise precision; by default it is learnt.
-    intercept : bool
-        Whether to add a constant with a flat prior.
+    intercept : bool, optional
+        Whether to add a constant with a flat prior. By default yes, unless a formula has ``- 1``.
     missing : {"raise", "drop"}
         With "drop", a row with a missing value keeps its number but does not count, here and in
         the posterior's calls.
@@ -69,14 +77,17 @@ def fit(
     """
     drop = drops_missing(missing)
     alphas, beta = checked_alpha(alpha), None if beta is None else positive("beta", beta)
-    intercept = flag("intercept", intercept)
+    intercept = None if intercept is None else flag("intercept", intercept)
     with one_blas_thread:
         if isinstance(X, Moments):
             if y is not None or weights is not None or (basis is not None and basis != X.basis):
                 raise ValueError("X is Moments, which already hold their y, weights and basis.")
             sums = replace(sums_of(X), drop=sums_of(X).drop or drop)
+            intercept = has_intercept(intercept, None)
             return Posterior(fitted(sums, settings_for(sums.design, alphas, beta, intercept)))
-        training = prepare(basis, training_rows(X, y, weights), drop)
+        rows, basis, written = read_request(X, y, weights, basis)
+        intercept = has_intercept(intercept, written)
+        training = prepare(basis, rows, drop)
         model = fitted(training, settings_for(training.design, alphas, beta, intercept))
     doubt_input(model.sums, training, basis)
     return Posterior(model)
@@ -96,7 +107,7 @@ def update(
         The model of the old rows, which is left as it is.
     X, y, weights
         The new rows, or their moments, as for `fit`. A target that was given by name may be left
-        out.
+        out. Of a formula, only the left side is read.
     forget : float
         Discount the old rows by this factor, in (0, 1]: the fit is that of
         `forget * post.moments + new`.
@@ -150,7 +161,13 @@ def accumulate(
     """
     drop = drops_missing(missing)
     with one_blas_thread:
-        training = prepare(basis, training_rows(X, y, weights), drop)
+        rows, basis, written = read_request(X, y, weights, basis)
+        if written is False:
+            raise ValueError(
+                "Moments serve a model with an intercept or without. Leave - 1 or 0 out of the "
+                "formula, and give intercept=False to fit."
+            )
+        training = prepare(basis, rows, drop)
         sums = summed(training)
     doubt_input(sums, training, basis)
     return Moments(sums)

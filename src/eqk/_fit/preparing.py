@@ -1,11 +1,12 @@
 """From the arguments of a fit to rows that are ready, and to settings."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from eqk._data import Rows, open_rows, with_target
 from eqk._errors import positive
+from eqk._formula import is_formula, read_formula
 from eqk._moments.doubts import doubt_default_basis, doubt_incomplete_targets, doubt_levels
 from eqk._moments.gather import Training
 from eqk._moments.sums import Sums, require_room
@@ -16,9 +17,37 @@ from eqk.basis._design import Design
 from eqk.basis._scales import doubt_scales
 
 
-def training_rows(X: Any, y: Any, weights: Any) -> Rows:
+class Request(NamedTuple):
+    """What a fit's arguments ask for, with any formula read."""
+
+    rows: Rows
+    basis: Basis | None
+    intercept: bool | None = None  # what a formula says of one
+
+
+def read_request(X: Any, y: Any, weights: Any, basis: Basis | None) -> Request:
     """Open rows that must have a target."""
-    return with_target(open_rows(X, y=y, weights=weights))
+    rows = open_rows(X, y=y, weights=weights)
+    if not is_formula(y, rows):
+        return Request(with_target(rows), basis)
+    if basis is not None:
+        raise ValueError("y is a formula, which gives the terms. Leave out basis.")
+    formula = read_formula(y, rows)
+    try:
+        require_room(Design(formula.basis.terms, (), False))
+    except (MemoryError, OverflowError) as error:
+        raise ValueError(f"The formula asks for too many features. {error}") from None
+    return Request(*formula)
+
+
+def has_intercept(argument: bool | None, written: bool | None) -> bool:
+    """Return whether there is an intercept, by the argument of that name and by a formula."""
+    if argument is None:
+        return written is not False
+    if written is not None and written != argument:
+        has = "has an" if written else "has no"
+        raise ValueError(f"The formula {has} intercept, but intercept={argument}. Leave that out.")
+    return argument
 
 
 def _default_basis(rows: Rows) -> Basis:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from eqk._block import Array, Block
 from eqk._data import Chunk, Rows, open_rows, with_target
 from eqk._data.derived import is_readable
+from eqk._formula import is_formula, left_side
 from eqk._matrix.factor import Factor, Recipe
 from eqk._moments.audit import Audit
 from eqk._moments.sums import Sums
@@ -36,6 +37,8 @@ class Model(NamedTuple):
         """Open rows like those of the fit. A y that is wanted and left out is found by name."""
         targets = self.sums.targets
         rows = open_rows(X, y=targets.in_order(y), weights=weights)
+        if is_formula(y, rows):
+            rows = rows.beside(y=targets.in_order(left_side(y, rows)))
         if targets.by_name and (wants_y or self.sums.lacks_targets) and not rows.has("y"):
             present = rows.source.schema.names
             if all(is_readable(name, present) for name in targets.labels):
