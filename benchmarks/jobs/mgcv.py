@@ -1,5 +1,6 @@
 """mgcv's `bam` in an R process that stays alive, so that it takes turns with eqk."""
 
+import os
 import shutil
 import subprocess
 import tempfile
@@ -39,6 +40,8 @@ class Bam:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,
+                # Its own threads would each start more in OpenBLAS, which slows it several times.
+                env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
             )
             process.stdout.readline()  # R has read the file
         return process
