@@ -40,7 +40,7 @@ MODULES = {
         "explain(post, Xq, X, y=None, *, weights=None, k=10, by='weight')",
         (
             "fit(X, y=None, *, basis=None, weights=None, alpha=None, beta=None, "
-            "intercept=None, missing='raise')"
+            "intercept=True, missing='raise')"
         ),
         "info()",
         "leave_group_out(post, X, y=None, groups=None, *, weights=None)",

@@ -128,7 +128,5 @@ def test_the_intercept_by_argument_and_by_formula():
     without = eqk.fit(DATA, "y ~ x - 1")
     assert_same(eqk.fit(DATA, "y ~ x", intercept=False), without)
     assert_same(eqk.fit(DATA, "y ~ 0 + x", intercept=False), without)
-    with pytest.raises(ValueError, match="has no intercept, but intercept=True"):
-        eqk.fit(DATA, "y ~ x - 1", intercept=True)
     with pytest.raises(ValueError, match="has an intercept, but intercept=False"):
         eqk.fit(DATA, "y ~ 1 + x", intercept=False)

@@ -31,7 +31,7 @@ def fit(
     weights: Any = None,
     alpha: float | Sequence[float] | None = None,
     beta: float | None = None,
-    intercept: bool | None = None,
+    intercept: bool = True,
     missing: str = "raise",
 ) -> Posterior:
     """Fit Bayesian linear regression exactly, in memory that does not grow with the rows.
@@ -59,8 +59,8 @@ def fit(
         flat prior: least squares. By default each term's is learnt by maximising the evidence.
     beta : float, optional
         The noise precision; by default it is learnt.
-    intercept : bool, optional
-        Whether to add a constant with a flat prior. By default yes, unless a formula has ``- 1``.
+    intercept : bool
+        Whether to add a constant with a flat prior. A formula's `- 1` also leaves it out.
     missing : {"raise", "drop"}
         With "drop", a row with a missing value keeps its number but does not count, here and in
         the posterior's calls.
@@ -77,13 +77,12 @@ def fit(
     """
     drop = drops_missing(missing)
     alphas, beta = checked_alpha(alpha), None if beta is None else positive("beta", beta)
-    intercept = None if intercept is None else flag("intercept", intercept)
+    intercept = flag("intercept", intercept)
     with one_blas_thread:
         if isinstance(X, Moments):
             if y is not None or weights is not None or (basis is not None and basis != X.basis):
                 raise ValueError("X is Moments, which already hold their y, weights and basis.")
             sums = replace(sums_of(X), drop=sums_of(X).drop or drop)
-            intercept = has_intercept(intercept, None)
             return Posterior(fitted(sums, settings_for(sums.design, alphas, beta, intercept)))
         rows, basis, written = read_request(X, y, weights, basis)
         intercept = has_intercept(intercept, written)

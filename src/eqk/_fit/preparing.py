@@ -40,14 +40,11 @@ def read_request(X: Any, y: Any, weights: Any, basis: Basis | None) -> Request:
     return Request(*formula)
 
 
-def has_intercept(argument: bool | None, written: bool | None) -> bool:
-    """Return whether there is an intercept, by the argument of that name and by a formula."""
-    if argument is None:
-        return written is not False
-    if written is not None and written != argument:
-        has = "has an" if written else "has no"
-        raise ValueError(f"The formula {has} intercept, but intercept={argument}. Leave that out.")
-    return argument
+def has_intercept(argument: bool, written: bool | None) -> bool:
+    """Return whether there is an intercept, which the argument or a formula may take away."""
+    if written and not argument:
+        raise ValueError("The formula has an intercept, but intercept=False. Leave one out.")
+    return argument and written is not False
 
 
 def _default_basis(rows: Rows) -> Basis:
