@@ -60,9 +60,10 @@ class Census:
         merge: Callable[[Any, Any], Any],
         work: Work,
         most_rows: int,
+        columns: int | None = None,
     ) -> Iterator[Any]:
-        """Yield `factor.fold` of each batch of groups, which keep up to `most_rows` of z each."""
-        held = 8 * (factor.depth + 2) * np.minimum(self.sizes, most_rows)
+        """Yield `factor.fold` of each batch of groups, which keep up to `most_rows` each."""
+        held = 8 * ((columns or factor.depth + 1) + 1) * np.minimum(self.sizes, most_rows)
         batches = (np.cumsum(held) - held) // BATCH_BYTES
         edges = [0, *(np.flatnonzero(np.diff(batches)) + 1).tolist(), len(held)]
         if len(edges) == 2:

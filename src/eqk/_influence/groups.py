@@ -72,14 +72,13 @@ def leave_group_out(
     owners, loose = np.empty(0, dtype=np.intp), np.empty((0, depth))
     with one_blas_thread:
         for found in deletions(model, factor, census):
-            predictors[found.groups] -= found.moves
+            predictors[found.groups] -= found.moves[..., 0]
             if len(found.owners):  # they are orthogonal, so there are at most M in all
                 owners, loose = np.append(owners, found.owners), np.vstack([loose, found.loose])
 
     def task(chunk: Chunk, out: Array) -> Tally | None:
         block, codes = recipe.block(chunk), census.codes(chunk)
-        rows, tally = model.dense(chunk, block)
-        z = rows[:, :-1]
+        tally = model.inputs(chunk, block, z := np.empty((chunk.n, depth)))
         np.einsum("ij,ij->i", z, predictors[codes], out=out)
         model.forget_unseen(out, block)
         if len(present := np.flatnonzero(np.isin(owners, codes))):

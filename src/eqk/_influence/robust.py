@@ -84,7 +84,7 @@ def _jackknife_over_groups(model: RowModel, factor: Factor) -> _Spread:
     for found in deletions(model, factor, Census.of(factor)):
         owners.update(found.owners.tolist())
         loose.append(found.loose)
-        waiting.append(found.moves)
+        waiting.append(found.moves[..., 0])
         if sum(map(len, waiting)) >= 256:
             add_waiting()
     add_waiting()

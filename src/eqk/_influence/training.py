@@ -43,6 +43,10 @@ class RowModel:
         )
 
     @property
+    def n_targets(self) -> int:
+        return len(self.target_shift)
+
+    @property
     def flops(self) -> int:
         """For each row."""
         return self.design.nonzeros**2
@@ -69,15 +73,19 @@ class RowModel:
         assert targets is not None
         np.subtract(targets.reshape(chunk.n, -1) - self.target_shift, out, out)
 
-    def dense(self, chunk: Chunk, block: Block) -> tuple[Array, Tally | None]:
-        """Return z, unweighted. A row that was dropped is NaN."""
+    def inputs(self, chunk: Chunk, block: Block, out: Array) -> Tally | None:
+        """Write z, unweighted. A row that was dropped is NaN."""
         features = np.empty((chunk.n, self.design.width))
         outcome = kernels().features(block._replace(scale=None), features)
         tally = self.design.check(outcome, chunk, drop=block.drop)
-        assert block.y is not None
-        target = np.subtract(block.y, block.shift[-1], dtype=np.float64)
-        constant = np.where(self.design.missing(chunk), np.nan, 1) if block.drop else 1
-        return np.column_stack([np.broadcast_to(constant, chunk.n), features, target]), tally
+        out[:, 0] = np.where(self.design.missing(chunk), np.nan, 1) if block.drop else 1
+        out[:, 1:] = features
+        return tally
+
+    def whiten(self, chunk: Chunk, block: Block, out: Array) -> Tally | None:
+        """Write ψ, unweighted. A row that was dropped is NaN."""
+        outcome = self.covariance.whiten_block(block._replace(scale=None), out, np.nan)
+        return self.design.check(outcome, chunk, drop=block.drop)
 
     def forget_unseen(self, values: Array, block: Block) -> None:
         """Set NaN for the rows, all of weight 0, whose fixed effect the fit did not see."""
