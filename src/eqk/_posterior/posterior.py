@@ -6,7 +6,7 @@ import numpy as np
 
 from eqk._block import Array
 from eqk._cached import cached_property
-from eqk._data import Rows
+from eqk._data import Chunk, Rows
 from eqk._engine import one_blas_thread
 from eqk._errors import drops_missing, whole
 from eqk._machine import require_memory
@@ -20,6 +20,7 @@ from eqk._posterior.predictive import Forecaster, Predictive, frozen, predictive
 from eqk._posterior.queries import Query, as_question, few_rows, open_points
 from eqk._posterior.questions import Contrast, Points, TermCurve, covering
 from eqk._posterior.summary import summarise
+from eqk._posterior.undetermined import watching
 from eqk.basis import Basis
 
 
@@ -159,12 +160,13 @@ class Posterior:
         missing : {"raise", "drop"}, optional
             With "drop", a row with a missing value gets NaN. By default as in the fit.
         """
-        if out is None and missing is None and (chunk := few_rows(Xq, self._solution.design)):
+        if out is None and missing is None and (chunk := self._few_rows(Xq)):
             return self._forecaster.inline_mean(chunk)
         solution, question = self._solution, as_question(Xq, self._solution)
         rows, recipe, _ = question.read(solution, question.rows, self._drops(missing))
         predictors = question.lift(solution, solution.predictors)
-        return Factor(rows, recipe).project(self._targets.shaped(predictors), out)
+        with watching(solution, question, recipe) as watched:
+            return Factor(rows, watched).project(self._targets.shaped(predictors), out)
 
     def predictive(
         self, Xq: Any, *, weights: Any = None, out: Any = None, missing: str | None = None
@@ -183,7 +185,7 @@ class Posterior:
             As for `predict`.
         """
         is_plain = weights is None and out is None and missing is None
-        if is_plain and (chunk := few_rows(Xq, self._solution.design)):
+        if is_plain and (chunk := self._few_rows(Xq)):
             return self._forecaster.inline(chunk)
         solution, question, drop = (
             self._solution,
@@ -216,10 +218,12 @@ class Posterior:
             spread = solution.covariance.colour(noise).reshape(-1, n, count) * solution.betas**-0.5
         draws = (solution.predictors[:, None] + spread).reshape(-1, n * count)
         rows, recipe, _ = question.read(solution, question.rows, drop)
-        factor, draws = Factor(rows, recipe), question.lift(solution, draws)
-        if not self._targets.has_axis:
-            return factor.project(draws).T
-        return factor.project(draws, lazy=False).reshape(-1, n, count).swapaxes(0, 1)
+        draws = question.lift(solution, draws)
+        with watching(solution, question, recipe) as watched:
+            factor = Factor(rows, watched)
+            if not self._targets.has_axis:
+                return factor.project(draws).T
+            return factor.project(draws, lazy=False).reshape(-1, n, count).swapaxes(0, 1)
 
     def kernel(self, X1: Any, X2: Any = None) -> LazyMatrix:
         """Return the equivalent kernel β·φ(x₁)ᵀS·φ(x₂). By default `X2` is `X1`."""
@@ -286,6 +290,10 @@ class Posterior:
         curve = Query(TermCurve(part, open_points(Xq, "Xq", columns)))
         as_question(curve, self._solution)  # checks the columns now
         return curve
+
+    def _few_rows(self, Xq: Any) -> Chunk | None:
+        """Only a pass watches for undetermined rows."""
+        return few_rows(Xq, self._solution.design) if self._solution.null.is_empty else None
 
     def _drops(self, missing: str | None) -> bool:
         return self._model.sums.drop if missing is None else drops_missing(missing)

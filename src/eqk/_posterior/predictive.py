@@ -12,6 +12,7 @@ from eqk._data.targets import Targets
 from eqk._engine import folder_outputs, map_rows
 from eqk._errors import flag, positive
 from eqk._posterior.questions import Question, Reading
+from eqk._posterior.undetermined import watching
 from eqk._posterior.unseen import Unseen
 from eqk._solve.solution import Solution
 
@@ -118,9 +119,11 @@ def predictive(
         raise ValueError("A contrast or a term's curve has no noise, so it takes no weights.")
     rows = question.rows if weights is None else question.rows.beside(weights=weights)
     reading = question.read(solution, rows, drop)
-    design, task = reading.recipe.design, Forecaster(solution, targets, question, reading)
+    design = reading.recipe.design
     width = targets.count if targets.has_axis else None
     outputs = folder_outputs(out, dict.fromkeys(("mean", "std", "latent_std"), width))
     flops = design.nonzeros * (design.nonzeros + 2 * targets.count)
     work = design.work(flops, temporaries=0 if out is None else 3 * targets.count)
-    return Predictive(*map(frozen, map_rows(reading.rows, task, outputs, work)))
+    with watching(solution, question, reading.recipe) as recipe:
+        task = Forecaster(solution, targets, question, reading._replace(recipe=recipe))
+        return Predictive(*map(frozen, map_rows(reading.rows, task, outputs, work)))

@@ -1,27 +1,63 @@
 """What the stable route warns of."""
 
+import itertools
 import math
+from collections.abc import Iterable
+
+import numpy as np
 
 from eqk._block import Array
-from eqk._errors import AccuracyWarning, EvidenceWarning, RankWarning, listing, warn
-from eqk._moments.sums import Sums
+from eqk._errors import AccuracyWarning, EvidenceWarning, listing, warn
+from eqk._solve.coordinates import Coordinates
+from eqk._solve.dependence import Dependence
+from eqk.basis._design import Design
 
 # Relative errors that deserve a warning. The second is lower, since it is easily cured.
 _LARGEST_ERROR = 1e-5
 _LARGEST_SUMMING_ERROR = 1e-7
 
+_MOST_NAMED = 20  # columns in one list
 
-def warn_of_dependence(sums: Sums, features: list[int | None], terms: Array) -> None:
-    names = ["intercept", *sums.design.names()]
-    culprits = [
-        f"part of {sums.design.parts[term].title}" if feature is None else names[feature]
-        for feature, term in zip(features, terms, strict=True)
-    ]
-    warn(
-        f"Under a flat prior, {listing(list(dict.fromkeys(culprits)))} cannot be told from the "
-        "columns before: constant, duplicated or linearly dependent. Such a column gets "
-        "coefficient 0 and std NaN.",
-        RankWarning,
+
+def _labels(design: Design, features: Iterable[int], *, by_level: bool) -> list[str]:
+    """Name columns of z. A term with many goes by its title, unless levels are asked for."""
+    chosen = np.zeros(design.layout.depth, dtype=bool)
+    chosen[list(features)] = True
+    labels = ["intercept"] if chosen[0] else []
+    for part in design.parts:
+        if not (own := chosen[part.span]).any():
+            continue
+        if not by_level and (part.categories or part.is_smooth) and np.count_nonzero(own) > 1:
+            labels.append(part.title)
+        else:
+            labels += itertools.compress(part.names(), own)
+    return labels
+
+
+def name_inputs(design: Design, features: Iterable[int]) -> str:
+    """List columns of z for a message; several of one category go by its term."""
+    return listing(_labels(design, features, by_level=False), _MOST_NAMED)
+
+
+def describe_dependence(design: Design, coordinates: Coordinates, found: Dependence) -> str:
+    """Name the dropped coordinates, and those that explain them."""
+
+    def names(chosen: Array, by_level: bool) -> str:
+        features = {int(j): coordinates.feature_of(j) for j in chosen}
+        plain = [feature for feature in features.values() if feature is not None]
+        mixed = [coordinates.term[j] for j, feature in features.items() if feature is None]
+        labels = _labels(design, plain, by_level=by_level)
+        labels += [f"part of {design.parts[term].title}" for term in dict.fromkeys(mixed)]
+        return listing(labels, _MOST_NAMED)
+
+    cause = "a constant"
+    if len(found.explaining):
+        cause = names(found.explaining, by_level=False)
+    culprits = names(found.reported, by_level=len(found.reported) <= _MOST_NAMED)
+    return (
+        f"Under a flat prior, {culprits} cannot be told from {cause}: the columns are constant, "
+        "duplicated or linearly dependent. A dropped column gets coefficient 0 and std NaN, and "
+        "those that explain it take its effect."
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from eqk._block import Array
 from eqk._matrix.covariance import Covariance
 from eqk._moments.sums import require_room
+from eqk._solve.null import NullSpace, exceeds_rounding
 from eqk.basis._design import Design
 from eqk.basis._part import Part
 from eqk.basis._prior import Context, Spread
@@ -31,6 +32,7 @@ class Solution:
     nu: float  # N less the flat directions
     misfit: Array  # (T,): Q = β·RSS + mᵀAm
     dependent: Array  # inputs whose coefficients are fixed at 0, because others explain them
+    null: NullSpace  # the directions that were dropped
     stable: bool  # the route
     condition: float
     error: float  # the estimated relative error of a variance
@@ -77,6 +79,14 @@ class Solution:
         stds[self.dependent] = np.nan
         return stds
 
+    def undetermined(self, inputs: Array) -> Array:
+        """Return a mask of the rows of shifted inputs that have a part in a dropped direction."""
+        if self.null.is_empty:
+            return np.zeros(len(inputs), dtype=bool)
+        # A row that picks out one coefficient is exact, whatever the size of its column.
+        is_rounded = (inputs[:, 0] != 0) | (np.count_nonzero(inputs, axis=1) > 1)
+        return exceeds_rounding(inputs @ self.null.probes, floor=is_rounded)
+
     def target(self, j: int) -> "Solution":
         """Return the solution of one target."""
         by_target = ("target_shift", "mean", "alphas", "betas", "log_evidence", "misfit")
@@ -97,6 +107,13 @@ class Solution:
         shift[places], mean[places] = self.shift, self.mean
         spread[:, places] = [values[: len(places)] for values in self.spread]
         wider = replace(self, design=design, shift=shift, mean=mean, spread=Spread(*spread))
+
+        def placed(rows: Array) -> Array:
+            wide = np.zeros((depth, rows.shape[1]))
+            wide[places] = rows
+            return wide
+
+        wider = replace(wider, dependent=places[self.dependent], null=self.null.mapped(placed))
         roots = []
         for known, part in zip(self.design.parts, design.parts, strict=True):
             if part.size > known.size:

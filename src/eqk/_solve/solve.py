@@ -8,14 +8,17 @@ import numpy as np
 
 from eqk._block import Array
 from eqk._engine import interruptible
+from eqk._errors import RankWarning, warn
 from eqk._moments.gram import DESIGN_LOSS, EPSILON, TARGET_LOSS
 from eqk._moments.sums import Sums
 from eqk._solve import doubts
 from eqk._solve.coordinates import Coordinates
 from eqk._solve.dense import DenseCovariance
+from eqk._solve.dependence import Dependence, find_dependence
 from eqk._solve.learn import NOISELESS, Precisions, learn
 from eqk._solve.normal import NormalSystem
-from eqk._solve.orthogonal import OrthogonalSystem, dependent_columns
+from eqk._solve.null import NullSpace
+from eqk._solve.orthogonal import OrthogonalSystem
 from eqk._solve.solution import Solution
 from eqk._solve.systems import Factorisation, InaccurateError, System
 from eqk.basis._prior import Context
@@ -45,6 +48,14 @@ def solve_stable(sums: Sums, settings: Settings) -> Solution:
     return interruptible(lambda: _solve_stable(sums, settings), sums.design.width)
 
 
+@np.errstate(all="ignore")
+def null_space(sums: Sums, settings: Settings) -> NullSpace:
+    """Find the directions that the stable route would drop, without solving."""
+    problem = _Problem(sums, settings)
+    inputs = problem.coordinates.reduce(sums.gram.triangle().inputs)
+    return problem.dependence(inputs, problem.resolutions()[0]).null
+
+
 class _Problem:
     """The steps that the two routes share."""
 
@@ -66,6 +77,19 @@ class _Problem:
         self.n = self.gram.effective  # the N of the evidence
         depth = self.gram.depth
         self.inputs, self.targets = slice(depth), slice(depth, None)
+
+    def resolutions(self) -> tuple[Array, Array]:
+        """Return the norms within which the columns of u, and the targets, are known."""
+        # A column is known no better than its values were rounded, nor than the moments hold it.
+        gram = self.gram
+        errors = gram.floor() + EPSILON**2 * gram.raw_squares()
+        of_targets = errors[self.targets]
+        of_targets[of_targets == 0] = EPSILON**2 * gram.weight
+        of_inputs, of_targets = self.coordinates.reduce_errors(errors[self.inputs], of_targets)
+        return np.sqrt(of_inputs), np.sqrt(of_targets)
+
+    def dependence(self, inputs: Array, resolution: Array) -> Dependence:
+        return find_dependence(self.design, self.gram, self.coordinates, inputs, resolution)
 
     def learn(self, system: System, flat: int) -> Precisions:
         alphas, beta, _ = self.settings
@@ -102,6 +126,7 @@ class _Problem:
         found: Precisions,
         error: float,
         dependent: list[int],
+        null: NullSpace,
     ) -> Solution:
         coordinates, penalty, factor = self.coordinates, found.penalty, found.factor
         proper = penalty[penalty != 0]
@@ -140,6 +165,7 @@ class _Problem:
             nu=nu,
             misfit=misfit,
             dependent=np.array(dependent, dtype=np.int64),
+            null=null,
             stable=isinstance(system, OrthogonalSystem),
             condition=math.sqrt(_magnification(system, penalty, factor).max(initial=1)),
             error=error,
@@ -190,7 +216,7 @@ def _solve_fast(sums: Sums, settings: Settings) -> Solution | None:
             loss(penalty, system.factor(penalty))
     except InaccurateError:
         return None
-    return problem.finish(system, found, EPSILON * worst, [])
+    return problem.finish(system, found, EPSILON * worst, [], NullSpace.empty(gram.depth))
 
 
 @np.errstate(all="ignore")
@@ -206,22 +232,20 @@ def _solve_stable(sums: Sums, settings: Settings) -> Solution:
     inputs, projections, rests = gram.triangle()
     projections = coordinates.unshift_targets(projections, inputs[:, 0])
     inputs = coordinates.reduce(inputs)
-    # A column is known no better than its values were rounded, nor than the moments hold it.
-    errors = gram.floor() + EPSILON**2 * gram.raw_squares()
-    of_targets = errors[problem.targets]
-    of_targets[of_targets == 0] = EPSILON**2 * gram.weight
-    of_inputs, of_targets = coordinates.reduce_errors(errors[problem.inputs], of_targets)
-    resolution = np.sqrt(of_inputs)
+    resolution, target_resolution = problem.resolutions()
 
-    dropped = flat[dependent_columns(inputs.take(flat, axis=1), resolution[flat])]
+    dependence = problem.dependence(inputs, resolution)
+    dropped = dependence.dropped
     features = [coordinates.feature_of(coordinate) for coordinate in dropped]
-    terms = coordinates.term[dropped]
+    doubt = None
+    if len(dependence.reported):  # worded now, while the coordinates still hold the dropped ones
+        doubt = doubts.describe_dependence(sums.design, coordinates, dependence)
     if len(dropped):
         kept = np.delete(np.arange(len(resolution)), dropped)
         inputs, resolution = inputs[:, kept], resolution[kept]
         coordinates.keep(kept)
 
-    system = OrthogonalSystem(inputs, projections, rests, resolution, np.sqrt(of_targets))
+    system = OrthogonalSystem(inputs, projections, rests, resolution, target_resolution)
     found = problem.learn(system, len(flat) - len(dropped))
     error = EPSILON * math.sqrt(_magnification(system, found.penalty, found.factor).sum())
     summing_error = 0.0
@@ -235,10 +259,10 @@ def _solve_stable(sums: Sums, settings: Settings) -> Solution:
         if error > _REFINED_ONCE:
             problem.refine(found)
     dependent = [feature for feature in features if feature is not None]
-    solution = problem.finish(system, found, max(error, summing_error), dependent)
+    solution = problem.finish(system, found, max(error, summing_error), dependent, dependence.null)
 
-    if len(dropped):
-        doubts.warn_of_dependence(sums, features, terms)
+    if doubt:
+        warn(doubt, RankWarning)
     if found.ignored:
         doubts.warn_of_ignored(found.ignored)
     if settings.beta is None and (noiseless := _noiseless(system, found, solution)):

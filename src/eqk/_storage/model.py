@@ -97,7 +97,7 @@ def load(
             basis = design.read(header["basis"], arrays, given)
             settings = solution.read_settings(header["settings"], basis)
             summed = sums.read(header["sums"], arrays.under("sums_"), basis)
-            solved = solution.read(header["posterior"], arrays, summed, settings.intercept)
+            solved = solution.read(header["posterior"], arrays, summed, settings)
             return Posterior(Model(solved, summed, settings))
 
 

@@ -5,8 +5,9 @@ from eqk._errors import flag, positive
 from eqk._matrix.covariance import Covariance
 from eqk._moments.sums import Sums
 from eqk._solve.dense import DenseCovariance
+from eqk._solve.null import N_PROBES, NullSpace
 from eqk._solve.solution import Solution
-from eqk._solve.solve import Settings
+from eqk._solve.solve import Settings, null_space
 from eqk._storage.checks import Arrays, UnknownError, finite
 from eqk.basis._codec import Json
 from eqk.basis._design import Design
@@ -45,15 +46,30 @@ def write(solution: Solution) -> tuple[Json, dict[str, Array]]:
     entry = {
         "covariance": {"form": solution.covariance.form},
         "stable": bool(solution.stable),
+        "has_null": not solution.null.is_empty,
         **{name: float(getattr(solution, name)) for name in _NUMBERS},
     }
     arrays = {name: getattr(solution, name) for name in _ARRAYS}
+    if not solution.null.is_empty:
+        arrays["null_combinations"], arrays["null_gauges"] = solution.null
     for name, array in solution.covariance.arrays().items():
         arrays[f"covariance_{name}"] = array
     return entry, arrays
 
 
-def read(entry: Json, arrays: Arrays, sums: Sums, intercept: bool) -> Solution:
+def _read_null(entry: Json, arrays: Arrays, sums: Sums, settings: Settings) -> NullSpace:
+    depth = sums.design.layout.depth
+    if "has_null" not in entry:  # not recorded; only the stable route drops anything
+        return null_space(sums, settings) if entry["stable"] else NullSpace.empty(depth)
+    if not flag("has_null", entry["has_null"]):
+        return NullSpace.empty(depth)
+    return NullSpace(
+        arrays.floats("null_combinations", depth, N_PROBES),
+        arrays.floats("null_gauges", depth, N_PROBES),
+    )
+
+
+def read(entry: Json, arrays: Arrays, sums: Sums, settings: Settings) -> Solution:
     """Undo `write`."""
     design, n_targets = sums.design, sums.targets.count
     form, depth = entry["covariance"]["form"], design.layout.depth
@@ -66,7 +82,7 @@ def read(entry: Json, arrays: Arrays, sums: Sums, intercept: bool) -> Solution:
         raise ValueError("dependent names an input that the model lacks")
     return Solution(
         design=design,
-        intercept=intercept,
+        intercept=settings.intercept,
         spread=sums.gram.spread(),
         shift=arrays.floats("shift", depth),
         target_shift=arrays.floats("target_shift", n_targets),
@@ -80,6 +96,7 @@ def read(entry: Json, arrays: Arrays, sums: Sums, intercept: bool) -> Solution:
         nu=finite("nu", entry["nu"]),
         misfit=arrays.floats("misfit", n_targets),
         dependent=dependent,
+        null=_read_null(entry, arrays, sums, settings),
         stable=flag("stable", entry["stable"]),
         condition=finite("condition", entry["condition"]),
         error=finite("error", entry["error"]),

@@ -88,6 +88,10 @@ class Categorical(Term):
         return super()._prior(context)
 
     @property
+    def _is_absorbed(self) -> bool:
+        return self._origin == "bar"
+
+    @property
     def _crossed(self) -> tuple[str, ...]:
         """The columns whose combinations are its levels, if it is a bar's `firm:year`."""
         found = parse(self._inputs[0]) if self._origin == "bar" else None

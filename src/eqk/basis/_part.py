@@ -63,6 +63,11 @@ class Part(NamedTuple):
         """Whether its features are bounded bumps or waves, whose coefficients say little alone."""
         return self.term._is_smooth
 
+    @property
+    def is_absorbed(self) -> bool:
+        """Whether it is a category after a formula's bar, whose own effects are of no interest."""
+        return self.term._is_absorbed
+
     def names(self) -> list[str]:
         """Return the features' names."""
         return self.term._names()

@@ -107,6 +107,11 @@ class Term(Basis, ABC):
         """Whether the features are bounded bumps or waves, whose coefficients say little alone."""
         return False
 
+    @property
+    def _is_absorbed(self) -> bool:
+        """Whether it is a category after a formula's bar, whose own effects are of no interest."""
+        return False
+
     # The prior.
 
     @property
