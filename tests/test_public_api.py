@@ -34,6 +34,7 @@ MODULES = {
         "RankWarning",
         "TopK",
         "accumulate(X, y=None, *, basis=None, weights=None, missing='raise')",
+        "balance(post, query, X, *, by, columns, weights=None)",
         "basis",
         "config(*, threads=None, backend=None, progress=None)",
         "diagnose(post, X, y=None, *, weights=None, out=None)",
@@ -42,6 +43,7 @@ MODULES = {
             "fit(X, y=None, *, basis=None, weights=None, alpha=None, beta=None, "
             "intercept=True, missing='raise')"
         ),
+        "influential_set(post, query, X, y=None, *, weights=None, crosses=0.0, most=None)",
         "info()",
         "leave_group_out(post, X, y=None, groups=None, *, weights=None)",
         "leverage(X, *, basis=None, ridge=0.0, intercept=True)",

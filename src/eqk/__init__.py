@@ -13,6 +13,8 @@ from eqk._errors import (
     RankWarning,
 )
 from eqk._fit.fitting import accumulate, fit, update
+from eqk._inference.balance import balance
+from eqk._inference.influential import influential_set
 from eqk._influence.diagnostics import Diagnostics, diagnose, leverage
 from eqk._influence.explanations import explain
 from eqk._influence.groups import LeaveGroupOut, leave_group_out
@@ -47,11 +49,13 @@ __all__ = [
     "RankWarning",
     "TopK",
     "accumulate",
+    "balance",
     "basis",
     "config",
     "diagnose",
     "explain",
     "fit",
+    "influential_set",
     "info",
     "leave_group_out",
     "leverage",

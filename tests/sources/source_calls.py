@@ -30,6 +30,11 @@ def leave_group_out(rows, post):
     return found.coef, found.prediction
 
 
+def balance(rows, post):
+    options = {"by": rows.groups, "columns": rows.columns[:2], "weights": rows.weights}
+    return (eqk.balance(post, "intercept", rows.train, **options).to_numpy()[:, 1:].astype(float),)
+
+
 def streamed(rows, post):
     K = smoother(rows, post)
     entries = np.zeros((N, N))
@@ -74,6 +79,10 @@ TRAINING_CALLS = {
     ),
     **{f"explain by {by}": explain(by) for by in ("weight", "contribution", "deletion")},
     "leave_group_out": leave_group_out,
+    "influential_set": lambda rows, post: fields(
+        rows.again(eqk.influential_set, post, "intercept", crosses=99, most=6), "index path"
+    ),
+    "balance": balance,
     "jackknife": lambda rows, post: (
         rows.again(eqk.robust_covariance, post),
         rows.again(eqk.robust_covariance, post, groups=rows.groups),

@@ -1,0 +1,1 @@
+"""Estimates and tests, calibrated intervals, influential sets and balance."""

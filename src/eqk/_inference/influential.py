@@ -1,0 +1,167 @@
+"""The few rows whose deletion takes an estimate across a value."""
+
+import math
+import numbers
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eqk._block import Array
+from eqk._engine import checkpoint, one_blas_thread
+from eqk._errors import whole
+from eqk._inference.candidates import find_candidates, read_rows
+from eqk._inference.downdates import Downdated
+from eqk._inference.one_estimate import whitened_query
+from eqk._influence.training import RowModel
+from eqk._matrix.factor import Factor
+from eqk._posterior.posterior import Posterior, model_of
+from eqk._posterior.predictive import frozen
+
+_DENSE_ENOUGH = 0.25  # the share of nonzeros from which a dense product is the quicker
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class InfluentialSet:
+    """Rows to delete, and what becomes of the estimate.
+
+    Attributes
+    ----------
+    index : ndarray, shape (deletions,)
+        The rows' positions, in the order of their deletion.
+    path : ndarray, shape (deletions,)
+        The estimate after each deletion.
+    reached : bool
+        Whether the estimate got to the value.
+    """
+
+    index: Array
+    path: Array
+    reached: bool
+
+    def __repr__(self) -> str:
+        count, outcome = len(self.index), "reached" if self.reached else "not reached"
+        return f"<InfluentialSet of {count:,} row{'s' * (count != 1)}, {outcome}: index, path>"
+
+
+def _from_one_pool(
+    factor: Factor, state: Downdated, gone: list[int], direction: float
+) -> Iterator[tuple[int, float]]:
+    """Delete candidates while the best of all rows is surely among them. Yield each one's gain.
+
+    Rows that are deleted, or that never can be, are added to `gone`.
+    """
+    found = find_candidates(factor, state, np.sort(np.array(gone, dtype=np.int64)), direction)
+    if found is None or not len(found.numbers):
+        return
+    rows = read_rows(factor, state, found)
+    used = np.unique(rows.indices)
+    pool = rows[:, used]
+    if pool.nnz > _DENSE_ENOUGH * math.prod(pool.shape):
+        pool = pool.toarray(order="F")
+    weight, residual, remainder = found.weight, found.residual, 1 - found.leverage
+    tolerance, is_open = state.model.tolerance, np.ones(len(weight), dtype=bool)
+    weight_drift, residual_drift = np.zeros((2, factor.rank))
+    growth = 1.0
+    while True:
+        checkpoint()
+        is_open &= remainder > tolerance
+        gains = np.zeros(len(weight))
+        np.divide(-direction * weight * residual, remainder, out=gains, where=is_open)
+        i = int(gains.argmax())
+        drifts = math.sqrt(weight_drift @ weight_drift), math.sqrt(residual_drift @ residual_drift)
+        if gains[i] <= 0 or gains[i] < found.outside.bound(*drifts, growth):
+            return
+        is_open[i] = False
+        gone.append(int(found.numbers[i]))
+        entries = slice(rows.indptr[i], rows.indptr[i + 1])
+        pull = state.pull(rows.indices[entries], rows.data[entries])
+        s, e, rest = float(weight[i]), float(residual[i]), float(remainder[i])
+        stretch = float(pull.whitened @ pull.whitened)  # by which h magnifies the fit's rounding
+        if rest <= tolerance * stretch:
+            continue
+        state.delete(pull, s, e, rest)
+        kernel = pool @ pull.inputs[used]
+        weight += kernel * (s / rest)
+        residual += kernel * (e / rest)
+        remainder -= kernel**2 / rest
+        weight_drift += pull.whitened * (s / rest)
+        residual_drift += pull.whitened * (e / rest)
+        growth += stretch / rest
+        yield gone[-1], float(gains[i])
+
+
+def _greedy(factor: Factor, state: Downdated, direction: float) -> Iterator[tuple[int, float]]:
+    """Yield each deleted row's number and gain, until no row has any."""
+    gone: list[int] = []
+    while True:
+        before = len(gone)
+        yield from _from_one_pool(factor, state, gone, direction)
+        if len(gone) == before:
+            return
+
+
+def influential_set(
+    post: Posterior,
+    query: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    weights: Any = None,
+    crosses: float = 0.0,
+    most: int | None = None,
+) -> InfluentialSet:
+    """Delete rows, one at a time, until an estimate reaches a value.
+
+    Each step deletes the row whose removal now moves the estimate furthest towards the value,
+    exactly, with α, β and the settled basis as they are. A smaller set may exist. A row that alone
+    determines a direction is never taken, and the search ends early if no row helps.
+
+    Parameters
+    ----------
+    post : Posterior
+        The fitted model, of one target.
+    query : str, row or query
+        A coefficient's name, one row to predict at, or a query of one row.
+    X, y, weights
+        The training rows. They are read several times, and must keep their order.
+    crosses : float
+        The value to reach.
+    most : int, optional
+        The most rows to delete. By default 1% of those that count, and at least one.
+
+    Returns
+    -------
+    InfluentialSet
+        `.index`, `.path` and `.reached`.
+    """
+    if isinstance(crosses, bool) or not isinstance(crosses, numbers.Real):
+        raise TypeError(f"crosses must be a number, not {type(crosses).__name__}.")
+    if not math.isfinite(crosses):
+        raise ValueError(f"crosses must be finite, not {crosses}.")
+    fitted = model_of(post)
+    fitted.require_one_target("influential_set")
+    most = max(1, fitted.sums.gram.count // 100) if most is None else whole("most", most)
+    factor = fitted.factor(fitted.rows_with_y(X, y, weights))
+    if not factor.rows.source.replayable:
+        raise ValueError(
+            "influential_set reads X several times, but an iterator can be read only once. Pass a "
+            "function that returns a new one."
+        )
+    index: list[int] = []
+    path: list[float] = []
+    with one_blas_thread:
+        whitened, query = whitened_query(post, query)
+        start = float(np.ravel(post.predict(query))[0])
+        direction, moved, reached = math.copysign(1, crosses - start), 0.0, start == crosses
+        steps = _greedy(factor, Downdated(RowModel.of(fitted.solution), whitened), direction)
+        while not reached and len(index) < most and (step := next(steps, None)):
+            number, gain = step
+            moved += gain
+            index.append(number)
+            path.append(start + direction * moved)
+            reached = direction * (path[-1] - crosses) >= 0
+    return InfluentialSet(
+        frozen(np.array(index, dtype=np.int64)), frozen(np.array(path)), bool(reached)
+    )
