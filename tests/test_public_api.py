@@ -173,6 +173,7 @@ CLASSES = {
         "n_rows",
         "predict(Xq, *, out=None, missing=None)",
         "predictive(Xq, *, weights=None, out=None, missing=None)",
+        "r2",
         "sample(Xq, n=1, *, seed=None)",
         "smoother(Xq, X, y=None, *, weights=None)",
         "summary(*, covariance=None)",

@@ -12,6 +12,7 @@ import numpy as np
 
 from eqk._backend import kernels
 from eqk._block import Array, Block, Outcome
+from eqk._fallback.double_double import multiply
 from eqk._layout import Layout
 from eqk._linalg import SingularError, cholesky, invert_triangular, solve_triangular
 from eqk._moments.forgetting import LEAST_SQUARES, drifted, faded, flush
@@ -329,6 +330,15 @@ class Gram:
         rank = kernels().precise_root(self.hi, self.low_part, floor[layout.inputs], rows, rests)
         rests[rests <= floor[layout.targets]] = 0
         return Triangle(rows[:rank, layout.inputs], rows[:rank, layout.targets], rests)
+
+    def residual_squares(self, w: Array) -> Array:
+        """Return each target's Σ ω·(t − inputs·w)², for w of shape (depth, T)."""
+        # It is Σωt² − w·cross − w·gradient, of which the first two cancel when the fit is close.
+        depth = self.depth
+        factors = np.hstack([-w.T, np.ones((self.n_targets, 1))])
+        products = multiply((factors, 0.0), (self.hi[depth:], self.low_part[depth:]))
+        left = np.array([math.fsum(row) for row in np.hstack(products)])
+        return np.maximum(left - np.einsum("ij,ij->j", w, self.gradient(w)), 0)
 
     def gradient(self, w: Array) -> Array:
         """Return crossᵀ − inputs·w for w of shape (depth, T), rounded once."""

@@ -15,6 +15,7 @@ from eqk._matrix.lazy import LazyMatrix
 from eqk._matrix.product import Product
 from eqk._moments.value import Moments
 from eqk._posterior import contrasts
+from eqk._posterior.goodness import r_squared
 from eqk._posterior.model import Model
 from eqk._posterior.predictive import Forecaster, Predictive, frozen, predictive
 from eqk._posterior.queries import Query, as_question, few_rows, open_points
@@ -103,6 +104,11 @@ class Posterior:
     def dof(self) -> float:
         """The effective number of coefficients: the trace of the smoother."""
         return self._solution.dof
+
+    @property
+    def r2(self) -> Any:
+        """1 − RSS/TSS on the training rows, weighted, with TSS about the mean; NaN if that is 0."""
+        return self._by_target(r_squared(self._solution, self._model.sums.gram))
 
     @property
     def log_evidence(self) -> Any:

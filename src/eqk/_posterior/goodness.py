@@ -1,0 +1,21 @@
+"""How much of the targets' variation a fit explains."""
+
+import numpy as np
+
+from eqk._block import Array
+from eqk._moments.gram import Gram
+from eqk._solve.solution import Solution
+
+
+def r_squared(solution: Solution, gram: Gram) -> Array:
+    """Return each target's 1 − RSS/TSS over the training rows; NaN for a constant one."""
+    inputs, targets = gram.layout.inputs, gram.layout.targets
+    # Without an intercept, the solution lacks the shifts that the moments have.
+    fitted = solution.mean.copy()
+    fitted[0] += (gram.shift[inputs] - solution.shift) @ solution.mean
+    fitted[0] += solution.target_shift - gram.shift[targets]
+    means = np.zeros_like(fitted)
+    means[0] = gram.sums[targets] / (gram.weight or 1)
+    total = gram.residual_squares(means)
+    total[total <= gram.floor()[targets]] = np.nan
+    return 1 - gram.residual_squares(fitted) / total
