@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from eqk._block import Array
+from eqk._posterior.goodness import r_squared
 from eqk._posterior.model import Model
 from eqk._solve.solution import Solution
 
@@ -50,6 +51,7 @@ def _header(model: Model) -> list[str]:
     if solution.n_targets == 1:
         beta = solution.betas[0]
         lines.append(f"noise std: {beta**-0.5:.6g} (beta {beta:.6g}, {_how(settings.beta)})")
+        lines.append(f"R²: {r_squared(solution, sums.gram)[0]:.6g}")
     route = "fast (normal equations)"
     if solution.stable:
         route = "stable (double-double moments and QR)"
