@@ -1,6 +1,7 @@
 """What the data cannot determine gets no confident number."""
 
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -91,6 +92,20 @@ def test_rows_in_the_span_are_quiet_at_any_scale(scale, offset, intercept):
     X[5, 3] = 1e-20
     assert "at 2 of" in doubts(post.predictive, X)[0]
     assert "at 1 of" in doubts(post.target(1).predict, X[3])[0]
+
+
+def test_nearly_dependent_columns_that_explain_another_are_named():
+    rng = np.random.default_rng(5)
+    year = rng.uniform(2000, 2020, 500)
+    X = np.column_stack([year[:, None] ** np.arange(1, 6), 3 * year**2])
+    with pytest.warns(eqk.AccuracyWarning):
+        dependent_fit(X, rng.normal(size=500), alpha=0, match="'x5' cannot be told from.*'x1'")
+
+
+def test_a_file_of_format_1_finds_its_dropped_direction():
+    post = eqk.load(Path(__file__).parents[1] / "data" / "format-1" / "dependent.eqk")
+    assert doubts(post.predict, np.array([1.0, 0, 0, 0]))
+    assert not doubts(post.predict, post.contrast(coef=2))
 
 
 def test_empty_cells_and_levels():

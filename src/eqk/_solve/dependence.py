@@ -19,6 +19,8 @@ from eqk.basis._part import Part
 _LEAST_DEPARTURE = 1e-9
 _MARGIN = 100
 _LEAST_SIZE = 1e-100  # for a column of zeros, from which any other value departs
+# Nearly dependent columns blur each other's multiples, but a large one must still be named.
+_MOST_BLURRED = 1e3
 
 
 class Dependence(NamedTuple):
@@ -70,7 +72,8 @@ def find_dependence(
     gauges[kept] = root_weight * inverse @ irregular(len(kept))
     null = NullSpace(combinations, gauges).mapped(coordinates.expand)
 
-    explains = np.abs(multiples) > np.outer(np.linalg.norm(inverse, axis=1), sizes)
+    blur = np.minimum(np.linalg.norm(inverse, axis=1), _MOST_BLURRED / np.sqrt(squares[kept]))
+    explains = np.abs(multiples) > np.outer(blur, sizes)
     is_shown = np.array([*(not part.is_absorbed for part in design.parts), False])[coordinates.term]
     is_reported = is_shown[dropped] | explains[is_shown[kept]].any(axis=0)
     explaining = np.sort(kept[explains[:, is_reported].any(axis=1)])
