@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from eqk._block import MISSING_CODE, Array
+from eqk._block import Array
+from eqk._data.codebook import Codebook, Keys, keys_of_levels
+from eqk._data.codebook.keys import CodedKeys
+from eqk._data.convert import is_labels
 from eqk._data.deriving import OutsideDomain, Reader
 from eqk._data.frame import Column, Frame, Index, SparseFrame
 from eqk._data.kinds import Holds
@@ -37,8 +40,8 @@ class Chunk:
     alone: bool = False  # whether it is all of a batch
     stop: bytearray | None = None
     _sides_read: dict[str, Array] = field(default_factory=dict)
-    _labels_read: dict[Column, Labels] = field(default_factory=dict)
-    _groups_read: Labels | None = None
+    _keys_read: dict[Column, Keys] = field(default_factory=dict)
+    _groups_read: dict[str, Keys] = field(default_factory=dict)
 
     @property
     def n(self) -> int:
@@ -97,15 +100,20 @@ class Chunk:
         own: Sequence[Any] = self._reader.own(columns)
         return self.frame.csr(own)
 
+    def keys(self, column: Column) -> Keys:
+        """Return a column as labels."""
+        if column not in self._keys_read:
+            self._keys_read[column] = self._keys(self.name, self._reader, column)
+        return self._keys_read[column]
+
     def labels(self, column: Column) -> Labels:
         """Return a column, factorised."""
-        if column not in self._labels_read:
-            self._labels_read[column] = self._labels(self.name, self._reader, column)
-        return self._labels_read[column]
+        codes = (book := Codebook()).add(self.keys(column))
+        return Labels(book.levels(), codes)
 
     def relabel(self, column: Column, labels: Labels) -> None:
-        """Have `labels` return these from now on."""
-        self._labels_read[column] = labels
+        """Have `keys` return these from now on."""
+        self._keys_read[column] = CodedKeys.of(labels.codes, keys_of_levels(labels.levels))
 
     def kind(self, column: Column) -> Holds:
         """Return what a column holds."""
@@ -126,12 +134,12 @@ class Chunk:
             self._sides_read[name] = values.reshape(self.n, -1) if is_matrix else values.reshape(-1)
         return self._sides_read.get(name)
 
-    def groups(self) -> Labels:
-        """Return the side of that name, factorised."""
-        if self._groups_read is None:
-            reader, columns = self._locate("groups")
-            self._groups_read = self._labels("groups", reader, columns[0])
-        return self._groups_read
+    def group_keys(self, side: str = "groups") -> Keys:
+        """Return a side as labels."""
+        if side not in self._groups_read:
+            reader, columns = self._locate(side)
+            self._groups_read[side] = self._keys(side, reader, columns[0])
+        return self._groups_read[side]
 
     def _numbers(self, name: str, reader: Reader, columns: Sequence[Column]) -> tuple[Array, ...]:
         try:
@@ -142,9 +150,9 @@ class Chunk:
         except OutsideDomain as error:
             raise self._domain_error(error) from None
 
-    def _labels(self, name: str, reader: Reader, column: Column) -> Labels:
+    def _keys(self, name: str, reader: Reader, column: Column) -> Keys:
         try:
-            return reader.labels(column)
+            return reader.keys(column)
         except NotANumber as error:
             raise self._type_error(name, error, is_named=True) from None
         except OutsideDomain as error:
@@ -186,11 +194,16 @@ class Chunk:
                 yield self.name, strip, rows, own[: strip.shape[1]]
                 own = own[strip.shape[1] :]
         for column in labelled:
-            absent = self.labels(column).codes == MISSING_CODE
+            absent = self.keys(column).missing()
             yield self.name, np.where(absent, np.nan, 0)[:, None], rows, self._reader.own([column])
         for name in sides:
-            if name == "groups" and name in self.sides:
-                yield name, np.where(self.groups().codes < 0, np.nan, 0)[:, None], rows, None
+            if is_labels(name) and name in self.sides:
+                yield (
+                    name,
+                    np.where(self.group_keys(name).missing(), np.nan, 0)[:, None],
+                    rows,
+                    None,
+                )
             elif (values := self.side(name)) is not None:
                 values = values.reshape(self.n, -1)
                 is_named = values.shape[1] > 1 or isinstance(self.sides[name], Named)

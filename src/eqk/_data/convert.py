@@ -73,9 +73,14 @@ def _sparse_frame(matrix: Any, name: str) -> Frame:
     return SparseFrame(matrix)
 
 
+def is_labels(side: str) -> bool:
+    """Return whether a side holds labels, as "groups" and "groups[1]" do."""
+    return side.startswith("groups")
+
+
 def as_side(value: Any, name: str) -> Frame:
     """Wrap what goes beside the rows: one value for each, or for V and y one row."""
-    if name == "groups" and isinstance(value, list) and value and isinstance(value[0], tuple):
+    if is_labels(name) and isinstance(value, list) and value and isinstance(value[0], tuple):
         value = np.fromiter(value, dtype=object, count=len(value))
     frame = as_frame(value, name)
     width = len(frame.schema.columns)

@@ -1,16 +1,17 @@
 """Reading a frame's columns by the names that a model has for them, derived ones too."""
 
 import itertools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from eqk._block import MISSING_CODE, Array
+from eqk._block import Array
+from eqk._data.codebook import Keys, keys_of
+from eqk._data.codebook.keys import CrossedKeys
 from eqk._data.derived import CROSS, Derived, recipe
 from eqk._data.frame import Column, Frame
 from eqk._data.kinds import Holds
-from eqk._data.values import Labels, as_labels
 
 _FUNCTIONS = {"log": np.log, "log1p": np.log1p, "sqrt": np.sqrt}
 _NOT_NUMBERS = {Holds.LABELS: "text", Holds.TIMES: "dates", Holds.DURATIONS: "durations"}
@@ -54,14 +55,14 @@ class Reader(NamedTuple):
                 strips += self.frame.numbers(self.own(list(run)))
         return tuple(strips)
 
-    def labels(self, column: Column) -> Labels:
-        """Return one column, factorised."""
+    def keys(self, column: Column) -> Keys:
+        """Return one column as labels."""
         found = self.recipes([column]).get(column)
         if found is None:
-            return self.frame.labels(self.own([column])[0])
+            return self.frame.keys(self.own([column])[0])
         if found.function == CROSS:
-            return _crossed([self.frame.labels(part) for part in self.own(found.columns)])
-        return as_labels(self._computed(column, found))
+            return CrossedKeys([self.frame.keys(part) for part in self.own(found.columns)])
+        return keys_of(self._computed(column, found))
 
     def kind(self, column: Column) -> Holds:
         """Return what a column holds."""
@@ -93,20 +94,3 @@ class Reader(NamedTuple):
                 raise OutsideDomain(name, float(x[row]), row, column)
             values[doubtful] = np.nan  # NaN to the power 0 is 1
         return values
-
-
-def _crossed(parts: Sequence[Labels]) -> Labels:
-    """Return a level for each combination that occurs in a row that lacks no part."""
-    complete = np.logical_and.reduce([part.codes != MISSING_CODE for part in parts])
-    levels: list[tuple[Hashable, ...]] = [()]
-    joint = np.zeros(np.count_nonzero(complete), dtype=np.int64)
-    for part in parts:
-        # Renumbering after each part keeps the keys below the square of the number of rows.
-        size = len(part.levels)
-        keys, joint = as_labels(joint.astype(np.int64) * size + part.codes[complete])
-        before, own = np.divmod(np.array(keys, dtype=np.int64), size)
-        pairs = zip(before.tolist(), own.tolist(), strict=True)
-        levels = [(*levels[i], part.levels[j]) for i, j in pairs]
-    codes = np.full(len(complete), MISSING_CODE, dtype=np.int32)
-    codes[complete] = joint
-    return Labels(list(levels), codes)

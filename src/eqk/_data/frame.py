@@ -10,9 +10,10 @@ import numpy as np
 
 from eqk._block import Array
 from eqk._cached import cached_property
+from eqk._data.codebook import Keys, keys_of
 from eqk._data.kinds import Column as Column
 from eqk._data.kinds import Kinds, kind_of_dtype, kinds_of_array
-from eqk._data.values import Labels, NotANumber, as_labels, as_numbers, is_native
+from eqk._data.values import NotANumber, as_numbers, is_native
 
 Index = slice | Array
 
@@ -76,8 +77,8 @@ class Frame(ABC):
         """Return columns as 1-D or 2-D arrays, to be read side by side."""
 
     @abstractmethod
-    def labels(self, column: Any) -> Labels:
-        """Return one column, factorised."""
+    def keys(self, column: Any) -> Keys:
+        """Return one column as labels."""
 
     @abstractmethod
     def detached(self, columns: Sequence[Any] | None) -> "Frame":
@@ -122,8 +123,8 @@ class ArrayFrame(Frame):
                 raise
         return tuple(strips)
 
-    def labels(self, column: int) -> Labels:
-        return as_labels(self.array[:, column])
+    def keys(self, column: int) -> Keys:
+        return keys_of(self.array[:, column])
 
     def detached(self, columns: Sequence[int] | None) -> "ArrayFrame":
         return ArrayFrame(self.array.copy(order="K"))
@@ -158,8 +159,8 @@ class SparseFrame(Frame):
             np.ascontiguousarray(matrix.data, dtype=np.float64),
         )
 
-    def labels(self, column: int) -> Labels:
-        return as_labels(self.numbers([column])[0][:, 0])
+    def keys(self, column: int) -> Keys:
+        return keys_of(self.numbers([column])[0][:, 0])
 
     def detached(self, columns: Sequence[int] | None) -> "SparseFrame":
         return SparseFrame(self.matrix.copy())

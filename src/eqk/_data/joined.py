@@ -1,13 +1,15 @@
 """Several frames, read as one."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from eqk._block import MISSING_CODE, Array
+from eqk._block import Array
+from eqk._data.codebook import Codebook, Keys
+from eqk._data.codebook.keys import CodedKeys
 from eqk._data.frame import Frame, Index, Schema, SparseFrame
-from eqk._data.values import Labels, NotANumber
+from eqk._data.values import NotANumber
 
 
 class _JoinedFrame(Frame):
@@ -41,14 +43,11 @@ class _JoinedFrame(Frame):
                 raise
         return (out,)
 
-    def labels(self, column: Any) -> Labels:
-        known: dict[Hashable, int] = {}
-        codes = np.empty(self.n, dtype=np.int32)
+    def keys(self, column: Any) -> Keys:
+        book, codes = Codebook(), np.empty(self.n, dtype=np.int32)
         for places, piece in self._pieces():
-            levels, own = piece.labels(column)
-            recode = [known.setdefault(level, len(known)) for level in levels]
-            codes[places] = np.array([*recode, MISSING_CODE])[own]
-        return Labels(list(known), codes)
+            codes[places] = book.add(piece.keys(column))
+        return CodedKeys.of(codes, book.keys())
 
     def detached(self, columns: Sequence[Any] | None) -> "_JoinedFrame":
         parts = [part.detached(columns) for part in self._parts]

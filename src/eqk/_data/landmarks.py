@@ -56,5 +56,4 @@ def _values(
         schema = frame.schema
         readable = [column for column in schema.read_for(columns) if column not in schema.refused]
         for column in readable[:_COLUMNS]:
-            levels, codes = frame.labels(column)
-            yield column, [levels[code] if code >= 0 else None for code in codes.tolist()]
+            yield column, frame.keys(column).tolist()

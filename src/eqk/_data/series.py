@@ -9,8 +9,12 @@ import narwhals as nw
 import numpy as np
 
 from eqk._block import MISSING_CODE, Array
+from eqk._cached import cached_property
+from eqk._data.codebook import Keys, keys_of
+from eqk._data.codebook.keys import CodedKeys, TextKeys
+from eqk._data.codebook.reading import coded_keys
 from eqk._data.frame import Index
-from eqk._data.values import Labels, as_labels, is_native, tidy_labels
+from eqk._data.values import is_native
 
 # Arrow's and Polars' names of the types that NumPy shares.
 _PLAIN = {"float", "double", "float32", "float64"}
@@ -33,8 +37,8 @@ class Series(ABC):
         """Return rows for `as_numbers`, in place if possible. Those of a list column are 2-D."""
 
     @abstractmethod
-    def labels(self, rows: Index) -> Labels:
-        """Return rows factorised, by the library's own hash table."""
+    def keys(self, rows: Index) -> Keys:
+        """Return rows as labels, in place if possible."""
 
     @abstractmethod
     def copy(self) -> Self:
@@ -51,8 +55,8 @@ class _NumpySeries(Series):
     def values(self, rows: Index) -> Array:
         return self.native[rows]
 
-    def labels(self, rows: Index) -> Labels:
-        return as_labels(self.native[rows])
+    def keys(self, rows: Index) -> Keys:
+        return keys_of(self.native[rows])
 
     def copy(self) -> Self:
         return type(self)(self.native.copy())
@@ -65,9 +69,25 @@ class _PandasSeries(Series):
             series = series.cast(nw.Float64)
         return np.asarray(series.to_numpy())
 
-    def labels(self, rows: Index) -> Labels:
-        codes, distinct = self.native.iloc[rows].factorize()
-        return tidy_labels(distinct.tolist(), codes)
+    def keys(self, rows: Index) -> Keys:
+        import pandas as pd
+
+        array, dtype = self.native.array, self.native.dtype
+        if isinstance(dtype, pd.CategoricalDtype):
+            return CodedKeys.of(array.codes[rows], self._categories)
+        part = array[rows]
+        if isinstance(dtype, pd.DatetimeTZDtype):
+            return keys_of(part.tz_convert(None).to_numpy())
+        if isinstance(part, pd.arrays.IntegerArray | pd.arrays.BooleanArray):
+            return keys_of(part.to_numpy(dtype.numpy_dtype, na_value=0)).lacking(part.isna())
+        codes, distinct = part.factorize()
+        return coded_keys(distinct.tolist(), codes)
+
+    @cached_property
+    def _categories(self) -> Keys:
+        import pandas as pd
+
+        return pandas_series(pd.Series(self.native.array.categories)).keys(slice(None))
 
     def copy(self) -> Self:
         copied = self.native.copy()
@@ -90,22 +110,48 @@ class _PolarsSeries(Series):
             series = series.cast(pl.Float64)
         return series.to_numpy()
 
-    def labels(self, rows: Index) -> Labels:
+    def keys(self, rows: Index) -> Keys:
+        import polars as pl
+
         series = self.native[rows]
-        if str(series.dtype).startswith(("Categorical", "Enum")):
-            series = series.cast(str)
+        dtype = series.dtype
+        if dtype == pl.Enum:
+            codes = series.to_physical().cast(pl.Int32).fill_null(MISSING_CODE)
+            return CodedKeys.of(codes.to_numpy(), self._categories)
+        absent = series.is_null().to_numpy() if series.null_count() else None
+        if dtype in (pl.String, pl.Categorical):
+            return _polars_text(series.cast(pl.String)).lacking(absent)
+        if dtype == pl.Boolean or str(dtype).lower() in _PLAIN:
+            return keys_of(series.fill_null(strategy="zero").to_numpy()).lacking(absent)
+        if dtype in (pl.Date, pl.Datetime, pl.Duration):
+            return keys_of(series.to_numpy())
         distinct = series.drop_nulls().unique()
         codes = np.full(len(series), MISSING_CODE)
         if len(distinct):
             places = np.arange(len(distinct))
             codes = series.replace_strict(distinct, places, default=MISSING_CODE).to_numpy()
-        return tidy_labels(distinct.to_list(), codes)
+        return coded_keys(distinct.to_list(), codes)
+
+    @cached_property
+    def _categories(self) -> Keys:
+        return _polars_text(self.native.dtype.categories)
 
     def copy(self) -> Self:
         return type(self)(pickle.loads(pickle.dumps(self.native)))  # `clone` shares the buffers
 
 
+def _polars_text(series: Any) -> Keys:
+    """Polars lends its buffers only through Arrow, which may not be installed."""
+    import polars as pl
+
+    lengths = series.str.len_bytes().fill_null(0).to_numpy().astype(np.int64)
+    data, stops = series.str.join("").cast(pl.Binary).item(), np.cumsum(lengths)
+    return TextKeys(np.frombuffer(data, dtype=np.uint8), stops - lengths, stops)
+
+
 class _ArrowSeries(Series):
+    _dictionary: tuple[Any, Keys] | None = None  # the last one met, which many chunks may share
+
     def _array(self, rows: Index) -> Any:
         part = self.native[rows] if isinstance(rows, slice) else self.native.take(rows)
         return part.chunk(0) if part.num_chunks == 1 else part.combine_chunks()
@@ -113,10 +159,14 @@ class _ArrowSeries(Series):
     def values(self, rows: Index) -> Array:
         return _arrow_values(self._array(rows))
 
-    def labels(self, rows: Index) -> Labels:
-        encoded = self._array(rows).dictionary_encode()
-        codes = encoded.indices.cast("int32").fill_null(MISSING_CODE).to_numpy()
-        return tidy_labels(encoded.dictionary.to_pylist(), codes)
+    def keys(self, rows: Index) -> Keys:
+        array = self._array(rows)
+        if not hasattr(array, "dictionary"):
+            return _arrow_keys(array)
+        known = self._dictionary
+        if known is None or _address(known[0]) != _address(array.dictionary):
+            known = self._dictionary = array.dictionary, _arrow_keys(array.dictionary)
+        return CodedKeys.of(_arrow_codes(array), known[1])
 
     def copy(self) -> Self:
         import pyarrow as pa
@@ -129,9 +179,38 @@ class _ArrowSeries(Series):
 
 
 class _UuidSeries(_ArrowSeries):
-    def labels(self, rows: Index) -> Labels:
-        levels, codes = super().labels(rows)
-        return Labels([uuid.UUID(bytes=level) for level in levels], codes)  # type: ignore[arg-type]
+    def keys(self, rows: Index) -> Keys:
+        encoded = self._array(rows).dictionary_encode()
+        levels = [uuid.UUID(bytes=level) for level in encoded.dictionary.to_pylist()]
+        return coded_keys(levels, _arrow_codes(encoded))
+
+
+def _address(array: Any) -> tuple[int, ...]:
+    return array.offset, len(array), *(part.address for part in array.buffers() if part)
+
+
+def _arrow_codes(encoded: Any) -> Array:
+    codes = encoded.indices.cast("int32")
+    return (codes.fill_null(MISSING_CODE) if codes.null_count else codes).to_numpy()
+
+
+def _arrow_keys(array: Any) -> Keys:
+    import pyarrow as pa
+
+    dtype, types = array.type, pa.types
+    absent = array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
+    if len(array) and (types.is_string(dtype) or types.is_large_string(dtype)):
+        _, edges, data = array.buffers()
+        width = np.int32 if types.is_string(dtype) else np.int64
+        edges = np.frombuffer(edges, width, array.offset + len(array) + 1)[array.offset :]
+        return TextKeys(np.frombuffer(data or b"", np.uint8), edges[:-1], edges[1:]).lacking(absent)
+    if types.is_boolean(dtype) or str(dtype) in _PLAIN:
+        filled = array if absent is None else array.fill_null(pa.scalar(0).cast(dtype))
+        return keys_of(filled.to_numpy(zero_copy_only=False)).lacking(absent)
+    if types.is_timestamp(dtype) or types.is_date(dtype) or types.is_duration(dtype):
+        return keys_of(array.to_numpy(zero_copy_only=False))
+    encoded = array.dictionary_encode()
+    return coded_keys(encoded.dictionary.to_pylist(), _arrow_codes(encoded))
 
 
 def _blanked(lists: Array, absent: Array) -> Array:

@@ -11,12 +11,13 @@ import numpy as np
 from eqk._block import Array
 from eqk._cached import cached_property
 from eqk._data import column_types
+from eqk._data.codebook import Keys, keys_of
 from eqk._data.column_types import ColumnType
 from eqk._data.declared import declared_levels
 from eqk._data.frame import ArrayFrame, Frame, Index, Schema
 from eqk._data.kinds import Kinds, kind_of_dtype
 from eqk._data.series import Series, arrow_series, pandas_series, polars_series
-from eqk._data.values import Labels, NotANumber, as_labels, as_numbers, is_native
+from eqk._data.values import NotANumber, as_numbers, is_native
 
 # Where pandas and Dask store an unnamed index, in Arrow and Parquet. It is no column of the data.
 _STORED_INDEX = ("__index_level_", "__null_dask_index__")
@@ -136,10 +137,10 @@ class TableFrame(Frame):
                 raise
         return tuple(strips)
 
-    def labels(self, column: str) -> Labels:
+    def keys(self, column: str) -> Keys:
         if column in self.schema.items:
-            return as_labels(self.numbers([column])[0][:, 0])
-        return self._table.column(column).labels(self._index)
+            return keys_of(self.numbers([column])[0][:, 0])
+        return self._table.column(column).keys(self._index)
 
     def declared_levels(self, column: str) -> list[Hashable] | None:
         return declared_levels(self._table.table.to_native()[column])

@@ -1,25 +1,39 @@
 """The NumPy back end: the twin of every compiled kernel, with its signature and its contract."""
 
 from eqk._fallback.cholesky import cholesky, eliminate, solve_triangular
+from eqk._fallback.codes import (
+    add_rows,
+    code_integers,
+    hash_text,
+    pack_text,
+    same_text,
+    text_words,
+)
 from eqk._fallback.double_double import merge, precise_product, precise_root
 from eqk._fallback.passes import features, group_sums, moments, norms, project, weighted_sums
 from eqk._fallback.search import search_ratio
 from eqk._fallback.tiles import gram_tiles, select
 
 __all__ = [
+    "add_rows",
     "cholesky",
+    "code_integers",
     "eliminate",
     "features",
     "gram_tiles",
     "group_sums",
+    "hash_text",
     "merge",
     "moments",
     "norms",
+    "pack_text",
     "precise_product",
     "precise_root",
     "project",
+    "same_text",
     "search_ratio",
     "select",
     "solve_triangular",
+    "text_words",
     "weighted_sums",
 ]

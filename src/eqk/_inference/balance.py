@@ -10,6 +10,7 @@ import numpy as np
 from eqk._backend import kernels
 from eqk._block import Array, Block, Tally
 from eqk._data import Chunk, Column, Rows
+from eqk._data.codebook import Codebook
 from eqk._data.derived import hint, is_readable, underlying
 from eqk._data.values import level_array
 from eqk._engine import one_blas_thread
@@ -141,7 +142,8 @@ def balance(
         counts = ~np.isnan(kernel) & (given > 0)
         # The columns are the source's own, whatever names the model has for them.
         own = Chunk(chunk.frame, {}, chunk.start, chunk.numbers, chunk.name, None, chunk.origin)
-        labels, codes = chunk.groups() if arm is None else own.labels(arm)
+        labels = Codebook()
+        codes = labels.add(chunk.group_keys() if arm is None else own.keys(arm))
         _require_values(own, counts & (codes < 0), "by", arm)
         codes, kernel, given = codes[counts], kernel[counts], given[counts]
         s = given * kernel
@@ -158,6 +160,7 @@ def balance(
     totals = factor.fold(task, GroupTotals.absorb, work)
     if totals is None:
         raise ValueError("X has no rows, so there are no arms to compare.")
-    arms, sums = totals.sorted()
+    book, sums = totals.sorted()
+    arms = book.levels()
     present = np.flatnonzero(sums[:, 0])
     return _table([arms[i] for i in present], sums[present], wanted, rounding)

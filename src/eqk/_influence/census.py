@@ -1,15 +1,15 @@
 """Which groups there are, and passes over as many of them at a time as memory allows."""
 
 import itertools
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from eqk._block import MISSING_CODE, Array, Block
+from eqk._block import UNSEEN_CODE, Array, Block
 from eqk._data import Chunk
-from eqk._data.values import Labels
+from eqk._data.codebook import Codebook, Keys
 from eqk._engine import Work, fold
 from eqk._matrix.factor import Factor, Recipe
 from eqk._matrix.grouping import GroupTotals
@@ -17,19 +17,19 @@ from eqk._matrix.grouping import GroupTotals
 BATCH_BYTES = 56 << 20  # of a batch of groups; working on one takes about three times as much
 
 
-def groups_of(chunk: Chunk, recipe: Recipe) -> Labels:
+def checked_groups(chunk: Chunk, recipe: Recipe, side: str = "groups") -> Keys:
     """Return a chunk's groups. Only a row that was dropped may have none."""
-    groups = chunk.groups()
-    if (groups.codes < 0).any():
+    groups = chunk.group_keys(side)
+    if groups.absent is not None:
         chunk.check(recipe.design.numeric, recipe.design.labelled, recipe.drop)
     return groups
 
 
 @dataclass(frozen=True, eq=False)
 class Census:
-    """Each label's place in sorted order, and how many rows it has."""
+    """The labels in sorted order, and how many rows each has."""
 
-    places: dict[Hashable, int]
+    book: Codebook
     sizes: Array
 
     @classmethod
@@ -38,20 +38,21 @@ class Census:
         recipe = factor.recipe
 
         def task(chunk: Chunk) -> GroupTotals:
-            labels, codes = groups_of(chunk, recipe)
-            return GroupTotals(labels, np.bincount(codes + 1, minlength=len(labels) + 1)[1:])
+            return GroupTotals.of(checked_groups(chunk, recipe), np.ones((chunk.n, 1)))
 
         totals = fold(factor.rows, task, GroupTotals.absorb, Work(300, temporaries=4))
-        labels, sizes = (totals or GroupTotals([], np.zeros(0))).sorted()
-        return cls({label: place for place, label in enumerate(labels)}, sizes)
+        book, sizes = (totals or GroupTotals.empty(1)).sorted()
+        return cls(book, sizes[:, 0].astype(np.int64))
 
     def codes(self, chunk: Chunk) -> Array:
         """Return the place of each row's group."""
-        labels, codes = chunk.groups()
-        try:
-            return np.array([*map(self.places.__getitem__, labels), MISSING_CODE])[codes]
-        except KeyError as error:
-            raise ValueError(f"groups changed between passes: {error} is new.") from None
+        keys = chunk.group_keys()
+        codes = self.book.find(keys)
+        if codes.min(initial=0) == UNSEEN_CODE:
+            raise ValueError(
+                f"groups changed between passes: {keys.level(int(codes.argmin()))!r} is new."
+            )
+        return codes
 
     def folds(
         self,

@@ -7,7 +7,6 @@ import numpy as np
 
 from eqk._block import Array, Tally
 from eqk._data import Chunk
-from eqk._data.values import level_array
 from eqk._engine import Output, one_blas_thread
 from eqk._influence.census import Census
 from eqk._influence.deletion import deletions
@@ -96,4 +95,4 @@ def leave_group_out(
         coef[owner, spoilt[1:]] = np.nan
     consequence = "The coefficients and predictions that depend on it are NaN."
     warn_of_undetermined(len(np.unique(owners)), "group", consequence)
-    return LeaveGroupOut(*map(frozen, (level_array(list(census.places)), coef, prediction)))
+    return LeaveGroupOut(*map(frozen, (census.book.array(), coef, prediction)))

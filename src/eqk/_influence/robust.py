@@ -7,9 +7,10 @@ import numpy as np
 from eqk._backend import kernels
 from eqk._block import Array, Block, Tally, dense_block
 from eqk._data import Chunk
+from eqk._data.codebook import Codebook
 from eqk._engine import one_blas_thread
 from eqk._errors import one_of
-from eqk._influence.census import Census, groups_of
+from eqk._influence.census import Census, checked_groups
 from eqk._influence.deletion import deletions
 from eqk._influence.training import RowModel, warn_of_undetermined
 from eqk._matrix.factor import Factor
@@ -97,7 +98,8 @@ def _sandwich_over_groups(model: RowModel, factor: Factor) -> _Spread:
     minus_mean = model.residual_form[:-1, None]
 
     def task(chunk: Chunk, block: Block) -> tuple[GroupTotals, Tally | None]:
-        labels, codes = groups_of(chunk, recipe)
+        labels = Codebook()
+        codes = labels.add(checked_groups(chunk, recipe))
         residuals, sums = np.empty(chunk.n), np.zeros((len(labels), order))
         plain = block.plain()
         recipe.check(kernels().project(plain, minus_mean, residuals[:, None], np.nan), chunk)

@@ -1,7 +1,6 @@
 """Sums of a matrix's columns by group."""
 
 import dataclasses
-from collections.abc import Hashable
 from typing import Any, Self
 
 import numpy as np
@@ -9,30 +8,50 @@ import numpy as np
 from eqk._backend import kernels
 from eqk._block import Array, Block, Tally, dense_block
 from eqk._data import Chunk
-from eqk._data.values import level_array, sort_levels
+from eqk._data.codebook import Codebook, Keys
+from eqk._data.codebook.table import with_room
 from eqk._matrix.product import Product
 
 
 class GroupTotals:
     """A row of sums for each label met so far."""
 
-    def __init__(self, labels: list[Hashable], sums: Array) -> None:
-        self._places = {label: place for place, label in enumerate(labels)}
-        self._sums = sums
+    def __init__(self, book: Codebook, sums: Array) -> None:
+        self.book, self._sums = book, sums  # float64, with rows to spare
+
+    @classmethod
+    def of(cls, keys: Keys, table: Array) -> "GroupTotals":
+        """Sum a table's rows by their keys. A row without a label is left out."""
+        book = Codebook()
+        codes = book.add(keys)
+        sums = np.zeros((len(book), table.shape[1]))
+        kernels().add_rows(codes, np.ascontiguousarray(table, dtype=np.float64), sums)
+        return cls(book, sums)
+
+    @classmethod
+    def empty(cls, width: int) -> "GroupTotals":
+        """Return the totals of no rows."""
+        return cls(Codebook(), np.zeros((0, width)))
+
+    @property
+    def sums(self) -> Array:
+        """A row for each level of the book."""
+        return self._sums[: len(self.book)]
 
     def absorb(self, other: Self) -> "GroupTotals":
         """Add another's sums, in place."""
-        places = [self._places.setdefault(label, len(self._places)) for label in other._places]
-        if (short := len(self._places) - len(self._sums)) > 0:
-            spare = np.zeros((max(short, len(self._sums) // 2), *self._sums.shape[1:]))
-            self._sums = np.concatenate([self._sums, spare])
-        self._sums[places] += other._sums[: len(places)]
+        known = len(self.book)
+        codes = self.book.add(other.book.keys())
+        self._sums = with_room(self._sums, known, len(self.book))
+        kernels().add_rows(codes, other.sums, self._sums)
         return self
 
-    def sorted(self) -> tuple[list[Hashable], Array]:
+    def sorted(self) -> tuple[Codebook, Array]:
         """Return the labels in order, and their sums."""
-        labels = sort_levels(self._places)
-        return labels, self._sums[[self._places[label] for label in labels]]
+        order = self.book.order()
+        if (order[1:] > order[:-1]).all():
+            return self.book, self.sums
+        return Codebook.of_distinct(self.book.keys()[order]), self._sums.take(order, axis=0)
 
 
 def sum_by(product: Product, groups: Any, values: Any) -> tuple[Array, Any]:
@@ -54,17 +73,18 @@ def sum_by(product: Product, groups: Any, values: Any) -> tuple[Array, Any]:
             entries = np.empty((chunk.n, width - 2))
             tally = recipe.check(kernels().project(block, matrix, entries, np.nan), chunk)
             block = dense_block(entries)
-        (labels, codes), operand = chunk.groups(), chunk.side("values")
+        labels = Codebook()
+        codes, operand = labels.add(chunk.group_keys()), chunk.side("values")
         sums = np.zeros((len(labels), width))
         operand = np.broadcast_to(1.0, chunk.n) if operand is None else operand
         tally = recipe.check(kernels().group_sums(block, codes, operand, sums), chunk) or tally
         return GroupTotals(labels, sums), tally
 
     work = right.work(1 if matrix is None else width, temporaries=4 if matrix is None else width)
-    totals = right.fold(task, GroupTotals.absorb, work) or GroupTotals([], np.zeros((0, width)))
+    totals = right.fold(task, GroupTotals.absorb, work) or GroupTotals.empty(width)
     labels, sums = totals.sorted()
     if matrix is None:
-        return level_array(labels), product.times_sums(sums)
+        return labels.array(), product.times_sums(sums)
     table = np.ascontiguousarray(sums[:, 1:-1].T)
     table[missing] = np.nan
-    return level_array(labels), table
+    return labels.array(), table

@@ -123,8 +123,8 @@ class Codebook:
         if not isinstance(self._store, ObjectStore):
             if (codes := self._store.add(keys)) is not None:
                 return codes
-            if not isinstance(self._store, TextStore) and (codes := self._find(keys)).min() >= 0:
-                return codes
+            if not isinstance(self._store, TextStore) and (known := self._find(keys)).min() >= 0:
+                return known
             self._store = ObjectStore(self.levels())
         return _by_level(keys, self._store.add)
 

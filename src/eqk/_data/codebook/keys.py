@@ -74,14 +74,14 @@ class Keys(ABC):
         if self.absent is None:
             return self._hashes()
         hashes = np.zeros(len(self), dtype=np.uint64)
-        hashes[~self.absent] = self[~self.absent]._hashes()
+        hashes[~self.absent] = self[~self.absent].hashes()
         return hashes
 
     def tolist(self) -> list[Any]:
         """Return each row's level as a Python object, or None."""
         if self.absent is None:
             return self._levels()
-        present = iter(self[~self.absent]._levels())
+        present = iter(self[~self.absent].tolist())
         return [None if is_absent else next(present) for is_absent in self.absent.tolist()]
 
     def level(self, row: int) -> Any:
