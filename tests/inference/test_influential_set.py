@@ -115,6 +115,26 @@ def test_thousands_of_deletions_stay_exact_and_take_few_passes(passes):
     assert len(passes) < 30
 
 
+@pytest.mark.parametrize("size", [2, 512])
+def test_copies_of_a_row_neither_end_the_search_nor_slow_it(backend, passes, monkeypatch, size):
+    monkeypatch.setattr(candidates, "POOL_ROWS", size)
+    rng = np.random.default_rng(3)
+    x = rng.integers(2, size=6000)
+    y = (rng.random(6000) < 0.3 + 0.2 * x).astype(float)
+    X, Z, w = x[:, None] * 1.0, np.column_stack([np.ones(6000), x]), np.ones(6000)
+    post = eqk.fit(X, y, alpha=0)
+    found = eqk.influential_set(post, post.feature_names[0], X, y, most=100)
+    kinds = 2 * x + y
+    assert len(set(found.index)) == 100
+    for row, estimate in zip(found.index, found.path, strict=True):
+        firsts = [np.argmax(w * (kinds == kind)) for kind in range(4)]
+        without = [refit(Z, y, w * (np.arange(6000) != i), np.eye(2)[1]) for i in firsts]
+        assert kinds[row] == np.argmin(without)
+        assert estimate == pytest.approx(min(without), abs=1e-12)
+        w[row] = 0
+    assert size == 2 or len(passes) < 8
+
+
 def test_the_default_is_a_hundredth_and_nothing_goes_if_it_is_there():
     X, y, _ = regression(500)
     post = eqk.fit(X, y)

@@ -16,7 +16,7 @@ from eqk._data.values import level_array
 from eqk._engine import one_blas_thread
 from eqk._errors import RankWarning, listing, warn
 from eqk._frames import make_frame
-from eqk._inference.one_estimate import whitened_query
+from eqk._inference.one_estimate import one_estimate
 from eqk._matrix.grouping import GroupTotals
 from eqk._posterior.posterior import Posterior, model_of
 
@@ -129,7 +129,7 @@ def balance(
     read = wanted if arm is None else [*wanted, arm]
     factor = dataclasses.replace(factor, rows=_also_reading(factor.rows, read))
     with one_blas_thread:
-        whitened, _ = whitened_query(post, query)
+        whitened, _ = one_estimate(post, query)
         form, recipe = np.ascontiguousarray(factor.lifted(whitened[:, None])), factor.recipe
     rounding = max(_LEAST_ROUNDING, fitted.solution.error)
     negligible = rounding * np.linalg.norm(whitened) / np.sqrt(fitted.sums.gram.weight or 1)

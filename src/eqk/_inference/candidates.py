@@ -5,6 +5,7 @@ deleting it lowers the estimate by s·e/(1 − h). Its gain is that move, signed
 """
 
 import operator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ POOL_ROWS = 4096  # a step among this many costs about as much as its Python
 _POOL_ENTRIES = 1 << 22
 _SLAB_ENTRIES = 1 << 20
 _LEVERAGE_PART = 8  # one row for every so many is held for its leverage, to tighten the bound
+_COPIES_PART = 16  # copies of one row may fill only one such part of the pool
 _SAME_ROW = 1e-6  # of the sum of a product's terms: far above rounding, far below another row
 
 
@@ -58,30 +60,55 @@ class Candidates(NamedTuple):
     weight: Array
     residual: Array
     leverage: Array
+    fingerprint: Array  # a random projection of z
+    has_copies: Array  # whether it stands for later copies of itself, which `outside` ignores
     outside: Outside
 
+    @classmethod
+    def of(cls, columns: Iterable[Array], outside: Outside) -> "Candidates":
+        return cls._make([*columns, outside])
+
+    @property
+    def columns(self) -> tuple[Array, ...]:
+        return self[:-1]
+
     def joined(self, other: "Candidates") -> "Candidates":
-        numbers, weight, residual, leverage = map(np.append, self[:-1], other[:-1])
-        return Candidates(numbers, weight, residual, leverage, self.outside.joined(other.outside))
+        columns = (np.append(a, b) for a, b in zip(self.columns, other.columns, strict=True))
+        return Candidates.of(columns, self.outside.joined(other.outside))
+
+    def gains(self, direction: float) -> Array:
+        return -direction * self.weight * self.residual / (1 - self.leverage)
+
+    def _with_few_copies(self, most: int) -> "Candidates":
+        """Keep the first copies of each row. In discrete data no bound parts a row from them."""
+        keys = np.stack([self.leverage, self.residual, self.fingerprint])
+        order, places = np.lexsort(keys), np.arange(len(self.numbers))
+        is_first = np.append(True, np.diff(keys[:, order]).any(axis=0))
+        earlier = np.empty_like(places)
+        earlier[order] = places - np.maximum.accumulate(places * is_first)
+        marked = self._replace(has_copies=self.has_copies | (earlier == most - 1))
+        return Candidates.of((column[earlier < most] for column in marked.columns), self.outside)
 
     def best(self, size: int, direction: float) -> "Candidates":
         """Keep the rows of most gain, and a few of most leverage."""
         if len(self.numbers) <= size:
             return self
-        h = self.leverage
-        inflation = 1 / (1 - h)
-        gain = -direction * self.weight * self.residual * inflation
-        kept = np.union1d(_largest(gain, size), _largest(h, size // _LEVERAGE_PART + 1))
-        inflation[kept] = gain[kept] = 0
-        reach = np.sqrt(h) * inflation
+        gains = self.gains(direction)
+        has_ties = len(np.unique(np.partition(gains, -size)[-size:])) < size
+        rows = self._with_few_copies(size // _COPIES_PART + 1) if has_ties else self
+        if len(rows.numbers) <= size:
+            return rows
+        h, gains = rows.leverage, rows.gains(direction) if has_ties else gains
+        kept = np.union1d(_largest(gains, size), _largest(h, size // _LEVERAGE_PART + 1))
+        reach = np.sqrt(h) / (1 - h)
+        reach[kept] = gains[kept] = 0
         outside = Outside(
-            float(gain.max()),
-            float(np.abs(self.weight * reach).max()),
-            float(np.abs(self.residual * reach).max()),
-            float(h.max(where=inflation > 0, initial=0)),
+            float(gains.max()),
+            float(np.abs(rows.weight * reach).max()),
+            float(np.abs(rows.residual * reach).max()),
+            float(h.max(where=reach > 0, initial=0)),
         )
-        numbers, weight, residual, leverage = (values[kept] for values in self[:-1])
-        return Candidates(numbers, weight, residual, leverage, self.outside.joined(outside))
+        return Candidates.of((c[kept] for c in rows.columns), rows.outside.joined(outside))
 
 
 def _largest(values: Array, count: int) -> Array:
@@ -104,14 +131,16 @@ def find_candidates(
     """Measure every row but those whose sorted numbers are `gone`, and keep the best."""
     model, recipe = state.model, factor.recipe
     size = min(POOL_ROWS, max(64, _POOL_ENTRIES // model.design.nonzeros))
+    probe = model.covariance.colour(np.random.default_rng(0).normal(size=(factor.rank, 1)))
+    forms = np.ascontiguousarray(np.column_stack([state.weight_form, probe]))
 
     def task(chunk: Chunk, block: Block) -> tuple[Candidates, Tally | None]:
-        weight, residual, leverage = np.empty((3, chunk.n))
+        (residual, leverage), products = np.empty((2, 2, chunk.n))
         block, plain = block._replace(scale=None), block.plain()
         outcome = model.covariance.norms(block, state.residual_form, leverage, residual)
         tally = recipe.check(outcome, chunk)
-        form = state.weight_form[:, None]
-        recipe.check(kernels().project(plain, form, weight[:, None], np.nan), chunk)
+        recipe.check(kernels().project(plain, forms, products.T, np.nan), chunk)
+        weight, fingerprint = products
         for columns in state.added_root():
             added = np.empty((chunk.n, columns.shape[1]))
             recipe.check(kernels().project(plain, columns, added, np.nan), chunk)
@@ -123,14 +152,15 @@ def find_candidates(
         can_go[_among(gone, chunk)] = False
         places = np.flatnonzero(can_go)
         numbers = places + (chunk.numbers[0] if chunk.n else 0)
-        found = Candidates(numbers, weight[places], residual[places], leverage[places], Outside())
+        measures = (values[places] for values in (weight, residual, leverage, fingerprint))
+        found = Candidates.of([numbers, *measures, np.zeros(len(places), dtype=bool)], Outside())
         return found.best(size, direction), tally
 
     def merge(a: Candidates, b: Candidates) -> Candidates:
         return a.joined(b).best(size, direction)
 
     flops = model.flops + 2 * model.design.nonzeros * (state.height + 1) + 300
-    work = model.design.work(flops, temporaries=12 + state.height)
+    work = model.design.work(flops, temporaries=16 + state.height)
     return factor.fold(task, merge, work, numbered=True)
 
 

@@ -13,7 +13,7 @@ from eqk._engine import checkpoint, one_blas_thread
 from eqk._errors import whole
 from eqk._inference.candidates import find_candidates, read_rows
 from eqk._inference.downdates import Downdated
-from eqk._inference.one_estimate import whitened_query
+from eqk._inference.one_estimate import one_estimate
 from eqk._influence.training import RowModel
 from eqk._matrix.factor import Factor
 from eqk._posterior.posterior import Posterior, model_of
@@ -63,7 +63,7 @@ def _from_one_pool(
     weight, residual, remainder = found.weight, found.residual, 1 - found.leverage
     tolerance, is_open = state.model.tolerance, np.ones(len(weight), dtype=bool)
     weight_drift, residual_drift = np.zeros((2, factor.rank))
-    growth = 1.0
+    growth, before = 1.0, len(gone)
     while True:
         checkpoint()
         is_open &= remainder > tolerance
@@ -71,7 +71,9 @@ def _from_one_pool(
         np.divide(-direction * weight * residual, remainder, out=gains, where=is_open)
         i = int(gains.argmax())
         drifts = math.sqrt(weight_drift @ weight_drift), math.sqrt(residual_drift @ residual_drift)
-        if gains[i] <= 0 or gains[i] < found.outside.bound(*drifts, growth):
+        # The first is the best of all by the pass itself, even if it ties with a row outside.
+        bound = found.outside.bound(*drifts, growth) if len(gone) > before else 0
+        if gains[i] <= 0 or gains[i] < bound:
             return
         is_open[i] = False
         gone.append(int(found.numbers[i]))
@@ -90,6 +92,8 @@ def _from_one_pool(
         residual_drift += pull.whitened * (e / rest)
         growth += stretch / rest
         yield gone[-1], float(gains[i])
+        if found.has_copies[i]:
+            return
 
 
 def _greedy(factor: Factor, state: Downdated, direction: float) -> Iterator[tuple[int, float]]:
@@ -152,8 +156,8 @@ def influential_set(
     index: list[int] = []
     path: list[float] = []
     with one_blas_thread:
-        whitened, query = whitened_query(post, query)
-        start = float(np.ravel(post.predict(query))[0])
+        whitened, estimates = one_estimate(post, query)
+        start = float(estimates[0])
         direction, moved, reached = math.copysign(1, crosses - start), 0.0, start == crosses
         steps = _greedy(factor, Downdated(RowModel.of(fitted.solution), whitened), direction)
         while not reached and len(index) < most and (step := next(steps, None)):

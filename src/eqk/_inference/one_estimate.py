@@ -9,8 +9,8 @@ from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.queries import as_question
 
 
-def whitened_query(post: Posterior, query: Any) -> tuple[Array, Any]:
-    """Return the whitened features of a query of one row, and the query as `predict` takes it."""
+def one_estimate(post: Posterior, query: Any) -> tuple[Array, Array]:
+    """Return the whitened features of a query of one row, and its estimate for each target."""
     if isinstance(query, str):
         query = post.contrast(coef=query)
     solution = model_of(post).solution
@@ -20,4 +20,5 @@ def whitened_query(post: Posterior, query: Any) -> tuple[Array, Any]:
             f"query has {count:,} rows, but one is needed. Give one row, a coefficient's name, or "
             "post.contrast(rows) for their mean."
         )
-    return np.array(question.factor(solution, question.rows, False).held()[0]), query
+    whitened = np.array(question.factor(solution, question.rows, False).held()[0])
+    return whitened, np.ravel(post.predict(query))  # which warns if the data leave it open
