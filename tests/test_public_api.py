@@ -38,7 +38,7 @@ MODULES = {
         "basis",
         "config(*, threads=None, backend=None, progress=None)",
         "diagnose(post, X, y=None, *, weights=None, out=None)",
-        "explain(post, Xq, X, y=None, *, weights=None, k=10, by='weight')",
+        "explain(post, Xq, X, y=None, *, weights=None, k=10, by='weight', leverage=None)",
         (
             "fit(X, y=None, *, basis=None, weights=None, alpha=None, beta=None, "
             "intercept=True, missing='raise')"

@@ -24,6 +24,12 @@ def explain(by):
     )
 
 
+def explain_with_leverages(rows, post):
+    checks = rows.again(eqk.diagnose, post)
+    top = rows.again(eqk.explain, post, X[:4], k=3, by="deletion", leverage=checks)
+    return fields(top, "index value share")
+
+
 def leave_group_out(rows, post):
     found = eqk.leave_group_out(post, rows.train, rows.y, rows.groups, weights=rows.weights)
     assert list(found.labels) == ["east", "north", "south", "west"]
@@ -78,6 +84,7 @@ TRAINING_CALLS = {
         rows.again(eqk.diagnose, post), "leverage residual loo_std studentized cooks_distance press"
     ),
     **{f"explain by {by}": explain(by) for by in ("weight", "contribution", "deletion")},
+    "explain with leverages": explain_with_leverages,
     "leave_group_out": leave_group_out,
     "influential_set": lambda rows, post: fields(
         rows.again(eqk.influential_set, post, "intercept", crosses=99, most=6), "index path"

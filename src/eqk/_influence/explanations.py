@@ -9,6 +9,7 @@ from eqk._block import Array, Block, Tally
 from eqk._data import Chunk
 from eqk._engine import one_blas_thread
 from eqk._errors import one_of, whole
+from eqk._influence.given_leverage import checked_measures, with_leverage
 from eqk._influence.training import RowModel, remainder, warn_of_undetermined
 from eqk._matrix.factor import Factor
 from eqk._matrix.product import Product
@@ -47,6 +48,7 @@ def explain(
     weights: Any = None,
     k: int = 10,
     by: str = "weight",
+    leverage: Any = None,
 ) -> TopK:
     """Return the `k` training rows that matter most to each prediction, exactly.
 
@@ -67,29 +69,39 @@ def explain(
         Rank by the magnitude of the smoother's entry (whose target does the prediction listen
         to?), of that times the target (what are its largest terms?), or of the prediction less the
         prediction without the row (whose removal would move it most?).
+    leverage : Diagnostics or array, optional
+        For "deletion": what `diagnose` gave for these rows in this order, or its `leverage`, to
+        spare their cost. A sample of the rows is checked.
 
     Returns
     -------
     TopK
     """
     k, by = whole("k", k), one_of("by", by, ("weight", "contribution", "deletion"))
+    if leverage is not None and by != "deletion":
+        raise ValueError(f"leverage serves only by='deletion', not by={by!r}. Leave it out.")
     fitted = model_of(post)
     if by != "weight":
         fitted.require_one_target(f"explain(by={by!r})")
     solution, rows = fitted.solution, fitted.rows(X, y, weights, wants_y=by != "weight")
     if by != "weight" and not rows.has("y"):
         raise ValueError(f"y is required for by={by!r}.")
+    if leverage is not None:
+        rows = with_leverage(rows, leverage)
     question, factor = as_question(Xq, solution), fitted.factor(rows)
     recipe = factor.recipe
     if by == "contribution":
         recipe = dataclasses.replace(recipe, scale=_contribution)
     elif by == "deletion":
-        model = RowModel.of(solution)
+        model, unscaled, is_given = RowModel.of(solution), recipe, leverage is not None
 
         def deletion(chunk: Chunk, block: Block) -> Array:
-            leverage, residual = np.empty((2, chunk.n))
-            model.measure(chunk, block.plain(), leverage, residual)
-            return _weighted(residual / remainder(leverage), block)
+            if is_given:
+                h, residual = checked_measures(model, unscaled, chunk, block)
+            else:
+                h, residual = np.empty((2, chunk.n))
+                model.measure(chunk, block.plain(), h, residual)
+            return _weighted(residual / remainder(h), block)
 
         recipe = dataclasses.replace(recipe, scale=deletion, temporaries=4)
     right = _Watched(factor.rows, recipe, factor.covariance)
