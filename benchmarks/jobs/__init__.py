@@ -23,6 +23,7 @@ JOBS = {
     "smoother_product": influence.smoother_product,
     "smoother_top_k": influence.smoother_top_k,
     "smoother_rows": influence.smoother_rows,
+    "influential_set": influence.influential_set,
     "gram_matrix": kernels.gram_matrix,
     "gram_top_k": kernels.gram_top_k,
     "gram_eigh": kernels.gram_eigh,

@@ -1,6 +1,7 @@
 """Which rows matter: diagnostics, and the smoother's products, rows and largest entries."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import faiss
 import numpy as np
@@ -139,4 +140,25 @@ def smoother_rows(scale: float) -> Iterator[Case]:
         [peer],
         flops=2 * len(Q) * X.size,
         output_bytes=8 * batch * len(X),
+    )
+
+
+def influential_set(scale: float) -> Iterator[Case]:
+    """Delete a thousand rows greedily, in the time of a few fits."""
+    X, y = regression(scaled(1_000_000, scale), 20)
+    post, most = eqk.fit(X, y, alpha=0), min(1000, len(X) // 10)
+    effect = post.contrast(coef=0)
+
+    def check(found: Any, whole: eqk.Posterior) -> None:
+        assert len(found.index) == most
+        rest = eqk.fit(np.delete(X, found.index, axis=0), np.delete(y, found.index), alpha=0)
+        assert_close(found.path[-1] - whole.coef[0], rest.coef[0] - whole.coef[0], 1e-9)
+
+    yield Case(
+        f"`influential_set` of {most:,} rows, {shape(X)}",
+        lambda: eqk.influential_set(post, effect, X, y, crosses=-100, most=most),
+        [Peer("one `fit`", lambda: eqk.fit(X, y, alpha=0), check, target=1 / 50)],
+        flops=X.size * X.shape[1],
+        traffic=X.nbytes,
+        memory_cap=100 * MB,
     )
