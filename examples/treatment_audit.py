@@ -36,24 +36,6 @@ def load_experiment() -> pd.DataFrame:
     )
 
 
-def report_weights(data: pd.DataFrame, weights: np.ndarray) -> None:
-    """Print what the implied weights make of each arm: its size and its mean covariates."""
-    print("\nEach arm, as the regression weights it:")
-    arms = {}
-    for name, in_arm, sign in [("free", data["free"], 1), ("paying", ~data["free"], -1)]:
-        arm, share = data[in_arm], sign * weights[in_arm]
-        arms[name] = {
-            "rows": len(arm),
-            "effective rows": share.sum() ** 2 / (share @ share),
-            "rows of the wrong sign": (share < 0).sum(),
-            "sum of weights": share.sum(),
-            "diseases, unweighted": arm["diseases"].mean(),
-            "diseases, weighted": share @ arm["diseases"],
-            "visits, weighted": share @ arm["visits"],
-        }
-    print(pd.DataFrame(arms).to_string(float_format="{:.6g}".format))
-
-
 def main() -> None:
     """Estimate the effect, audit it and save the picture."""
     parser = argparse.ArgumentParser(description=__doc__)
@@ -69,7 +51,9 @@ def main() -> None:
     print(f"Standard error: {post.coef_std[free]:.4f} by the model, {robust_std:.4f} by jackknife")
 
     effect = post.contrast(coef="free")
-    report_weights(data, post.smoother(effect, data).to_numpy()[0])
+    arms = eqk.balance(post, effect, data, by="free", columns=["diseases", "visits"])
+    print("\nEach arm, as the regression weights it:")
+    print(arms.set_index("arm").T.to_string(float_format="{:.6g}".format))
 
     top = eqk.explain(post, effect, data, "visits", by="deletion")
     print("\nThe rows that move the effect most:")

@@ -60,10 +60,10 @@ def test_treatment_audit(run):
     pytest.importorskip("statsmodels")
     printed = run("treatment_audit")
     arms = {
-        name: numbers(rf"^{name} +(\S+) +(\S+)$", printed)[0]
-        for name in ("sum of weights", "diseases, weighted", "visits, weighted")
+        name: numbers(rf"^{re.escape(name)} +(\S+) +(\S+)$", printed)[0]
+        for name in ("weight_sum", "after[diseases]", "after[visits]")
     }
-    assert_allclose(arms["sum of weights"], 1)
-    assert_allclose(*arms["diseases, weighted"])
+    assert_allclose(arms["weight_sum"], [-1, 1])
+    assert_allclose(*arms["after[diseases]"])
     effect = numbers(r"Effect of free care: (\S+)", printed)
-    assert_allclose(np.subtract(*arms["visits, weighted"]), effect, atol=1e-4)  # as printed
+    assert_allclose(np.diff(arms["after[visits]"]).item(), effect, atol=1e-4)  # as printed
