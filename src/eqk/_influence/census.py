@@ -1,8 +1,9 @@
 """Which groups there are, and passes over as many of them at a time as memory allows."""
 
-import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,12 @@ from eqk._block import UNSEEN_CODE, Array, Block
 from eqk._data import Chunk
 from eqk._data.codebook import Codebook, Keys
 from eqk._engine import Work, fold
+from eqk._engine.local import results
+from eqk._influence.pile import BATCH_BYTES, Pile, by_batch
 from eqk._matrix.factor import Factor, Recipe
 from eqk._matrix.grouping import GroupTotals
 
-BATCH_BYTES = 56 << 20  # of a batch of groups; working on one takes about three times as much
+Task = Callable[[Chunk, Block], tuple[Pile, Any]]  # and a tally
 
 
 def checked_groups(chunk: Chunk, recipe: Recipe, side: str = "groups") -> Keys:
@@ -54,46 +57,53 @@ class Census:
             )
         return codes
 
-    def folds(
-        self,
-        factor: Factor,
-        task: Callable[[Chunk, Block], Any],
-        merge: Callable[[Any, Any], Any],
-        work: Work,
-        most_rows: int,
-        columns: int | None = None,
-    ) -> Iterator[Any]:
-        """Yield `factor.fold` of each batch of groups, which keep up to `most_rows` each."""
-        held = 8 * ((columns or factor.depth + 1) + 1) * np.minimum(self.sizes, most_rows)
-        batches = (np.cumsum(held) - held) // BATCH_BYTES
-        edges = [0, *(np.flatnonzero(np.diff(batches)) + 1).tolist(), len(held)]
-        if len(edges) == 2:
-            if (whole := factor.fold(task, merge, work)) is not None:
+    def batches(self, most_rows: int, columns: int) -> Array:
+        """Return each group's batch, if it keeps up to `most_rows` of so many columns."""
+        held = 8 * (columns + 1) * np.minimum(self.sizes, most_rows)
+        return (np.cumsum(held) - held) // BATCH_BYTES
+
+    def folds(self, factor: Factor, task: Task, work: Work, batches: Array) -> Iterator[Pile]:
+        """Yield the pile of each batch of groups. A source not in memory is read once."""
+        if not batches.any():
+            if (whole := factor.fold(task, Pile.absorb, work)) is not None:
                 yield whole
-            return
+        elif factor.rows.in_memory:
+            yield from self._sorted_folds(factor, task, work, batches)
+        else:
+            with closing(_piles(factor, task, work)) as piles:
+                yield from by_batch(piles, batches)
 
+    def _sorted_folds(
+        self, factor: Factor, task: Task, work: Work, batches: Array
+    ) -> Iterator[Pile]:
+        """Let each batch read only its own rows."""
         rows, recipe, tally = factor.rows, factor.recipe, None
-        if rows.in_memory:  # sorted, so that a batch reads only its own rows
-            codes = np.concatenate([self.codes(chunk) for chunk in rows.chunks()])
-            order = np.argsort(codes, kind="stable")
-            starts = np.searchsorted(codes[order], edges)
+        codes = np.concatenate([self.codes(chunk) for chunk in rows.chunks()])
+        order = np.argsort(codes, kind="stable")
+        firsts = np.unique(batches, return_index=True)[1]
 
-        def merge_both(a: Any, b: Any) -> Any:
-            return (a or b) if None in (a, b) else (merge(a[0], b[0]), a[1] + b[1])
+        def merge(a: tuple[Pile, Any], b: tuple[Pile, Any]) -> tuple[Pile, Any]:
+            return a[0].absorb(b[0]), a[1] + b[1]
 
-        for i, (first, last) in enumerate(itertools.pairwise(edges)):
-
-            def own_rows(chunk: Chunk, first: int = first, last: int = last) -> Any:
-                codes = self.codes(chunk)
-                inside = np.flatnonzero((first <= codes) & (codes < last))
-                if not len(inside):
-                    return None
-                part = chunk if len(inside) == chunk.n else chunk.part(inside, chunk.start)
-                return task(part, recipe.block(part))
-
-            read = rows.select(order[starts[i] : starts[i + 1]]) if rows.in_memory else rows
-            if (found := fold(read, own_rows, merge_both, work)) is not None:
+        for own in np.split(order, np.searchsorted(codes[order], firsts))[1:]:
+            found = fold(rows.select(own), lambda c: task(c, recipe.block(c)), merge, work)
+            if found is not None:
                 tally = found[1] if tally is None else tally + found[1]
                 yield found[0]
             del found
         factor.verify(tally)  # every row that counts was in exactly one batch
+
+
+def _piles(factor: Factor, task: Task, work: Work) -> Generator[Pile, None, None]:
+    """Yield each chunk's pile. Dask's rows come here, since its workers may not share a disk."""
+    rows, recipe, total = factor.rows, factor.recipe, None
+
+    def run(chunk: Chunk) -> tuple[Pile, Any]:
+        return task(chunk, recipe.block(chunk))
+
+    parts = results(rows.chunks(numbered=False), lambda c: partial(run, c), work, rows.known_count)
+    with closing(parts):  # type: ignore[type-var]
+        for pile, tally in parts:
+            total = tally if total is None else total + tally
+            yield pile
+    factor.verify(total)

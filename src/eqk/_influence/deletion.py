@@ -9,19 +9,17 @@ Only `_Form` knows how rows are whitened. The rest takes a row for a short, dens
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from eqk._block import Array, Block, Tally
 from eqk._data import Chunk
 from eqk._engine import run_all
-from eqk._influence.census import BATCH_BYTES, Census
+from eqk._influence.census import Census
+from eqk._influence.pile import Pile
 from eqk._influence.training import RowModel
 from eqk._matrix.factor import Factor
-
-_STACK_ENTRIES = 1 << 18
-_SLACK_BYTES = 16 << 20
 
 
 class Deletions(NamedTuple):
@@ -71,47 +69,12 @@ class _Form:
         return rows.reshape(count, size, rows.shape[1])
 
 
-class _Pile:
-    """Rows of some groups, times √ω, in no order. The first `width` columns are features."""
-
-    def __init__(self, codes: Array, rows: Array, width: int) -> None:
-        self._codes, self._rows, self._width = [codes], [rows], width
-
-    def absorb(self, other: Self) -> "_Pile":
-        self._codes += other._codes
-        self._rows += other._rows
-        held = sum(array.nbytes for array in (*self._codes, *self._rows))
-        return self.reduced() if held > BATCH_BYTES + _SLACK_BYTES else self
-
-    def stacks(self, results: int = 0) -> Iterator[tuple[Array, Array, Array]]:
-        """Yield (groups of one size, all rows, the index of theirs), and let go of the rows.
-
-        A stack leaves room for `results` numbers for each group.
-        """
-        codes = np.concatenate(self._codes)
-        rows = self._rows[0] if len(self._rows) == 1 else np.concatenate(self._rows)
-        self._codes, self._rows = [], []
-        order = np.argsort(codes, kind="stable")
-        groups, starts, sizes = np.unique(codes[order], return_index=True, return_counts=True)
-        for size in np.unique(sizes):
-            alike = np.flatnonzero(sizes == size)
-            step = max(1, _STACK_ENTRIES // max(size * rows.shape[1], results))
-            for chosen in np.split(alike, range(step, len(alike), step)):
-                yield groups[chosen], rows, order[starts[chosen, None] + np.arange(size)]
-
-    def reduced(self) -> "_Pile":
-        """Leave no group with more rows than the features that it uses."""
-        if not any(map(len, self._codes)):
-            return self
-        codes, parts = [], []
-        for groups, rows, index in self.stacks():
-            used, features, residuals = _triangles(rows[index], self._width)
-            part = np.zeros((*features.shape[:2], rows.shape[1]))
-            part[..., used], part[..., self._width :] = features, residuals
-            codes.append(np.repeat(groups, part.shape[1]))
-            parts.append(part.reshape(-1, rows.shape[1]))
-        self._codes, self._rows = codes, parts
-        return self
+def _shrunk(width: int, stack: Array) -> Array:
+    """Leave no group with more rows than the features that it uses."""
+    used, features, residuals = _triangles(stack, width)
+    rows = np.zeros((*features.shape[:2], stack.shape[2]))
+    rows[..., used], rows[..., width:] = features, residuals
+    return rows
 
 
 def _triangles(stack: Array, width: int) -> tuple[Array, Array, Array]:
@@ -136,7 +99,7 @@ def _delete(form: _Form, onto: Array | None, groups: Array, rows: Array, index: 
     rest = np.eye(size) - whitened @ whitened.swapaxes(1, 2)
     if onto is not None:
         whitened = (whitened.reshape(count * size, rank) @ onto.T).reshape(count, size, len(onto))
-    tolerance = 10 * form.model.tolerance  # a group's leverage is a longer sum than a row's
+    tolerance = form.model.group_tolerance
     owners, loose = groups[:0], whitened[:0, 0]
     try:
         np.linalg.cholesky(rest - tolerance * np.eye(size))
@@ -164,7 +127,7 @@ def deletions(
     """
     form = _Form(model)
 
-    def task(chunk: Chunk, block: Block) -> tuple[_Pile, Tally | None]:
+    def task(chunk: Chunk, block: Block) -> tuple[Pile, Tally | None]:
         rows, tally = form.rows(chunk, block)
         counted = ~np.isnan(rows[:, -1])
         if block.weights is not None:
@@ -173,7 +136,7 @@ def deletions(
         codes = census.codes(chunk)
         if not counted.all():
             codes, rows = codes[counted], rows[counted]
-        pile = _Pile(codes, rows, form.width)
+        pile = Pile(codes, rows, partial(_shrunk, form.width))
         largest = np.unique(codes, return_counts=True)[1].max(initial=0)
         return pile.reduced() if largest > 2 * model.design.nonzeros else pile, tally
 
@@ -182,5 +145,5 @@ def deletions(
     work = model.design.work(flops, dense_passes=4, temporaries=3 * columns)
     results = model.n_targets * (factor.depth if onto is None else len(onto))
     delete = partial(_delete, form, None if onto is None else model.covariance.whiten(onto))
-    for pile in census.folds(factor, task, _Pile.absorb, work, form.width, columns):
+    for pile in census.folds(factor, task, work, census.batches(form.width, columns)):
         yield from run_all(partial(delete, *stack) for stack in pile.stacks(results))

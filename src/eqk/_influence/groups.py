@@ -50,7 +50,7 @@ def leave_group_out(
     post : Posterior
         The fitted model.
     X, y, weights
-        The training rows, in any order. They are read several times.
+        The training rows, in any order. They are read three times.
     groups : array or column name
         A label of any type for each row.
 

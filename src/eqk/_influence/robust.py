@@ -1,5 +1,7 @@
 """Covariances of the coefficients that do not trust the noise model."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +11,11 @@ from eqk._block import Array, Block, Tally, dense_block
 from eqk._data import Chunk
 from eqk._data.codebook import Codebook
 from eqk._engine import one_blas_thread
-from eqk._errors import one_of
+from eqk._errors import RankWarning, one_of, warn
 from eqk._influence.census import Census, checked_groups
+from eqk._influence.confined import Confined
 from eqk._influence.deletion import deletions
+from eqk._influence.pile import Pile
 from eqk._influence.training import RowModel, warn_of_undetermined
 from eqk._matrix.factor import Factor
 from eqk._matrix.grouping import GroupTotals
@@ -21,6 +25,9 @@ from eqk._posterior.model import Model
 from eqk._posterior.posterior import Posterior, model_of
 
 _WELL_CONDITIONED = 1e3  # up to here, squaring before whitening keeps ten digits
+_LEAST_SCORE = 1e-150  # so that a group whose residuals are all zero is still counted
+
+_Values = Callable[[Chunk, Block], Array]  # one for each row; NaN if it was dropped
 
 
 class _Spread(NamedTuple):
@@ -31,11 +38,26 @@ class _Spread(NamedTuple):
     loose: Array  # the directions that one of them alone determines
 
 
+def _squaring_loses_digits(fitted: Model, factor: Factor) -> bool:
+    """Whether S·G·S cancels for some coefficient, as it does where a prior alone holds a sum."""
+    if fitted.solution.condition > _WELL_CONDITIONED:
+        return True
+    gram, gains = fitted.sums.gram, fitted.solution.covariance.matrix()
+    gains[0] += (gram.shift[: gram.depth] - factor.recipe.shift[: gram.depth]) @ gains
+    gains = gains[:, 1:] / np.maximum(gains.diagonal()[1:], np.finfo(float).tiny) ** 0.5
+    summands = gram.inputs.diagonal() @ np.square(gains)
+    sums = np.einsum("ij,ij->j", gains, gram.inputs @ gains)
+    return bool((summands > _WELL_CONDITIONED**2 * sums).any())
+
+
 def _over_rows(fitted: Model, model: RowModel, factor: Factor, jackknife: bool) -> _Spread:
     """δ = β·S·z·ω·e, which the jackknife divides by 1 − h."""
     recipe, whiten, rank = factor.recipe, factor.whitener(), factor.rank
     beta = fitted.solution.betas[0]
-    whitens_first, unit = fitted.solution.condition > _WELL_CONDITIONED, beta**0.5
+    careful, unit = _squaring_loses_digits(fitted, factor), beta**0.5
+    # Whitening would fill very sparse rows, which are sooner summed in double-double.
+    precise = careful and 3 * model.design.nonzeros < model.design.width
+    whitens_first = careful and not precise
 
     def task(chunk: Chunk, block: Block) -> tuple[tuple[Gram, Array], Tally | None]:
         leverage, pulls = np.empty((2, chunk.n))
@@ -44,14 +66,14 @@ def _over_rows(fitted: Model, model: RowModel, factor: Factor, jackknife: bool) 
         pulls *= unit if block.weights is None else unit * block.weights.astype(np.float64)
         if jackknife:
             pulls /= np.where(leverage == 1, np.inf, 1 - leverage)
-            if len(ones := np.flatnonzero(leverage == 1)):
-                part, loose = chunk.part(ones, 0), np.empty((len(ones), rank))
-                whiten(part, recipe.block(part).plain(), loose)
+        if len(ones := np.flatnonzero(leverage == 1)):
+            part, loose = chunk.part(ones, 0), np.empty((len(ones), rank))
+            whiten(part, recipe.block(part).plain(), loose)
         if whitens_first:
             whiten(chunk, block, rows := np.empty((chunk.n, rank)))
             block = dense_block(rows)
         with np.errstate(over="ignore"):
-            gram, outcome = Gram.of(block._replace(y=None, weights=pulls**2), precise=False)
+            gram, outcome = Gram.of(block._replace(y=None, weights=pulls**2), precise=precise)
         recipe.check(outcome, chunk)
         return (gram, loose), tally
 
@@ -67,7 +89,13 @@ def _over_rows(fitted: Model, model: RowModel, factor: Factor, jackknife: bool) 
     root = model.covariance.colour(np.eye(rank))
     to_whitened = np.eye(rank + 1, rank, -1) if whitens_first else root.copy()
     to_whitened[0] += (gram.shift - (0 if whitens_first else recipe.shift))[:-1] @ to_whitened
-    meat = to_whitened.T @ gram.inputs @ to_whitened / beta
+    if precise:
+        if not np.isfinite(gram.inputs).all():
+            raise overflow()
+        rows = gram.triangle().inputs @ to_whitened
+        meat = rows.T @ rows / beta
+    else:
+        meat = to_whitened.T @ gram.inputs @ to_whitened / beta
     loose /= np.linalg.norm(loose, axis=1, keepdims=True)
     count = len(loose) if jackknife else fitted.sums.gram.effective
     return _Spread(root @ meat @ root.T, count, loose @ root.T)
@@ -92,37 +120,69 @@ def _jackknife_over_groups(model: RowModel, factor: Factor) -> _Spread:
     return _Spread(matrix, len(owners), np.vstack(loose))
 
 
-def _sandwich_over_groups(model: RowModel, factor: Factor) -> _Spread:
-    """δ = β·S·Σ z·ω·e."""
+def _sums_by_group(factor: Factor, census: Census | None, values: _Values) -> Iterator[Array]:
+    """Yield some groups at a time: Σ ω·v·z for the rows' `values` v, and then Σ ω·|v|."""
     recipe, order = factor.recipe, factor.depth + 1
-    minus_mean = model.residual_form[:-1, None]
 
-    def task(chunk: Chunk, block: Block) -> tuple[GroupTotals, Tally | None]:
+    def table(chunk: Chunk, block: Block, codes: Array, count: int) -> tuple[Array, Tally | None]:
+        operand, sums = values(chunk, block), np.zeros((count, order))
+        tally = recipe.check(kernels().group_sums(block, codes, operand, sums), chunk)
+        sizes = np.maximum(np.abs(operand), _LEAST_SCORE)
+        if block.weights is not None:
+            sizes *= block.weights
+        counted = sizes > 0
+        sums[:, -1] = np.bincount(codes[counted], sizes[counted], count)  # in the target's place
+        return sums, tally
+
+    def totals_of(chunk: Chunk, block: Block) -> tuple[GroupTotals, Tally | None]:
         labels = Codebook()
         codes = labels.add(checked_groups(chunk, recipe))
-        residuals, sums = np.empty(chunk.n), np.zeros((len(labels), order))
-        plain = block.plain()
-        recipe.check(kernels().project(plain, minus_mean, residuals[:, None], np.nan), chunk)
-        assert block.y is not None
-        residuals += np.subtract(block.y, block.shift[-1], dtype=np.float64)
-        tally = recipe.check(kernels().group_sums(block, codes, residuals, sums), chunk)
-        counted = ~np.isnan(residuals) & (block.weights is None or block.weights > 0)
-        sums[:, -1] = np.bincount(codes[counted], minlength=len(labels))  # in the target's place
+        sums, tally = table(chunk, block, codes, len(labels))
         return GroupTotals(labels, sums), tally
 
+    def pile_of(chunk: Chunk, block: Block) -> tuple[Pile, Tally | None]:
+        assert census is not None
+        groups, codes = np.unique(census.codes(chunk), return_inverse=True)
+        sums, tally = table(chunk, block, codes.astype(np.int32), len(groups))
+        counted = sums[:, -1] > 0
+        return Pile(groups[counted], sums[counted], partial(np.sum, axis=1, keepdims=True)), tally
+
     work = factor.work(2, temporaries=4 + order)
-    if factor.rows.source.replayable:
-        batches: Any = Census.of(factor).folds(factor, task, GroupTotals.absorb, work, most_rows=1)
-    else:
-        batches = filter(None, [factor.fold(task, GroupTotals.absorb, work)])
-    matrix, count = np.zeros((factor.depth, factor.depth)), 0
-    for totals in batches:
+    if census is not None and (batches := census.batches(1, order)).any():
+        for pile in census.folds(factor, pile_of, work, batches):
+            for _, rows, index in pile.stacks():
+                yield rows[index].sum(axis=1)
+    elif (totals := factor.fold(totals_of, GroupTotals.absorb, work)) is not None:
         sums = totals.sorted()[1]
+        yield from np.split(sums, range(4096, len(sums), 4096))
+
+
+def _sandwich_over_groups(fitted: Model, model: RowModel, factor: Factor) -> _Spread:
+    """δ = β·S·Σ z·ω·e."""
+    gram, shift = fitted.sums.gram, factor.recipe.shift
+    census = Census.of(factor) if factor.rows.source.replayable else None
+
+    def residuals(chunk: Chunk, block: Block) -> Array:
+        model.residuals(chunk, block, out := np.empty((chunk.n, 1)))
+        return out[:, 0]
+
+    def arbitrary(chunk: Chunk, block: Block) -> Array:
+        noise = np.random.default_rng(0).uniform(1, 2, chunk.n)
+        return np.where(np.isnan(residuals(chunk, block)), np.nan, noise)
+
+    matrix, count, confined = np.zeros((factor.depth, factor.depth)), 0, Confined(gram, shift)
+    for sums in _sums_by_group(factor, census, residuals):
         count += int(np.count_nonzero(sums[:, -1]))
-        for start in range(0, len(sums), 4096):
-            moves = model.covariance.times(sums[start : start + 4096, :-1])
-            matrix += moves.T @ moves
-    return _Spread(matrix, count, matrix[:0])
+        moves = model.covariance.times(sums[:, :-1])
+        matrix += moves.T @ moves
+        confined.see(sums)
+    columns, loose = confined.flat(model)
+    if len(columns) and census is not None:  # scores also vanish where the rows are fitted exactly
+        confined = Confined(gram, shift, columns)
+        for sums in _sums_by_group(factor, census, arbitrary):
+            confined.see(sums)
+        loose = confined.flat(model)[1]
+    return _Spread(matrix, count, loose)
 
 
 def _small_sample_factor(post: Posterior, units: float) -> float:
@@ -161,7 +221,7 @@ def robust_covariance(
     Returns
     -------
     ndarray, shape (M, M)
-        NaN for a coefficient that leaving out some group leaves undetermined. Pass it to
+        NaN for a coefficient that rests on one row or group alone. Pass it to
         `post.summary(covariance=...)`.
     """
     jackknife = one_of("kind", kind, ("jackknife", "sandwich")) == "jackknife"
@@ -172,17 +232,26 @@ def robust_covariance(
     with one_blas_thread, np.errstate(over="ignore", invalid="ignore"):
         if groups is None:
             spread = _over_rows(fitted, model, factor, jackknife)
+        elif jackknife:
+            spread = _jackknife_over_groups(model, factor)
         else:
-            spread = (_jackknife_over_groups if jackknife else _sandwich_over_groups)(model, factor)
+            spread = _sandwich_over_groups(fitted, model, factor)
     if not np.isfinite(spread.matrix).all():
         raise overflow()
     covariance = (spread.matrix + spread.matrix.T) / 2
+    unknown = model.depends_on(spread.loose).sum(axis=0) > 0
+    unit = "row" if groups is None else "group"
     if jackknife:
         consequence = "The errors of the coefficients that depend on it are NaN."
-        warn_of_undetermined(int(spread.units), "row" if groups is None else "group", consequence)
+        warn_of_undetermined(int(spread.units), unit, consequence)
     else:
         covariance *= _small_sample_factor(post, spread.units)
-    unknown = model.depends_on(spread.loose).sum(axis=0) > 0
+        if count := np.count_nonzero(unknown[1:]):
+            warn(
+                f"The sandwich error is undetermined, and NaN, for {count:,} of the coefficients. "
+                f"Each rests on one {unit} alone, whose residuals cannot show its noise.",
+                RankWarning,
+            )
     unknown[fitted.solution.dependent] = True
     covariance[unknown] = covariance[:, unknown] = np.nan
     return covariance[1:, 1:].copy()

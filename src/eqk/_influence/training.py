@@ -47,6 +47,11 @@ class RowModel:
         return len(self.target_shift)
 
     @property
+    def group_tolerance(self) -> float:
+        """That of a group's leverage, which is a longer sum than a row's."""
+        return 10 * self.tolerance
+
+    @property
     def flops(self) -> int:
         """For each row."""
         return self.design.nonzeros**2
