@@ -176,8 +176,7 @@ def test_a_detached_batch_outlives_the_buffer_that_it_wrapped(name):
     frame = as_frame(SHARING[name](buffer), "X")
 
     def contents(frame):
-        columns = map(frame.labels, frame.schema.columns)
-        return [[[*levels, None][code] for code in codes] for levels, codes in columns]
+        return [frame.keys(column).tolist() for column in frame.schema.columns]
 
     expected, detached = contents(frame), frame.detached(None)
     buffer[:] = 0

@@ -10,20 +10,26 @@ MIXED_TERMS = "dense:3 spline:5 levels:3 csr:20 dense:2*dense:2 levels:2*spline:
 
 # The positions of the arguments that each kernel writes.
 OUTPUTS = {
+    "add_rows": [2],
     "cholesky": [0],
+    "code_integers": [1, 3, 6],
     "eliminate": [1],
     "features": [1],
     "gram_tiles": [3, 4],
     "group_sums": [3],
+    "hash_text": [1],
     "merge": [0, 1],
     "moments": [1, 2, 3, 4],
     "norms": [4, 5],
+    "pack_text": [1],
     "precise_product": [3],
     "precise_root": [3, 4],
     "project": [2],
+    "same_text": [2],
     "search_ratio": [],
     "select": [4, 5],
     "solve_triangular": [1],
+    "text_words": [1],
     "weighted_sums": [2],
 }
 
@@ -53,8 +59,17 @@ def sound_call(name, n=ROWS):
     width = len(block.shift)
     ones, zeros, eye = np.ones, np.zeros, np.eye
     a, b = ones((4, 3)), ones((5, 3))
+    rows, codes = np.arange(n), np.arange(n, dtype=np.int32) % 2
+    text = (np.arange(n + 9, dtype=np.uint8), rows, rows + 9)
+    table = (zeros(16, np.int32), None, zeros(8, np.int64), 0)
     return {
+        "add_rows": (codes, ones((n, 3)), zeros((2, 3))),
         "cholesky": (eye(4),),
+        "code_integers": (rows % 5, *table, True, codes),
+        "hash_text": (text, zeros(n, np.uint64)),
+        "pack_text": (text, zeros(9 * n, np.uint8)),
+        "same_text": (text, text, zeros(n, bool)),
+        "text_words": (text, zeros(n, np.uint64)),
         "eliminate": (ones((3, 5)), ones((5, 2))),
         "features": (block, zeros((n, width - 2))),
         "gram_tiles": (a, b, -2.0, zeros((4, 5)), zeros((5, 4)), False, a + 1, b + 1),

@@ -28,6 +28,13 @@ both_back_ends = pytest.mark.parametrize("module", [_core, _fallback], ids=["com
 
 # (kernel, argument, axis): the lengths that nothing else in the call fixes.
 FREE_LENGTHS = {
+    ("add_rows", 2, 0),
+    ("code_integers", 3, 0),
+    ("hash_text", 0, 0, 0),
+    ("pack_text", 0, 0, 0),
+    ("same_text", 0, 0, 0),
+    ("same_text", 1, 0, 0),
+    ("text_words", 0, 0, 0),
     ("eliminate", 0, 0),
     ("eliminate", 1, 1),
     ("group_sums", 3, 0),
@@ -75,6 +82,8 @@ def test_an_array_that_is_not_of_real_numbers_is_refused(name, dtype):
 def test_an_output_must_be_writable_and_aligned(name, spoil):
     call = sound_call(name)
     for path in outputs(name):
+        if spoil is unaligned and call[path[0]].itemsize == 1:
+            continue  # a byte is aligned anywhere
         with pytest.raises(ValueError, match=r"read-only|aligned"):
             getattr(_core, name)(*replaced(call, path, spoil(dict(arrays(call))[path])))
 
