@@ -71,6 +71,12 @@ class Categorical(Term):
     def _names(self) -> list[str]:
         return [f"{self._label}[{level}]" for level in self._levels.values]
 
+    def _name_of(self, feature: int) -> str:
+        return f"{self._label}[{self._levels.values[feature]}]"
+
+    def _features_named(self, name: str) -> list[int]:
+        return super()._features_named(name) if name.startswith(f"{self._label}[") else []
+
     def _op(self, chunk: Chunk, offset: int) -> Op:
         return Op(Kind.INDICATOR, offset, self._size, (self._levels.codes(chunk),))
 

@@ -70,6 +70,15 @@ class Design:
         """Return the features' names."""
         return [name for term in self.terms for name in term._names()]
 
+    def name_of(self, column: int) -> str:
+        """Return the name of the feature in a column of z."""
+        part = next(part for part in self.parts if column < part.span.stop)
+        return part.term._name_of(column - part.span.start)
+
+    def inputs_named(self, name: str) -> list[int]:
+        """Return the columns of z whose features have this name."""
+        return [p.span.start + j for p in self.parts for j in p.term._features_named(name)]
+
     def find(self, term: Any) -> Part:
         """Return a term by its place, by a column that it reads, or a product as "x:g"."""
         parts = self.parts

@@ -65,6 +65,13 @@ class Interaction(Term):
     def _names(self) -> list[str]:
         return list(map(":".join, itertools.product(*(f._names() for f in self._parts))))
 
+    def _name_of(self, feature: int) -> str:
+        places = zip(self._parts, np.unravel_index(feature, self._shape), strict=True)
+        return ":".join(factor._name_of(int(place)) for factor, place in places)
+
+    def _features_named(self, name: str) -> list[int]:
+        return super()._features_named(name) if ":" in name else []
+
     def _op(self, chunk: Chunk, offset: int) -> Op:
         factors = tuple(factor._op(chunk, 0) for factor in self._parts)
         return Op(Kind.PRODUCT, offset, self._size, (), factors=factors)

@@ -80,6 +80,14 @@ class Term(Basis, ABC):
     def _names(self) -> list[str]:
         """Return the features' names."""
 
+    def _name_of(self, feature: int) -> str:
+        """Return one feature's name. A term that may have millions need not list them all."""
+        return self._names()[feature]
+
+    def _features_named(self, name: str) -> list[int]:
+        """Return the features that have this name."""
+        return [feature for feature, own in enumerate(self._names()) if own == name]
+
     @abstractmethod
     def _op(self, chunk: Chunk, offset: int) -> Op:
         """Return the recipe for a chunk's features."""
