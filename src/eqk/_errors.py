@@ -71,6 +71,13 @@ def positive(name: str, value: Any, *, or_zero: bool = False) -> float:
     return number
 
 
+def probability(name: str, value: Any) -> float:
+    """Return a number strictly between 0 and 1."""
+    if positive(name, value) >= 1:
+        raise ValueError(f"{name} must lie between 0 and 1, not {value}.")
+    return float(value)
+
+
 def whole(name: str, value: Any, *, least: int = 1) -> int:
     """Return an integer of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):

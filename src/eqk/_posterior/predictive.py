@@ -10,7 +10,7 @@ from eqk._block import Array
 from eqk._data import Chunk
 from eqk._data.targets import Targets
 from eqk._engine import folder_outputs, map_rows
-from eqk._errors import flag, positive
+from eqk._errors import flag, probability
 from eqk._posterior.questions import Question, Reading
 from eqk._posterior.undetermined import watching
 from eqk._posterior.unseen import Unseen
@@ -44,8 +44,7 @@ class Predictive:
 
     def interval(self, level: float = 0.95, *, latent: bool = False) -> tuple[Array, Array]:
         """Return (low, high), which hold a new target, or the function, with chance `level`."""
-        if positive("level", level) >= 1:
-            raise ValueError(f"level must lie between 0 and 1, not {level}.")
+        level = probability("level", level)
         std = self.latent_std if flag("latent", latent) else self.std
         reach = -NormalDist().inv_cdf((1 - level) / 2) * std
         return self.mean - reach, self.mean + reach

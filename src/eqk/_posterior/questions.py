@@ -51,6 +51,18 @@ class Question(ABC):
         """Return the solution's terms that the rows are read by."""
         return ()
 
+    @abstractmethod
+    def inputs(self, solution: Solution, drop: bool) -> Array:
+        """Return a row of the solution's inputs for each of its own rows."""
+
+    def names(self, count: int) -> list[str]:
+        """Return a name for each of that many rows."""
+        return [f"row {row}" for row in range(count)]
+
+    def _features(self, solution: Solution, drop: bool) -> Array:
+        rows, recipe, _ = self.read(solution, self.rows, drop)
+        return Factor(rows, recipe).held()
+
     def factor(self, solution: Solution, rows: Rows, drop: bool) -> Factor:
         rows, recipe, _ = self.read(solution, rows, drop)
         return Factor(rows, recipe, self.covariance(solution))
@@ -93,6 +105,9 @@ class Points(Question):
     def lift(self, solution: Solution, matrix: Array) -> Array:
         return matrix
 
+    def inputs(self, solution: Solution, drop: bool) -> Array:
+        return np.pad(self._features(solution, drop), ((0, 0), (1, 0)), constant_values=1)
+
     def parts(self, solution: Solution) -> tuple[Part, ...]:
         return solution.design.parts
 
@@ -134,6 +149,10 @@ class TermCurve(Question):
         own = matrix[solution.design.parts[self._index].span]
         return np.concatenate([np.zeros((1, *own.shape[1:])), own])
 
+    def inputs(self, solution: Solution, drop: bool) -> Array:
+        span, depth = solution.design.parts[self._index].span, solution.design.layout.depth
+        return np.pad(self._features(solution, drop), ((0, 0), (span.start, depth - span.stop)))
+
     def parts(self, solution: Solution) -> tuple[Part, ...]:
         return (solution.design.parts[self._index],)
 
@@ -171,7 +190,14 @@ class Contrast(Question):
                     "fit did not see. With alpha=0 it has no prior."
                 )
 
-    def inputs(self, solution: Solution) -> Array:
+    def names(self, count: int) -> list[str]:
+        return [self._label]
+
+    def inputs(self, solution: Solution, drop: bool) -> Array:
+        self._refuse_unseen(solution)
+        return self._row(solution)[None]
+
+    def _row(self, solution: Solution) -> Array:
         """Return z for a solution, which may have other levels and another shift."""
         both = solution.design.union(self._design)
         z, shift = np.zeros((2, both.layout.depth))
@@ -181,11 +207,11 @@ class Contrast(Question):
         return z[places] + z[0] * (shift[places] - solution.shift)
 
     def lift(self, solution: Solution, matrix: Array) -> Array:
-        row = self.inputs(solution) @ matrix
+        row = self._row(solution) @ matrix
         return np.stack([np.zeros_like(row), row])
 
     def covariance(self, solution: Solution) -> Covariance:
-        z = self.inputs(solution)
+        z = self._row(solution)
         return DenseCovariance(solution.covariance.whiten(np.stack([np.zeros_like(z), z])))
 
     def covered(self, solution: Solution, rows: Rows, drop: bool) -> Solution:

@@ -68,7 +68,7 @@ def watching(solution: Solution, question: Question, recipe: Recipe) -> Iterator
         yield recipe
     elif isinstance(question, Contrast):
         yield recipe
-        if solution.undetermined(question.inputs(solution)[None])[0]:
+        if solution.undetermined(question.inputs(solution, False))[0]:
             _warn("this contrast", _columns(solution))
     else:
         watch = _Watch(question.lift(solution, solution.null.probes), _columns(solution), False)

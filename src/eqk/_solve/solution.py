@@ -47,6 +47,11 @@ class Solution:
         return self.alphas[:, 0] / self.betas[0]
 
     @property
+    def context(self) -> Context:
+        """What the terms need to give their priors again."""
+        return Context(self.ratios.tolist(), self.intercept, self.spread, self.design.parts)
+
+    @property
     def block_shift(self) -> Array:
         """The shift of a block, whose one target is the model's, or else a mix of them all."""
         return np.append(self.shift, self.target_shift[0] if self.n_targets == 1 else 0)
@@ -126,8 +131,7 @@ class Solution:
         """Return the root of the prior, times β, of the features that a term's new levels add."""
         places, spread = known.places_in(wider), np.zeros((3, wider.size))
         spread[:, places] = self.spread.of(known.span)
-        model = Context(self.ratios.tolist(), self.intercept, self.spread, self.design.parts)
-        prior = wider.own_prior(model.of(known)._replace(spread=Spread(*spread)))
+        prior = wider.own_prior(self.context.of(known)._replace(spread=Spread(*spread)))
         features = np.arange(wider.size) if prior.kept is None else prior.kept
         is_new = np.ones(wider.size, dtype=bool)
         is_new[places] = False
