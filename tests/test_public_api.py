@@ -22,6 +22,7 @@ MODULES = {
         "DataWarning",
         "Diagnostics",
         "EqkWarning",
+        "Estimates",
         "EvidenceWarning",
         "LazyMatrix",
         "LeaveGroupOut",
@@ -44,6 +45,10 @@ MODULES = {
             "intercept=True, missing='raise')"
         ),
         "influential_set(post, query, X, y=None, *, weights=None, crosses=0.0, most=None)",
+        (
+            "infer(post, X=None, y=None, *, of=None, groups=None, weights=None, errors=None, "
+            "level=0.95)"
+        ),
         "info()",
         "leave_group_out(post, X, y=None, groups=None, *, weights=None)",
         "leverage(X, *, basis=None, ridge=0.0, intercept=True)",
@@ -102,6 +107,19 @@ CLASSES = {
         "standardized",
         "studentized",
         "to_frame()",
+    ],
+    "Estimates": [
+        "covariance",
+        "df",
+        "estimate",
+        "high",
+        "low",
+        "names",
+        "p",
+        "std",
+        "t",
+        "to_frame()",
+        "wald()",
     ],
     "LazyMatrix": [
         "T",
@@ -252,7 +270,7 @@ def public(names):
 def exports(module):
     """Describe a module's names; a class that users do not construct has no signature."""
     bare = (eqk.LazyMatrix, eqk.Moments, eqk.Posterior, eqk.TopK, eqk.Query)
-    bare += (eqk.Diagnostics, eqk.LeaveGroupOut, eqk.Predictive)
+    bare += (eqk.Diagnostics, eqk.Estimates, eqk.LeaveGroupOut, eqk.Predictive)
     bare += tuple(getattr(eqk, name) for name in WARNINGS)
     bare += (basis, basis.Basis, basis.Term)
     items = {name: getattr(module, name) for name in module.__all__}
@@ -276,6 +294,7 @@ def instances():
         "Basis": post.basis,
         "Diagnostics": eqk.diagnose(post, X, Y),
         **{name: getattr(eqk, name)() for name in WARNINGS},
+        "Estimates": eqk.infer(eqk.fit(X, Y, alpha=0)),
         "LazyMatrix": post.kernel(X),
         "LeaveGroupOut": eqk.leave_group_out(post, X, Y, X % 3),
         "LinearKernel": eqk.LinearKernel(),

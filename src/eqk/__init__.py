@@ -14,6 +14,8 @@ from eqk._errors import (
 )
 from eqk._fit.fitting import accumulate, fit, update
 from eqk._inference.balance import balance
+from eqk._inference.estimates import Estimates
+from eqk._inference.infer import infer
 from eqk._inference.influential import influential_set
 from eqk._influence.diagnostics import Diagnostics, diagnose, leverage
 from eqk._influence.explanations import explain
@@ -37,6 +39,7 @@ __all__ = [
     "DataWarning",
     "Diagnostics",
     "EqkWarning",
+    "Estimates",
     "EvidenceWarning",
     "LazyMatrix",
     "LeaveGroupOut",
@@ -55,6 +58,7 @@ __all__ = [
     "diagnose",
     "explain",
     "fit",
+    "infer",
     "influential_set",
     "info",
     "leave_group_out",

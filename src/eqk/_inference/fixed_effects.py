@@ -1,0 +1,91 @@
+"""Flat categories, as the small-sample factors count them."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from eqk._block import Array, Block
+from eqk._data import Column
+from eqk._solve.solution import Solution
+
+_ALL_BUT = 1 - 1e-12  # a row with this share of its level's weight has all of it
+_GLANCE = 4096  # rows, which usually show that a category is not nested
+
+
+class FixedEffect(NamedTuple):
+    """A flat category, or a flat product of categories."""
+
+    categories: range  # their places among the design's
+    shape: tuple[int, ...]
+    column: Column | None  # if there is only one
+    weights: Array  # each level's Σω
+    least: float  # of those that are not 0
+    dof: float  # what it adds to a constant
+
+    def codes(self, block: Block, counted: Array | slice) -> Array:
+        """Return the level of each row that counts."""
+        codes = [block.level_codes()[place][counted] for place in self.categories]
+        return codes[0] if len(codes) == 1 else np.ravel_multi_index(codes, self.shape)
+
+    def are_alone(self, codes: Array, weights: Array | float) -> Array:
+        """Return which rows are the only ones of their levels."""
+        if self.least * _ALL_BUT > np.max(weights, initial=0):
+            return np.zeros(len(codes), dtype=bool)
+        return weights >= _ALL_BUT * self.weights[codes]
+
+
+def fixed_effects(solution: Solution) -> list[FixedEffect]:
+    """Return a model's flat categories."""
+    found, first = [], 0
+    for part in solution.design.parts:
+        levels = part.categories
+        places = range(first, first + len(levels))
+        first = places.stop
+        if len(levels) == len(part.factors) and all(part.are_flat(solution.ratios)):
+            column = levels[0].column if len(levels) == 1 else None
+            dof = min(solution.term_dofs[part.place], part.size - 1)
+            weights = solution.spread.sums[part.span]
+            least = weights.min(initial=np.inf, where=weights > 0)
+            found.append(FixedEffect(places, tuple(map(len, levels)), column, weights, least, dof))
+    return found
+
+
+class Nesting:
+    """Whether each level of a category has lain in one cluster, in the rows so far."""
+
+    def __init__(self, size: int, codes: Array, clusters: Array) -> None:
+        """`clusters` holds a hash of each row's cluster."""
+        self._size = size
+        self._owners: Array | None = None  # by level, once rows from elsewhere have joined
+        owners = np.empty(size, dtype=np.uint64)
+        self.holds = all(
+            _agree(owners, codes[rows], clusters[rows]) for rows in (slice(_GLANCE), slice(None))
+        )
+        self._clusters: Array
+        self._codes, self._clusters = (
+            (codes, clusters | 1) if self.holds else (codes[:0], clusters[:0])
+        )
+
+    def _pairs(self) -> tuple[Array, Array]:
+        if self._owners is None:
+            return self._codes, self._clusters
+        codes = np.flatnonzero(self._owners)
+        return codes, self._owners[codes]
+
+    def absorb(self, other: Self) -> Self:
+        """Add other rows, in place."""
+        if not (self.holds and other.holds):
+            return other if self.holds else self
+        if self._owners is None:
+            self._owners = np.zeros(self._size, dtype=np.uint64)  # no hash is 0, as all are odd
+            self._owners[self._codes] = self._clusters
+        codes, clusters = other._pairs()
+        before = self._owners[codes]
+        self.holds = bool(((before == 0) | (before == clusters)).all())
+        self._owners[codes] = clusters
+        return self
+
+
+def _agree(owners: Array, codes: Array, clusters: Array) -> bool:
+    owners[codes] = clusters
+    return bool((owners[codes] == clusters).all())

@@ -1,0 +1,178 @@
+"""Estimates with standard errors, intervals and tests."""
+
+from typing import Any
+
+import numpy as np
+
+from eqk._block import Array
+from eqk._data import Rows
+from eqk._engine import one_blas_thread
+from eqk._errors import RankWarning, listing, one_of, probability, warn
+from eqk._inference import errors as kinds
+from eqk._inference.errors import Uncertainty
+from eqk._inference.estimands import doubt_shrinkage, estimands_of
+from eqk._inference.estimates import Estimates, Report
+from eqk._matrix.product import overflow
+from eqk._posterior.model import Model
+from eqk._posterior.posterior import Posterior, model_of
+
+_CLUSTERED = ("CR1", "CR3")
+_KINDS = ("model", "HC1", "HC2", "HC3", *_CLUSTERED)
+
+
+def infer(
+    post: Posterior,
+    X: Any = None,
+    y: Any = None,
+    *,
+    of: Any = None,
+    groups: Any = None,
+    weights: Any = None,
+    errors: str | None = None,
+    level: float = 0.95,
+) -> Estimates:
+    """Return estimates with their standard errors, t tests and intervals.
+
+    Parameters
+    ----------
+    post : Posterior
+        The fitted model. Several targets get an estimate each.
+    X, y, weights : optional
+        The training rows, in any order, for errors that do not trust the noise model.
+    of : str, query or list, optional
+        A coefficient's name, a term's column, any query (rows, a contrast or a term's curve), or a
+        list of names and queries. By default the intercept and every coefficient, but for those of
+        smooth terms, of random effects, and of categories that follow a formula's bar or have over
+        100 levels. If such a category is flat, the intercept is left out too.
+    groups : array, column name or a list of two, optional
+        The clusters, within which the noise may be correlated.
+    errors : {"model", "HC1", "HC2", "HC3", "CR1", "CR3"}, optional
+        By default "CR1" with groups, "HC1" with rows alone, and otherwise "model".
+    level : float
+        That of the intervals.
+
+    Returns
+    -------
+    Estimates
+
+    Warns
+    -----
+    EqkWarning
+        If the data do not determine an estimate or its error, which is then NaN; or if the prior
+        has shrunk a coefficient by over a tenth.
+    """
+    model, level = model_of(post), probability("level", level)
+    clusterings = _clusterings(groups)
+    kind = _kind(errors, X, clusterings, y is not None or weights is not None)
+    solution = model.solution
+    with one_blas_thread:
+        estimands = estimands_of(model, of)
+        is_missing = np.isnan(estimands.inputs.sum(axis=1))
+        inputs = np.where(is_missing[:, None], 0, estimands.inputs)
+        whitened = np.hstack([solution.covariance.whiten(inputs), np.nan_to_num(estimands.unseen)])
+        kernel = whitened @ whitened.T
+        if kind == "model":
+            found = kinds.from_model(model, kernel)
+        else:
+            if estimands.unseen.any():
+                raise ValueError('of has unseen levels, whose variance only errors="model" holds.')
+            rows = model.rows_with_y(X, y, weights).beside(**clusterings)
+            found = _robust(model, rows, inputs, kind, list(clusterings))
+        estimate = inputs @ solution.predictors
+        is_free = solution.undetermined(inputs)
+    if not np.isfinite(found.covariance).all():
+        raise overflow()
+    doubt_shrinkage(solution, estimands, kernel.diagonal())
+    estimate[is_missing | is_free] = np.nan
+    covariance = _trusted(found, estimands.names, is_free, is_missing)
+    report = Report(
+        estimands.names,
+        estimands.coefficients,
+        kernel,
+        solution.design,
+        model.sums.targets,
+        kind,
+        level,
+        found.n_clusters,
+    )
+    return Estimates(estimate, covariance, found.df, report)
+
+
+def _clusterings(groups: Any) -> dict[str, Any]:
+    """Return the groups as sides: one, or two from a list of two or a table of two columns."""
+    if groups is None:
+        return {}
+    if isinstance(groups, list | tuple) and 0 < len(groups) <= 3:
+        if all(isinstance(item, str) or hasattr(item, "__len__") for item in groups):
+            ways = list(groups)
+        else:
+            ways = [groups]
+    elif len(getattr(groups, "shape", ())) == 2:
+        names = getattr(groups, "column_names", getattr(groups, "columns", None))
+        ways = list(groups.T) if names is None else [groups[name] for name in names]
+    else:
+        ways = [groups]
+    if len(ways) > 2:
+        raise ValueError(f"groups may list one column or two, not {len(ways):,}.")
+    return dict(zip(("groups", "groups[1]"), ways, strict=False))
+
+
+def _kind(errors: Any, X: Any, clusterings: dict[str, Any], has_sides: bool) -> str:
+    if X is None and (clusterings or has_sides):
+        raise ValueError("y, groups and weights go with the training rows, so X is required.")
+    if errors is None:
+        return "CR1" if clusterings else "model" if X is None else "HC1"
+    kind = one_of("errors", errors, _KINDS)
+    if kind != "model" and X is None:
+        raise ValueError(f"errors={kind!r} needs the training rows, as X.")
+    if kind in _CLUSTERED and not clusterings:
+        raise ValueError(f"errors={kind!r} needs groups.")
+    if clusterings and kind not in _CLUSTERED:
+        raise ValueError(f'errors={kind!r} takes no groups. With groups, use "CR1" or "CR3".')
+    if kind == "CR3" and len(clusterings) > 1:
+        raise ValueError('errors="CR3" clusters in one way only. For two, use "CR1".')
+    return kind
+
+
+def _robust(model: Model, rows: Rows, inputs: Array, kind: str, sides: list[str]) -> Uncertainty:
+    factor = model.factor(rows)
+    scorer = kinds.scorer_of(model, factor, inputs)
+    if kind == "CR3":
+        return kinds.by_jackknife(model, factor, scorer, inputs)
+    if kind == "CR1":
+        return kinds.by_clusters(model, factor, scorer, sides)
+    return kinds.by_rows(model, factor, scorer, kind)
+
+
+def _trusted(found: Uncertainty, names: list[str], is_free: Array, is_missing: Array) -> Array:
+    """Return the covariance with NaN for what the data cannot tell, and say why."""
+
+    def those(mask: Array) -> str:
+        return listing([names[j] for j in np.flatnonzero(mask)])
+
+    covariance = (found.covariance + found.covariance.swapaxes(0, 1)) / 2
+    is_blind = found.is_blind & ~is_free
+    is_negative = covariance.diagonal().T < 0
+    if is_free.any():
+        warn(
+            f"The data do not determine {those(is_free)}, since columns are dependent under a flat "
+            "prior. Such an estimate is NaN.",
+            RankWarning,
+        )
+    if is_blind.any():
+        unit = "cluster" if found.n_clusters else "row"
+        warn(
+            f"The robust error of {those(is_blind)} rests on one {unit} alone, whose residuals "
+            "cannot show its noise. Such an error is NaN.",
+            RankWarning,
+        )
+    is_negative &= ~(is_free | is_blind)[:, None]
+    if is_negative.any():
+        warn(
+            f"Clustering in two ways gave {those(is_negative.any(axis=1))} a negative variance, as "
+            "it can with few clusters. Such an error is NaN. Cluster in one way.",
+            RankWarning,
+        )
+    is_void = is_negative | (is_free | is_blind | is_missing)[:, None]
+    covariance[is_void[:, None] | is_void] = np.nan
+    return covariance
