@@ -73,7 +73,14 @@ def product(rows, post):
     return *summarized(fitted), rows.again(eqk.diagnose, fitted).leverage
 
 
+def infer(rows, post):
+    kinds = [{}, {"groups": rows.groups}, {"groups": rows.groups, "errors": "CR3"}]
+    of = [post.contrast(X[:9]), post.contrast(X[9:20], X[:2])]
+    return tuple(rows.again(eqk.infer, post, of=of, **kind).covariance for kind in kinds)
+
+
 TRAINING_CALLS = {
+    "infer": infer,
     "product": product,
     "fit": lambda rows, post: summarized(rows.fit()),
     "accumulate": lambda rows, post: summarized(
