@@ -14,6 +14,7 @@ nav:
   - Using eqk:
       - Guide: guide.md
       - Formulas: formulas.md
+      - Estimates and tests: inference.md
       - Explaining predictions: explaining.md
       - Large data and Dask: large-data.md
       - The linear kernel: linear-kernel.md
