@@ -7,7 +7,7 @@ follows the `yield` cleans up.
 from contextlib import AbstractContextManager, contextmanager
 
 from benchmarks.case import Case
-from benchmarks.jobs import bases, fitting, influence, kernels, streams, sweep
+from benchmarks.jobs import bases, fitting, inference, influence, kernels, streams, sweep
 
 JOBS = {
     "fit_narrow": fitting.narrow,
@@ -20,6 +20,9 @@ JOBS = {
     "cholesky": fitting.cholesky,
     "diagnose_alone": influence.diagnose_alone,
     "diagnose_with_fit": influence.diagnose_with_fit,
+    "infer_clustered": inference.clustered,
+    "infer_clustered_stream": inference.clustered_stream,
+    "infer_many_metrics": inference.many_metrics,
     "smoother_product": influence.smoother_product,
     "smoother_top_k": influence.smoother_top_k,
     "smoother_rows": influence.smoother_rows,
