@@ -149,10 +149,9 @@ def test_a_misspelt_column_names_the_nearest():
 
 def test_crossed_levels_are_the_combinations_that_occur():
     table = pd.DataFrame({"a": ["p", "q", None, "p", "p"], "b": [1, 2, 1, np.nan, 1], "c": True})
-    levels, codes = next(open_rows(table).chunks()).labels(crossed(["a", "b", "c"]))
-    assert (levels, codes.tolist()) == ([("p", 1, True), ("q", 2, True)], [0, 1, -1, -1, 0])
-    levels, codes = next(open_rows(table[2:4]).chunks()).labels(crossed(["a", "b"]))
-    assert (levels, codes.tolist()) == ([], [-1, -1])
+    keys = next(open_rows(table).chunks()).keys(crossed(["a", "b", "c"]))
+    assert keys.tolist() == [("p", 1, True), ("q", 2, True), None, None, ("p", 1, True)]
+    assert next(open_rows(table[2:4]).chunks()).keys(crossed(["a", "b"])).tolist() == [None, None]
 
 
 def test_crossed_columns_are_labels_of_one_type():

@@ -19,6 +19,7 @@ from eqk._data.codebook.keys import CrossedKeys, TextKeys
 from eqk._data.convert import as_frame
 from eqk._data.values import level_array, sort_levels
 from eqk._matrix.grouping import GroupTotals
+from eqk.basis._levels import Levels
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -170,3 +171,40 @@ def test_kernels_refuse_what_is_out_of_bounds():
     for call in calls:
         with pytest.raises(ValueError, match="called wrongly"):
             call(kernels())
+
+
+@pytest.mark.parametrize("kind", [int, str, "M8[s]", np.uint64])
+def test_widened_levels_are_sorted_and_place_every_key(kind):
+    ids = (np.random.default_rng(2).permutation(3000) * 977 - 5000).astype(kind)
+    book = Codebook.of(keys_of(ids[1000:]))
+    wider = Levels("g").widened(keys_of(ids[:2000])).widened(book.keys())
+    assert np.array_equal(wider.book.array(), np.sort(ids))
+    assert np.array_equal(wider.book.find(book.keys()), np.argsort(np.argsort(ids))[1000:])
+
+
+@pytest.mark.parametrize("twin", ["ID 7", "id 7 ", " id 7", "id  7", "id\t7", "id\xa07", "STRASSE"])
+def test_one_look_alike_is_found_among_many_levels(twin):
+    ids = [*(f"id {i}" for i in range(3000)), "straße"]
+    known = Levels("g").widened(objects(ids))
+    known.doubt(Codebook.of(objects(["id7", "Id 3000"])))
+    for levels, new in [(known, ["other", twin]), (Levels("g"), [*ids, twin])]:
+        with pytest.warns(eqk.DataWarning, match="both '(id 7|straße)' and"):
+            levels.doubt(Codebook.of(objects(new)))
+
+
+@pytest.mark.parametrize("kind", [int, str, "M8[s]", np.uint64])
+def test_a_model_makes_no_object_for_each_level(kind, monkeypatch, tmp_path):
+    def few(keys, tolist=Keys.tolist):
+        assert len(keys) < 5
+        return tolist(keys)
+
+    monkeypatch.setattr(Keys, "tolist", few)
+    X, y = (np.arange(120) % 40 - 20).astype(kind)[:, None], np.sin(np.arange(120))
+    post = eqk.fit(X[:30], y[:30], basis=eqk.basis.Categorical(0), alpha=1.0, beta=1.0)
+    post.predict(X)
+    post = post.update(X[30:], y[30:])
+    post.save(tmp_path / "model.eqk")
+    loaded = eqk.load(tmp_path / "model.eqk")
+    assert loaded.basis == post.basis
+    assert "<40 levels>" in repr(loaded.basis)
+    np.testing.assert_array_equal(loaded.predict(X).mean, post.predict(X).mean)

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from eqk._block import Array
-from eqk._data.codebook import Codebook, Keys, keys_of_levels
-from eqk._data.codebook.keys import CodedKeys
+from eqk._data.codebook import Codebook, Keys
 from eqk._data.convert import is_labels
 from eqk._data.deriving import OutsideDomain, Reader
 from eqk._data.frame import Column, Frame, Index, SparseFrame
 from eqk._data.kinds import Holds
-from eqk._data.values import Labels, NotANumber
+from eqk._data.values import NotANumber
 
 # A side is its own frame, or names a column of the rows. Several targets are a tuple of names.
 Named = str | tuple
@@ -41,6 +40,7 @@ class Chunk:
     stop: bytearray | None = None
     _sides_read: dict[str, Array] = field(default_factory=dict)
     _keys_read: dict[Column, Keys] = field(default_factory=dict)
+    _codes_found: dict[Column, tuple[Codebook, Array]] = field(default_factory=dict)
     _groups_read: dict[str, Keys] = field(default_factory=dict)
 
     @property
@@ -106,14 +106,17 @@ class Chunk:
             self._keys_read[column] = self._keys(self.name, self._reader, column)
         return self._keys_read[column]
 
-    def labels(self, column: Column) -> Labels:
-        """Return a column, factorised."""
-        codes = (book := Codebook()).add(self.keys(column))
-        return Labels(book.levels(), codes)
+    def codes(self, column: Column, book: Codebook) -> Array:
+        """Return a column's codes in a book that no longer grows. They are shared, so only read."""
+        last = self._codes_found.get(column)
+        if last is None or last[0] is not book:
+            last = self._codes_found[column] = book, book.find(self.keys(column))
+        return last[1]
 
-    def relabel(self, column: Column, labels: Labels) -> None:
+    def relabel(self, column: Column, keys: Keys) -> None:
         """Have `keys` return these from now on."""
-        self._keys_read[column] = CodedKeys.of(labels.codes, keys_of_levels(labels.levels))
+        self._keys_read[column] = keys
+        self._codes_found.pop(column, None)
 
     def kind(self, column: Column) -> Holds:
         """Return what a column holds."""
@@ -212,7 +215,10 @@ class Chunk:
     def missing(self, numeric: Sequence[Column], labelled: Sequence[Column]) -> Array:
         """Return which rows lack a value in these columns, in y or in the weights."""
         absent = np.zeros(self.n, dtype=bool)
-        for _, values, rows, _ in self._inputs(numeric, labelled, ("y", "weights")):
+        for column in labelled:
+            if (lacking := self.keys(column).absent) is not None:
+                absent |= lacking
+        for _, values, rows, _ in self._inputs(numeric, (), ("y", "weights")):
             if values.dtype.kind == "f":
                 absent[np.broadcast_to(rows, values.shape)[np.isnan(values)]] = True
         return absent

@@ -1,6 +1,5 @@
 """Telling a new level from a known one in disguise, and levels that are likely mistakes."""
 
-import contextlib
 import datetime as dt
 import decimal
 import numbers
@@ -10,14 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from eqk._block import MISSING_CODE
+from eqk._block import Array
+from eqk._cached import cached_property
+from eqk._data.codebook import Codebook, Keys, keys_of_levels
+from eqk._data.codebook.keys import CodedKeys, IntegerKeys
 from eqk._data.derived import CROSS, parse
 from eqk._data.kinds import Column, Holds
-from eqk._data.values import Labels
 from eqk._errors import DataWarning, warn
 
 _MANY_LEVELS = 20  # fewer are plausible as categories, whatever they look like
 _MOST = 0.8  # the share of levels that speaks for a column, allowing for stray words such as "?"
+_SAMPLED_LEVELS = 2000  # enough to tell such a share to about 1%
 
 _NUMBER = re.compile(r"[\s($€£¥+−-]*(?!0\d)(\d[\d.,'\s]*|[.,]\d+)([eE][+-]?\d+)?[\s)%$€£¥]*")
 _FRACTION = re.compile(r"[^.,]*[\d.,]*[.,]\d+[^.,]*")
@@ -38,6 +40,18 @@ def _family(kind: type) -> str:
 
 def _families(levels: Iterable[Any]) -> set[str]:
     return set(map(_family, set(map(type, levels))))
+
+
+def _types(level: Any) -> object:
+    return tuple(map(_types, level)) if isinstance(level, tuple) else type(level)
+
+
+def examples(levels: Keys) -> list[Any]:
+    """Return the first level of each type."""
+    firsts: dict[object, Any] = {}
+    for level in (levels[:1] if levels.is_plain else levels).tolist():
+        firsts.setdefault(_types(level), level)
+    return list(firsts.values())
 
 
 def refuse_strangers(
@@ -69,7 +83,7 @@ def _as_float32(number: Any) -> float:
         return float(np.float32(number))
 
 
-def _as_written(number: Any) -> Any:
+def as_written(number: Any) -> Any:
     """Return the short decimal that a fraction was rounded from: 0.1 for float32's 0.1."""
     if not isinstance(number, float):
         return int(number) if number == int(number) else float(number)
@@ -81,24 +95,20 @@ def _as_written(number: Any) -> Any:
 def _roundings(old: Holds, new: Holds) -> list[Callable[[Any], Any]]:
     """Return what may have become of a number between columns of these kinds."""
     if old is not new and Holds.FLOAT32 in (old, new):
-        return [_as_written, _as_float32]
+        return [as_written, _as_float32]
     if old is not new and Holds.FLOAT64 in (old, new):
-        return [_as_written, float]
-    return [_as_written]
+        return [as_written, float]
+    return [as_written]
 
 
 def _numbers(levels: Iterable[Any]) -> list[Any]:
     return [level for level in levels if isinstance(level, int | float | decimal.Decimal)]
 
 
-def disguised(
-    column: Column, known: Collection[Any], found: Iterable[Any], old: Holds, new: Holds
+def _originals(
+    column: Column, known: Sequence[Any], unknown: Sequence[Any], old: Holds, new: Holds
 ) -> dict[Any, Any]:
-    """Return the known level behind each found one that only rounding or a cast makes unknown."""
-    unknown = _numbers(level for level in found if level not in known)
     originals: dict[Any, Any] = {}
-    if not unknown or (old is new and {*map(type, unknown), *map(type, known)} == {int}):
-        return originals
     for rounded in _roundings(old, new):
         sources: dict[Any, list[Any]] = {}
         for level in _numbers(known):
@@ -115,45 +125,64 @@ def disguised(
     return originals
 
 
-def renamed(labels: Labels, names: dict[Any, Any]) -> Labels:
-    """Return labels with some levels replaced, which may join them."""
-    places: dict[Hashable, int] = {}
-    recode = [places.setdefault(names.get(level, level), len(places)) for level in labels.levels]
-    return Labels(list(places), np.array([*recode, MISSING_CODE], dtype=np.int32)[labels.codes])
+class Disguises:
+    """What rounding or a cast may have made of some known levels."""
+
+    def __init__(self, known: Codebook) -> None:
+        self._known = known
+        self._sorted: dict[type, tuple[Array, Array]] = {}  # by precision: the levels, and places
+
+    @cached_property
+    def _are_integers(self) -> bool:
+        keys = self._known.keys()
+        return isinstance(keys, IntegerKeys) and keys.form.kind is int
+
+    def originals(self, column: Column, unknown: Keys, old: Holds, new: Holds) -> dict[Any, Any]:
+        """Return the known level behind each of some unknown ones that has one."""
+        are_integers = isinstance(unknown, IntegerKeys) and unknown.form.kind is int
+        if unknown.is_plain and not are_integers:
+            return {}
+        if not self._are_integers:
+            if self._known.is_plain or not (found := _numbers(unknown.tolist())):
+                return {}
+            return _originals(column, self._known.levels(), found, old, new)
+        if are_integers and len(_roundings(old, new)) == 1:
+            return {}
+        precision = np.float32 if _as_float32 in _roundings(old, new) else np.float64
+        if isinstance(unknown, IntegerKeys):
+            is_near, places = self._near(unknown.values.astype(unknown.form.dtype), precision)
+            found = unknown[is_near].tolist()
+        else:
+            found = [level for level in _numbers(unknown.tolist()) if abs(level) < 2**65]
+            values = np.array([*found, *map(as_written, found)], dtype=np.float64)
+            places = self._near(values, precision)[1]
+        return _originals(column, self._known.keys()[places].tolist(), found, old, new)
+
+    def _near(self, values: Array, precision: type) -> tuple[Array, Array]:
+        """Return which values round as a known integer does, and the places of those integers."""
+        if precision not in self._sorted:
+            order = self._known.order()
+            rounded: Array = self._known.array().astype(np.float64).astype(precision)
+            self._sorted[precision] = rounded[order], order
+        rounded, order = self._sorted[precision]
+        values = values.astype(np.float64).astype(precision)
+        starts, stops = np.searchsorted(rounded, values), np.searchsorted(rounded, values, "right")
+        is_near = starts < stops
+        spans = set(zip(starts[is_near].tolist(), stops[is_near].tolist(), strict=True))
+        return is_near, np.sort(np.concatenate([order[:0], *(order[a:b] for a, b in spans)]))
 
 
-def _spelling(level: Any) -> Any:
-    """Return what is left of a level without its case, spacing and rounding."""
-    if isinstance(level, str):
-        return " ".join(level.casefold().split())
-    if isinstance(level, tuple):
-        return tuple(map(_spelling, level))
-    if isinstance(level, int | float | decimal.Decimal):
-        with contextlib.suppress(OverflowError, ValueError):
-            level = _as_written(level)
-            return str(int(level) if level == int(level) else level)
-    return level
+def renamed(keys: Keys, names: dict[Any, Any]) -> Keys:
+    """Return keys with some levels replaced, which may join them."""
+    book = Codebook()
+    codes = book.add(keys)
+    return CodedKeys.of(codes, keys_of_levels([names.get(key, key) for key in book.levels()]))
 
 
-def doubt_look_alikes(column: Column, known: Iterable[Any], new: Collection[Any]) -> None:
-    """Warn if a new level is nearly the same as a known one, or as another new one."""
-    if not new:
-        return
-    seen = {_spelling(level): level for level in known}
-    for level in new:
-        first = seen.setdefault(_spelling(level), level)
-        if first is not level:
-            warn(
-                f"Column {column!r} has both {first!r} and {level!r}, which count as two levels "
-                "though they look alike. Clean the column, or if they do differ, list the levels "
-                "with Categorical(levels=...).",
-                DataWarning,
-            )
-            return
-
-
-def _misreading(levels: Sequence[Any], n_rows: int) -> str | None:
+def _misreading(keys: Keys, n_rows: int) -> str | None:
     """Say what a column seems to hold, if that is not categories."""
+    places = np.linspace(0, len(keys) - 1, min(len(keys), _SAMPLED_LEVELS))
+    levels = keys[places.round().astype(np.intp)].tolist()
     texts = [level for level in levels if isinstance(level, str)]
     is_many = len(levels) > _MANY_LEVELS
     dates = [text for text in texts if _DATE.fullmatch(text)]
@@ -167,12 +196,12 @@ def _misreading(levels: Sequence[Any], n_rows: int) -> str | None:
         example = f", such as {figures[0]!r}" if figures else ""
         culprit = "" if word is None else f", beside {word!r}"
         return f"numbers as text{example}{culprit}. Convert it to numbers"
-    if is_many and len(levels) >= _MOST * n_rows:
+    if is_many and len(keys) >= _MOST * n_rows:
         return f"a name for nearly every row, such as {levels[0]!r}. Leave it out"
     return None
 
 
-def doubt_categories(column: Column, levels: Sequence[Any], n_rows: int) -> None:
+def doubt_categories(column: Column, levels: Keys, n_rows: int) -> None:
     """Warn if a column that was taken for categories, by default, seems to be something else."""
     if (misreading := _misreading(levels, n_rows)) is not None:
         warn(

@@ -3,12 +3,12 @@
 import datetime as dt
 import decimal
 import numbers
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
-from eqk._block import MISSING_CODE, Array
+from eqk._block import Array
 
 _EPOCH = dt.datetime(1970, 1, 1)
 _DAY = dt.timedelta(days=1)
@@ -19,13 +19,6 @@ class NotANumber(Exception):
 
     def __init__(self, value: Any, row: int, column: Any = None) -> None:
         self.value, self.row, self.column = value, row, column
-
-
-class Labels(NamedTuple):
-    """A column as its distinct values, and each row's place among them."""
-
-    levels: list[Hashable]
-    codes: Array  # int32; MISSING_CODE for a missing value
 
 
 def is_missing(value: Any) -> bool:
@@ -113,39 +106,6 @@ def as_level(value: Any) -> Any:
     if isinstance(value, dt.date):
         return dt.datetime.combine(value, dt.time())
     return value
-
-
-def tidy_labels(distinct: Sequence[Any] | Array, codes: Array) -> Labels:
-    """Return labels without the values that are missing, repeated or unused."""
-    used = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
-    places: dict[Hashable, int] = {}
-    recode = np.full(len(distinct) + 1, MISSING_CODE, dtype=np.int32)
-    for code in np.flatnonzero(used).tolist():
-        if not is_missing(distinct[code]):
-            recode[code] = places.setdefault(as_level(distinct[code]), len(places))
-    return Labels(list(places), recode[codes])
-
-
-def as_labels(values: Array) -> Labels:
-    """Factorise a 1-D array."""
-    if np.ma.isMaskedArray(values):
-        levels, codes = as_labels(np.ma.getdata(values))
-        return tidy_labels(levels, np.where(np.ma.getmaskarray(values), MISSING_CODE, codes))
-    if values.dtype.kind in "OT":
-        places: dict[Hashable, int] = {}
-        found = [places.setdefault(value, len(places)) for value in values.tolist()]
-        return tidy_labels(list(places), np.array(found, dtype=np.intp))
-    if values.dtype.kind in "iuf" and len(values):  # small whole numbers need no sort
-        low, high = values.min().item(), values.max().item()
-        if -(2**53) < low <= high < min(low + 4 * len(values), 2**53):
-            integers = values.astype(np.int64)
-            if values.dtype.kind != "f" or (integers == values).all():
-                integers -= int(low)
-                used = np.bincount(integers) > 0
-                recode = (np.cumsum(used) - 1).astype(np.int32)
-                return Labels([*(np.flatnonzero(used) + int(low)).tolist()], recode[integers])
-    distinct, codes = np.unique(values, return_inverse=True)
-    return tidy_labels(distinct if values.dtype.kind in "mM" else distinct.tolist(), codes)
 
 
 def sort_levels(levels: Iterable[Any]) -> list[Any]:

@@ -8,13 +8,14 @@ from eqk.basis._design import Design
 def doubt_levels(design: Design, before: Design) -> None:
     """Warn of levels that are likely mistakes, among those that were not known `before`."""
     for levels, earlier in zip(design.categories, before.categories, strict=True):
-        earlier.doubt(levels.values)
+        if levels.book is not earlier.book:
+            earlier.doubt(earlier.unknown(levels.book.keys()))
 
 
 def doubt_default_basis(design: Design, n_rows: int) -> None:
     """Warn of columns that became categories, though nobody chose that and they seem not to be."""
     for levels in design.categories:
-        doubt_categories(levels.column, levels.values, n_rows)
+        doubt_categories(levels.column, levels.book.keys(), n_rows)
 
 
 def doubt_absent_weights(column: str) -> None:

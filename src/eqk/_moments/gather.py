@@ -32,7 +32,7 @@ def _with_levels_of(chunk: Chunk, design: Design, drop: bool, extend: bool) -> D
             why = "which is not among its levels."
             design.refuse_unseen(chunk, levels.column, levels.codes(chunk), drop, why)
         else:
-            levels = levels.widened(chunk.labels(levels.column).levels)
+            levels = levels.widened(chunk.keys(levels.column))
         categories.append(levels)
     require_room(design := design.with_categories(categories))
     return design

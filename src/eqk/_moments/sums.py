@@ -1,6 +1,5 @@
 """All that a fit needs to know about some rows."""
 
-import itertools
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -96,7 +95,7 @@ class Sums:
         """Remove the levels, other than those `known`, that no row of any weight has."""
         used = self.design.used_levels(self.gram.diagonal > 0)
         design = known.with_categories(
-            levels.widened(itertools.compress(own.values, mask))
+            levels.widened(own.book.keys()[mask])
             for levels, own, mask in zip(
                 known.categories, self.design.categories, used, strict=True
             )

@@ -1,7 +1,6 @@
 """Linear functions of the coefficients, one for each row: plain rows, a term, or a contrast."""
 
 import dataclasses
-import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -78,7 +77,9 @@ class Question(ABC):
         if not any(requests):
             return solution
         findings = zip(own.categories, survey(rows, own, requests, drop), strict=True)
-        wider = {id(levels): levels.widened(found.levels) for levels, found in findings if found}
+        wider = {
+            id(levels): levels.widened(found.levels.keys()) for levels, found in findings if found
+        }
         design = solution.design
         return solution.covering(
             design.with_categories(wider.get(id(c), c) for c in design.categories)
@@ -184,10 +185,10 @@ class Contrast(Question):
         for known, levels, mask, is_flat in zip(
             design.categories, own.categories, used, are_flat, strict=True
         ):
-            if is_flat and (new := known.unknown(itertools.compress(levels.values, mask))):
+            if is_flat and (new := known.unknown(levels.book.keys()[mask])):
                 raise ValueError(
-                    f"The contrast has {new[0]!r} in column {levels.column!r}, a level that the "
-                    "fit did not see. With alpha=0 it has no prior."
+                    f"The contrast has {new.level(0)!r} in column {levels.column!r}, a level "
+                    "that the fit did not see. With alpha=0 it has no prior."
                 )
 
     def names(self, count: int) -> list[str]:

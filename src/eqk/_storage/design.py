@@ -48,7 +48,7 @@ class _Encoder:
         return {"term": term_to_json(value, self)}
 
     def levels(self, levels: Levels) -> Json:
-        return {**stored_levels.write(levels.values, self._keep), "listed": levels.is_listed}
+        return {**stored_levels.write(levels.book.keys(), self._keep), "listed": levels.is_listed}
 
     def function(self, function: Function) -> Json:
         self.functions.append(function_name(function))
@@ -74,8 +74,8 @@ class _Decoder:
         return self._arrays.floats(entry["array"], *entry["shape"])
 
     def levels(self, entry: Json, column: Column) -> Levels:
-        values = stored_levels.read(entry, self._arrays)
-        return Levels(column, values, is_known=True, is_listed=flag("listed", entry["listed"]))
+        book = stored_levels.read(entry, self._arrays)
+        return Levels(column, book, is_known=True, is_listed=flag("listed", entry["listed"]))
 
     def function(self, entry: Json) -> Function:
         return self._functions[whole("function", entry, least=0)]

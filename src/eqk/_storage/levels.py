@@ -2,24 +2,25 @@
 
 import datetime as dt
 import decimal
-import itertools
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from eqk._block import Array
+from eqk._data.codebook import Codebook, Keys, keys_of_levels
+from eqk._data.codebook.hashing import ERRORS
+from eqk._data.codebook.keys import Form, IntegerKeys, TextKeys
+from eqk._data.codebook.reading import FIRST_TICK, LAST_TICK
 from eqk._data.convert import library_of
 from eqk._data.values import as_level, is_missing
 from eqk._storage import pandas_levels
 from eqk._storage.checks import Arrays, UnknownError
 from eqk.basis._codec import Json
 
-_EPOCH = dt.datetime(1970, 1, 1)
 _MICROSECOND = dt.timedelta(microseconds=1)
-_INT64 = np.iinfo(np.int64)
-_ERRORS = "surrogatepass"  # Python's text may hold halves of pairs, as file names do
+_ARRAYS = {"integers": Form.INTEGER, "unsigned": Form.UNSIGNED, "times": Form.TIME}
 
 # For each type of level that JSON lacks: its tag, and how to write and read its value.
 _TAGGED: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -61,46 +62,48 @@ def _read_level(entry: Any) -> Any:
     return _TAGGED[tag][2](value) if tag in _TAGGED else pandas_levels.read(tag, value)
 
 
-def write(levels: Sequence[Any], keep: Callable[[Array], str]) -> dict[str, Json]:
+def write(levels: Keys, keep: Callable[[Array], str]) -> dict[str, Json]:
     """Return levels as JSON. `keep` takes an array for the file, and returns its name."""
-    types = set(map(type, levels))
-    if types == {int} and _INT64.min <= min(levels) and max(levels) <= _INT64.max:
-        return {"form": "integers", "values": keep(np.array(levels, dtype=np.int64))}
-    if types == {dt.datetime}:  # a level has no time zone
-        ticks = [(level - _EPOCH) // _MICROSECOND for level in levels]
-        return {"form": "times", "values": keep(np.array(ticks, dtype=np.int64))}
-    if types == {str}:
-        encoded = [level.encode("utf-8", _ERRORS) for level in levels]
-        text = np.frombuffer(b"".join(encoded), dtype=np.uint8)
-        offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    for name, form in _ARRAYS.items():
+        if isinstance(levels, IntegerKeys) and levels.form is form:
+            return {"form": name, "values": keep(levels.values)}
+    if isinstance(levels, TextKeys):
+        text, offsets = levels.packed()
         return {"form": "text", "values": keep(text), "offsets": keep(offsets)}
-    return {"form": "json", "values": list(map(_write_level, levels))}
+    return {"form": "json", "values": list(map(_write_level, levels.tolist()))}
 
 
-def read(entry: Json, arrays: Arrays) -> tuple[Any, ...]:
+def read(entry: Json, arrays: Arrays) -> Codebook:
     """Undo `write`."""
-    levels = tuple(_values(entry, arrays))
-    if not levels or len(set(levels)) < len(levels):
+    levels = _keys(entry, arrays)
+    book = Codebook.of_distinct(levels)
+    if not len(book) or len(book) < len(levels):
         raise ValueError("a term has no levels, or has one twice")
-    return levels
+    return book
 
 
-def _values(entry: Json, arrays: Arrays) -> list[Any]:
+def _text(text: bytes, offsets: Array) -> Keys:
+    if offsets[0] != 0 or offsets[-1] != len(text) or (offsets[1:] < offsets[:-1]).any():
+        raise ValueError("the offsets of some levels do not fit their text")
+    text.decode("utf-8", ERRORS)  # checks it
+    data = np.frombuffer(text, dtype=np.uint8)
+    if (data[offsets[offsets < len(data)]] >> 6 == 0b10).any():
+        raise ValueError("a level starts in the middle of a character")
+    return TextKeys(data, offsets[:-1], offsets[1:])
+
+
+def _keys(entry: Json, arrays: Arrays) -> Keys:
     form = entry["form"]
-    if form == "integers":
-        return arrays.integers(entry["values"], None).tolist()
-    if form == "times":
-        ticks = arrays.integers(entry["values"], None).tolist()
-        return [_EPOCH + tick * _MICROSECOND for tick in ticks]
+    if form in _ARRAYS:
+        values = arrays.integers(entry["values"], None)
+        if form == "times" and ((values < FIRST_TICK) | (values > LAST_TICK)).any():
+            raise ValueError("a level is a time out of range")
+        return IntegerKeys(values, _ARRAYS[form])
     if form == "text":
-        text, offsets = arrays.bytes(entry["values"]), arrays.integers(entry["offsets"], None)
-        if offsets[0] != 0 or offsets[-1] != len(text) or (offsets[1:] < offsets[:-1]).any():
-            raise ValueError("the offsets of some levels do not fit their text")
-        spans = itertools.pairwise(offsets.tolist())
-        return [text[start:stop].decode("utf-8", _ERRORS) for start, stop in spans]
+        return _text(arrays.bytes(entry["values"]), arrays.integers(entry["offsets"], None))
     if form == "json":
         levels = [as_level(_read_level(level)) for level in entry["values"]]
         if any(map(is_missing, levels)):
             raise ValueError("a level is a missing value")
-        return levels
+        return keys_of_levels(levels)
     raise UnknownError(f"levels in the form {form!r}")

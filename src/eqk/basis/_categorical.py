@@ -13,11 +13,11 @@ from eqk._data.values import as_level, is_missing
 from eqk._errors import one_of
 from eqk.basis._arguments import as_column
 from eqk.basis._codec import Decoder, Encoder, Json
-from eqk.basis._levels import Levels
+from eqk.basis._levels import Levels, book_of
 from eqk.basis._marginality import is_spanned
 from eqk.basis._prior import Context, Prior
 from eqk.basis._survey import Survey, SurveyRequest
-from eqk.basis._term import Term
+from eqk.basis._term import LONGEST_SHOWN, Term
 
 
 class Categorical(Term):
@@ -54,8 +54,8 @@ class Categorical(Term):
         except TypeError:
             raise TypeError(f"reference must be one level, not {reference!r}.") from None
         is_listed = levels is not None
-        values = _checked_levels(levels) if is_listed else ()
-        self._levels = Levels(self._inputs[0], values, is_listed, is_listed, as_level(reference))
+        book = book_of(_checked_levels(levels) if is_listed else ())
+        self._levels = Levels(self._inputs[0], book, is_listed, is_listed, as_level(reference))
         if is_listed:
             self._levels.reference_place  # noqa: B018  (checks it)
 
@@ -103,7 +103,7 @@ class Categorical(Term):
         found = parse(self._inputs[0]) if self._origin == "bar" else None
         if found is None or found.function != CROSS:
             return ()
-        has_tuples = all(isinstance(level, tuple) for level in self._levels.values[:1])
+        has_tuples = all(isinstance(level, tuple) for level in self._levels.examples[:1])
         return found.columns if has_tuples else ()  # or else a column has that very name
 
     def _repeated(self, context: Context) -> list[int]:
@@ -137,7 +137,7 @@ class Categorical(Term):
         return None if self._levels.is_known else SurveyRequest(self._inputs, levels=True)
 
     def _settle(self, found: Survey) -> Self:
-        return self._with(levels=self._levels.widened(found.levels))
+        return self._with(levels=self._levels.widened(found.levels.keys()))
 
     @property
     def _categories(self) -> tuple[Levels, ...]:
@@ -164,7 +164,7 @@ class Categorical(Term):
     def _arguments(self) -> dict[str, Any]:
         return {
             "column": self._inputs[0],
-            "levels": self.levels,
+            "levels": self._levels.book if self._size > LONGEST_SHOWN else self.levels,
             "reference": self._levels.reference,
             "alpha": self._alpha,
         }
@@ -173,7 +173,7 @@ class Categorical(Term):
         levels = self._levels
         options = {"levels": codec.levels(levels), "origin": self._origin, "alpha": self._alpha}
         if levels.reference is not None:
-            options["reference"] = codec.levels(Levels(levels.column, (levels.reference,)))
+            options["reference"] = codec.levels(Levels(levels.column, book_of([levels.reference])))
         if levels.declared:
             options["declared"] = codec.levels(Levels(levels.column, levels.declared))
         return options
@@ -184,11 +184,13 @@ class Categorical(Term):
     ) -> Self:
         (column,) = columns
         reference, declared = (
-            codec.levels(options[name], column).values if name in options else ()
+            codec.levels(options[name], column).book if name in options else None
             for name in ("reference", "declared")
         )
         levels = codec.levels(options["levels"], column)
-        levels = replace(levels, reference=next(iter(reference), None), declared=declared)
+        levels = replace(
+            levels, reference=reference.level(0) if reference else None, declared=declared
+        )
         origin = one_of("origin", options.get("origin", "basis"), ("basis", "formula", "bar"))
         return cls(column, alpha=options["alpha"])._with(levels=levels, origin=origin)
 
@@ -203,7 +205,7 @@ def formula_category(
 ) -> Categorical:
     """Return a formula's category, whose levels keep a `declared` order. A bar's are absorbed."""
     term = Categorical(column, reference=reference, alpha=alpha)
-    levels = replace(term._levels, declared=() if declared is None else tuple(declared))
+    levels = replace(term._levels, declared=None if declared is None else book_of(list(declared)))
     return term._with(levels=levels, origin="bar" if absorbed else "formula")
 
 

@@ -158,7 +158,7 @@ class Design:
         self.recognise(chunk)
         for levels in self.categories:
             if not levels.is_listed:
-                levels.doubt(chunk.labels(levels.column).levels)
+                levels.doubt(levels.unseen(chunk))
 
     # Blocks.
 
@@ -231,8 +231,8 @@ class Design:
         if "y" in chunk.sides and (weights := chunk.side("weights")) is not None:
             strange &= weights != 0
         if strange.any():
-            row, labels = int(np.argmax(strange)), chunk.labels(column)
-            level = labels.levels[labels.codes[row]]
+            row = int(np.argmax(strange))
+            level = chunk.keys(column).level(row)
             raise ValueError(f"{chunk.name} has {level!r} in {chunk.place(row, column)}, {why}")
 
     def are_flat(self, alphas: Any) -> list[bool]:
@@ -272,7 +272,7 @@ class Design:
                 "another. Settle one basis, with basis.settle(X), and use it for every part."
             )
         pairs = zip(self.categories, other.categories, strict=True)
-        both = self.with_categories(mine.widened(theirs.values) for mine, theirs in pairs)
+        both = self.with_categories(mine.widened(theirs.book.keys()) for mine, theirs in pairs)
         kinds = self.kinds.filled_from(other.kinds)
         return both if kinds is self.kinds else Design(both.terms, self.columns, self.sparse, kinds)
 

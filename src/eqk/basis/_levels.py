@@ -1,25 +1,29 @@
 """The levels of a column that is read as labels."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from eqk._block import MISSING_CODE, UNSEEN_CODE, Array
+from eqk._block import UNSEEN_CODE, Array
 from eqk._cached import cached_property
 from eqk._data import Chunk, Column
+from eqk._data.codebook import Codebook, Keys, keys_of_levels
 from eqk._data.kinds import Holds
-from eqk._data.levels import (
-    disguised,
-    doubt_look_alikes,
-    refuse_disjoint,
-    refuse_strangers,
-    renamed,
-)
-from eqk._data.values import sort_levels
+from eqk._data.levels import Disguises, examples, refuse_disjoint, refuse_strangers, renamed
+from eqk._data.spellings import Spellings
 from eqk._errors import listing
+
+
+def book_of(levels: Sequence[Any]) -> Codebook:
+    """Return a book of levels that are Python objects, in their order."""
+    return Codebook.of_distinct(keys_of_levels(levels))
+
+
+def _sorted(book: Codebook) -> Keys:
+    return book.keys()[book.order()]
 
 
 @dataclass(frozen=True)
@@ -27,46 +31,77 @@ class Levels:
     """A column's distinct values, in the order of their features."""
 
     column: Column
-    values: tuple[Any, ...] = ()
+    book: Codebook = dataclasses.field(default_factory=Codebook, hash=False)  # never added to
     is_known: bool = False  # whether they were listed, or looked for
     is_listed: bool = dataclasses.field(default=False, compare=False)  # by the user
     reference: Any = None  # the level to pin; None for the first
-    declared: tuple[Any, ...] = dataclasses.field(default=(), compare=False)  # an order to keep
+    declared: Codebook | None = dataclasses.field(default=None, compare=False)  # an order to keep
     has_stand_in: bool = False  # whether one more place, the last, takes every unseen level
 
     @cached_property
-    def _codes(self) -> dict[Any, int]:
-        return {level: code for code, level in enumerate(self.values)}
+    def values(self) -> tuple[Any, ...]:
+        """The levels as Python objects, for a user to see."""
+        return tuple(self.book.levels())
+
+    @cached_property
+    def examples(self) -> list[Any]:
+        """The first level of each type."""
+        return examples(self.book.keys())
+
+    @cached_property
+    def _disguises(self) -> Disguises:
+        return Disguises(self.book)
+
+    @cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings(self.book)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def __len__(self) -> int:
-        return len(self.values) + self.has_stand_in
+        return len(self.book) + self.has_stand_in
 
     @property
     def reference_place(self) -> int:
         """Where the level lies that a constraint pins to 0."""
         if self.reference is None:
             return 0
-        if self.unknown([self.reference]):
+        if (place := int(self.book.find(keys_of_levels([self.reference]))[0])) < 0:
             raise ValueError(
                 f"reference is {self.reference!r}, but the levels of column {self.column!r} are "
                 f"{listing(self.values)}."
             )
-        return self._codes[self.reference]
+        return place
 
-    def unknown(self, levels: Iterable[Any]) -> list[Any]:
-        """Return those of some levels that are not among these."""
-        return [level for level in levels if level not in self._codes]
+    def unknown(self, keys: Keys) -> Codebook:
+        """Return the levels of some keys that are not among these."""
+        return Codebook.of(keys[self.book.find(keys) == UNSEEN_CODE] if len(self.book) else keys)
 
-    def widened(self, levels: Iterable[Any]) -> "Levels":
-        """Add levels: in sorted order, or after those that the user listed."""
-        new, old = self.unknown(levels), list(self.values)
-        if not new and self.is_known:
+    def unseen(self, chunk: Chunk) -> Codebook | None:
+        """Return a chunk's levels that are not among these, if it has any."""
+        keys = chunk.keys(self.column)
+        if not len(self.book):
+            return Codebook.of(keys) or None
+        codes = chunk.codes(self.column, self.book)
+        return Codebook.of(keys[codes == UNSEEN_CODE]) if UNSEEN_CODE in codes else None
+
+    def widened(self, keys: Keys) -> "Levels":
+        """Add the levels of some keys: in sorted order, or after those that the user listed."""
+        new = self.unknown(keys)
+        if not len(new) and self.is_known:
             return self
-        values = old + sort_levels(new) if self.is_listed else sort_levels(old + new)
+        if len(self.book):
+            both = self.book.copy()
+            both.add(_sorted(new) if self.is_listed else new.keys())
+            levels = both.keys() if self.is_listed else _sorted(both)
+        else:
+            levels = _sorted(new)
         if self.declared:
-            ranks = {level: rank for rank, level in enumerate(self.declared)}
-            values.sort(key=lambda level: ranks.get(level, len(ranks)))
-        return dataclasses.replace(self, values=tuple(values), is_known=True)
+            ranks = self.declared.find(levels)
+            ranks[ranks < 0] = len(self.declared)
+            levels = levels[np.argsort(ranks, kind="stable")]
+        return dataclasses.replace(self, book=Codebook.of_distinct(levels), is_known=True)
 
     def with_stand_in(self) -> "Levels":
         """Return these with a place for all others. They are taken as they come, without doubts."""
@@ -74,32 +109,41 @@ class Levels:
 
     def places_in(self, wider: "Levels") -> Array:
         """Return each level's place among others that include them all."""
-        return np.array([wider._codes[level] for level in self.values], dtype=np.intp)
+        if wider.book is self.book:
+            return np.arange(len(self.book))
+        places = wider.book.find(self.book.keys())
+        if places.min(initial=0) < 0:
+            raise KeyError(self.book.level(int(places.argmin())))
+        return places.astype(np.intp)
 
     def codes(self, chunk: Chunk) -> Array:
         """Return the place of each row's level, or a code for one that is missing or unseen."""
-        found, codes = chunk.labels(self.column)
-        unseen = len(self.values) if self.has_stand_in else UNSEEN_CODE
-        recode = [self._codes.get(level, unseen) for level in found]
-        return np.array([*recode, MISSING_CODE], dtype=np.int32)[codes]
+        codes = chunk.codes(self.column, self.book)
+        if self.has_stand_in:
+            return np.where(codes == UNSEEN_CODE, np.int32(len(self.book)), codes)
+        return codes
 
     def recognise(self, chunk: Chunk, held: Holds) -> None:
         """Give a chunk's levels their known names, and refuse those of another type."""
-        labels = chunk.labels(self.column)
-        if self.values and (new := self.unknown(labels.levels)):
-            refuse_strangers(chunk.name, self.column, self.values, new)
-            if originals := disguised(self.column, self._codes, new, held, chunk.kind(self.column)):
-                chunk.relabel(self.column, renamed(labels, originals))
+        if len(self.book) and (unseen := self.unseen(chunk)):
+            column, new = self.column, unseen.keys()
+            refuse_strangers(chunk.name, column, self.examples, examples(new))
+            if originals := self._disguises.originals(column, new, held, chunk.kind(column)):
+                chunk.relabel(column, renamed(chunk.keys(column), originals))
 
-    def doubt(self, levels: Iterable[Any]) -> None:
-        """Warn if any of some levels is new, but looks like another."""
-        doubt_look_alikes(self.column, self.values, self.unknown(levels))
+    def doubt(self, new: Codebook | None) -> None:
+        """Warn if any of some levels, which are not among these, looks like another."""
+        if new:
+            self._spellings.doubt(self.column, new.keys())
 
     def spelled_as(self, known: "Levels", name: str, old: Holds, new: Holds) -> "Levels":
         """Return these with the known names for the levels that only a cast has changed."""
-        refuse_disjoint(name, self.column, known.values, self.values)
-        originals = disguised(self.column, known._codes, self.values, old, new)
-        values = tuple(originals.get(level, level) for level in self.values)
-        if not originals or len(set(values)) < len(values):  # sums that are apart must stay so
+        refuse_disjoint(name, self.column, known.examples, self.examples)
+        if not (unknown := known.unknown(self.book.keys())):
             return self
-        return dataclasses.replace(self, values=values)
+        if not (originals := known._disguises.originals(self.column, unknown.keys(), old, new)):
+            return self
+        book = Codebook.of(renamed(self.book.keys(), originals))
+        if len(book) < len(self.book):  # sums that are apart must stay so
+            return self
+        return dataclasses.replace(self, book=book)

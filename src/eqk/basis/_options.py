@@ -5,6 +5,7 @@ from typing import Any
 
 from eqk._errors import listing
 from eqk.basis._basis import Basis
+from eqk.basis._categorical import Categorical
 from eqk.basis._interaction import Interaction
 from eqk.basis._term import Term
 
@@ -12,7 +13,10 @@ from eqk.basis._term import Term
 def options_of(basis: Basis) -> dict[str, Any]:
     """Return a term's arguments, or each member of a sum or a product and then its own."""
     if isinstance(basis, Term) and not isinstance(basis, Interaction):
-        return basis._arguments()
+        arguments = basis._arguments()
+        if isinstance(basis, Categorical):  # whose many levels are not yet Python objects
+            arguments["levels"] = basis.levels
+        return arguments
     options: dict[str, Any] = {}
     for place, member in enumerate(_members(basis)):
         options[str(place)] = member

@@ -8,6 +8,7 @@ import numpy as np
 
 from eqk._block import Array
 from eqk._data import Chunk, Column, Rows
+from eqk._data.codebook import Codebook
 from eqk._engine import Work, fold
 from eqk.basis._design import Design
 from eqk.basis._histogram import Histogram
@@ -28,7 +29,7 @@ class Survey:
 
     low: float = np.inf
     high: float = -np.inf
-    levels: set[Any] = field(default_factory=set)
+    levels: Codebook = field(default_factory=Codebook)
     points: Array = field(default_factory=lambda: np.empty((0, 0)))
     histogram: Histogram | None = None
 
@@ -54,8 +55,7 @@ def _lowest_hashes(points: Array, count: int) -> Array:
 def _look(chunk: Chunk, request: SurveyRequest, counted: Any) -> Survey | None:
     """Survey the rows that count. Return None if one of them is not finite."""
     if request.levels:
-        levels, codes = chunk.labels(request.columns[0])
-        return Survey(levels={levels[code] for code in np.unique(codes[counted]) if code >= 0})
+        return Survey(levels=Codebook.of(chunk.keys(request.columns[0])[counted]))
     if request.sample:
         points = chunk.matrix(request.columns)[counted]
         finite = np.isfinite(points).all()
@@ -92,7 +92,7 @@ def survey(
     def merge(total: list[Survey], part: list[Survey]) -> list[Survey]:
         for a, b, request in zip(total, part, asked, strict=True):
             a.low, a.high = min(a.low, b.low), max(a.high, b.high)
-            a.levels |= b.levels
+            a.levels.add(b.levels.keys())
             if b.histogram is not None:
                 a.histogram = (
                     b.histogram if a.histogram is None else a.histogram.merged(b.histogram)

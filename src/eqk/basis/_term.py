@@ -8,6 +8,7 @@ import numpy as np
 
 from eqk._block import Array, Op
 from eqk._data import Chunk, Column, Rows
+from eqk._data.codebook import Codebook
 from eqk._data.derived import hint, is_readable
 from eqk._errors import listing, positive
 from eqk.basis._arguments import column_name
@@ -18,6 +19,8 @@ from eqk.basis._prior import Context, Prior
 from eqk.basis._survey import Survey, SurveyRequest
 
 _CACHES = ("_params", "_design")  # they describe one term, so a changed copy must not inherit them
+
+LONGEST_SHOWN = 8  # items of a sequence in a repr
 
 
 class Term(Basis, ABC):
@@ -303,7 +306,7 @@ class Term(Basis, ABC):
             if value is None or value is False:
                 continue
             if isinstance(value, np.ndarray) or (
-                isinstance(value, list | tuple) and len(value) > 8
+                isinstance(value, list | tuple | Codebook) and len(value) > LONGEST_SHOWN
             ):
                 words.append(f"{name}=<{len(value):,} {name}>")
             else:

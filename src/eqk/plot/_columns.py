@@ -28,8 +28,7 @@ def column_of(rows: Any, column: Column, name: str) -> Array:
             chunk = Chunk(frame, {}, 0, range(frame.n), name)
             if found.function != CROSS:
                 return chunk.matrix([column])[:, 0]
-            levels, codes = chunk.labels(column)
-            return np.fromiter([*levels, None], dtype=object)[codes]
+            return np.fromiter(chunk.keys(column).tolist(), dtype=object)
         names = list(map(str, table.columns))
         if isinstance(column, str) and column not in names:
             advice = hint(column, names)

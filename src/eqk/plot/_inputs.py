@@ -8,9 +8,10 @@ import numpy as np
 from eqk import Posterior
 from eqk._block import Array
 from eqk._data import Column
+from eqk._data.codebook import Codebook, keys_of
 from eqk._data.derived import CROSS, Derived, parse
 from eqk._data.kinds import Holds
-from eqk._data.values import as_labels, level_array, sort_levels
+from eqk._data.values import level_array, sort_levels
 from eqk.basis._arguments import column_name
 from eqk.basis._design import Design
 from eqk.basis._part import Part
@@ -195,7 +196,8 @@ def _labels(column: Column, known: list[Any], values: Array | None) -> Labels:
     """Take the levels among some values: the term's own in its order, and then any others."""
     levels, rows = known, None
     if values is not None:
-        found, codes = as_labels(values)
+        book = Codebook()
+        codes, found = book.add(keys_of(values)), book.levels()
         present = set(found)
         levels = [one for one in levels if one in present] + sort_levels(present - set(levels))
         places = {level: place for place, level in enumerate(levels)}

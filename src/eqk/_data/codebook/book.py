@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from eqk._block import MISSING_CODE, UNSEEN_CODE, Array
+from eqk._cached import cached_property
 from eqk._data.codebook.keys import (
     CodedKeys,
     CrossedKeys,
@@ -52,6 +53,11 @@ class Codebook:
     def __len__(self) -> int:
         return len(self._store)
 
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether `keys().is_plain`."""
+        return self.keys().is_plain
+
     def __eq__(self, other: object) -> bool:
         if self is other:
             return True
@@ -73,6 +79,7 @@ class Codebook:
 
     def add(self, keys: Keys) -> Array:
         """Return each row's int32 code, or MISSING_CODE. A new level takes the next code."""
+        vars(self).pop("is_plain", None)
         return self._codes(keys, self._add)
 
     def find(self, keys: Keys) -> Array:

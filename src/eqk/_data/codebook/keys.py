@@ -39,6 +39,11 @@ class Keys(ABC):
         """Return the keys of an int64 array."""
         return IntegerKeys(values)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the levels are all of one type, and none is held as a Python object."""
+        return True
+
     @abstractmethod
     def __len__(self) -> int: ...
 
@@ -162,6 +167,10 @@ class ObjectKeys(Keys):
             levels = np.fromiter(levels, dtype=object, count=len(levels))
         self.values = levels
 
+    @property
+    def is_plain(self) -> bool:
+        return False
+
     def __len__(self) -> int:
         return len(self.values)
 
@@ -189,6 +198,10 @@ class CodedKeys(Keys):
             absent |= dictionary.absent[codes]
         return cls(codes, dictionary).lacking(absent)
 
+    @property
+    def is_plain(self) -> bool:
+        return self.dictionary.is_plain
+
     def __len__(self) -> int:
         return len(self.codes)
 
@@ -211,6 +224,10 @@ class CrossedKeys(Keys):
         self.parts = parts
         for part in parts:
             self.lacking(part.absent)
+
+    @property
+    def is_plain(self) -> bool:
+        return all(part.is_plain for part in self.parts)
 
     def __len__(self) -> int:
         return len(self.parts[0])
