@@ -9,6 +9,7 @@ from saved_checks import fit_levels, reloaded
 from saved_files import assert_refused, members_of, npy, zipped
 
 import eqk
+from eqk._data.codebook import keys_of_levels
 from eqk._storage import levels as stored_levels
 from eqk._storage.checks import Arrays
 from eqk.basis import (
@@ -57,9 +58,9 @@ def test_more_levels_than_a_dense_model_can_have(form):
         arrays[name := str(len(arrays))] = array
         return name
 
-    entry = stored_levels.write(levels, keep)
+    entry = stored_levels.write(keys_of_levels(levels), keep)
     assert len(json.dumps(entry)) < 100
-    assert stored_levels.read(entry, Arrays(arrays.__getitem__)) == levels
+    assert tuple(stored_levels.read(entry, Arrays(arrays.__getitem__)).levels()) == levels
 
 
 def test_levels_that_only_pandas_has(path):

@@ -4,7 +4,7 @@ import datetime as dt
 import decimal
 import numbers
 import re
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np

@@ -20,6 +20,8 @@ from eqk._data.values import is_native
 _PLAIN = {"float", "double", "float32", "float64"}
 _PLAIN |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 
+_PROBED_ROWS = 256
+
 
 class Series(ABC):
     """A column whose type `column_types` accepts."""
@@ -161,6 +163,8 @@ class _ArrowSeries(Series):
 
     def keys(self, rows: Index) -> Keys:
         array = self._array(rows)
+        if _has_few_texts(array):
+            array = array.dictionary_encode()
         if not hasattr(array, "dictionary"):
             return _arrow_keys(array)
         known = self._dictionary
@@ -183,6 +187,13 @@ class _UuidSeries(_ArrowSeries):
         encoded = self._array(rows).dictionary_encode()
         levels = [uuid.UUID(bytes=level) for level in encoded.dictionary.to_pylist()]
         return coded_keys(levels, _arrow_codes(encoded))
+
+
+def _has_few_texts(array: Any) -> bool:
+    """Arrow's own table is the quicker while it stays in the cache. The first rows tell."""
+    if len(array) < 8 * _PROBED_ROWS or str(array.type) not in ("string", "large_string"):
+        return False
+    return 2 * len(array[:_PROBED_ROWS].unique()) < _PROBED_ROWS
 
 
 def _address(array: Any) -> tuple[int, ...]:

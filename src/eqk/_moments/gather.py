@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eqk._data import Chunk, Rows
+from eqk._data.codebook import Codebook
 from eqk._engine import fold
 from eqk._moments.audit import Audit
 from eqk._moments.gram import Gram, Route
@@ -32,7 +33,7 @@ def _with_levels_of(chunk: Chunk, design: Design, drop: bool, extend: bool) -> D
             why = "which is not among its levels."
             design.refuse_unseen(chunk, levels.column, levels.codes(chunk), drop, why)
         else:
-            levels = levels.widened(chunk.keys(levels.column))
+            levels = levels.widened((levels.unseen(chunk) or Codebook()).keys())
         categories.append(levels)
     require_room(design := design.with_categories(categories))
     return design

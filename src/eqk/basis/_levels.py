@@ -11,6 +11,8 @@ from eqk._block import UNSEEN_CODE, Array
 from eqk._cached import cached_property
 from eqk._data import Chunk, Column
 from eqk._data.codebook import Codebook, Keys, keys_of_levels
+from eqk._data.codebook.book import sorted_levels
+from eqk._data.codebook.keys import CodedKeys, TextKeys
 from eqk._data.kinds import Holds
 from eqk._data.levels import Disguises, examples, refuse_disjoint, refuse_strangers, renamed
 from eqk._data.spellings import Spellings
@@ -20,10 +22,6 @@ from eqk._errors import listing
 def book_of(levels: Sequence[Any]) -> Codebook:
     """Return a book of levels that are Python objects, in their order."""
     return Codebook.of_distinct(keys_of_levels(levels))
-
-
-def _sorted(book: Codebook) -> Keys:
-    return book.keys()[book.order()]
 
 
 @dataclass(frozen=True)
@@ -82,21 +80,26 @@ class Levels:
         """Return a chunk's levels that are not among these, if it has any."""
         keys = chunk.keys(self.column)
         if not len(self.book):
-            return Codebook.of(keys) or None
+            found = Codebook()
+            own = found.add(keys)
+            if isinstance(keys, TextKeys):  # so that it is compared once
+                chunk.relabel(self.column, CodedKeys(own, found.keys()).lacking(keys.absent))
+            return found or None
         codes = chunk.codes(self.column, self.book)
         return Codebook.of(keys[codes == UNSEEN_CODE]) if UNSEEN_CODE in codes else None
 
     def widened(self, keys: Keys) -> "Levels":
         """Add the levels of some keys: in sorted order, or after those that the user listed."""
-        new = self.unknown(keys)
-        if not len(new) and self.is_known:
-            return self
-        if len(self.book):
+        if not len(self.book):
+            levels = sorted_levels(keys)
+            if not len(levels) and self.is_known:
+                return self
+        elif new := self.unknown(keys):
             both = self.book.copy()
-            both.add(_sorted(new) if self.is_listed else new.keys())
-            levels = both.keys() if self.is_listed else _sorted(both)
+            both.add(sorted_levels(new.keys()))
+            levels = both.keys() if self.is_listed else both.keys()[both.order()]
         else:
-            levels = _sorted(new)
+            return self
         if self.declared:
             ranks = self.declared.find(levels)
             ranks[ranks < 0] = len(self.declared)

@@ -101,7 +101,11 @@ class Codebook:
             if len(dictionary) > _LARGEST_DICTIONARY * max(len(self), len(keys)):
                 return self._entries(keys.codes, dictionary, code)
             unknown = np.full(len(dictionary), UNSEEN_CODE, dtype=np.int32)
-            recent = self._recent = weakref.ref(dictionary), unknown
+            self._recent = weakref.ref(dictionary), unknown
+            if code == self._add or len(dictionary) > len(keys):
+                return self._entries(keys.codes, dictionary, code, unknown)
+            unknown[:] = self.find(dictionary)
+            return unknown.take(keys.codes)
         codes = recent[1].take(keys.codes)
         if codes.min() < 0:
             rows = slice(None) if codes.max() < 0 else (codes < 0).nonzero()[0]
@@ -169,6 +173,15 @@ class Codebook:
         if keys.form is Form.TIME and ((days := array.astype("datetime64[D]")) == array).all():
             return days
         return array
+
+
+def sorted_levels(keys: Keys) -> Keys:
+    """Return the distinct levels of some keys, in order."""
+    if isinstance(keys, IntegerKeys) and keys.absent is None and len(keys):
+        values = np.sort(keys.values.view(np.uint64) if keys.form is Form.UNSIGNED else keys.values)
+        return IntegerKeys(values[np.append(True, values[1:] != values[:-1])], keys.form)
+    book = Codebook.of(keys)
+    return book.keys()[book.order()]
 
 
 def _by_level(keys: Keys, code: Callable[[Keys], Array]) -> Array:
