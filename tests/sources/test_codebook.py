@@ -202,7 +202,7 @@ def test_a_model_makes_no_object_for_each_level(kind, monkeypatch, tmp_path):
     X, y = (np.arange(900) % 300 - 20).astype(kind)[:, None], np.sin(np.arange(900))
     post = eqk.fit(X[:290], y[:290], basis=eqk.basis.Categorical(0), alpha=1.0, beta=1.0)
     post.predict(X)
-    post.save(tmp_path / "model.eqk")
+    eqk.save(post, tmp_path / "model.eqk")
     loaded = eqk.load(tmp_path / "model.eqk")
     assert repr(loaded.basis) == repr(post.basis)
     assert "<290 levels>" in repr(loaded.basis)

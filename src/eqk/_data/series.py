@@ -82,7 +82,7 @@ class _PandasSeries(Series):
             return keys_of(part.tz_convert(None).to_numpy())
         if isinstance(part, pd.arrays.IntegerArray | pd.arrays.BooleanArray):
             return keys_of(part.to_numpy(dtype.numpy_dtype, na_value=0)).lacking(part.isna())
-        codes, distinct = part.factorize()
+        codes, distinct = self.native.iloc[rows].factorize()
         return coded_keys(distinct.tolist(), codes)
 
     @cached_property
