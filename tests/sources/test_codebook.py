@@ -206,4 +206,4 @@ def test_a_model_makes_no_object_for_each_level(kind, monkeypatch, tmp_path):
     loaded = eqk.load(tmp_path / "model.eqk")
     assert repr(loaded.basis) == repr(post.basis)
     assert "<290 levels>" in repr(loaded.basis)
-    np.testing.assert_array_equal(loaded.predict(X).mean, post.predict(X).mean)
+    np.testing.assert_array_equal(loaded.predict(X), post.predict(X))

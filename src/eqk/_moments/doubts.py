@@ -8,7 +8,9 @@ from eqk.basis._design import Design
 def doubt_levels(design: Design, before: Design) -> None:
     """Warn of levels that are likely mistakes, among those that were not known `before`."""
     for levels, earlier in zip(design.categories, before.categories, strict=True):
-        if levels.book is not earlier.book:
+        if not len(earlier.book):
+            earlier.doubt(levels.book)
+        elif levels.book is not earlier.book:
             earlier.doubt(earlier.unknown(levels.book.keys()))
 
 

@@ -95,7 +95,9 @@ class Sums:
         """Remove the levels, other than those `known`, that no row of any weight has."""
         used = self.design.used_levels(self.gram.diagonal > 0)
         design = known.with_categories(
-            levels.widened(own.book.keys()[mask])
+            own
+            if own.is_known and not own.is_listed and mask.all()
+            else levels.widened(own.book.keys()[mask])
             for levels, own, mask in zip(
                 known.categories, self.design.categories, used, strict=True
             )
