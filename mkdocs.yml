@@ -16,6 +16,7 @@ nav:
       - Formulas: formulas.md
       - Estimates and tests: inference.md
       - Explaining predictions: explaining.md
+      - Calibrated intervals: intervals.md
       - Large data and Dask: large-data.md
       - The linear kernel: linear-kernel.md
       - Coming from other libraries: coming-from.md

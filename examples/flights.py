@@ -68,13 +68,14 @@ def fit(flights: pd.DataFrame) -> eqk.Posterior:
     return post
 
 
-def predict(post: eqk.Posterior, queries: pd.DataFrame) -> None:
+def predict(post: eqk.Posterior, queries: pd.DataFrame, flights: pd.DataFrame) -> None:
     """Print predictions with intervals for the mean delay and for a single flight's."""
     with step("Predict, with 95% intervals"):
         predictive = post.predictive(queries)
         table = queries[SHOWN].assign(predicted=predictive.mean)
         table["mean_low"], table["mean_high"] = predictive.interval(latent=True)
-        table["flight_low"], table["flight_high"] = predictive.interval()
+        # Delays are skewed, so a single flight's interval takes its shape from the residuals.
+        table["flight_low"], table["flight_high"] = eqk.calibrate(post, flights).interval(queries)
         show(table)
 
 
@@ -153,7 +154,7 @@ def main() -> None:
     flights = load_flights()
     queries = flights.sample(5, random_state=0)
     post = fit(flights)
-    predict(post, queries)
+    predict(post, queries, flights)
     stream_smoother(post, queries, flights)
     explain(post, queries.iloc[[post.predict(queries).argmax()]], flights, picture)
 

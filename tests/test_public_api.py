@@ -37,6 +37,7 @@ MODULES = {
         "accumulate(X, y=None, *, basis=None, weights=None, missing='raise')",
         "balance(post, query, X, *, by, columns, weights=None)",
         "basis",
+        "calibrate(post, X, y=None, *, weights=None)",
         "config(*, threads=None, backend=None, progress=None)",
         "diagnose(post, X, y=None, *, weights=None, out=None)",
         "explain(post, Xq, X, y=None, *, weights=None, k=10, by='weight', leverage=None)",
@@ -50,6 +51,7 @@ MODULES = {
             "level=0.95)"
         ),
         "info()",
+        "jackknife_plus(post, Xq, X, y=None, *, level=0.95, weights=None)",
         "leave_group_out(post, X, y=None, groups=None, *, weights=None)",
         "leverage(X, *, basis=None, ridge=0.0, intercept=True)",
         "load(path, *, functions=())",

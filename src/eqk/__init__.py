@@ -14,9 +14,11 @@ from eqk._errors import (
 )
 from eqk._fit.fitting import accumulate, fit, update
 from eqk._inference.balance import balance
+from eqk._inference.calibration import calibrate
 from eqk._inference.estimates import Estimates
 from eqk._inference.infer import infer
 from eqk._inference.influential import influential_set
+from eqk._inference.jackknife_plus import jackknife_plus
 from eqk._influence.diagnostics import Diagnostics, diagnose, leverage
 from eqk._influence.explanations import explain
 from eqk._influence.groups import LeaveGroupOut, leave_group_out
@@ -54,6 +56,7 @@ __all__ = [
     "accumulate",
     "balance",
     "basis",
+    "calibrate",
     "config",
     "diagnose",
     "explain",
@@ -61,6 +64,7 @@ __all__ = [
     "infer",
     "influential_set",
     "info",
+    "jackknife_plus",
     "leave_group_out",
     "leverage",
     "load",

@@ -104,6 +104,8 @@ TRAINING_CALLS = {
     "sandwich": lambda rows, post: (
         rows.again(eqk.robust_covariance, post, groups=rows.groups, kind="sandwich"),
     ),
+    "calibrate": lambda rows, post: rows.again(eqk.calibrate, post).interval(rows.X),
+    "jackknife+": lambda rows, post: rows.again(eqk.jackknife_plus, post, rows.X),
     "smoother entries": lambda rows, post: (smoother(rows, post), smoother(rows, post).diagonal()),
     "smoother products": lambda rows, post: (smoother(rows, post) @ V, V.T @ smoother(rows, post)),
     "smoother slice": lambda rows, post: (smoother(rows, post)[[299, 0, 130], -5:3:-7].T,),
