@@ -201,6 +201,7 @@ CLASSES = {
     ],
     "Predictive": [
         "interval(level=0.95, *, latent=False)",
+        "to_frame()",
         "latent_std",
         "mean",
         "std",

@@ -12,12 +12,13 @@ from eqk._engine import Output, folder_outputs, map_rows, one_blas_thread
 from eqk._errors import flag, positive
 from eqk._fit.preparing import prepare, settings_for
 from eqk._fit.route import fitted
-from eqk._frames import make_frame
+from eqk._frames import frame_by_target
 from eqk._influence.training import RowModel, remainder, warn_of_undetermined
 from eqk._matrix.factor import Factor
 from eqk._posterior.model import Model
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.predictive import frozen
+from eqk._tables import Printed, Section, Table, figures, more
 
 _COLUMNS = (
     "leverage",
@@ -28,11 +29,12 @@ _COLUMNS = (
     "studentized",
     "cooks_distance",
 )
+_ROWS_SHOWN, _TARGETS_SHOWN = 5, 4
 _STRIDE = 1 << 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Diagnostics:
+class Diagnostics(Printed):
     """A value for each training row. Leaving a row out keeps α and β as they are.
 
     Only the first two are stored; the rest are computed each time that they are asked for. A row
@@ -56,8 +58,26 @@ class Diagnostics:
     _misfit: Any
     _targets: Targets
 
-    def __repr__(self) -> str:
-        return f"<Diagnostics of {self.leverage.shape[0]:,} rows: {', '.join(_COLUMNS)}, press>"
+    def _sections(self) -> list[Section]:
+        if not isinstance(self.leverage, np.ndarray):
+            return [[f"Diagnostics, not yet computed: {', '.join(_COLUMNS)}, press"]]
+        count, first, targets = len(self.leverage), slice(_ROWS_SHOWN), self._targets
+        weights = self._weights[first] if np.ndim(self._weights) else self._weights
+        head = replace(
+            self, leverage=self.leverage[first], residual=self.residual[first], _weights=weights
+        )
+        columns = [head._beside(head.leverage), *(getattr(head, name) for name in _COLUMNS[1:])]
+        values, rows = np.stack(np.broadcast_arrays(*columns), axis=-1), []
+        for row, own in enumerate(values):
+            if targets.has_axis:
+                listed = zip(targets.labels[:_TARGETS_SHOWN], own, strict=False)
+                rows += [[str(row), target, *figures(*cells)] for target, cells in listed]
+                rows += more(targets.count - _TARGETS_SHOWN, "of the targets")
+            else:
+                rows.append([str(row), *figures(*own)])
+        labels = ["row", "target"] if targets.has_axis else ["row"]
+        table = Table([*labels, *_COLUMNS], rows + more(count - _ROWS_SHOWN), len(labels))
+        return [[f"Diagnostics of {count:,} rows", table]]
 
     def _beside(self, values: Any) -> Any:
         """Return values by row, in a shape that goes with the residuals."""
@@ -120,15 +140,8 @@ class Diagnostics:
 
     def to_frame(self) -> Any:
         """Return the per-row values as a table, in memory. Several targets get columns each."""
-        columns = {}
-        for name in _COLUMNS:
-            values = np.array(getattr(self, name))
-            if values.ndim == 1:
-                columns[name] = values
-            else:
-                labels = (f"{name}[{target}]" for target in self._targets.labels)
-                columns.update(zip(labels, values.T, strict=True))
-        return make_frame(**columns)
+        columns = {name: getattr(self, name) for name in _COLUMNS}
+        return frame_by_target(columns, self._targets.labels)
 
 
 def _measure_all(model: Model, factor: Factor, outputs: list[Output]) -> tuple[list[Any], int]:

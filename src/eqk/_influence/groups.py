@@ -14,10 +14,13 @@ from eqk._influence.training import RowModel, warn_of_undetermined
 from eqk._machine import require_memory
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.predictive import frozen
+from eqk._tables import Printed, Section, Table, counted, figures, more
+
+_GROUPS_SHOWN, _COEFFICIENTS_SHOWN = 20, 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LeaveGroupOut:
+class LeaveGroupOut(Printed):
     """The fits that each lack one group. What such a fit leaves undetermined is NaN.
 
     Attributes
@@ -33,9 +36,16 @@ class LeaveGroupOut:
     labels: Array
     coef: Array
     prediction: Array
+    _names: tuple[str, ...] = ()  # of the first few coefficients
 
-    def __repr__(self) -> str:
-        return f"<LeaveGroupOut of {len(self.labels):,} groups: labels, coef, prediction>"
+    def _sections(self) -> list[Section]:
+        (count, width), shown = self.coef.shape, len(self._names)
+        listed = zip(self.labels[:_GROUPS_SHOWN], self.coef[:, :shown], strict=False)
+        rows = [[str(label), *figures(*coef)] for label, coef in listed]
+        title = f"LeaveGroupOut of {counted(count, 'group')}: labels, coef, prediction"
+        table = Table(["without", *self._names], rows + more(count - _GROUPS_SHOWN))
+        notes = [f"The first {shown} of {width:,} coefficients."] if shown < width else []
+        return [[title, table, *notes]]
 
 
 def leave_group_out(
@@ -95,4 +105,5 @@ def leave_group_out(
         coef[owner, spoilt[1:]] = np.nan
     consequence = "The coefficients and predictions that depend on it are NaN."
     warn_of_undetermined(len(np.unique(owners)), "group", consequence)
-    return LeaveGroupOut(*map(frozen, (census.book.array(), coef, prediction)))
+    names = tuple(map(model.design.name_of, range(1, depth)[:_COEFFICIENTS_SHOWN]))
+    return LeaveGroupOut(frozen(census.book.array()), frozen(coef), frozen(prediction), names)

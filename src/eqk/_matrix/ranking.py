@@ -15,14 +15,16 @@ from eqk._machine import require_memory
 from eqk._matrix.factor import Recipe
 from eqk._matrix.product import Product
 from eqk._moments.gram import EPSILON, Gram
+from eqk._tables import Printed, Section, Table, counted, figures, more
 
 _MOST_QUERIES = 4096  # in one pass; their float32 copies should stay in cache
 _SCRATCH_ENTRIES = 1 << 17
+_QUERIES_SHOWN, _ENTRIES_SHOWN = 5, 20  # the entries are shared among the queries
 _LARGE_K = 1000  # beside ranking so many, a pass to count the queries costs nothing
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TopK:
+class TopK(Printed):
     """The best entries of each row of a matrix, best first; ties go to the lower index.
 
     Attributes
@@ -54,14 +56,19 @@ class TopK:
             share=np.repeat(self.share, k),
         )
 
-    def __repr__(self) -> str:
-        rows, k = self.index.shape
-        lines = [f"TopK: the best {k:,} of each of {rows:,} rows"]
-        for row in range(min(rows, 5)):
-            best = zip(self.index[row, :5], self.value[row, :5], strict=True)
-            entries = ", ".join(f"{index}: {value:.3g}" for index, value in best) + ", …" * (k > 5)
-            lines.append(f"  {row}: share {100 * self.share[row]:.3g}%  {{{entries}}}")
-        return "\n".join(lines + ["  …"] * (rows > 5))
+    def _sections(self) -> list[Section]:
+        count, k = self.index.shape
+        shown, rows = min(count, _QUERIES_SHOWN), []
+        for query in range(shown):
+            ranks = range(min(k, _ENTRIES_SHOWN // shown))
+            for rank in ranks:
+                entry = [str(rank), str(self.index[query, rank]), *figures(self.value[query, rank])]
+                share = f"{100 * self.share[query]:.3g}%"
+                rows.append(["", *entry, ""] if rank else [str(query), *entry, share])
+            rows += more(k - len(ranks))
+        rows += more(count - shown, "of the queries")
+        title = f"TopK: the best {k:,} of each of {counted(count, 'row')}"
+        return [[title, Table(["query", "rank", "index", "value", "share"], rows)]]
 
 
 class _Best(NamedTuple):

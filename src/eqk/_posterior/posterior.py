@@ -141,7 +141,8 @@ class Posterior:
         Parameters
         ----------
         covariance : ndarray, shape (M, M), optional
-            Take the coefficients' errors from this, as from `robust_covariance`.
+            Take the coefficients' errors from this, as from `robust_covariance`. The
+            intercept's is then left blank; `infer` gives it.
         """
         if covariance is None:
             return summarise(self._model, None)

@@ -1,6 +1,6 @@
 """Predictions with their uncertainty."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import NormalDist
 from typing import Any
 
@@ -11,6 +11,7 @@ from eqk._data import Chunk
 from eqk._data.targets import Targets
 from eqk._engine import folder_outputs, map_rows
 from eqk._errors import flag, probability
+from eqk._frames import frame_by_target
 from eqk._posterior.questions import Question, Reading
 from eqk._posterior.undetermined import watching
 from eqk._posterior.unseen import Unseen
@@ -41,6 +42,7 @@ class Predictive:
     mean: Array
     std: Array
     latent_std: Array
+    _targets: Targets | None = field(default=None, repr=False)
 
     def interval(self, level: float = 0.95, *, latent: bool = False) -> tuple[Array, Array]:
         """Return (low, high), which hold a new target, or the function, with chance `level`."""
@@ -48,6 +50,14 @@ class Predictive:
         std = self.latent_std if flag("latent", latent) else self.std
         reach = -NormalDist().inv_cdf((1 - level) / 2) * std
         return self.mean - reach, self.mean + reach
+
+    def to_frame(self) -> Any:
+        """Return mean, std and latent_std as a table, in memory. Targets get columns each."""
+        targets = self._targets
+        if targets is None:
+            targets = Targets(self.mean.shape[1], True) if self.mean.ndim == 2 else Targets()
+        columns = {"mean": self.mean, "std": self.std, "latent_std": self.latent_std}
+        return frame_by_target(columns, targets.labels)
 
 
 class Forecaster:
@@ -62,6 +72,7 @@ class Forecaster:
         self._predictors = question.lift(solution, solution.predictors)
         self._first = np.append(self._predictors[:, 0], 0)  # which comes free with the norms
         self._noise_std = targets.shaped(solution.betas**-0.5)
+        self._targets = targets
         self._tail = (targets.count,) if targets.has_axis else ()
 
     def _variances(self, chunk: Chunk, mean: Array, total: Array, latent: Array) -> None:
@@ -101,7 +112,7 @@ class Forecaster:
             both = table[1:]
             self._to_deviations(both, both)
         table.setflags(write=False)
-        return Predictive(table[0], table[1], table[2])
+        return Predictive(table[0], table[1], table[2], self._targets)
 
     def inline_mean(self, chunk: Chunk) -> Array:
         """The same for the mean alone."""
@@ -125,4 +136,5 @@ def predictive(
     work = design.work(flops, temporaries=0 if out is None else 3 * targets.count)
     with watching(solution, question, reading.recipe) as recipe:
         task = Forecaster(solution, targets, question, reading._replace(recipe=recipe))
-        return Predictive(*map(frozen, map_rows(reading.rows, task, outputs, work)))
+        mean, std, latent_std = map(frozen, map_rows(reading.rows, task, outputs, work))
+    return Predictive(mean, std, latent_std, targets)

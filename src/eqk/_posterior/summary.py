@@ -1,8 +1,6 @@
-"""A posterior as text."""
+"""A posterior as text and as HTML."""
 
-import itertools
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,30 +8,24 @@ from eqk._block import Array
 from eqk._posterior.goodness import r_squared
 from eqk._posterior.model import Model
 from eqk._solve.solution import Solution
-
-_MOST_LISTED = 100  # coefficients of one term
+from eqk._tables import MOST_ROWS, Section, Table, as_html, as_text, figures, more
 
 
 class Summary(str):
-    """Text that shows as itself at a prompt."""
+    """Text that shows as itself at a prompt, and as tables in a notebook."""
 
-    __slots__ = ()
+    html: str | None = None
 
     def __repr__(self) -> str:
         return str(self)
 
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    return [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-        for row in (header, *rows)
-    ]
+    def _repr_html_(self) -> str | None:
+        return self.html
 
 
 def _coefficient(name: str, mean: float, std: float) -> list[str]:
     reach = 1.959963984540054 * std
-    return [name, *(f"{value:.6g}" for value in (mean, std, mean - reach, mean + reach))]
+    return [name, *figures(mean, std, mean - reach, mean + reach)]
 
 
 def _how(given: float | None) -> str:
@@ -65,7 +57,7 @@ def _header(model: Model) -> list[str]:
     ]
 
 
-def _terms(model: Model) -> list[str]:
+def _terms(model: Model) -> Section:
     solution, rows = model.solution, []
     is_shared = solution.n_targets > 1  # α then differs between the targets, and α/β does not
     values = solution.ratios if is_shared else solution.alphas[:, 0]
@@ -74,42 +66,42 @@ def _terms(model: Model) -> list[str]:
         how = ", ".join(dict.fromkeys(map(_how, model.settings.alphas[part.penalties])))
         dof = f"{solution.term_dofs[part.place]:.6g}"
         rows.append([part.title, f"{part.size:,}", alphas, how, dof])
-    return _table(["term", "features", "alpha/beta" if is_shared else "alpha", "", "dof"], rows)
+    return [Table(["term", "features", "alpha/beta" if is_shared else "alpha", "", "dof"], rows)]
 
 
-def _targets(model: Model) -> list[str]:
-    solution = model.solution
-    listed = zip(model.sums.targets.labels, solution.betas, solution.log_evidence, strict=True)
+def _targets(model: Model) -> Section:
+    solution, names = model.solution, model.sums.targets.labels
+    listed = zip(names[:MOST_ROWS], solution.betas, solution.log_evidence, strict=False)
     rows = [[name, f"{beta**-0.5:.6g}", f"{evidence:.10g}"] for name, beta, evidence in listed]
-    if len(rows) > _MOST_LISTED:
-        rows[_MOST_LISTED:] = [[f"… {len(rows) - _MOST_LISTED:,} more", "", ""]]
-    table = _table(["target", "noise std", "log evidence"], rows)
-    return [*table, "For a target's coefficients, see post.target(j).summary()."]
+    table = Table(["target", "noise std", "log evidence"], rows + more(len(names) - MOST_ROWS))
+    return [table, "For a target's coefficients, see post.target(j).summary()."]
 
 
-def _coefficients(solution: Solution, given: Array | None) -> list[str]:
+def _coefficients(solution: Solution, given: Array | None) -> Section:
+    design, rows, notes = solution.design, [], []
     stds = solution.stds()[:, 0] if given is None else np.append(0, given)
-    rows = []
-    if solution.intercept:
-        rows.append(
-            _coefficient("intercept", solution.intercepts()[0], solution.intercept_stds()[0])
-        )
-    for part in solution.design.parts:
-        if not part.is_smooth:
-            listed = zip(part.names(), solution.mean[part.span, 0], stds[part.span], strict=True)
-            rows += [_coefficient(*row) for row in itertools.islice(listed, _MOST_LISTED)]
-            if part.size > _MOST_LISTED:
-                rows.append([f"… {part.size - _MOST_LISTED:,} more", "", "", "", ""])
-    lines = _table(["coefficient", "mean", "std", "2.5%", "97.5%"], rows) if rows else []
     if given is not None:
-        lines.append("The stds come from the covariance given; the intercept's is the model's.")
-    return lines
+        notes.append("The stds come from the covariance given.")
+    if solution.intercept:
+        intercept = solution.intercepts()[0]
+        if given is None:
+            rows.append(_coefficient("intercept", intercept, solution.intercept_stds()[0]))
+        else:
+            rows.append(["intercept", *figures(intercept), "", "", ""])
+            notes.append("It lacks the intercept, whose robust error eqk.infer gives.")
+    for part in design.parts:
+        if not part.is_smooth:
+            for j in range(part.span.start, part.span.stop)[:MOST_ROWS]:
+                rows.append(_coefficient(design.name_of(j), solution.mean[j, 0], stds[j]))
+            rows += more(part.size - MOST_ROWS)
+    return [Table(["coefficient", "mean", "std", "2.5%", "97.5%"], rows), *notes] if rows else []
 
 
 def summarise(model: Model, stds: Array | None) -> Summary:
     """Describe the fit, each term, and the targets or the coefficients that mean something."""
     is_one = model.solution.n_targets == 1
     last = _coefficients(model.solution, stds) if is_one else _targets(model)
-    return Summary(
-        "\n\n".join("\n".join(lines) for lines in (_header(model), _terms(model), last) if lines)
-    )
+    sections = [_header(model), _terms(model), last]
+    summary = Summary(as_text(sections))
+    summary.html = as_html(sections)
+    return summary
