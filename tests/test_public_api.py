@@ -75,6 +75,7 @@ MODULES = {
         "Term",
     ],
     "eqk.plot": [
+        "estimates(est, *, ax=None)",
         "explanation(result, *, query=0, labels=None, ax=None)",
         "influence(diagnostics, *, k=5, labels=None, ax=None)",
         "kernel(post, Xq, X=None, *, column=None, kind='curves', ax=None)",

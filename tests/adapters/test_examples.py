@@ -67,3 +67,21 @@ def test_treatment_audit(run):
     assert_allclose(*arms["after[diseases]"])
     effect = numbers(r"Effect of free care: (\S+)", printed)
     assert_allclose(np.diff(arms["after[visits]"]).item(), effect, atol=1e-4)  # as printed
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("causaldata"), reason="needs causaldata")
+def test_event_study(run):
+    pytest.importorskip("formulaic")
+    printed = run("event_study")
+    panel = runpy.run_path(str(EXAMPLES / "event_study.py"))["load_panel"]()
+    assert panel.loc[panel["event"] == 0, "state"].nunique() == 21
+    assert "50 clusters" in printed
+
+    events = np.equal.outer(panel["event"].to_numpy(), [-5, -4, -3, -2, 0, 1, 2, 3, 4])
+    levels = [np.equal.outer(v, np.unique(v)) for v in panel[["state", "year"]].to_numpy().T]
+    coef = np.linalg.lstsq(np.hstack([events, *levels]) * 1.0, np.log(panel["homicide"]), None)[0]
+    assert_allclose(numbers(r"^event\[\S+ +(\S+)", printed), coef[:9], rtol=1e-5)  # as printed
+    assert "F(4, 49)" in printed
+    assert_allclose(numbers(r"^ *(?:the rest|year 1) +\d+ +(\S+)", printed), [-1, 1])
+    last, refit = numbers(r"(\S+)\nRefitted .*: (\S+)$", printed)[0]
+    assert last == refit < 0 < coef[5]

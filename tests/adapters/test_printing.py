@@ -35,6 +35,9 @@ RESULTS = {
     "explanation": lambda: eqk.explain(eqk.fit(X, Y[:, 0]), X[:7], X),
     "diagnostics": lambda: eqk.diagnose(eqk.fit(X, Y[:, 0]), X, Y[:, 0]),
     "diagnostics of targets": lambda: eqk.diagnose(eqk.fit(X, Y), X, Y),
+    "influential set": lambda: eqk.influential_set(
+        eqk.fit(X, Y[:, 0], alpha=0), "x0", X, Y[:, 0], crosses=9, most=25
+    ),
     "groups": lambda: eqk.leave_group_out(eqk.fit(X, Y[:, 0]), X, Y[:, 0], GROUPS),
 }
 
@@ -65,7 +68,9 @@ def test_a_summary_is_a_string_that_can_be_copied():
 
 
 def test_a_long_term_is_cut_without_naming_every_level(monkeypatch):
-    post = eqk.fit(np.arange(600)[:, None] % 150, RNG.normal(size=600), basis=Categorical(0), alpha=1)
+    post = eqk.fit(
+        np.arange(600)[:, None] % 150, RNG.normal(size=600), basis=Categorical(0), alpha=1
+    )
     monkeypatch.delattr(Categorical, "_names")
     assert post.summary().splitlines()[-1] == "… 50 more"
     assert "[99]" in post.summary().splitlines()[-2]
@@ -88,6 +93,11 @@ def test_printed_figures_are_the_results():
     assert html_rows(left)[0] == ["without", "x0", "x1", "x2"]
     assert html_rows(left)[3] == ["2", *(f"{value:.6g}" for value in left.coef[2])]
     assert html_rows(left)[-1] == ["… 10 more"]
+    found = RESULTS["influential set"]()
+    assert html_rows(found)[-2:] == [
+        ["… 5 more"],
+        ["25", str(found.index[-1]), f"{found.path[-1]:.6g}"],
+    ]
 
 
 @pytest.mark.parametrize("count", [1, 60])

@@ -1,5 +1,6 @@
 """The result of `infer`."""
 
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -10,10 +11,12 @@ from eqk._block import Array
 from eqk._data.targets import Targets
 from eqk._errors import RankWarning, warn
 from eqk._frames import make_frame
+from eqk._inference.along import Along
 from eqk._posterior.predictive import frozen
-from eqk.basis._design import Design
+from eqk._tables import MOST_ROWS, Printed, Section, Table, figures, more
 
 _COLUMNS = ("estimate", "std", "t", "p", "low", "high")
+_LEAST_P = 1e-16  # printed as a bound, since no error is known well enough for such a tail
 _SINGULAR = 1e-10  # of a correlation matrix's largest eigenvalue; a smaller one is rounding error
 
 
@@ -21,9 +24,8 @@ class Report(NamedTuple):
     """What was estimated, and how."""
 
     names: list[str]
-    coefficients: Array  # the input of each estimate that is one coefficient; −1 for any other
     kernel: Array  # β times their covariance under the model, whose rank is the true one
-    design: Design
+    along: Along | None  # if the estimates are a category's levels
     targets: Targets
     errors: str
     level: float
@@ -39,7 +41,7 @@ class Wald(NamedTuple):
     df2: float
 
 
-class Estimates:
+class Estimates(Printed):
     """Estimates with their errors and tests, from `infer`. It prints as a table.
 
     With several targets, each array has a last axis for them. What the data cannot determine is
@@ -107,6 +109,19 @@ class Estimates:
     def high(self) -> Array:
         return self.estimate + self._reach
 
+    def _sections(self) -> list[Section]:
+        report, targets, rows = self._report, self._report.targets, []
+        columns = [np.ravel(getattr(self, name))[:MOST_ROWS] for name in _COLUMNS]
+        labels = itertools.product(report.names, *([targets.labels] if targets.has_axis else []))
+        for label, estimate, std, t, p, low, high in zip(labels, *columns, strict=False):
+            chance = f"<{_LEAST_P}" if p < _LEAST_P else f"{p:.3g}"
+            rows.append([*label, *figures(estimate, std), f"{t:.4g}", chance, *figures(low, high)])
+        header = ["name", "target"] if targets.has_axis else ["name"]
+        table = Table(
+            [*header, *_COLUMNS], rows + more(self._estimate.size - MOST_ROWS), len(header)
+        )
+        return [_method(report, self.df), [table]]
+
     def to_frame(self) -> Any:
         """Return a table with a row for each estimate, and for each target if there are several."""
         targets, labels = self._report.targets, {"name": np.array(self.names)}
@@ -134,6 +149,21 @@ class Estimates:
         else:
             p = special.fdtrc(rank, self._df, statistic)
         return Wald(self._shaped(statistic), self._shaped(p), rank, self.df)
+
+
+def report_of(estimates: Estimates) -> Report:
+    """Return what was estimated, and how."""
+    return estimates._report  # noqa: SLF001
+
+
+def _method(report: Report, df: float) -> list[str]:
+    """Say where the errors and the intervals come from."""
+    errors = "the model's" if report.errors == "model" else f"robust ({report.errors})"
+    if report.n_clusters:
+        errors += f", {' and '.join(f'{count:,}' for count in report.n_clusters)} clusters"
+    count = f"{df:,.2f}".rstrip("0").removesuffix(".")
+    law = "the normal distribution" if math.isinf(df) else f"t with df = {count}"
+    return [f"errors: {errors}", f"intervals: {100 * report.level:.6g}%, from {law}"]
 
 
 def _spectrum(covariance: Array) -> tuple[Array, Array]:

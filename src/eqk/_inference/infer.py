@@ -9,6 +9,7 @@ from eqk._data import Rows
 from eqk._engine import one_blas_thread
 from eqk._errors import RankWarning, listing, one_of, probability, warn
 from eqk._inference import errors as kinds
+from eqk._inference.along import levels_along
 from eqk._inference.errors import Uncertainty
 from eqk._inference.estimands import doubt_shrinkage, estimands_of
 from eqk._inference.estimates import Estimates, Report
@@ -87,9 +88,8 @@ def infer(
     covariance = _trusted(found, estimands.names, is_free, is_missing)
     report = Report(
         estimands.names,
-        estimands.coefficients,
         kernel,
-        solution.design,
+        levels_along(solution, estimands.coefficients),
         model.sums.targets,
         kind,
         level,

@@ -18,12 +18,14 @@ from eqk._influence.training import RowModel
 from eqk._matrix.factor import Factor
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.predictive import frozen
+from eqk._tables import Printed, Section, Table, counted, figures, more
 
+_DELETIONS_SHOWN = 20
 _DENSE_ENOUGH = 0.25  # the share of nonzeros from which a dense product is the quicker
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class InfluentialSet:
+class InfluentialSet(Printed):
     """Rows to delete, and what becomes of the estimate.
 
     Attributes
@@ -40,9 +42,17 @@ class InfluentialSet:
     path: Array
     reached: bool
 
-    def __repr__(self) -> str:
+    def _sections(self) -> list[Section]:
         count, outcome = len(self.index), "reached" if self.reached else "not reached"
-        return f"<InfluentialSet of {count:,} row{'s' * (count != 1)}, {outcome}: index, path>"
+
+        def row(step: int) -> list[str]:
+            return [f"{step + 1:,}", str(self.index[step]), *figures(self.path[step])]
+
+        rows = [row(step) for step in range(min(count, _DELETIONS_SHOWN - 1))]
+        if count >= _DELETIONS_SHOWN:  # the last says where the estimate ends
+            rows += [*more(count - _DELETIONS_SHOWN), row(count - 1)]
+        title = f"InfluentialSet of {counted(count, 'row')}, {outcome}"
+        return [[title, Table(["deleted", "index", "path"], rows)] if rows else [title]]
 
 
 def _from_one_pool(

@@ -66,7 +66,7 @@ class Diagnostics(Printed):
         head = replace(
             self, leverage=self.leverage[first], residual=self.residual[first], _weights=weights
         )
-        columns = [head._beside(head.leverage), *(getattr(head, name) for name in _COLUMNS[1:])]
+        columns = [self._beside(head.leverage), *(getattr(head, name) for name in _COLUMNS[1:])]
         values, rows = np.stack(np.broadcast_arrays(*columns), axis=-1), []
         for row, own in enumerate(values):
             if targets.has_axis:

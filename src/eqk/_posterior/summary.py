@@ -14,13 +14,13 @@ from eqk._tables import MOST_ROWS, Section, Table, as_html, as_text, figures, mo
 class Summary(str):
     """Text that shows as itself at a prompt, and as tables in a notebook."""
 
-    html: str | None = None
+    _html: str | None = None
 
     def __repr__(self) -> str:
         return str(self)
 
     def _repr_html_(self) -> str | None:
-        return self.html
+        return self._html
 
 
 def _coefficient(name: str, mean: float, std: float) -> list[str]:
@@ -103,5 +103,5 @@ def summarise(model: Model, stds: Array | None) -> Summary:
     last = _coefficients(model.solution, stds) if is_one else _targets(model)
     sections = [_header(model), _terms(model), last]
     summary = Summary(as_text(sections))
-    summary.html = as_html(sections)
+    summary._html = as_html(sections)  # noqa: SLF001
     return summary

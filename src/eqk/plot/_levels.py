@@ -42,7 +42,7 @@ def draw_levels(evaluate: Evaluate, labels: Labels, ax: Axes | None) -> Axes:
     if ranked:
         ax.set(xticks=[], xlabel=plain(f"{labels.name}: {len(levels):,} levels, ranked by effect"))
     else:
-        _name_across(ax, labels)
+        name_across(ax, labels.names(), labels.name)
     mark_axis(ax.yaxis, "effect")
     zero_line(ax.axhline)
     return ax
@@ -70,7 +70,7 @@ def draw_pairs(evaluate: Evaluate, first: Labels, second: Labels, ax: Axes | Non
         mark_axis(ax.yaxis, "effect")
         zero_line(ax.axhline)
         legend_above(ax, bars, by.names(), by.name)
-    _name_across(ax, across)
+    name_across(ax, across.names(), across.name)
     return ax
 
 
@@ -95,9 +95,9 @@ def _cells(evaluate: Evaluate, across: Labels, by: Labels) -> tuple[Array, Array
     return mean, reach
 
 
-def _name_across(ax: Axes, labels: Labels) -> None:
+def name_across(ax: Axes, names: list[str], title: str) -> None:
     """Name as many levels as fit along the x axis, on end if need be."""
-    names, width = labels.names(), size_in_points(ax)[0]
+    width = size_in_points(ax)[0]
     step = int(np.ceil(len(names) * _LINE * (2 if len(names) > MOST_LABELS else 1) / width))
     shown = names[::step]
     lengths = np.array([len(name) for name in shown])
@@ -105,4 +105,4 @@ def _name_across(ax: Axes, labels: Labels) -> None:
     fits = (widest + 1) * _LETTER * len(shown) <= width
     places = range(0, len(names), step)
     ax.set_xticks(places, [plain(name) for name in shown], rotation=0 if fits else 90)
-    ax.set_xlabel(plain(labels.name))
+    ax.set_xlabel(plain(title))
