@@ -75,6 +75,8 @@ def test_event_study(run):
     printed = run("event_study")
     panel = runpy.run_path(str(EXAMPLES / "event_study.py"))["load_panel"]()
     assert panel.loc[panel["event"] == 0, "state"].nunique() == 21
+    source = importlib.import_module("causaldata.castle").load_pandas().data
+    assert panel["event"].eq(0).equals(source["lag0"].eq(1))  # the data's own year of adoption
     assert "50 clusters" in printed
 
     events = np.equal.outer(panel["event"].to_numpy(), [-5, -4, -3, -2, 0, 1, 2, 3, 4])
