@@ -28,7 +28,8 @@ FIRST, LAST = -5, 4  # few states are seen further from adoption, so the ends po
 def load_panel() -> pd.DataFrame:
     """Return a row for each state and year. Event year 0 is the one in which a law began."""
     raw = castle.load_pandas().data
-    # `post` starts with a law's first full year: 2006 for Florida's, of October 2005.
+    # `post` starts with a law's first full year: 2006 for Florida's, of October 2005. The data's
+    # `lag0` gives the same year of adoption for 19 states, and the year before for the other two.
     adopted = raw["year"].where(raw["post"] == 1).groupby(raw["sid"]).transform("min") - 1
     event = (raw["year"] - adopted).clip(FIRST, LAST)
     return pd.DataFrame(

@@ -76,7 +76,8 @@ def test_event_study(run):
     panel = runpy.run_path(str(EXAMPLES / "event_study.py"))["load_panel"]()
     assert panel.loc[panel["event"] == 0, "state"].nunique() == 21
     source = importlib.import_module("causaldata.castle").load_pandas().data
-    assert panel["event"].eq(0).equals(source["lag0"].eq(1))  # the data's own year of adoption
+    # The data's own mark of adoption agrees with their `post` in all but two states.
+    assert sorted(panel.loc[source["lag0"] == 1, "event"]) == [-1] * 2 + [0] * 19
     assert "50 clusters" in printed
 
     events = np.equal.outer(panel["event"].to_numpy(), [-5, -4, -3, -2, 0, 1, 2, 3, 4])
