@@ -14,6 +14,7 @@ Array = NDArray[Any]
 
 MISSING_CODE = -1
 UNSEEN_CODE = -2
+TALLIED_FEATURES = 1 << 14  # so that a task's tally stays small however many levels there are
 
 
 class Status(IntEnum):
@@ -92,12 +93,24 @@ def dense_block(features: Array, weights: Array | None = None) -> Block:
     return Block(n, (op,), np.zeros(width + 2), weights=weights, drop=True)
 
 
+def folded(values: Array) -> Array:
+    """Return values by column of z as a tally holds them: features that far apart share a sum."""
+    features = values[..., 1:-1]
+    if features.shape[-1] <= TALLIED_FEATURES:
+        return values
+    rounds, extra = divmod(features.shape[-1], TALLIED_FEATURES)
+    whole = features[..., : rounds * TALLIED_FEATURES]
+    sums = whole.reshape(*values.shape[:-1], rounds, TALLIED_FEATURES).sum(axis=-2)
+    sums[..., :extra] += features[..., whole.shape[-1] :]
+    return np.concatenate([values[..., :1], sums, values[..., -1:]], axis=-1)
+
+
 @dataclass(frozen=True, eq=False)
 class Tally:
     """What an audited pass saw, before any scale. The tallies of blocks add up."""
 
     counted: int  # rows with ω > 0
-    sums: Array  # (2, M + 2): Σωz and Σωtz
+    sums: Array  # Σωz and Σωtz, `folded`
     hidden: int = 0  # of the rows that count, those that got no result, as for a scale of NaN
 
     def __add__(self, other: "Tally") -> "Tally":

@@ -13,11 +13,16 @@ OUTPUTS = {
     "add_rows": [2],
     "cholesky": [0],
     "code_integers": [1, 3, 6],
+    "count_codes": [1],
     "eliminate": [1],
+    "entries": [1, 2, 3],
     "features": [1],
+    "file_entries": [3, 4, 5],
     "gram_tiles": [3, 4],
     "group_sums": [3],
     "hash_text": [1],
+    "join_entries": [0, 1, 2],
+    "level_sums": [3, 4, 5, 6, 7],
     "merge": [0, 1],
     "moments": [1, 2, 3, 4],
     "norms": [4, 5],
@@ -62,7 +67,30 @@ def sound_call(name, n=ROWS):
     rows, codes = np.arange(n), np.arange(n, dtype=np.int32) % 2
     text = (np.arange(n + 9, dtype=np.uint8), rows, rows + 9)
     table = (zeros(16, np.int32), None, zeros(8, np.int64), 0)
+    plain = make_case(n, "dense:3 spline:5 levels:3", untidy=True).block
+    room = n * width
     return {
+        "count_codes": (codes, zeros(2, np.int64)),
+        "entries": (block, zeros(n + 1, np.int64), zeros(room, np.int32), zeros(room)),
+        "file_entries": (
+            codes,
+            codes + 1,
+            ones((2, n)),
+            np.array([0, n - n // 2]),
+            codes + 2,
+            zeros((2, n)),
+        ),
+        "join_entries": (np.array([0, n // 2, n]), codes, ones((2, n)), 2, True),
+        "level_sums": (
+            plain,
+            codes,
+            2,
+            zeros((4, 4)),
+            zeros((4, 4)),
+            zeros(room, np.int32),
+            zeros(room, np.int32),
+            zeros((4, room)),
+        ),
         "add_rows": (codes, ones((n, 3)), zeros((2, 3))),
         "cholesky": (eye(4),),
         "code_integers": (rows % 5, *table, True, codes),

@@ -30,6 +30,11 @@ both_back_ends = pytest.mark.parametrize("module", [_core, _fallback], ids=["com
 FREE_LENGTHS = {
     ("add_rows", 2, 0),
     ("code_integers", 3, 0),
+    ("count_codes", 0, 0),
+    ("count_codes", 1, 0),
+    ("file_entries", 3, 0),
+    ("join_entries", 0, 0),
+    ("join_entries", 2, 0),
     ("hash_text", 0, 0, 0),
     ("pack_text", 0, 0, 0),
     ("same_text", 0, 0, 0),

@@ -10,6 +10,7 @@ from eqk._fallback.codes import (
     text_words,
 )
 from eqk._fallback.double_double import merge, precise_product, precise_root
+from eqk._fallback.levels import count_codes, entries, file_entries, join_entries, level_sums
 from eqk._fallback.passes import features, group_sums, moments, norms, project, weighted_sums
 from eqk._fallback.search import search_ratio
 from eqk._fallback.tiles import gram_tiles, select
@@ -18,11 +19,16 @@ __all__ = [
     "add_rows",
     "cholesky",
     "code_integers",
+    "count_codes",
     "eliminate",
+    "entries",
     "features",
+    "file_entries",
     "gram_tiles",
     "group_sums",
     "hash_text",
+    "join_entries",
+    "level_sums",
     "merge",
     "moments",
     "norms",

@@ -5,7 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._block import MISSING_CODE, UNSEEN_CODE, Array, Block, Kind, Op, Outcome, Status, Tally
+from eqk._block import (
+    MISSING_CODE,
+    UNSEEN_CODE,
+    Array,
+    Block,
+    Kind,
+    Op,
+    Outcome,
+    Status,
+    Tally,
+    folded,
+)
 from eqk._fallback.checks import (
     PIECE_FIRST_COLUMN,
     PIECE_LENGTH,
@@ -49,7 +60,7 @@ class Reader:
 
     def __iter__(self) -> Iterator[Run]:
         block = self.block
-        self._tally = Tally(0, np.zeros((2, self.width))) if block.audited else None
+        self._tally = Tally(0, folded(np.zeros((2, self.width)))) if block.audited else None
         step = min(4096, max(128, _RUN_ENTRIES // (self.width + len(self.later_shift))))
         for start in range(0, block.n, step):
             if block.stop is not None and block.stop[0]:
@@ -108,7 +119,7 @@ class Reader:
             z *= self._clean(block.scale[rows], missing, True)[:, None]
         if self._tally is not None and sums is not None:
             counted, hidden = np.count_nonzero(weight), np.count_nonzero(weight[missing])
-            self._tally += Tally(int(counted), sums, int(hidden))
+            self._tally += Tally(int(counted), folded(sums), int(hidden))
         return Run(rows, z, weight, missing, later * z[:, :1])
 
 

@@ -250,7 +250,7 @@ cdef class SparseNorms:
 
 def norms(block, const double[:, ::1] root, const double[:, ::1] covariance,
           const double[::1] vector, double[::1] squares, double[::1] dots):
-    cdef Reader reader = Reader(block, covariance is not None)
+    cdef Reader reader = Reader(block, covariance is not None or root.shape[0] > 2 * root.shape[1])
     cdef size order = reader.full_width - 1
     root = input_matrix("root", root, order, root.shape[1])
     if covariance is not None:
@@ -258,9 +258,10 @@ def norms(block, const double[:, ::1] root, const double[:, ::1] covariance,
     vector = input_vector("vector", vector, reader.full_width)
     check_output_vector("squares", squares, reader.n_rows)
     check_output_vector("dots", dots, reader.n_rows)
-    cdef Multiplier dense_norms = None if reader.is_sparse else Multiplier(reader, root)
+    cdef bint by_covariance = reader.is_sparse and covariance is not None
+    cdef Multiplier dense_norms = None if by_covariance else Multiplier(reader, root)
     cdef SparseNorms sparse_norms = (
-        SparseNorms(reader, root, covariance) if reader.is_sparse else None
+        SparseNorms(reader, root, covariance) if by_covariance else None
     )
     cdef double* dense = dense_part(reader, &vector[0], vector.shape[0])
     cdef double* values = reader.arena.doubles(reader.capacity)
@@ -269,7 +270,7 @@ def norms(block, const double[:, ::1] root, const double[:, ::1] covariance,
         while reader.advance():
             dot_rows(reader, &vector[0], dense, values)
             write_column(reader, values, NAN, &dots[0], 1)
-            if reader.is_sparse:
+            if by_covariance:
                 for r in range(reader.n):
                     values[r] = sparse_norms.of_row(r)
             else:

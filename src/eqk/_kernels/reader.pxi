@@ -4,6 +4,7 @@ cdef enum:
     MISSING_CODE = -1
     UNSEEN_CODE = -2
     WIDE = 384  # columns from which BLAS beats the register tiles, as timed on AVX2
+    TALLIED_FEATURES = 16384  # as in _block.py
     TARGET_PANEL = 128  # later targets that are held at once
 
 
@@ -39,7 +40,7 @@ cdef class Reader:
     cdef const double* shift
     cdef object tally_sums
     cdef double* audit  # the data of those sums, or NULL
-    cdef size n_counted, n_hidden
+    cdef size n_counted, n_hidden, tally_width
     cdef const volatile char* stop
     cdef bint drop, is_sparse, any_missing
     cdef size n_terms, n_rows, full_width, width, ld, capacity, slots
@@ -80,8 +81,9 @@ cdef class Reader:
         if block.scale is not None:
             self.scale = strip_of("scale", block.scale, 1, self.n_rows)
         if block.audited:
-            self.tally_sums = numpy.zeros((2, self.full_width))
-            self.audit = <double*>packed_output("sums", self.tally_sums, 2, 2, self.full_width,
+            self.tally_width = min(self.full_width, <size>TALLIED_FEATURES + 2)
+            self.tally_sums = numpy.zeros((2, self.tally_width))
+            self.audit = <double*>packed_output("sums", self.tally_sums, 2, 2, self.tally_width,
                                                 c"f")
         if block.stop is not None:
             require(len(block.stop) == 1, "stop must be one byte")
@@ -201,7 +203,7 @@ cdef class Reader:
     cdef inline void rewind(self) noexcept nogil:
         self.start = self.n = self.n_counted = self.n_hidden = 0
         if self.audit != NULL:
-            memset(self.audit, 0, 2 * self.full_width * sizeof(double))
+            memset(self.audit, 0, 2 * self.tally_width * sizeof(double))
 
     cdef bint advance(self) noexcept nogil:
         """Make the next rows. Return False at the end, or once `status` is not OK."""
@@ -445,13 +447,30 @@ cdef class Reader:
             count += self.weight[r] > 0
         return count
 
+    cdef void tally_rows(self, const double* by, double* out) noexcept nogil:
+        """As `add_rows`, but features that are TALLIED_FEATURES apart share a sum."""
+        cdef size r, i, mask = TALLIED_FEATURES - 1
+        if self.tally_width == self.full_width:
+            self.add_rows(by, out)
+            return
+        memset(self.sums, 0, self.ld * sizeof(double))
+        simd.combine(self.z, self.n, self.ld, by, self.sums)
+        out[0] += self.sums[0]
+        out[self.tally_width - 1] += self.sums[self.width - 1]
+        for i in range(1, self.width - 1):
+            out[1 + ((self.place[i] - 1) & mask)] += self.sums[i]
+        if self.is_sparse:
+            for r in range(self.n):
+                for i in range(self.sparse.first[r], self.sparse.first[r + 1]):
+                    out[1 + ((self.sparse.column[i] - 1) & mask)] += by[r] * self.sparse.value[i]
+
     cdef void add_to_audit(self) noexcept nogil:
         cdef size r
-        self.add_rows(self.weight, self.audit)
+        self.tally_rows(self.weight, self.audit)
         if self.y.data != NULL:
             for r in range(self.n):
                 self.raw[r] = self.weight[r] * self.z[r * self.ld + self.width - 1]
-            self.add_rows(self.raw, self.audit + self.full_width)
+            self.tally_rows(self.raw, self.audit + self.tally_width)
         self.n_counted += self.counted()
 
     cdef eqk_ahead ahead(self, size part, size parts) noexcept nogil:
