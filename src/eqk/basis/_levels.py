@@ -106,6 +106,10 @@ class Levels:
             levels = levels[np.argsort(ranks, kind="stable")]
         return dataclasses.replace(self, book=Codebook.of_distinct(levels), is_known=True)
 
+    def emptied(self) -> "Levels":
+        """Return these with none, and open to any."""
+        return dataclasses.replace(self, book=Codebook(), is_known=False, is_listed=False)
+
     def with_stand_in(self) -> "Levels":
         """Return these with a place for all others. They are taken as they come, without doubts."""
         return dataclasses.replace(self, has_stand_in=True, is_listed=True)
