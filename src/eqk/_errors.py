@@ -49,6 +49,11 @@ def warn(message: str, category: type[EqkWarning]) -> None:
     warnings.warn_explicit(message, category, caller.filename, caller.line, caller.module)
 
 
+def overflow() -> ValueError:
+    """Return the error for a result that float64 cannot hold."""
+    return ValueError("The result overflows float64. Rescale the inputs.")
+
+
 def require(module: str, *, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

@@ -92,6 +92,14 @@ def invert_triangular(r: Array) -> Array:
     return inverse
 
 
+def product(a: Array, b: Array) -> Array:
+    """Return a·b."""
+    out = np.empty((len(a), b.shape[1]))
+    calls = [partial(np.matmul, a[rows], b, out[rows]) for rows in _tiles(0, len(a))]
+    run_all(calls, light=len(calls) < 2)
+    return out
+
+
 def outer_gram(a: Array) -> Array:
     """Return a·aᵀ, exactly symmetric."""
     a, out = np.ascontiguousarray(a), np.zeros((len(a), len(a)))

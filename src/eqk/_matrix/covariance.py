@@ -1,18 +1,13 @@
 """The posterior's covariance as an operator, whatever form holds it."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Protocol, Self
+from typing import ClassVar, Self
+
+from scipy import sparse
 
 from eqk._block import Array, Block, Outcome
+from eqk._saved import SavedArrays
 from eqk.basis._design import Design
-
-
-class SavedArrays(Protocol):
-    """The arrays of a saved model. Each must have the shape asked for, where None is any length."""
-
-    def floats(self, name: str, *shape: int | None) -> Array: ...
-
-    def integers(self, name: str, *shape: int | None) -> Array: ...
 
 
 class Covariance(ABC):
@@ -80,7 +75,7 @@ class Covariance(ABC):
         """Return that of [0, one term's features], with the same whitened features."""
 
     @abstractmethod
-    def widened(self, places: Array, added: Array) -> "Covariance":
+    def widened(self, places: Array, added: sparse.csr_array) -> "Covariance":
         """Return it with the inputs at `places`, and with more columns of the root.
 
         `added` has a row for each input, zero at those places.
