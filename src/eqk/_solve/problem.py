@@ -1,0 +1,159 @@
+"""The steps of a solve that every form and both routes share."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from eqk._block import Array
+from eqk._matrix.covariance import Covariance
+from eqk._moments.summed import EPSILON, Summed
+from eqk._moments.sums import Sums
+from eqk._solve.coordinates import Coordinates
+from eqk._solve.dependence import Dependence
+from eqk._solve.learn import Precisions, learn
+from eqk._solve.null import NullSpace
+from eqk._solve.solution import Solution
+from eqk._solve.systems import Factorisation, System
+from eqk.basis._prior import Context
+
+
+class Settings(NamedTuple):
+    """What the user fixed. None is learnt."""
+
+    alphas: Sequence[float | None]  # by penalty
+    beta: float | None
+    intercept: bool
+
+
+def resolutions(gram: Summed, coordinates: Coordinates) -> tuple[Array, Array]:
+    """Return the norms within which the columns of u, and the targets, are known."""
+    # A column is known no better than its values were rounded, nor than the moments hold it.
+    errors, layout = gram.floor() + EPSILON**2 * gram.raw_squares(), gram.layout
+    of_targets = errors[layout.targets]
+    of_targets[of_targets == 0] = EPSILON**2 * gram.weight
+    of_inputs, of_targets = coordinates.reduce_errors(errors[layout.inputs], of_targets)
+    return np.sqrt(of_inputs), np.sqrt(of_targets)
+
+
+class Problem(ABC):
+    """Sums and settings, in coordinates u. A form says how to factor them."""
+
+    def __init__(self, sums: Sums, settings: Settings) -> None:
+        self.design, self.gram, self.settings = sums.design, sums.gram, settings
+        for part in self.design.parts:
+            if not all(part.categories):
+                raise ValueError(f"{part.title} has no levels, since no row counts.")
+        if not self.design.width and not settings.intercept:
+            raise ValueError("The model has no features and no intercept.")
+        self.context = Context(
+            settings.alphas,
+            settings.intercept,
+            self.gram.spread(),
+            self.design.parts,
+            n_rows=self.gram.count,
+        )
+        self.coordinates = Coordinates(self.design, self.gram.shift, self.context)
+        self.n = self.gram.effective  # the N of the evidence
+        depth = self.gram.depth
+        self.inputs, self.targets = slice(depth), slice(depth, None)
+
+    @abstractmethod
+    def normal_system(self) -> System:
+        """Return the system of the fast route."""
+
+    @abstractmethod
+    def dependence(self) -> Dependence:
+        """Find the flat coordinates that others explain, on the stable route."""
+
+    @abstractmethod
+    def orthogonal_system(self, dropped: Array) -> System:
+        """Take some coordinates out, and return the system of the stable route."""
+
+    @abstractmethod
+    def magnifications(self, system: System, penalty: Array, factor: Factorisation) -> Array:
+        """Return variance inflation factors, by whose sum the factorisation magnifies rounding."""
+
+    @abstractmethod
+    def design_loss(self, factor: Factorisation, *, as_rounded: bool) -> float:
+        """Return by how much the moments' errors are magnified; `as_rounded` to plain doubles."""
+
+    @abstractmethod
+    def covariance(self, factor: Factorisation) -> Covariance:
+        """Return β·S, for the inputs of the solution."""
+
+    @abstractmethod
+    def refine(self, found: Precisions) -> None:
+        """Correct the mean by the residual of the normal equations, if that can be had."""
+
+    def learn(self, system: System, flat: int) -> Precisions:
+        alphas, beta, _ = self.settings
+        if beta is None and self.n <= max(flat, 1):
+            rows = "1 row" if self.n == 1 else f"{self.n:,.10g} rows"
+            coefficients = "1 flat coefficient" if flat == 1 else f"{flat:,} flat coefficients"
+            hint = "" if self.n else " A row of weight zero does not count."
+            raise ValueError(
+                f"The noise cannot be estimated from {rows} with {coefficients}. "
+                f"Give beta, or more rows.{hint}"
+            )
+        return learn(system, self.coordinates.penalties, alphas, beta, self.n - flat)
+
+    def target_loss(self, rounded: Array, found: Precisions, least: Array) -> float:
+        """Return the same for the misfits, given the least squares that cancel in each."""
+        w = self.coordinates.fit_on_moments(found.factor.mean)
+        cancelled = np.maximum(rounded[self.inputs] @ w**2 + rounded[self.targets], least)
+        return float((cancelled / np.maximum(found.factor.misfits, self.n / found.betas)).max())
+
+    def finish(
+        self,
+        system: System,
+        found: Precisions,
+        error: float,
+        dependent: Array,
+        null: NullSpace,
+        *,
+        stable: bool,
+    ) -> Solution:
+        coordinates, penalty, factor = self.coordinates, found.penalty, found.factor
+        proper = penalty[penalty != 0]
+        nu, misfit = (
+            self.n - len(penalty) + len(proper),
+            found.betas * np.maximum(factor.misfits, 0),
+        )
+        shared = float(np.log(proper).sum()) - factor.log_determinant + self.gram.log_weight
+        shared -= nu * math.log(2 * math.pi)
+        log_evidence = 0.5 * (shared + nu * np.log(found.betas) - misfit)
+        shares = factor.shares(penalty)
+        dofs = np.bincount(coordinates.term + 1, shares, len(self.design.terms) + 1)
+        dofs = np.maximum(dofs, 0)  # a term that has shrunk away is left with ±eps
+        results = np.concatenate((log_evidence, dofs, found.alphas, factor.mean), axis=None)
+        if not np.isfinite(results).all():
+            raise ValueError("The posterior overflows float64. Rescale X, y, alpha or beta.")
+        for part in self.design.parts:
+            part.doubt(self.context)
+        shift = (
+            self.gram.shift.copy() if self.settings.intercept else np.zeros_like(self.gram.shift)
+        )
+        return Solution(
+            design=self.design,
+            intercept=self.settings.intercept,
+            spread=self.context.spread,
+            shift=shift[self.inputs],
+            target_shift=shift[self.targets],
+            mean=coordinates.expand(factor.mean),
+            covariance=self.covariance(factor),
+            alphas=found.alphas,
+            betas=found.betas,
+            term_dofs=dofs[1:],
+            dof=sum(dofs.tolist()),
+            log_evidence=log_evidence,
+            nu=nu,
+            misfit=misfit,
+            dependent=dependent,
+            null=null,
+            stable=stable,
+            condition=math.sqrt(self.magnifications(system, penalty, factor).max(initial=1)),
+            error=error,
+        )
