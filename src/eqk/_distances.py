@@ -8,10 +8,11 @@ import numpy as np
 from eqk._backend import kernels
 from eqk._block import Array
 from eqk._engine import check_out, one_blas_thread, refuse_overlap, run_all, write_rounded
+from eqk._errors import overflow
 from eqk._linalg import gram_into
 from eqk._machine import require_memory
 from eqk._matrix.points import open_pair, plain_factors
-from eqk._matrix.product import PANEL_ENTRIES, is_plain, overflow
+from eqk._matrix.product import PANEL_ENTRIES, is_plain
 
 _STRIPE = 384
 _SPAN = 6144

@@ -8,9 +8,10 @@ from eqk._data import Rows, open_rows, with_target
 from eqk._errors import positive
 from eqk._formula import is_formula, read_formula
 from eqk._moments.doubts import doubt_default_basis, doubt_incomplete_targets, doubt_levels
+from eqk._moments.forms import require_room
 from eqk._moments.gather import Training
-from eqk._moments.sums import Sums, require_room
-from eqk._solve.solve import Settings
+from eqk._moments.sums import Sums
+from eqk._solve.problem import Settings
 from eqk.basis import Basis, Categorical, Linear
 from eqk.basis._basis import settle
 from eqk.basis._design import Design

@@ -7,7 +7,8 @@ from eqk._moments.gather import Training, gather, gather_again
 from eqk._moments.gram import Route
 from eqk._moments.sums import Sums
 from eqk._posterior.model import Model
-from eqk._solve.solve import Settings, solve_fast, solve_stable
+from eqk._solve.problem import Settings
+from eqk._solve.solve import solve_fast, solve_stable
 
 T = TypeVar("T")
 

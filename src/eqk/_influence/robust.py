@@ -11,7 +11,7 @@ from eqk._block import Array, Block, Tally, dense_block
 from eqk._data import Chunk
 from eqk._data.codebook import Codebook
 from eqk._engine import one_blas_thread
-from eqk._errors import RankWarning, one_of, warn
+from eqk._errors import RankWarning, one_of, overflow, warn
 from eqk._influence.census import Census, checked_groups
 from eqk._influence.confined import Confined
 from eqk._influence.deletion import deletions
@@ -19,7 +19,6 @@ from eqk._influence.pile import Pile
 from eqk._influence.training import RowModel, warn_of_undetermined
 from eqk._matrix.factor import Factor
 from eqk._matrix.grouping import GroupTotals
-from eqk._matrix.product import overflow
 from eqk._moments.gram import Gram
 from eqk._posterior.model import Model
 from eqk._posterior.posterior import Posterior, model_of
@@ -42,7 +41,7 @@ def _squaring_loses_digits(fitted: Model, factor: Factor) -> bool:
     """Whether S·G·S cancels for some coefficient, as it does where a prior alone holds a sum."""
     if fitted.solution.condition > _WELL_CONDITIONED:
         return True
-    gram, gains = fitted.sums.gram, fitted.solution.covariance.matrix()
+    gram, gains = fitted.sums.dense, fitted.solution.covariance.matrix()
     gains[0] += (gram.shift[: gram.depth] - factor.recipe.shift[: gram.depth]) @ gains
     gains = gains[:, 1:] / np.maximum(gains.diagonal()[1:], np.finfo(float).tiny) ** 0.5
     summands = gram.inputs.diagonal() @ np.square(gains)
@@ -159,7 +158,7 @@ def _sums_by_group(factor: Factor, census: Census | None, values: _Values) -> It
 
 def _sandwich_over_groups(fitted: Model, model: RowModel, factor: Factor) -> _Spread:
     """δ = β·S·Σ z·ω·e."""
-    gram, shift = fitted.sums.gram, factor.recipe.shift
+    gram, shift = fitted.sums.dense, factor.recipe.shift
     census = Census.of(factor) if factor.rows.source.replayable else None
 
     def residuals(chunk: Chunk, block: Block) -> Array:
@@ -227,6 +226,7 @@ def robust_covariance(
     jackknife = one_of("kind", kind, ("jackknife", "sandwich")) == "jackknife"
     fitted = model_of(post)
     fitted.require_one_target("robust_covariance")
+    fitted = fitted.in_dense_form("robust_covariance")
     factor = fitted.factor(fitted.rows_with_y(X, y, weights).beside(groups=groups))
     model = RowModel.of(fitted.solution)
     with one_blas_thread, np.errstate(over="ignore", invalid="ignore"):

@@ -10,6 +10,7 @@ import numpy as np
 from eqk._block import Array, Tally
 from eqk._data import Chunk
 from eqk._engine import Output, check_out, one_blas_thread, refuse_overlap
+from eqk._errors import overflow
 from eqk._linalg import gram_into
 from eqk._machine import require_memory
 from eqk._matrix.factor import Factor
@@ -17,11 +18,6 @@ from eqk._matrix.factor import Factor
 PANEL_ENTRIES = 1 << 20  # of a factor held in memory
 _ROWS_ENTRIES = 1 << 23  # of a default batch of rows
 _TILE_ENTRIES = 1 << 21
-
-
-def overflow() -> ValueError:
-    """Return the error for a result that float64 cannot hold."""
-    return ValueError("The result overflows float64. Rescale the inputs.")
 
 
 @dataclass(frozen=True, eq=False)

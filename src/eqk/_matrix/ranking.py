@@ -14,7 +14,8 @@ from eqk._frames import make_frame
 from eqk._machine import require_memory
 from eqk._matrix.factor import Recipe
 from eqk._matrix.product import Product
-from eqk._moments.gram import EPSILON, Gram
+from eqk._moments.gram import Gram
+from eqk._moments.summed import EPSILON
 from eqk._tables import Printed, Section, Table, counted, figures, more
 
 _MOST_QUERIES = 4096  # in one pass; their float32 copies should stay in cache

@@ -7,10 +7,11 @@ import numpy as np
 from eqk._block import Array, Block, Tally, dense_block
 from eqk._data import Chunk
 from eqk._engine import interruptible, one_blas_thread, run_all
+from eqk._errors import overflow
 from eqk._lapack import svd
 from eqk._linalg import cholesky, invert_triangular
 from eqk._matrix.factor import Factor
-from eqk._matrix.product import Product, overflow
+from eqk._matrix.product import Product
 from eqk._moments.gram import Gram, Route
 
 _SMALLEST = 1e-13  # singular value that is not zero, as a part of the largest

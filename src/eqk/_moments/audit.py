@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from eqk._block import Array, Tally
+from eqk._block import Array, Tally, folded
 from eqk._data import Rows
 from eqk._moments.forgetting import LEAST_SQUARES
-from eqk._moments.gram import Gram
+from eqk._moments.summed import Summed
 from eqk._moments.sums import Sums
 
 _TOLERANCE = 1e-10  # of what Cauchy-Schwarz allows; adding a million equal terms errs by 1e-11
@@ -13,7 +13,7 @@ _HOW = "Multiply each row's weight (1 by default) by all the discounts that it h
 _SLAB_ENTRIES = 1 << 16  # of y, widened at a time
 
 
-def _mix(gram: Gram) -> Array:
+def _mix(gram: Summed) -> Array:
     """Return a factor for each target: an irregular number from 1 to 2, over its spread."""
     targets = gram.layout.targets
     spreads = np.sqrt(np.maximum(gram.diagonal[targets], 0) / (gram.weight or 1))
@@ -41,21 +41,21 @@ class Audit:
         if self._mix is not None:  # the triangle inequality bounds the witness's length
             bound = (self._mix * lengths[layout.targets]).sum()
             lengths = np.append(lengths[layout.inputs], bound)
-        self._lengths = lengths
+        self._lengths = folded(lengths)
         self._lacks_targets = sums.lacks_targets
         self._is_weighted = gram.log_weight != 0
 
-    def _summarise(self, gram: Gram) -> tuple[Array, Array]:
+    def _summarise(self, gram: Summed) -> tuple[Array, Array]:
         """Return Σωz and Σωtz for z = [1, φ, the witness] − shift, and that shift."""
         layout = gram.layout
         if self._mix is None:
             products = np.append(gram.cross[0], gram.diagonal[layout.targets])
-            return np.stack([gram.sums, products]), gram.shift
+            return np.stack([folded(gram.sums), folded(products)]), folded(gram.shift)
         products = np.einsum("j,ji->i", self._mix, gram.cross)
         first = np.append(gram.sums[layout.inputs], products[0])
         shift = (self._mix * (gram.shift[layout.targets] - self._origin)).sum()
         sums = np.stack([first, np.append(products, np.nan)])  # its own square is not known
-        return sums, np.append(gram.shift[layout.inputs], shift)
+        return folded(sums), folded(np.append(gram.shift[layout.inputs], shift))
 
     @np.errstate(all="ignore")
     def witness(self, y: Array) -> Array:
@@ -97,7 +97,7 @@ class Audit:
         # Old discounts underflow to weights of 0, whose rows do not count.
         return self._is_discounted or count == self._count
 
-    def matches(self, gram: Gram) -> bool:
+    def matches(self, gram: Summed) -> bool:
         """Return whether another Gram matrix is of the same rows."""
         if not self._is_count(gram.count) or gram.n_targets != len(self._origin):
             return False
@@ -116,6 +116,7 @@ class Audit:
 
     def check(self, tally: Tally | None, shift: Array, rows: Rows) -> None:
         """Raise unless a full pass, at this shift, gave the sums of the fit."""
+        shift = folded(shift)
         tally = tally or Tally(0, np.zeros((2, len(shift))))
         count, sums, weight = tally.counted, tally.sums, self._sums[0, 0]
         if not self._is_count(count):

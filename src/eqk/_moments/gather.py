@@ -9,8 +9,12 @@ from eqk._data import Chunk, Rows
 from eqk._data.codebook import Codebook
 from eqk._engine import fold
 from eqk._moments.audit import Audit
+from eqk._moments.forms import best_split, level_counts, require_dense_room
 from eqk._moments.gram import Gram, Route
-from eqk._moments.sums import Sums, repeats_of, require_room
+from eqk._moments.levels.summing import sum_by_level
+from eqk._moments.merging import Running, finished, merged
+from eqk._moments.summed import Summed
+from eqk._moments.sums import Sums, repeats_of
 from eqk.basis._design import Design
 from eqk.basis._scales import sampled_ranges
 
@@ -24,19 +28,40 @@ class Training(NamedTuple):
     extend: bool = False  # whether even a term whose levels were listed takes new ones
 
 
-def _with_levels_of(chunk: Chunk, design: Design, drop: bool, extend: bool) -> Design:
+def _without_many_levels(design: Design) -> Design:
+    """Return the design that tasks start from, so that each holds only the levels that it sees."""
+    many = level_counts(design)
+    return design.with_categories(c.emptied() if c.column in many else c for c in design.categories)
+
+
+def _with_levels_of(
+    chunk: Chunk, design: Design, start: Design, drop: bool, extend: bool
+) -> Design:
     """Add the chunk's levels, so that finding them takes no pass of its own."""
     design.recognise(chunk)
     categories = []
-    for levels in design.categories:
-        if levels.is_listed and not extend:
+    for known, levels in zip(design.categories, start.categories, strict=True):
+        if known.is_listed and not extend:
             why = "which is not among its levels."
-            design.refuse_unseen(chunk, levels.column, levels.codes(chunk), drop, why)
-        else:
+            design.refuse_unseen(chunk, known.column, known.codes(chunk), drop, why)
+        if extend or not levels.is_listed:
             levels = levels.widened((levels.unseen(chunk) or Codebook()).keys())
         categories.append(levels)
-    require_room(design := design.with_categories(categories))
-    return design
+    return start.with_categories(categories)
+
+
+def _summed(chunk: Chunk, design: Design, route: Route, drop: bool) -> Summed:
+    gram: Summed | None
+    split = best_split(design)
+    require_dense_room(design if split is None else split.rest, split)
+    if split is None:
+        block = design.block(chunk, np.zeros(design.layout.order), drop=drop)
+        gram, outcome = Gram.along(route, block, alone=chunk.alone, repeats=repeats_of(design))
+    else:
+        gram, outcome = sum_by_level(split, chunk, route, drop)
+    design.check(outcome, chunk, drop=drop)
+    assert gram is not None
+    return gram
 
 
 def gather(training: Training, route: Route) -> Sums:
@@ -44,30 +69,29 @@ def gather(training: Training, route: Route) -> Sums:
     rows, design, drop, extend = training
     weights, targets = rows.sides.get("weights"), rows.targets
     weights_column = weights if isinstance(weights, str) else None
+    start = _without_many_levels(design)
 
-    def task(chunk: Chunk) -> Sums:
-        own = _with_levels_of(chunk, design, drop, extend) if design.categories else design
-        block = own.block(chunk, np.zeros(own.layout.order), drop=drop)
-        gram, outcome = Gram.along(route, block, alone=chunk.alone, repeats=repeats_of(own))
-        own.check(outcome, chunk, drop=drop)
-        ranges = sampled_ranges(chunk, own, drop)
-        if not drop or block.y is None:
+    def task(chunk: Chunk) -> Running:
+        own = _with_levels_of(chunk, design, start, drop, extend) if design.categories else design
+        gram, ranges = _summed(chunk, own, route, drop), sampled_ranges(chunk, own, drop)
+        if not drop or (y := chunk.side("y")) is None:
             return Sums(own, gram, drop, False, weights_column, targets, ranges=ranges)
-        absent = np.isnan(block.y).reshape(chunk.n, -1)
+        absent = np.isnan(y).reshape(chunk.n, -1)
         some, every = absent.any(axis=1), absent.all(axis=1)
         incomplete = int(np.count_nonzero(some & ~every))
         return Sums(own, gram, drop, bool(some.any()), weights_column, targets, incomplete, ranges)
 
-    depth = design.layout.depth
-    cost = Gram.cost(depth, design.nonzeros, targets.count)
-    work = design.work(temporaries=targets.count - 1, **cost)  # a table's targets are copied
+    depth = start.layout.depth
+    held = targets.count - 1  # a table's targets are copied
+    if design.sparse and design.categories:  # and sums by level take a sparse matrix as dense
+        held += start.width
+    work = start.work(temporaries=held, **Gram.cost(depth, design.nonzeros, targets.count))
     # A table in memory has one type a column, but batches and partitions need not agree.
-    across_batches = functools.partial(Sums.absorb_foreign, name=rows.name)
-    sums = fold(rows, task, Sums.absorb if rows.in_memory else across_batches, work)
-    if sums is None:
-        sums = Sums(design, Gram.empty(depth, targets.count), drop, targets=targets)
-    if design.categories:
-        sums = sums.without_unused(design)
+    merge = functools.partial(merged, name=None if rows.in_memory else rows.name)
+    total = fold(rows, task, merge, work)
+    if total is None:
+        total = Sums(start, Gram.empty(depth, targets.count), drop, targets=targets)
+    sums = finished(total, design)
     sums.check_range()
     return sums
 

@@ -1,6 +1,5 @@
 """Σ ω·z·zᵀ, with what is needed to merge it and to know how far it can be trusted."""
 
-import copy
 import enum
 import math
 import sys
@@ -13,12 +12,9 @@ import numpy as np
 from eqk._backend import kernels
 from eqk._block import Array, Block, Outcome
 from eqk._fallback.double_double import multiply
-from eqk._layout import Layout
 from eqk._linalg import SingularError, cholesky, invert_triangular, solve_triangular
-from eqk._moments.forgetting import LEAST_SQUARES, drifted, faded, flush
-from eqk.basis._prior import Spread
-
-EPSILON = sys.float_info.epsilon
+from eqk._moments.forgetting import drifted, faded, flush
+from eqk._moments.summed import Summed
 
 # How far rounding errors may be magnified before the stable route is taken. These keep about ten
 # digits of the coefficients and variances, and nine of the residual sum of squares.
@@ -26,8 +22,6 @@ DESIGN_LOSS = 1e6
 TARGET_LOSS = 1e7
 
 _SMALL = 5e6  # rows × columns², under which double-double costs next to nothing
-_LEAST_VARIANCE = 1e-13  # of the mean square; less is rounding error
-_LARGEST = 1e290  # sum of squares
 
 
 class Route(enum.Enum):
@@ -53,24 +47,21 @@ class Triangle(NamedTuple):
 
 
 @dataclass(eq=False)
-class Gram:
-    """The weighted Gram matrix of z = [1, φ, t] − shift, as the double-double `hi + lo`.
+class Gram(Summed):
+    """The dense form: the whole matrix, as the double-double `hi + lo`.
 
-    Vectors have an entry for each of the `depth` inputs [1, φ], and then for each target. `hi` and
-    `lo` open with the square for the inputs and the first target. Each later row has a target's
+    They open with the square for the inputs and the first target. Each later row has a target's
     products with the inputs and, last, its own square: targets never multiply one another.
     """
 
     shift: Array
     hi: Array
     lo: Array | None
-    # The part of the diagonal that was summed in plain doubles: entry (i, j) may be wrong by
-    # about eps·√(rounded[i]·rounded[j]).
     rounded: Array
-    extent: Array  # a magnitude that each column has reached, to tell underflow from zero
-    count: int = 0  # of ω > 0
-    log_weight: float = 0.0  # Σ log ω over those
-    discounted_count: float | None = None  # None unless some of the rows were scaled
+    extent: Array
+    count: int = 0
+    log_weight: float = 0.0
+    discounted_count: float | None = None
 
     @classmethod
     def empty(cls, depth: int, n_targets: int = 1) -> "Gram":
@@ -119,11 +110,6 @@ class Gram:
         return len(self.hi) - self.depth
 
     @property
-    def layout(self) -> Layout:
-        """Where the inputs and the targets lie in a vector."""
-        return Layout([self.depth - 1], self.n_targets)
-
-    @property
     def inputs(self) -> Array:
         """The inputs' products with each other: a view, depth × depth."""
         depth = self.depth
@@ -154,48 +140,11 @@ class Gram:
         return float(self.hi[0, 0])
 
     @property
-    def effective(self) -> float:
-        """The N of the evidence: the count of rows, each times its discount."""
-        return float(self.count) if self.discounted_count is None else self.discounted_count
-
-    @property
-    def is_discounted(self) -> bool:
-        return self.discounted_count is not None
-
-    @property
     def low_part(self) -> Array:
         """`lo`, made if it was absent."""
         if self.lo is None:
             self.lo = np.zeros_like(self.hi)
         return self.lo
-
-    def raw_squares(self) -> Array:
-        """Return each column's Σ ω·x², without the shift."""
-        squares = self.diagonal + self.shift * (2 * self.sums + self.shift * self.weight)
-        return np.maximum(squares, 0)
-
-    def spread(self) -> Spread:
-        """Return each column's weighted sum, variance and mean square."""
-        weight = self.weight or 1
-        squares = self.diagonal / weight
-        variances = squares - (self.sums / weight) ** 2
-        variances[variances <= _LEAST_VARIANCE * squares] = 0
-        return Spread(self.sums, variances, self.raw_squares() / weight)
-
-    @np.errstate(all="ignore")
-    def overflowed(self) -> Array:
-        """Return the columns whose squares are too large."""
-        return (~(self.diagonal + self.shift**2 * self.weight < _LARGEST)).nonzero()[0]
-
-    def underflowed(self) -> list[int]:
-        """Return the columns that are not zero, but whose squares are too small."""
-        small = (self.diagonal < LEAST_SQUARES).nonzero()[0].tolist()
-        return [j for j in small if 0 < self.extent[j] < 1e-120]
-
-    @property
-    def is_precise(self) -> bool:
-        """Whether all of it was summed in double-double."""
-        return not np.count_nonzero(self.rounded)
 
     def absorb(self, other: "Gram") -> "Gram":
         """Return the sum, which takes the place of both. It keeps the heavier one's shift.
@@ -218,6 +167,10 @@ class Gram:
             self.count += other.count
             self.log_weight += other.log_weight
         return self
+
+    def add(self, other: "Gram", factor: float) -> None:
+        """Add a multiple of another's entries, in place. All else stays as it is."""
+        kernels().merge(self.hi, self.low_part, self.shift, other.hi, other.lo, other.shift, factor)
 
     def _follow(self, shift: Array) -> None:
         # Another Gram matrix's shift, unlike the mean, is 0 for a sparse column and exact for one
@@ -264,9 +217,6 @@ class Gram:
         for part in (hi, lo, new.rounded):
             flush(part)
         return new
-
-    def copy(self) -> "Gram":
-        return copy.deepcopy(self)
 
     def moved(self, source: Array, target: Array, depth: int) -> "Gram":
         """Return a copy with inputs `source` at places `target`, and zeros in any others."""
@@ -317,11 +267,6 @@ class Gram:
             cancelled = np.einsum("i,ij,ij->j", rounded, coefficients, coefficients)
             kept = cancelled + self.rounded[layout.targets] < TARGET_LOSS * rests
         return bool(design_loss < DESIGN_LOSS and kept[squares > 0].all())
-
-    def floor(self) -> Array:
-        """Return, for each column, the sum of squares that this matrix cannot tell from zero."""
-        precision = (200 + 4 * (self.depth + 1)) * EPSILON**2
-        return precision * self.diagonal + 8 * EPSILON * self.rounded
 
     def triangle(self) -> Triangle:
         """Factor the matrix in double-double, which is as accurate as a QR of the rows."""

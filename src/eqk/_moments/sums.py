@@ -5,27 +5,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from eqk._data.targets import Targets
-from eqk._machine import require_memory
+from eqk._moments.forms import require_room
 from eqk._moments.gram import Gram
+from eqk._moments.levels.gram import LevelGram
+from eqk._moments.summed import Summed
 from eqk.basis._design import Design
 from eqk.basis._scales import Ranges, joined_ranges
+from eqk.basis._split import Split
 
 _ONE_TARGET = Targets()
-_MATRICES_HELD = 8  # at the peak of a fit
 _LEAST_WEIGHT = 1e-200  # in all; products with less would underflow
-
-
-def require_room(design: Design) -> None:
-    """Refuse a model whose M×M matrices cannot fit in memory."""
-    size = 8 * design.layout.order**2
-    if size > 1 << 23:
-        widest = max(design.parts, key=lambda part: part.size)
-        require_memory(
-            _MATRICES_HELD * size,
-            f"A model of {design.width:,} features needs {_MATRICES_HELD} M×M matrices of "
-            f"{size / 1e9:,.1f} GB each, which",
-            f"{widest.title} has {widest.size:,} of the features; use fewer.",
-        )
 
 
 def repeats_of(design: Design) -> list[slice]:
@@ -38,13 +27,19 @@ class Sums:
     """A Gram matrix, and what its columns are. `Moments` is its public face."""
 
     design: Design
-    gram: Gram
+    gram: Summed
     drop: bool = False
     lacks_targets: bool = False  # whether rows were dropped for a missing target
     weights_column: str | None = None  # if the weights were given by name
     targets: Targets = _ONE_TARGET
     n_incomplete: int = 0  # rows that were dropped for some of their targets, and had others
     ranges: Ranges = field(default_factory=dict)  # for a warning after the pass; not saved
+
+    @property
+    def dense(self) -> Gram:
+        """The Gram matrix, for the methods that serve only the dense form. See `merging`."""
+        assert isinstance(self.gram, Gram)
+        return self.gram
 
     @property
     def is_accurate(self) -> bool:
@@ -62,14 +57,14 @@ class Sums:
         """Return the Gram matrix with zeros for more levels."""
         places, every = self.design.places_in(wider), np.arange(self.design.layout.depth)
         if wider.width == self.design.width and (places == every).all():
-            return self.gram
+            return self.dense
         require_room(wider)
-        return self.gram.moved(every, places, wider.layout.depth)
+        return self.dense.moved(every, places, wider.layout.depth)
 
     def absorb(self, other: "Sums") -> "Sums":
         """Return the sum, which takes the place of both."""
         if other.design is self.design:
-            design, gram = self.design, self.gram.absorb(other.gram)
+            design, gram = self.design, self.dense.absorb(other.dense)
         else:
             design = self.design.union(other.design)
             gram = self.padded(design).absorb(other.padded(design))
@@ -84,19 +79,22 @@ class Sums:
             joined_ranges(self.ranges, other.ranges),
         )
 
-    def absorb_foreign(self, other: "Sums", name: str) -> "Sums":
-        """Absorb the sums of rows whose columns may have other types."""
-        self.targets.check_same(other.targets, name)
-        if other.design is not self.design:
-            other = replace(other, design=other.design.spelled_as(self.design, name))
-        return self.absorb(other)
+    def spelled_as(self, known: Design, name: str) -> "Sums":
+        """Return the sums, of rows whose columns may have other types, with the known levels."""
+        design = self.design if self.design is known else self.design.spelled_as(known, name)
+        if design is self.design:
+            return self
+        gram = self.gram
+        if isinstance(gram, LevelGram):
+            gram = replace(gram, split=Split(design, gram.split.column))
+        return replace(self, design=design, gram=gram)
 
     def without_unused(self, known: Design) -> "Sums":
         """Remove the levels, other than those `known`, that no row of any weight has."""
         used = self.design.used_levels(self.gram.diagonal > 0)
         design = known.with_categories(
             own
-            if own.is_known and not own.is_listed and mask.all()
+            if own.is_known and not levels.is_listed and len(levels) <= len(own) and mask.all()
             else levels.widened(own.book.keys()[mask])
             for levels, own, mask in zip(
                 known.categories, self.design.categories, used, strict=True
@@ -105,7 +103,7 @@ class Sums:
         if design.width == self.design.width:
             return replace(self, design=design)
         places, depth = design.places_in(self.design), design.layout.depth
-        return replace(self, design=design, gram=self.gram.moved(places, np.arange(depth), depth))
+        return replace(self, design=design, gram=self.dense.moved(places, np.arange(depth), depth))
 
     def check_range(self) -> None:
         """Refuse columns whose squares float64 cannot hold."""
@@ -120,8 +118,9 @@ class Sums:
                 self._refuse(column, "small: their squares underflow")
 
     def _refuse(self, column: int, fault: str) -> None:
-        names = ["weights", *(f"X, feature {name!r}," for name in self.design.names())]
-        names += (
-            [f"y, target {t!r}," for t in self.targets.labels] if self.targets.has_axis else ["y"]
-        )
-        raise ValueError(f"The values of {names[column]} are too {fault}. Rescale them.")
+        depth, labels = self.design.layout.depth, self.targets.labels
+        if column >= depth:
+            name = f"y, target {labels[column - depth]!r}," if self.targets.has_axis else "y"
+        else:
+            name = f"X, feature {self.design.name_of(column)!r}," if column else "weights"
+        raise ValueError(f"The values of {name} are too {fault}. Rescale them.")

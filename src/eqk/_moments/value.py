@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from eqk._errors import positive
 from eqk._moments.doubts import doubt_levels
+from eqk._moments.merging import added
 from eqk._moments.sums import Sums
 from eqk.basis import Basis
 from eqk.basis._basis import basis_of
@@ -53,7 +54,7 @@ class Moments:
     def __add__(self, other: "Moments") -> "Moments":
         if not isinstance(other, Moments):
             return NotImplemented
-        total = self._sums.copy().absorb_foreign(other._sums.copy(), "the added moments")
+        total = added(self._sums, other._sums, "the added moments")
         doubt_levels(total.design, self._sums.design)
         return Moments(total)
 

@@ -3,11 +3,11 @@
 import numpy as np
 
 from eqk._block import Array
-from eqk._moments.gram import Gram
+from eqk._moments.summed import Summed
 from eqk._solve.solution import Solution
 
 
-def r_squared(solution: Solution, gram: Gram) -> Array:
+def r_squared(solution: Solution, gram: Summed) -> Array:
     """Return each target's 1 − RSS/TSS over the training rows; NaN for a constant one."""
     inputs, targets = gram.layout.inputs, gram.layout.targets
     # Without an intercept, the solution lacks the shifts that the moments have.

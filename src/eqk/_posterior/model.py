@@ -1,16 +1,24 @@
 """What a posterior holds, and how it reads its training rows again."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from eqk._block import Array, Block
 from eqk._data import Chunk, Rows, open_rows, with_target
 from eqk._data.derived import is_readable
 from eqk._formula import is_formula, left_side
+from eqk._machine import require_memory
 from eqk._matrix.factor import Factor, Recipe
 from eqk._moments.audit import Audit
+from eqk._moments.merging import in_dense_form
 from eqk._moments.sums import Sums
+from eqk._solve.dense import DenseCovariance
+from eqk._solve.problem import Settings
 from eqk._solve.solution import Solution
-from eqk._solve.solve import Settings
+
+_MATRICES_HELD = 8
 
 
 class Model(NamedTuple):
@@ -24,6 +32,19 @@ class Model(NamedTuple):
         """Return the model of one target, by position or by name."""
         j = self.sums.targets.find(target)
         return Model(self.solution.target(j), self.sums.target(j), self.settings)
+
+    def in_dense_form(self, call: str) -> "Model":
+        """Return the model with dense matrices, for a call whose result is square in M anyway."""
+        covariance = self.solution.covariance
+        if isinstance(covariance, DenseCovariance):
+            return self
+        what = f"{call} of {self.solution.design.width:,} coefficients"
+        advice = "For the errors of some of them, use eqk.infer(post, X, of=...)."
+        require_memory(_MATRICES_HELD * 8 * covariance.depth * covariance.rank, what, advice)
+        root = DenseCovariance(covariance.colour(np.eye(covariance.rank)))
+        return Model(
+            replace(self.solution, covariance=root), in_dense_form(self.sums), self.settings
+        )
 
     def require_one_target(self, call: str) -> None:
         """Refuse a call whose result would differ between the targets."""

@@ -29,7 +29,7 @@ class NewLevels:
             for levels, is_flat in zip(alone.categories, are_flat, strict=True)
         )
         root = self._solution.root_of_new_levels(self._part, design.parts[0])
-        return design, np.pad(root, ((1, 0), (0, 0)))
+        return design, np.pad(root.toarray(), ((1, 0), (0, 0)))
 
     def variances(self, chunk: Chunk) -> Array:
         """Return β times that variance, for each row."""

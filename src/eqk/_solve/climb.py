@@ -69,7 +69,8 @@ def _groups(system: System, unknowns: Unknowns) -> list[Group]:
     for members in linked.values():
         inside = reach[members].sum(axis=0) > 0
         meets_fixed = np.count_nonzero(unknowns.fixed[inside]) > 0
-        is_swept = not meets_fixed and np.count_nonzero(inside) <= _WIDEST_SWEPT
+        is_narrow = np.count_nonzero(inside) <= _WIDEST_SWEPT
+        is_swept = not meets_fixed and is_narrow and system.has_marginal(inside)
         is_scanned = meets_fixed or len(members) > 1
         groups.append(Group(members, inside, noise in members, bool(is_swept), bool(is_scanned)))
     return sorted(groups, key=lambda group: (group.holds_noise, -likeness[group.inside].sum()))

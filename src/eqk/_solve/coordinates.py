@@ -1,12 +1,13 @@
 """Coordinates u in which constraints are gone and the prior precision is diagonal."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from eqk._block import Array
 from eqk.basis._design import Design
-from eqk.basis._prior import Context
+from eqk.basis._prior import Context, Prior
 
 
 class _Piece(NamedTuple):
@@ -26,12 +27,17 @@ class Coordinates:
     term : each coordinate's term; −1 for the intercept
     """
 
-    def __init__(self, design: Design, shift: Array, model: Context) -> None:
+    def __init__(
+        self, design: Design, shift: Array, model: Context, priors: Sequence[Prior] | None = None
+    ) -> None:
+        """The `priors` may be given, for terms that are part of a larger model."""
         self._depth = design.layout.depth
         self._unshift = None if model.intercept else shift[design.layout.inputs]
         self._target_shift = shift[design.layout.depth :]
         self._parts = [_Piece(slice(0, 1), slice(0, 1), None)] if model.intercept else []
-        priors = [part.prior(model) for part in design.parts]
+        if priors is None:
+            priors = [part.prior(model) for part in design.parts]
+        self.priors = priors
         sizes = [int(model.intercept), *(prior.penalties.shape[1] for prior in priors)]
         self._size, start = sum(sizes), sizes[0]
         self.penalties = np.zeros((len(model.alphas), self._size))
@@ -58,14 +64,16 @@ class Coordinates:
         self._kept, self._is_identity = kept, False
         self.penalties, self.term = self.penalties[:, kept], self.term[kept]
 
-    def feature_of(self, coordinate: int) -> int | None:
-        """Return the column of z that a coordinate is, unless it mixes several."""
-        part = next(part for part in self._parts if coordinate < part.own.stop)
-        features, offset = np.arange(self._depth)[part.features], coordinate - part.own.start
-        if part.rotation is None:
-            return int(features[offset])
-        mixed = features[part.rotation[:, offset] != 0]
-        return int(mixed[0]) if len(mixed) == 1 else None
+    def features_of(self, chosen: Array) -> Array:
+        """Return the columns of z that some coordinates are, but for those that mix several."""
+        found = [np.empty(0, dtype=np.int64)]
+        for part in self._parts if len(chosen) else ():
+            offsets = chosen[(part.own.start <= chosen) & (chosen < part.own.stop)] - part.own.start
+            if part.rotation is not None:
+                are_mixed = part.rotation[:, offsets] != 0
+                offsets = are_mixed.argmax(axis=0)[are_mixed.sum(axis=0) == 1]
+            found.append(np.arange(self._depth)[part.features][offsets])
+        return np.concatenate(found)
 
     def reduce(self, a: Array) -> Array:
         """Turn the columns of `a` from those of the moments' inputs into those of u."""
@@ -77,7 +85,7 @@ class Coordinates:
             a[:, part.features] if part.rotation is None else a[:, part.features] @ part.rotation
             for part in self._parts
         ]
-        reduced = np.concatenate(columns, axis=1)
+        reduced = np.concatenate(columns, axis=1) if columns else a[:, :0]
         return reduced if self._kept is None else reduced[:, self._kept]
 
     def unshift_targets(self, targets: Array, constant: Array) -> Array:
@@ -108,14 +116,17 @@ class Coordinates:
 
     def on_moments(self, u: Array) -> Array:
         """Turn rows from u into coefficients of the moments' own shifted [1, φ]."""
-        w = self.expand(u)
+        return self.shifted(self.expand(u))
+
+    def shifted(self, w: Array) -> Array:
+        """Turn the rows that `expand` gives into coefficients of the moments' own columns."""
         if self._unshift is not None:
-            w[0] = self._unshift @ w
+            w = np.concatenate([(self._unshift @ w)[None], w[1:]])
         return w
 
-    def fit_on_moments(self, mean: Array) -> Array:
+    def fit_on_moments(self, mean: Array, targets: Array | slice = np.s_[:]) -> Array:
         """Return w such that t − [1, φ]·w are the residuals, for the moments' own columns."""
         w = self.on_moments(mean)
         if self._unshift is not None:
-            w[0] -= self._target_shift
+            w[0] -= self._target_shift[targets]
         return w

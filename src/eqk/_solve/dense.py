@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from eqk._backend import kernels
 from eqk._block import Array, Block, Outcome
 from eqk._cached import cached_property
 from eqk._linalg import outer_gram
-from eqk._matrix.covariance import Covariance, SavedArrays
+from eqk._matrix.covariance import Covariance
+from eqk._saved import SavedArrays
 from eqk.basis._design import Design
 
 
@@ -65,7 +67,7 @@ class DenseCovariance(Covariance):
     def of_term(self, span: slice) -> "DenseCovariance":
         return DenseCovariance(np.pad(self.root[span], ((1, 0), (0, 0))))
 
-    def widened(self, places: Array, added: Array) -> "DenseCovariance":
-        root = np.pad(added, ((0, 0), (self.rank, 0)))
+    def widened(self, places: Array, added: sparse.csr_array) -> "DenseCovariance":
+        root = np.pad(added.toarray(), ((0, 0), (self.rank, 0)))
         root[places, : self.rank] = self.root
         return DenseCovariance(root)

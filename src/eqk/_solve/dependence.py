@@ -16,7 +16,7 @@ from eqk.basis._part import Part
 
 # A row departs from a dependence if it does so by this share of the columns' sizes, and by this
 # many times their resolution, which is the larger where values lie far from 0.
-_LEAST_DEPARTURE = 1e-9
+LEAST_DEPARTURE = 1e-9
 _MARGIN = 100
 _LEAST_SIZE = 1e-100  # for a column of zeros, from which any other value departs
 # Nearly dependent columns blur each other's multiples, but a large one must still be named.
@@ -61,7 +61,7 @@ def find_dependence(
 
     multiples, inverse = _regress(inputs[:, kept], inputs[:, dropped])
     squares, _ = coordinates.reduce_errors(gram.diagonal[: gram.depth], np.zeros(gram.n_targets))
-    slack = _LEAST_DEPARTURE * np.sqrt(squares) + _MARGIN * resolution
+    slack = LEAST_DEPARTURE * np.sqrt(squares) + _MARGIN * resolution
     # For each null vector, the norm over the training rows under which it counts as zero.
     sizes = np.hypot(slack[dropped], np.linalg.norm(multiples * slack[kept, None], axis=0))
     root_weight = math.sqrt(gram.weight)

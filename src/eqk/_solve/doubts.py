@@ -1,6 +1,5 @@
 """What the stable route warns of."""
 
-import itertools
 import math
 from collections.abc import Iterable
 
@@ -30,7 +29,7 @@ def _labels(design: Design, features: Iterable[int], *, by_level: bool) -> list[
         if not by_level and (part.categories or part.is_smooth) and np.count_nonzero(own) > 1:
             labels.append(part.title)
         else:
-            labels += itertools.compress(part.names(), own)
+            labels += [design.name_of(part.span.start + j) for j in np.flatnonzero(own)]
     return labels
 
 
@@ -43,10 +42,10 @@ def describe_dependence(design: Design, coordinates: Coordinates, found: Depende
     """Name the dropped coordinates, and those that explain them."""
 
     def names(chosen: Array, by_level: bool) -> str:
-        features = {int(j): coordinates.feature_of(j) for j in chosen}
-        plain = [feature for feature in features.values() if feature is not None]
-        mixed = [coordinates.term[j] for j, feature in features.items() if feature is None]
-        labels = _labels(design, plain, by_level=by_level)
+        terms = coordinates.term[chosen]
+        by_term = {term: chosen[terms == term] for term in np.unique(terms)}
+        mixed = [t for t, own in by_term.items() if len(coordinates.features_of(own)) < len(own)]
+        labels = _labels(design, coordinates.features_of(chosen), by_level=by_level)
         labels += [f"part of {design.parts[term].title}" for term in dict.fromkeys(mixed)]
         return listing(labels, _MOST_NAMED)
 

@@ -51,7 +51,11 @@ def _best(system: System, unknowns: Unknowns) -> tuple[Array, Factorisation | No
         return np.empty(0), None
     diagonal = unknowns.diagonals[0]
     inside = diagonal > 0
-    if len(unknowns) > 1 or np.count_nonzero(unknowns.fixed[inside]):
+    if (
+        len(unknowns) > 1
+        or np.count_nonzero(unknowns.fixed[inside])
+        or not system.has_marginal(inside)
+    ):
         point = highest(Climber(system, unknowns))
         return point.x, point.factor
     noise = Noise(unknowns.nu, unknowns.beta, 1.0 if unknowns.tied else None)

@@ -9,7 +9,7 @@ from eqk._solve.systems import InaccurateError, Marginal, System, column_squares
 from eqk._solve.triangular import Triangular
 
 # Shares of a column's sum of squares, which is itself good to about 1e-16.
-_LEAST_REST = 1e-12  # less that is left after a subtraction has no digits to trust
+LEAST_REST = 1e-12  # less that is left after a subtraction has no digits to trust
 _LEAST_PIVOT = 1e-11  # a column with less of its own is taken to depend on the others
 _FACTOR_ERROR = 1e-14  # of a column's norm, in the pivoted factor
 
@@ -28,8 +28,8 @@ class NormalSystem(System):
     def __init__(self, gram: Array, cross: Array, squares: Array) -> None:
         self._gram, self._cross = gram, cross
         self.diagonal, self.squares = gram.diagonal(), squares
-        self.resolution = np.sqrt(_LEAST_REST * self.diagonal)
-        self.target_resolution = np.sqrt(_LEAST_REST * squares)
+        self.resolution = np.sqrt(LEAST_REST * self.diagonal)
+        self.target_resolution = np.sqrt(LEAST_REST * squares)
 
     def cross(self) -> Array:
         return self._cross
@@ -63,7 +63,7 @@ class NormalSystem(System):
         right = (cross / norms[:, None])[order[:rank]]
         projections = solve_triangular(pivoted[:, :rank], right, transpose=True)
         rests = self.squares - column_squares(of_targets) - column_squares(projections)
-        if not (rests > _LEAST_REST * self.squares).all():
+        if not (rests > LEAST_REST * self.squares).all():
             raise InaccurateError
         inputs = np.empty_like(pivoted)
         inputs[:, order] = pivoted * norms[order]

@@ -9,7 +9,7 @@ from scipy import linalg
 from eqk._backend import kernels
 from eqk._block import Array
 from eqk._lapack import eigh, graded_svd, svd
-from eqk._moments.gram import EPSILON
+from eqk._moments.summed import EPSILON
 from eqk._solve.systems import Marginal, column_squares
 
 _FEW = 32  # rows, for which a singular value decomposition is as quick as eigh

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from eqk._block import Array
 from eqk._matrix.covariance import Covariance
-from eqk._moments.sums import require_room
+from eqk._moments.forms import require_dense_room
 from eqk._solve.null import NullSpace, exceeds_rounding
 from eqk.basis._design import Design
 from eqk.basis._part import Part
@@ -102,7 +103,8 @@ class Solution:
         design = self.design.union(other)
         if design is self.design:
             return self
-        require_room(design)
+        if self.covariance.form == "dense":
+            require_dense_room(design)
         places, depth = self.design.places_in(design), design.layout.depth
         shift, mean, spread = (
             np.zeros(depth),
@@ -119,15 +121,16 @@ class Solution:
             return wide
 
         wider = replace(wider, dependent=places[self.dependent], null=self.null.mapped(placed))
-        roots = []
+        roots = [sparse.csr_array((1, 0))]
         for known, part in zip(self.design.parts, design.parts, strict=True):
             if part.size > known.size:
-                root = self.root_of_new_levels(known, part)
-                roots.append(np.pad(root, ((part.span.start, depth - part.span.stop), (0, 0))))
-        added = np.hstack([np.zeros((depth, 0)), *roots])
+                roots.append(self.root_of_new_levels(known, part))
+            else:
+                roots.append(sparse.csr_array((part.size, 0)))
+        added = sparse.csr_array(sparse.block_diag(roots))
         return replace(wider, covariance=self.covariance.widened(places, added))
 
-    def root_of_new_levels(self, known: Part, wider: Part) -> Array:
+    def root_of_new_levels(self, known: Part, wider: Part) -> sparse.csr_array:
         """Return the root of the prior, times β, of the features that a term's new levels add."""
         places, spread = known.places_in(wider), np.zeros((3, wider.size))
         spread[:, places] = self.spread.of(known.span)
@@ -137,10 +140,10 @@ class Solution:
         is_new[places] = False
         if prior.rotation is None:
             new = np.flatnonzero(is_new[features])
-            root = np.zeros((wider.size, len(new)))
-            root[features[new], np.arange(len(new))] = 1
+            rows, columns, values = new, np.arange(len(new)), np.ones(len(new))
         else:  # no coordinate mixes the levels of a category that has a prior
             new = np.flatnonzero(prior.rotation[is_new[features]].any(axis=0))
-            root = np.zeros((wider.size, len(new)))
-            root[features] = prior.rotation[:, new]
-        return root / np.sqrt(self.ratios[known.penalties] @ prior.penalties[:, new])
+            rows, columns = np.nonzero(prior.rotation[:, new])
+            values = prior.rotation[rows, new[columns]]
+        values /= np.sqrt(self.ratios[known.penalties] @ prior.penalties[:, new])[columns]
+        return sparse.csr_array((values, (features[rows], columns)), (wider.size, len(new)))

@@ -30,6 +30,10 @@ class Factorisation(ABC):
     def variances(self) -> Array:
         """The diagonal of (G + Λ)⁻¹."""
 
+    def shares(self, penalty: Array) -> Array:
+        """Return each coordinate's degrees of freedom."""
+        return 1 - penalty * self.variances
+
     @property
     @abstractmethod
     def log_determinant(self) -> float:
@@ -41,14 +45,6 @@ class Factorisation(ABC):
 
         V is (G + Λ)⁻¹, Dᵢ is diag(parts[i]), and the sum is over the columns m of `means`.
         """
-
-    @abstractmethod
-    def correct(self, residuals: Array) -> None:
-        """Improve the mean, given the residuals of the normal equations."""
-
-    @abstractmethod
-    def root(self) -> Array:
-        """Return R, where R·Rᵀ = (G + Λ)⁻¹. The search never asks for it."""
 
 
 class Marginal(NamedTuple):
@@ -79,6 +75,10 @@ class System(ABC):
     @abstractmethod
     def factor(self, penalty: Array) -> Factorisation:
         """Factor the whole."""
+
+    def has_marginal(self, inside: Array) -> bool:
+        """Return whether `marginal` can be had for these coordinates."""
+        return True
 
     @abstractmethod
     def marginal(self, inside: Array, penalty: Array) -> Marginal:

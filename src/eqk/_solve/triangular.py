@@ -38,9 +38,11 @@ class Triangular(Factorisation):
         return float(2 * np.log(self._r.diagonal()).sum())
 
     def root(self) -> Array:
+        """Return R, where R·Rᵀ = (G + Λ)⁻¹."""
         return self._inverse
 
     def correct(self, residuals: Array) -> None:
+        """Improve the mean, given the residuals of the normal equations."""
         self._mean = self.mean + solve(self._r, residuals)
 
     def curvature(self, parts: Array, means: Array) -> Array:

@@ -5,14 +5,18 @@ from eqk._errors import flag, positive
 from eqk._matrix.covariance import Covariance
 from eqk._moments.sums import Sums
 from eqk._solve.dense import DenseCovariance
+from eqk._solve.levels.covariance import LevelCovariance
 from eqk._solve.null import N_PROBES, NullSpace
+from eqk._solve.problem import Settings
 from eqk._solve.solution import Solution
-from eqk._solve.solve import Settings, null_space
+from eqk._solve.solve import null_space
 from eqk._storage.checks import Arrays, UnknownError, finite
 from eqk.basis._codec import Json
 from eqk.basis._design import Design
 
-_FORMS: dict[str, type[Covariance]] = {kind.form: kind for kind in (DenseCovariance,)}
+_FORMS: dict[str, type[Covariance]] = {
+    kind.form: kind for kind in (DenseCovariance, LevelCovariance)
+}
 _NUMBERS = ("dof", "nu", "condition", "error")
 _ARRAYS = (
     "shift",

@@ -1,18 +1,25 @@
 """The sums over the training rows in a file. They are what `update` needs."""
 
+import numpy as np
+
 from eqk._block import Array
 from eqk._data.targets import Targets
 from eqk._errors import flag, positive, whole
 from eqk._moments.gram import Gram
+from eqk._moments.levels.gram import LevelGram, LevelSums
+from eqk._moments.levels.rows import saved_pattern
+from eqk._moments.summed import Summed
 from eqk._moments.sums import Sums
 from eqk._storage.checks import Arrays, UnknownError, finite
 from eqk.basis._codec import Json
 from eqk.basis._design import Design
+from eqk.basis._split import Split
 
 
 def write(sums: Sums) -> tuple[Json, dict[str, Array]]:
     """Return the sums' JSON and arrays."""
-    gram, targets = sums.gram, sums.targets
+    gram = sums.gram.rest if isinstance(sums.gram, LevelGram) else sums.dense
+    targets = sums.targets
     entry = {
         "form": "dense",
         "targets": {
@@ -35,17 +42,29 @@ def write(sums: Sums) -> tuple[Json, dict[str, Array]]:
     arrays = {"shift": gram.shift, "hi": gram.hi, "rounded": gram.rounded, "extent": gram.extent}
     if gram.lo is not None:
         arrays["lo"] = gram.lo
+    if isinstance(by_level := sums.gram, LevelGram):
+        has_lo = by_level.lo is not None
+        entry.update(form="levels", column=by_level.split.column, levels_have_lo=has_lo)
+        arrays.update(starts=by_level.starts, columns=by_level.columns.astype(np.int64))
+        arrays.update(table_hi=by_level.hi.table, values_hi=by_level.hi.values)
+        if by_level.lo is not None:
+            arrays.update(table_lo=by_level.lo.table, values_lo=by_level.lo.values)
     return entry, arrays
 
 
 def read(entry: Json, arrays: Arrays, design: Design) -> Sums:
     """Undo `write`."""
-    if entry["form"] != "dense":
+    if entry["form"] not in ("dense", "levels"):
         raise UnknownError(f"sums in the form {entry['form']!r}")
     targets = _targets(entry["targets"])
+    gram: Summed
+    if entry["form"] == "dense":
+        gram = _gram(entry, arrays, design.layout.depth, targets.count)
+    else:
+        gram = _level_gram(entry, arrays, Split(design, entry["column"]), targets.count)
     return Sums(
         design=design,
-        gram=_gram(entry, arrays, design.layout.depth, targets.count),
+        gram=gram,
         drop=flag("drop", entry["drop"]),
         lacks_targets=flag("lacks_targets", entry["lacks_targets"]),
         weights_column=None if entry["weights_column"] is None else str(entry["weights_column"]),
@@ -79,3 +98,16 @@ def _gram(entry: Json, arrays: Arrays, depth: int, n_targets: int) -> Gram:
         log_weight=finite("log_weight", entry["log_weight"]),
         discounted_count=effective if flag("is_discounted", entry["is_discounted"]) else None,
     )
+
+
+def _level_gram(entry: Json, arrays: Arrays, split: Split, n_targets: int) -> LevelGram:
+    rest = _gram(entry, arrays, split.rest.layout.depth, n_targets)
+    levels, slots, n_sparse = len(split.levels), split.n_slots, int(split.are_sparse.sum())
+    starts, columns = saved_pattern(arrays, levels, n_sparse)
+
+    def part(name: str) -> LevelSums:
+        table = arrays.floats(f"table_{name}", levels, slots, len(rest.shift) - n_sparse + slots)
+        return LevelSums(table, arrays.floats(f"values_{name}", slots, len(columns)))
+
+    lo = part("lo") if flag("levels_have_lo", entry["levels_have_lo"]) else None
+    return LevelGram(split, rest, part("hi"), lo, starts, columns)

@@ -1,0 +1,135 @@
+"""Adding up sums, in whichever form suits the total."""
+
+from dataclasses import replace
+
+from eqk._data import Column
+from eqk._data.levels import refuse_disjoint
+from eqk._moments.forms import best_split, level_counts, require_dense_room
+from eqk._moments.levels.gram import LevelGram
+from eqk._moments.levels.summing import dense_gram, split_gram
+from eqk._moments.levels.table import LevelTable
+from eqk._moments.sums import Sums
+from eqk.basis._design import Design
+from eqk.basis._split import Split
+
+_OVERTAKEN = 2  # times the levels that another category needs, for the total to change form
+
+
+def _column_of(sums: Sums) -> Column | None:
+    return sums.gram.split.column if isinstance(sums.gram, LevelGram) else None
+
+
+def _in_form(sums: Sums, column: Column | None) -> Sums:
+    """Return the sums with this column kept apart, or dense."""
+    if _column_of(sums) == column:
+        return sums
+    if isinstance(sums.gram, LevelGram):
+        require_dense_room(sums.design)
+        sums = replace(sums, gram=dense_gram(sums.gram))
+    if column is None:
+        return sums
+    return replace(sums, gram=split_gram(sums.dense, Split(sums.design, column)))
+
+
+def in_dense_form(sums: Sums) -> Sums:
+    """Return the sums with a dense Gram matrix."""
+    return _in_form(sums, None)
+
+
+def _in_best_form(sums: Sums) -> Sums:
+    split = best_split(sums.design)
+    return _in_form(sums, None if split is None else split.column)
+
+
+class _Total:
+    """A running total with one category kept apart."""
+
+    def __init__(self, first: Sums) -> None:
+        assert isinstance(first.gram, LevelGram)
+        self._split = first.gram.split.without_levels()
+        self._rest = replace(first, design=self._split.rest, gram=first.gram.rest)
+        self._table = LevelTable(first.gram)
+        self._table.add(first.gram)
+        self._examples = first.gram.split.levels.examples  # to tell a level of another type
+
+    def _is_overtaken(self, design: Design) -> Column | None:
+        """Return another column of a design that has far more levels, if there is one."""
+        counts = level_counts(design)
+        counts.pop(self._split.column, None)
+        wide = [c for c, count in counts.items() if count > _OVERTAKEN * len(self._table.book)]
+        return max(wide, key=counts.__getitem__, default=None)
+
+    def absorb(self, other: Sums, name: str | None) -> "_Total":
+        """Return the sum, which takes the place of both."""
+        if (column := self._is_overtaken(other.design)) is not None:
+            return _Total(_in_form(other, column)).absorb(self.finished(), name)
+        other = _in_form(other, self._split.column)
+        gram = other.gram
+        assert isinstance(gram, LevelGram)
+        if name is not None:
+            refuse_disjoint(name, self._split.column, self._examples, gram.split.levels.examples)
+        rest = replace(other, design=gram.split.rest, gram=gram.rest)
+        if name is not None and rest.design is not self._rest.design:
+            rest = replace(rest, design=rest.design.spelled_as(self._rest.design, name))
+            gram = replace(gram, split=gram.split.with_rest(rest.design))
+        self._table.add(gram)
+        self._rest = self._rest.absorb(rest)
+        self._split = self._split.with_rest(self._rest.design)
+        self._table.tidy(self._split)
+        if (column := self._is_overtaken(self._rest.design)) is not None:
+            return _Total(_in_form(self.finished(), column))
+        return self
+
+    def finished(self, known: Design | None = None) -> Sums:
+        """Return the sums, with the levels that are `known` or in use; by default with all."""
+        every, rest, keys = self._split, self._rest, self._table.book.keys()
+        start = every
+        if known is not None:
+            start = Split(known, every.column)
+            rest, keys = rest.without_unused(start.rest), keys[self._table.used()]
+        first, *others = (part.categories[0] for part in start.parts)
+        for own in others:
+            first = first.widened(own.book.keys())
+        first = first.widened(keys)
+        levels = [first, *(own.widened(first.book.keys()) for own in others)]
+        split = Split(start.joined(rest.design, levels), every.column)
+        return replace(
+            rest, design=split.design, gram=self._table.finished(every, split, rest.dense)
+        )
+
+
+Running = Sums | _Total
+
+
+def merged(a: Running, b: Running, name: str | None = None) -> Running:
+    """Return the sum, which takes the place of both.
+
+    With a `name` for b's rows, their columns may have other types than a's.
+    """
+    b = b.finished() if isinstance(b, _Total) else b
+    if isinstance(a, _Total):
+        return a.absorb(b, name)
+    if (column := _column_of(a)) is None and (column := _column_of(b)) is None:
+        total = a.absorb(b if name is None else b.spelled_as(a.design, name))
+        return total if best_split(total.design) is None else _Total(_in_best_form(total))
+    return _Total(_in_form(a, column)).absorb(b, name)
+
+
+def finished(total: Running, known: Design) -> Sums:
+    """Return a running total as sums in their best form, with the levels `known` or in use."""
+    if isinstance(total, Sums) and _column_of(total) is None:
+        split = best_split(known)
+        if split is None:
+            return _in_best_form(total.without_unused(known)) if known.categories else total
+        total = _in_form(total, split.column)
+    return _in_best_form((total if isinstance(total, _Total) else _Total(total)).finished(known))
+
+
+def added(a: Sums, b: Sums, name: str) -> Sums:
+    """Return the sum of two, which are left as they are."""
+    a.targets.check_same(b.targets, name)
+    b = b.spelled_as(a.design, name)
+    both = a.design.union(b.design)
+    if best_split(both) is None:
+        return a.copy().absorb(b.copy())
+    return finished(merged(a.copy(), b.copy()), both)
