@@ -41,7 +41,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
-      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends r-cran-mgcv
+      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends r-cran-mgcv r-cran-lme4
       - run: make bench
       - run: cat docs/performance.md >> "$GITHUB_STEP_SUMMARY"
       - run: tools/record_history.sh

@@ -7,7 +7,7 @@ follows the `yield` cleans up.
 from contextlib import AbstractContextManager, contextmanager
 
 from benchmarks.case import Case
-from benchmarks.jobs import bases, fitting, inference, influence, kernels, streams, sweep
+from benchmarks.jobs import bases, fitting, inference, influence, kernels, levels, streams, sweep
 
 JOBS = {
     "fit_narrow": fitting.narrow,
@@ -36,6 +36,12 @@ JOBS = {
     "products": bases.products,
     "gaussian_features": bases.gaussian_features,
     "fourier_features": bases.fourier_features,
+    "levels_sorted": levels.panel_sorted,
+    "levels_shuffled": levels.panel_shuffled,
+    "levels_diagnose": levels.panel_diagnose,
+    "levels_stream": levels.panel_stream,
+    "levels_flights": levels.flights,
+    "levels_insteval": levels.insteval,
     "stream": streams.batches,
     "parquet": streams.parquet,
 }
