@@ -23,6 +23,7 @@ _SCAN = np.arange(6.0, -25, -3)  # about an unknown's scale, in steps that Newto
 _ROUNDS = 20
 _NEWTON_STEPS = 12
 _LONGEST_STEP = 4.0  # in log λ
+_LAST_STEP = 5e-5  # in log λ; a shorter step of Newton's leaves an error of about 1e-9
 _STEP_LENGTHS = 0.25 ** np.arange(6)
 
 # In units of the deviance.
@@ -169,7 +170,7 @@ class Climber:
             else:
                 return point, True
             point = trial
-            if -gradient @ step < _LAST_GAIN:
+            if -gradient @ step < _LAST_GAIN or np.abs(step).max() < _LAST_STEP:
                 return point, True
         return point, False
 
