@@ -108,6 +108,20 @@ def outer_gram(a: Array) -> Array:
     return out
 
 
+def triangular_gram(r: Array) -> Array:
+    """Return R·Rᵀ for an upper triangle, in a third of the operations of `outer_gram`."""
+    out = np.empty(r.shape)
+
+    def stripe(rows: slice) -> None:
+        own, before = r[rows, rows.start :], slice(0, rows.start)
+        out[rows, rows] = own @ own.T
+        np.matmul(own, r[before, rows.start :].T, out[rows, before])
+        out[before, rows] = out[rows, before].T
+
+    run_all((partial(stripe, rows) for rows in _tiles(0, len(r))), light=len(r) <= _TILE)
+    return out
+
+
 def gram_into(out: Array, a: Array, scale: float, points: Array | None = None) -> int:
     """Write the symmetric result of the `gram_tiles` kernel, and return the worst status."""
 

@@ -14,6 +14,7 @@ from eqk._block import Array, Block, Outcome
 from eqk._fallback.double_double import multiply
 from eqk._linalg import SingularError, cholesky, invert_triangular, solve_triangular
 from eqk._moments.forgetting import drifted, faded, flush
+from eqk._moments.submatrix import copy_entries
 from eqk._moments.summed import Summed
 
 # How far rounding errors may be magnified before the stable route is taken. These keep about ten
@@ -235,13 +236,12 @@ class Gram(Summed):
         new_rows = np.append(places, depth + np.arange(len(targets)))
         for name in ("shift", "rounded", "extent"):
             getattr(new, name)[new_rows] = getattr(self, name)[rows]
-        old_entries = np.ix_(rows, np.append(source, self.depth))
-        new_entries = np.ix_(new_rows, np.append(places, depth))
+        columns = np.append(source, self.depth), np.append(places, depth)
         parts = [(self.hi, new.hi)]
         if self.lo is not None:
             parts.append((self.lo, new.low_part))
         for old, part in parts:
-            part[new_entries] = old[old_entries]
+            copy_entries(old, part, (rows, new_rows), columns)
             part[:depth, depth] = part[depth, :depth]  # the first target may be another
         return new
 

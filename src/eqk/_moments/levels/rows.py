@@ -12,6 +12,7 @@ from eqk._block import Array, Block, Kind, Op, Outcome
 from eqk._engine import run_all
 from eqk._errors import overflow
 from eqk._moments.gram import Gram
+from eqk._moments.submatrix import copy_entries
 from eqk._saved import SavedArrays
 
 T = TypeVar("T")
@@ -128,6 +129,13 @@ class LevelRows:
     def arranged(self, matrix: Array) -> Array:
         """Turn a matrix with a row for each of the rest's inputs into one that suits a block."""
         return np.pad(matrix[self._inputs], ((1, 0), (0, 0)))
+
+    def arranged_square(self, matrix: Array) -> Array:
+        """Do the same for both the rows and the columns."""
+        out = np.zeros((len(matrix) + 1, len(matrix) + 1))
+        moves = self._inputs, 1 + np.arange(len(matrix))
+        copy_entries(matrix, out, moves, moves)
+        return out
 
     def slabs(self, least_entries: int = 0) -> Iterator[slice]:
         """Cut the levels into tasks, by the data alone."""

@@ -23,7 +23,7 @@ def row_norms(
     root, covariance = rows.arranged(coupling), None
     if _SPARSE * (rows.n_dense + len(rows.columns) / max(rows.n_levels, 1)) < len(coupling):
         matrix = outer_gram(coupling) if square is None else square()
-        covariance = rows.arranged(rows.arranged(matrix).T)
+        covariance = rows.arranged_square(matrix)
     nothing = np.zeros(len(root) + 1)
 
     def norms(mix: Array) -> Array:

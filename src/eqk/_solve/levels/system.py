@@ -9,7 +9,7 @@ import numpy as np
 
 from eqk._block import Array
 from eqk._cached import cached_property
-from eqk._linalg import outer_gram, product
+from eqk._linalg import product, triangular_gram
 from eqk._moments.gram import Gram
 from eqk._moments.levels.rows import per_level
 from eqk._moments.levels.within import Within
@@ -141,7 +141,7 @@ class LevelFactorisation(Factorisation):
     @cached_property
     def _inverse(self) -> Array:
         """The rest's (G + Λ)⁻¹."""
-        return outer_gram(self.rest.root())
+        return triangular_gram(self.rest.root())
 
     @cached_property
     def _shared(self) -> Array:
@@ -182,13 +182,15 @@ class LevelFactorisation(Factorisation):
 
     def _shrinkage(self, part: Array) -> Array:
         """Return a matrix that is similar to Uᵀ·diag(part)·U."""
-        found, own = self._inverse * part[self._places.rest], self._places.of_levels(part)
-        if own.any():
-            rows, reduce = self._rows.without_targets(), self._system.coordinates.reduce
-            gram = Gram.empty(len(rows.are_sparse))
-            rows.add_gram(gram, np.sqrt(own)[:, None] * self.blocks.gain, precise=False)
-            found += product(self._inverse, reduce(reduce(gram.inputs).T))
-        return found
+        of_rest, own = part[self._places.rest], self._places.of_levels(part)
+        if not own.any():
+            return self._inverse * of_rest
+        rows, reduce = self._rows.without_targets(), self._system.coordinates.reduce
+        gram = Gram.empty(len(rows.are_sparse))
+        rows.add_gram(gram, np.sqrt(own)[:, None] * self.blocks.gain, precise=False)
+        middle = reduce(reduce(gram.inputs).T)
+        middle[np.diag_indices(len(middle))] += of_rest
+        return product(self._inverse, middle)
 
     def curvature(self, parts: Array, means: Array) -> Array:
         own = np.stack([self._places.of_levels(part) for part in parts])
