@@ -3,23 +3,27 @@
 With a group's whitened rows Ψ and residuals E, both times √ω, that is root·Ψᵀ(I − ΨΨᵀ)⁻¹E. Any
 rows with the same ΨᵀΨ and ΨᵀE give the same, so a large group is reduced to a triangle by QR.
 
-Only `_Form` knows how rows are whitened. The rest takes a row for a short, dense vector.
+`_Form` takes a whitened row for a short, dense vector. `cells` has the form for many levels.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from eqk._block import Array, Block, Tally
 from eqk._data import Chunk
 from eqk._engine import run_all
+from eqk._influence.cells import CellForm, WhitenedDeletions, delete_cells
 from eqk._influence.census import Census
 from eqk._influence.pile import Pile
 from eqk._influence.training import RowModel
 from eqk._matrix.factor import Factor
+from eqk._solve.levels.covariance import LevelCovariance
+
+T = TypeVar("T")
 
 
 class Deletions(NamedTuple):
@@ -48,14 +52,23 @@ class _Form:
         return self.model.covariance.depth if self.whitens_late else self.model.covariance.rank
 
     def rows(self, chunk: Chunk, block: Block) -> tuple[Array, Tally | None]:
-        """Return a chunk's rows, unweighted. The residuals of one that was dropped are NaN."""
+        """Return a chunk's rows, weighted. The residuals of one that was dropped are NaN."""
         model, residuals = self.model, np.empty((chunk.n, self.model.n_targets))
         rows = np.empty((chunk.n, self.width + model.n_targets))
         write = model.inputs if self.whitens_late else model.whiten
         tally = write(chunk, block, rows[:, : self.width])
         model.residuals(chunk, block, residuals)
         rows[:, self.width :] = residuals
+        if block.weights is not None:
+            rows *= np.sqrt(block.weights, dtype=np.float64)[:, None]
         return rows, tally
+
+    def shrunk(self, stack: Array) -> Array:
+        """Leave no group with more rows than the features that it uses."""
+        used, features, residuals = _triangles(stack, self.width)
+        rows = np.zeros((*features.shape[:2], stack.shape[2]))
+        rows[..., used], rows[..., self.width :] = features, residuals
+        return rows
 
     def whitened(self, stack: Array, used: Array) -> Array:
         """Return Ψ for a stack of groups, given the columns of theirs that are in use."""
@@ -67,14 +80,6 @@ class _Form:
             rows = np.zeros((count * size, self.width))
             rows[:, used] = stack.reshape(count * size, len(used))
         return rows.reshape(count, size, rows.shape[1])
-
-
-def _shrunk(width: int, stack: Array) -> Array:
-    """Leave no group with more rows than the features that it uses."""
-    used, features, residuals = _triangles(stack, width)
-    rows = np.zeros((*features.shape[:2], stack.shape[2]))
-    rows[..., used], rows[..., width:] = features, residuals
-    return rows
 
 
 def _triangles(stack: Array, width: int) -> tuple[Array, Array, Array]:
@@ -118,6 +123,54 @@ def _delete(form: _Form, onto: Array | None, groups: Array, rows: Array, index: 
     return Deletions(groups, moves.swapaxes(1, 2), owners, loose)
 
 
+def _piles(form: _Form | CellForm, factor: Factor, census: Census) -> Iterator[Pile]:
+    """Yield the rows that count, for a batch of groups at a time."""
+    model, by_level = form.model, isinstance(form, CellForm)
+
+    def task(chunk: Chunk, block: Block) -> tuple[Pile, Tally | None]:
+        rows, tally = form.rows(chunk, block)
+        counted = ~np.isnan(rows[:, -1])
+        if block.weights is not None:
+            counted &= block.weights > 0
+        codes = census.codes(chunk)
+        if not counted.all():
+            codes, rows = codes[counted], rows[counted]
+        pile = Pile(codes, rows, form.shrunk)
+        if by_level:  # a chunk's cells are mostly too small to shrink
+            return pile, tally
+        largest = np.unique(codes, return_counts=True)[1].max(initial=0)
+        return pile.reduced() if largest > 2 * model.design.nonzeros else pile, tally
+
+    columns, most_rows = form.width + model.n_targets, form.width
+    if isinstance(form, CellForm):
+        most_rows += form.slots * form.covariance.rows.n_levels
+    flops = 4 * model.flops + 6 * model.design.nonzeros * model.n_targets
+    work = model.design.work(flops, dense_passes=4, temporaries=3 * columns)
+    return census.folds(factor, task, work, census.batches(most_rows, columns))
+
+
+def deletions_by_level(
+    form: CellForm,
+    factor: Factor,
+    census: Census,
+    finish: Callable[[WhitenedDeletions], T],
+    results: int = 0,
+) -> Iterator[T]:
+    """Yield what `finish` makes of some groups' deletions, which is `results` numbers for each."""
+
+    def delete(groups: Array, rows: Array, index: Array) -> T:
+        return finish(delete_cells(form, groups, rows[index]))
+
+    for pile in _piles(form, factor, census):
+        yield from run_all(partial(delete, *stack) for stack in pile.stacks(results))
+
+
+def _projected(model: RowModel, onto: Array, found: WhitenedDeletions) -> Deletions:
+    """`onto` is whitened, with a column for each function."""
+    moves = (found.moves @ onto).reshape(len(found.groups), model.n_targets, -1)
+    return Deletions(found.groups, moves.swapaxes(1, 2), found.owners, found.loose @ onto)
+
+
 def deletions(
     model: RowModel, factor: Factor, census: Census, onto: Array | None = None
 ) -> Iterator[Deletions]:
@@ -125,25 +178,14 @@ def deletions(
 
     The functions are the k rows of inputs `onto`, or else the coefficients themselves.
     """
-    form = _Form(model)
-
-    def task(chunk: Chunk, block: Block) -> tuple[Pile, Tally | None]:
-        rows, tally = form.rows(chunk, block)
-        counted = ~np.isnan(rows[:, -1])
-        if block.weights is not None:
-            rows *= np.sqrt(block.weights, dtype=np.float64)[:, None]
-            counted &= block.weights > 0
-        codes = census.codes(chunk)
-        if not counted.all():
-            codes, rows = codes[counted], rows[counted]
-        pile = Pile(codes, rows, partial(_shrunk, form.width))
-        largest = np.unique(codes, return_counts=True)[1].max(initial=0)
-        return pile.reduced() if largest > 2 * model.design.nonzeros else pile, tally
-
-    columns = form.width + model.n_targets
-    flops = 4 * model.flops + 6 * model.design.nonzeros * model.n_targets
-    work = model.design.work(flops, dense_passes=4, temporaries=3 * columns)
+    covariance = model.covariance
     results = model.n_targets * (factor.depth if onto is None else len(onto))
-    delete = partial(_delete, form, None if onto is None else model.covariance.whiten(onto))
-    for pile in census.folds(factor, task, work, census.batches(form.width, columns)):
+    if isinstance(covariance, LevelCovariance):
+        assert onto is not None  # all the coefficients would be groups × levels
+        finish = partial(_projected, model, np.ascontiguousarray(covariance.whiten(onto).T))
+        yield from deletions_by_level(CellForm(model, covariance), factor, census, finish, results)
+        return
+    form = _Form(model)
+    delete = partial(_delete, form, None if onto is None else covariance.whiten(onto))
+    for pile in _piles(form, factor, census):
         yield from run_all(partial(delete, *stack) for stack in pile.stacks(results))

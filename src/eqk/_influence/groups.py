@@ -6,17 +6,22 @@ from typing import Any
 import numpy as np
 
 from eqk._block import Array, Tally
+from eqk._cached import cached_property
 from eqk._data import Chunk
 from eqk._engine import Output, one_blas_thread
+from eqk._influence.cells import CellForm
 from eqk._influence.census import Census
 from eqk._influence.deletion import deletions
+from eqk._influence.level_fits import LevelFits
 from eqk._influence.training import RowModel, warn_of_undetermined
 from eqk._machine import require_memory
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.predictive import frozen
+from eqk._solve.levels.covariance import LevelCovariance
 from eqk._tables import Printed, Section, Table, counted, figures, more
 
 _GROUPS_SHOWN, _COEFFICIENTS_SHOWN = 20, 5
+_CONSEQUENCE = "The coefficients and predictions that depend on it are NaN."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,7 +33,8 @@ class LeaveGroupOut(Printed):
     labels : ndarray, shape (groups,)
         Sorted.
     coef : ndarray, shape (groups, M)
-        The coefficients without each group.
+        The coefficients without each group. With very many levels they are computed when asked
+        for, and refused if they would not fit in memory.
     prediction : ndarray, shape (rows,)
         Each row's, without its group.
     """
@@ -38,14 +44,36 @@ class LeaveGroupOut(Printed):
     prediction: Array
     _names: tuple[str, ...] = ()  # of the first few coefficients
 
+    def _first_coef(self) -> Array:
+        return self.coef[:_GROUPS_SHOWN]
+
     def _sections(self) -> list[Section]:
-        (count, width), shown = self.coef.shape, len(self._names)
-        listed = zip(self.labels[:_GROUPS_SHOWN], self.coef[:, :shown], strict=False)
+        first = self._first_coef()
+        count, width, shown = len(self.labels), first.shape[1], len(self._names)
+        listed = zip(self.labels[:_GROUPS_SHOWN], first[:, :shown], strict=False)
         rows = [[str(label), *figures(*coef)] for label, coef in listed]
         title = f"LeaveGroupOut of {counted(count, 'group')}: labels, coef, prediction"
         table = Table(["without", *self._names], rows + more(count - _GROUPS_SHOWN))
         notes = [f"The first {shown} of {width:,} coefficients."] if shown < width else []
         return [[title, table, *notes]]
+
+
+class _ByLevel(LeaveGroupOut):
+    """The same, for a model whose `coef` is groups × levels and so waits until it is asked for."""
+
+    _fits: LevelFits
+
+    def __init__(
+        self, labels: Array, fits: LevelFits, prediction: Array, names: tuple[str, ...]
+    ) -> None:
+        vars(self).update(labels=labels, _fits=fits, prediction=prediction, _names=names)
+
+    @cached_property
+    def coef(self) -> Array:
+        return frozen(self._fits.coef(len(self.labels)))
+
+    def _first_coef(self) -> Array:
+        return self._fits.coef(min(_GROUPS_SHOWN, len(self.labels)))
 
 
 def leave_group_out(
@@ -76,6 +104,13 @@ def leave_group_out(
     factor = fitted.factor(fitted.rows_with_y(X, y, weights).beside(groups=groups))
     model, recipe, census = RowModel.of(fitted.solution), factor.recipe, Census.of(factor)
     count, depth = len(census.sizes), factor.depth
+    names = tuple(map(model.design.name_of, range(1, depth)[:_COEFFICIENTS_SHOWN]))
+    if isinstance(model.covariance, LevelCovariance):
+        form = CellForm(model, model.covariance)
+        fits = LevelFits.of(form, fitted.solution.predictors[:, 0], factor, census)
+        prediction = fits.predictions(factor, census)
+        warn_of_undetermined(len(np.unique(fits.owners)), "group", _CONSEQUENCE)
+        return _ByLevel(frozen(census.book.array()), fits, frozen(prediction), names)
     require_memory(16 * count * depth, f"The coefficients of {count:,} groups", "Use fewer groups.")
     predictors = np.tile(fitted.solution.predictors[:, 0], (count, 1))
     owners, loose = np.empty(0, dtype=np.intp), np.empty((0, depth))
@@ -103,7 +138,5 @@ def leave_group_out(
     coef = predictors[:, 1:].copy()
     for owner, spoilt in zip(owners, model.depends_on(loose), strict=True):
         coef[owner, spoilt[1:]] = np.nan
-    consequence = "The coefficients and predictions that depend on it are NaN."
-    warn_of_undetermined(len(np.unique(owners)), "group", consequence)
-    names = tuple(map(model.design.name_of, range(1, depth)[:_COEFFICIENTS_SHOWN]))
+    warn_of_undetermined(len(np.unique(owners)), "group", _CONSEQUENCE)
     return LeaveGroupOut(frozen(census.book.array()), frozen(coef), frozen(prediction), names)

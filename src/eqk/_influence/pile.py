@@ -25,6 +25,7 @@ class Pile:
     def __init__(self, codes: Array, rows: Array, shrink: Shrink) -> None:
         self._codes, self._rows, self.shrink = [codes], [rows], shrink
         self.nbytes = codes.nbytes + rows.nbytes
+        self._irreducible = 0  # bytes; a group that crosses many levels may exceed a batch
 
     def extend(self, other: Self) -> "Pile":
         """Take in another's rows."""
@@ -36,7 +37,10 @@ class Pile:
     def absorb(self, other: Self) -> "Pile":
         """Take in another's rows, and stay near the size of a batch."""
         self.extend(other)
-        return self.reduced() if self.nbytes > BATCH_BYTES + _SLACK_BYTES else self
+        if self.nbytes > max(BATCH_BYTES + _SLACK_BYTES, 2 * self._irreducible):
+            self.reduced()
+            self._irreducible = self.nbytes if self.nbytes > BATCH_BYTES + _SLACK_BYTES / 2 else 0
+        return self
 
     def take(self) -> tuple[Array, Array]:
         """Return each row's group and the rows, and let go of them."""
