@@ -126,3 +126,12 @@ def test_only_what_is_groups_by_levels_is_refused(monkeypatch):
 
     slopes = [slope(years) for years in ([1, 2], [0, 2], [0, 1])]
     assert_allclose(eqk.leave_group_out(post, data, "y", "year").coef[:, 0], slopes, atol=1e-10)
+
+
+@pytest.mark.parametrize("weight", [1, 0.1])
+def test_a_level_of_very_many_rows_is_still_seen_to_be_emptied(weight):
+    data = panel(600_000, 6).assign(w=weight)
+    post = fitted("levels", data, {"basis": X + flat("big"), "y": "y", "weights": "w"})
+    without = eqk.leave_group_out(post, data, "y", "big", weights="w")
+    assert np.array_equal(np.isnan(without.coef[:, -2:]), [[1, 1], [1, 0], [0, 1]])
+    assert np.isnan(without.prediction).all()

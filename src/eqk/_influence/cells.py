@@ -86,10 +86,10 @@ class CellForm:
         for cells, _, index in Pile(self.cell_codes(stack), rows, self.shrunk).stacks():
             top = rows[index]
             if index.shape[1] > self.slots:
-                axes = np.linalg.qr(top[..., own])[0]
+                axes, triangle = np.linalg.qr(top[..., own])
                 top = axes.swapaxes(1, 2) @ top
                 rows[index] -= axes @ top
-                top[..., 0] = (cells % n_levels)[:, None]
+                top[..., 0], top[..., own] = (cells % n_levels)[:, None], triangle
             else:
                 rows[index] = 0
             codes.append(np.repeat(cells // n_levels, top.shape[1]))
@@ -140,7 +140,16 @@ class _Cells:
         return sparse.hstack(parts, format="csr")
 
 
-def _eliminate(form: CellForm, stack: Array) -> tuple[_Cells, Array, Array, sparse.csr_array]:
+def _cell_sums(own: Array, rows: Array, cell_of: Array) -> Array:
+    """Return each cell's ownᵀ·rows, summed pairwise: 1 − h magnifies a running sum's drift."""
+    order, counts = np.argsort(cell_of, kind="stable"), np.bincount(cell_of)
+    columns, starts = np.ascontiguousarray(rows[order].T), np.cumsum(counts) - counts
+    return np.stack([np.add.reduceat(columns * o, starts, axis=1).T for o in own[order].T], axis=1)
+
+
+def _eliminate(
+    form: CellForm, stack: Array, tolerances: Array
+) -> tuple[_Cells, Array, Array, sparse.csr_array]:
     """Return the cells, the rows that are left, and the owners and directions of loose cells."""
     rows, slots = stack.reshape(-1, stack.shape[2]), form.slots
     codes, cell_of = np.unique(form.cell_codes(stack), return_inverse=True)
@@ -148,13 +157,13 @@ def _eliminate(form: CellForm, stack: Array) -> tuple[_Cells, Array, Array, spar
     places = (slots * cell_of[:, None] + np.arange(slots)).ravel()
     entries = rows[:, 1 : 1 + slots].ravel(), places, slots * np.arange(len(rows) + 1)
     own = sparse.csr_array(entries, (len(rows), slots * len(codes)))
-    sums = (own.T @ rows[:, 1:]).reshape(len(codes), slots, -1)
+    sums = _cell_sums(rows[:, 1 : 1 + slots], rows[:, 1:], cell_of)
     if slots == 1:  # LAPACK would be called for each cell
         leverages, axes = sums[:, 0, :1], np.ones((len(codes), 1, 1))
     else:
         leverages, axes = np.linalg.eigh(sums[..., :slots])
     # No other column has a part along a direction whose leverage is 1, so it is just set aside.
-    is_loose = leverages >= 1 - form.model.group_tolerance
+    is_loose = leverages >= 1 - tolerances[groups, None]
     spare = np.where(is_loose, np.inf, 1 - leverages)[..., None]
     turned = np.einsum("csa,csj->caj", axes, sums[..., slots:])
     stretches = np.einsum("csa,caj->csj", axes, turned / (np.sqrt(spare) + spare))
@@ -169,24 +178,26 @@ def _eliminate(form: CellForm, stack: Array) -> tuple[_Cells, Array, Array, spar
     return cells, left.reshape(*stack.shape[:2], -1), groups[which], loose
 
 
-def delete_cells(form: CellForm, groups: Array, stack: Array) -> WhitenedDeletions:
-    """Leave out each of a stack of groups."""
+def delete_cells(form: CellForm, groups: Array, sizes: Array, stack: Array) -> WhitenedDeletions:
+    """Leave out each of a stack of groups, which had `sizes` rows before any shrinking."""
+    # A level's sums in the fit may drift by a rounding for each row, and its leverage with them.
+    tolerances = np.maximum(form.model.group_tolerance, np.finfo(float).eps * sizes)
     width, targets = form.covariance.shared, form.model.n_targets
-    cells, left, owners, loose = _eliminate(form, stack)
+    cells, left, owners, loose = _eliminate(form, stack, tolerances)
     left = _triangles(left, width)
     whitened, residuals, identity = left[..., :width], left[..., width:], np.eye(left.shape[1])
-    rest, tolerance = identity - whitened @ whitened.swapaxes(1, 2), form.model.group_tolerance
+    rest = identity - whitened @ whitened.swapaxes(1, 2)
     # The tolerance is for a whole vector of length 1, which is longer than its shared part.
     longest = 1 + np.bincount(cells.groups, np.square(cells.gains[..., :width]).sum(axis=(1, 2)))
     try:
-        np.linalg.cholesky(rest - tolerance * longest[:, None, None] * identity)
+        np.linalg.cholesky(rest - (tolerances * longest)[:, None, None] * identity)
     except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(rest)
         axes = vectors.swapaxes(1, 2)
-        group, axis = np.nonzero(values <= tolerance * longest[:, None])
+        group, axis = np.nonzero(values <= (tolerances * longest)[:, None])
         directions = cells.completed(group, (axes @ whitened)[group, axis], None)
         squares = directions.power(2).sum(axis=1)
-        kept = np.flatnonzero(values[group, axis] <= tolerance * np.maximum(squares, 1))
+        kept = np.flatnonzero(values[group, axis] <= tolerances[group] * np.maximum(squares, 1))
         values[group[kept], axis[kept]] = np.inf
         pulls = vectors @ (axes @ residuals / values[..., None])
         directions = directions[kept]

@@ -159,7 +159,7 @@ def deletions_by_level(
     """Yield what `finish` makes of some groups' deletions, which is `results` numbers for each."""
 
     def delete(groups: Array, rows: Array, index: Array) -> T:
-        return finish(delete_cells(form, groups, rows[index]))
+        return finish(delete_cells(form, groups, census.sizes[groups], rows[index]))
 
     for pile in _piles(form, factor, census):
         yield from run_all(partial(delete, *stack) for stack in pile.stacks(results))
