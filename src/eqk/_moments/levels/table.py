@@ -130,7 +130,7 @@ class LevelTable:
                 levels = places[levels]
             if drops_levels:  # whose entries are all 0
                 stay = levels >= 0
-                levels, columns, values = levels[stay], columns[stay], values[:, stay]
+                levels, columns, values = levels[stay], columns[stay], values.compress(stay, axis=1)
             parts.append(Entries(levels, columns, values))
         planes, precise = len(self._tables) * self._n_slots, len(self._tables) > 1
         return compressed(parts, n_levels, len(kept), planes, precise)
