@@ -34,7 +34,7 @@ def levels_along(solution: Solution, coefficients: Array) -> Along | None:
     shown = np.union1d(offsets, [reference]) if is_pinned else np.unique(offsets)
     return Along(
         column_name(category.column),
-        [category.values[place] for place in shown],
+        category.book.keys()[shown].tolist(),
         np.searchsorted(shown, offsets),
         int(np.searchsorted(shown, reference)) if is_pinned else None,
     )

@@ -72,10 +72,13 @@ class Categorical(Term):
         return [f"{self._label}[{level}]" for level in self._levels.values]
 
     def _name_of(self, feature: int) -> str:
-        return f"{self._label}[{self._levels.values[feature]}]"
+        return f"{self._label}[{self._levels.book.level(feature)}]"
 
     def _features_named(self, name: str) -> list[int]:
-        return super()._features_named(name) if name.startswith(f"{self._label}[") else []
+        opening = f"{self._label}["
+        if not (name.startswith(opening) and name.endswith("]")):
+            return []
+        return self._levels.written_as(name[len(opening) : -1])
 
     def _op(self, chunk: Chunk, offset: int) -> Op:
         return Op(Kind.INDICATOR, offset, self._size, (self._levels.codes(chunk),))

@@ -70,7 +70,14 @@ class Interaction(Term):
         return ":".join(factor._name_of(int(place)) for factor, place in places)
 
     def _features_named(self, name: str) -> list[int]:
-        return super()._features_named(name) if ":" in name else []
+        pieces, found = name.split(":"), []
+        # A factor's own names may hold colons, so every way to cut the name is tried.
+        for cuts in itertools.combinations(range(1, len(pieces)), len(self._parts) - 1):
+            spans = zip(self._parts, itertools.pairwise((0, *cuts, len(pieces))), strict=True)
+            places = [factor._features_named(":".join(pieces[a:b])) for factor, (a, b) in spans]
+            for cell in itertools.product(*places):
+                found.append(int(np.ravel_multi_index(cell, self._shape)))
+        return sorted(found)
 
     def _op(self, chunk: Chunk, offset: int) -> Op:
         factors = tuple(factor._op(chunk, 0) for factor in self._parts)

@@ -72,6 +72,18 @@ class Levels:
             )
         return place
 
+    def written_as(self, text: str) -> list[int]:
+        """Return the places of the levels that print as this text."""
+        kinds = {type(level) for level in self.examples}
+        if kinds not in ({int}, {str}):
+            return [place for place, level in enumerate(self.values) if f"{level}" == text]
+        try:
+            level = kinds.pop()(text)
+        except ValueError:
+            return []
+        place = int(self.book.find(keys_of_levels([level]))[0])
+        return [place] if place >= 0 and f"{self.book.level(place)}" == text else []
+
     def unknown(self, keys: Keys) -> Codebook:
         """Return the levels of some keys that are not among these."""
         return Codebook.of(keys[self.book.find(keys) == UNSEEN_CODE] if len(self.book) else keys)
