@@ -11,6 +11,8 @@ from eqk._posterior.queries import as_question
 from eqk._posterior.questions import Contrast, covering
 from eqk._solve.solution import Solution
 
+_NAMES_SHOWN = 8
+
 
 def between(solution: Solution, Xa: Any, Xb: Any, drop: bool) -> Contrast:
     """Return the mean prediction over some rows less that over others."""
@@ -23,30 +25,34 @@ def between(solution: Solution, Xa: Any, Xb: Any, drop: bool) -> Contrast:
         sums = Factor(rows, recipe).weighted_sums(1)[0, recipe.design.layout.inputs]
         if not sums[0]:
             raise ValueError(f"{name} has no rows to take a mean over.")
-        mean = sums / sums[0]
-        z += sign * (mean if question.is_noisy else mean @ question.lift(solution, np.eye(len(z))))
+        z += sign * question.as_inputs(solution, sums / sums[0])
     label = " less ".join(f"the mean over {name}" for _, name, _ in given)
     return Contrast(solution, z, label if Xa is not None else f"minus {label}")
 
 
-def of_coefficient(solution: Solution, names: list[str], coef: Any) -> Contrast:
+def of_coefficient(solution: Solution, coef: Any) -> Contrast:
     """Return one coefficient, given by name or index."""
+    design, count = solution.design, solution.design.width
     if isinstance(coef, str):
-        if coef == "intercept" and solution.intercept and coef not in names:
+        found = design.inputs_named(coef)
+        if coef == "intercept" and solution.intercept and not found:
             return Contrast(solution, solution.intercept_row, "the intercept")
-        if names.count(coef) != 1:
+        if len(found) != 1:
+            first = [design.name_of(1 + j) for j in range(min(count, _NAMES_SHOWN))]
+            more = f" and {count - len(first):,} more" if count > len(first) else ""
             raise ValueError(
-                f"coef is {coef!r}, which names {names.count(coef) or 'none'} of the features "
-                f"{listing(names)}."
+                f"coef is {coef!r}, which names {len(found) or 'none'} of the features "
+                f"{listing(first, _NAMES_SHOWN)}{more}."
             )
-        coef = names.index(coef)
+        coef = found[0] - 1
     elif isinstance(coef, bool) or not isinstance(coef, numbers.Integral):
         raise TypeError(f"coef must be a name or an index, not {type(coef).__name__}.")
-    elif not -len(names) <= int(coef) < len(names):
-        raise ValueError(f"coef is {coef}, but there are {len(names):,} coefficients.")
-    index = int(coef) % len(names)
-    if index + 1 in solution.dependent:
-        raise ValueError(f"The coefficient of {names[index]!r} is undetermined: others explain it.")
-    z = np.zeros(len(names) + 1)
-    z[index + 1] = 1
-    return Contrast(solution, z, f"the coefficient of {names[index]!r}")
+    elif not -count <= int(coef) < count:
+        raise ValueError(f"coef is {coef}, but there are {count:,} coefficients.")
+    column = 1 + int(coef) % count
+    name = design.name_of(column)
+    if column in solution.dependent:
+        raise ValueError(f"The coefficient of {name!r} is undetermined: others explain it.")
+    z = np.zeros(design.layout.depth)
+    z[column] = 1
+    return Contrast(solution, z, f"the coefficient of {name!r}")

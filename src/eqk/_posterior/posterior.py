@@ -64,7 +64,10 @@ class Posterior:
         """The covariance S, without the intercept."""
         solution, features = self._solution, self._solution.design.layout.features
         size = 8 * (solution.n_targets + 1) * solution.design.width**2
-        require_memory(size, "The covariance", "Use coef_std, or post.target(j) for one target.")
+        advice = "Use coef_std, or eqk.infer(post, of=...) for that of some coefficients."
+        if solution.n_targets > 1:
+            advice += " post.target(j) has that of one target."
+        require_memory(size, "The covariance", advice)
         matrix = solution.covariance.matrix()
         matrix[solution.dependent] = matrix[:, solution.dependent] = np.nan
         return self._by_target(matrix[features, features, None] / solution.betas)
@@ -279,7 +282,7 @@ class Posterior:
             raise ValueError("Give either rows (Xa, Xb or both) or coef.")
         if coef is None:
             return Query(contrasts.between(self._solution, Xa, Xb, self._drops(None)))
-        return Query(contrasts.of_coefficient(self._solution, self.feature_names, coef))
+        return Query(contrasts.of_coefficient(self._solution, coef))
 
     def term(self, term: int | str, Xq: Any) -> Query:
         """Return a query for one term's curve, which has no noise.

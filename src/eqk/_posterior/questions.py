@@ -54,6 +54,10 @@ class Question(ABC):
     def inputs(self, solution: Solution, drop: bool) -> Array:
         """Return a row of the solution's inputs for each of its own rows."""
 
+    @abstractmethod
+    def as_inputs(self, solution: Solution, row: Array) -> Array:
+        """Return the solution's inputs for a row of those that it reads: `lift`, transposed."""
+
     def names(self, count: int) -> list[str]:
         """Return a name for each of that many rows."""
         return [f"row {row}" for row in range(count)]
@@ -106,6 +110,9 @@ class Points(Question):
     def lift(self, solution: Solution, matrix: Array) -> Array:
         return matrix
 
+    def as_inputs(self, solution: Solution, row: Array) -> Array:
+        return row
+
     def inputs(self, solution: Solution, drop: bool) -> Array:
         return np.pad(self._features(solution, drop), ((0, 0), (1, 0)), constant_values=1)
 
@@ -149,6 +156,10 @@ class TermCurve(Question):
     def lift(self, solution: Solution, matrix: Array) -> Array:
         own = matrix[solution.design.parts[self._index].span]
         return np.concatenate([np.zeros((1, *own.shape[1:])), own])
+
+    def as_inputs(self, solution: Solution, row: Array) -> Array:
+        span = solution.design.parts[self._index].span
+        return np.pad(row[1:], (span.start, solution.design.layout.depth - span.stop))
 
     def inputs(self, solution: Solution, drop: bool) -> Array:
         span, depth = solution.design.parts[self._index].span, solution.design.layout.depth
@@ -197,6 +208,9 @@ class Contrast(Question):
     def inputs(self, solution: Solution, drop: bool) -> Array:
         self._refuse_unseen(solution)
         return self._row(solution)[None]
+
+    def as_inputs(self, solution: Solution, row: Array) -> Array:
+        return row[1] * self._row(solution)
 
     def _row(self, solution: Solution) -> Array:
         """Return z for a solution, which may have other levels and another shift."""
