@@ -6,9 +6,10 @@ deleting it lowers the estimate by s·e/(1 − h). Its gain is that move, signed
 
 import operator
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from eqk._backend import kernels
 from eqk._block import Array, Block, Tally
@@ -16,13 +17,11 @@ from eqk._data import Chunk
 from eqk._engine import fold
 from eqk._inference.downdates import Downdated
 from eqk._matrix.factor import Factor
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+from eqk._matrix.sparse_rows import sparse_rows
 
 POOL_ROWS = 4096  # a step among this many costs about as much as its Python
 _POOL_ENTRIES = 1 << 22
-_SLAB_ENTRIES = 1 << 20
+_HELD_ENTRIES = 1 << 24  # of the root that deletions add; a larger one is made again by each task
 _LEVERAGE_PART = 8  # one row for every so many is held for its leverage, to tighten the bound
 _COPIES_PART = 16  # copies of one row may fill only one such part of the pool
 _SAME_ROW = 1e-6  # of the sum of a product's terms: far above rounding, far below another row
@@ -133,6 +132,8 @@ def find_candidates(
     size = min(POOL_ROWS, max(64, _POOL_ENTRIES // model.design.nonzeros))
     probe = model.covariance.colour(np.random.default_rng(0).normal(size=(factor.rank, 1)))
     forms = np.ascontiguousarray(np.column_stack([state.weight_form, probe]))
+    added_entries = state.height * factor.depth
+    held = list(state.added_root()) if added_entries <= _HELD_ENTRIES else None
 
     def task(chunk: Chunk, block: Block) -> tuple[Candidates, Tally | None]:
         (residual, leverage), products = np.empty((2, 2, chunk.n))
@@ -141,7 +142,7 @@ def find_candidates(
         tally = recipe.check(outcome, chunk)
         recipe.check(kernels().project(plain, forms, products.T, np.nan), chunk)
         weight, fingerprint = products
-        for columns in state.added_root():
+        for columns in state.added_root() if held is None else held:
             added = np.empty((chunk.n, columns.shape[1]))
             recipe.check(kernels().project(plain, columns, added, np.nan), chunk)
             leverage += np.einsum("ij,ij->i", added, added)
@@ -161,29 +162,30 @@ def find_candidates(
 
     flops = model.flops + 2 * model.design.nonzeros * (state.height + 1) + 300
     work = model.design.work(flops, temporaries=16 + state.height)
+    if held is None:  # so the tasks must be long
+        work = work._replace(per_task=100 * added_entries, memory=8 * added_entries)
     return factor.fold(task, merge, work, numbered=True)
 
 
-def read_rows(factor: Factor, state: Downdated, found: Candidates) -> "csr_array":
+def read_rows(factor: Factor, state: Downdated, found: Candidates) -> sparse.csr_array:
     """Return the candidates' √ω·z, from another pass."""
-    from scipy import sparse
-
     model, recipe, numbers = state.model, factor.recipe, found.numbers
-    step = max(1, _SLAB_ENTRIES // factor.depth)
 
-    def task(chunk: Chunk) -> "list[csr_array]":
-        places, slabs = _among(numbers, chunk), []
-        for start in range(0, len(places), step):
-            part = chunk.part(places[start : start + step], chunk.start)
-            block = recipe.plain_block(part)
-            assert block.y is not None
-            z = np.empty((part.n, factor.depth + 1))
-            model.inputs(part, block, z[:, :-1])
-            z[:, -1] = np.subtract(block.y, block.shift[-1], dtype=np.float64)
-            if block.weights is not None:
-                z *= np.sqrt(block.weights, dtype=np.float64)[:, None]
-            slabs.append(sparse.csr_array(z))
-        return slabs
+    def task(chunk: Chunk) -> list[sparse.csr_array]:
+        if not len(places := _among(numbers, chunk)):
+            return []
+        part = chunk.part(places, chunk.start)
+        block = recipe.plain_block(part)
+        assert block.y is not None
+        inputs, _, outcome = sparse_rows(block._replace(scale=None))
+        model.design.check(outcome, part, drop=block.drop)
+        target = np.subtract(block.y, block.shift[-1], dtype=np.float64).reshape(-1, 1)
+        z = sparse.hstack([inputs, sparse.csr_array(target)], format="csr")
+        if block.weights is not None:
+            z.data *= np.repeat(np.sqrt(block.weights, dtype=np.float64), np.diff(z.indptr))
+        z.sum_duplicates()
+        z.eliminate_zeros()
+        return [z]
 
     slabs = fold(factor.rows, task, operator.add, model.design.work(), numbered=True)
     if slabs:

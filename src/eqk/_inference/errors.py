@@ -149,7 +149,9 @@ def _input_sums(
         return sums, pulls.tally
 
     width = scorer.columns.shape[1] + len(places)
-    sums = factor.fold(task, operator.add, factor.work(width, temporaries=3 * width))
+    entries = len(places) * layout.order  # of each task's sums; with many levels it must be long
+    work = factor.work(width, temporaries=3 * width, per_task=10 * entries, memory=8 * entries)
+    sums = factor.fold(task, operator.iadd, work)
     assert sums is not None
     return sums[:, layout.inputs]
 
