@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from eqk._backend import kernels
-from eqk._block import Array, Block
+from eqk._block import Array, Block, Kind
 from eqk._data import Chunk, Rows, open_rows
 from eqk._engine import one_blas_thread
 from eqk._errors import positive, whole
@@ -17,6 +17,8 @@ from eqk._matrix.factor import Factor
 from eqk._matrix.lazy import LazyMatrix
 from eqk._matrix.points import open_pair, plain_factor, plain_factors
 from eqk._matrix.product import Product
+from eqk._matrix.scanning import lengths
+from eqk._matrix.sparse_rows import sparse_rows
 from eqk._posterior.posterior import Posterior, model_of
 from eqk.basis import Linear
 
@@ -167,18 +169,26 @@ def _gram(kind: str, X: Any, Y: Any, scale: float, *, normalize: bool = False) -
     return matrix[0, 0] if all(are_points) else matrix
 
 
+def _lengths(block: Block) -> Array | None:
+    """Return each row's norm, or None if the rows have a fault."""
+    if any(op.kind == Kind.CSR for op in block.ops):
+        inputs, _, outcome = sparse_rows(block)
+        # Each row's entries begin with its constant, so none is empty.
+        sizes = np.where(inputs.indices == 0, 0, np.abs(inputs.data))
+        return None if outcome.status else np.hypot.reduceat(sizes, inputs.indptr[:-1])
+    rows = np.zeros((block.n, len(block.shift) - 2))
+    return None if kernels().features(block, rows).status else lengths(rows)
+
+
+@np.errstate(all="ignore")
 def _inverse_lengths(chunk: Chunk, block: Block) -> Array:
-    rows = np.zeros((chunk.n, len(block.shift) - 2))
-    if kernels().features(block, rows).status:
+    found = _lengths(block)
+    if found is None:
         return np.ones(chunk.n)  # the kernel that follows meets the same fault, and reports it
-    with np.errstate(all="ignore"):
-        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-        extreme = ~((lengths > 1e-140) & (lengths < 1e140))
-        lengths[extreme] = np.hypot.reduce(rows[extreme], axis=1, initial=0)
-        if not lengths.all():
-            place = chunk.place(int(np.argmin(lengths)))
-            raise ValueError(f"{chunk.name} is all zero in {place}, so that row has no direction.")
-        return 1 / lengths
+    if not found.all():
+        place = chunk.place(int(np.argmin(found)))
+        raise ValueError(f"{chunk.name} is all zero in {place}, so that row has no direction.")
+    return 1 / found
 
 
 def _paired(x1: Any, x2: Any) -> tuple[Array, Array]:

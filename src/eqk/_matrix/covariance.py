@@ -38,6 +38,11 @@ class Covariance(ABC):
     def rank(self) -> int:
         """The number of whitened features."""
 
+    @property
+    def shared(self) -> int:
+        """The number of leading whitened features that are dense. A row has few of the others."""
+        return self.rank
+
     @abstractmethod
     def colour(self, whitened: Array) -> Array:
         """Return R·whitened, for columns of length `rank`. White noise becomes draws."""
@@ -45,6 +50,11 @@ class Covariance(ABC):
     @abstractmethod
     def whiten(self, rows: Array, used: Array | None = None) -> Array:
         """Return rows·R. The rows have every input, or only those `used`."""
+
+    def whiten_sparse(self, rows: sparse.csr_array, shared: int) -> tuple[Array, sparse.csr_array]:
+        """Return the first `shared` columns of rows·R, and the others."""
+        whitened = self.whiten(rows.toarray())
+        return whitened[:, :shared], sparse.csr_array(whitened[:, shared:])
 
     def times(self, rows: Array) -> Array:
         """Return rows·β·S."""

@@ -13,11 +13,14 @@ from eqk._block import Array, Block, Outcome, Tally
 from eqk._data import Chunk, Rows
 from eqk._engine import Output, Work, fold, map_rows
 from eqk._engine.local import results
+from eqk._machine import require_memory
 from eqk._matrix.covariance import Covariance
 from eqk._moments.audit import Audit
 from eqk.basis._design import Design
 
 T = TypeVar("T")
+
+_LEAST_SPARSE = 2048  # columns of sparse rows as they stand; with fewer, dense panels are as quick
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +84,20 @@ class Factor:
     def rank(self) -> int:
         """The dimension of the shared space."""
         return self.recipe.design.width if self.covariance is None else self.covariance.rank
+
+    @property
+    def shared(self) -> int:
+        """How many of the leading columns are dense. A row has few entries in the others."""
+        if self.covariance is not None:
+            return self.covariance.shared
+        return 0 if self.recipe.design.sparse and self.rank >= _LEAST_SPARSE else self.rank
+
+    def ready_covariance(self) -> Covariance | None:
+        """Return the covariance, prepared for many rows unless there are too few to repay that."""
+        count = self.rows.known_count
+        if self.covariance is None or (count is not None and 8 * count < self.depth):
+            return self.covariance
+        return self.covariance.for_rows(self.recipe.design)
 
     def lifted(self, shared: Array) -> Array:
         """Return R·shared: what multiplies z to give products with these columns."""
@@ -150,6 +167,8 @@ class Factor:
     def weighted_sums(self, columns: int) -> Array:
         """Return Vᵀ·(s·z), where V is the rows' side of that name, or else a column of ones."""
         recipe, order = self.recipe, self.recipe.design.layout.order
+        what = f"A product of {columns:,} columns with {order - 2:,} features"
+        require_memory(32 * columns * order, what, "Multiply by fewer columns at a time.")
 
         def task(chunk: Chunk, block: Block) -> tuple[Array, Tally | None]:
             operand, sums = chunk.side("V"), np.zeros((columns, order))
@@ -172,7 +191,7 @@ class Factor:
 
         return whiten
 
-    def _lasting_chunks(self) -> Iterator[Chunk]:
+    def lasting_chunks(self) -> Iterator[Chunk]:
         """Make a pass whose rows survive another pass, which may refill the same buffer."""
         columns = self.rows.columns_read
         return (piece.detached(columns) for piece in self.rows.chunks())
@@ -189,7 +208,7 @@ class Factor:
             out = panel[chunk.start - start : chunk.start - start + chunk.n]
             return lambda: whiten(chunk, recipe.block(chunk), out)
 
-        for piece in self._lasting_chunks():
+        for piece in self.lasting_chunks():
             done = 0
             while done < piece.n:
                 if not filled:
@@ -212,7 +231,7 @@ class Factor:
     def strips(self, matrix: Array, size: int) -> Iterator[tuple[slice, Array]]:
         """Yield (s·z·matrix)ᵀ, for at most `size` rows at a time."""
         recipe, tally, work = self.recipe, None, self.work(matrix.shape[1])
-        for piece in self._lasting_chunks():
+        for piece in self.lasting_chunks():
             for part in piece.cut(size):
                 strip = np.empty((matrix.shape[1], part.n))
 

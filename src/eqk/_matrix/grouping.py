@@ -4,13 +4,16 @@ import dataclasses
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from eqk._backend import kernels
 from eqk._block import Array, Block, Tally, dense_block
 from eqk._data import Chunk
 from eqk._data.codebook import Codebook, Keys
 from eqk._data.codebook.table import with_room
+from eqk._machine import require_memory
 from eqk._matrix.product import Product
+from eqk._matrix.split import SplitRows
 
 
 class GroupTotals:
@@ -54,6 +57,76 @@ class GroupTotals:
         return Codebook.of_distinct(self.book.keys()[order]), self._sums.take(order, axis=0)
 
 
+class _SparseTotals:
+    """Sparse rows of sums, and the label of each. A label may have several."""
+
+    def __init__(self, book: Codebook, sums: sparse.csr_array) -> None:
+        self.book, self._parts = book, [(np.arange(len(book)), sums)]
+
+    def absorb(self, other: Self) -> Self:
+        """Add another's sums, in place."""
+        codes = self.book.add(other.book.keys())
+        self._parts += [(codes[own], sums) for own, sums in other._parts]
+        # Adding up only when the entries have doubled keeps both time and memory linear.
+        if sum(sums.nnz for _, sums in self._parts) > 2 * self._parts[0][1].nnz:
+            self._parts = [(np.arange(len(self.book)), self.sums())]
+        return self
+
+    def sums(self) -> sparse.csr_array:
+        """Return a row for each level of the book."""
+        codes = np.concatenate([codes for codes, _ in self._parts])
+        rows = sparse.vstack([sums for _, sums in self._parts], format="csr")
+        return _sum_rows(rows, codes, np.ones(len(codes)), len(self.book))
+
+
+def _sum_rows(rows: sparse.csr_array, codes: Array, values: Array, count: int) -> sparse.csr_array:
+    """Sum the rows, times their values, by code. A negative code leaves a row out."""
+    kept = np.flatnonzero(codes >= 0)
+    return sparse.csr_array((values[kept], (codes[kept], kept)), (count, len(codes))) @ rows
+
+
+def _require_room(product: Product, groups: int, shared: int) -> None:
+    """Refuse a result that cannot fit, beside so many more numbers for each group."""
+    left = product.left.rows
+    count = 1 if left.distributed else left.known_count or 1
+    advice = "Take fewer rows at a time. For errors by cluster, use eqk.infer(..., groups=...)."
+    what = f"The sums of {count:,} rows over {groups:,} groups"
+    require_memory(8 * groups * (count + shared), what, advice)
+
+
+def _sum_split(product: Product) -> tuple[Array, Any]:
+    """Sum the right factor's sparse rows, whose sums have no more entries than they do.
+
+    They are whitened first: whitening a sum over many levels would cancel.
+    """
+    right = product.split(product.right)
+    splitter, rank = right.splitter, product.right.rank
+    recipe, shared = splitter.recipe, splitter.shared
+
+    def task(chunk: Chunk, block: Block) -> tuple[_SparseTotals, Tally | None]:
+        (rows, tally), labels = splitter.of_block(chunk, block), Codebook()
+        codes, operand = labels.add(chunk.group_keys()), chunk.side("values")
+        operand = np.broadcast_to(1.0, chunk.n) if operand is None else operand
+        marks = np.where(rows.missing, np.nan, 0)[:, None]
+        # The kernel judges the labels and the values, as it does beside dense rows.
+        unused = np.zeros((len(labels), 3))
+        recipe.check(kernels().group_sums(dense_block(marks), codes, operand, unused), chunk)
+        codes = np.where(rows.missing, -1, codes)
+        whole = sparse.hstack([sparse.csr_array(rows.head), rows.tail], format="csr")
+        sums = _sum_rows(whole, codes, np.asarray(operand, dtype=np.float64), len(labels))
+        return _SparseTotals(labels, sums), tally
+
+    work = right.work(4, per_task=20 * rank, memory=32 * rank)
+    totals = product.right.fold(task, _SparseTotals.absorb, work)
+    totals = totals or _SparseTotals(Codebook(), sparse.csr_array((0, rank)))
+    order = totals.book.order()
+    _require_room(product, len(order), 3 * shared)
+    table = totals.sums()[order]
+    sums = SplitRows(table[:, :shared].toarray(), table[:, shared:], np.zeros(len(order), bool))
+    labels = Codebook.of_distinct(totals.book.keys()[order]) if len(order) else totals.book
+    return labels.array(), product.split(product.left).times(sums.scaled(product.scale))
+
+
 def sum_by(product: Product, groups: Any, values: Any) -> tuple[Array, Any]:
     """Sum the right factor's z by group; or, for a few rows and many features, the entries."""
     if groups is None:
@@ -61,6 +134,8 @@ def sum_by(product: Product, groups: Any, values: Any) -> tuple[Array, Any]:
     right = dataclasses.replace(
         product.right, rows=product.right.rows.beside(groups=groups, values=values)
     )
+    if product.is_split:
+        return _sum_split(dataclasses.replace(product, right=right))
     recipe, count = right.recipe, product.left.rows.known_count
     matrix = missing = None
     if count and 8 * count < right.depth:
@@ -83,6 +158,7 @@ def sum_by(product: Product, groups: Any, values: Any) -> tuple[Array, Any]:
     work = right.work(1 if matrix is None else width, temporaries=4 if matrix is None else width)
     totals = right.fold(task, GroupTotals.absorb, work) or GroupTotals.empty(width)
     labels, sums = totals.sorted()
+    _require_room(product, len(labels), 0)
     if matrix is None:
         return labels.array(), product.times_sums(sums)
     table = np.ascontiguousarray(sums[:, 1:-1].T)

@@ -35,7 +35,8 @@ def plain_factor(rows: Rows, scale: Scale | None = None) -> Factor:
     """Return the factor whose rows are these."""
     design, rows = bind(Linear(), rows)
     shift = np.zeros(design.layout.order)
-    return Factor(rows, Recipe(design, shift, scale=scale, temporaries=design.width))
+    held = 2 * design.nonzeros if design.sparse else design.width
+    return Factor(rows, Recipe(design, shift, scale=scale, temporaries=held))
 
 
 def plain_factors(left: Rows, right: Rows, scale: Scale | None = None) -> tuple[Factor, Factor]:

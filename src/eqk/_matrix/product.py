@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,14 @@ from eqk._errors import overflow
 from eqk._linalg import gram_into
 from eqk._machine import require_memory
 from eqk._matrix.factor import Factor
+from eqk._matrix.split import SplitRows
+from eqk._matrix.split_factor import SplitFactor
 
 PANEL_ENTRIES = 1 << 20  # of a factor held in memory
 _ROWS_ENTRIES = 1 << 23  # of a default batch of rows
 _TILE_ENTRIES = 1 << 21
+
+Panel = Array | SplitRows  # some rows of a factor
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +46,24 @@ class Product:
         return self.right if self.left.recipe.audit is None else self.left
 
     @property
+    def is_split(self) -> bool:
+        """Whether a factor is sparse, so that the panels of both are `SplitRows`."""
+        return any(factor.shared < factor.rank for factor in (self.left, self.right))
+
+    def split(self, factor: Factor) -> SplitFactor:
+        """Return either factor, split where the sparse columns begin."""
+        return SplitFactor.of(factor, min(self.left.shared, self.right.shared))
+
+    def side(self, factor: Factor) -> Factor | SplitFactor:
+        """Return either factor, in the form that gives this product's panels."""
+        return self.split(factor) if self.is_split else factor
+
+    @property
     def panel_rows(self) -> int:
         """How many rows of the left factor to hold at a time."""
+        if self.is_split:
+            entries = max(self.split(factor).row_entries for factor in (self.left, self.right))
+            return max(64, PANEL_ENTRIES // entries)
         return max(64, PANEL_ENTRIES // max(self.left.rank, self.right.depth))
 
     def queries(self, panel: Array) -> tuple[Array, Array]:
@@ -70,16 +91,21 @@ class Product:
             raise overflow()
         return self.left.project(matrix[:, 0] if is_vector else matrix)
 
-    def entries(self, panel: Array, out: Array | None = None) -> Array:
+    def entries(self, panel: Panel, out: Array | None = None) -> Array:
         """Return a panel's rows of the matrix, in `out` if that is given."""
-        matrix, missing = self.queries(panel)
+        if isinstance(panel, SplitRows):
+            missing = panel.missing & np.isnan(self.left.recipe.fill)
+            multiply = partial(self.split(self.right).times, panel.scaled(self.scale))
+        else:
+            matrix, missing = self.queries(panel)
+            multiply = partial(self.right.project, matrix)
         count = self.right.rows.known_count
         if out is None and count is not None:
             out = np.empty((len(panel), count))
         if out is None:
-            out = np.ascontiguousarray(self.right.project(matrix, lazy=False).T)
+            out = np.ascontiguousarray(multiply(lazy=False).T)
         else:
-            self.right.project(matrix, out.T)
+            multiply(out.T)
         out[missing] = np.nan
         return out
 
@@ -87,12 +113,26 @@ class Product:
         if batch is None:
             count = self.right.rows.count() if self.right.rows.source.replayable else 1
             batch = max(1, min(self.panel_rows, _ROWS_ENTRIES // max(count, 1)))
-        for span, panel in self.left.panels(batch):
+        for span, panel in self.side(self.left).panels(batch):
             size = 8 * len(panel) * (self.right.rows.known_count or 0)
             require_memory(size, f"A batch of {len(panel):,} rows", "Pass a smaller batch.")
             yield span, self.entries(panel)
 
     def tiles(self) -> Iterator[tuple[slice, slice, Array]]:
+        return self._split_tiles() if self.is_split else self._dense_tiles()
+
+    def _split_tiles(self) -> Iterator[tuple[slice, slice, Array]]:
+        right, most = self.split(self.right), self.panel_rows
+        for span, panel in self.split(self.left).panels(min(1024, most)):
+            scaled = panel.scaled(self.scale)
+            for columns, others in right.panels(min(most, _TILE_ENTRIES // len(panel))):
+                tile = np.empty((len(panel), len(others)))
+                with one_blas_thread:
+                    scaled.products(others, self.right.recipe.fill, tile)
+                tile[panel.missing & np.isnan(self.left.recipe.fill)] = np.nan
+                yield span, columns, tile
+
+    def _dense_tiles(self) -> Iterator[tuple[slice, slice, Array]]:
         for span, panel in self.left.panels(min(1024, self.panel_rows)):
             matrix, missing = self.queries(panel)
             for columns, tile in self.right.strips(matrix, _TILE_ENTRIES // len(panel)):
@@ -115,6 +155,7 @@ class Product:
         factor = self.symmetric_factor
         if (
             factor is not None
+            and not self.is_split
             and n * factor.rank <= max(PANEL_ENTRIES, n * n // 4)
             and is_plain(out)
         ):
@@ -128,7 +169,7 @@ class Product:
         # Hold the shorter side, and pass over the longer.
         flip = not left.source.replayable or (right.source.replayable and m < n)
         product, target = (self.transposed, out.T) if flip else (self, out)
-        for span, panel in product.left.panels(product.panel_rows):
+        for span, panel in product.side(product.left).panels(product.panel_rows):
             product.entries(panel, target[span])
         if factor is not None:
             _mirror(out)
@@ -136,20 +177,24 @@ class Product:
 
     def _dense_in_one_pass(self) -> Array:
         if (factor := self.symmetric_factor) is not None:
-            rows = factor.held()
+            rows = self.side(factor).held()
             require_memory(8 * len(rows) ** 2, "This matrix", "Stream it with rows() or tiles().")
             out = np.empty((len(rows), len(rows)))
-            if gram_into(out, rows, self.scale):
+            if isinstance(rows, SplitRows):
+                rows.scaled(self.scale).products(rows, factor.recipe.fill, out)
+                out[rows.missing] = factor.recipe.fill
+                _mirror(out)
+            elif gram_into(out, rows, self.scale):
                 raise overflow()
             return out
         if self.right.rows.source.replayable:
-            return self.transposed.entries(self.right.held()).T
-        return self.entries(self.left.held())
+            return self.transposed.entries(self.side(self.right).held()).T
+        return self.entries(self.side(self.left).held())
 
     def diagonal(self) -> Any:
         factor = self.symmetric_factor
-        if factor is not None and factor.covariance is not None:
-            recipe, covariance, scale = factor.recipe, factor.covariance, self.scale
+        if factor is not None and (covariance := factor.ready_covariance()) is not None:
+            recipe, scale = factor.recipe, self.scale
             nothing = np.zeros(recipe.design.layout.order)
 
             def task(chunk: Chunk, out: Array) -> Tally | None:
@@ -159,14 +204,14 @@ class Product:
                 out *= scale
                 return tally
 
-            return factor.map(task, [Output()], factor.work(factor.rank, temporaries=1))[0]
+            return factor.map(task, [Output()], factor.work(factor.shared, temporaries=1))[0]
 
-        parts, left = [np.empty(0)], self.left.panels(self.panel_rows)
-        right = None if factor is not None else self.right.panels(self.panel_rows)
+        parts, left = [np.empty(0)], self.side(self.left).panels(self.panel_rows)
+        right = None if factor is not None else self.side(self.right).panels(self.panel_rows)
         for _, a in left:
             b = a if right is None else next(right, (None, a[:0]))[1]
             with np.errstate(all="ignore"):
-                parts.append(self.scale * np.einsum("ij,ij->i", a[: len(b)], b[: len(a)]))
+                parts.append(self.scale * self._paired(a[: len(b)], b[: len(a)]))
             if np.isinf(parts[-1]).any():
                 raise overflow()
             if not len(b) and self.left.recipe.audit is None:
@@ -175,6 +220,15 @@ class Product:
             for _ in right:  # the audit needs every row
                 pass
         return np.concatenate(parts)
+
+    def _paired(self, a: Panel, b: Panel) -> Array:
+        """Return the products of the same rows of a panel of each factor."""
+        if isinstance(a, SplitRows) and isinstance(b, SplitRows):
+            dots = a.paired(b)
+            dots[a.missing] *= self.left.recipe.fill
+            dots[b.missing] *= self.right.recipe.fill
+            return dots
+        return np.einsum("ij,ij->i", np.asarray(a), np.asarray(b))
 
 
 def is_plain(out: Array) -> bool:

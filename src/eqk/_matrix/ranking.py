@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from eqk._engine import run_all
 from eqk._frames import make_frame
 from eqk._machine import require_memory
 from eqk._matrix.factor import Recipe
-from eqk._matrix.product import Product
+from eqk._matrix.product import Panel, Product
+from eqk._matrix.scanning import Best, Scanner, best_of, key_of, lengths, sign_of, split_scanner
+from eqk._matrix.split import SplitRows
 from eqk._moments.gram import Gram
 from eqk._moments.summed import EPSILON
 from eqk._tables import Printed, Section, Table, counted, figures, more
@@ -72,14 +74,6 @@ class TopK(Printed):
         return [[title, Table(["query", "rank", "index", "value", "share"], rows)]]
 
 
-class _Best(NamedTuple):
-    """Candidates from some columns."""
-
-    column: Array  # −1 in a free place
-    value: Array
-    norm: Array  # of each query's entries in those columns
-
-
 def _norms_of_entries(recipe: Recipe, chunk: Chunk, block: Block, queries: Array) -> Array:
     norms, matrix = np.zeros(len(queries)), np.ascontiguousarray(queries.T)
     for part in chunk.cut(max(256, _SCRATCH_ENTRIES // len(queries))):
@@ -90,10 +84,7 @@ def _norms_of_entries(recipe: Recipe, chunk: Chunk, block: Block, queries: Array
             own = own._replace(scale=None if block.scale is None else block.scale[rows])
         entries = np.empty((len(queries), part.n))
         recipe.check(kernels().project(own, matrix, entries.T, 0.0), part)
-        found = np.sqrt(np.einsum("ij,ij->i", entries, entries))
-        for q in np.flatnonzero(~((found > 1e-140) & (found < 1e140))):
-            found[q] = np.hypot.reduce(entries[q])
-        norms = np.hypot(norms, found)
+        norms = np.hypot(norms, lengths(entries))
     return norms
 
 
@@ -119,46 +110,53 @@ def _norms(recipe: Recipe, chunk: Chunk, block: Block, queries: Array) -> Array:
     return norms
 
 
-def _rank_panel(product: Product, panel: Array, k: int, by: str) -> tuple[Array, Array, Array]:
+def _dense_scanner(product: Product, panel: Array, k: int, by: str) -> Scanner:
     right, recipe = product.right, product.right.recipe
     matrix, missing = product.queries(panel)
-    sign, key = (-1 if by == "min" else 1), (np.abs if by == "abs" else np.positive)
-    queries, count = np.ascontiguousarray(sign * matrix.T), len(panel)
-    # Each query's k-th best so far. It only spares later tasks work, so the races are harmless.
-    floor = np.where(missing, np.inf, -np.inf)
-    distributed = right.rows.distributed
+    queries, count = np.ascontiguousarray(sign_of(by) * matrix.T), len(panel)
 
-    def task(chunk: Chunk, block: Block) -> tuple[_Best, Tally | None]:
+    def scan(chunk: Chunk, block: Block, floor: Array) -> tuple[Best, Tally | None]:
         index, value = np.full((count, k), -1, dtype=np.int64), np.zeros((count, k))
         tally = recipe.check(
-            kernels().select(block, queries, by == "abs", floor.copy(), value, index), chunk
+            kernels().select(block, queries, by == "abs", floor, value, index), chunk
         )
-        index[index >= 0] += chunk.numbers[0] if distributed else chunk.start
         norms = _norms(recipe, chunk, block._replace(audited=False), queries)
-        return _Best(index, value, norms), tally
-
-    def best_of(index: Array, value: Array, norm: Array) -> _Best:
-        order = np.lexsort((index, np.where(index < 0, np.inf, -key(value))))[:, :k]
-        return _Best(np.take_along_axis(index, order, 1), np.take_along_axis(value, order, 1), norm)
-
-    def merge(a: _Best, b: _Best) -> _Best:
-        best = best_of(
-            np.hstack([a.column, b.column]), np.hstack([a.value, b.value]), np.hypot(a.norm, b.norm)
-        )
-        np.maximum(floor, key(best.value[:, -1]), out=floor, where=best.column[:, -1] >= 0)
-        return best
+        return Best(index, value, norms), tally
 
     per_task = count * (2 * right.depth**2 + 2000 * k + 100 * right.depth)
     work = right.work(1, dense_passes=1, per_task=per_task, memory=64 * count * k)
-    work = work._replace(per_row=work.per_row + count * right.depth)
-    found = right.fold(task, merge, work, numbered=True)
+    return Scanner(scan, work._replace(per_row=work.per_row + count * right.depth), missing)
+
+
+def _rank_panel(product: Product, panel: Panel, k: int, by: str) -> tuple[Array, Array, Array]:
+    if isinstance(panel, SplitRows):
+        scan, work, missing = split_scanner(product, panel, k, by)
+    else:
+        scan, work, missing = _dense_scanner(product, panel, k, by)
+    # Each query's k-th best so far. It only spares later tasks work, so the races are harmless.
+    floor = np.where(missing, np.inf, -np.inf)
+    distributed = product.right.rows.distributed
+
+    def task(chunk: Chunk, block: Block) -> tuple[Best, Tally | None]:
+        best, tally = scan(chunk, block, floor.copy())
+        best.column[best.column >= 0] += chunk.numbers[0] if distributed else chunk.start
+        return best, tally
+
+    def merge(a: Best, b: Best) -> Best:
+        index, value = best_of(
+            np.hstack([a.column, b.column]), np.hstack([a.value, b.value]), k, by
+        )
+        np.maximum(floor, key_of(value[:, -1], by), out=floor, where=index[:, -1] >= 0)
+        return Best(index, value, np.hypot(a.norm, b.norm))
+
+    found = product.right.fold(task, merge, work, numbered=True)
     ranked = 0 if found is None else int((found.column[~missing] >= 0).sum(axis=1).min(initial=k))
     if found is None or ranked < k:
         raise ValueError(f"k is {k:,}, but only {ranked:,} columns can be ranked.")
-    index, value, norm = best_of(*found)
-    share = np.square(value / np.where(norm > 0, norm, 1)[:, None]).sum(axis=1)
+    index, value = best_of(found.column, found.value, k, by)
+    share = np.square(value / np.where(found.norm > 0, found.norm, 1)[:, None]).sum(axis=1)
     value[missing] = share[missing] = np.nan
-    return index, sign * value, np.minimum(share, 1)  # it passes 1 only by rounding
+    return index, sign_of(by) * value, np.minimum(share, 1)  # it passes 1 only by rounding
 
 
 def _require_room(queries: int, k: int) -> None:
@@ -167,10 +165,10 @@ def _require_room(queries: int, k: int) -> None:
     require_memory(2 * 16 * queries * k, what, "Ask for a smaller k, or fewer rows at a time.")
 
 
-def _panels(product: Product, size: int, k: int) -> Iterator[Array]:
+def _panels(product: Product, size: int, k: int) -> Iterator[Panel]:
     """Yield the left factor's panels, for as long as their results can fit."""
     is_counted = product.left.rows.known_count is not None
-    for span, panel in product.left.panels(size):
+    for span, panel in product.side(product.left).panels(size):
         if not is_counted:
             _require_room(span.stop, k)
         yield panel
@@ -194,7 +192,7 @@ def top_k(product: Product, k: int, by: str) -> TopK:
         and count < min(32768, product.left.rows.known_count or 0)
     ):
         # Too few columns to share out, so share out the rows.
-        panels = product.left.panels(min(size, 1024))
+        panels = product.side(product.left).panels(min(size, 1024))
         parts = run_all(lambda p=panel: _rank_panel(product, p, k, by) for _, panel in panels)
     else:
         parts = [_rank_panel(product, panel, k, by) for panel in _panels(product, size, k)]

@@ -10,6 +10,7 @@ from eqk._engine import interruptible, one_blas_thread, run_all
 from eqk._errors import overflow
 from eqk._lapack import svd
 from eqk._linalg import cholesky, invert_triangular
+from eqk._machine import require_memory
 from eqk._matrix.factor import Factor
 from eqk._matrix.product import Product
 from eqk._moments.gram import Gram, Route
@@ -79,6 +80,30 @@ def _fix_signs(vectors: Array) -> None:
         run_all((partial(np.multiply, part, signs, part) for part in parts), light=is_light)
 
 
+def _require_room(rows: int, columns: int) -> None:
+    """Refuse a decomposition that cannot fit, with its copies and its workspace."""
+    what = f"eigh, which decomposes a dense {rows:,} × {columns:,} matrix,"
+    advice = (
+        "Slice the matrix to fewer rows, or find a few pairs from its products, with "
+        "scipy.sparse.linalg.eigsh."
+    )
+    require_memory(8 * (4 * rows * columns + 4 * rows * rows), what, advice)
+
+
+def _held(product: Product, factor: Factor, count: int) -> Array:
+    """Return the factor's rows, without the sparse columns that none of them uses."""
+    _require_room(count, factor.shared)
+    if not product.is_split:
+        return factor.held()
+    split = product.split(factor).held()
+    _require_room(count, factor.shared + len(np.unique(split.tail.indices)))
+    rows = split.compact()
+    if not rows.shape[1]:
+        rows = np.zeros((count, 1))  # to mark the missing in
+    rows[split.missing] = factor.recipe.fill
+    return rows
+
+
 def eigh(product: Product, k: int | None) -> tuple[Array, Array]:
     """Solve the smaller of the N×N and M×M problems."""
     factor = product.symmetric_factor
@@ -90,11 +115,14 @@ def eigh(product: Product, k: int | None) -> tuple[Array, Array]:
     with one_blas_thread:
         count = factor.rows.known_count
         if count is not None and count <= factor.rank:
-            rows = factor.held()
+            rows = _held(product, factor, count)
             values, vectors = _leading(np.nan_to_num(rows).T, k)
             vectors = np.where(np.isnan(rows[:, :1]), np.nan, vectors)
         else:
+            _require_room(factor.rank, factor.rank)
             values, right = _leading(_root(factor), k)
+            what = f"{len(values):,} eigenvectors of {count or 0:,} rows"
+            require_memory(8 * len(values) * (count or 0), what, "Ask for fewer, with k.")
             vectors = factor.project(factor.lifted(right / values), lazy=False)
             if len(values) and values[0] > 30 * values[-1]:
                 _orthonormalise(vectors)

@@ -174,6 +174,10 @@ class LevelCovariance(Covariance):
         origins[1, self.level_inputs] = np.arange(self.rows.n_levels)
         return origins
 
+    def whiten_sparse(self, rows: sparse.csr_array, shared: int) -> tuple[Array, sparse.csr_array]:
+        assert shared == self.shared
+        return self.shared_features(rows), rows @ self.sparse_root
+
     def whiten_block(self, block: Block, out: Array, fill: float) -> Outcome:
         rows, missing, outcome = sparse_rows(block)
         out[:, : self.shared] = self.shared_features(rows)

@@ -1,0 +1,98 @@
+"""Rows of a factor that are dense in their first columns and sparse in the rest.
+
+Such rows cost by their entries that are not zero, however wide the factor is.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from eqk._backend import kernels
+from eqk._block import Array, dense_block
+from eqk._cached import cached_property
+from eqk._errors import overflow
+
+_SCRATCH_ENTRIES = 1 << 18  # of a tile that should stay in cache
+_LEAST_TILE_ROWS = 256  # so that each call has enough to do
+_MOST_ENTRIES = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class SplitRows:
+    """The rows [head, tail]."""
+
+    head: Array
+    tail: sparse.csr_array
+    missing: Array  # a mask; those rows are zero
+
+    @classmethod
+    def stacked(cls, parts: Sequence[Self]) -> Self:
+        """Join at least one part."""
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            np.vstack([part.head for part in parts]),
+            sparse.vstack([part.tail for part in parts], format="csr"),
+            np.concatenate([part.missing for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.missing)
+
+    def __getitem__(self, rows: slice | Array) -> "SplitRows":
+        return SplitRows(self.head[rows], self.tail[rows], self.missing[rows])
+
+    def scaled(self, scale: float) -> "SplitRows":
+        """Return a multiple of them."""
+        with np.errstate(over="ignore"):  # their products report it
+            return SplitRows(self.head * scale, self.tail * scale, self.missing)
+
+    def compact(self) -> Array:
+        """Return them as an array, without the tail's columns that none of them uses."""
+        used, columns = np.unique(self.tail.indices, return_inverse=True)
+        tail = sparse.csr_array((self.tail.data, columns, self.tail.indptr), (len(self), len(used)))
+        return np.hstack([self.head, tail.toarray()])
+
+    def paired(self, other: "SplitRows") -> Array:
+        """Return each row's product with the same row of as many others."""
+        with np.errstate(all="ignore"):
+            dots = np.einsum("ij,ij->i", self.head, other.head)
+            dots += self.tail.multiply(other.tail).sum(axis=1)
+        if not np.isfinite(dots).all():
+            raise overflow()
+        return dots
+
+    @cached_property
+    def _transposed(self) -> tuple[Array, sparse.csr_array]:
+        """The head, after a row for a block's constant, and the tail."""
+        head = np.ascontiguousarray(np.pad(self.head.T, ((1, 0), (0, 0))))
+        return head, self.tail.T.tocsr()
+
+    def tiles(self, others: "SplitRows") -> Iterator[tuple[slice, Array]]:
+        """Yield self·othersᵀ, for a few of the others at a time. A missing row gives zeros."""
+        head, tail = self._transposed
+        count = max(1, len(self))
+        step = max(1, min(_LEAST_TILE_ROWS, _MOST_ENTRIES // count), _SCRATCH_ENTRIES // count)
+        for start in range(0, len(others), step):
+            span = slice(start, min(start + step, len(others)))
+            tile = np.zeros((len(self), span.stop - start))
+            if self.head.size:
+                block = dense_block(others.head[span])._replace(drop=False)
+                if kernels().project(block, head, tile.T, 0.0).status:
+                    raise overflow()
+            met = (others.tail[span] @ tail).tocoo()
+            with np.errstate(all="ignore"):
+                sums = tile[met.col, met.row] + met.data
+            if not np.isfinite(sums).all():
+                raise overflow()
+            tile[met.col, met.row] = sums
+            yield span, tile
+
+    def products(self, others: "SplitRows", fill: float, out: Array) -> None:
+        """Write self·othersᵀ, with `fill` where one of the others is missing."""
+        for span, tile in self.tiles(others):
+            out[:, span] = tile
+        out[:, others.missing] = fill
