@@ -6,6 +6,10 @@ from typing import Any, Generic, TypeVar
 T = TypeVar("T")
 
 
+def _snapshot(instance: object) -> dict[str, Any]:
+    return vars(instance).copy()
+
+
 class cached_property(Generic[T]):
     """Compute an attribute when it is first read, and keep it in the instance.
 
@@ -17,6 +21,12 @@ class cached_property(Generic[T]):
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self._compute = compute
         self.__doc__ = compute.__doc__
+
+    def __set_name__(self, owner: type[Any], name: str) -> None:
+        # A Dask worker pickles a task for another while its own thread fills these properties.
+        # Pickle would walk the live dictionary, and fail when that grows.
+        if owner.__getstate__ is object.__getstate__:
+            owner.__getstate__ = _snapshot  # type: ignore[assignment]
 
     def __get__(self, instance: Any, owner: type | None = None) -> T:
         if instance is None:
