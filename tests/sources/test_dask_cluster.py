@@ -24,7 +24,8 @@ from source_kinds import (
 )
 
 import eqk
-from eqk.basis import Custom
+from eqk._posterior.posterior import model_of
+from eqk.basis import Categorical, Custom, Linear
 
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
@@ -165,6 +166,24 @@ def test_predictions_are_not_computed_until_asked_for(tmp_path):
     assert not any(tmp_path.iterdir())
     assert_same(predictions, [post.predict(X)] * 2)
     assert any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("alpha", [0, None])
+def test_many_levels(alpha):
+    pd, dd = pytest.importorskip("pandas"), pytest.importorskip("dask.dataframe")
+    rng, ids = np.random.default_rng(0), np.arange(3000) // 4  # each partition has its own
+    x, noise = rng.normal(size=(2, len(ids)))
+    table = pd.DataFrame({"x": x, "y": x + np.sin(ids) + noise, "id": [f"u{i}" for i in ids]})
+    results = []
+    for rows in (dd.from_pandas(table, npartitions=3), table):
+        post = eqk.fit(rows, "y", basis=Linear("x", alpha=0) + Categorical("id", alpha=alpha))
+        assert model_of(post).solution.covariance.form == "levels"
+        errors = eqk.infer(post, rows, groups="id").std
+        leverage, std = eqk.diagnose(post, rows).leverage, post.predictive(rows).std
+        path = eqk.influential_set(post, "x", rows, most=2).path
+        results.append([post.coef, errors, leverage, std, path])
+    for found, expected in zip(*results, strict=True):
+        np.testing.assert_allclose(np.asarray(found), expected, rtol=1e-7, atol=1e-9)
 
 
 def die_once(marker, client_pid, block):
