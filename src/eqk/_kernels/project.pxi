@@ -2,6 +2,7 @@
 
 cdef enum:
     BLAS_PANEL = 128
+    ENTRIES_AHEAD = 32  # sparse entries, whose rows of a matrix are fetched meanwhile
 
 cdef double EPSILON = 2.220446049250313e-16
 
@@ -28,8 +29,8 @@ cdef class Multiplier:
         cdef double* packed = NULL
         self.reader, self.matrix = reader, &matrix[0, 0]
         self.k, self.depth = matrix.shape[1], reader.width - 1
-        self.tiled = not reader.is_sparse and (
-            self.k <= simd.panel or max(self.k, self.depth) <= WIDE
+        self.tiled = self.k <= simd.panel or (
+            not reader.is_sparse and max(self.k, self.depth) <= WIDE
         )
         self.panel = simd.panel if self.tiled else BLAS_PANEL
         self.n_panels = round_up(self.k, self.panel) // self.panel
@@ -63,8 +64,7 @@ cdef class Multiplier:
 
     cdef void multiply(self, size p) noexcept nogil:
         """Put the product with panel p in `result`."""
-        cdef size r, i, n = self.reader.n, ld = self.reader.ld, columns = self.columns(p)
-        cdef const eqk_sparse* sparse = &self.reader.sparse
+        cdef size n = self.reader.n, ld = self.reader.ld, columns = self.columns(p)
         if self.tiled:
             self.tile(p, False, self.result)
         elif not self.reader.is_sparse:
@@ -73,11 +73,21 @@ cdef class Multiplier:
         else:
             gemm(False, False, n, columns, self.depth, 1, self.reader.z, ld,
                  self.dense + p * self.depth * self.panel, self.panel, 0, self.result, self.panel)
-            for r in range(n):
-                for i in range(sparse.first[r], sparse.first[r + 1]):
-                    simd.axpy(sparse.value[i],
-                              self.matrix + sparse.column[i] * self.k + self.first(p),
-                              self.result + r * self.panel, columns)
+        if self.reader.is_sparse:
+            self.add_sparse(self.matrix + self.first(p), columns)
+
+    cdef void add_sparse(self, const double* matrix, size columns) noexcept nogil:
+        """Add the products of the sparse terms, whose rows of the matrix may lie far apart."""
+        cdef const eqk_sparse* sparse = &self.reader.sparse
+        cdef size r, i, last = sparse.first[self.reader.n] - 1
+        cdef const double* coming
+        for r in range(self.reader.n):
+            for i in range(sparse.first[r], sparse.first[r + 1]):
+                coming = matrix + sparse.column[min(i + ENTRIES_AHEAD, last)] * self.k
+                PREFETCH(coming)
+                PREFETCH(coming + columns - 1)
+                simd.axpy(sparse.value[i], matrix + sparse.column[i] * self.k,
+                          self.result + r * self.panel, columns)
 
     cdef bint write(self, size p, double* out, size row_step, size column_step) noexcept nogil:
         """Write the product with panel p, and return whether any of it is not finite."""
@@ -94,7 +104,7 @@ cdef class Multiplier:
         cdef double* row
         cdef double total
         memset(out, 0, n * sizeof(double))
-        if self.tiled:
+        if self.tiled and not self.reader.is_sparse:
             memset(self.result, 0, self.reader.capacity * lanes * sizeof(double))
             for p in range(self.n_panels):
                 self.tile(p, True, self.result)

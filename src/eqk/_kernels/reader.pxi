@@ -137,7 +137,11 @@ cdef class Reader:
             for j in range(self.csr.offset, self.csr.offset + self.csr.size):
                 if self.shift[j] != 0:
                     self.is_sparse = False
-        self.place = <int32_t*>self.arena.take(self.full_width, sizeof(int32_t))
+        cdef size dense = 2
+        for i in range(self.n_terms):
+            if not (self.terms[i].is_sparse and self.is_sparse):
+                dense += self.terms[i].size
+        self.place = <int32_t*>self.arena.take(dense, sizeof(int32_t))
         self.width = 1
         for i in range(self.n_terms):
             term = &self.terms[i]
