@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import dger
 
 from eqk._backend import kernels
 from eqk._block import Array
 from eqk._data.codebook import Codebook
+from eqk._engine import one_blas_thread
 from eqk._fallback.double_double import add, multiply
 from eqk._moments.gram import Gram
 from eqk._moments.levels.gram import LevelGram, LevelSums
@@ -61,7 +63,11 @@ def _reshifted(tables: list[Array], old: Array, new: Array) -> list[Array]:
     if (old == new).all():
         return tables
     if len(tables) == 1:
-        return [tables[0] + tables[0][..., :1] * (old - new)]
+        flat = tables[0].reshape(-1, len(old))
+        if not len(flat):
+            return tables
+        with one_blas_thread:
+            return [dger(1.0, old - new, flat[:, 0], a=flat.T).T.reshape(tables[0].shape)]
     hi, lo = tables
     return list(add((hi, lo), multiply((hi[..., :1], lo[..., :1]), add((old, 0.0), (-new, 0.0)))))
 
