@@ -57,14 +57,15 @@ def from_model(model: Model, kernel: Array) -> Uncertainty:
     return Uncertainty(covariance, df, np.zeros(len(kernel), dtype=bool))
 
 
-def scorer_of(model: Model, factor: Factor, inputs: Array) -> Scorer:
+def scorer_of(model: Model, factor: Factor, inputs: Array, kind: str) -> Scorer:
     """Prepare the pass for the estimates with these inputs."""
     solution = model.solution
     kernel_rows = solution.covariance.times(inputs)
     variances = np.einsum("ij,ij->i", kernel_rows, inputs)
     columns = np.concatenate([kernel_rows.T, solution.mean], axis=1)
     columns, effects = np.ascontiguousarray(columns), fixed_effects(solution)
-    return Scorer(factor.recipe, RowModel.of(solution), columns, variances, effects)
+    row_model = RowModel.of(solution, few_rows=kind in ("HC1", "CR1"))
+    return Scorer(factor.recipe, row_model, columns, variances, effects)
 
 
 def by_rows(model: Model, factor: Factor, scorer: Scorer, kind: str) -> Uncertainty:

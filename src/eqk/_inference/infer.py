@@ -136,7 +136,7 @@ def _kind(errors: Any, X: Any, clusterings: dict[str, Any], has_sides: bool) -> 
 
 def _robust(model: Model, rows: Rows, inputs: Array, kind: str, sides: list[str]) -> Uncertainty:
     factor = model.factor(rows)
-    scorer = kinds.scorer_of(model, factor, inputs)
+    scorer = kinds.scorer_of(model, factor, inputs, kind)
     if kind == "CR3":
         return kinds.by_jackknife(model, factor, scorer, inputs)
     if kind == "CR1":

@@ -28,10 +28,13 @@ class RowModel:
     target_shift: Array
 
     @classmethod
-    def of(cls, solution: Solution) -> "RowModel":
+    def of(cls, solution: Solution, *, few_rows: bool = False) -> "RowModel":
+        """With `few_rows`, nothing is prepared that only the leverages of many would repay."""
         tolerance = min(1e-4, max(1e-13, 30 * solution.error))
         form = np.append(-solution.mean[:, 0], 1)
-        covariance = solution.covariance.for_rows(solution.design)
+        covariance = solution.covariance
+        if not few_rows:
+            covariance = covariance.for_rows(solution.design)
         return cls(
             solution.design,
             covariance,
