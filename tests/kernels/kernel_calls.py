@@ -11,6 +11,7 @@ MIXED_TERMS = "dense:3 spline:5 levels:3 csr:20 dense:2*dense:2 levels:2*spline:
 # The positions of the arguments that each kernel writes.
 OUTPUTS = {
     "add_rows": [2],
+    "add_scores": [5],
     "cholesky": [0],
     "code_integers": [1, 3, 6],
     "count_codes": [1],
@@ -92,6 +93,7 @@ def sound_call(name, n=ROWS):
             zeros((4, room)),
         ),
         "add_rows": (codes, ones((n, 3)), zeros((2, 3))),
+        "add_scores": (codes, ones((n, 2)), ones((n, 3)), ones(n), ones(n), zeros((2, 9))),
         "cholesky": (eye(4),),
         "code_integers": (rows % 5, *table, True, codes),
         "hash_text": (text, zeros(n, np.uint64)),

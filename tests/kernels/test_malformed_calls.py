@@ -29,6 +29,7 @@ both_back_ends = pytest.mark.parametrize("module", [_core, _fallback], ids=["com
 # (kernel, argument, axis): the lengths that nothing else in the call fixes.
 FREE_LENGTHS = {
     ("add_rows", 2, 0),
+    ("add_scores", 5, 0),
     ("code_integers", 3, 0),
     ("count_codes", 0, 0),
     ("count_codes", 1, 0),

@@ -3,6 +3,7 @@
 from eqk._fallback.cholesky import cholesky, eliminate, solve_triangular
 from eqk._fallback.codes import (
     add_rows,
+    add_scores,
     code_integers,
     hash_text,
     pack_text,
@@ -17,6 +18,7 @@ from eqk._fallback.tiles import gram_tiles, select
 
 __all__ = [
     "add_rows",
+    "add_scores",
     "cholesky",
     "code_integers",
     "count_codes",

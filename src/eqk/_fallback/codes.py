@@ -6,6 +6,7 @@ A `Text` is bytes, with where each row's start and stop among them.
 import numpy as np
 
 from eqk._block import UNSEEN_CODE, Array
+from eqk._fallback.checks import check_shape, count_columns
 
 Text = tuple[Array, Array, Array]
 
@@ -158,3 +159,22 @@ def add_rows(codes: Array, rows: Array, out: Array) -> None:
     _require(rows.shape == (len(codes), out.shape[1]), "rows must have a row of out for each code")
     _require(codes.max(initial=-1) < len(out), "a code must name a row of out")
     np.add.at(out, codes[codes >= 0], rows[codes >= 0])
+
+
+@np.errstate(all="ignore")
+def add_scores(
+    codes: Array,
+    smoother: Array,
+    residuals: Array,
+    weights: Array | None,
+    counts: Array,
+    out: Array,
+) -> None:
+    """As `add_rows`, for the rows [count, s²/ω, s ⊗ e] of a smoother s and residuals e."""
+    n, k, targets = len(codes), count_columns(smoother), count_columns(residuals)
+    check_shape((n,), weights=weights, counts=counts)
+    check_shape((n, k), smoother=smoother)
+    check_shape((n, targets), residuals=residuals)
+    shares = np.square(smoother) / (1 if weights is None else weights[:, None])
+    scores = (smoother[:, :, None] * residuals[:, None]).reshape(n, k * targets)
+    add_rows(codes, np.ascontiguousarray(np.column_stack([counts, shares, scores])), out)

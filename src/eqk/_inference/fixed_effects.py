@@ -6,6 +6,7 @@ import numpy as np
 
 from eqk._block import Array, Block
 from eqk._data import Column
+from eqk._data.codebook import Keys
 from eqk._solve.solution import Solution
 
 _ALL_BUT = 1 - 1e-12  # a row with this share of its level's weight has all of it
@@ -53,18 +54,16 @@ def fixed_effects(solution: Solution) -> list[FixedEffect]:
 class Nesting:
     """Whether each level of a category has lain in one cluster, in the rows so far."""
 
-    def __init__(self, size: int, codes: Array, clusters: Array) -> None:
-        """`clusters` holds a hash of each row's cluster."""
+    def __init__(self, size: int, codes: Array, clusters: Keys) -> None:
         self._size = size
         self._owners: Array | None = None  # by level, once rows from elsewhere have joined
+        self._codes = codes[:0]
+        self._clusters: Array = np.empty(0, dtype=np.uint64)
         owners = np.empty(size, dtype=np.uint64)
-        self.holds = all(
-            _agree(owners, codes[rows], clusters[rows]) for rows in (slice(_GLANCE), slice(None))
-        )
-        self._clusters: Array
-        self._codes, self._clusters = (
-            (codes, clusters | 1) if self.holds else (codes[:0], clusters[:0])
-        )
+        self.holds = _agree(owners, codes[:_GLANCE], clusters[:_GLANCE].hashes())
+        if self.holds:
+            self._codes, self._clusters = codes, clusters.hashes() | 1
+            self.holds = _agree(owners, codes, self._clusters)
 
     def _pairs(self) -> tuple[Array, Array]:
         if self._owners is None:

@@ -9,7 +9,7 @@ import numpy as np
 from eqk._backend import kernels
 from eqk._block import Array, Block, Tally
 from eqk._data import Chunk
-from eqk._data.codebook import Keys
+from eqk._data.codebook import Codebook, Keys
 from eqk._inference.fixed_effects import FixedEffect, Nesting
 from eqk._influence.census import checked_groups
 from eqk._influence.training import RowModel
@@ -33,6 +33,15 @@ class Pulls(NamedTuple):
         """Return s²/ω, each row's part of β times the variance of each estimate."""
         squares = np.square(self.smoother)
         return squares if isinstance(self.weights, float) else squares / self.weights[:, None]
+
+    def totals(self, clusters: Keys, counts: Array) -> GroupTotals:
+        """Return each cluster's sums, in the columns of `ClusterSums`."""
+        book = Codebook()
+        codes = book.add(clusters)
+        sums = np.zeros((len(book), 1 + self.smoother.shape[1] * (1 + self.residuals.shape[1])))
+        weights = None if isinstance(self.weights, float) else self.weights
+        kernels().add_scores(codes, self.smoother, self.residuals, weights, counts, sums)
+        return GroupTotals(book, sums)
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,22 +189,18 @@ def over_clusters(factor: Factor, scorer: Scorer, sides: Sequence[str]) -> Clust
     def task(chunk: Chunk, block: Block) -> tuple[ClusterScores, Tally | None]:
         pulls = scorer.pulls(chunk, block)
         lone, lone_levels = scorer.lone_rows(block, pulls)
-        table = np.empty((len(lone), n_columns))
-        sums = ClusterSums.of(table, count)
-        sums.counts[:], sums.shares[:] = ~lone, pulls.shares()
-        np.multiply(pulls.smoother[:, :, None], pulls.residuals[:, None], sums.scores)
         keys = [checked_groups(chunk, scorer.recipe, side)[pulls.counted] for side in sides]
-        hashes = [own.hashes() for own in keys] if to_watch or len(keys) > 1 else []
         if len(keys) > 1:
-            keys.append(Keys.of_integers((hashes[0] * _PAIRING + hashes[1]).view(np.int64)))
+            pairs = keys[0].hashes() * _PAIRING + keys[1].hashes()
+            keys.append(Keys.of_integers(pairs.view(np.int64)))
         nestings = {}
         for place, way in to_watch:
             effect = scorer.effects[place]
             codes = effect.codes(block, pulls.counted)
-            nestings[place, way] = Nesting(len(effect.weights), codes, hashes[way])
-        totals = [GroupTotals.of(own, table) for own in keys]
+            nestings[place, way] = Nesting(len(effect.weights), codes, keys[way])
+        totals = [pulls.totals(own, 1.0 - lone) for own in keys]
         n_lone = int(np.count_nonzero(lone))
         return ClusterScores(totals, nestings, n_lone, lone_levels), pulls.tally
 
-    work = factor.work(width, temporaries=2 * (width + n_columns))
+    work = factor.work(width, temporaries=width + n_columns)
     return factor.fold(task, ClusterScores.absorb, work)

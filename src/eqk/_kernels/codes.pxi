@@ -261,3 +261,40 @@ def add_rows(codes, const double[:, ::1] rows, double[:, ::1] out):
                 row, total = &rows[r, 0], &out[places[r], 0]
                 for c in range(width):
                     total[c] += row[c]
+
+
+def add_scores(codes, const double[:, :] smoother, const double[:, :] residuals, weights, counts,
+               double[:, ::1] out):
+    cdef Arena arena = Arena()
+    require(smoother is not None and residuals is not None and out is not None,
+            "smoother, residuals and out must be arrays")
+    cdef size r, i, j, n = len(codes), k = smoother.shape[1], targets = residuals.shape[1]
+    cdef const int32_t* places = <const int32_t*>packed_input(arena, "codes", codes, n, c"i", 4)
+    cdef const double* count = <const double*>packed_input(arena, "counts", counts, n, c"f", 8)
+    cdef const double* weight = NULL
+    if weights is not None:
+        weight = <const double*>packed_input(arena, "weights", weights, n, c"f", 8)
+    if not is_matrix_aligned("smoother", smoother, n, k):
+        smoother = numpy.array(smoother)
+    if not is_matrix_aligned("residuals", residuals, n, targets):
+        residuals = numpy.array(residuals)
+    check_output_matrix("out", out, out.shape[0], 1 + k + k * targets)
+    cdef int32_t highest = -1
+    cdef double* total
+    cdef double pull, variance = 1
+    for r in range(n):
+        highest = max(highest, places[r])
+    require(highest < out.shape[0], "a code must name a row of out")
+    with nogil:
+        for r in range(n):
+            if places[r] < 0:
+                continue
+            total = &out[places[r], 0]
+            total[0] += count[r]
+            if weight != NULL:
+                variance = 1 / weight[r]
+            for i in range(k):
+                pull = smoother[r, i]
+                total[1 + i] += pull * pull * variance
+                for j in range(targets):
+                    total[1 + k + i * targets + j] += pull * residuals[r, j]
