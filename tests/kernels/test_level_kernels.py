@@ -6,6 +6,7 @@ from kernel_blocks import SHAPES, integers, make_case, plain_block, rational
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+from eqk import _core, _fallback
 from eqk._backend import kernels
 from eqk._block import Status
 
@@ -150,3 +151,19 @@ def test_join_entries_adds_those_of_one_cell(precise):
         assert columns[new].tolist() == distinct
         sums = [old_values[:, old][:, old_columns[old] == c].sum(axis=1).tolist() for c in distinct]
         assert new_values[:, new].T.tolist() == sums
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("module", [_core, _fallback], ids=["compiled", "numpy"])
+def test_scores_are_summed_by_cluster(module, weighted):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(-1, 4, 50).astype(np.int32)
+    s, e = np.split(rng.normal(size=(5, 50)).T, [2], axis=1)
+    weights, counts = rng.uniform(1, 2, (2, 50))
+    out = np.ones((4, 9))
+    module.add_scores(codes, s, e, weights if weighted else None, counts, out)
+    for code, found in enumerate(out - 1):
+        own = codes == code
+        shares = (s**2 / (weights[:, None] if weighted else 1))[own].sum(axis=0)
+        expected = [counts[own].sum(), *shares, *(s[own].T @ e[own]).ravel()]
+        np.testing.assert_allclose(found, expected, atol=1e-12)
