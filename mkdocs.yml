@@ -14,6 +14,7 @@ nav:
   - Using eqk:
       - Guide: guide.md
       - Formulas: formulas.md
+      - Many levels: levels.md
       - Estimates and tests: inference.md
       - Explaining predictions: explaining.md
       - Calibrated intervals: intervals.md
