@@ -57,12 +57,11 @@ def from_model(model: Model, kernel: Array) -> Uncertainty:
     return Uncertainty(covariance, df, np.zeros(len(kernel), dtype=bool))
 
 
-def scorer_of(model: Model, factor: Factor, inputs: Array, kind: str) -> Scorer:
-    """Prepare the pass for the estimates with these inputs."""
+def scorer_of(model: Model, factor: Factor, whitened: Array, kind: str) -> Scorer:
+    """Prepare the pass for the estimates with these whitened inputs."""
     solution = model.solution
-    kernel_rows = solution.covariance.times(inputs)
-    variances = np.einsum("ij,ij->i", kernel_rows, inputs)
-    columns = np.concatenate([kernel_rows.T, solution.mean], axis=1)
+    variances = np.einsum("ij,ij->i", whitened, whitened)
+    columns = np.concatenate([solution.covariance.colour(whitened.T), solution.mean], axis=1)
     columns, effects = np.ascontiguousarray(columns), fixed_effects(solution)
     row_model = RowModel.of(solution, few_rows=kind in ("HC1", "CR1"))
     return Scorer(factor.recipe, row_model, columns, variances, effects)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from eqk._block import Array
-from eqk._data import Rows
 from eqk._engine import one_blas_thread
 from eqk._errors import RankWarning, listing, one_of, probability, warn
 from eqk._inference import errors as kinds
@@ -13,6 +12,8 @@ from eqk._inference.along import levels_along
 from eqk._inference.errors import Uncertainty
 from eqk._inference.estimands import doubt_shrinkage, estimands_of
 from eqk._inference.estimates import Estimates, Report
+from eqk._inference.scores import Scorer
+from eqk._matrix.factor import Factor
 from eqk._matrix.product import overflow
 from eqk._posterior.model import Model
 from eqk._posterior.posterior import Posterior, model_of
@@ -69,16 +70,21 @@ def infer(
     with one_blas_thread:
         estimands = estimands_of(model, of)
         is_missing = np.isnan(estimands.inputs.sum(axis=1))
-        inputs = np.where(is_missing[:, None], 0, estimands.inputs)
-        whitened = np.hstack([solution.covariance.whiten(inputs), np.nan_to_num(estimands.unseen)])
-        kernel = whitened @ whitened.T
+        inputs = estimands.inputs
+        if is_missing.any():
+            inputs = np.where(is_missing[:, None], 0, inputs)
+        whitened, unseen = solution.covariance.whiten(inputs), np.nan_to_num(estimands.unseen)
+        kernel = whitened @ whitened.T + unseen @ unseen.T
         if kind == "model":
             found = kinds.from_model(model, kernel)
         else:
             if estimands.unseen.any():
                 raise ValueError('of has unseen levels, whose variance only errors="model" holds.')
             rows = model.rows_with_y(X, y, weights).beside(**clusterings)
-            found = _robust(model, rows, inputs, kind, list(clusterings))
+            factor = model.factor(rows)
+            scorer = kinds.scorer_of(model, factor, whitened, kind)
+            del whitened  # as large as the estimates times the levels
+            found = _robust(model, factor, scorer, inputs, kind, list(clusterings))
         estimate = inputs @ solution.predictors
         is_free = solution.undetermined(inputs)
     if not np.isfinite(found.covariance).all():
@@ -134,9 +140,9 @@ def _kind(errors: Any, X: Any, clusterings: dict[str, Any], has_sides: bool) -> 
     return kind
 
 
-def _robust(model: Model, rows: Rows, inputs: Array, kind: str, sides: list[str]) -> Uncertainty:
-    factor = model.factor(rows)
-    scorer = kinds.scorer_of(model, factor, inputs, kind)
+def _robust(
+    model: Model, factor: Factor, scorer: Scorer, inputs: Array, kind: str, sides: list[str]
+) -> Uncertainty:
     if kind == "CR3":
         return kinds.by_jackknife(model, factor, scorer, inputs)
     if kind == "CR1":

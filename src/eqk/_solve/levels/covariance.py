@@ -67,7 +67,9 @@ class LevelCovariance(Covariance):
         if len(self.slots):
             own = whitened[self._own].reshape(self.rows.n_slots, self.rows.n_levels, count)
             pulls = per_level(self.gain[self.slots], self.rows.times(self.coupling @ shared))
-            out[self.level_inputs] = per_level(self.level_root[self.slots], own) - pulls
+            if own.any():  # not so for the whitened coefficients of the rest
+                pulls -= per_level(self.level_root[self.slots], own)
+            out[self.level_inputs] = np.negative(pulls, pulls)
         if self.added is not None:
             out += self.added @ whitened[self._own.stop :]
         return out
@@ -78,8 +80,8 @@ class LevelCovariance(Covariance):
             rows[:, used] = narrow
         out = np.zeros((len(rows), self.rank))
         out[:, : self.shared] = rows[:, self.rest_inputs] @ self.rest_root
-        own = rows.T[self.level_inputs]
-        if own.any():
+        if np.count_nonzero(rows) > np.count_nonzero(rows[:, self.rest_inputs]) and len(self.slots):
+            own = rows.T[self.level_inputs]
             pulls = self.rows.transposed_times(per_level(self.gain[self.slots].swapaxes(0, 1), own))
             out[:, : self.shared] -= pulls.T @ self.coupling
             of_levels = per_level(self.level_root[self.slots].swapaxes(0, 1), own)
