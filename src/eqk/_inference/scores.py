@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from eqk._matrix.factor import Factor, Recipe
 from eqk._matrix.grouping import GroupTotals
 
 DOMINANT = 0.05  # of an estimate's model variance; a unit with less cannot carry it alone
+_UNITS_COPIED = 1 << 13  # at a time, so that the copy stays in cache
 _PAIRING = np.uint64(0x9E3779B97F4A7C15)  # odd, so that two clusterings' hashes mix without loss
 
 
@@ -86,8 +88,12 @@ class Scorer:
 
 def products_by_target(scores: Array) -> Array:
     """Return Σ u·uᵀ, (estimates, estimates, targets), from scores (units, estimates, targets)."""
-    by_target = np.ascontiguousarray(scores.transpose(2, 1, 0))
-    return (by_target @ by_target.swapaxes(1, 2)).transpose(1, 2, 0)
+    count, n_targets = scores.shape[1:]
+    total = np.zeros((n_targets, count, count))
+    for start in range(0, len(scores), _UNITS_COPIED):
+        by_target = np.ascontiguousarray(scores[start : start + _UNITS_COPIED].transpose(2, 1, 0))
+        total += by_target @ by_target.swapaxes(1, 2)
+    return total.transpose(1, 2, 0)
 
 
 def _sandwich(smoother: Array, residuals: Array) -> Array:
@@ -161,8 +167,8 @@ class ClusterScores:
     n_lone: int
     lone_levels: Array  # by fixed effect
 
-    def absorb(self, other: Self) -> Self:
-        self.totals = list(map(GroupTotals.absorb, self.totals, other.totals))
+    def absorb(self, other: Self, expected: Sequence[int]) -> Self:
+        self.totals = list(map(GroupTotals.absorb, self.totals, other.totals, expected))
         self.nestings = {key: own.absorb(other.nestings[key]) for key, own in self.nestings.items()}
         self.n_lone += other.n_lone
         self.lone_levels += other.lone_levels
@@ -203,4 +209,6 @@ def over_clusters(factor: Factor, scorer: Scorer, sides: Sequence[str]) -> Clust
         return ClusterScores(totals, nestings, n_lone, lone_levels), pulls.tally
 
     work = factor.work(width, temporaries=width + n_columns)
-    return factor.fold(task, ClusterScores.absorb, work)
+    sizes = {levels.column: len(levels) for levels in scorer.recipe.design.categories}
+    expected = [sizes.get(name, 0) if isinstance(name, str) else 0 for name in (*named, None)]
+    return factor.fold(task, partial(ClusterScores.absorb, expected=expected), work)

@@ -41,11 +41,11 @@ class GroupTotals:
         """A row for each level of the book."""
         return self._sums[: len(self.book)]
 
-    def absorb(self, other: Self) -> "GroupTotals":
-        """Add another's sums, in place."""
+    def absorb(self, other: Self, expected: int = 0) -> "GroupTotals":
+        """Add another's sums, in place. Room for the `expected` labels is made all at once."""
         known = len(self.book)
         codes = self.book.add(other.book.keys())
-        self._sums = with_room(self._sums, known, len(self.book))
+        self._sums = with_room(self._sums, known, max(len(self.book), expected))
         kernels().add_rows(codes, other.sums, self._sums)
         return self
 
