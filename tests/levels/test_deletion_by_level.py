@@ -135,3 +135,11 @@ def test_a_level_of_very_many_rows_is_still_seen_to_be_emptied(weight):
     without = eqk.leave_group_out(post, data, "y", "big", weights="w")
     assert np.array_equal(np.isnan(without.coef[:, -2:]), [[1, 1], [1, 0], [0, 1]])
     assert np.isnan(without.prediction).all()
+
+
+@pytest.mark.parametrize("groups", GROUPS)
+def test_dask_gives_the_deletions_of_the_table(groups):
+    partitions = pytest.importorskip("dask.dataframe").from_pandas(DATA, npartitions=3)
+    options = MODELS["random"]
+    post = fitted("levels", DATA, options)
+    assert_same(results(post, partitions, options, groups), results(post, DATA, options, groups))
