@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import cython_lapack, lapack
+from scipy.linalg import cython_blas, cython_lapack, lapack
 
 from eqk._block import Array
 from eqk._engine import checkpoint
@@ -27,18 +27,22 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 @functools.cache
 def _routine(name: str) -> tuple[Callable[..., None], type]:
     """Return a routine, and the type of its integers."""
-    capsule = cython_lapack.__pyx_capi__[name]
+    capsule = (cython_blas if name == "dgemm" else cython_lapack).__pyx_capi__[name]
     signature = _capsule_name(capsule)  # such as "void (char *, int *, ...)"
     prototype = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * signature.count(b"*"))
     is_wide = b"int64" in signature or b"long" in signature
     return prototype(_capsule_pointer(capsule, signature)), np.int64 if is_wide else np.int32
 
 
+def _cells(integer: type, *arguments: bytes | int | float | Array) -> list[Array]:
+    return [np.asarray(a, integer if isinstance(a, int) else None) for a in arguments]
+
+
 def _call(name: str, *arguments: bytes | int | float | Array) -> int:
     """Pass every argument by reference, arrays in Fortran's order, and return the last, `info`."""
     checkpoint()
     routine, integer = _routine(name)
-    cells = [np.asarray(a, integer if isinstance(a, int) else None) for a in (*arguments, 0)]
+    cells = _cells(integer, *arguments, 0)
     routine(*(cell.ctypes.data for cell in cells))
     return int(cells[-1])
 
@@ -113,3 +117,40 @@ def stacked_least_squares(diagonal: Array, r: Array, right: Array) -> tuple[Arra
     q = (n, n, block, vectors, n, reflectors, block)
     _call("dtpmqrt", b"L", b"T", n, columns, *q, upper, n, lower, n, work)
     return top, upper, lower
+
+
+def subtract_product(c: Array, a: Array, b: Array) -> None:
+    """Subtract a·bᵀ from c in place, with no temporary. c is float64, and its rows contiguous."""
+    a, b = np.ascontiguousarray(a, np.float64), np.ascontiguousarray(b, np.float64)
+    (m, k), n, stride = a.shape, len(b), c.strides[0] // c.itemsize
+    if not (c.size and k):
+        return
+    assert (c.shape, b.shape, c.dtype) == ((m, n), (n, k), np.float64)
+    assert stride >= n
+    assert n == 1 or c.strides[1] == c.itemsize
+    routine, integer = _routine("dgemm")
+    cells = _cells(integer, b"T", b"N", n, m, k, -1.0, b, k, a, k, 1.0, c, stride)
+    routine(*(cell.ctypes.data for cell in cells))
+
+
+def reflectors(a: Array) -> tuple[Array, Array, Array]:
+    """Return V, T and the thin R of a's QR decomposition, where Q = I − V·T·Vᵀ."""
+    a = np.array(a, np.float64, order="F")
+    (m, n), k = a.shape, min(a.shape)
+    t = np.zeros((k, k), order="F")
+    _call("dgeqrt", m, n, k, a, m, t, k, np.empty(k * n))
+    r, v = np.triu(a[:k]), a[:, :k]
+    v[:k] = np.tril(v[:k], -1) + np.eye(k)
+    return v, np.triu(t), r
+
+
+def solve_band(band: Array, right: Array) -> tuple[float, Array]:
+    """Return log det B and B⁻¹·right, spoiling `band`, which has B[j + i, j] at [j, i].
+
+    Raise LinAlgError unless B is positive definite.
+    """
+    band, x = np.ascontiguousarray(band, np.float64), np.array(right, np.float64, order="F")
+    n, diagonals = band.shape
+    if _call("dpbsv", b"L", n, diagonals - 1, x.shape[1], band.T, diagonals, x, n):
+        raise np.linalg.LinAlgError("The band is not positive definite.")
+    return float(2 * np.log(band[:, 0]).sum()), x

@@ -1,11 +1,13 @@
 """The precisions of greatest evidence. The targets share the ratios λ = α/β."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from eqk._block import Array
+from eqk._solve.band_search import band_ratio, suits_band
 from eqk._solve.climb import REACH, Climber, log_scale
 from eqk._solve.evidence import Unknowns
 from eqk._solve.search import Noise, best_ratio
@@ -24,6 +26,15 @@ class Precisions(NamedTuple):
     penalty: Array  # Λ
     factor: Factorisation  # at that penalty
     ignored: list[int]  # the targets that had no say in the ratios
+    inflation: float = math.inf  # the most that any variance would grow with no penalty at all
+
+
+class _Best(NamedTuple):
+    """The best x, and whatever else the search has found there."""
+
+    x: Array
+    factor: Factorisation | None = None
+    inflation: float = math.inf
 
 
 def _fits_exactly(system: System, free: Array) -> Array:
@@ -45,10 +56,9 @@ def _without_noise(system: System, penalties: Array) -> list[int]:
     return []
 
 
-def _best(system: System, unknowns: Unknowns) -> tuple[Array, Factorisation | None]:
-    """Return the best x, and the factorisation there if the search has made it."""
+def _best(system: System, unknowns: Unknowns) -> _Best:
     if not len(unknowns):
-        return np.empty(0), None
+        return _Best(np.empty(0))
     diagonal = unknowns.diagonals[0]
     inside = diagonal > 0
     if (
@@ -57,11 +67,18 @@ def _best(system: System, unknowns: Unknowns) -> tuple[Array, Factorisation | No
         or not system.has_marginal(inside)
     ):
         point = highest(Climber(system, unknowns))
-        return point.x, point.factor
+        return _Best(point.x, point.factor)
     noise = Noise(unknowns.nu, unknowns.beta, 1.0 if unknowns.tied else None)
+    if suits_band(int(np.count_nonzero(inside)), len(system.squares), unknowns.nu):
+        equations = system.equations(inside, unknowns.fixed)
+        ratio = None if equations is None else band_ratio(equations, diagonal[inside], noise)
+        del equations  # a whole matrix
+        if ratio is not None:
+            inflation = math.inf if unknowns.fixed.any() else ratio.inflation
+            return _Best(np.array([ratio.at]), inflation=inflation)
     marginal = system.marginal(inside, unknowns.fixed)
     best = best_ratio(marginal, diagonal[inside], noise, log_scale(system, diagonal) + REACH)
-    return np.array([best.at]), None
+    return _Best(np.array([best.at]))
 
 
 def learn(
@@ -74,7 +91,7 @@ def learn(
         ignored = _without_noise(system, penalties)
     if ignored:
         heard = system.of_targets(~np.isin(np.arange(n_targets), ignored))
-    x, factor = _best(heard, unknowns)
+    x, factor, inflation = _best(heard, unknowns)
     penalty = unknowns.penalty(x)
     if factor is None or ignored:
         factor = system.factor(penalty)
@@ -86,4 +103,4 @@ def learn(
         found[i] = 1.0 if alpha is None else alpha
     for i, ratio in zip(unknowns.learnt, np.exp(x).tolist(), strict=False):
         found[i] = ratio * betas
-    return Precisions(found, betas, penalty, factor, ignored)
+    return Precisions(found, betas, penalty, factor, ignored, inflation)

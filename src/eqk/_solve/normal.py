@@ -3,15 +3,27 @@
 import numpy as np
 
 from eqk._block import Array
-from eqk._lapack import pivoted_cholesky
+from eqk._lapack import pivoted_cholesky, subtract_product
 from eqk._linalg import SingularError, cholesky, solve_triangular
-from eqk._solve.systems import InaccurateError, Marginal, System, column_squares
+from eqk._solve.systems import Equations, InaccurateError, Marginal, System, column_squares
 from eqk._solve.triangular import Triangular
 
 # Shares of a column's sum of squares, which is itself good to about 1e-16.
 LEAST_REST = 1e-12  # less that is left after a subtraction has no digits to trust
 _LEAST_PIVOT = 1e-11  # a column with less of its own is taken to depend on the others
 _FACTOR_ERROR = 1e-14  # of a column's norm, in the pivoted factor
+
+_MANY = 256  # coordinates, beyond which a temporary matrix costs more than a call to BLAS
+
+
+def _principal(matrix: Array, kept: Array) -> Array:
+    """Return a copy of a symmetric matrix's rows and columns `kept`, which ascend."""
+    if matrix.strides[0] < matrix.strides[1]:
+        matrix = matrix.T
+    if len(kept) and kept[-1] - kept[0] == len(kept) - 1:
+        span = slice(kept[0], kept[-1] + 1)
+        return matrix[span, span].copy()
+    return np.ascontiguousarray(matrix[kept[:, None], kept])
 
 
 def _factor(matrix: Array, penalty: Array) -> Array:
@@ -42,18 +54,26 @@ class NormalSystem(System):
         projections = solve_triangular(r, self._cross, transpose=True)
         return Triangular(r, projections, self.squares - column_squares(projections))
 
-    def marginal(self, inside: Array, penalty: Array) -> Marginal:
+    def equations(self, inside: Array, penalty: Array) -> Equations:
         outer, inner = (~inside).nonzero()[0], inside.nonzero()[0]
         r = _factor(self._gram[outer[:, None], outer], penalty[outer])
         right = np.concatenate((self._gram[outer[:, None], inner], self._cross[outer]), axis=1)
         explained = solve_triangular(r, right, transpose=True)
         of_inputs, of_targets = explained[:, : len(inner)], explained[:, len(inner) :]
-        schur = self._gram[inner[:, None], inner]
-        schur -= of_inputs.T @ of_inputs
+        schur = _principal(self._gram, inner)
+        if len(inner) > _MANY:
+            subtract_product(schur, of_inputs.T, of_inputs.T)
+        else:
+            schur -= of_inputs.T @ of_inputs
         cross = self._cross[inner] - of_inputs.T @ of_targets
+        squares = self.squares - column_squares(of_targets)
+        least_pivots = _LEAST_PIVOT * self.diagonal[inner]
+        return Equations(schur, cross, squares, least_pivots, LEAST_REST * self.squares)
 
+    def marginal(self, inside: Array, penalty: Array) -> Marginal:
+        schur, cross, squares, _, least_rests = self.equations(inside, penalty)
         # Sparse terms are often singular, as when levels are nested, so this factor is pivoted.
-        norms = np.sqrt(np.where(self.diagonal > 0, self.diagonal, 1)[inner])
+        norms = np.sqrt(np.where(self.diagonal > 0, self.diagonal, 1)[inside])
         scaled = schur / norms / norms[:, None]
         largest = scaled.diagonal().max(initial=0)
         pivoted, order, rank = pivoted_cholesky(scaled, _LEAST_PIVOT)
@@ -62,8 +82,8 @@ class NormalSystem(System):
         pivoted = np.triu(pivoted[:rank])
         right = (cross / norms[:, None])[order[:rank]]
         projections = solve_triangular(pivoted[:, :rank], right, transpose=True)
-        rests = self.squares - column_squares(of_targets) - column_squares(projections)
-        if not (rests > LEAST_REST * self.squares).all():
+        rests = squares - column_squares(projections)
+        if not (rests > least_rests).all():
             raise InaccurateError
         inputs = np.empty_like(pivoted)
         inputs[:, order] = pivoted * norms[order]

@@ -75,7 +75,7 @@ def _solve_fast(sums: Sums, settings: Settings) -> Solution | None:
             None in settings.alphas[part.penalties] and not part.is_sparse
             for part in sums.design.parts
         ]
-        if any(dense):
+        if any(dense) and not worst * found.inflation < DESIGN_LOSS:
             bare = np.array([*dense, False])[coordinates.term] & (system.diagonal > 0)
             penalty = np.where(bare, 0, found.penalty)
             loss(penalty, system.factor(penalty))

@@ -56,6 +56,16 @@ class Marginal(NamedTuple):
     resolution: Array  # the norm under which each column is rounding error
 
 
+class Equations(NamedTuple):
+    """The normal equations of some coordinates, once the others are integrated out."""
+
+    gram: Array
+    cross: Array  # (coordinates, T)
+    squares: Array  # (T,)
+    least_pivots: Array  # the squares under which what a column has of its own is rounding error
+    least_rests: Array  # (T,): the same for what is left of each target
+
+
 class System(ABC):
     """A penalised least-squares problem."""
 
@@ -83,6 +93,10 @@ class System(ABC):
     @abstractmethod
     def marginal(self, inside: Array, penalty: Array) -> Marginal:
         """Integrate out, under their penalty, the coordinates that are not `inside`."""
+
+    def equations(self, inside: Array, penalty: Array) -> Equations | None:
+        """Return the same as normal equations, unless that would lose digits."""
+        return None
 
 
 def column_squares(a: Array) -> Array:
