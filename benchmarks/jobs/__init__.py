@@ -15,6 +15,8 @@ JOBS = {
     "fit_wide": fitting.wide,
     "fit_stable": fitting.stable,
     "fit_many_targets": fitting.many_targets,
+    "evidence_2048": fitting.evidence_2048,
+    "evidence_4096": fitting.evidence_4096,
     "fit_tiny": fitting.tiny,
     "predictive_one_row": fitting.predictive_one_row,
     "cholesky": fitting.cholesky,

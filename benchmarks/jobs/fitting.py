@@ -118,6 +118,33 @@ def many_targets(scale: float) -> Iterator[Case]:
     )
 
 
+def _from_moments(columns: int, most_rounds: int) -> Case:
+    X, y = regression(columns * 5 // 4, columns)
+    moments = eqk.accumulate(X, y)
+
+    def check(post: eqk.Posterior, given: eqk.Posterior) -> None:
+        assert post.log_evidence >= given.log_evidence
+        # The rows were drawn with the given values, which the learnt ones estimate.
+        assert_close(post.coef, given.coef, 30 / columns)
+
+    return Case(
+        f"Learning α and β from moments, {columns:,} columns",
+        lambda: eqk.fit(moments),
+        [Peer("eqk with both given", lambda: eqk.fit(moments, alpha=1.0, beta=1.0), check, 1 / 6)],
+        most_rounds=most_rounds,
+    )
+
+
+def evidence_2048(scale: float) -> Iterator[Case]:
+    """Learn the precisions where the M×M algebra is all the work."""
+    yield _from_moments(scaled(2048, scale, power=3), most_rounds=3)
+
+
+def evidence_4096(scale: float) -> Iterator[Case]:
+    """Do the same with matrices that no cache holds."""
+    yield _from_moments(scaled(4096, scale, power=3), most_rounds=1)
+
+
 def tiny(scale: float) -> Iterator[Case]:
     """Fit so few rows that only the overhead of a call counts."""
     X, y = regression(200, 10)
