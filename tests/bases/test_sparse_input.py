@@ -96,3 +96,23 @@ def test_a_sparse_vector_is_read_as_a_dense_one_is():
     assert_close(post.predict(point), post.predict(X[1]))
     assert_close(eqk.LinearKernel()(point, X[1]), X[1] @ X[1])
     assert_same_fit(eqk.fit(sparse.coo_array(X[:, 0]), y), eqk.fit(X[:, 0], y))
+
+
+def test_several_terms_stay_sparse(monkeypatch):
+    X, y = sparse_rows(300, 41, density=0.08)
+    X[:, 0], X[5, 30] = np.linspace(0, 1, 300), np.nan
+    basis = Linear(range(21, 41), alpha=3) + Spline(0, size=6) + Linear(range(1, 21), alpha=0.5)
+    expected = eqk.fit(X, y, basis=basis, alpha=1, missing="drop")
+    made_dense, toarray = [], sparse.csr_array.toarray
+
+    def watched(matrix, *args, **options):
+        made_dense.append(matrix.shape[1])
+        return toarray(matrix, *args, **options)
+
+    monkeypatch.setattr(sparse.csr_array, "toarray", watched)
+    rows = sparse.csr_array(X)
+    found = eqk.fit(rows, y, basis=basis, alpha=1, missing="drop")
+    assert_same_fit(found, expected)
+    assert_close(found.predictive(rows[6:]).std, expected.predictive(X[6:]).std)
+    assert_close(found.smoother(rows[:5], rows), expected.smoother(X[:5], X))
+    assert set(made_dense) == {1}  # the spline's column

@@ -26,7 +26,7 @@ def level_sums(block, codes, size slots, hi, lo, levels, columns, values):
     cdef Reader reader = Reader(block, True)
     cdef bint precise = lo is not None
     cdef size width = reader.width - 1, room = len(levels), n_sums = len(hi)
-    require(reader.csr == NULL, "sums by level take no CSR op")
+    require(reader.n_csr == 0, "sums by level take no CSR op")
     require(0 < slots <= width, "the slots must be among the dense columns")
     require(n_sums % slots == 0, "the sums must have a row for each slot of each level")
     cdef const int32_t* level = <const int32_t*>packed_input(reader.arena, "codes", codes,

@@ -220,7 +220,7 @@ cdef class SparseNorms:
         cdef size i, longest = 0
         self.reader, self.root, self.covariance = reader, &root[0, 0], &covariance[0, 0]
         self.order, self.k = root.shape[0], root.shape[1]
-        if reader.csr != NULL:
+        if reader.n_csr > 0:
             for i in range(reader.n_rows):
                 longest = max(longest, reader.csr_entries(i, i + 1))
         longest += reader.width + reader.slots

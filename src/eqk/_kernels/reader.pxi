@@ -35,7 +35,8 @@ cdef class Reader:
     cdef object block  # keeps every input alive
     cdef Arena arena
     cdef Term* terms
-    cdef Term* csr  # at most one term has rows of varying length
+    cdef Term** csr  # the terms whose rows vary in length
+    cdef size n_csr
     cdef eqk_strip y, weights, scale  # data is NULL where absent
     cdef const double* shift
     cdef object tally_sums
@@ -97,6 +98,7 @@ cdef class Reader:
         cdef size i, offset = 1
         self.n_terms = len(ops)
         self.terms = <Term*>self.arena.take(self.n_terms, sizeof(Term))
+        self.csr = <Term**>self.arena.take(self.n_terms, sizeof(Term*))
         for i in range(self.n_terms):
             term = &self.terms[i]
             describe_op(self.arena, ops[i], self.n_rows, term, False)
@@ -106,8 +108,8 @@ cdef class Reader:
                 term.slot = 4 * self.sparse.quads
                 self.sparse.quads += term.count // 4
             elif term.kind == CSR:
-                require(self.csr == NULL, "a block may have only one CSR op")
-                self.csr = term
+                self.csr[self.n_csr] = term
+                self.n_csr += 1
         require(offset == self.full_width - 1,
                 "the ops must fill z from the constant to the target")
         self.slots = 4 * self.sparse.quads
@@ -116,27 +118,29 @@ cdef class Reader:
             if term.is_sparse and not term.in_quads:
                 term.slot = self.slots
                 self.slots += term.count
-        if self.csr != NULL:
-            self.csr.slot = self.slots
         return 0
 
     cdef inline size csr_entries(self, size start, size stop) noexcept nogil:
-        if self.csr == NULL:
-            return 0
-        cdef const int64_t* indptr = <const int64_t*>self.csr.strips[0].data
-        return indptr[stop] - indptr[start]
+        cdef const int64_t* indptr
+        cdef size i, entries = 0
+        for i in range(self.n_csr):
+            indptr = <const int64_t*>self.csr[i].strips[0].data
+            entries += indptr[stop] - indptr[start]
+        return entries
 
     cdef int lay_out(self, bint keep_sparse) except -1:
         """Decide whether sparse terms stay sparse, and which columns are dense."""
         cdef Term* term
-        cdef size i, j
-        self.is_sparse = keep_sparse and (self.slots > 0 or self.csr != NULL)
-        if self.csr != NULL:
-            if 6 * self.csr_entries(0, self.n_rows) > self.n_rows * self.csr.size:
-                self.is_sparse = False
-            for j in range(self.csr.offset, self.csr.offset + self.csr.size):
+        cdef size i, j, csr_columns = 0
+        self.is_sparse = keep_sparse and (self.slots > 0 or self.n_csr > 0)
+        for i in range(self.n_csr):
+            term = self.csr[i]
+            csr_columns += term.size
+            for j in range(term.offset, term.offset + term.size):
                 if self.shift[j] != 0:
                     self.is_sparse = False
+        if 6 * self.csr_entries(0, self.n_rows) > self.n_rows * csr_columns:
+            self.is_sparse = False
         cdef size dense = 2
         for i in range(self.n_terms):
             if not (self.terms[i].is_sparse and self.is_sparse):
@@ -170,7 +174,7 @@ cdef class Reader:
             for j in range(term.n_factors):
                 raw = max(raw, raw_width(&term.factors[j]))
                 make_room(self.arena, &term.factors[j], self.capacity, term.is_sparse)
-        if self.csr != NULL:
+        if self.n_csr > 0:
             for start in range(0, self.n_rows, self.capacity):
                 entries = max(
                     entries, self.csr_entries(start, min(start + self.capacity, self.n_rows))
@@ -223,15 +227,18 @@ cdef class Reader:
             memset(self.missing, 0, self.capacity)
             for i in range(self.capacity):
                 self.weight[i] = self.z[i * self.ld] = 1
-        if self.csr != NULL:
+        if self.n_csr > 0:
             for i in range(1, self.n + 1):
                 self.sparse.first[i] = i * self.slots + self.csr_entries(self.start, self.start + i)
         self.read_sides()
         for i in range(self.n_terms):
-            self.read_term(&self.terms[i])
+            if self.terms[i].kind != CSR:
+                self.read_term(&self.terms[i])
+        if self.n_csr:
+            self.read_csr()
         if self.broken_rule != NULL:
             return False
-        if not self.is_sparse and (self.slots > 0 or self.csr != NULL):
+        if not self.is_sparse and (self.slots > 0 or self.n_csr > 0):
             self.densify()
         if self.any_missing:
             self.clear_missing()
@@ -323,20 +330,25 @@ cdef class Reader:
             columns[i] = strips[i].data + self.start * itemsize
         return self.n >= 4 and not simd.quad.interleave(columns, itemsize, self.n, shift, out, ld)
 
+    cdef void read_csr(self) noexcept nogil:
+        """End each sparse row with its entries of every CSR term."""
+        cdef size r, i, at
+        for r in range(self.n):
+            at = self.sparse.first[r] + self.slots
+            for i in range(self.n_csr):
+                at = copy_csr(self.csr[i], self.start + r, at, &self.sparse)
+                if at < 0:
+                    self.broken_rule = "a CSR index must name a column"
+                    return
+            for i in range(self.sparse.first[r] + self.slots, at):
+                if not isfinite(self.sparse.value[i]):
+                    self.judge(self.sparse.value + i, r, self.drop)
+
     cdef void read_term(self, Term* term) noexcept nogil:
-        cdef size r, i
         if term.kind == COPY:
             self.read_inputs(term, self.shift + term.offset, self.z + term.place, self.ld)
         elif term.kind == PRODUCT:
             self.read_product(term)
-        elif term.kind == CSR:
-            if not copy_csr(term, self.start, self.n, &self.sparse):
-                self.broken_rule = "a CSR index must name a column"
-                return
-            for r in range(self.n):
-                for i in range(self.sparse.first[r] + term.slot, self.sparse.first[r + 1]):
-                    if not isfinite(self.sparse.value[i]):
-                        self.judge(self.sparse.value + i, r, self.drop)
         elif term.is_sparse:
             self.read_sparse(term, &self.sparse)
         else:

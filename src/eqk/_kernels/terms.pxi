@@ -91,18 +91,16 @@ cdef bint multiply_factors(const Term* term, size n, const eqk_sparse* out) noex
     return flawed
 
 
-cdef bint copy_csr(const Term* term, size start, size n, const eqk_sparse* sparse) noexcept nogil:
-    """Copy n rows of a CSR matrix to the ends of the sparse rows. Return False at a bad index."""
-    cdef const int64_t* indptr = <const int64_t*>term.strips[0].data + start
+cdef size copy_csr(const Term* term, size row, size at, const eqk_sparse* sparse) noexcept nogil:
+    """Copy a row of a CSR matrix to the entries from `at`. Return their end; -1 at a bad index."""
+    cdef const int64_t* indptr = <const int64_t*>term.strips[0].data
     cdef const int32_t* indices = <const int32_t*>term.strips[1].data
     cdef const double* data = <const double*>term.strips[2].data
-    cdef size r, i, at
-    for r in range(n):
-        at = sparse.first[r] + term.slot
-        for i in range(indptr[r], indptr[r + 1]):
-            if not 0 <= indices[i] < term.size:
-                return False
-            sparse.column[at] = <int32_t>(term.offset + indices[i])
-            sparse.value[at] = data[i]
-            at += 1
-    return True
+    cdef size i
+    for i in range(indptr[row], indptr[row + 1]):
+        if not 0 <= indices[i] < term.size:
+            return -1
+        sparse.column[at] = <int32_t>(term.offset + indices[i])
+        sparse.value[at] = data[i]
+        at += 1
+    return at

@@ -191,13 +191,7 @@ class Design:
         """Describe a chunk's rows to the kernels."""
         if self._timed or self.categories:
             self._check_values(chunk)
-        ops, csr_allowed = [], True
-        for term, offset in self._runs:
-            if csr_allowed and (op := term._csr_op(chunk, offset)):
-                csr_allowed = False  # the kernels take one
-            else:
-                op = term._op(chunk, offset)
-            ops.append(op)
+        ops = [term._csr_op(chunk, at) or term._op(chunk, at) for term, at in self._runs]
         y, weights = chunk.side("y"), chunk.side("weights")
         return Block(chunk.n, tuple(ops), shift, y, weights, drop=drop, stop=chunk.stop)
 
