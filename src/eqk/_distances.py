@@ -12,7 +12,9 @@ from eqk._errors import overflow
 from eqk._linalg import gram_into
 from eqk._machine import require_memory
 from eqk._matrix.points import open_pair, plain_factors
-from eqk._matrix.product import PANEL_ENTRIES, is_plain
+from eqk._matrix.product import PANEL_ENTRIES, Product, is_plain, mirror
+from eqk._matrix.sparse_distances import fill_distances
+from eqk._matrix.split import SplitRows
 
 _STRIPE = 384
 _SPAN = 6144
@@ -39,12 +41,15 @@ def squared_distances(X: Any, Y: Any = None, *, out: Array | None = None) -> Any
     first, second = plain_factors(left, right)
     flip = left.known_count is not None and left.known_count < (right.known_count or np.inf)
     held, streamed = (first, second) if flip else (second, first)
-    points = held.held()
+    product = Product(first, second)
+    points = product.side(held).held()
     if left is right or streamed.rows.source.replayable:
         count = len(points) if left is right else streamed.rows.count()
-        panels: Any = streamed.panels(max(_STRIPE, PANEL_ENTRIES // streamed.rank))
+        size = max(_STRIPE, PANEL_ENTRIES // streamed.rank)
+        size = product.panel_rows if product.is_split else size
+        panels: Any = product.side(streamed).panels(size)
     else:
-        rows = streamed.held()
+        rows = product.side(streamed).held()
         count, panels = len(rows), [(slice(None), rows)]
     n, m = (len(points), count) if flip else (count, len(points))
     if out is None:
@@ -53,6 +58,13 @@ def squared_distances(X: Any, Y: Any = None, *, out: Array | None = None) -> Any
     refuse_overlap(check_out(out, (n, m)), left, right)
     if not out.size:
         return out
+
+    if isinstance(points, SplitRows):
+        for span, panel in [(slice(None), points)] if left is right else panels:
+            fill_distances(out[:, span] if flip else out[span].T, points, panel)
+        if left is right:
+            mirror(out)
+        return float(out[0, 0]) if all(are_points) else out
 
     with one_blas_thread, np.errstate(all="ignore"):
         # Cancellation is rare near the centre, and a median is not dragged away by outliers.

@@ -17,8 +17,8 @@ from eqk._matrix.factor import Factor
 from eqk._matrix.lazy import LazyMatrix
 from eqk._matrix.points import open_pair, plain_factor, plain_factors
 from eqk._matrix.product import Product
-from eqk._matrix.scanning import lengths
-from eqk._matrix.sparse_rows import sparse_rows
+from eqk._matrix.scanning import lengths, sparse_lengths
+from eqk._matrix.sparse_rows import given_rows
 from eqk._posterior.posterior import Posterior, model_of
 from eqk.basis import Linear
 
@@ -172,10 +172,8 @@ def _gram(kind: str, X: Any, Y: Any, scale: float, *, normalize: bool = False) -
 def _lengths(block: Block) -> Array | None:
     """Return each row's norm, or None if the rows have a fault."""
     if any(op.kind == Kind.CSR for op in block.ops):
-        inputs, _, outcome = sparse_rows(block)
-        # Each row's entries begin with its constant, so none is empty.
-        sizes = np.where(inputs.indices == 0, 0, np.abs(inputs.data))
-        return None if outcome.status else np.hypot.reduceat(sizes, inputs.indptr[:-1])
+        given = given_rows(block)
+        return None if given is None else sparse_lengths(given)
     rows = np.zeros((block.n, len(block.shift) - 2))
     return None if kernels().features(block, rows).status else lengths(rows)
 

@@ -11,6 +11,7 @@ from eqk._data.convert import is_table_row
 from eqk._matrix.factor import Factor, Recipe
 from eqk.basis import Linear
 from eqk.basis._basis import bind
+from eqk.basis._design import Design
 
 Scale = Callable[[Chunk, Block], Array]
 
@@ -33,7 +34,10 @@ def _open(X: Any, name: str) -> tuple[Rows, bool]:
 
 def plain_factor(rows: Rows, scale: Scale | None = None) -> Factor:
     """Return the factor whose rows are these."""
-    design, rows = bind(Linear(), rows)
+    return _factor(*bind(Linear(), rows), scale)
+
+
+def _factor(design: Design, rows: Rows, scale: Scale | None) -> Factor:
     shift = np.zeros(design.layout.order)
     held = 2 * design.nonzeros if design.sparse else design.width
     return Factor(rows, Recipe(design, shift, scale=scale, temporaries=held))
@@ -47,4 +51,9 @@ def plain_factors(left: Rows, right: Rows, scale: Scale | None = None) -> tuple[
             f"{left.name} has {first.rank:,} columns, but {right.name} has "
             f"{len(right.schema.columns):,}."
         )
-    return first, Factor(first.recipe.design.match(right), first.recipe)
+    design = first.recipe.design
+    matched = design.match(right)
+    if right.schema.sparse == design.sparse:
+        return first, Factor(matched, first.recipe)
+    design = Design(design.terms, design.columns, right.schema.sparse, design.kinds)
+    return first, _factor(design, matched, scale)

@@ -172,7 +172,7 @@ class Product:
         for span, panel in product.side(product.left).panels(product.panel_rows):
             product.entries(panel, target[span])
         if factor is not None:
-            _mirror(out)
+            mirror(out)
         return out
 
     def _dense_in_one_pass(self) -> Array:
@@ -183,7 +183,7 @@ class Product:
             if isinstance(rows, SplitRows):
                 rows.scaled(self.scale).products(rows, factor.recipe.fill, out)
                 out[rows.missing] = factor.recipe.fill
-                _mirror(out)
+                mirror(out)
             elif gram_into(out, rows, self.scale):
                 raise overflow()
             return out
@@ -236,7 +236,7 @@ def is_plain(out: Array) -> bool:
     return bool(out.dtype == np.float64 and out.flags.aligned)
 
 
-def _mirror(out: Array) -> None:
+def mirror(out: Array) -> None:
     """Copy the lower triangle over the upper."""
     for top in range(0, len(out), 512):
         rows = slice(top, top + 512)

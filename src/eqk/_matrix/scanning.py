@@ -4,12 +4,15 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from eqk._block import Array, Block, Tally
 from eqk._data import Chunk
 from eqk._engine import Work
 from eqk._matrix.product import Product
 from eqk._matrix.split import SplitRows
+
+_FIRST_TILE = 25  # its columns, for each entry that is wanted
 
 
 class Best(NamedTuple):
@@ -44,13 +47,28 @@ def best_of(index: Array, value: Array, k: int, by: str) -> tuple[Array, Array]:
     return np.take_along_axis(index, order, 1), np.take_along_axis(value, order, 1)
 
 
+def _is_ordinary(norms: Array) -> Array:
+    """Return which norms have squares well within the range of a float."""
+    return (norms > 1e-140) & (norms < 1e140)
+
+
 @np.errstate(all="ignore")
 def lengths(rows: Array) -> Array:
     """Return each row's norm, even if its squares leave the range of a float."""
     found = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    extreme = np.flatnonzero(~((found > 1e-140) & (found < 1e140)))
+    extreme = np.flatnonzero(~_is_ordinary(found))
     extreme = extreme[rows[extreme].any(axis=1)]
     found[extreme] = np.hypot.reduce(rows[extreme], axis=1, initial=0)
+    return found
+
+
+@np.errstate(all="ignore")
+def sparse_lengths(rows: sparse.csr_array) -> Array:
+    """Return the same for sparse rows, in which no cell has two entries."""
+    found, filled = np.zeros(rows.shape[0]), np.flatnonzero(np.diff(rows.indptr))
+    found[filled] = np.sqrt(np.add.reduceat(np.square(rows.data), rows.indptr[filled]))
+    if not _is_ordinary(found[filled]).all():
+        found[filled] = np.hypot.reduceat(np.abs(rows.data), rows.indptr[filled])
     return found
 
 
@@ -60,6 +78,22 @@ def _largest(keys: Array, k: int) -> Array:
     chosen, tied = keys > least, keys == least
     chosen |= tied & (tied.cumsum(axis=1) <= k - chosen.sum(axis=1, keepdims=True))
     return np.nonzero(chosen)[1].reshape(-1, k)
+
+
+def _best_above(keys: Array, bar: Array, k: int) -> tuple[Array, Array]:
+    """Return the rows with a key above their bar, and the places of up to k such keys, or −1."""
+    passed = np.flatnonzero(keys > bar[:, None])
+    bounds = np.searchsorted(passed, np.arange(len(keys) + 1) * keys.shape[1])
+    open_ = np.flatnonzero(np.diff(bounds))
+    counts = np.diff(bounds)[open_]
+    if 2 * len(passed) > len(open_) * keys.shape[1]:  # too many to be worth gathering
+        return open_, _largest(keys[open_], min(k, keys.shape[1]))
+    is_taken = np.arange(counts.max(initial=0)) < counts[:, None]
+    places, gathered = np.full(is_taken.shape, -1), np.full(is_taken.shape, -np.inf)
+    places[is_taken], gathered[is_taken] = passed % keys.shape[1], keys.ravel()[passed]
+    if places.shape[1] > k:
+        places = np.take_along_axis(places, _largest(gathered, k), 1)
+    return open_, places
 
 
 def split_scanner(product: Product, panel: SplitRows, k: int, by: str) -> Scanner:
@@ -72,18 +106,19 @@ def split_scanner(product: Product, panel: SplitRows, k: int, by: str) -> Scanne
         present = np.flatnonzero(~rows.missing)
         index, value = np.full((count, k), -1, dtype=np.int64), np.zeros((count, k))
         norm = np.zeros(count)
-        for span, tile in queries.tiles(rows if len(present) == chunk.n else rows[present]):
+        rows = rows if len(present) == chunk.n else rows[present]
+        under_floor = np.nextafter(floor, -np.inf)  # a tie with another chunk may yet win
+        # A small first tile sets a bar that few later entries pass.
+        for span, tile in queries.tiles(rows, first=_FIRST_TILE * k):
             norm, keys = np.hypot(norm, lengths(tile)), key_of(tile, by)
-            peak = keys.max(axis=1)
-            improves = (index[:, -1] < 0) | (peak > key_of(value[:, -1], by))
-            if len(open_ := np.flatnonzero(improves & (peak >= floor))):
-                places = _largest(keys[open_], min(k, tile.shape[1]))
-                index[open_], value[open_] = best_of(
-                    np.hstack([index[open_], present[span][places]]),
-                    np.hstack([value[open_], tile[open_[:, None], places]]),
-                    k,
-                    by,
-                )
+            bar = np.where(index[:, -1] < 0, -np.inf, key_of(value[:, -1], by))
+            open_, places = _best_above(keys, np.maximum(bar, under_floor), k)
+            index[open_], value[open_] = best_of(
+                np.hstack([index[open_], np.where(places < 0, -1, present[span][places])]),
+                np.hstack([value[open_], tile[open_[:, None], places]]),
+                k,
+                by,
+            )
         return Best(index, value, norm), tally
 
     memory = 64 * count * k + 8 * product.right.depth

@@ -17,6 +17,28 @@ def _most_in_a_row(op: Op) -> int:
     return _NONZEROS.get(op.kind, op.size)
 
 
+def given_rows(block: Block) -> sparse.csr_array | None:
+    """Return a block's features, if they are one sparse matrix as it stands and need no check.
+
+    Each cell has at most one entry. The arrays may be the user's, so they are only to be read.
+    """
+    if len(block.ops) != 1 or block.ops[0].kind != Kind.CSR or block.audited:
+        return None
+    if block.y is not None or block.weights is not None or block.shift.any():
+        return None
+    starts, columns, values = block.ops[0].inputs
+    if starts[-1] <= np.iinfo(np.int32).max:
+        starts = starts.astype(np.int32)  # or SciPy would widen the columns to match
+    rows = sparse.csr_array((values, columns, starts), (block.n, block.ops[0].size))
+    with np.errstate(all="ignore"):
+        if not rows.has_canonical_format:
+            rows = rows.copy()
+            rows.sum_duplicates()
+        if block.scale is not None:
+            rows.data = rows.data * np.repeat(block.scale, np.diff(rows.indptr))
+    return rows if np.isfinite(rows.data).all() else None
+
+
 def sparse_rows(block: Block) -> tuple[sparse.csr_array, Array, Outcome]:
     """Return the inputs of z, and the numbers of the rows that are missing, which are zero."""
     room = block.n

@@ -13,9 +13,9 @@ from eqk._linalg import cholesky, invert_triangular
 from eqk._machine import require_memory
 from eqk._matrix.factor import Factor
 from eqk._matrix.product import Product
+from eqk._matrix.sparse_spectrum import SMALLEST, singular_pairs
 from eqk._moments.gram import Gram, Route
 
-_SMALLEST = 1e-13  # singular value that is not zero, as a part of the largest
 _STRIDE = 1 << 15  # rows of the vectors to work on at a time
 
 
@@ -47,7 +47,7 @@ def _leading(matrix: Array, k: int | None) -> tuple[Array, Array]:
     if not matrix.size:
         return np.empty(0), np.empty((matrix.shape[1], 0))
     _, values, right = interruptible(partial(svd, matrix), min(matrix.shape))
-    values = values[values > _SMALLEST * values[0]][:k]
+    values = values[values > SMALLEST * values[0]][:k]
     return values, right[: len(values)].T
 
 
@@ -104,6 +104,16 @@ def _held(product: Product, factor: Factor, count: int) -> Array:
     return rows
 
 
+def _sparse_pairs(product: Product, factor: Factor, k: int | None) -> tuple[Array, Array] | None:
+    """Return the singular pairs of plain sparse rows, unless they are too many to hold."""
+    rows = factor.rows
+    if not product.is_split or factor.covariance is not None or not rows.source.replayable:
+        return None
+    if not rows.in_memory and rows.count() > factor.rank:
+        return None
+    return singular_pairs(product.split(factor).held().tail, k)
+
+
 def eigh(product: Product, k: int | None) -> tuple[Array, Array]:
     """Solve the smaller of the N×N and M×M problems."""
     factor = product.symmetric_factor
@@ -113,8 +123,11 @@ def eigh(product: Product, k: int | None) -> tuple[Array, Array]:
             "kern(X) or post.kernel(X), sliced the same way on both axes."
         )
     with one_blas_thread:
+        pairs = _sparse_pairs(product, factor, k)
         count = factor.rows.known_count
-        if count is not None and count <= factor.rank:
+        if pairs is not None:
+            values, vectors = pairs
+        elif count is not None and count <= factor.rank:
             rows = _held(product, factor, count)
             values, vectors = _leading(np.nan_to_num(rows).T, k)
             vectors = np.where(np.isnan(rows[:, :1]), np.nan, vectors)

@@ -5,6 +5,7 @@ Such rows cost by their entries that are not zero, however wide the factor is.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from eqk._errors import overflow
 _SCRATCH_ENTRIES = 1 << 18  # of a tile that should stay in cache
 _LEAST_TILE_ROWS = 256  # so that each call has enough to do
 _MOST_ENTRIES = 1 << 22
+_FULL = 0.25  # the share of entries beyond which a tail multiplies faster as an array
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,29 +68,35 @@ class SplitRows:
         return dots
 
     @cached_property
-    def _transposed(self) -> tuple[Array, sparse.csr_array]:
-        """The head, after a row for a block's constant, and the tail."""
+    def _transposed(self) -> tuple[Array, Array | sparse.csr_array]:
+        """The head, after a row for a block's constant, and the tail: an array if it is full."""
         head = np.ascontiguousarray(np.pad(self.head.T, ((1, 0), (0, 0))))
+        if self.tail.nnz > _FULL * len(self) * self.tail.shape[1]:
+            return head, self.tail.T.toarray(order="C")
         return head, self.tail.T.tocsr()
 
-    def tiles(self, others: "SplitRows") -> Iterator[tuple[slice, Array]]:
-        """Yield self·othersᵀ, for a few of the others at a time. A missing row gives zeros."""
+    def tiles(self, others: "SplitRows", first: int = 0) -> Iterator[tuple[slice, Array]]:
+        """Yield self·othersᵀ, for a few of the others at a time. A missing row gives zeros.
+
+        If `first` is given, the first tile has at most so many of them.
+        """
         head, tail = self._transposed
         count = max(1, len(self))
         step = max(1, min(_LEAST_TILE_ROWS, _MOST_ENTRIES // count), _SCRATCH_ENTRIES // count)
-        for start in range(0, len(others), step):
-            span = slice(start, min(start + step, len(others)))
-            tile = np.zeros((len(self), span.stop - start))
+        starts = [0, *range(min(first or step, step), len(others), step)] if len(others) else []
+        for start, stop in pairwise([*starts, len(others)]):
+            span = slice(start, stop)
+            met = (_rows_of(others.tail, span) @ tail).T
+            tile = met.toarray(order="C") if sparse.issparse(met) else np.ascontiguousarray(met)
             if self.head.size:
                 block = dense_block(others.head[span])._replace(drop=False)
-                if kernels().project(block, head, tile.T, 0.0).status:
+                of_heads = np.zeros_like(tile)
+                if kernels().project(block, head, of_heads.T, 0.0).status:
                     raise overflow()
-            met = (others.tail[span] @ tail).tocoo()
-            with np.errstate(all="ignore"):
-                sums = tile[met.col, met.row] + met.data
-            if not np.isfinite(sums).all():
+                with np.errstate(all="ignore"):
+                    tile += of_heads
+            if not np.isfinite(tile).all():
                 raise overflow()
-            tile[met.col, met.row] = sums
             yield span, tile
 
     def products(self, others: "SplitRows", fill: float, out: Array) -> None:
@@ -96,3 +104,10 @@ class SplitRows:
         for span, tile in self.tiles(others):
             out[:, span] = tile
         out[:, others.missing] = fill
+
+
+def _rows_of(matrix: sparse.csr_array, span: slice) -> sparse.csr_array:
+    """Return neighbouring rows, without the test of every entry's column that slicing makes."""
+    starts = matrix.indptr[span.start : span.stop + 1]
+    own, shape = slice(starts[0], starts[-1]), (len(starts) - 1, matrix.shape[1])
+    return sparse.csr_array((matrix.data[own], matrix.indices[own], starts - starts[0]), shape)

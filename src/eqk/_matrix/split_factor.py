@@ -15,7 +15,7 @@ from eqk._engine import Output, Work
 from eqk._engine.local import results
 from eqk._matrix.covariance import Covariance
 from eqk._matrix.factor import Factor, Recipe
-from eqk._matrix.sparse_rows import sparse_rows
+from eqk._matrix.sparse_rows import given_rows, sparse_rows
 from eqk._matrix.split import SplitRows
 
 _READ_ENTRIES = 1 << 21  # of the rows that are split at a time, however small the panels
@@ -31,9 +31,11 @@ class Splitter:
 
     def of_block(self, chunk: Chunk, block: Block) -> tuple[SplitRows, Tally | None]:
         """Return a block's rows of the factor."""
+        missing = np.zeros(chunk.n, dtype=bool)
+        if self.covariance is None and (given := given_rows(block)) is not None:
+            return SplitRows(np.empty((chunk.n, 0)), given, missing), None
         inputs, absent, outcome = sparse_rows(block)
         tally = self.recipe.check(outcome, chunk)
-        missing = np.zeros(chunk.n, dtype=bool)
         missing[absent] = True
         if self.covariance is None:
             return SplitRows(np.empty((chunk.n, 0)), inputs[:, 1:], missing), tally
