@@ -15,7 +15,7 @@ from eqk._fit.preparing import (
     read_request,
     settings_for,
 )
-from eqk._fit.route import fitted, summed
+from eqk._fit.route import fitted, summed, to_join
 from eqk._moments.doubts import doubt_absent_weights, doubt_incomplete_targets
 from eqk._moments.gather import Training
 from eqk._moments.value import Moments, sums_of
@@ -130,7 +130,7 @@ def update(
         else:
             rows = old.design.match(model.rows_with_y(X, y, weights))
             is_weighted = rows.has("weights")
-            new = summed(Training(rows, old.design, old.drop, extend=True))
+            new = to_join(Training(rows, old.design, old.drop, extend=True), old)
             doubt_incomplete_targets(new.n_incomplete)
         if old.weights_column is not None and not is_weighted:
             doubt_absent_weights(old.weights_column)
@@ -166,7 +166,7 @@ def accumulate(
                 "Moments serve a model with an intercept or without. Leave - 1 or 0 out of the "
                 "formula, and give intercept=False to fit."
             )
-        training = prepare(basis, rows, drop)
+        training = prepare(basis, rows, drop, may_hold=False)
         sums = summed(training)
     doubt_input(sums, training, basis)
     return Moments(sums)

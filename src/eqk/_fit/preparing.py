@@ -6,6 +6,7 @@ import numpy as np
 
 from eqk._data import Rows, open_rows, with_target
 from eqk._errors import positive
+from eqk._fit.holding import count_to_hold
 from eqk._formula import is_formula, read_formula
 from eqk._moments.doubts import doubt_default_basis, doubt_incomplete_targets, doubt_levels
 from eqk._moments.forms import require_room
@@ -57,15 +58,16 @@ def _default_basis(rows: Rows) -> Basis:
     return Basis([*terms, *(Categorical(column) for column in columns if column in text)])
 
 
-def prepare(basis: Any, rows: Rows, drop: bool) -> Training:
-    """Settle a basis, or the default one, on training rows."""
+def prepare(basis: Any, rows: Rows, drop: bool, *, may_hold: bool = True) -> Training:
+    """Settle a basis, or the default one, on training rows, which if wide a fit `may_hold`."""
     if basis is None:
         basis = _default_basis(rows)
     elif not isinstance(basis, Basis):
         raise TypeError(f"basis must be terms of eqk.basis joined with +, not {basis!r}.")
-    require_room(Design(basis.terms, (), False))  # the sizes that were asked for, before any pass
+    asked = Design(basis.terms, (), False)  # the sizes that are known before any pass
+    require_room(asked, count_to_hold(asked, rows) if may_hold else None)
     design, rows = settle(basis, rows, drop=drop, levels=False)
-    require_room(design)
+    require_room(design, count_to_hold(design, rows) if may_hold else None)
     return Training(rows, design, drop)
 
 

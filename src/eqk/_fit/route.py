@@ -1,8 +1,15 @@
-"""The choice between the fast route and the stable one."""
+"""The choice between rows and their sums, and between the fast route and the stable one."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
+from eqk._engine import interruptible
+from eqk._fit.holding import count_to_hold, hold
+from eqk._moments.forms import WIDEST_QUICK, is_wide
+from eqk._moments.held import HeldRows
+from eqk._moments.merging import as_sums
+from eqk._solve.dual.solve import solve_dual
 from eqk._moments.gather import Training, gather, gather_again
 from eqk._moments.gram import Route
 from eqk._moments.sums import Sums
@@ -11,6 +18,7 @@ from eqk._solve.problem import Settings
 from eqk._solve.solve import solve_fast, solve_stable
 
 T = TypeVar("T")
+
 
 
 def _by_best_route(
@@ -35,8 +43,36 @@ def _by_best_route(
     return stable(sums if again is None else gather_again(again, sums))
 
 
+def _from_rows(sums: Sums, settings: Settings) -> Model | None:
+    """Fit held rows in the dual form, unless they need the dense one."""
+    if not is_wide(sums.design, sums.gram.count):
+        return None
+    width = sums.design.width
+    solution = interruptible(
+        lambda: solve_dual(sums, settings, has_rival=width <= WIDEST_QUICK), sums.gram.count
+    )
+    return None if solution is None else Model(solution, sums, settings)
+
+
+def _without_rows(sums: Sums) -> Sums:
+    try:
+        return as_sums(sums)
+    except MemoryError as error:
+        raise MemoryError(
+            f"{error} Wide rows need no such matrices if the flat coefficients are fewer than the "
+            "rows and independent, so give the others a prior: a positive or learnt alpha."
+        ) from None
+
+
 def fitted(data: Training | Sums, settings: Settings) -> Model:
     """Fit as accurately as the data allow."""
+    if isinstance(data, Training) and is_wide(data.design, count_to_hold(data.design, data.rows)):
+        data = hold(data) or data
+    if isinstance(data, Sums) and isinstance(data.gram, HeldRows):
+        data.check_range()
+        if (model := _from_rows(data, settings)) is not None:
+            return model
+        data = _without_rows(data)
 
     def fast(sums: Sums) -> Model | None:
         solution = solve_fast(sums, settings)
@@ -51,3 +87,11 @@ def fitted(data: Training | Sums, settings: Settings) -> Model:
 def summed(training: Training) -> Sums:
     """Return sums that keep their digits whatever prior they later meet."""
     return _by_best_route(training, lambda sums: sums if sums.is_accurate else None, lambda s: s)
+
+
+def to_join(training: Training, old: Sums) -> Sums:
+    """Return new rows in a form that can be added to the old."""
+    count = old.gram.count + (training.rows.known_count or 0)
+    if isinstance(old.gram, HeldRows) and is_wide(old.design, count):
+        return hold(training) or replace(old, gram=old.gram.emptied())
+    return summed(training)

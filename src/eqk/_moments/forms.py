@@ -6,7 +6,10 @@ from eqk.basis._design import Design
 from eqk.basis._split import Split, level_parts
 
 LEAST_ELIMINATED = 400  # features of one category; with fewer, the dense form is as quick
+LEAST_WIDE = 400  # features; with fewer, the dense form is quick however few the rows are
+WIDEST_QUICK = 2000  # features; with more, the dense form may take minutes
 _MATRICES_HELD = 8  # at the peak of a fit
+_BYTES_A_FEATURE = 400  # for the vectors beside held rows
 
 
 def level_counts(design: Design) -> dict[Column, int]:
@@ -28,18 +31,43 @@ def best_split(design: Design) -> Split | None:
     return Split(design, min(counts, key=lambda column: (-counts[column], str(column))))
 
 
-def require_room(design: Design) -> None:
-    """Refuse a model whose dense part cannot fit in memory, in its best form."""
+def is_wide(design: Design, n_rows: int | None) -> bool:
+    """Return whether to hold the rows: they are fewer than the features that would be dense."""
+    if n_rows is None or design.width < LEAST_WIDE:
+        return False
     split = best_split(design)
-    require_dense_room(design if split is None else split.rest, split)
+    width = (design if split is None else split.rest).width
+    return width >= LEAST_WIDE and 0 < n_rows < width
 
 
-def require_dense_room(design: Design, split: Split | None = None) -> None:
+def require_room(design: Design, n_rows: int | None = None) -> None:
+    """Refuse a model that cannot fit in memory, in its best form. Only counted rows are held."""
+    if n_rows is not None and is_wide(design, n_rows):
+        require_held_room(design, n_rows)
+        return
+    split = best_split(design)
+    require_dense_room(design if split is None else split.rest, split, n_rows)
+
+
+def require_held_room(design: Design, n_rows: int) -> None:
+    """Refuse rows that cannot be held, along with their N×N matrices."""
+    entries = design.nonzeros if design.sparse else design.width
+    require_memory(
+        8 * n_rows * (entries + _MATRICES_HELD * n_rows) + _BYTES_A_FEATURE * design.width,
+        f"A model of {n_rows:,} rows and {design.width:,} features needs the rows and "
+        f"{_MATRICES_HELD} N×N matrices of {8 * n_rows**2 / 1e9:,.1f} GB each, which",
+        "Either the rows or the features must be fewer.",
+    )
+
+
+def require_dense_room(design: Design, split: Split | None = None, n_rows: int | None = None) -> None:
     """Refuse dense M×M matrices that cannot fit in memory. They may be the rest of a split."""
     size = 8 * design.layout.order**2
     if size > 1 << 23:
         widest = max(design.parts, key=lambda part: part.size)
         what = f"A model of {design.width:,} features"
+        if n_rows is not None:
+            what = f"A model of {n_rows:,} rows and {design.width:,} features"
         if split is not None:
             what += f" beside the levels of {split.column!r}, the one category that is kept apart,"
         require_memory(

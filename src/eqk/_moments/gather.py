@@ -1,6 +1,7 @@
 """The pass that sums training rows."""
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -64,16 +65,17 @@ def _summed(chunk: Chunk, design: Design, route: Route, drop: bool) -> Summed:
     return gram
 
 
-def gather(training: Training, route: Route) -> Sums:
-    """Make one pass."""
+def chunk_task(
+    training: Training, start: Design, summed: Callable[[Chunk, Design], Summed]
+) -> Callable[[Chunk], Sums]:
+    """Return a function that gives a chunk's sums, with its levels added to those of `start`."""
     rows, design, drop, extend = training
     weights, targets = rows.sides.get("weights"), rows.targets
     weights_column = weights if isinstance(weights, str) else None
-    start = _without_many_levels(design)
 
-    def task(chunk: Chunk) -> Running:
+    def task(chunk: Chunk) -> Sums:
         own = _with_levels_of(chunk, design, start, drop, extend) if design.categories else design
-        gram, ranges = _summed(chunk, own, route, drop), sampled_ranges(chunk, own, drop)
+        gram, ranges = summed(chunk, own), sampled_ranges(chunk, own, drop)
         if not drop or (y := chunk.side("y")) is None:
             return Sums(own, gram, drop, False, weights_column, targets, ranges=ranges)
         absent = np.isnan(y).reshape(chunk.n, -1)
@@ -81,6 +83,15 @@ def gather(training: Training, route: Route) -> Sums:
         incomplete = int(np.count_nonzero(some & ~every))
         return Sums(own, gram, drop, bool(some.any()), weights_column, targets, incomplete, ranges)
 
+    return task
+
+
+def gather(training: Training, route: Route) -> Sums:
+    """Make one pass."""
+    rows, design, drop, _ = training
+    start, targets = _without_many_levels(design), rows.targets
+    task: Callable[[Chunk], Running]
+    task = chunk_task(training, start, functools.partial(_summed, route=route, drop=drop))
     depth = start.layout.depth
     held = targets.count - 1  # a table's targets are copied
     if design.sparse and design.categories:  # and sums by level take a sparse matrix as dense

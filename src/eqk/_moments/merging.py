@@ -2,9 +2,13 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from eqk._block import Array
 from eqk._data import Column
 from eqk._data.levels import refuse_disjoint
-from eqk._moments.forms import best_split, level_counts, require_dense_room
+from eqk._moments.forms import best_split, level_counts, require_dense_room, require_held_room
+from eqk._moments.held import HeldRows, stacked
 from eqk._moments.levels.gram import LevelGram
 from eqk._moments.levels.summing import dense_gram, split_gram
 from eqk._moments.levels.table import LevelTable
@@ -21,6 +25,9 @@ def _column_of(sums: Sums) -> Column | None:
 
 def _in_form(sums: Sums, column: Column | None) -> Sums:
     """Return the sums with this column kept apart, or dense."""
+    if isinstance(sums.gram, HeldRows):
+        require_dense_room(sums.design, n_rows=sums.gram.count)
+        sums = replace(sums, gram=sums.gram.dense_gram())
     if _column_of(sums) == column:
         return sums
     if isinstance(sums.gram, LevelGram):
@@ -125,11 +132,39 @@ def finished(total: Running, known: Design) -> Sums:
     return _in_best_form((total if isinstance(total, _Total) else _Total(total)).finished(known))
 
 
+def as_sums(sums: Sums) -> Sums:
+    """Return the sums in the best of the forms that hold no rows."""
+    return _in_best_form(sums) if isinstance(sums.gram, HeldRows) else sums
+
+
+def held_together(parts: list[Sums], name: str, whole: Array | None = None) -> Sums:
+    """Return several sets of held rows as one. Their features may already lie in a `whole`."""
+    total, spelled = parts[0], parts[:1]
+    for part in parts[1:]:
+        spelled.append(part.spelled_as(total.design, name))
+        total = total.joined(part, total.design.union(spelled[-1].design), total.gram)
+    design, rows = total.design, []
+    for part in spelled:
+        if part.design is design:
+            rows.append(part.held)
+        else:
+            every, places = np.arange(part.gram.depth), part.design.places_in(design)
+            rows.append(part.held.moved(every, places, design.layout.depth))
+    if whole is None:
+        return replace(total, gram=stacked(rows).centred(design))
+    targets, weights = np.vstack([r.targets for r in rows]), np.hstack([r.weights for r in rows])
+    return replace(total, gram=HeldRows.of(whole, targets, weights).centred(design))
+
+
 def added(a: Sums, b: Sums, name: str) -> Sums:
     """Return the sum of two, which are left as they are."""
     a.targets.check_same(b.targets, name)
     b = b.spelled_as(a.design, name)
-    both = a.design.union(b.design)
+    both, count = a.design.union(b.design), a.gram.count + b.gram.count
+    if isinstance(a.gram, HeldRows) and isinstance(b.gram, HeldRows) and count < both.width:
+        require_held_room(both, count)
+        return held_together([a, b], name)
+    a, b = as_sums(a), as_sums(b)
     if best_split(both) is None:
         return a.copy().absorb(b.copy())
     return finished(merged(a.copy(), b.copy()), both)

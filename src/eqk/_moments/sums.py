@@ -7,6 +7,7 @@ import numpy as np
 from eqk._data.targets import Targets
 from eqk._moments.forms import require_room
 from eqk._moments.gram import Gram
+from eqk._moments.held import HeldRows
 from eqk._moments.levels.gram import LevelGram
 from eqk._moments.summed import Summed
 from eqk.basis._design import Design
@@ -42,6 +43,12 @@ class Sums:
         return self.gram
 
     @property
+    def held(self) -> HeldRows:
+        """The rows, for what serves only the form that holds them."""
+        assert isinstance(self.gram, HeldRows)
+        return self.gram
+
+    @property
     def is_accurate(self) -> bool:
         """Whether they would serve least squares, the hardest use that they may be put to."""
         return self.gram.resolves(repeats_of(self.design))
@@ -68,6 +75,10 @@ class Sums:
         else:
             design = self.design.union(other.design)
             gram = self.padded(design).absorb(other.padded(design))
+        return self.joined(other, design, gram)
+
+    def joined(self, other: "Sums", design: Design, gram: Summed) -> "Sums":
+        """Return the sums of both sets of rows, given their design and Gram matrix."""
         return Sums(
             design,
             gram,
@@ -89,10 +100,10 @@ class Sums:
             gram = replace(gram, split=Split(design, gram.split.column))
         return replace(self, design=design, gram=gram)
 
-    def without_unused(self, known: Design) -> "Sums":
-        """Remove the levels, other than those `known`, that no row of any weight has."""
+    def used_design(self, known: Design) -> Design:
+        """Return the design with the levels that are `known`, or that a row of any weight has."""
         used = self.design.used_levels(self.gram.diagonal > 0)
-        design = known.with_categories(
+        return known.with_categories(
             own
             if own.is_known and not levels.is_listed and len(levels) <= len(own) and mask.all()
             else levels.widened(own.book.keys()[mask])
@@ -100,6 +111,10 @@ class Sums:
                 known.categories, self.design.categories, used, strict=True
             )
         )
+
+    def without_unused(self, known: Design) -> "Sums":
+        """Remove the levels that `used_design` lacks."""
+        design = self.used_design(known)
         if design.width == self.design.width:
             return replace(self, design=design)
         places, depth = design.places_in(self.design), design.layout.depth

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from eqk._block import Array
+from eqk._moments.held import HeldRows
 from eqk._posterior.goodness import r_squared
 from eqk._posterior.model import Model
 from eqk._solve.solution import Solution
@@ -47,6 +48,8 @@ def _header(model: Model) -> list[str]:
     route = "fast (normal equations)"
     if solution.stable:
         route = "stable (double-double moments and QR)"
+    if isinstance(sums.gram, HeldRows):
+        route = "dual (N×N); the model and its file hold the training rows"
     digits = min(15, max(0, math.floor(-math.log10(solution.error or 1e-16))))
     return [
         *lines,

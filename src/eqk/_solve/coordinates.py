@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from eqk._block import Array
 from eqk.basis._design import Design
@@ -113,6 +114,20 @@ class Coordinates:
         for part in self._parts:
             w[part.features] = u[part.own] if part.rotation is None else part.rotation @ u[part.own]
         return w
+
+    def matrix(self) -> sparse.csc_array:
+        """Return the matrix by which `expand` multiplies, before any `keep`."""
+        inputs, entries = np.arange(self._depth), []
+        for part in self._parts:
+            if part.rotation is None:
+                rows = columns = np.arange(part.own.stop - part.own.start)
+                values = np.ones(len(rows))
+            else:
+                rows, columns = np.nonzero(part.rotation)
+                values = part.rotation[rows, columns]
+            entries.append((values, inputs[part.features][rows], part.own.start + columns))
+        values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
+        return sparse.csc_array((values, (rows, columns)), (self._depth, self._size))
 
     def on_moments(self, u: Array) -> Array:
         """Turn rows from u into coefficients of the moments' own shifted [1, φ]."""

@@ -5,6 +5,9 @@ from eqk._errors import flag, positive
 from eqk._matrix.covariance import Covariance
 from eqk._moments.sums import Sums
 from eqk._solve.dense import DenseCovariance
+from eqk._moments.held import HeldRows
+from eqk._solve.dual.covariance import DualCovariance
+from eqk._solve.dual.rows import WeightedRows
 from eqk._solve.levels.covariance import LevelCovariance
 from eqk._solve.null import N_PROBES, NullSpace
 from eqk._solve.problem import Settings
@@ -15,7 +18,7 @@ from eqk.basis._codec import Json
 from eqk.basis._design import Design
 
 _FORMS: dict[str, type[Covariance]] = {
-    kind.form: kind for kind in (DenseCovariance, LevelCovariance)
+    kind.form: kind for kind in (DenseCovariance, LevelCovariance, DualCovariance)
 }
 _NUMBERS = ("dof", "nu", "condition", "error")
 _ARRAYS = (
@@ -73,6 +76,12 @@ def _read_null(entry: Json, arrays: Arrays, sums: Sums, settings: Settings) -> N
     )
 
 
+def _read_covariance(form: str, arrays: Arrays, sums: Sums, settings: Settings) -> Covariance:
+    if form == DualCovariance.form and isinstance(sums.gram, HeldRows):
+        return DualCovariance.beside(WeightedRows(sums.gram, settings.intercept), arrays)
+    return _FORMS[form].from_arrays(arrays, sums.design)
+
+
 def read(entry: Json, arrays: Arrays, sums: Sums, settings: Settings) -> Solution:
     """Undo `write`."""
     design, n_targets = sums.design, sums.targets.count
@@ -91,7 +100,7 @@ def read(entry: Json, arrays: Arrays, sums: Sums, settings: Settings) -> Solutio
         shift=arrays.floats("shift", depth),
         target_shift=arrays.floats("target_shift", n_targets),
         mean=arrays.floats("mean", depth, n_targets),
-        covariance=_FORMS[form].from_arrays(arrays.under("covariance_"), design),
+        covariance=_read_covariance(form, arrays.under("covariance_"), sums, settings),
         alphas=arrays.floats("alphas", len(design.alphas), n_targets),
         betas=betas,
         term_dofs=arrays.floats("term_dofs", len(design.terms)),

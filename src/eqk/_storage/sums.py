@@ -1,11 +1,13 @@
 """The sums over the training rows in a file. They are what `update` needs."""
 
 import numpy as np
+from scipy import sparse
 
 from eqk._block import Array
 from eqk._data.targets import Targets
 from eqk._errors import flag, positive, whole
 from eqk._moments.gram import Gram
+from eqk._moments.held import HeldRows, Matrix
 from eqk._moments.levels.gram import LevelGram, LevelSums
 from eqk._moments.levels.rows import saved_pattern
 from eqk._moments.summed import Summed
@@ -18,9 +20,9 @@ from eqk.basis._split import Split
 
 def write(sums: Sums) -> tuple[Json, dict[str, Array]]:
     """Return the sums' JSON and arrays."""
-    gram = sums.gram.rest if isinstance(sums.gram, LevelGram) else sums.dense
+    gram = sums.gram.rest if isinstance(sums.gram, LevelGram) else sums.gram
     targets = sums.targets
-    entry = {
+    entry: Json = {
         "form": "dense",
         "targets": {
             "count": targets.count,
@@ -37,8 +39,12 @@ def write(sums: Sums) -> tuple[Json, dict[str, Array]]:
         "effective": float(gram.effective),
         "is_discounted": gram.is_discounted,
         "log_weight": float(gram.log_weight),
-        "has_lo": gram.lo is not None,
     }
+    if isinstance(gram, HeldRows):
+        entry.update(form="rows", is_sparse=not isinstance(gram.features, np.ndarray))
+        return entry, _arrays_of_rows(gram)
+    assert isinstance(gram, Gram)
+    entry["has_lo"] = gram.lo is not None
     arrays = {"shift": gram.shift, "hi": gram.hi, "rounded": gram.rounded, "extent": gram.extent}
     if gram.lo is not None:
         arrays["lo"] = gram.lo
@@ -54,12 +60,14 @@ def write(sums: Sums) -> tuple[Json, dict[str, Array]]:
 
 def read(entry: Json, arrays: Arrays, design: Design) -> Sums:
     """Undo `write`."""
-    if entry["form"] not in ("dense", "levels"):
+    if entry["form"] not in ("dense", "levels", "rows"):
         raise UnknownError(f"sums in the form {entry['form']!r}")
     targets = _targets(entry["targets"])
     gram: Summed
     if entry["form"] == "dense":
         gram = _gram(entry, arrays, design.layout.depth, targets.count)
+    elif entry["form"] == "rows":
+        gram = _held_rows(entry, arrays, design.width, targets.count)
     else:
         gram = _level_gram(entry, arrays, Split(design, entry["column"]), targets.count)
     return Sums(
@@ -111,3 +119,34 @@ def _level_gram(entry: Json, arrays: Arrays, split: Split, n_targets: int) -> Le
 
     lo = part("lo") if flag("levels_have_lo", entry["levels_have_lo"]) else None
     return LevelGram(split, rest, part("hi"), lo, starts, columns)
+
+
+def _arrays_of_rows(rows: HeldRows) -> dict[str, Array]:
+    arrays = {"shift": rows.shift, "targets": rows.targets, "weights": rows.weights}
+    if isinstance(features := rows.features, np.ndarray):
+        return {**arrays, "features": features}
+    starts, columns = features.indptr.astype(np.int64), features.indices.astype(np.int64)
+    return {**arrays, "starts": starts, "columns": columns, "values": features.data}
+
+
+def _held_rows(entry: Json, arrays: Arrays, width: int, n_targets: int) -> HeldRows:
+    count = whole("count", entry["count"])
+    weights, effective = arrays.floats("weights", count), positive("effective", entry["effective"])
+    if (weights < 0).any():
+        raise ValueError("a row has a negative weight")
+    features: Matrix
+    if flag("is_sparse", entry["is_sparse"]):
+        starts, columns = saved_pattern(arrays, count, width)
+        values = arrays.floats("values", len(columns))
+        features = sparse.csr_array((values, columns, starts), (count, width))
+    else:
+        features = arrays.floats("features", count, width)
+    return HeldRows(
+        features=features,
+        targets=arrays.floats("targets", count, n_targets),
+        weights=weights,
+        shift=arrays.floats("shift", 1 + width + n_targets),
+        count=count,
+        log_weight=finite("log_weight", entry["log_weight"]),
+        discounted_count=effective if flag("is_discounted", entry["is_discounted"]) else None,
+    )

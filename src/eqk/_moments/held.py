@@ -1,0 +1,194 @@
+"""The form of the sums that is the rows themselves, which is the smallest when they are wide."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from eqk._block import Array, Block, Kind, Op
+from eqk._cached import cached_property
+from eqk._moments.gram import Gram
+from eqk._moments.summed import Summed
+from eqk.basis._design import Design
+
+Matrix = Array | sparse.csr_array
+
+_NEAR = 1e-12  # more than a mean can be rounded by
+
+
+@dataclass(eq=False)
+class HeldRows(Summed):
+    """The rows that count. Their arrays are never changed, so copies share them."""
+
+    features: Matrix  # (N, M), less the shift, which is 0 if they are sparse
+    targets: Array  # (N, T), less the shift
+    weights: Array  # ω, times any discounts
+    shift: Array
+    count: int
+    log_weight: float
+    discounted_count: float | None = None
+
+    @classmethod
+    def of(cls, features: Matrix, targets: Array, weights: Array) -> "HeldRows":
+        """Take over rows without a shift."""
+        shift = np.zeros(1 + features.shape[1] + targets.shape[1])
+        return cls(features, targets, weights, shift, len(weights), float(np.log(weights).sum()))
+
+    @np.errstate(all="ignore")
+    def centred(self, design: Design) -> "HeldRows":
+        """Return the rows about their means. It changes these arrays, so is only for new ones."""
+        shift, layout = self.shift.copy(), self.layout
+        are_sparse = np.zeros(len(shift), dtype=bool)  # which no form shifts
+        for part in design.parts:
+            are_sparse[part.span] = part.is_sparse
+        for values, span in ((self.features, layout.features), (self.targets, layout.targets)):
+            if isinstance(values, np.ndarray) and len(values):
+                first, means = values[0], self.weights @ values / self.weight
+                # A column that may be constant moves by one of its values, to exactly 0.
+                means = np.where(np.abs(means - first) < _NEAR * np.abs(first), first, means)
+                moved = np.where(are_sparse[span], 0, shift[span] + means)
+                values -= moved - shift[span]
+                shift[span] = moved
+        return replace(self, shift=shift)
+
+    def times(self, w: Array) -> Array:
+        """Return [1, φ]·w."""
+        return w[0] + self.features @ w[1:]
+
+    def transposed_times(self, v: Array) -> Array:
+        """Return vᵀ·[1, φ], for v of N rows."""
+        return np.hstack([v.sum(axis=0)[:, None], v.T @ self.features])
+
+    @property
+    def depth(self) -> int:
+        return int(self.features.shape[1]) + 1
+
+    @property
+    def n_targets(self) -> int:
+        return int(self.targets.shape[1])
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _totals(self) -> tuple[Array, Array, Array]:
+        """Σ ω·z, Σ ω·z² and the targets' products with the inputs."""
+        weights, features, weighted = self.weights, self.features, self.weights[:, None]
+        products = self.transposed_times(np.hstack([weighted, weighted * self.targets]))
+        if not isinstance(features, np.ndarray):
+            squares = weights @ features.power(2)
+        elif (weights == 1).all():
+            squares = np.einsum("ij,ij->j", features, features)
+        else:
+            squares = np.einsum("i,ij,ij->j", weights, features, features)
+        diagonal = np.concatenate([[self.weight], squares, weights @ self.targets**2])
+        return np.append(products[0], products[1:, 0]), diagonal, products[1:]
+
+    @property
+    def sums(self) -> Array:
+        return self._totals[0]
+
+    @property
+    def diagonal(self) -> Array:
+        return self._totals[1]
+
+    @property
+    def cross(self) -> Array:
+        return self._totals[2]
+
+    @property
+    def weight(self) -> float:
+        return float(self.weights.sum())
+
+    @property
+    def rounded(self) -> Array:  # type: ignore[override]
+        return np.zeros(len(self.shift))
+
+    @cached_property
+    def extent(self) -> Array:  # type: ignore[override]
+        first = self.features[:8]  # like the other forms, from a sample
+        first = first if isinstance(first, np.ndarray) else first.toarray()
+        sample = np.abs(np.hstack([first, self.targets[:8]]))
+        return np.append(0, sample.max(axis=0, initial=0)) + np.abs(self.shift)
+
+    def gradient(self, w: Array) -> Array:
+        return self.transposed_times(self.weights[:, None] * (self.targets - self.times(w))).T
+
+    def residual_squares(self, w: Array) -> Array:
+        return self.weights @ np.square(self.targets - self.times(w))
+
+    def scaled(self, c: float) -> "HeldRows":
+        if not 0 < c < math.inf:
+            raise ValueError(f"Moments can be multiplied only by a finite number above 0, not {c}.")
+        if c == 1:
+            return self
+        weights, log_weight = c * self.weights, c * self.log_weight
+        return replace(
+            self, weights=weights, log_weight=log_weight, discounted_count=c * self.effective
+        )
+
+    def target(self, j: int) -> "HeldRows":
+        shift = np.append(self.shift[: self.depth], self.shift[self.depth :][j])
+        return replace(self, targets=self.targets[:, [j]], shift=shift)
+
+    def resolves(self, repeats: Sequence[slice]) -> bool:
+        return True
+
+    def copy(self) -> "HeldRows":
+        return self
+
+    def emptied(self) -> "HeldRows":
+        """Return no rows of the same width."""
+        return HeldRows.of(self.features[:0], self.targets[:0], self.weights[:0])
+
+    def moved(self, source: Array, places: Array, depth: int) -> "HeldRows":
+        """Return the rows with inputs `source` at `places`, and zeros in any others."""
+        if depth == self.depth == len(source) and (source == places).all():
+            return self
+        ones = np.ones(len(source) - 1)
+        move = sparse.csr_array((ones, (source[1:] - 1, places[1:] - 1)), (self.depth - 1, depth - 1))
+        shift = np.append(np.zeros(depth), self.shift[self.depth :])
+        shift[places] = self.shift[source]
+        return replace(self, features=self.features @ move, shift=shift)
+
+    def dense_gram(self) -> Gram:
+        """Return their sums in the dense form, in double-double."""
+        features, width = self.features, self.depth - 1
+        if isinstance(features, np.ndarray):
+            op = Op(Kind.COPY, 1, width, (features,))
+        else:
+            inputs = features.indptr.astype(np.int64), features.indices.astype(np.int32)
+            op = Op(Kind.CSR, 1, width, (*inputs, features.data))
+        y = self.targets[:, 0] if self.n_targets == 1 else self.targets
+        block = Block(len(y), (op,), np.zeros(width + 2), y, self.weights)
+        own, _ = Gram.of(block, precise=True)
+        # Their shift and the kernel's own would round if added, so the kernel's is taken out.
+        gram = Gram.empty(self.depth, self.n_targets)
+        gram.add(own, 1.0)
+        gram.shift, gram.extent = self.shift.copy(), own.extent + np.abs(self.shift)
+        gram.count, gram.log_weight = self.count, self.log_weight
+        gram.discounted_count = self.discounted_count
+        return gram
+
+
+def stacked(parts: Sequence[HeldRows]) -> HeldRows:
+    """Return several sets of rows as one, in new arrays."""
+    layout, features = parts[0].layout, [part.features for part in parts]
+    shift, counts = max(parts, key=lambda part: part.weight).shift, [len(p.weights) for p in parts]
+    targets = np.vstack([p.targets + (p.shift - shift)[layout.targets] for p in parts])
+    if any(isinstance(own, np.ndarray) for own in features):
+        whole = np.vstack([own if isinstance(own, np.ndarray) else own.toarray() for own in features])
+        for part, own in zip(parts, np.split(whole, np.cumsum(counts)[:-1]), strict=True):
+            own += (part.shift - shift)[layout.features]
+    else:
+        whole = sparse.csr_array(sparse.vstack(features, format="csr"))
+    is_discounted = any(part.is_discounted for part in parts)
+    return HeldRows(
+        features=whole,
+        targets=targets,
+        weights=np.concatenate([part.weights for part in parts]),
+        shift=shift,
+        count=sum(part.count for part in parts),
+        log_weight=sum(part.log_weight for part in parts),
+        discounted_count=sum(part.effective for part in parts) if is_discounted else None,
+    )

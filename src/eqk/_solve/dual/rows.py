@@ -1,0 +1,85 @@
+"""Products with the held rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from eqk._block import Array
+from eqk._engine import checkpoint
+from eqk._linalg import outer_gram
+from eqk._moments.held import HeldRows
+
+_SLAB = 1 << 21  # entries that are copied at a time
+
+
+def slabs(count: int, length: int) -> list[slice]:
+    """Cut `count` vectors of this length into runs that are small enough to copy."""
+    step = max(16, _SLAB // max(1, length))
+    return [slice(start, start + step) for start in range(0, count, step)]
+
+
+class WeightedRows(NamedTuple):
+    """Ω^½·Z, where Z has the inputs of the solution: the held ones, plus an offset."""
+
+    held: HeldRows
+    intercept: bool
+
+    @property
+    def roots(self) -> Array:
+        """Ω^½, as a column."""
+        return np.sqrt(self.held.weights)[:, None]
+
+    @property
+    def offset(self) -> Array:
+        """A solution without an intercept has no shift."""
+        shift = self.held.shift[: self.held.depth]
+        return np.zeros_like(shift) if self.intercept else shift
+
+    def times(self, w: Array) -> Array:
+        return self.roots * (self.held.times(w) + self.offset @ w)
+
+    def transposed_times(self, v: Array) -> Array:
+        """Return vᵀ·Ω^½·Z."""
+        products = self.held.transposed_times(self.roots * v)
+        if not self.intercept:
+            products += products[:, :1] * self.offset
+        return products
+
+    def columns(self, w: sparse.csc_array) -> Array:
+        """Return `times(w)` for a sparse w, reading only the inputs that it uses."""
+        return self.roots * self._unweighted(w)
+
+    def _unweighted(self, w: sparse.csc_array) -> Array:
+        features, inputs = self.held.features, w.indices
+        only_scales = w.nnz and (np.diff(w.indptr) == 1).all() and inputs.all()
+        if not isinstance(features, np.ndarray):
+            columns = (features @ w[1:]).toarray() + w[[0]].toarray()
+        elif only_scales and (np.diff(inputs) == 1).all():
+            columns = features[:, inputs[0] - 1 : inputs[-1]] * w.data
+        elif only_scales:
+            columns = features.take(inputs - 1, axis=1) * w.data
+        else:
+            used = np.unique(inputs[inputs > 0])
+            columns = features.take(used - 1, axis=1) @ w[used].toarray() + w[[0]].toarray()
+        if not self.intercept:
+            columns += self.offset @ w
+        return columns
+
+    def kernel(self, w: sparse.csc_array) -> Array:
+        """Return the N×N products of the rows of `times(w)`."""
+        features, n = self.held.features, len(self.held.weights)
+        kernel = np.zeros((n, n))
+        if isinstance(features, np.ndarray):
+            for slab in slabs(w.shape[1], n):
+                checkpoint()
+                kernel += outer_gram(self._unweighted(w[:, slab]))
+        else:  # which have no shift
+            scaled = sparse.csr_array(features @ w[1:])
+            transposed = sparse.csr_array(scaled.T)
+            for slab in slabs(n, n):
+                checkpoint()
+                kernel[slab] = (scaled[slab] @ transposed).toarray()
+        kernel *= self.roots
+        kernel *= self.roots.T
+        return kernel
