@@ -15,6 +15,7 @@ nav:
       - Guide: guide.md
       - Formulas: formulas.md
       - Many levels: levels.md
+      - Wide rows: wide-rows.md
       - Estimates and tests: inference.md
       - Explaining predictions: explaining.md
       - Calibrated intervals: intervals.md

@@ -130,7 +130,7 @@ class LinearKernel:
     def log_marginal_likelihood(
         self, X: Any, y: Any, *, noise_variance: float
     ) -> tuple[float, Array]:
-        """Return log N(y; 0, v·X·Xᵀ + σ²·I) and its gradient by (v, σ²), in O(N·M²).
+        """Return log N(y; 0, v·X·Xᵀ + σ²·I) and its gradient by (v, σ²).
 
         The arguments are those of `condition`.
         """

@@ -70,8 +70,8 @@ def test_the_design_matrix_is_not_built(backend, basis):
 @pytest.mark.parametrize(
     ("X", "basis"),
     [
-        (np.broadcast_to(1.0, (5, 2_000_000)), None),
-        (sparse.csr_array((5, 2_000_000)), None),
+        (np.broadcast_to(1.0, (1_000_000, 2_000_000)), None),
+        (sparse.csr_array((1_000_000, 2_000_000)), None),
         (np.arange(5.0), Spline(size=2_000_000)),
         (np.arange(5.0), RandomFourier(size=2_000_000)),
     ],
@@ -79,7 +79,7 @@ def test_the_design_matrix_is_not_built(backend, basis):
 )
 def test_a_model_too_wide_for_memory_is_refused_with_its_size(backend, X, basis):
     with pytest.raises(MemoryError, match=r"2,000,00\d.*\d [GT]i?B"):
-        eqk.fit(X, np.arange(5.0), basis=basis)
+        eqk.fit(X, np.arange(X.shape[0]), basis=basis)
 
 
 @pytest.mark.slow

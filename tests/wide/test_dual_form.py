@@ -103,6 +103,10 @@ def test_missing_values_targets_and_updates(convert, intercept, backend, tmp_pat
     Xq = convert(rows(4, 1)[0])
     assert_same(dual, dense, Xq)
     assert_same(dual.target(1), dense.target(1), Xq)
+    for pick, t in ((lambda p: p, Y), (lambda p: p.target(1), Y[:, 1])):
+        turned = [convert(X[::-1]), t[::-1]]
+        found = [eqk.diagnose(pick(p), *turned, weights=w[::-1]) for p in (dual, dense)]
+        assert_allclose(found[0].loo_residual, found[1].loo_residual, rtol=1e-6)
     eqk.save(dual, tmp_path / "wide.eqk")
     for n, form in ((6, "dual"), (30, "dense")):
         new, t, _ = rows(n, 2)

@@ -10,7 +10,7 @@ from eqk._block import Array
 from eqk._data import Chunk, Rows
 from eqk._engine import fold
 from eqk._matrix.sparse_rows import sparse_rows
-from eqk._moments.forms import WIDEST_QUICK, require_held_room
+from eqk._moments.forms import WIDEST_QUICK, require_held_room, without_columns
 from eqk._moments.gather import Training, chunk_task
 from eqk._moments.held import HeldRows, Matrix
 from eqk._moments.merging import held_together
@@ -20,7 +20,7 @@ from eqk.basis._design import Design
 
 def count_to_hold(design: Design, rows: Rows) -> int | None:
     """Return the number of rows, if it is known or the features are enough to repay counting."""
-    if design.width > WIDEST_QUICK and rows.source.replayable:
+    if design.width - without_columns(design).width > WIDEST_QUICK and rows.source.replayable:
         return rows.count()
     return rows.known_count
 

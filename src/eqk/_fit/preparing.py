@@ -9,7 +9,7 @@ from eqk._errors import positive
 from eqk._fit.holding import count_to_hold
 from eqk._formula import is_formula, read_formula
 from eqk._moments.doubts import doubt_default_basis, doubt_incomplete_targets, doubt_levels
-from eqk._moments.forms import require_room
+from eqk._moments.forms import require_room, without_columns
 from eqk._moments.gather import Training
 from eqk._moments.sums import Sums
 from eqk._solve.problem import Settings
@@ -65,7 +65,7 @@ def prepare(basis: Any, rows: Rows, drop: bool, *, may_hold: bool = True) -> Tra
     elif not isinstance(basis, Basis):
         raise TypeError(f"basis must be terms of eqk.basis joined with +, not {basis!r}.")
     asked = Design(basis.terms, (), False)  # the sizes that are known before any pass
-    require_room(asked, count_to_hold(asked, rows) if may_hold else None)
+    require_room(without_columns(asked) if may_hold else asked)
     design, rows = settle(basis, rows, drop=drop, levels=False)
     require_room(design, count_to_hold(design, rows) if may_hold else None)
     return Training(rows, design, drop)

@@ -7,18 +7,17 @@ from typing import TypeVar
 from eqk._engine import interruptible
 from eqk._fit.holding import count_to_hold, hold
 from eqk._moments.forms import WIDEST_QUICK, is_wide
-from eqk._moments.held import HeldRows
-from eqk._moments.merging import as_sums
-from eqk._solve.dual.solve import solve_dual
 from eqk._moments.gather import Training, gather, gather_again
 from eqk._moments.gram import Route
+from eqk._moments.held import HeldRows
+from eqk._moments.merging import as_sums
 from eqk._moments.sums import Sums
 from eqk._posterior.model import Model
+from eqk._solve.dual.solve import solve_dual
 from eqk._solve.problem import Settings
 from eqk._solve.solve import solve_fast, solve_stable
 
 T = TypeVar("T")
-
 
 
 def _by_best_route(

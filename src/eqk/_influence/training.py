@@ -9,8 +9,10 @@ from eqk._backend import kernels
 from eqk._block import Array, Block, Tally
 from eqk._data import Chunk
 from eqk._errors import RankWarning, warn
+from eqk._influence.held_rows import HeldResiduals
 from eqk._matrix.covariance import Covariance
 from eqk._posterior.unseen import unseen_rows
+from eqk._solve.dual.covariance import DualCovariance
 from eqk._solve.solution import Solution
 from eqk.basis._design import Design
 
@@ -26,6 +28,7 @@ class RowModel:
     ratios: Array
     mean: Array
     target_shift: Array
+    held: HeldResiduals | None = None  # if the rows were wide
 
     @classmethod
     def of(cls, solution: Solution, *, few_rows: bool = False) -> "RowModel":
@@ -35,6 +38,9 @@ class RowModel:
         covariance = solution.covariance
         if not few_rows:
             covariance = covariance.for_rows(solution.design)
+        held = None
+        if isinstance(covariance, DualCovariance) and covariance.chosen is None:
+            held = HeldResiduals.of(covariance)
         return cls(
             solution.design,
             covariance,
@@ -43,6 +49,7 @@ class RowModel:
             solution.ratios,
             solution.mean,
             solution.target_shift,
+            held,
         )
 
     @property
@@ -70,6 +77,11 @@ class RowModel:
         tally = self.norms(chunk, block, leverage, residual)
         if block.weights is not None:
             leverage *= block.weights
+        if self.held is not None and (targets := chunk.side("y")) is not None:
+            found, places = self.held.find(block, targets.reshape(chunk.n, -1) - self.target_shift)
+            leverage[found] = np.maximum(1 - self.held.remainders[places], 0)
+            if self.n_targets == 1:
+                residual[found] = self.held.residuals[places, 0]
         leverage[leverage > 1 - self.tolerance] = 1
         return tally
 
@@ -79,7 +91,11 @@ class RowModel:
         self.design.check(outcome, chunk, drop=block.drop)
         targets = chunk.side("y")
         assert targets is not None
-        np.subtract(targets.reshape(chunk.n, -1) - self.target_shift, out, out)
+        targets = targets.reshape(chunk.n, -1) - self.target_shift
+        np.subtract(targets, out, out)
+        if self.held is not None:
+            found, places = self.held.find(block, targets)
+            out[found] = self.held.residuals[places]
 
     def inputs(self, chunk: Chunk, block: Block, out: Array) -> Tally | None:
         """Write z, unweighted. A row that was dropped is NaN."""

@@ -76,6 +76,10 @@ class Covariance(ABC):
     def norms(self, block: Block, vector: Array, squares: Array, dots: Array) -> Outcome:
         """Write each row's z·β·S·zᵀ and, while it is at hand, its product with a vector."""
 
+    def target(self, j: int) -> "Covariance":
+        """Return the same covariance, without anything that it holds of the other targets."""
+        return self
+
     def for_rows(self, design: Design) -> "Covariance":
         """Return the same covariance, ready to give the `norms` of many rows."""
         return self

@@ -2,6 +2,7 @@
 
 from eqk._data import Column
 from eqk._machine import require_memory
+from eqk.basis import Linear
 from eqk.basis._design import Design
 from eqk.basis._split import Split, level_parts
 
@@ -40,9 +41,15 @@ def is_wide(design: Design, n_rows: int | None) -> bool:
     return width >= LEAST_WIDE and 0 < n_rows < width
 
 
+def without_columns(design: Design) -> Design:
+    """Return the terms other than `Linear`, whose priors may take square matrices in any form."""
+    return design.with_terms(term for term in design.terms if not isinstance(term, Linear))
+
+
 def require_room(design: Design, n_rows: int | None = None) -> None:
     """Refuse a model that cannot fit in memory, in its best form. Only counted rows are held."""
     if n_rows is not None and is_wide(design, n_rows):
+        require_room(without_columns(design))
         require_held_room(design, n_rows)
         return
     split = best_split(design)
@@ -60,7 +67,9 @@ def require_held_room(design: Design, n_rows: int) -> None:
     )
 
 
-def require_dense_room(design: Design, split: Split | None = None, n_rows: int | None = None) -> None:
+def require_dense_room(
+    design: Design, split: Split | None = None, n_rows: int | None = None
+) -> None:
     """Refuse dense M×M matrices that cannot fit in memory. They may be the rest of a split."""
     size = 8 * design.layout.order**2
     if size > 1 << 23:

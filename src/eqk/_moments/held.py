@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +14,7 @@ from eqk._moments.gram import Gram
 from eqk._moments.summed import Summed
 from eqk.basis._design import Design
 
-Matrix = Array | sparse.csr_array
+Matrix: TypeAlias = Array | sparse.csr_array
 
 _NEAR = 1e-12  # more than a mean can be rounded by
 
@@ -105,7 +106,7 @@ class HeldRows(Summed):
         return np.zeros(len(self.shift))
 
     @cached_property
-    def extent(self) -> Array:  # type: ignore[override]
+    def extent(self) -> Array:
         first = self.features[:8]  # like the other forms, from a sample
         first = first if isinstance(first, np.ndarray) else first.toarray()
         sample = np.abs(np.hstack([first, self.targets[:8]]))
@@ -146,7 +147,9 @@ class HeldRows(Summed):
         if depth == self.depth == len(source) and (source == places).all():
             return self
         ones = np.ones(len(source) - 1)
-        move = sparse.csr_array((ones, (source[1:] - 1, places[1:] - 1)), (self.depth - 1, depth - 1))
+        move = sparse.csr_array(
+            (ones, (source[1:] - 1, places[1:] - 1)), (self.depth - 1, depth - 1)
+        )
         shift = np.append(np.zeros(depth), self.shift[self.depth :])
         shift[places] = self.shift[source]
         return replace(self, features=self.features @ move, shift=shift)
@@ -176,8 +179,11 @@ def stacked(parts: Sequence[HeldRows]) -> HeldRows:
     layout, features = parts[0].layout, [part.features for part in parts]
     shift, counts = max(parts, key=lambda part: part.weight).shift, [len(p.weights) for p in parts]
     targets = np.vstack([p.targets + (p.shift - shift)[layout.targets] for p in parts])
+    whole: Matrix
     if any(isinstance(own, np.ndarray) for own in features):
-        whole = np.vstack([own if isinstance(own, np.ndarray) else own.toarray() for own in features])
+        whole = np.vstack(
+            [own if isinstance(own, np.ndarray) else own.toarray() for own in features]
+        )
         for part, own in zip(parts, np.split(whole, np.cumsum(counts)[:-1]), strict=True):
             own += (part.shift - shift)[layout.features]
     else:

@@ -16,6 +16,7 @@ class Moments:
 
     Its size depends on the number of features alone. `a + b` gives the moments of both sets of
     rows, in any order and without losing digits, and `eqk.fit(moments)` fits them. It pickles.
+    The `moments` of a posterior of wide rows are those rows, until they outnumber the features.
 
     `c * moments`, for c > 0, raises the rows' likelihood to the power c, so that `2 * m` fits like
     `m + m`. Below 1 it discounts them, and leaves the estimate of the noise right.

@@ -96,7 +96,8 @@ class Solution:
     def target(self, j: int) -> "Solution":
         """Return the solution of one target."""
         by_target = ("target_shift", "mean", "alphas", "betas", "log_evidence", "misfit")
-        return replace(self, **{name: getattr(self, name)[..., [j]] for name in by_target})
+        own = {name: getattr(self, name)[..., [j]] for name in by_target}
+        return replace(self, covariance=self.covariance.target(j), **own)
 
     def covering(self, other: Design) -> "Solution":
         """Add another design's levels, each with its prior. They take new columns of the root."""

@@ -17,7 +17,7 @@ def save(post: Posterior, path: str | os.PathLike[str]) -> None:
     """Write a posterior to a file that this release and every later one can `load`.
 
     The file holds arrays and a JSON header, and no pickle. If saving fails, a file that was there
-    before is left whole.
+    before is left whole. A model of wide rows holds its training rows, and so does its file.
 
     Parameters
     ----------

@@ -3,9 +3,9 @@
 from eqk._block import Array
 from eqk._errors import flag, positive
 from eqk._matrix.covariance import Covariance
+from eqk._moments.held import HeldRows
 from eqk._moments.sums import Sums
 from eqk._solve.dense import DenseCovariance
-from eqk._moments.held import HeldRows
 from eqk._solve.dual.covariance import DualCovariance
 from eqk._solve.dual.rows import WeightedRows
 from eqk._solve.levels.covariance import LevelCovariance

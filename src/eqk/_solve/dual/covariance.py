@@ -72,7 +72,10 @@ class DualCovariance(Covariance):
         prior = sparse.csr_array((values, (inputs, coordinates)), (depth, coordinates.max() + 1))
         flat_root = saved.floats("flat_root", depth, None)
         flat = flat_root.shape[1]
-        axes, inverse = saved.floats("flat_axes", n, flat), saved.floats("inverse_root", n, n - flat)
+        axes, inverse = (
+            saved.floats("flat_axes", n, flat),
+            saved.floats("inverse_root", n, n - flat),
+        )
         return cls(rows, prior, flat_root, axes, inverse)
 
     @property
@@ -185,6 +188,9 @@ class DualCovariance(Covariance):
         if not outcome.status:
             squares += self._squares(sparse_rows(block._replace(audited=False))[0])
         return outcome
+
+    def target(self, j: int) -> "DualCovariance":
+        return replace(self, rows=self.rows._replace(held=self.rows.held.target(j)))
 
     def _with_inputs(self, move: sparse.csr_array) -> "DualCovariance":
         chosen = move if self.chosen is None else move @ self.chosen

@@ -77,7 +77,7 @@ def make_piece(
 ) -> Piece:
     """Return the piece whose coordinates are the columns of w. `axes` are the flat and the rest."""
     flat, rest = axes
-    reached = penalties.any(axis=1)
+    reached = penalties.sum(axis=1) > 0
     if np.count_nonzero(reached) > 1:
         columns = rows.columns(w)
         return Piece(term, penalties, rest.T @ columns, False, column_squares(flat.T @ columns))
@@ -103,7 +103,7 @@ def best_ratios(
     `floors` are the sums of squares that are rounding error in each target.
     """
     alphas, beta, _ = settings
-    active = np.hstack([piece.penalties for piece in pieces]).any(axis=1)
+    active = np.hstack([piece.penalties for piece in pieces]).sum(axis=1) > 0
     learnt = active & [alpha is None for alpha in alphas]
     given = np.array([1.0 if alpha is None else alpha for alpha in alphas])
     if beta is not None and not learnt.any():
