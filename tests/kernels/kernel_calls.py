@@ -15,6 +15,7 @@ OUTPUTS = {
     "cholesky": [0],
     "code_integers": [1, 3, 6],
     "count_codes": [1],
+    "sparse_product": [6],
     "eliminate": [1],
     "entries": [1, 2, 3],
     "features": [1],
@@ -71,6 +72,11 @@ def sound_call(name, n=ROWS):
     plain = make_case(n, "dense:3 spline:5 levels:3", untidy=True).block
     room = n * width
     return {
+        "sparse_product": (
+            *(np.array([0, 1, 3]), np.array([2, 0, 1], np.int32), np.ones(3)),
+            *(np.array([0, 1, 2, 4]), np.array([0, 1, 2, 3], np.int32), np.ones(4)),
+            zeros((4, 2)),
+        ),
         "count_codes": (codes, zeros(2, np.int64)),
         "entries": (block, zeros(n + 1, np.int64), zeros(room, np.int32), zeros(room)),
         "file_entries": (

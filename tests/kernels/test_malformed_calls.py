@@ -46,6 +46,8 @@ FREE_LENGTHS = {
     ("group_sums", 3, 0),
     ("norms", 1, 1),
     ("solve_triangular", 1, 1),
+    ("sparse_product", 3, 0),
+    ("sparse_product", 6, 0),
 }
 
 

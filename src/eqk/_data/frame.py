@@ -130,6 +130,14 @@ class ArrayFrame(Frame):
         return ArrayFrame(self.array.copy(order="K"))
 
 
+def csr_view(matrix: Any, start: int, stop: int) -> Any:
+    """Return neighbouring rows of a CSR matrix, sharing its entries, which a slice would copy."""
+    starts = matrix.indptr[start : stop + 1]
+    view, own = type(matrix)((stop - start, matrix.shape[1])), slice(starts[0], starts[-1])
+    view.data, view.indices, view.indptr = matrix.data[own], matrix.indices[own], starts - starts[0]
+    return view
+
+
 class SparseFrame(Frame):
     """A SciPy matrix in CSR format."""
 
@@ -142,6 +150,8 @@ class SparseFrame(Frame):
         return Schema(range(self.matrix.shape[1]), sparse=True, kinds=kinds)
 
     def __getitem__(self, rows: Index) -> "SparseFrame":
+        if isinstance(rows, slice) and (span := range(self.n)[rows]) and span.step == 1:
+            return SparseFrame(csr_view(self.matrix, span.start, span.stop))
         return SparseFrame(self.matrix[rows])
 
     def _of(self, columns: Sequence[int]) -> Any:

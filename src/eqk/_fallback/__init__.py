@@ -14,6 +14,7 @@ from eqk._fallback.double_double import merge, precise_product, precise_root
 from eqk._fallback.levels import count_codes, entries, file_entries, join_entries, level_sums
 from eqk._fallback.passes import features, group_sums, moments, norms, project, weighted_sums
 from eqk._fallback.search import search_ratio
+from eqk._fallback.sparse import sparse_product
 from eqk._fallback.tiles import gram_tiles, select
 
 __all__ = [
@@ -42,6 +43,7 @@ __all__ = [
     "search_ratio",
     "select",
     "solve_triangular",
+    "sparse_product",
     "text_words",
     "weighted_sums",
 ]

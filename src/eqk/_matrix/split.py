@@ -14,12 +14,15 @@ from scipy import sparse
 from eqk._backend import kernels
 from eqk._block import Array, dense_block
 from eqk._cached import cached_property
+from eqk._data.frame import csr_view
 from eqk._errors import overflow
 
 _SCRATCH_ENTRIES = 1 << 18  # of a tile that should stay in cache
 _LEAST_TILE_ROWS = 256  # so that each call has enough to do
 _MOST_ENTRIES = 1 << 22
 _FULL = 0.25  # the share of entries beyond which a tail multiplies faster as an array
+
+Compressed = tuple[Array, Array, Array]  # the starts, columns and values of CSR rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,12 +71,12 @@ class SplitRows:
         return dots
 
     @cached_property
-    def _transposed(self) -> tuple[Array, Array | sparse.csr_array]:
+    def _transposed(self) -> tuple[Array, Array | Compressed]:
         """The head, after a row for a block's constant, and the tail: an array if it is full."""
         head = np.ascontiguousarray(np.pad(self.head.T, ((1, 0), (0, 0))))
         if self.tail.nnz > _FULL * len(self) * self.tail.shape[1]:
             return head, self.tail.T.toarray(order="C")
-        return head, self.tail.T.tocsr()
+        return head, _compressed(self.tail.T.tocsr())
 
     def tiles(self, others: "SplitRows", first: int = 0) -> Iterator[tuple[slice, Array]]:
         """Yield self·othersᵀ, for a few of the others at a time. A missing row gives zeros.
@@ -81,13 +84,17 @@ class SplitRows:
         If `first` is given, the first tile has at most so many of them.
         """
         head, tail = self._transposed
+        firsts, columns, values = _compressed(others.tail)
         count = max(1, len(self))
         step = max(1, min(_LEAST_TILE_ROWS, _MOST_ENTRIES // count), _SCRATCH_ENTRIES // count)
         starts = [0, *range(min(first or step, step), len(others), step)] if len(others) else []
         for start, stop in pairwise([*starts, len(others)]):
             span = slice(start, stop)
-            met = (_rows_of(others.tail, span) @ tail).T
-            tile = met.toarray(order="C") if sparse.issparse(met) else np.ascontiguousarray(met)
+            if isinstance(tail, tuple):
+                tile = np.empty((len(self), stop - start))
+                kernels().sparse_product(firsts[start : stop + 1], columns, values, *tail, tile)
+            else:
+                tile = np.ascontiguousarray((csr_view(others.tail, start, stop) @ tail).T)
             if self.head.size:
                 block = dense_block(others.head[span])._replace(drop=False)
                 of_heads = np.zeros_like(tile)
@@ -106,8 +113,10 @@ class SplitRows:
         out[:, others.missing] = fill
 
 
-def _rows_of(matrix: sparse.csr_array, span: slice) -> sparse.csr_array:
-    """Return neighbouring rows, without the test of every entry's column that slicing makes."""
-    starts = matrix.indptr[span.start : span.stop + 1]
-    own, shape = slice(starts[0], starts[-1]), (len(starts) - 1, matrix.shape[1])
-    return sparse.csr_array((matrix.data[own], matrix.indices[own], starts - starts[0]), shape)
+def _compressed(matrix: sparse.csr_array) -> Compressed:
+    """Return a matrix's arrays, in the types that the kernels read."""
+    return (
+        np.ascontiguousarray(matrix.indptr, dtype=np.int64),
+        np.ascontiguousarray(matrix.indices, dtype=np.int32),
+        np.ascontiguousarray(matrix.data, dtype=np.float64),
+    )

@@ -1,0 +1,34 @@
+"""The product of two CSR matrices, as an array."""
+
+from scipy import sparse
+
+from eqk._block import Array
+from eqk._fallback.checks import check_shape, require
+
+
+def _matrix(starts: Array, columns: Array, values: Array, width: int) -> sparse.csr_array:
+    check_shape((len(starts),), starts=starts)
+    check_shape((len(columns),), columns=columns, values=values)
+    rises = len(starts) > 0 and (starts[:-1] <= starts[1:]).all()
+    within = rises and starts[0] >= 0 and starts[-1] <= len(columns)
+    require(within, "starts must rise, and stay within the entries")
+    own = slice(starts[0], starts[-1])
+    require(((columns[own] >= 0) & (columns[own] < width)).all(), "a CSR index must name a column")
+    shape = (len(starts) - 1, width)
+    return sparse.csr_array((values[own], columns[own], starts - starts[0]), shape)
+
+
+def sparse_product(
+    a_starts: Array,
+    a_columns: Array,
+    a_values: Array,
+    b_starts: Array,
+    b_columns: Array,
+    b_values: Array,
+    out: Array,
+) -> None:
+    """Write (a·b)ᵀ. Each entry is summed in the order of a's row, so equal rows get equal sums."""
+    b = _matrix(b_starts, b_columns, b_values, len(out))
+    a = _matrix(a_starts, a_columns, a_values, b.shape[0])
+    check_shape((len(out), a.shape[0]), out=out)
+    out[:] = (a @ b).toarray().T

@@ -1,0 +1,78 @@
+# The product of two CSR matrices, as an array.
+
+cdef enum:
+    SPARSE_BAND = 8  # rows of a whose products fill one cache line of each row of the output
+    SIFTED = 256  # entries of a that are sifted at a time
+
+
+cdef struct Compressed:
+    const int64_t* start
+    const int32_t* column
+    const double* value
+    size n_rows, n_entries
+
+
+cdef Compressed compressed_input(Arena arena, starts, columns, values) except *:
+    cdef Compressed matrix
+    matrix.n_rows, matrix.n_entries = len(starts) - 1, len(columns)
+    require(matrix.n_rows >= 0, "starts must rise, and stay within the entries")
+    matrix.start = <const int64_t*>packed_input(arena, "starts", starts, matrix.n_rows + 1, c"i", 8)
+    matrix.column = <const int32_t*>packed_input(arena, "columns", columns, matrix.n_entries,
+                                                 c"i", 4)
+    matrix.value = <const double*>packed_input(arena, "values", values, matrix.n_entries, c"f", 8)
+    return matrix
+
+
+cdef const char* add_row_product(const Compressed* a, size row, const Compressed* b, double* sums,
+                                 size width) noexcept nogil:
+    """Add a row of a·b to every SPARSE_BAND-th sum. Return the rule that is broken, if any."""
+    cdef size met[SIFTED]
+    cdef size i, j, k, count, stop, first = a.start[row], last = a.start[row + 1]
+    cdef double value
+    if not 0 <= first <= last <= a.n_entries:
+        return "starts must rise, and stay within the entries"
+    while first < last:
+        # Most entries may meet an empty row of b. A branch on that could not be predicted.
+        count, stop = 0, min(last, first + SIFTED)
+        for i in range(first, stop):
+            j = a.column[i]
+            if not 0 <= j < b.n_rows:
+                return "a CSR index must name a column"
+            met[count] = i
+            count += b.start[j] != b.start[j + 1]
+        first = stop
+        for i in range(count):
+            j, value = a.column[met[i]], a.value[met[i]]
+            if not 0 <= b.start[j] <= b.start[j + 1] <= b.n_entries:
+                return "starts must rise, and stay within the entries"
+            for k in range(b.start[j], b.start[j + 1]):
+                if not 0 <= b.column[k] < width:
+                    return "a CSR index must name a column"
+                sums[SPARSE_BAND * <size>b.column[k]] += value * b.value[k]
+    return NULL
+
+
+def sparse_product(a_starts, a_columns, a_values, b_starts, b_columns, b_values, out):
+    cdef Arena arena = Arena()
+    cdef Compressed a = compressed_input(arena, a_starts, a_columns, a_values)
+    cdef Compressed b = compressed_input(arena, b_starts, b_columns, b_values)
+    cdef size r, c, band, top = 0, width = len(out)
+    cdef double* target = <double*>packed_output("out", out, 2, width, a.n_rows, c"f")
+    cdef double* sums = arena.doubles(SPARSE_BAND * width)
+    cdef const char* broken_rule = NULL
+    with nogil:
+        while top < a.n_rows and broken_rule == NULL:
+            band = min(a.n_rows - top, <size>SPARSE_BAND)
+            memset(sums, 0, SPARSE_BAND * width * sizeof(double))
+            for r in range(band):
+                if broken_rule == NULL:
+                    broken_rule = add_row_product(&a, top + r, &b, sums + r, width)
+            for c in range(width):
+                if band == SPARSE_BAND:  # of a fixed length, which needs no call
+                    memcpy(target + c * a.n_rows + top, sums + c * SPARSE_BAND,
+                           SPARSE_BAND * sizeof(double))
+                else:
+                    memcpy(target + c * a.n_rows + top, sums + c * SPARSE_BAND,
+                           band * sizeof(double))
+            top += band
+    require(broken_rule == NULL, broken_rule)
