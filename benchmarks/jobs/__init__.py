@@ -7,12 +7,24 @@ follows the `yield` cleans up.
 from contextlib import AbstractContextManager, contextmanager
 
 from benchmarks.case import Case
-from benchmarks.jobs import bases, fitting, inference, influence, kernels, levels, streams, sweep
+from benchmarks.jobs import (
+    bases,
+    fitting,
+    inference,
+    influence,
+    kernels,
+    levels,
+    streams,
+    sweep,
+    wide,
+)
 
 JOBS = {
     "fit_narrow": fitting.narrow,
     "fit_medium": fitting.medium,
     "fit_wide": fitting.wide,
+    "fit_few_rows_large": wide.large_fit,
+    "fit_few_rows_small": wide.small_fit,
     "fit_stable": fitting.stable,
     "fit_many_targets": fitting.many_targets,
     "evidence_2048": fitting.evidence_2048,
@@ -31,6 +43,7 @@ JOBS = {
     "influential_set": influence.influential_set,
     "gram_matrix": kernels.gram_matrix,
     "gram_top_k": kernels.gram_top_k,
+    "gram_sparse_top_k": wide.sparse_top_k,
     "gram_eigh": kernels.gram_eigh,
     "gp_learn": kernels.gp_learn,
     "one_spline": bases.one_spline,
