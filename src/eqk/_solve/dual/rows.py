@@ -1,22 +1,50 @@
 """Products with the held rows."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from eqk._block import Array
-from eqk._engine import checkpoint
+from eqk._engine import checkpoint, run_all
 from eqk._linalg import outer_gram
 from eqk._moments.held import HeldRows
 
 _SLAB = 1 << 21  # entries that are copied at a time
+_MOST_BY_COLUMNS = 2048  # rows; more have stripes to share out, and too large a kernel to copy
+_LEAST_RUN = 2048  # columns that repay a task
+_RUNS_AT_ONCE = 8  # each holds an N×N matrix
 
 
 def slabs(count: int, length: int) -> list[slice]:
     """Cut `count` vectors of this length into runs that are small enough to copy."""
     step = max(16, _SLAB // max(1, length))
     return [slice(start, start + step) for start in range(0, count, step)]
+
+
+def _span_of(w: sparse.csc_array) -> slice | None:
+    """Return the run of features that w picks out, if it scales them all alike."""
+    inputs = w.indices
+    is_run = (np.diff(w.indptr) == 1).all() and (np.diff(inputs) == 1).all() and inputs[0] > 0
+    return slice(inputs[0] - 1, inputs[-1]) if is_run and (w.data == w.data[0]).all() else None
+
+
+def _add_products(kernel: Array, features: Array) -> None:
+    """Add the rows' products. Tasks take runs of columns, in place, and add up in a fixed order."""
+    n, width = features.shape
+    if n > _MOST_BY_COLUMNS:
+        for slab in slabs(width, n):
+            checkpoint()
+            kernel += outer_gram(features[:, slab])
+        return
+    step = max(_LEAST_RUN, 8 * n)
+    runs = [features[:, start : start + step] for start in range(0, width, step)]
+    for first in range(0, len(runs), _RUNS_AT_ONCE):
+        checkpoint()
+        calls = [partial(np.matmul, run, run.T) for run in runs[first : first + _RUNS_AT_ONCE]]
+        for products in run_all(calls, light=len(calls) == 1):
+            kernel += products
 
 
 class WeightedRows(NamedTuple):
@@ -70,7 +98,14 @@ class WeightedRows(NamedTuple):
         """Return the N×N products of the rows of `times(w)`."""
         features, n = self.held.features, len(self.held.weights)
         kernel = np.zeros((n, n))
-        if isinstance(features, np.ndarray):
+        if isinstance(features, np.ndarray) and (span := _span_of(w)) is not None:
+            own, offset = features[:, span], self.offset[1:][span]
+            _add_products(kernel, own)
+            if not self.intercept:
+                pulls = own @ offset + offset @ offset / 2
+                kernel += pulls + pulls[:, None]
+            kernel *= w.data[0] ** 2
+        elif isinstance(features, np.ndarray):
             for slab in slabs(w.shape[1], n):
                 checkpoint()
                 kernel += outer_gram(self._unweighted(w[:, slab]))
