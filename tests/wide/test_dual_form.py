@@ -83,6 +83,7 @@ def test_every_call_agrees_with_the_dense_form(name, backend, tmp_path):
         lambda p: eqk.diagnose(p, X, y, weights=w).studentized,
         lambda p: eqk.robust_covariance(p, X, y, weights=w),
         lambda p: eqk.infer(p, X, y, of=Xq, weights=w, groups=groups, errors="CR3").std,
+        lambda p: eqk.leave_group_out(p, X, y, groups=groups, weights=w).prediction,
         lambda p: eqk.jackknife_plus(p, Xq, X, y, weights=w, level=0.8),
     ):
         assert_allclose(call(dual), call(dense), rtol=1e-6, atol=1e-8)
@@ -202,3 +203,23 @@ def test_the_rows_are_copied_once():
 def test_a_refusal_gives_both_sizes(shape):
     with pytest.raises(MemoryError, match=f"{shape[0]:,} rows and {shape[1]:,} features"):
         eqk.fit(sparse.csr_array(shape), np.zeros(shape[0]))
+
+
+def test_a_given_prior_that_costs_the_weights_their_digits_warns():
+    X, y, _ = noisy(0)
+    with pytest.warns(eqk.AccuracyWarning, match="smoother weights keep about"):
+        eqk.fit(X, y, alpha=1e-10, beta=1)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_batches_and_threads_give_the_same_fit(intercept):
+    rng = np.random.default_rng(0)
+    X, y = 3 + rng.normal(size=(20, 5000)), rng.normal(size=20)
+    options = {"alpha": 50, "beta": 1, "intercept": intercept}
+    A, t = (X - X.mean(axis=0), y - y.mean()) if intercept else (X, y)
+    expected = A.T @ np.linalg.solve(A @ A.T + 50 * np.eye(20), t)
+    batches = eqk.fit(lambda: zip(np.split(X, 4), np.split(y, 4), strict=True), **options)
+    assert_allclose(batches.coef, expected, atol=1e-12)
+    with eqk.config(threads=1):
+        alone = eqk.fit(X, y, **options)
+    assert_array_equal(alone.coef, eqk.fit(X, y, **options).coef)

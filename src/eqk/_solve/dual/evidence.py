@@ -11,6 +11,7 @@ from eqk._block import Array
 from eqk._lapack import eigh
 from eqk._linalg import product
 from eqk._moments.summed import EPSILON
+from eqk._solve.dual.flat import FlatAxes
 from eqk._solve.dual.rows import WeightedRows
 from eqk._solve.learn import learn
 from eqk._solve.orthogonal import OrthogonalSystem
@@ -73,18 +74,17 @@ def scaled_columns(a: sparse.csc_array, factors: Array) -> sparse.csc_array:
 
 
 def make_piece(
-    rows: WeightedRows, axes: tuple[Array, Array], term: int, w: sparse.csc_array, penalties: Array
+    rows: WeightedRows, flat: FlatAxes, term: int, w: sparse.csc_array, penalties: Array
 ) -> Piece:
-    """Return the piece whose coordinates are the columns of w. `axes` are the flat and the rest."""
-    flat, rest = axes
+    """Return the piece whose coordinates are the columns of w."""
     reached = penalties.sum(axis=1) > 0
     if np.count_nonzero(reached) > 1:
-        columns = rows.columns(w)
-        return Piece(term, penalties, rest.T @ columns, False, column_squares(flat.T @ columns))
+        taken, columns = flat.split(rows.columns(w))
+        return Piece(term, penalties, columns, False, column_squares(taken))
     kernel = rows.kernel(scaled_columns(w, penalties[reached][0] ** -0.5))
-    taken = np.atleast_1d(np.sum(flat * (kernel @ flat)))
-    if flat.shape[1]:
-        kernel = product(rest.T, product(kernel, rest))
+    whole = kernel.trace()
+    kernel = flat.split(flat.split(kernel)[1].T)[1]
+    taken = np.atleast_1d(max(0, whole - kernel.trace()))
     return Piece(term, reached[:, None].astype(np.float64), kernel, True, taken)
 
 

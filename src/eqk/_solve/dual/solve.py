@@ -5,8 +5,7 @@ import math
 import numpy as np
 from scipy import sparse
 
-from eqk._block import Array
-from eqk._errors import EvidenceWarning, warn
+from eqk._errors import AccuracyWarning, EvidenceWarning, warn
 from eqk._linalg import product
 from eqk._moments.summed import EPSILON
 from eqk._moments.sums import Sums
@@ -14,6 +13,7 @@ from eqk._solve import doubts
 from eqk._solve.coordinates import Coordinates
 from eqk._solve.dual.covariance import DualCovariance
 from eqk._solve.dual.evidence import Piece, Spectrum, best_ratios, make_piece, scaled_columns
+from eqk._solve.dual.flat import FlatAxes
 from eqk._solve.dual.rows import WeightedRows
 from eqk._solve.null import NullSpace
 from eqk._solve.problem import Settings
@@ -23,28 +23,24 @@ from eqk.basis._prior import Context
 
 # Eigenvalues are in units of the noise. A smoother weight errs by about eps times the largest.
 _LARGEST_VALUE = 1e8  # where β stops, which leaves six digits in a sum of weights
+_DOUBTFUL_VALUE = 1e10  # beyond which there are fewer than six
 _INTERPOLATING = 1e4  # if even the least is larger, no noise is left to speak of
 _MOST_LOSS = 1e7  # the magnification of rounding beyond which the dense form is worth its time
 _LEAST_OWN = 1e-7  # of a flat column's norm; with less, it may depend on the others
+_CLEAR = 1e4  # times the rounding of its values, which its own part must also exceed
 
 
-def _flat_part(rows: WeightedRows, w: sparse.csc_array) -> tuple[Array, Array, Array] | None:
-    """Return the flat root, the flat axes and the other axes; None if the columns are dependent."""
-    n, flat = len(rows.held.weights), w.shape[1]
-    if not flat:
-        return np.zeros(w.shape), np.zeros((n, 0)), np.eye(n)
+def _flat_axes(rows: WeightedRows, w: sparse.csc_array) -> FlatAxes | None:
+    """Decompose the flat columns, unless they are dependent."""
     columns = rows.columns(w)
-    axes, triangle = np.linalg.qr(columns, mode="complete")
+    axes = FlatAxes.of(columns)
     rounding = EPSILON * np.sqrt(rows.held.raw_squares()[: w.shape[0]] @ w.power(2))
-    least = np.maximum(_LEAST_OWN * np.sqrt(column_squares(columns)), rounding / _LEAST_OWN**0.5)
-    if not (np.abs(triangle.diagonal()) > least).all():
-        return None
-    root = np.ascontiguousarray(w @ np.linalg.inv(triangle[:flat]))
-    return root, axes[:, :flat].copy(), axes[:, flat:]
+    least = np.maximum(_LEAST_OWN * np.sqrt(column_squares(columns)), _CLEAR * rounding)
+    return axes if (np.abs(axes.triangle.diagonal()) > least).all() else None
 
 
 def _pieces(
-    rows: WeightedRows, axes: tuple[Array, Array], coordinates: Coordinates, w: sparse.csc_array
+    rows: WeightedRows, axes: FlatAxes, coordinates: Coordinates, w: sparse.csc_array
 ) -> list[Piece]:
     pieces, is_penalised = [], coordinates.penalties.any(axis=0)
     for term in np.unique(coordinates.term[is_penalised]).tolist():
@@ -76,16 +72,15 @@ def solve_dual(sums: Sums, settings: Settings, *, has_rival: bool) -> Solution |
         return None
     if settings.beta is None and held.effective <= max(len(flat), 1):
         return None
-    if (flat_part := _flat_part(rows, w[:, flat])) is None:
+    if (axes := _flat_axes(rows, w[:, flat])) is None:
         return None
-    flat_root, flat_axes, rest = flat_part
-    pieces = _pieces(rows, (flat_axes, rest), coordinates, w)
+    pieces = _pieces(rows, axes, coordinates, w)
     if not all(np.isfinite(piece.values).all() for piece in pieces):
         return None
 
     shift = held.shift.copy() if intercept else np.zeros_like(held.shift)
     weighted = rows.roots * (held.targets + (held.shift - shift)[held.depth :])
-    targets, squares = rest.T @ weighted, held.raw_squares()[held.depth :]
+    targets, squares = axes.split(weighted)[1], held.raw_squares()[held.depth :]
     floors = EPSILON**2 * np.where(squares > 0, squares, held.weight)
     is_constant = column_squares(targets) <= len(targets) * floors
     heard = ~is_constant if settings.beta is None and not any(alphas) else np.ones_like(is_constant)
@@ -106,8 +101,9 @@ def solve_dual(sums: Sums, settings: Settings, *, has_rival: bool) -> Solution |
     penalty = ratios @ coordinates.penalties
     penalised = np.flatnonzero(penalty)
     prior_root = sparse.csr_array(scaled_columns(w[:, penalised], penalty[penalised] ** -0.5))
-    inverse_root = product(rest, inverse) if len(flat) else np.ascontiguousarray(inverse)
-    covariance = DualCovariance(rows, prior_root, flat_root, flat_axes, inverse_root)
+    inverse_root = np.ascontiguousarray(axes.from_others(inverse))
+    flat_root = np.ascontiguousarray(w[:, flat] @ np.linalg.inv(axes.triangle))
+    covariance = DualCovariance(rows, prior_root, flat_root, axes.axes(), inverse_root)
     mean = covariance.coefficients(weighted)
 
     dofs = np.bincount(coordinates.term[flat] + 1, minlength=len(design.terms) + 1).astype(float)
@@ -118,7 +114,7 @@ def solve_dual(sums: Sums, settings: Settings, *, has_rival: bool) -> Solution |
         for piece in pieces:
             dofs[piece.term + 1] += max(0, np.sum(whole * piece.kernel(ratios)))
     volume = np.log1p(spectrum.values).sum()
-    volume += 2 * np.linalg.slogdet(flat_axes.T @ rows.columns(w[:, flat]))[1]
+    volume += 2 * np.log(np.abs(axes.triangle.diagonal())).sum()
     shared = held.log_weight - volume - nu * math.log(2 * math.pi)
     log_evidence = 0.5 * (shared + nu * np.log(betas) - betas * misfits)
     found = ratios[:, None] * betas
@@ -146,6 +142,14 @@ def solve_dual(sums: Sums, settings: Settings, *, has_rival: bool) -> Solution |
         # Repeated rows agree in their targets too, so nothing lies along the axes of value 0.
         error = EPSILON * spectrum.norm / spectrum.values[spectrum.values > 0][0]
     doubts.warn_if_inaccurate(error, 0)
+    if spectrum.norm > _DOUBTFUL_VALUE:
+        digits = max(0, math.floor(-math.log10(EPSILON * spectrum.norm)))
+        warn(
+            f"The noise is so small beside the prior that smoother weights keep about {digits} "
+            "digits, and leave-one-out values may keep as few. Give a smaller beta or a larger "
+            "alpha.",
+            AccuracyWarning,
+        )
     return Solution(
         design=design,
         intercept=intercept,
