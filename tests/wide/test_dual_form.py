@@ -199,6 +199,17 @@ def test_the_rows_are_copied_once():
     assert peak < 1.6 * X.nbytes
 
 
+def test_the_stds_take_no_square_matrix():
+    X = np.random.default_rng(0).normal(size=(10, 4000))
+    post, A = eqk.fit(X, X[:, 0], alpha=1, beta=1), X - X.mean(axis=0)
+    tracemalloc.start()
+    stds = post.coef_std
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 * X.nbytes
+    assert_allclose(stds**2, 1 - np.sum(A * np.linalg.solve(A @ A.T + np.eye(10), A), axis=0))
+
+
 @pytest.mark.parametrize("shape", [(900_000, 1_000_000), (1_000_000, 900_000)])
 def test_a_refusal_gives_both_sizes(shape):
     with pytest.raises(MemoryError, match=f"{shape[0]:,} rows and {shape[1]:,} features"):

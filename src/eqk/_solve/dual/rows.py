@@ -89,7 +89,7 @@ class WeightedRows(NamedTuple):
             columns = features.take(inputs - 1, axis=1) * w.data
         else:
             used = np.unique(inputs[inputs > 0])
-            columns = features.take(used - 1, axis=1) @ w[used].toarray() + w[[0]].toarray()
+            columns = features.take(used - 1, axis=1) @ w[used] + w[[0]].toarray()
         if not self.intercept:
             columns += self.offset @ w
         return columns
