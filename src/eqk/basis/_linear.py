@@ -46,6 +46,9 @@ class Linear(Term):
     def _names(self) -> list[str]:
         return [column_name(column) for column in self._inputs]
 
+    def _name_of(self, feature: int) -> str:
+        return column_name(self._inputs[feature])
+
     def _op(self, chunk: Chunk, offset: int) -> Op:
         return Op(Kind.COPY, offset, self._size, chunk.strips(self._inputs))
 
