@@ -43,8 +43,11 @@ def sparse_rows(block: Block) -> tuple[sparse.csr_array, Array, Outcome]:
     """Return the inputs of z, and the numbers of the rows that are missing, which are zero."""
     room = block.n
     for op in block.ops:
-        is_csr = op.kind == Kind.CSR
-        room += op.inputs[0][-1] - op.inputs[0][0] if is_csr else block.n * _most_in_a_row(op)
+        if op.kind == Kind.CSR:  # a fit of dense rows shifts its columns, which fills them
+            shifted = np.count_nonzero(block.shift[op.offset : op.offset + op.size])
+            room += op.inputs[0][-1] - op.inputs[0][0] + block.n * shifted
+        else:
+            room += block.n * _most_in_a_row(op)
     starts, columns, values = (
         np.zeros(block.n + 1, np.int64),
         np.empty(room, np.int32),
