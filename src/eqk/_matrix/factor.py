@@ -90,7 +90,13 @@ class Factor:
         """How many of the leading columns are dense. A row has few entries in the others."""
         if self.covariance is not None:
             return self.covariance.shared
-        return 0 if self.recipe.design.sparse and self.rank >= _LEAST_SPARSE else self.rank
+        return 0 if self.is_wide_and_sparse else self.rank
+
+    @property
+    def is_wide_and_sparse(self) -> bool:
+        """Whether the rows have too many zeros to be made dense."""
+        design = self.recipe.design
+        return design.sparse and design.width >= _LEAST_SPARSE
 
     def ready_covariance(self) -> Covariance | None:
         """Return the covariance, prepared for many rows unless there are too few to repay that."""

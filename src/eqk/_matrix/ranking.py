@@ -14,7 +14,16 @@ from eqk._frames import make_frame
 from eqk._machine import require_memory
 from eqk._matrix.factor import Recipe
 from eqk._matrix.product import Panel, Product
-from eqk._matrix.scanning import Best, Scanner, best_of, key_of, lengths, sign_of, split_scanner
+from eqk._matrix.scanning import (
+    Best,
+    Scanner,
+    best_of,
+    key_of,
+    lengths,
+    projecting_scanner,
+    sign_of,
+    split_scanner,
+)
 from eqk._matrix.split import SplitRows
 from eqk._moments.gram import Gram
 from eqk._moments.summed import EPSILON
@@ -131,6 +140,8 @@ def _dense_scanner(product: Product, panel: Array, k: int, by: str) -> Scanner:
 def _rank_panel(product: Product, panel: Panel, k: int, by: str) -> tuple[Array, Array, Array]:
     if isinstance(panel, SplitRows):
         scan, work, missing = split_scanner(product, panel, k, by)
+    elif product.right.is_wide_and_sparse:
+        scan, work, missing = projecting_scanner(product, panel, k, by)
     else:
         scan, work, missing = _dense_scanner(product, panel, k, by)
     # Each query's k-th best so far. It only spares later tasks work, so the races are harmless.

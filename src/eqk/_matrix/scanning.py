@@ -1,11 +1,12 @@
 """The best entries among some columns, and how sparse rows are scanned for them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from eqk._backend import kernels
 from eqk._block import Array, Block, Tally
 from eqk._data import Chunk
 from eqk._engine import Work
@@ -96,6 +97,45 @@ def _best_above(keys: Array, bar: Array, k: int) -> tuple[Array, Array]:
     return open_, places
 
 
+def _best_of_tiles(
+    tiles: Iterable[tuple[slice, Array]], columns: Array, floor: Array, k: int, by: str
+) -> Best:
+    """Rank the entries of tiles, whose spans are places among `columns`."""
+    count = len(floor)
+    index, value = np.full((count, k), -1, dtype=np.int64), np.zeros((count, k))
+    norm = np.zeros(count)
+    under_floor = np.nextafter(floor, -np.inf)  # a tie with another chunk may yet win
+    for span, tile in tiles:
+        norm, keys = np.hypot(norm, lengths(tile)), key_of(tile, by)
+        bar = np.where(index[:, -1] < 0, -np.inf, key_of(value[:, -1], by))
+        open_, places = _best_above(keys, np.maximum(bar, under_floor), k)
+        index[open_], value[open_] = best_of(
+            np.hstack([index[open_], np.where(places < 0, -1, columns[span][places])]),
+            np.hstack([value[open_], tile[open_[:, None], places]]),
+            k,
+            by,
+        )
+    return Best(index, value, norm)
+
+
+def projecting_scanner(product: Product, panel: Array, k: int, by: str) -> Scanner:
+    """Return a scanner for dense queries and wide sparse rows, which costs by their non-zeros."""
+    right, recipe, count = product.right, product.right.recipe, len(panel)
+    matrix, missing = product.queries(panel)
+    matrix *= sign_of(by)
+
+    def scan(chunk: Chunk, block: Block, floor: Array) -> tuple[Best, Tally | None]:
+        entries = np.empty((count, chunk.n))
+        tally = recipe.check(kernels().project(block, matrix, entries.T, np.nan), chunk)
+        present = np.flatnonzero(~np.isnan(entries[0]))
+        tiles = [(slice(None), entries.take(present, axis=1))] if len(present) else []
+        return _best_of_tiles(tiles, present, floor, k, by), tally
+
+    per_task = count * (2000 * k + right.depth)
+    work = right.work(count, temporaries=4 * count, per_task=per_task, memory=64 * count * k)
+    return Scanner(scan, work, missing)
+
+
 def split_scanner(product: Product, panel: SplitRows, k: int, by: str) -> Scanner:
     """Return a scanner that forms the entries a tile at a time."""
     right, count = product.split(product.right), len(panel)
@@ -104,22 +144,10 @@ def split_scanner(product: Product, panel: SplitRows, k: int, by: str) -> Scanne
     def scan(chunk: Chunk, block: Block, floor: Array) -> tuple[Best, Tally | None]:
         rows, tally = splitter.of_block(chunk, block)
         present = np.flatnonzero(~rows.missing)
-        index, value = np.full((count, k), -1, dtype=np.int64), np.zeros((count, k))
-        norm = np.zeros(count)
         rows = rows if len(present) == chunk.n else rows[present]
-        under_floor = np.nextafter(floor, -np.inf)  # a tie with another chunk may yet win
         # A small first tile sets a bar that few later entries pass.
-        for span, tile in queries.tiles(rows, first=_FIRST_TILE * k):
-            norm, keys = np.hypot(norm, lengths(tile)), key_of(tile, by)
-            bar = np.where(index[:, -1] < 0, -np.inf, key_of(value[:, -1], by))
-            open_, places = _best_above(keys, np.maximum(bar, under_floor), k)
-            index[open_], value[open_] = best_of(
-                np.hstack([index[open_], np.where(places < 0, -1, present[span][places])]),
-                np.hstack([value[open_], tile[open_[:, None], places]]),
-                k,
-                by,
-            )
-        return Best(index, value, norm), tally
+        tiles = queries.tiles(rows, first=_FIRST_TILE * k)
+        return _best_of_tiles(tiles, present, floor, k, by), tally
 
     memory = 64 * count * k + 8 * product.right.depth
     work = right.work(count, per_task=2000 * count * k, memory=memory)
