@@ -162,7 +162,9 @@ class DualCovariance(Covariance):
         diagonal = before.copy()
         for slab in slabs(self.depth, len(self.flat_axes)):
             columns = self.rows.columns(sparse.csc_array(self.prior_root @ prior[slab].T))
-            diagonal[slab] -= np.square(self.inverse_root.T @ columns).sum(axis=0)
+            is_dense = isinstance(self.rows.held.features, np.ndarray)
+            learnt = (columns.T if is_dense else sparse.csr_array(columns.T)) @ self.inverse_root
+            diagonal[slab] -= np.einsum("ij,ij->i", learnt, learnt)
         if self.added is not None:
             diagonal += np.asarray(self.added.power(2).sum(axis=1)).ravel()
         again = (before > _MOST_CANCELLED * diagonal) | (own @ self.flat_root).any(axis=1)
