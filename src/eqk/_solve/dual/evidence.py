@@ -30,6 +30,8 @@ class Spectrum(NamedTuple):
 
     @classmethod
     def of(cls, kernel: Array, norm: float) -> "Spectrum":
+        if not len(kernel):  # the flat directions took every row
+            return cls(np.empty(0), kernel, norm)
         values, axes = eigh(kernel)
         norm = max(norm, float(values[-1]))
         return cls(np.where(values > _ROUNDING * norm, values, 0), axes, norm)

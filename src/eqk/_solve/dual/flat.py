@@ -27,7 +27,7 @@ class FlatAxes(NamedTuple):
 
     def _times(self, a: Array, how: str) -> Array:
         """Return Q·a or Qᵀ·a. LAPACK sees aᵀ, so it multiplies from the right."""
-        if not len(self.factors):
+        if not len(self.factors) or not a.size:
             return a
         room = _BLOCK * (a.shape[1] + _BLOCK + 1)
         return lapack.dormqr("R", how, self.reflectors, self.factors, a.T, room)[0].T

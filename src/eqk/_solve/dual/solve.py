@@ -68,7 +68,9 @@ def solve_dual(sums: Sums, settings: Settings, *, has_rival: bool) -> Solution |
     coordinates, rows = Coordinates(design, held.shift, context), WeightedRows(held, intercept)
     flat, w = coordinates.flat(), coordinates.matrix()
     nu = held.effective - len(flat)
-    if min(len(held.weights) - len(flat), w.shape[1] - len(flat)) < 1:
+    # With no row to spare there is no evidence to learn from, but a given prior still serves.
+    least_spare = int(has_rival or None in alphas)
+    if len(held.weights) - len(flat) < least_spare or w.shape[1] == len(flat):
         return None
     if settings.beta is None and held.effective <= max(len(flat), 1):
         return None
@@ -91,7 +93,7 @@ def solve_dual(sums: Sums, settings: Settings, *, has_rival: bool) -> Solution |
     if excess is not None:
         ratios, spectrum = ratios * excess, spectrum.over(excess)
         beta = None if beta is None else beta / excess
-    loss = (1 + spectrum.norm) / (1 + spectrum.values[0])
+    loss = (1 + spectrum.norm) / (1 + spectrum.values.min(initial=spectrum.norm))
     if has_rival and excess is None and not loss < _MOST_LOSS:
         return None
 
