@@ -9,7 +9,7 @@ from eqk._errors import positive
 from eqk._fit.holding import count_to_hold
 from eqk._formula import is_formula, read_formula
 from eqk._moments.doubts import doubt_default_basis, doubt_incomplete_targets, doubt_levels
-from eqk._moments.forms import require_room, without_columns
+from eqk._moments.forms import is_wide, require_room, without_columns
 from eqk._moments.gather import Training
 from eqk._moments.sums import Sums
 from eqk._solve.problem import Settings
@@ -67,7 +67,16 @@ def prepare(basis: Any, rows: Rows, drop: bool, *, may_hold: bool = True) -> Tra
     asked = Design(basis.terms, (), False)  # the sizes that are known before any pass
     require_room(without_columns(asked) if may_hold else asked)
     design, rows = settle(basis, rows, drop=drop, levels=False)
-    require_room(design, count_to_hold(design, rows) if may_hold else None)
+    n_rows = count_to_hold(design, rows) if may_hold else None
+    try:
+        require_room(design, n_rows)
+    except MemoryError as error:
+        if may_hold and n_rows is None and is_wide(design, 1) and not rows.source.replayable:
+            raise MemoryError(
+                f"{error} Or, if the rows are fewer than the features, pass a function that "
+                "returns the iterator, so that they can be counted."
+            ) from None
+        raise
     return Training(rows, design, drop)
 
 

@@ -57,6 +57,8 @@ def _without_rows(sums: Sums) -> Sums:
     try:
         return as_sums(sums)
     except MemoryError as error:
+        if not sums.gram.count:
+            raise ValueError("There are no rows of weight above zero to fit.") from None
         raise MemoryError(
             f"{error} Wide rows need no such matrices if the flat coefficients are fewer than the "
             "rows and independent, so give the others a prior: a positive or learnt alpha."
