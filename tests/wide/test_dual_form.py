@@ -120,6 +120,59 @@ def test_missing_values_targets_and_updates(convert, intercept, backend, tmp_pat
     assert_same(eqk.fit(dual.moments + more), eqk.fit(dense.moments + more), Xq)
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(
+    "fitted, asked", [(np.array, sparse.csr_array), (sparse.csr_array, np.array)]
+)
+def test_later_rows_may_be_stored_otherwise(fitted, asked, intercept, backend):
+    X, y, _ = rows()
+    X[X < 1] = 0
+    dual, dense = both(lambda: eqk.fit(fitted(X), y, alpha=2, beta=1, intercept=intercept))
+    assert_same(dual, dense, asked(X))
+    for call in (
+        lambda p: np.asarray(p.kernel(asked(X))),
+        lambda p: eqk.diagnose(p, asked(X), y).loo_residual,
+        lambda p: eqk.influential_set(p, X[:1], asked(X), y, most=2).path,
+    ):
+        assert_allclose(call(dual), call(dense), atol=1e-9)
+
+
+@pytest.mark.parametrize("by, key", [("abs", np.abs), ("max", np.positive), ("min", np.negative)])
+def test_the_largest_weights_of_sparse_rows(by, key, backend):
+    rng = np.random.default_rng(0)
+    X = rng.random((20, 2100)) * (rng.random((20, 2100)) < 0.05)
+    y, w, Xq = rng.normal(size=20), rng.uniform(0.5, 2, 20), X[:3] + X[3:6]
+    X[7], w[7], X[9, 5], Xq[2, 0] = X[0], w[0], np.nan, np.nan
+    X, Xq = sparse.csr_array(X), sparse.csr_array(Xq)
+    post = eqk.fit(X, y, weights=w, alpha=1, beta=1, missing="drop")
+    smoother = post.smoother(Xq, X, weights=w)
+    top, whole = smoother.top_k(19, by=by), np.asarray(smoother)[:2]
+    order = np.argsort(-key(whole), axis=1, kind="stable")
+    assert_array_equal(top.index, [*order[order != 9].reshape(2, 19), [-1] * 19])
+    assert_allclose(top.value[:2], np.take_along_axis(whole, top.index[:2], 1))
+    assert_allclose(top.share, [1, 1, np.nan])
+
+
+def test_a_fit_can_start_from_one_row(tmp_path):
+    X, y = np.random.default_rng(0).normal(size=(3, 2100)), np.array([1.0, 2, 4])
+    eqk.save(eqk.fit(X[:1], y[:1], alpha=2, beta=4), tmp_path / "one.eqk")
+    post = eqk.load(tmp_path / "one.eqk")
+    assert form_of(post) == "dual"
+    assert_allclose(post.predict(X), 1)
+    variances = np.square(X - X[0]).sum(axis=1) / 2 + 1 / 4
+    assert_allclose(post.covariance(X).diagonal(), variances)
+    assert_allclose(post.coef_std**2, 1 / 2)
+    assert_allclose(eqk.update(post, X[1:], y[1:]).coef, eqk.fit(X, y, alpha=2, beta=4).coef)
+
+
+def test_a_refusal_names_its_cause():
+    X, y = sparse.csr_array((2, 300_000)), np.ones(2)
+    with pytest.raises(ValueError, match="no rows of weight above zero"):
+        eqk.fit(X, y, weights=np.zeros(2))
+    with pytest.raises(MemoryError, match="pass a function"):
+        eqk.fit(iter([(X, y)]))
+
+
 def test_new_levels(backend):
     X, y, _ = rows()
     dual, dense = both(lambda: eqk.fit(X, y, basis=Categorical(0) + WIDE, alpha=2, beta=1))
@@ -163,9 +216,8 @@ def test_a_repeated_row_leaves_the_weights_their_digits():
     assert_allclose(weights @ y, post.predict(Xq), atol=1e-6, rtol=0)
 
 
-def test_an_interpolant_has_the_left_out_residuals_of_refits():
-    X, y, Xq = noisy(2)
-    y += X.T[0] @ X @ X.T / 10  # along the leading axes, where the evidence sees no noise
+def test_an_interpolant_has_the_left_out_values_of_refits():
+    X, y, Xq = noisy(1)  # one of the seeds at which the evidence sees no noise
     with pytest.warns(eqk.EvidenceWarning, match="six digits"):
         post = eqk.fit(X, y)
     refits = []
@@ -174,9 +226,21 @@ def test_an_interpolant_has_the_left_out_residuals_of_refits():
         centred = A - A.mean(axis=0)
         kernel = centred @ centred.T + post.alpha / post.beta * np.eye(99) + 1
         coef = centred.T @ np.linalg.solve(kernel, t - t.mean())
-        refits.append(y[n] - t.mean() - (X[n] - A.mean(axis=0)) @ coef)
-    assert_allclose(eqk.diagnose(post, X, y).loo_residual, refits, rtol=1e-6, atol=1e-6)
-    assert "nan" not in str(eqk.explain(post, Xq[:1], X, y))
+        refits.append(t.mean() + (np.stack([X[n], Xq[0]]) - A.mean(axis=0)) @ coef)
+    own, asked = np.transpose(refits)
+    assert_allclose(eqk.diagnose(post, X, y).loo_residual, y - own, rtol=1e-6, atol=1e-6)
+    assert_allclose(eqk.leave_group_out(post, X, y, np.arange(100)).prediction, own, atol=1e-6)
+    found = eqk.explain(post, Xq[:1], X, y, by="deletion")
+    assert_allclose(found.value[0], post.predict(Xq[:1]) - asked[found.index[0]], atol=1e-6)
+
+
+def test_a_fit_of_accumulated_rows_is_the_same_and_holds_none():
+    X, y, Xq = noisy(0)
+    held, summed = eqk.fit(X, y, beta=4), eqk.fit(eqk.accumulate(X, y), beta=4)
+    assert_same(held, summed, Xq)
+    for call in (lambda p: p.coef_covariance, lambda p: eqk.robust_covariance(p, X, y)):
+        assert_allclose(call(held), call(summed), atol=1e-9)
+    assert [form_of(eqk.update(p, Xq, y[:9])) for p in (held, summed)] == ["dual", "dense"]
 
 
 def test_the_gaussian_process_of_wide_rows():
