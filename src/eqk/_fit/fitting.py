@@ -38,6 +38,9 @@ def fit(
 
     The model is tₙ = φ(xₙ)ᵀw + εₙ, with εₙ ~ N(0, 1/(β·ωₙ)) and prior precision α on w.
 
+    Wide rows, which are fewer than several hundred or more features, are kept in the posterior and
+    in its file. A fit of `accumulate(X, y)` keeps none.
+
     Parameters
     ----------
     X : rows or Moments
