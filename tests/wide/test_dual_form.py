@@ -6,6 +6,7 @@ import tracemalloc
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -163,6 +164,17 @@ def test_a_fit_can_start_from_one_row(tmp_path):
     assert_allclose(post.covariance(X).diagonal(), variances)
     assert_allclose(post.coef_std**2, 1 / 2)
     assert_allclose(eqk.update(post, X[1:], y[1:]).coef, eqk.fit(X, y, alpha=2, beta=4).coef)
+
+
+def test_a_formula_may_list_thousands_of_columns():
+    X = np.random.default_rng(0).normal(size=(12, 2100))
+    table = pd.DataFrame(X).add_prefix("gène").assign(y=X[:, 0], batch=list("abc") * 4)
+    genes = list(table.columns[:2100])
+    listed = ",\n ".join(genes)
+    post = eqk.fit(table, f"y ~ Linear({listed}) | batch", alpha=2, beta=1)
+    assert list(post.feature_names[:2100]) == genes
+    A = X - np.tile(X.reshape(4, 3, -1).mean(axis=0), (4, 1))
+    assert_allclose(post.coef[:2100], A.T @ np.linalg.solve(A @ A.T + 2 * np.eye(12), A[:, 0]))
 
 
 def test_a_refusal_names_its_cause():

@@ -3,6 +3,7 @@
 import ast
 import re
 import warnings
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from eqk._data.derived import FUNCTIONS, POWER, derive
@@ -35,6 +36,10 @@ class Call:
                 "This cannot be read as a call, such as s(x, size=10). Put an odd column name in "
                 "backticks."
             ) from None
+        # A node's place is a line and a byte. `ast.get_source_segment` would cut the text into
+        # lines again for each of thousands of columns.
+        self._bytes = self._code.encode()
+        self._line_starts = [0, *accumulate(map(len, self._bytes.splitlines(keepends=True)))]
 
     def _as_identifier(self, found: re.Match[str]) -> str:
         if found[1] is None:
@@ -45,7 +50,10 @@ class Call:
 
     def _text(self, node: ast.expr) -> str:
         """Return a node as it was written; Python's own names are normalised."""
-        text = ast.get_source_segment(self._code, node) or ""
+        assert node.end_lineno is not None and node.end_col_offset is not None
+        start = self._line_starts[node.lineno - 1] + node.col_offset
+        stop = self._line_starts[node.end_lineno - 1] + node.end_col_offset
+        text = self._bytes[start:stop].decode()
         return self._backticked.get(text, text)
 
     @property
