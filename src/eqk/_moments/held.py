@@ -1,22 +1,66 @@
 """The form of the sums that is the rows themselves, which is the smallest when they are wide."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from functools import partial
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from eqk._block import Array, Block, Kind, Op
 from eqk._cached import cached_property
+from eqk._engine import run_all
 from eqk._moments.gram import Gram
 from eqk._moments.summed import Summed
 from eqk.basis._design import Design
 
 Matrix: TypeAlias = Array | sparse.csr_array
 
+T = TypeVar("T")
+
 _NEAR = 1e-12  # more than a mean can be rounded by
+_TASK_ENTRIES = 1 << 22
+_FEW_VECTORS = 3  # BLAS multiplies by these sooner one at a time, as it then packs nothing
+
+
+def _by_columns(values: Array, task: Callable[[slice], T]) -> list[T]:
+    """Run a task for each run of columns, on our threads."""
+    step = max(1024, _TASK_ENTRIES // max(1, len(values)))
+    runs = [slice(start, start + step) for start in range(0, max(1, values.shape[1]), step)]
+    return run_all([partial(task, run) for run in runs], light=len(runs) == 1)
+
+
+def _column_sums(values: Matrix, v: Array) -> Array:
+    """Return vᵀ·values."""
+    if not isinstance(values, np.ndarray):
+        return np.asarray(v.T @ values)
+
+    def task(run: slice) -> Array:
+        if 0 < v.shape[1] <= _FEW_VECTORS:
+            return np.stack([vector @ values[:, run] for vector in np.ascontiguousarray(v.T)])
+        return v.T @ values[:, run]
+
+    return np.hstack(_by_columns(values, task))
+
+
+def _column_squares(values: Matrix, weights: Array) -> Array:
+    """Return Σ ω·x² for each column."""
+    if not isinstance(values, np.ndarray):
+        return np.asarray(weights @ values.power(2))
+
+    def task(run: slice) -> Array:
+        own = values[:, run]
+        if (weights == 1).all():
+            return np.asarray(np.einsum("ij,ij->j", own, own))
+        return np.asarray(np.einsum("i,ij,ij->j", weights, own, own))
+
+    return np.hstack(_by_columns(values, task))
+
+
+def _subtract(values: Array, row: Array) -> None:
+    _by_columns(values, lambda run: np.subtract(values[:, run], row[run], out=values[:, run]))
 
 
 @dataclass(eq=False)
@@ -46,11 +90,12 @@ class HeldRows(Summed):
             are_sparse[part.span] = part.is_sparse
         for values, span in ((self.features, layout.features), (self.targets, layout.targets)):
             if isinstance(values, np.ndarray) and len(values):
-                first, means = values[0], self.weights @ values / self.weight
+                first = values[0]
+                means = _column_sums(values, self.weights[:, None])[0] / self.weight
                 # A column that may be constant moves by one of its values, to exactly 0.
                 means = np.where(np.abs(means - first) < _NEAR * np.abs(first), first, means)
                 moved = np.where(are_sparse[span], 0, shift[span] + means)
-                values -= moved - shift[span]
+                _subtract(values, moved - shift[span])
                 shift[span] = moved
         return replace(self, shift=shift)
 
@@ -60,7 +105,7 @@ class HeldRows(Summed):
 
     def transposed_times(self, v: Array) -> Array:
         """Return vᵀ·[1, φ], for v of N rows."""
-        return np.hstack([v.sum(axis=0)[:, None], v.T @ self.features])
+        return np.hstack([v.sum(axis=0)[:, None], _column_sums(self.features, v)])
 
     @property
     def depth(self) -> int:
@@ -74,14 +119,9 @@ class HeldRows(Summed):
     @np.errstate(all="ignore")
     def _totals(self) -> tuple[Array, Array, Array]:
         """Σ ω·z, Σ ω·z² and the targets' products with the inputs."""
-        weights, features, weighted = self.weights, self.features, self.weights[:, None]
+        weights, weighted = self.weights, self.weights[:, None]
         products = self.transposed_times(np.hstack([weighted, weighted * self.targets]))
-        if not isinstance(features, np.ndarray):
-            squares = weights @ features.power(2)
-        elif (weights == 1).all():
-            squares = np.einsum("ij,ij->j", features, features)
-        else:
-            squares = np.einsum("i,ij,ij->j", weights, features, features)
+        squares = _column_squares(self.features, weights)
         diagonal = np.concatenate([[self.weight], squares, weights @ self.targets**2])
         return np.append(products[0], products[1:, 0]), diagonal, products[1:]
 

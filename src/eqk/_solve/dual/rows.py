@@ -14,7 +14,7 @@ from eqk._moments.held import HeldRows
 _SLAB = 1 << 21  # entries that are copied at a time
 _MOST_BY_COLUMNS = 2048  # rows; more have stripes to share out, and too large a kernel to copy
 _LEAST_RUN = 2048  # columns that repay a task
-_RUNS_AT_ONCE = 8  # each holds an N×N matrix
+_RUNS_AT_ONCE = 4  # each holds an N×N matrix
 
 
 def slabs(count: int, length: int) -> list[slice]:
@@ -38,8 +38,8 @@ def _add_products(kernel: Array, features: Array) -> None:
             checkpoint()
             kernel += outer_gram(features[:, slab])
         return
-    step = max(_LEAST_RUN, 8 * n)
-    runs = [features[:, start : start + step] for start in range(0, width, step)]
+    count = max(1, width // max(_LEAST_RUN, 4 * n))
+    runs = np.array_split(features, count + count % 2 if width > _LEAST_RUN else 1, axis=1)
     for first in range(0, len(runs), _RUNS_AT_ONCE):
         checkpoint()
         calls = [partial(np.matmul, run, run.T) for run in runs[first : first + _RUNS_AT_ONCE]]
