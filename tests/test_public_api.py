@@ -137,7 +137,7 @@ CLASSES = {
         "ndim",
         "rmatvec(V)",
         "row_sums()",
-        "rows(batch=None)",
+        "rows(batch=None, *, out=None)",
         "shape",
         "sum_by(groups, *, values=None)",
         "tiles()",

@@ -42,6 +42,8 @@ def assert_same(ours, dense):
     whole = dense.to_numpy()
     close(ours.to_numpy(), whole)
     close(np.vstack([rows for _, rows in ours.rows(100)]), whole)
+    for rows, block in ours.rows(out=np.full((100, whole.shape[1]), np.inf)):
+        close(block, whole[rows])
     tiled = np.full(whole.shape, np.inf)
     for rows, columns, tile in ours.tiles():
         tiled[rows, columns] = tile

@@ -58,6 +58,56 @@ def test_rows_and_tiles_cover_the_matrix_once_and_can_be_kept(pair):
         assert_close(total, dense)
 
 
+def test_rows_are_written_into_the_first_rows_of_a_buffer(pair):
+    lazy, dense = pair
+    out, done = np.full((16, dense.shape[1]), np.nan), 0
+    for rows, block in lazy.rows(out=out):
+        assert (rows.start, rows.stop) == (done, min(done + 16, len(dense)))
+        assert block.base is out
+        assert_close(block, dense[rows])
+        assert_array_equal(out[: len(block)], block)
+        done = rows.stop
+        out[:] = np.nan  # the caller may use it as scratch
+    assert done == len(dense)
+
+
+BUFFERS = {
+    "by columns": lambda n, m: np.empty((n, m), order="F"),
+    "strided": lambda n, m: np.empty((2 * n, 3 * m))[::-2, ::3],
+    "float32": lambda n, m: np.empty((n, m), np.float32),
+}
+
+
+@pytest.mark.parametrize("form", BUFFERS)
+def test_any_float_buffer_gets_the_rows_that_new_arrays_do(whole, form):
+    lazy, dense = whole
+    out = BUFFERS[form](16, dense.shape[1])
+    for (_, block), (_, new) in zip(lazy.rows(16, out=out), lazy.rows(16), strict=True):
+        assert_array_equal(block, new.astype(out.dtype))
+
+
+def test_a_buffer_that_holds_an_input_is_refused_at_the_call():
+    left, right, weights = noise(3, 6, 6)
+    weights[:] = 1
+    post = eqk.fit(right, noise(6), weights=weights[0], alpha=1, beta=1)
+    K = post.smoother(left, right, weights=weights[0])
+    for out in (left[4:], right[:2], weights):
+        with pytest.raises(ValueError, match="out shares memory"):
+            K.rows(out=out)
+
+
+def test_a_buffer_is_held_against_columns_that_can_be_read_only_once():
+    left, right = noise(2, 6, 3)
+
+    def rows(columns):
+        return list(eqk.LinearKernel()(left, iter([right])).rows(out=np.empty((6, columns))))
+
+    assert_close(rows(6)[0][1], left @ right.T)
+    for columns in (5, 7):
+        with pytest.raises(ValueError, match="out has"):
+            rows(columns)
+
+
 def test_top_k(pair):
     lazy, dense = pair
     k = min(3, dense.shape[1])
@@ -153,6 +203,13 @@ BAD_CALLS = {
     "out of integers": (lambda K: K.to_numpy(out=np.empty((37, 23), int)), "out"),
     "read-only out": (lambda K: K.to_numpy(out=np.broadcast_to(0.0, (37, 23))), "out"),
     "batch of none": (lambda K: list(K.rows(0)), "batch"),
+    "buffer of other columns": (lambda K: K.rows(out=np.empty((5, 37))), r"out.*\(rows, 23\)"),
+    "buffer of another batch": (lambda K: K.rows(4, out=np.empty((5, 23))), r"out.*\(4, 23\)"),
+    "buffer of one axis": (lambda K: K.rows(out=np.empty(23)), "out"),
+    "buffer of no rows": (lambda K: K.rows(out=np.empty((0, 23))), "out"),
+    "buffer of integers": (lambda K: K.rows(out=np.empty((5, 23), int)), "out"),
+    "buffer that is a list": (lambda K: K.rows(out=[[0.0] * 23]), "out"),
+    "read-only buffer": (lambda K: K.rows(out=np.broadcast_to(0.0, (5, 23))), "out"),
     "k above the columns": (lambda K: K.top_k(24), "23"),
     "k of none": (lambda K: K.top_k(0), "k"),
     "fractional k": (lambda K: K.top_k(2.5), "k"),

@@ -69,6 +69,7 @@ def test_every_evaluation(left, right, backend, small_tiles):
         for down, across, tile in K.tiles():
             tiled[down, across] = tile
         close(tiled, whole)
+        close(np.vstack([block.copy() for _, block in K.rows(out=np.ones((5, 100)))]), whole)
     close(eqk.squared_distances(left(Q), right(X)), distances(Q, X))
     close(eqk.squared_distances(right(X), left(Q)), distances(X, Q))
 

@@ -46,7 +46,8 @@ def streamed(rows, post):
     entries = np.zeros((N, N))
     for row_range, column_range, tile in list(K.tiles()):
         entries[row_range, column_range] += tile
-    return entries, np.vstack([block for _, block in K.rows(200)])
+    buffered = [block.copy() for _, block in K.rows(out=np.empty((200, N)))]
+    return entries, np.vstack([block for _, block in K.rows(200)]), np.vstack(buffered)
 
 
 def sum_by(rows, post):

@@ -16,7 +16,7 @@ from eqk._drafts import Draft, require_replaceable
 from eqk._machine import in_units, require_memory
 
 
-def check_out(out: Any, shape: Sequence[int | None]) -> Array:
+def check_out(out: Any, shape: Sequence[int | None], what: str = "the result") -> Array:
     """Return `out` if results of this shape can be written to it. None is any length."""
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array or memmap, not {type(out).__name__}.")
@@ -27,8 +27,8 @@ def check_out(out: Any, shape: Sequence[int | None]) -> Array:
     if out.ndim != len(shape) or any(
         b not in (a, None) for a, b in zip(out.shape, shape, strict=True)
     ):
-        wanted = str(tuple(shape)).replace("None", "rows")
-        raise ValueError(f"out has shape {out.shape}, but the result has shape {wanted}.")
+        wanted = str(tuple(shape)).replace("(None", "(rows").replace("None", "columns")
+        raise ValueError(f"out has shape {out.shape}, but {what} has shape {wanted}.")
     return out
 
 

@@ -119,12 +119,22 @@ class LazyMatrix:
         """Return the entries (i, i), without forming any other."""
         return self._product.diagonal()
 
-    def rows(self, batch: int | None = None) -> Iterator[tuple[slice, Array]]:
-        """Yield (slice, array) for `batch` whole rows at a time: by default about 64 MB of them.
+    def rows(
+        self, batch: int | None = None, *, out: Array | None = None
+    ) -> Iterator[tuple[slice, Array]]:
+        """Yield (slice, array) for `batch` whole rows at a time, each in a pass over the columns.
 
-        Each batch takes one pass over the columns. The caller may keep the arrays.
+        Parameters
+        ----------
+        batch : int, optional
+            By default as many rows as `out` has, or else about 64 MB of them.
+        out : ndarray or memmap, shape (batch, columns), optional
+            A float array that every batch is written into, which is quicker than making a new one.
+            Each array yielded is then a view of its first rows, and the next overwrites it.
+            Without `out`, the caller may keep the arrays.
         """
-        return self._product.rows(None if batch is None else whole("batch", batch))
+        batch = None if batch is None else whole("batch", batch)
+        return self._product.rows(batch) if out is None else self._product.rows_into(out, batch)
 
     def tiles(self) -> Iterator[tuple[slice, slice, Array]]:
         """Yield (row slice, column slice, array) for tiles of at most 16 MB that cover the matrix.

@@ -118,6 +118,16 @@ class Product:
             require_memory(size, f"A batch of {len(panel):,} rows", "Pass a smaller batch.")
             yield span, self.entries(panel)
 
+    def rows_into(self, out: Any, batch: int | None) -> Iterator[tuple[slice, Array]]:
+        """Return batches that overwrite `out`. It is checked now, not when the first is drawn."""
+        left, right = self.left.rows, self.right.rows
+        check_out(out, (batch, right.count() if right.source.replayable else None), "a batch")
+        if not len(out):
+            raise ValueError("out must have room for at least one row.")
+        refuse_overlap(out, left, right)
+        panels = self.side(self.left).panels(len(out))
+        return ((span, self.entries(panel, out[: len(panel)])) for span, panel in panels)
+
     def tiles(self) -> Iterator[tuple[slice, slice, Array]]:
         return self._split_tiles() if self.is_split else self._dense_tiles()
 
