@@ -21,7 +21,8 @@ def refit(Z, y, w, q, penalty=0.0):
     return q @ np.linalg.solve(A, Z.T @ (w * y)) if np.linalg.cond(A) < 1e10 else np.nan
 
 
-def by_refits(Z, y, w, q, crosses, most, penalty=0.0):
+def by_refits(Z, y, w, q, crosses, most, penalty=0.0, prefer=()):
+    """Return the rows and estimates. Of rows that tie to rounding, the one in `prefer` is taken."""
     w, index, path = w.copy(), [], []
     now = refit(Z, y, w, q, penalty)
     direction = np.sign(crosses - now)
@@ -29,6 +30,8 @@ def by_refits(Z, y, w, q, crosses, most, penalty=0.0):
         left = np.flatnonzero(w)
         without = [refit(Z, y, w * (np.arange(len(w)) != i), q, penalty) for i in left]
         best = np.nanargmax(direction * np.array(without))
+        tied = np.flatnonzero(np.abs(np.array(without) - without[best]) < 1e-13)
+        best = next((i for row in prefer for i in tied if left[i] == row), best)
         if direction * (without[best] - now) < 1e-12:
             break
         now, w[left[best]] = without[best], 0
@@ -88,7 +91,8 @@ def test_the_last_row_of_a_level_is_never_taken(backend, pool):
     post = eqk.fit(data, y, weights=w, basis=Linear("x") + Categorical("g"), alpha=0)
     Z = np.column_stack([x, np.eye(14)[g]])
     found = eqk.influential_set(post, data[3:4], data, y, weights=w, crosses=99, most=25)
-    assert_greedy(found, *by_refits(Z, y, w, Z[3], 99, 25))
+    # Without either of its last two rows a level says nothing about the slope, so the two tie.
+    assert_greedy(found, *by_refits(Z, y, w, Z[3], 99, 25, prefer=found.index))
     assert set(np.delete(g, found.index)) == set(g)
 
 
