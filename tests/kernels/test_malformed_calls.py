@@ -1,11 +1,11 @@
 """A kernel refuses what would lead it outside its arrays. `make sanitize` sees what it misses."""
 
 import contextlib
+import copy
+import random
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from kernel_blocks import make_case, plain_block
 from kernel_calls import (
     OUTPUTS,
@@ -174,58 +174,64 @@ def with_entry(array, place, value):
     return copy
 
 
-def spoilt_arrays(array):
+FLOATS = [np.nan, np.inf, -np.inf, 1e308]
+REARRANGEMENTS = [
+    read_only,
+    unaligned,
+    np.asfortranarray,
+    np.flip,
+    np.ravel,
+    np.transpose,
+    np.ndarray.tolist,
+    lambda a: a[:0],
+    lambda a: a[..., None],
+    lambda a: np.repeat(a, 2, axis=-1)[..., ::2],
+    lambda a: np.broadcast_to(a.dtype.type(1), a.shape),
+    lambda a: np.array(1.0),
+    lambda a: None,
+]
+
+
+def spoilt_array(array, rng):
     if array.ndim == 0 or array.dtype.kind not in "biuf":
-        return st.none()
-    values = EXTREMES + ([np.nan, np.inf, -np.inf, 1e308] if array.dtype == float else [])
-    return st.one_of(
-        st.builds(resized, st.just(array), st.integers(0, array.ndim - 1), st.integers(-9, 9)),
-        st.builds(with_entry, st.just(array), st.integers(0, 200), st.sampled_from(values)),
-        st.sampled_from(DTYPES).map(array.astype),
-        st.sampled_from(
-            [
-                read_only,
-                unaligned,
-                np.asfortranarray,
-                np.flip,
-                np.ravel,
-                np.transpose,
-                np.ndarray.tolist,
-                lambda a: a[:0],
-                lambda a: a[..., None],
-                lambda a: np.repeat(a, 2, axis=-1)[..., ::2],
-                lambda a: np.broadcast_to(a.dtype.type(1), a.shape),
-                lambda a: np.array(1.0),
-                lambda a: None,
-            ]
-        ).map(lambda spoil: spoil(array)),
-    )
+        return None
+    match rng.choice(["length", "entry", "type", "arrangement"]):
+        case "length":
+            return resized(array, rng.randrange(array.ndim), rng.randint(-9, 9))
+        case "entry":
+            values = EXTREMES + (FLOATS if array.dtype == float else [])
+            return with_entry(array, rng.randint(0, 200), rng.choice(values))
+        case "type":
+            return array.astype(rng.choice(DTYPES))
+    return rng.choice(REARRANGEMENTS)(array)
 
 
-def spoilt(part):
+def spoilt(part, rng):
     if isinstance(part, np.ndarray):
-        return spoilt_arrays(part)
+        return spoilt_array(part, rng)
     if isinstance(part, bool):
-        return st.just(not part)
+        return not part
     if isinstance(part, int):
-        return st.integers(-2, 10) | st.sampled_from(EXTREMES)
+        return rng.choice([*range(-2, 11), *EXTREMES])
     if isinstance(part, float):
-        return st.floats()
+        return rng.choice([0.0, -0.0, 5e-324, -1e308, rng.uniform(-9, 9), *FLOATS])
     if type(part) is tuple:
-        return st.sampled_from([(), part[1:], part[::-1], part + part[-1:]])
-    return st.sampled_from([None, bytearray(), "text"])
+        return rng.choice([(), part[1:], part[::-1], part + part[-1:]])
+    return rng.choice([None, bytearray(), "text"])
 
 
 @every_kernel
-@settings(max_examples=60)
-@given(data=st.data(), n=st.sampled_from([ROWS, 0, 1, 260]))
+@pytest.mark.parametrize("trials", [60, pytest.param(1000, marks=pytest.mark.slow)])
 @np.errstate(all="ignore")
-def test_a_spoilt_call_gives_a_result_or_an_exception(name, data, n):
-    call = sound_call(name, n)
-    for _ in range(data.draw(st.integers(1, 2))):
-        inner = [(path, part) for path, part in parts(call) if not isinstance(part, Block)]
-        path, part = inner[data.draw(st.integers(0, len(inner) - 1))]
-        call = replaced(call, path, data.draw(spoilt(part)))
-    # A bounds check, which only the sanitizer's build has, raises IndexError: that is a failure.
-    with contextlib.suppress(TypeError, ValueError):
-        getattr(_core, name)(*call)
+def test_a_spoilt_call_gives_a_result_or_an_exception(name, trials):
+    rng = random.Random(name)
+    sound = [sound_call(name, n) for n in (ROWS, 0, 1, 260)]
+    for _ in range(trials):
+        call = copy.deepcopy(rng.choice(sound))  # a kernel writes to its arguments
+        for _ in range(rng.randint(1, 2)):
+            inner = [(path, part) for path, part in parts(call) if not isinstance(part, Block)]
+            path, part = rng.choice(inner)
+            call = replaced(call, path, spoilt(part, rng))
+        # A bounds check, which only the sanitizer's build has, raises IndexError: a failure.
+        with contextlib.suppress(TypeError, ValueError):
+            getattr(_core, name)(*call)

@@ -1,5 +1,7 @@
 """The search for λ, against the Gaussian density on a fine grid."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -19,18 +21,27 @@ def deviance(log_ratio, s2, c2, rest, nu, beta, alpha):
     return (along + beta * rest - (nu - len(s2)) * np.log(beta))[:, 0]
 
 
+@cache
+def several_maxima(targets, seed, beta, alpha):
+    """Return a spectrum, its deviance as a function, and the least of that on the grid."""
+    rng = np.random.default_rng(seed)
+    s2, c2 = 10 ** rng.uniform(-4, 10, 5), 10 ** rng.uniform(-1, 2, (5, targets))
+    rests = 30.0 / np.arange(1, targets + 1)
+
+    def total(at):
+        return sum(deviance(at, s2, c2[:, t], rests[t], 60, beta, alpha) for t in range(targets))
+
+    return (s2, c2, rests), total, total(GRID).min()
+
+
 @pytest.mark.parametrize(("beta", "alpha"), [(0, 0), (2.0, 0), (0, 0.3)])
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("targets", [1, 3])
 def test_the_highest_of_several_maxima(kernels, targets, seed, beta, alpha):
-    rng = np.random.default_rng(seed)
-    s2, c2 = 10 ** rng.uniform(-4, 10, 5), 10 ** rng.uniform(-1, 2, (5, targets))
-    rests = 30.0 / np.arange(1, targets + 1)
-    at, low, high = kernels.search_ratio(s2, c2, rests, 60, beta, alpha)
+    spectrum, total, least = several_maxima(targets, seed, beta, alpha)
+    at, low, high = kernels.search_ratio(*spectrum, 60, beta, alpha)
     assert low <= at <= high
-    points = np.append(at, GRID)
-    total = sum(deviance(points, s2, c2[:, t], rests[t], 60, beta, alpha) for t in range(targets))
-    assert total[0] <= total.min() + 1e-9
+    assert total([at])[0] <= least + 1e-9
 
 
 def test_one_direction_has_a_closed_form(kernels):
