@@ -29,7 +29,7 @@ lint: .venv-dev/packages  ## Check style, types and the order of imports
 	.venv-dev/bin/mypy
 	PYTHONPATH=src .venv-dev/bin/lint-imports
 
-test-slow: .venv-dev/eqk  ## Run the tests that take minutes or many gigabytes
+test-slow: .venv-dev/eqk  ## Run the long and large tests, and the cases that test leaves out
 	.venv-dev/bin/python $(PYTEST) -m slow
 
 # Python is not built with ASan, so its run-time is preloaded, and with it the C++ library whose

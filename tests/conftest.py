@@ -1,15 +1,38 @@
 """Fixtures that every test file shares."""
 
+import gc
 import os
 from pathlib import Path
 
 import pytest
+from covering import mark_the_rest_slow
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 import eqk
 
 settings.register_profile("eqk", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("eqk")
+
+# The oracles make many small calls, between which BLAS's threads spin on the other worker's core.
+# Child processes keep the default, and a test of BLAS's threads sets their number itself.
+threadpool_limits(1, user_api="blas")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Spare the garbage collector the modules and the tests, which live to the end."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    mark_the_rest_slow(items)
 
 
 @pytest.fixture(params=["compiled", "numpy"])

@@ -74,6 +74,7 @@ def test_every_call_matches_the_dense_model(n, route):
         assert_close(post.smoother(query, X, weights=weights) @ y, mean)
 
 
+@pytest.mark.covering(2)
 @both_sizes
 @pytest.mark.parametrize("beta", [None, 7.0])
 @pytest.mark.parametrize(

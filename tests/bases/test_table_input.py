@@ -197,6 +197,7 @@ def test_a_series_serves_as_the_target(series):
     assert_same_fit(eqk.fit(MATRIX, series(PRICE)), eqk.fit(MATRIX, PRICE))
 
 
+@pytest.mark.covering(1)
 def test_a_long_table_keeps_its_row_numbers_and_late_levels(table):
     n = 140_000
     x, y = np.random.default_rng(0).random((2, n))

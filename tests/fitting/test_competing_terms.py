@@ -11,18 +11,10 @@ from dense_model import DenseModel, assert_close
 from scipy import optimize
 
 import eqk
-from eqk._engine import one_blas_thread
 from eqk._solve.climb import Climber
 from eqk._solve.solve import Settings, solve_fast, solve_stable
 from eqk.basis import Categorical, Fourier, Linear, Spline
 from eqk.basis._prior import Prior
-
-
-@pytest.fixture(autouse=True)
-def _one_thread():
-    """The dense oracles make thousands of small calls, which BLAS's threads slow down."""
-    with one_blas_thread:
-        yield
 
 
 def added(terms):
@@ -72,7 +64,14 @@ RIVALS = [Spline(0, size=12), Linear([3, 4, 5, 6]), Categorical(1), Linear(2)]
 
 @pytest.mark.parametrize(
     ("seed", "count", "given"),
-    [(0, 3, {}), (1, 3, {}), (2, 3, {"beta": 9.0}), (3, 3, {}), (0, 4, {}), (3, 4, {})],
+    [
+        (0, 3, {}),
+        (1, 3, {}),
+        (2, 3, {"beta": 9.0}),
+        (3, 3, {}),
+        (0, 4, {}),
+        pytest.param(3, 4, {}, marks=pytest.mark.slow),
+    ],
     ids=str,
 )
 def test_every_order_reaches_the_best_of_many_starts(seed, count, given):
@@ -148,6 +147,7 @@ def tensor_evidence(X, y, precisions):
     return twice / 2, np.r_[alphas * (penalties[:, proper] @ pull), by_beta] / 2
 
 
+@pytest.mark.covering(2)
 @pytest.mark.parametrize("n", [80, 5000], ids=["stable", "fast"])
 @pytest.mark.parametrize("truth", [(1, 30), (1e12, 1), (1e-3, 1e3), (1e12, 1e12)], ids=str)
 @pytest.mark.parametrize("given", [{}, {0: 2.0}, {2: 2.0}, {3: 1.5}, {1: 2.0, 3: 1.5}], ids=str)

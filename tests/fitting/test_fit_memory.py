@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from child_python import run_python
+from covering import numpy_is_slow
 from dense_model import DenseModel, assert_close, linear_term
 from scipy import sparse
 
@@ -32,6 +33,7 @@ print(json.dumps([growth, np.abs(smoothed - (X @ post.coef + post.intercept)).ma
 """
 
 
+@numpy_is_slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_million_rows_are_fitted_and_smoothed_in_100_mb(backend):
     growth, error = run_python(MILLION_ROWS, EQK_BACKEND=backend, EQK_NUM_THREADS="2")
@@ -49,6 +51,7 @@ def peak_of_fit_and_predict(X, y, **options):
         tracemalloc.stop()
 
 
+@pytest.mark.covering(1, backend="compiled")
 @pytest.mark.parametrize(
     ("dtype", "order", "step"), [("f8", "F", 1), (">f4", "C", -1), ("f2", "C", 1), ("?", "F", -1)]
 )
@@ -59,6 +62,7 @@ def test_the_input_is_not_converted_whole(backend, dtype, order, step):
     assert peak_of_fit_and_predict(table[:, :m], table[:, m]) < n * m * 8 / 3
 
 
+@pytest.mark.covering(1, backend="compiled")
 @pytest.mark.parametrize(
     "basis", [Spline(size=100), Gaussian(centers=100), RandomFourier(size=100)], ids=repr
 )

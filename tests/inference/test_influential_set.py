@@ -62,6 +62,7 @@ def passes(monkeypatch):
     return calls
 
 
+@pytest.mark.covering(2)
 @pytest.mark.parametrize("crosses", [0.0, 0.6])
 def test_a_coefficient_with_weights_and_dropped_rows(backend, pool, crosses):
     X, y, w = regression(120)
@@ -119,6 +120,7 @@ def test_thousands_of_deletions_stay_exact_and_take_few_passes(passes):
     assert len(passes) < 30
 
 
+@pytest.mark.covering(1)
 @pytest.mark.parametrize("size", [2, 512])
 def test_copies_of_a_row_neither_end_the_search_nor_slow_it(backend, passes, monkeypatch, size):
     monkeypatch.setattr(candidates, "POOL_ROWS", size)

@@ -140,6 +140,7 @@ def test_draws_have_the_covariance(backend, name, rows):
     assert np.abs(gaps).max() < 5 * np.sqrt(2 / count)  # five standard errors of a variance
 
 
+@pytest.mark.covering(1)
 @pytest.mark.filterwarnings("ignore::eqk.RankWarning", "ignore::eqk.EvidenceWarning")
 @pytest.mark.parametrize("name", NAMES)
 def test_a_copy_is_the_same(name, tmp_path):

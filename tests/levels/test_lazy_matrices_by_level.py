@@ -64,6 +64,7 @@ def assert_same(ours, dense):
         close(np.take_along_axis(whole, found.index, 1), found.value)
 
 
+@pytest.mark.covering(1)
 @pytest.mark.parametrize("name", NAMES)
 def test_the_smoother_and_the_kernel(name, backend, small_tiles):
     table = panel(200)
@@ -82,6 +83,7 @@ def test_unseen_levels_missing_rows_terms_and_contrasts(backend):
     table = panel(200)
     table.loc[[4, 90], "x"] = np.nan
     queries = table[:12].assign(unit=[40, 41, 40, 3, 3, 5, 6, 41, 8, 9, 50, 3])
+    posts = both(table, **MODELS["random slopes"], weights="w", missing="drop")
     for make in (
         lambda post: post.kernel(queries),
         lambda post: post.covariance(queries, table),
@@ -92,7 +94,6 @@ def test_unseen_levels_missing_rows_terms_and_contrasts(backend):
         lambda post: post.smoother(post.contrast(coef="x"), table, weights="w"),
         lambda post: post.kernel(queries, post.contrast(coef="x")),
     ):
-        posts = both(table, **MODELS["random slopes"], weights="w", missing="drop")
         assert_same(*map(make, posts))
 
 

@@ -53,6 +53,7 @@ def small_tiles(monkeypatch):
     monkeypatch.setattr(sparse_distances, "_TASK_ENTRIES", 400)
 
 
+@pytest.mark.covering(1)
 @pytest.mark.parametrize(("left", "right"), PAIRS)
 def test_every_evaluation(left, right, backend, small_tiles):
     Q, X = rows(9, seed=1), rows(100)
@@ -74,6 +75,7 @@ def test_every_evaluation(left, right, backend, small_tiles):
     close(eqk.squared_distances(right(X), left(Q)), distances(X, Q))
 
 
+@pytest.mark.covering(2)
 @pytest.mark.parametrize("by", ["abs", "max", "min"])
 @pytest.mark.parametrize("k", [1, 7, 300])
 @pytest.mark.parametrize("form", [sparse.csr_array, streamed])

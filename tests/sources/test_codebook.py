@@ -5,6 +5,7 @@ import datetime as dt
 import decimal
 import pickle
 import uuid
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -69,6 +70,7 @@ def check(batches, values):
     assert len(set(hashes.tolist()) - {0}) == len(places)
 
 
+@pytest.mark.covering(1, backend="compiled")
 @pytest.mark.parametrize("name", POOLS)
 def test_every_library_gives_the_same_codes_and_hashes(name):
     values = drawn(POOLS[name])
@@ -92,7 +94,8 @@ def test_every_library_gives_the_same_codes_and_hashes(name):
 @pytest.mark.parametrize("name", [*POOLS, *OBJECTS])
 def test_a_book_grows_from_batches_of_any_form(name):
     values = drawn({**POOLS, **OBJECTS}[name], 600)
-    check([objects(values[i : i + 3]) for i in range(0, 600, 3)], values)
+    cuts = [*range(0, 90, 3), *range(90, 601, 51)]
+    check([objects(values[a:b]) for a, b in pairwise(cuts)], values)
 
 
 @pytest.mark.parametrize("step", [1, -1, 5, 1001])

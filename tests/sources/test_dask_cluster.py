@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import pytest
 import threadpoolctl
+from covering import numpy_is_slow
 from source_calls import CALLS
 from source_kinds import (
     GROUPS,
@@ -67,6 +68,7 @@ def fitted(request, client, tmp_path_factory):
     return rows, rows.fit()
 
 
+@pytest.mark.covering(1)
 @pytest.mark.parametrize(
     "call", ["fit", "predict", "predictive", "diagnose", "explain by deletion", "smoother products"]
 )
@@ -83,6 +85,7 @@ def test_a_merge_keeps_its_columns_and_its_predictions_together():
     assert_same([post.predict(merged).compute()], [merged["y"].compute().to_numpy()])
 
 
+@pytest.mark.covering(1)
 @pytest.mark.parametrize("call", ["fit", "predictive"])
 def test_the_same_on_the_numpy_back_end(fitted, call):
     with eqk.config(backend="numpy"):
@@ -121,6 +124,7 @@ def test_other_rows_than_the_fits_are_refused():
         ).leverage.compute()
 
 
+@numpy_is_slow
 def test_rows_never_travel_to_the_client(backend):
     """The scheduler lives in this process too, so its memory is counted."""
     rows = da.random.default_rng(0).normal(size=(800_000, 8), chunks=(400_000, 8))

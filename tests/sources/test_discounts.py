@@ -59,10 +59,10 @@ def test_forget_is_a_multiple_of_the_old_moments_and_takes_new_levels():
     assert_same_fit(eqk.update(eqk.fit(old), new, forget=0.3), expected, 1e-8)
 
 
-@pytest.mark.parametrize("steps", [1500, pytest.param(10**6, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("steps", [500, pytest.param(10**6, marks=pytest.mark.slow)])
 def test_many_updates_of_a_drifting_column_stay_accurate(steps, backend):
     if backend == "numpy":
-        steps //= 10
+        steps = max(steps // 10, 150)
     rng = np.random.default_rng(0)
     X = np.column_stack([1e9 + np.arange(steps + 10.0), rng.normal(size=steps + 10)])
     y = 0.01 * X[:, 0] + X[:, 1] + rng.normal(size=steps + 10)

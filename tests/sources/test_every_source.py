@@ -7,15 +7,23 @@ import pytest
 from source_calls import CALLS, TRAINING_CALLS
 from source_kinds import IN_MEMORY, KINDS, TUPLES, assert_same, rows_of
 
-# Tuple batches carry a target, so only the calls that take training rows have a use for them.
-PAIRS = [(kind, call) for kind in KINDS for call in (TRAINING_CALLS if kind in TUPLES else CALLS)]
 # Every source ends in the blocks of one of these, so the NumPy back end takes no others.
 BLOCK_FORMS = ("memmap", "csr", "npy in Fortran order", "polars", "triples", "dask array")
-CASES = [
-    (kind, call, backend)
-    for kind, call in PAIRS
-    for backend in ("compiled", "numpy")[: 1 + (kind in BLOCK_FORMS)]
-]
+
+
+def cases():
+    """Yield every case. Those that are not slow are `fit` and, by turns, a quarter of the calls.
+
+    Every call thus meets several kinds, and each form of block on one back end or the other.
+    """
+    for i, kind in enumerate(KINDS):
+        backends = ("compiled", "numpy") if kind in BLOCK_FORMS else ("compiled",)
+        period = 2 if kind in BLOCK_FORMS else 4
+        # Tuple batches carry a target, so only calls that take training rows have a use for them.
+        for j, call in enumerate(TRAINING_CALLS if kind in TUPLES else CALLS):
+            for k, backend in enumerate(backends):
+                is_quick = call == "fit" or (i + j + k) % period == 0
+                yield pytest.param(kind, call, backend, marks=() if is_quick else pytest.mark.slow)
 
 
 @cache
@@ -33,6 +41,8 @@ def fitted(request, tmp_path_factory):
         yield rows, rows.fit()
 
 
-@pytest.mark.parametrize(("fitted", "call", "backend"), CASES, indirect=["fitted", "backend"])
+@pytest.mark.parametrize(
+    ("fitted", "call", "backend"), list(cases()), indirect=["fitted", "backend"]
+)
 def test_the_in_memory_answer(fitted, call, backend):
     assert_same(CALLS[call](*fitted), in_memory(call))

@@ -6,6 +6,7 @@ import pickle
 
 import numpy as np
 import pytest
+from covering import numpy_is_slow
 from numpy.testing import assert_allclose
 from source_kinds import CUTS, GROUPS, TARGET, WEIGHTS, N, X, assert_same, need, summarized
 
@@ -27,6 +28,7 @@ def moments_of(rows, basis=None):
     return eqk.accumulate(X[rows], TARGET[rows], weights=WEIGHTS[rows], basis=basis)
 
 
+@pytest.mark.covering(2)
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize("cuts", [CUTS, [N // 2]], ids=["uneven", "halves"])
 @pytest.mark.parametrize("name", BASES)
@@ -140,6 +142,7 @@ def test_update_remembers_to_drop_missing_rows():
     assert_same(summarized(post), summarized(eqk.fit(X[~np.isnan(y)], y[~np.isnan(y)])))
 
 
+@pytest.mark.covering(2)
 @pytest.mark.parametrize("how", ["update", "add", "add reversed"])
 @pytest.mark.parametrize("alpha", [0.0, 2.0])
 @pytest.mark.parametrize("text", [False, True])
@@ -178,6 +181,7 @@ def drifting(n):
     return rows + 1.7e9, y, coef, (n - 3) / misfit[0]
 
 
+@numpy_is_slow
 @pytest.mark.parametrize("n", [1_000, pytest.param(1_000_000, marks=pytest.mark.slow)])
 def test_single_row_merges_stay_as_accurate_as_one_fit(n):
     rows, y, coef, beta = drifting(n)
@@ -188,6 +192,7 @@ def test_single_row_merges_stay_as_accurate_as_one_fit(n):
     assert_allclose(post.beta, beta, rtol=1e-9)
 
 
+@numpy_is_slow
 def test_single_row_updates_stay_as_accurate_as_one_fit():
     rows, y, coef, beta = drifting(300)
     post = eqk.fit(rows[:5], y[:5], alpha=0)

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from covering import numpy_is_slow
 from source_kinds import CUTS, GROUPS, TARGET, WEIGHTS, X, assert_same, refilled, summarized, tuples
 
 import eqk
@@ -134,6 +135,7 @@ def test_the_thread_count_changes_no_bit():
     np.testing.assert_equal(*fits)
 
 
+@numpy_is_slow
 def test_a_stream_is_not_held_in_memory():
     rng = np.random.default_rng(0)
     rows, y = rng.normal(size=(10_000, 8)), rng.normal(size=10_000)
