@@ -5,10 +5,12 @@ follows the `yield` cleans up.
 """
 
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 
 from benchmarks.case import Case
 from benchmarks.jobs import (
     bases,
+    embeddings,
     fitting,
     inference,
     influence,
@@ -41,6 +43,11 @@ JOBS = {
     "smoother_top_k": influence.smoother_top_k,
     "smoother_rows": influence.smoother_rows,
     "influential_set": influence.influential_set,
+    "embedded_top_k_1000": partial(embeddings.top_k, 1000, 1.2),
+    "embedded_top_k_100": partial(embeddings.top_k, 100, 1),
+    "embedded_one_query": embeddings.one_query,
+    "embedded_deletion": embeddings.deletion,
+    "embedded_predict": embeddings.predict,
     "gram_matrix": kernels.gram_matrix,
     "gram_top_k": kernels.gram_top_k,
     "gram_sparse_top_k": wide.sparse_top_k,

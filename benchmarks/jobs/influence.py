@@ -107,13 +107,13 @@ def smoother_top_k(scale: float) -> Iterator[Case]:
         "`faiss.knn` in float32",
         lambda: faiss.knn(queries, rows, 10, metric=faiss.METRIC_INNER_PRODUCT),
         check,
-        target=1.15,
+        target=1.8,
     )
     yield Case(
         f"smoother `top_k(10)`, {len(Q):,} queries, {shape(X)}",
         lambda: post.smoother(Q, X).top_k(10, by="max"),
         [peer],
-        flops=len(Q) * X.size,  # a float32 operation costs half of a float64 one
+        flops=len(Q) * X.size,  # a 16-bit operation costs at most half of a float64 one
         memory_cap=100 * MB,
         compute_bound=True,
     )
