@@ -11,6 +11,8 @@
 #define QUAD eqk_avx2_quad
 #define LANES 4
 #define TILE_VECS 3
+#define TILE_ROWS 4
+#define SCREEN_VECS 2
 #define FUSED 1
 
 typedef __m256d vec;

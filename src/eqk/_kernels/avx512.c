@@ -18,6 +18,8 @@
 #define QUAD eqk_avx2_quad
 #define LANES 8
 #define TILE_VECS 3
+#define TILE_ROWS 8
+#define SCREEN_VECS 2
 
 typedef __m512d vec;
 typedef __m512 fvec;

@@ -24,7 +24,7 @@
 #if defined(__clang__)
 #define UNROLL /* Clang would obey before inlining, and leave a tile's sums in memory */
 #else
-#define UNROLL _Pragma("GCC unroll 4")
+#define UNROLL _Pragma("GCC unroll 8")
 #endif
 #define PREFETCH(address) __builtin_prefetch((const void *)(address), 0, 2)
 #endif

@@ -11,6 +11,8 @@
 #define QUAD eqk_neon_quad
 #define LANES 4
 #define TILE_VECS 3
+#define TILE_ROWS 4
+#define SCREEN_VECS 1
 #define FUSED 1
 
 typedef struct { float64x2_t l, h; } vec;

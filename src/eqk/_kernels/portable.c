@@ -6,6 +6,8 @@
 #define QUAD eqk_portable_quad
 #define LANES 4
 #define TILE_VECS 1 /* vectors across a register tile of four rows */
+#define TILE_ROWS 4 /* of the tiles that may have more: 4 or 8 */
+#define SCREEN_VECS 1 /* vectors across the screen's tile: 1 or 2 */
 #define FUSED 0     /* whether vfma rounds once */
 
 typedef struct { double x[LANES]; } vec;

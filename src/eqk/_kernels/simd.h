@@ -4,7 +4,7 @@
  * it) and then includes body/table.h. That fills one eqk_simd table, and dispatch.c picks a table.
  *
  * Matrices are row-major. A block `z` is n rows, `ld` apart. `ld` is a multiple of the table's
- * `lanes`, the padding holds zeros, and the buffer has room for n rounded up to 4 rows.
+ * `lanes`, the padding holds zeros, and the buffer has room for n rounded up to 8 rows.
  */
 #ifndef EQK_SIMD_H
 #define EQK_SIMD_H

@@ -45,22 +45,22 @@ KERNEL void axpy(double a, const double *x, double *y, eqk_size n) {
 
 INLINE void product_tiles(const double *z, eqk_size n, eqk_size ld, const double *b,
                           eqk_size depth, int vectors, int square, double *out, eqk_ahead ahead) {
-    const eqk_size step = vectors_for(ahead.bytes, MAX(1, vectors_for(n, 4) * depth));
-    for (eqk_size r = 0; r < n; r += 4, z += 4 * ld) {
-        vec sum[4][TILE_VECS];
-        UNROLL for (int i = 0; i < 4; i++)
+    const eqk_size step = vectors_for(ahead.bytes, MAX(1, vectors_for(n, TILE_ROWS) * depth));
+    for (eqk_size r = 0; r < n; r += TILE_ROWS, z += TILE_ROWS * ld) {
+        vec sum[TILE_ROWS][TILE_VECS];
+        UNROLL for (int i = 0; i < TILE_ROWS; i++)
             UNROLL for (int j = 0; j < TILE_VECS; j++) sum[i][j] = vset(0);
         for (eqk_size k = 0; k < depth; k++, ahead.address += step) {
             vec right[TILE_VECS];
             PREFETCH(ahead.address);
             UNROLL for (int j = 0; j < vectors; j++) right[j] = vload(b + k * PANEL + j * LANES);
-            UNROLL for (int i = 0; i < 4; i++) {
+            UNROLL for (int i = 0; i < TILE_ROWS; i++) {
                 const vec left = vset(z[i * ld + k]);
                 UNROLL for (int j = 0; j < vectors; j++)
                     sum[i][j] = vfma(left, right[j], sum[i][j]);
             }
         }
-        UNROLL for (int i = 0; i < 4; i++) {
+        UNROLL for (int i = 0; i < TILE_ROWS; i++) {
             if (square) {
                 vec total = vload(out + (r + i) * LANES);
                 UNROLL for (int j = 0; j < vectors; j++) total = vfma(sum[i][j], sum[i][j], total);
