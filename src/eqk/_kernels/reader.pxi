@@ -6,6 +6,7 @@ cdef enum:
     WIDE = 384  # columns from which BLAS beats the register tiles, as timed on AVX2
     TALLIED_FEATURES = 16384  # as in _block.py
     TARGET_PANEL = 128  # later targets that are held at once
+    CACHED_BYTES = 320 << 10  # of z, if it is to stay in the second cache
 
 
 cdef inline eqk_strip columns_of(eqk_strip strip, size first, size count) noexcept nogil:
@@ -65,7 +66,7 @@ cdef class Reader:
     cdef size n_panels, panel_ld
     cdef size panel_first  # the later target that the panel opens with, or -1 if it is stale
 
-    def __cinit__(self, block, bint keep_sparse, bint several_targets=False):
+    def __cinit__(self, block, bint keep_sparse, bint several_targets=False, bint cached=False):
         self.block, self.arena = block, Arena()
         self.n_rows, self.drop, self.full_width = block.n, block.drop, len(block.shift)
         require(self.n_rows >= 0, "a block's n must be a count of rows")
@@ -91,6 +92,7 @@ cdef class Reader:
             self.stop = <char*>block.stop
         self.describe(block.ops)
         self.lay_out(keep_sparse)
+        self.choose_capacity(cached)
         self.allocate()
 
     cdef int describe(self, ops) except -1:
@@ -159,11 +161,25 @@ cdef class Reader:
         self.ld = row_stride(self.width)
         return 0
 
+    cdef const eqk_strip* packed_rows(self) noexcept nogil:
+        """Return the first term's input if its rows lie one after another, or else NULL."""
+        cdef const eqk_strip* strip
+        if self.n_terms and self.terms[0].kind == COPY and self.terms[0].n_strips == 1:
+            strip = self.terms[0].strips
+            if 0 < strip.row_stride <= 2 * strip.columns * strip.column_stride:
+                return strip
+        return NULL
+
+    cdef void choose_capacity(self, bint cached) noexcept:
+        """Keep wide rows `cached` if asked. BLAS, and input by columns, need longer runs."""
+        self.capacity = MOST_ROWS if self.width > WIDE or self.width <= 8 else MOST_ROWS // 2
+        if cached and self.packed_rows() != NULL:
+            self.capacity = min(self.capacity, round_up(1 + CACHED_BYTES // (8 * self.ld), 8))
+        self.capacity = min(self.capacity, round_up(max(self.n_rows, 1), 8))
+
     cdef int allocate(self) except -1:
         cdef Term* term
         cdef size i, j, start, raw = 1, features = 1, entries = 0
-        self.capacity = MOST_ROWS if self.width > WIDE or self.width <= 8 else MOST_ROWS // 2
-        self.capacity = min(self.capacity, round_up(max(self.n_rows, 1), 8))
         for i in range(self.n_terms):
             term = &self.terms[i]
             if COPY < term.kind < SPLINE:
@@ -215,6 +231,10 @@ cdef class Reader:
 
     cdef bint advance(self) noexcept nogil:
         """Make the next rows. Return False at the end, or once `status` is not OK."""
+        return self.step() and self.make_rows()
+
+    cdef bint step(self) noexcept nogil:
+        """Move to the next rows, without reading them."""
         cdef size i
         self.start += self.n
         self.n = min(self.capacity, self.n_rows - self.start)
@@ -227,6 +247,10 @@ cdef class Reader:
             memset(self.missing, 0, self.capacity)
             for i in range(self.capacity):
                 self.weight[i] = self.z[i * self.ld] = 1
+        return True
+
+    cdef bint make_rows(self) noexcept nogil:
+        cdef size i
         if self.n_csr > 0:
             for i in range(1, self.n + 1):
                 self.sparse.first[i] = i * self.slots + self.csr_entries(self.start, self.start + i)
@@ -447,12 +471,14 @@ cdef class Reader:
         cdef size r, i
         memset(self.sums, 0, self.ld * sizeof(double))
         simd.combine(self.z, self.n, self.ld, by, self.sums)
+        if not self.is_sparse:
+            simd.axpy(1, self.sums, out, self.width)
+            return
         for i in range(self.width):
             out[self.place[i]] += self.sums[i]
-        if self.is_sparse:
-            for r in range(self.n):
-                for i in range(self.sparse.first[r], self.sparse.first[r + 1]):
-                    out[self.sparse.column[i]] += by[r] * self.sparse.value[i]
+        for r in range(self.n):
+            for i in range(self.sparse.first[r], self.sparse.first[r + 1]):
+                out[self.sparse.column[i]] += by[r] * self.sparse.value[i]
 
     cdef size counted(self) noexcept nogil:
         """Return how many of the current rows have a positive weight."""
@@ -491,14 +517,10 @@ cdef class Reader:
 
     cdef eqk_ahead ahead(self, size part, size parts) noexcept nogil:
         """Return one of `parts` shares of the next rows' input, if that lies in one piece."""
-        cdef const eqk_strip* strip
-        cdef size share
-        if self.n_terms and self.terms[0].kind == COPY and self.terms[0].n_strips == 1:
-            strip = self.terms[0].strips
-            if 0 < strip.row_stride <= 2 * strip.columns * strip.column_stride:
-                share = self.n * strip.row_stride // parts
-                return eqk_ahead(
-                    <uintptr_t>strip.data + (self.start + self.n) * strip.row_stride + part * share,
-                    share,
-                )
-        return eqk_ahead(<uintptr_t>self.z, 0)
+        cdef const eqk_strip* strip = self.packed_rows()
+        if strip == NULL:
+            return eqk_ahead(<uintptr_t>self.z, 0)
+        cdef size share = self.n * strip.row_stride // parts
+        return eqk_ahead(
+            <uintptr_t>strip.data + (self.start + self.n) * strip.row_stride + part * share, share
+        )
