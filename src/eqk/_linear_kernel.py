@@ -15,9 +15,9 @@ from eqk._fit.fitting import fit
 from eqk._machine import require_memory
 from eqk._matrix.factor import Factor
 from eqk._matrix.lazy import LazyMatrix
+from eqk._matrix.norms import lengths, sparse_lengths
 from eqk._matrix.points import open_pair, plain_factor, plain_factors
 from eqk._matrix.product import Product
-from eqk._matrix.scanning import lengths, sparse_lengths
 from eqk._matrix.sparse_rows import given_rows
 from eqk._posterior.posterior import Posterior, model_of
 from eqk.basis import Linear

@@ -59,18 +59,25 @@ def gram_tiles(
 
 @np.errstate(all="ignore")
 def select(
-    block: Block, queries: Array, magnitude: bool, floor: Array, value: Array, index: Array
+    block: Block,
+    queries: Array,
+    magnitude: bool,
+    floor: Array,
+    value: Array,
+    index: Array,
+    squares: Array | None,
 ) -> Outcome:
     """Keep each query's k largest products with z, or largest in `magnitude`, in any order.
 
     Ties go to the earlier row. Products under the query's `floor`, and missing rows, are passed
-    over. `index` comes filled with −1, which stays in the places that are not taken.
+    over. `index` comes filled with −1, which stays in the places that are not taken. Each
+    query's sum of squared products is added to `squares`; without that, far less is computed.
     """
     reader, k = Reader(block), count_columns(value)
     check_shape((len(queries), reader.width - 1), queries=queries)
-    check_shape((len(queries),), floor=floor)
+    check_shape((len(queries),), floor=floor, squares=squares)
     check_shape((len(queries), k), value=value, index=index)
-    require(k > 0, "a query must keep at least one product")
+    require(len(queries) > 0 and k > 0, "there must be a query, and it must keep a product")
     rank = np.abs if magnitude else np.positive
     for run in reader:
         rows = np.flatnonzero(~run.missing)
@@ -81,6 +88,8 @@ def select(
             own = slice(first, first + step)
             screened = rank(queries[own] @ z.T)
             reader.require_finite(screened)
+            if squares is not None:
+                squares[own] += np.square(screened).sum(axis=1)
             margin = 2 * z.shape[1] * np.finfo(float).eps * (np.abs(queries[own]) @ largest)
             least = np.partition(screened, -k)[:, -k] - margin if len(z) > k else -np.inf
             q, near = np.nonzero(screened >= (np.maximum(least, floor[own]) - margin)[:, None])

@@ -104,7 +104,7 @@ def explain(
             return _weighted(residual / remainder(h), block)
 
         recipe = dataclasses.replace(recipe, scale=deletion, temporaries=4)
-    right = _Watched(factor.rows, recipe, factor.covariance)
+    right = _Watched(factor.rows, recipe, factor.covariance, factor.gram)
     with one_blas_thread:
         found = top_k(
             Product(question.factor(solution, question.rows, recipe.drop), right), k, "abs"

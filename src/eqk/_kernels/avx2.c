@@ -3,7 +3,7 @@
 
 #if defined(EQK_X86)
 #include <immintrin.h>
-#define ISA "avx2,fma"
+#define ISA "avx2,fma,f16c"
 #include "compiler.h"
 
 #define NAME "avx2"
@@ -16,14 +16,14 @@
 #define FUSED 1
 
 typedef __m256d vec;
-typedef __m256 fvec;
+typedef __m256i ivec;
 
 #define vload(p) _mm256_loadu_pd((const double *)(p))
 #define vstore _mm256_storeu_pd
 #define vstream _mm256_stream_pd
 #define vfence _mm_sfence
 #define vwiden(p) _mm256_cvtps_pd(_mm_loadu_ps((const float *)(p)))
-#define vnarrow(p, a) _mm_storeu_ps(p, _mm256_cvtpd_ps(a))
+#define vhalves(p) _mm256_cvtps_pd(_mm_cvtph_ps(_mm_loadl_epi64((const __m128i *)(p))))
 #define vset _mm256_set1_pd
 #define vadd _mm256_add_pd
 #define vsub _mm256_sub_pd
@@ -47,13 +47,26 @@ INLINE void vtranspose(vec *v) {
     v[3] = _mm256_permute2f128_pd(b, d, 0x31);
 }
 
-#define fload _mm256_loadu_ps
-#define fstore _mm256_storeu_ps
-#define fset _mm256_set1_ps
-#define fmuladd _mm256_fmadd_ps
-#define fleast _mm256_min_ps
-#define fmost _mm256_max_ps
-#define freaches(a, b) _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GE_OQ))
+INLINE void vnarrow(int16_t *p, vec a) {
+    const __m128i whole = _mm256_cvtpd_epi32(a);
+    _mm_storel_epi64((__m128i *)p, _mm_packs_epi32(whole, whole));
+}
+
+#define iload(p) _mm256_loadu_si256((const __m256i *)(p))
+#define istore(p, a) _mm256_storeu_si256((__m256i *)(p), a)
+#define iset _mm256_set1_epi32
+#define imagnitude _mm256_abs_epi32
+#define imost _mm256_max_epi32
+#define iexceeds(a, b) _mm256_movemask_epi8(_mm256_cmpgt_epi32(a, b))
+#if defined(__GNUC__) /* GCC copies a sum at every step unless its type says how wide a lane is */
+typedef int32_t isum __attribute__((vector_size(32)));
+#define imuladd(a, b, c) ((isum)_mm256_madd_epi16(a, b) + (c))
+#define itotal(a) (ivec)(a)
+#else
+typedef ivec isum;
+#define imuladd(a, b, c) _mm256_add_epi32(_mm256_madd_epi16(a, b), c)
+#define itotal(a) (a)
+#endif
 
 #include "body/table.h"
 #endif

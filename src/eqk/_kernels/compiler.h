@@ -32,3 +32,12 @@
 #define RESTRICT __restrict
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+INLINE double half_to_double(uint16_t bits) {
+    const int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    double size;
+    if (exponent == 31) size = fraction ? NAN : INFINITY;
+    else if (exponent == 0) size = fraction * 0x1p-24;
+    else size = (fraction + 1024) * 0x1p-25 * (1 << exponent);
+    return bits >> 15 ? -size : size;
+}

@@ -23,21 +23,22 @@ static unsigned saved_state(void) {
 }
 #endif
 
-/* 512 for AVX-512F, 256 for AVX2 with FMA, else 0. */
+/* 512 for AVX-512F and BW, 256 for AVX2 with FMA and F16C, else 0. */
 static int vector_bits(void) {
-    const int fma_osxsave_avx = 1 << 12 | 1 << 27 | 1 << 28, avx2 = 1 << 5, avx512f = 1 << 16;
+    const int fma_osxsave_avx_f16c = 1 << 12 | 1 << 27 | 1 << 28 | 1 << 29;
+    const int avx2 = 1 << 5, avx512f_bw = 1 << 16 | 1 << 30;
     const unsigned ymm = 0x06, zmm = 0xe6;
     int registers[4];
     ask(0, registers);
     if (registers[0] < 7) return 0;
     ask(1, registers);
-    if ((registers[2] & fma_osxsave_avx) != fma_osxsave_avx) return 0;
+    if ((registers[2] & fma_osxsave_avx_f16c) != fma_osxsave_avx_f16c) return 0;
     ask(7, registers);
     if (!(registers[1] & avx2) || (saved_state() & ymm) != ymm) return 0;
 #if defined(EQK_EMULATE_AVX512)
     return 512;
 #endif
-    return (registers[1] & avx512f) && (saved_state() & zmm) == zmm ? 512 : 256;
+    return (registers[1] & avx512f_bw) == avx512f_bw && (saved_state() & zmm) == zmm ? 512 : 256;
 }
 #elif defined(EQK_ARM)
 extern const eqk_simd eqk_neon;

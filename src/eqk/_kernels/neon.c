@@ -16,7 +16,8 @@
 #define FUSED 1
 
 typedef struct { float64x2_t l, h; } vec;
-typedef struct { float32x4_t l, h; } fvec;
+typedef struct { int32x4_t l, h; } ivec;
+typedef struct { ivec l, h; } isum; /* the two products of a pair stay apart */
 
 #define PAIR(type, low, high) \
     type r; \
@@ -36,11 +37,16 @@ INLINE vec vload(const void *p) {
 INLINE void vstore(double *p, vec a) { vst1q_f64(p, a.l); vst1q_f64(p + 2, a.h); }
 #define vstream vstore
 #define vfence() ((void)0)
-INLINE vec vwiden(const void *p) {
-    const float32x4_t f = vreinterpretq_f32_u8(vld1q_u8(p));
+INLINE vec vdoubles(float32x4_t f) {
     PAIR(vec, vcvt_f64_f32(vget_low_f32(f)), vcvt_high_f64_f32(f));
 }
-INLINE void vnarrow(float *p, vec a) { vst1q_f32(p, vcvt_high_f32_f64(vcvt_f32_f64(a.l), a.h)); }
+INLINE vec vwiden(const void *p) { return vdoubles(vreinterpretq_f32_u8(vld1q_u8(p))); }
+INLINE vec vhalves(const void *p) {
+    return vdoubles(vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(p))));
+}
+INLINE void vnarrow(int16_t *p, vec a) {
+    vst1_s16(p, vmovn_s32(vmovn_high_s64(vmovn_s64(vcvtnq_s64_f64(a.l)), vcvtnq_s64_f64(a.h))));
+}
 INLINE vec vset(double a) { PAIR(vec, vdupq_n_f64(a), vdupq_n_f64(a)); }
 BINARY(vec, vadd, vaddq_f64)
 BINARY(vec, vsub, vsubq_f64)
@@ -68,16 +74,24 @@ INLINE void vtranspose(vec *v) {
     v[3] = vodds(a.h, b.h, c.h, d.h);
 }
 
-INLINE fvec fload(const float *p) { PAIR(fvec, vld1q_f32(p), vld1q_f32(p + 4)); }
-INLINE void fstore(float *p, fvec a) { vst1q_f32(p, a.l); vst1q_f32(p + 4, a.h); }
-INLINE fvec fset(float a) { PAIR(fvec, vdupq_n_f32(a), vdupq_n_f32(a)); }
-INLINE fvec fmuladd(fvec a, fvec b, fvec c) {
-    PAIR(fvec, vfmaq_f32(c.l, a.l, b.l), vfmaq_f32(c.h, a.h, b.h));
+INLINE ivec iload(const void *p) {
+    const uint8_t *bytes = p;
+    PAIR(ivec, vreinterpretq_s32_u8(vld1q_u8(bytes)), vreinterpretq_s32_u8(vld1q_u8(bytes + 16)));
 }
-BINARY(fvec, fleast, vminq_f32)
-BINARY(fvec, fmost, vmaxq_f32)
-INLINE int freaches(fvec a, fvec b) {
-    return vmaxvq_u32(vorrq_u32(vcgeq_f32(a.l, b.l), vcgeq_f32(a.h, b.h))) != 0;
+INLINE void istore(int32_t *p, ivec a) { vst1q_s32(p, a.l); vst1q_s32(p + 4, a.h); }
+INLINE ivec iset(int32_t a) { PAIR(ivec, vdupq_n_s32(a), vdupq_n_s32(a)); }
+INLINE ivec add_products(int32x4_t a, int32x4_t b, ivec c) {
+    const int16x8_t x = vreinterpretq_s16_s32(a), y = vreinterpretq_s16_s32(b);
+    PAIR(ivec, vmlal_s16(c.l, vget_low_s16(x), vget_low_s16(y)), vmlal_high_s16(c.h, x, y));
+}
+INLINE isum imuladd(ivec a, ivec b, isum c) {
+    PAIR(isum, add_products(a.l, b.l, c.l), add_products(a.h, b.h, c.h));
+}
+INLINE ivec itotal(isum a) { PAIR(ivec, vpaddq_s32(a.l.l, a.l.h), vpaddq_s32(a.h.l, a.h.h)); }
+INLINE ivec imagnitude(ivec a) { PAIR(ivec, vabsq_s32(a.l), vabsq_s32(a.h)); }
+BINARY(ivec, imost, vmaxq_s32)
+INLINE int iexceeds(ivec a, ivec b) {
+    return vmaxvq_u32(vorrq_u32(vcgtq_s32(a.l, b.l), vcgtq_s32(a.h, b.h))) != 0;
 }
 
 #include "body/table.h"

@@ -11,7 +11,7 @@
 #define FUSED 0     /* whether vfma rounds once */
 
 typedef struct { double x[LANES]; } vec;
-typedef struct { float x[2 * LANES]; } fvec;
+typedef struct { int32_t x[2 * LANES]; } ivec, isum;
 
 #define EACH(type, count, value) \
     type r; \
@@ -25,7 +25,15 @@ INLINE double from_bits(uint64_t b) { double x; memcpy(&x, &b, 8); return x; }
 INLINE vec vload(const void *p) { vec r; memcpy(&r, p, sizeof r); return r; }
 INLINE void vstore(double *p, vec a) { for (int i = 0; i < LANES; i++) p[i] = a.x[i]; }
 INLINE vec vwiden(const void *p) { float f[LANES]; memcpy(f, p, sizeof f); EACH(vec, LANES, f[i]); }
-INLINE void vnarrow(float *p, vec a) { for (int i = 0; i < LANES; i++) p[i] = (float)a.x[i]; }
+INLINE vec vhalves(const void *p) {
+    uint16_t bits[LANES];
+    memcpy(bits, p, sizeof bits);
+    EACH(vec, LANES, half_to_double(bits[i]));
+}
+/* Store the nearest integers, or anything if they do not fit. */
+INLINE void vnarrow(int16_t *p, vec a) {
+    for (int i = 0; i < LANES; i++) p[i] = (int16_t)to_bits(a.x[i] + 0x1.8p52);
+}
 INLINE vec vset(double a) { EACH(vec, LANES, a); }
 INLINE vec vadd(vec a, vec b) { EACH(vec, LANES, a.x[i] + b.x[i]); }
 INLINE vec vsub(vec a, vec b) { EACH(vec, LANES, a.x[i] - b.x[i]); }
@@ -49,16 +57,24 @@ INLINE void vtranspose(vec *v) {
         for (int j = 0; j < 4; j++) v[i].x[j] = old[j].x[i];
 }
 
-INLINE fvec fload(const float *p) { EACH(fvec, 2 * LANES, p[i]); }
-INLINE void fstore(float *p, fvec a) { for (int i = 0; i < 2 * LANES; i++) p[i] = a.x[i]; }
-INLINE fvec fset(float a) { EACH(fvec, 2 * LANES, a); }
-INLINE fvec fmuladd(fvec a, fvec b, fvec c) { EACH(fvec, 2 * LANES, a.x[i] * b.x[i] + c.x[i]); }
-INLINE fvec fleast(fvec a, fvec b) { EACH(fvec, 2 * LANES, MIN(a.x[i], b.x[i])); }
-INLINE fvec fmost(fvec a, fvec b) { EACH(fvec, 2 * LANES, MAX(a.x[i], b.x[i])); }
-/* Whether a >= b in any lane. */
-INLINE int freaches(fvec a, fvec b) {
+/* An ivec's lane is one integer, or two of 16 bits. An isum adds up the products of such pairs,
+ * in any form that itotal turns into one integer a lane. */
+INLINE ivec iload(const void *p) { ivec r; memcpy(&r, p, sizeof r); return r; }
+INLINE void istore(int32_t *p, ivec a) { memcpy(p, &a, sizeof a); }
+INLINE ivec iset(int32_t a) { EACH(ivec, 2 * LANES, a); }
+INLINE isum imuladd(ivec a, ivec b, isum c) {
+    int16_t x[4 * LANES], y[4 * LANES];
+    memcpy(x, &a, sizeof x);
+    memcpy(y, &b, sizeof y);
+    EACH(isum, 2 * LANES, x[2 * i] * y[2 * i] + x[2 * i + 1] * y[2 * i + 1] + c.x[i]);
+}
+INLINE ivec itotal(isum a) { return a; }
+INLINE ivec imagnitude(ivec a) { EACH(ivec, 2 * LANES, MAX(a.x[i], -a.x[i])); }
+INLINE ivec imost(ivec a, ivec b) { EACH(ivec, 2 * LANES, MAX(a.x[i], b.x[i])); }
+/* Whether a > b in any lane. */
+INLINE int iexceeds(ivec a, ivec b) {
     int any = 0;
-    for (int i = 0; i < 2 * LANES; i++) any |= a.x[i] >= b.x[i];
+    for (int i = 0; i < 2 * LANES; i++) any |= a.x[i] > b.x[i];
     return any;
 }
 

@@ -23,13 +23,13 @@ cdef class Multiplier:
     cdef size k, depth, panel, n_panels
     cdef bint tiled
 
-    def __cinit__(self, Reader reader, const double[:, ::1] matrix):
+    def __cinit__(self, Reader reader, const double[:, ::1] matrix, bint tiled=False):
         cdef size p, d, j
         cdef const double* row
         cdef double* packed = NULL
         self.reader, self.matrix = reader, &matrix[0, 0]
         self.k, self.depth = matrix.shape[1], reader.width - 1
-        self.tiled = self.k <= simd.panel or (
+        self.tiled = tiled or self.k <= simd.panel or (
             not reader.is_sparse and max(self.k, self.depth) <= WIDE
         )
         self.panel = simd.panel if self.tiled else BLAS_PANEL
@@ -122,29 +122,6 @@ cdef class Multiplier:
                 out[r] += total
 
 
-cdef double* dense_part(Reader reader, const double* vector, size length) except NULL:
-    """Return the entries of a vector that go with the reader's dense columns."""
-    cdef double* part = reader.arena.doubles(reader.ld)
-    cdef size d
-    for d in range(reader.width):
-        if reader.place[d] < length:
-            part[d] = vector[reader.place[d]]
-    return part
-
-
-cdef void dot_rows(Reader reader, const double* vector, const double* dense,
-                   double* out) noexcept nogil:
-    cdef size r, i
-    cdef double total
-    simd.dots(reader.z, reader.n, reader.ld, dense, out)
-    if reader.is_sparse:
-        for r in range(reader.n):
-            total = out[r]
-            for i in range(reader.sparse.first[r], reader.sparse.first[r + 1]):
-                total += reader.sparse.value[i] * vector[reader.sparse.column[i]]
-            out[r] = total
-
-
 cdef void finish_rows(Reader reader, bint flawed, double fill, double* out, size k,
                       size row_step, size column_step) noexcept nogil:
     """Report an overflow in the current rows of an output, and fill those that are missing."""
@@ -165,7 +142,7 @@ cdef void write_column(Reader reader, const double* values, double fill, double*
 
 
 def features(block, double[:, ::1] out):
-    cdef Reader reader = Reader(block, False)
+    cdef Reader reader = Reader(block, False, cached=True)
     check_output_matrix("out", out, reader.n_rows, reader.full_width - 2)
     cdef size r, k = out.shape[1]
     cdef double* rows
@@ -179,22 +156,19 @@ def features(block, double[:, ::1] out):
 
 
 def project(block, const double[:, ::1] matrix, double[:, :] out, double fill):
-    cdef Reader reader = Reader(block, True)
     cdef size p, k = matrix.shape[1]
+    cdef Reader reader = Reader(block, True, cached=k == 1)
     matrix = input_matrix("matrix", matrix, reader.full_width - 1, k)
     check_output_matrix("out", out, reader.n_rows, k)
     cdef size row_step = out.strides[0] // 8, column_step = out.strides[1] // 8
     cdef Multiplier multiplier = Multiplier(reader, matrix) if k > 1 else None
-    cdef double* dense = dense_part(reader, &matrix[0, 0], matrix.shape[0]) if k == 1 else NULL
-    cdef double* values = reader.arena.doubles(reader.capacity)
+    cdef RowDots dots = RowDots(reader, matrix[:, 0]) if k == 1 else None
     cdef double* rows
     cdef bint flawed
     with nogil:
-        while reader.advance() and k:
-            if k == 1:
-                dot_rows(reader, &matrix[0, 0], dense, values)
-                write_column(reader, values, fill, &out[0, 0], row_step)
-                continue
+        while k == 1 and dots.advance():
+            write_column(reader, dots.values, fill, &out[0, 0], row_step)
+        while k > 1 and reader.advance():
             rows, flawed = &out[reader.start, 0], False
             for p in range(multiplier.n_panels):
                 flawed |= multiplier.write(p, rows + multiplier.first(p) * column_step,

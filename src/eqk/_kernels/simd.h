@@ -45,6 +45,11 @@ typedef struct {
     eqk_size quads;
 } eqk_sparse;
 
+/* A product that passed the screen: its row, its query within the panel, and its rough key. */
+typedef struct {
+    int32_t row, query, key;
+} eqk_hit;
+
 /* Loops that are four doubles wide on every instruction set. */
 typedef struct {
     /* Write each x's four B-splines at entry first[r] + slot; _block.py describes `params`. */
@@ -75,8 +80,9 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    eqk_size lanes; /* doubles in a vector; there are twice as many floats */
+    eqk_size lanes; /* doubles in a vector */
     eqk_size panel; /* doubles across a register tile */
+    eqk_size screen_panel; /* queries across the screen's */
     const eqk_quad *quad;
 
     /* out = rows first to first + n of the strip, less shift. Nonzero if any is not finite. */
@@ -99,6 +105,10 @@ typedef struct {
     void (*squares)(const double *z, eqk_size n, eqk_size ld, eqk_size width, double *out);
     /* out[r] = z[r] . v, each summed in one fixed order. */
     void (*dots)(const double *z, eqk_size n, eqk_size ld, const double *v, double *out);
+    /* The same for rows first to first + n of a strip of neighbouring floats, less shift. Unless
+     * `sums` is NULL, add those rows to it. A value that is not finite spoils its row's product. */
+    void (*dots_in_place)(const eqk_strip *strip, eqk_size first, eqk_size n, const double *shift,
+                          const double *v, double *out, double *sums);
     /* out += the sum of v[r] z[r]. */
     void (*combine)(const double *z, eqk_size n, eqk_size ld, const double *v, double *out);
     /* y += a x, for any n. */
@@ -137,13 +147,15 @@ typedef struct {
     void (*precise_axpy)(double a_hi, double a_lo, const double *x_hi, const double *x_lo,
                          double *y_hi, double *y_lo, eqk_size n);
 
-    /* out = z balance / g as floats, where g, the result, makes the largest magnitude 1. */
-    double (*narrow)(const double *z, eqk_size n, eqk_size ld, const double *balance, float *out);
-    /* Multiply rows by a packed panel (depth by 2 `panel`) of `columns` queries. List, as
-     * row * 2 panel + query, the products that are not between low and high; return how many. */
-    eqk_size (*screen)(const float *rows, eqk_size n, eqk_size ld, const float *queries,
-                       eqk_size depth, eqk_size columns, const float *low, const float *high,
-                       int32_t *hits);
+    /* out = z balance scale, to the nearest integers. Return the largest norm of a row before
+     * rounding; if that does not fit in 16 bits, `out` is arbitrary. */
+    double (*narrow)(const double *z, eqk_size n, eqk_size ld, const double *balance, double scale,
+                     int16_t *out);
+    /* Multiply such rows by `columns` queries, packed as `pairs` by `screen_panel` by 2. List the
+     * products, or their magnitudes, that exceed their query's bar; return how many. */
+    eqk_size (*screen)(const int16_t *rows, eqk_size n, eqk_size ld, const int16_t *queries,
+                       eqk_size pairs, eqk_size columns, int magnitude, const int32_t *bar,
+                       eqk_hit *hits, eqk_ahead ahead);
 } eqk_simd;
 
 /* The i-th table that this processor can run, best first, or NULL after the last. */

@@ -1,7 +1,7 @@
 # The table of inner loops, and the choice of instruction set.
 
 from libc.math cimport INFINITY, NAN, exp, fabs, fmod, isfinite, isnan, log, log1p, sqrt
-from libc.stdint cimport int32_t, int64_t, uintptr_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 ctypedef Py_ssize_t size
@@ -28,6 +28,9 @@ cdef extern from "simd.h" nogil:
         double* value
         size quads
 
+    ctypedef struct eqk_hit:
+        int32_t row, query, key
+
     ctypedef struct eqk_quad:
         void (*spline)(const double*, size, const double*, size, int32_t, const eqk_sparse*,
                        size) noexcept nogil
@@ -43,7 +46,7 @@ cdef extern from "simd.h" nogil:
 
     ctypedef struct eqk_simd:
         const char* name
-        size lanes, panel
+        size lanes, panel, screen_panel
         const eqk_quad* quad
         int (*gather)(const eqk_strip*, size, size, const double*, double*, size) noexcept nogil
         void (*scale_rows)(double*, size, size, const double*) noexcept nogil
@@ -53,6 +56,8 @@ cdef extern from "simd.h" nogil:
                       eqk_ahead) noexcept nogil
         void (*squares)(const double*, size, size, size, double*) noexcept nogil
         void (*dots)(const double*, size, size, const double*, double*) noexcept nogil
+        void (*dots_in_place)(const eqk_strip*, size, size, const double*, const double*, double*,
+                              double*) noexcept nogil
         void (*combine)(const double*, size, size, const double*, double*) noexcept nogil
         void (*axpy)(double, const double*, double*, size) noexcept nogil
         void (*product)(const double*, size, size, const double*, size, size, int, double*,
@@ -71,9 +76,9 @@ cdef extern from "simd.h" nogil:
                                     const int32_t*, double*, double*, size) noexcept nogil
         void (*precise_axpy)(double, double, const double*, const double*, double*, double*,
                              size) noexcept nogil
-        double (*narrow)(const double*, size, size, const double*, float*) noexcept nogil
-        size (*screen)(const float*, size, size, const float*, size, size, const float*,
-                       const float*, int32_t*) noexcept nogil
+        double (*narrow)(const double*, size, size, const double*, double, int16_t*) noexcept nogil
+        size (*screen)(const int16_t*, size, size, const int16_t*, size, size, int,
+                       const int32_t*, eqk_hit*, eqk_ahead) noexcept nogil
 
     const eqk_simd* eqk_supported(int)
 

@@ -16,6 +16,7 @@ from eqk._engine.local import results
 from eqk._machine import require_memory
 from eqk._matrix.covariance import Covariance
 from eqk._moments.audit import Audit
+from eqk._moments.gram import Gram
 from eqk.basis._design import Design
 
 T = TypeVar("T")
@@ -74,6 +75,7 @@ class Factor:
     rows: Rows
     recipe: Recipe
     covariance: Covariance | None = None  # None takes the features as they are
+    gram: Gram | None = None  # of training rows, if the fit holds their sums in the dense form
 
     @property
     def depth(self) -> int:

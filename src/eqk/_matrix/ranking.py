@@ -12,25 +12,22 @@ from eqk._data import Chunk
 from eqk._engine import run_all
 from eqk._frames import make_frame
 from eqk._machine import require_memory
-from eqk._matrix.factor import Recipe
+from eqk._matrix import norms
 from eqk._matrix.product import Panel, Product
 from eqk._matrix.scanning import (
     Best,
     Scanner,
     best_of,
     key_of,
-    lengths,
     projecting_scanner,
     sign_of,
     split_scanner,
 )
 from eqk._matrix.split import SplitRows
-from eqk._moments.gram import Gram
-from eqk._moments.summed import EPSILON
 from eqk._tables import Printed, Section, Table, counted, figures, more
 
-_MOST_QUERIES = 4096  # in one pass; their float32 copies should stay in cache
-_SCRATCH_ENTRIES = 1 << 17
+_MOST_QUERIES = 4096  # in one pass; their rounded copies should stay in cache
+_LEAST_SCREENED = 4  # queries; for fewer, rounding a row costs more than their products with it
 _QUERIES_SHOWN, _ENTRIES_SHOWN = 5, 20  # the entries are shared among the queries
 _LARGE_K = 1000  # beside ranking so many, a pass to count the queries costs nothing
 
@@ -83,67 +80,38 @@ class TopK(Printed):
         return [[title, Table(["query", "rank", "index", "value", "share"], rows)]]
 
 
-def _norms_of_entries(recipe: Recipe, chunk: Chunk, block: Block, queries: Array) -> Array:
-    norms, matrix = np.zeros(len(queries)), np.ascontiguousarray(queries.T)
-    for part in chunk.cut(max(256, _SCRATCH_ENTRIES // len(queries))):
-        own = block
-        if part is not chunk:
-            rows = slice(part.start - chunk.start, part.start - chunk.start + part.n)
-            own = recipe.plain_block(part)
-            own = own._replace(scale=None if block.scale is None else block.scale[rows])
-        entries = np.empty((len(queries), part.n))
-        recipe.check(kernels().project(own, matrix, entries.T, 0.0), part)
-        norms = np.hypot(norms, lengths(entries))
-    return norms
-
-
-@np.errstate(all="ignore")
-def _norms(recipe: Recipe, chunk: Chunk, block: Block, queries: Array) -> Array:
-    """Return the norm of each query's entries: from the Gram matrix if that is cheaper and safe."""
-    count, depth = queries.shape
-    norms, unsafe = np.zeros(count), np.ones(count, dtype=bool)
-    if 3 * count > depth and chunk.n > 2 * depth:
-        weights = None if block.scale is None else np.square(block.scale, dtype=np.float64)
-        gram, outcome = Gram.of(
-            block._replace(weights=weights, scale=None, drop=True), precise=False
-        )
-        moved = queries.copy()
-        moved[:, 0] += queries @ (gram.shift - block.shift)[:-1]
-        squares = np.einsum("ij,ij->i", moved @ gram.inputs, moved)
-        bound = np.square(np.abs(moved) @ np.sqrt(gram.diagonal[:-1]))
-        in_range = (squares > 1e-100) & (squares < 1e200) & (np.abs(queries).max(axis=1) < 1e50)
-        unsafe = ~(in_range & (EPSILON * bound < 1e-11 * squares)) | bool(outcome.status)
-        norms = np.sqrt(squares)
-    if unsafe.any():
-        norms[unsafe] = _norms_of_entries(recipe, chunk, block, queries[unsafe])
-    return norms
-
-
 def _dense_scanner(product: Product, panel: Array, k: int, by: str) -> Scanner:
-    right, recipe = product.right, product.right.recipe
+    """Return a scanner that screens the entries, unless their norms need them all anyway."""
+    right, recipe, depth = product.right, product.right.recipe, product.right.depth
     matrix, missing = product.queries(panel)
     queries, count = np.ascontiguousarray(sign_of(by) * matrix.T), len(panel)
+    known = norms.from_fit(right, queries) if count >= _LEAST_SCREENED else None
+    is_sparse = 2 * recipe.design.nonzeros < recipe.design.width
+    forms_all = known is None and count < (_LEAST_SCREENED if is_sparse else depth)
 
     def scan(chunk: Chunk, block: Block, floor: Array) -> tuple[Best, Tally | None]:
         index, value = np.full((count, k), -1, dtype=np.int64), np.zeros((count, k))
-        tally = recipe.check(
-            kernels().select(block, queries, by == "abs", floor, value, index), chunk
-        )
-        norms = _norms(recipe, chunk, block._replace(audited=False), queries)
-        return Best(index, value, norms), tally
+        squares = np.zeros(count) if forms_all else None
+        outcome = kernels().select(block, queries, by == "abs", floor, value, index, squares)
+        tally = recipe.check(outcome, chunk)
+        if known is not None:
+            return Best(index, value, np.zeros(count)), tally
+        return Best(index, value, norms.of_chunk(recipe, chunk, block, queries, squares)), tally
 
-    per_task = count * (2 * right.depth**2 + 2000 * k + 100 * right.depth)
+    per_task = count * (2000 * k + 100 * depth)
+    if known is None and not forms_all:
+        per_task += 2 * count * depth**2
     work = right.work(1, dense_passes=1, per_task=per_task, memory=64 * count * k)
-    return Scanner(scan, work._replace(per_row=work.per_row + count * right.depth), missing)
+    return Scanner(scan, work._replace(per_row=work.per_row + count * depth), missing, known)
 
 
 def _rank_panel(product: Product, panel: Panel, k: int, by: str) -> tuple[Array, Array, Array]:
     if isinstance(panel, SplitRows):
-        scan, work, missing = split_scanner(product, panel, k, by)
+        scan, work, missing, norm = split_scanner(product, panel, k, by)
     elif product.right.is_wide_and_sparse:
-        scan, work, missing = projecting_scanner(product, panel, k, by)
+        scan, work, missing, norm = projecting_scanner(product, panel, k, by)
     else:
-        scan, work, missing = _dense_scanner(product, panel, k, by)
+        scan, work, missing, norm = _dense_scanner(product, panel, k, by)
     # Each query's k-th best so far. It only spares later tasks work, so the races are harmless.
     floor = np.where(missing, np.inf, -np.inf)
     distributed = product.right.rows.distributed
@@ -165,7 +133,8 @@ def _rank_panel(product: Product, panel: Panel, k: int, by: str) -> tuple[Array,
     if found is None or ranked < k:
         raise ValueError(f"k is {k:,}, but only {ranked:,} columns can be ranked.")
     index, value = best_of(found.column, found.value, k, by)
-    share = np.square(value / np.where(found.norm > 0, found.norm, 1)[:, None]).sum(axis=1)
+    norm = found.norm if norm is None else norm
+    share = np.square(value / np.where(norm > 0, norm, 1)[:, None]).sum(axis=1)
     value[missing] = share[missing] = np.nan
     return index, sign_of(by) * value, np.minimum(share, 1)  # it passes 1 only by rounding
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from eqk._backend import kernels
 from eqk._block import Array, Block, Tally
 from eqk._data import Chunk
 from eqk._engine import Work
+from eqk._matrix.norms import lengths
 from eqk._matrix.product import Product
 from eqk._matrix.split import SplitRows
 
@@ -30,6 +30,7 @@ class Scanner(NamedTuple):
     scan: Callable[[Chunk, Block, Array], tuple[Best, Tally | None]]
     work: Work
     missing: Array  # a mask of the queries
+    norm: Array | None = None  # of each query's entries in all the columns, if that is known
 
 
 def sign_of(by: str) -> int:
@@ -46,31 +47,6 @@ def best_of(index: Array, value: Array, k: int, by: str) -> tuple[Array, Array]:
     """Return the k best of each row's candidates, in order."""
     order = np.lexsort((index, np.where(index < 0, np.inf, -key_of(value, by))))[:, :k]
     return np.take_along_axis(index, order, 1), np.take_along_axis(value, order, 1)
-
-
-def _is_ordinary(norms: Array) -> Array:
-    """Return which norms have squares well within the range of a float."""
-    return (norms > 1e-140) & (norms < 1e140)
-
-
-@np.errstate(all="ignore")
-def lengths(rows: Array) -> Array:
-    """Return each row's norm, even if its squares leave the range of a float."""
-    found = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    extreme = np.flatnonzero(~_is_ordinary(found))
-    extreme = extreme[rows[extreme].any(axis=1)]
-    found[extreme] = np.hypot.reduce(rows[extreme], axis=1, initial=0)
-    return found
-
-
-@np.errstate(all="ignore")
-def sparse_lengths(rows: sparse.csr_array) -> Array:
-    """Return the same for sparse rows, in which no cell has two entries."""
-    found, filled = np.zeros(rows.shape[0]), np.flatnonzero(np.diff(rows.indptr))
-    found[filled] = np.sqrt(np.add.reduceat(np.square(rows.data), rows.indptr[filled]))
-    if not _is_ordinary(found[filled]).all():
-        found[filled] = np.hypot.reduceat(np.abs(rows.data), rows.indptr[filled])
-    return found
 
 
 def _largest(keys: Array, k: int) -> Array:

@@ -12,6 +12,7 @@ from eqk._formula import is_formula, left_side
 from eqk._machine import require_memory
 from eqk._matrix.factor import Factor, Recipe
 from eqk._moments.audit import Audit
+from eqk._moments.gram import Gram
 from eqk._moments.merging import in_dense_form
 from eqk._moments.sums import Sums
 from eqk._solve.dense import DenseCovariance
@@ -81,7 +82,8 @@ class Model(NamedTuple):
             self.sums.targets.check_same(rows.targets, "y")
         scale = _weights if rows.has("weights") else None
         recipe = Recipe(solution.design, solution.block_shift, self.sums.drop, scale, audit=audit)
-        return Factor(rows, recipe, solution.covariance)
+        gram = self.sums.gram if isinstance(self.sums.gram, Gram) else None
+        return Factor(rows, recipe, solution.covariance, gram)
 
 
 def _weights(chunk: Chunk, block: Block) -> Array | None:

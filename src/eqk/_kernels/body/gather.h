@@ -8,15 +8,6 @@ INLINE uint64_t flaw_of(double x) {
     return bits;
 }
 
-INLINE double half_to_double(uint16_t bits) {
-    const int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    double size;
-    if (exponent == 31) size = fraction ? NAN : INFINITY;
-    else if (exponent == 0) size = fraction * 0x1p-24;
-    else size = (fraction + 1024) * 0x1p-25 * (1 << exponent);
-    return bits >> 15 ? -size : size;
-}
-
 INLINE void copy_item(void *item, const char *from, int size, int swapped) {
     if (!swapped) memcpy(item, from, size);
     else for (int i = 0; i < size; i++) ((char *)item)[i] = from[size - 1 - i];
@@ -57,20 +48,29 @@ INLINE int gather_any(eqk_strip s, int swapped, eqk_size n, const double *shift,
     }
 }
 
-/* Rows of at least LANES neighbouring floats or doubles. The last two vectors may overlap. */
+INLINE vec load_floats(const char *from, int itemsize) {
+    return itemsize == 8 ? vload(from) : itemsize == 4 ? vwiden(from) : vhalves(from);
+}
+
+#define FETCH_AHEAD 4096 /* bytes. The processor's own prefetcher stops at the end of a page. */
+
+/* Rows of at least LANES neighbouring floats of any size. The first and last vectors overlap their
+ * neighbours, so that no other store straddles two cache lines. */
 INLINE int gather_rows(eqk_strip s, int itemsize, eqk_size n, const double *shift,
                        double *RESTRICT out, eqk_size ld) {
     const eqk_size last = s.columns - LANES;
+    const eqk_size aligned = LANES - (eqk_size)((uintptr_t)out / 8 % LANES);
     vec flaw = vset(0);
 #define MOVE(c) { \
-        const vec x = vsub(itemsize == 8 ? vload(from + (c) * 8) : vwiden(from + (c) * 4), \
-                           vload(shift + (c))); \
+        const vec x = vsub(load_floats(from + (c) * itemsize, itemsize), vload(shift + (c))); \
+        PREFETCH((uintptr_t)from + (uintptr_t)((c) * itemsize + FETCH_AHEAD)); \
         flaw = vor(flaw, vsub(x, x)); \
         vstore(out + r * ld + (c), x); \
     }
     for (eqk_size r = 0; r < n; r++) {
         const char *from = s.data + r * s.row_stride;
-        for (eqk_size c = 0; c < last; c += LANES) MOVE(c)
+        MOVE(0)
+        for (eqk_size c = aligned; c < last; c += LANES) MOVE(c)
         MOVE(last)
     }
 #undef MOVE
@@ -116,6 +116,7 @@ KERNEL int gather(const eqk_strip *strip, eqk_size first, eqk_size n, const doub
     if (s.kind == 'f' && s.columns >= LANES && s.column_stride == s.itemsize) {
         if (s.itemsize == 8) return gather_rows(s, 8, n, shift, out, ld);
         if (s.itemsize == 4) return gather_rows(s, 4, n, shift, out, ld);
+        return gather_rows(s, 2, n, shift, out, ld);
     }
     if (s.kind == 'f' && s.itemsize >= 4 && s.row_stride == s.itemsize) {
         if (s.columns >= 4 && n >= 4) return gather_columns(s, n, shift, out, ld);

@@ -13,6 +13,56 @@ KERNEL void dots(const double *z, eqk_size n, eqk_size ld, const double *v, doub
     }
 }
 
+/* Several rows at once, which keeps as many streams of memory in flight. */
+INLINE void dot_some(eqk_strip s, int itemsize, int rows, const double *shift, const double *v,
+                     double *out, double *sums) {
+    const eqk_size whole = s.columns - s.columns % LANES;
+    vec total[4];
+    UNROLL for (int i = 0; i < 4; i++) total[i] = vset(0);
+    for (eqk_size c = 0; c < whole; c += LANES) {
+        vec sum = vset(0);
+        UNROLL for (int i = 0; i < rows; i++) {
+            const char *from = s.data + i * s.row_stride + c * itemsize;
+            const vec x = vsub(load_floats(from, itemsize), vload(shift + c));
+            PREFETCH((uintptr_t)from + (uintptr_t)(rows * s.row_stride));
+            total[i] = vfma(x, vload(v + c), total[i]);
+            if (sums) sum = i ? vadd(sum, x) : x;
+        }
+        if (sums) vstore(sums + c, vadd(vload(sums + c), sum));
+    }
+    UNROLL for (int i = 0; i < rows; i++) out[i] = vsum(total[i]);
+    if (whole == s.columns) return;
+    for (int i = 0; i < rows; i++) {
+        double last[LANES];
+        const eqk_size start = s.columns - LANES;
+        vstore(last, load_floats(s.data + i * s.row_stride + start * itemsize, itemsize));
+        for (eqk_size c = whole; c < s.columns; c++) {
+            const double x = last[c - start] - shift[c];
+            out[i] += x * v[c];
+            if (sums) sums[c] += x;
+        }
+    }
+}
+
+INLINE void dot_all(eqk_strip s, int itemsize, eqk_size n, const double *shift, const double *v,
+                    double *out, double *sums) {
+    eqk_size r = 0;
+    for (; r + 4 <= n; r += 4, s.data += 4 * s.row_stride) {
+        if (sums) dot_some(s, itemsize, 4, shift, v, out + r, sums);
+        else dot_some(s, itemsize, 4, shift, v, out + r, NULL);
+    }
+    for (; r < n; r++, s.data += s.row_stride) dot_some(s, itemsize, 1, shift, v, out + r, sums);
+}
+
+KERNEL void dots_in_place(const eqk_strip *strip, eqk_size first, eqk_size n, const double *shift,
+                          const double *v, double *out, double *sums) {
+    eqk_strip s = *strip;
+    s.data += first * s.row_stride;
+    if (s.itemsize == 8) dot_all(s, 8, n, shift, v, out, sums);
+    else if (s.itemsize == 4) dot_all(s, 4, n, shift, v, out, sums);
+    else dot_all(s, 2, n, shift, v, out, sums);
+}
+
 INLINE void combine_panel(const double *z, eqk_size n, eqk_size ld, const double *v, int vectors,
                           double *out) {
     vec sum[4][TILE_VECS];

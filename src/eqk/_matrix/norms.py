@@ -1,0 +1,97 @@
+"""The norms of a matrix's rows: from sums where that keeps their digits, else from the entries."""
+
+import numpy as np
+from scipy import sparse
+
+from eqk._backend import kernels
+from eqk._block import Array, Block
+from eqk._data import Chunk
+from eqk._linalg import product
+from eqk._matrix.factor import Factor, Recipe
+from eqk._moments.gram import Gram
+from eqk._moments.summed import EPSILON
+
+_SCRATCH_ENTRIES = 1 << 17
+_TOLERANCE = 1e-11  # of a sum of squares that comes from a Gram matrix
+
+
+def _is_ordinary(norms: Array) -> Array:
+    """Return which norms have squares well within the range of a float."""
+    return (norms > 1e-140) & (norms < 1e140)
+
+
+@np.errstate(all="ignore")
+def lengths(rows: Array) -> Array:
+    """Return each row's norm, even if its squares leave the range of a float."""
+    found = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    extreme = np.flatnonzero(~_is_ordinary(found))
+    extreme = extreme[rows[extreme].any(axis=1)]
+    found[extreme] = np.hypot.reduce(rows[extreme], axis=1, initial=0)
+    return found
+
+
+@np.errstate(all="ignore")
+def sparse_lengths(rows: sparse.csr_array) -> Array:
+    """Return the same for sparse rows, in which no cell has two entries."""
+    found, filled = np.zeros(rows.shape[0]), np.flatnonzero(np.diff(rows.indptr))
+    found[filled] = np.sqrt(np.add.reduceat(np.square(rows.data), rows.indptr[filled]))
+    if not _is_ordinary(found[filled]).all():
+        found[filled] = np.hypot.reduceat(np.abs(rows.data), rows.indptr[filled])
+    return found
+
+
+@np.errstate(all="ignore")
+def _by_gram(gram: Gram, shift: Array, queries: Array) -> Array:
+    """Return the norms of the queries' products with the summed rows; NaN where digits are lost."""
+    moved, inputs = queries.copy(), gram.layout.inputs
+    parts = queries * (gram.shift[inputs] - shift[inputs])
+    moved[:, 0] += parts.sum(axis=1)
+    squares = np.einsum("ij,ij->i", product(moved, gram.inputs), moved)
+    bound = np.square(np.einsum("ij,j->i", np.abs(moved), np.sqrt(gram.diagonal[inputs])))
+    bound += 2 * np.abs(parts).sum(axis=1) * np.sqrt(gram.weight * squares)  # those may cancel too
+    in_range = (squares > 1e-100) & (squares < 1e200) & (np.abs(queries).max(axis=1) < 1e50)
+    norms = np.where(in_range & (EPSILON * bound < _TOLERANCE * squares), np.sqrt(squares), np.nan)
+    return np.where(queries.any(axis=1), norms, 0)
+
+
+def from_fit(factor: Factor, queries: Array) -> Array | None:
+    """Return the norms over all a factor's rows, if the sums of its fit give every one of them."""
+    if factor.gram is None or factor.recipe.scale is not None or not factor.rows.is_whole:
+        return None
+    norms = _by_gram(factor.gram, factor.recipe.shift, queries)
+    return None if np.isnan(norms).any() else norms
+
+
+def _by_entries(recipe: Recipe, chunk: Chunk, block: Block, queries: Array) -> Array:
+    norms, matrix = np.zeros(len(queries)), np.ascontiguousarray(queries.T)
+    for part in chunk.cut(max(256, _SCRATCH_ENTRIES // len(queries))):
+        own = block
+        if part is not chunk:
+            rows = slice(part.start - chunk.start, part.start - chunk.start + part.n)
+            own = recipe.plain_block(part)
+            own = own._replace(scale=None if block.scale is None else block.scale[rows])
+        entries = np.empty((len(queries), part.n))
+        recipe.check(kernels().project(own, matrix, entries.T, 0.0), part)
+        norms = np.hypot(norms, lengths(entries))
+    return norms
+
+
+def of_chunk(
+    recipe: Recipe, chunk: Chunk, block: Block, queries: Array, squares: Array | None
+) -> Array:
+    """Return the norms over a chunk. `squares` are theirs as plainly summed, if that was done."""
+    count, depth = queries.shape
+    block, norms = block._replace(audited=False), np.full(count, np.nan)
+    if squares is not None:
+        norms = np.sqrt(squares)
+        norms[~_is_ordinary(norms) & queries.any(axis=1)] = np.nan
+    elif 3 * count > depth and chunk.n > 2 * depth:
+        with np.errstate(all="ignore"):
+            weights = None if block.scale is None else np.square(block.scale, dtype=np.float64)
+        weighted = block._replace(weights=weights, scale=None, drop=True)
+        gram, outcome = Gram.of(weighted, precise=False)
+        if not outcome.status:
+            norms = _by_gram(gram, block.shift, queries)
+    if (unknown := np.isnan(norms)).any():
+        norms[unknown] = _by_entries(recipe, chunk, block, queries[unknown])
+    return norms
