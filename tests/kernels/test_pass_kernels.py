@@ -45,7 +45,14 @@ def outcome_of(kernels, name, block):
         "norms": [matrix, None, np.ones(order), np.empty(n), np.empty(n)],
         "weighted_sums": [np.ones((n, 2)), sums],
         "group_sums": [np.zeros(n, np.int32), np.ones(n), sums],
-        "select": [matrix.T.copy(), True, np.zeros(2), np.zeros((2, 1)), np.full((2, 1), -1, "i8")],
+        "select": [
+            matrix.T.copy(),
+            True,
+            np.zeros(2),
+            np.zeros((2, 1)),
+            np.full((2, 1), -1, "i8"),
+            None,
+        ],
         "moments": [np.zeros(order), np.zeros((order, order)), None, np.zeros(order)],
     }
     result = getattr(kernels, name)(block, *arguments[name])
@@ -209,13 +216,17 @@ def test_sums_report_a_bad_operand_in_a_row_that_is_there(kernels):
 
 def assert_selects(kernels, block, queries, products, k, magnitude, floor, label=""):
     """`products` is (queries, rows), with NaN for a missing row."""
-    value, index = np.zeros((len(queries), k)), np.full((len(queries), k), -1, np.int64)
-    assert kernels.select(block, queries, magnitude, floor, value, index).status == Status.OK
-    for q, keys in enumerate(np.abs(products) if magnitude else products):
-        best = np.argsort(-keys, kind="stable")[:k]
-        taken = index[q] >= 0
-        assert sorted(index[q, taken]) == sorted(best[keys[best] >= floor[q]]), label
-        assert np.array_equal(value[q, taken], products[q, index[q, taken]]), label
+    for squares in (None, np.zeros(len(queries))):
+        value, index = np.zeros((len(queries), k)), np.full((len(queries), k), -1, np.int64)
+        outcome = kernels.select(block, queries, magnitude, floor, value, index, squares)
+        assert outcome.status == Status.OK
+        for q, keys in enumerate(np.abs(products) if magnitude else products):
+            best = np.argsort(-keys, kind="stable")[:k]
+            taken = index[q] >= 0
+            assert sorted(index[q, taken]) == sorted(best[keys[best] >= floor[q]]), label
+            assert np.array_equal(value[q, taken], products[q, index[q, taken]]), label
+    with np.errstate(all="ignore"):
+        assert np.allclose(squares, np.nansum(products**2, axis=1), rtol=1e-13, atol=0), label
 
 
 @pytest.mark.parametrize("magnitude", [False, True])
@@ -229,9 +240,44 @@ def test_select_breaks_ties_towards_the_earlier_row(kernels, rng, count, k, magn
 
 
 @pytest.mark.parametrize("unit", [1.0, 2.0**-500, 2.0**500, 2.0**-1000])
-def test_select_tells_apart_what_float32_cannot(kernels, rng, unit):
+def test_select_tells_apart_what_the_screen_cannot(kernels, rng, unit):
     x = (2.0**36 + rng.integers(0, 1000, (700, 6))) * unit
     queries = np.column_stack([np.zeros(5), integers(rng, 5, 6)])
     products, floor = queries[:, 1:] @ x.T, np.full(5, -np.inf)
     for magnitude in (False, True):
         assert_selects(kernels, plain_block(x), queries, products, 4, magnitude, floor)
+
+
+@pytest.mark.parametrize("width", [3, 64, 770])
+def test_select_keeps_the_best_row_when_every_rounding_goes_against_it(kernels, rng, width):
+    """A row of nearly equal entries rounds all one way, so these come near the screen's bound."""
+    x = 2.0**20 + rng.integers(0, 4000, (600, 1)) + rng.integers(0, 3, (600, width))
+    queries = np.column_stack([np.zeros(40), 2.0**16 + rng.integers(0, 50, (40, 1)) + 0 * x[:40]])
+    products = queries[:, 1:] @ x.T
+    assert_selects(kernels, plain_block(x), queries, products, 5, False, np.full(40, -np.inf))
+
+
+def test_select_follows_rows_whose_size_leaps(kernels, rng):
+    sizes = np.repeat(2.0 ** np.array([-300, 0, -20, 400, 399, 0, -1000, 401]), 150)
+    x, queries = integers(rng, len(sizes), 9) * sizes[:, None], integers(rng, 20, 10)
+    queries[:, 0] = 0
+    for stop in (300, 600, len(x)):
+        products, floor = queries[:, 1:] @ x[:stop].T, np.full(20, -np.inf)
+        assert_selects(kernels, plain_block(x[:stop]), queries, products, 7, True, floor)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("width", [128, 133])
+def test_wide_rows_are_multiplied_in_place_as_any_others(kernels, rng, dtype, width):
+    x, vector = integers(rng, 523, width + 2), integers(rng, width + 1, 1)
+    x[400, width - 1] = np.nan
+    x, shift = x.astype(dtype)[:, :width], np.concatenate([[0], integers(rng, width), [0]])
+    block = plain_block(x)._replace(shift=shift, drop=True, audited=True)
+    z = np.column_stack([np.ones(len(x)), x - shift[1:-1]])
+    out = np.empty((len(x), 1))
+    status, tally = kernels.project(block, vector, out, np.nan)
+    assert (status, tally.counted) == (Status.OK, len(x) - 1)
+    assert np.array_equal(out, z @ vector, equal_nan=True)
+    assert np.array_equal(tally.sums[0, :-1], np.delete(z, 400, axis=0).sum(axis=0))
+    assert_selects(kernels, block, vector.T.copy(), out.T, 5, True, np.full(1, -np.inf))
+    assert kernels.project(block._replace(drop=False), vector, out, 0.0).status == Status.NOT_FINITE

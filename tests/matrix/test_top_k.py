@@ -160,3 +160,20 @@ def test_the_result_is_immutable():
     assert isinstance(top, eqk.TopK)
     with pytest.raises(AttributeError):
         top.index = None
+
+
+@pytest.mark.parametrize("count", [1, 3, 8, 40])
+@pytest.mark.parametrize("rows", ["all", "some", "weighted"])
+def test_a_smoothers_share_is_that_of_its_entries(backend, count, rows):
+    rng = np.random.default_rng(0)
+    X, y, Q = 5 + rng.normal(size=(900, 12)), rng.normal(size=900), rng.normal(size=(count, 12))
+    weights = rng.uniform(0.5, 2, 900) if rows == "weighted" else np.ones(900)
+    given = {"weights": weights} if rows == "weighted" else {}
+    smoother = eqk.fit(X, y, alpha=0, **given).smoother(Q, X, **given)
+    Z = np.column_stack([np.ones(900), X])
+    dense = np.column_stack([np.ones(count), Q]) @ np.linalg.solve(Z.T * weights @ Z, Z.T * weights)
+    if rows == "some":
+        smoother, dense = smoother[:, 100:700], dense[:, 100:700]
+    top, (index, value) = smoother.top_k(4), ranked(dense, 4, "abs")
+    assert_array_equal(top.index, index)
+    assert_allclose(top.share, (value**2).sum(axis=1) / (dense**2).sum(axis=1), rtol=1e-9)
