@@ -280,4 +280,10 @@ def test_wide_rows_are_multiplied_in_place_as_any_others(kernels, rng, dtype, wi
     assert np.array_equal(out, z @ vector, equal_nan=True)
     assert np.array_equal(tally.sums[0, :-1], np.delete(z, 400, axis=0).sum(axis=0))
     assert_selects(kernels, block, vector.T.copy(), out.T, 5, True, np.full(1, -np.inf))
+    queries = integers(rng, 20, width + 1)
+    assert_selects(kernels, block, queries, queries @ z.T, 5, True, np.full(20, -np.inf))
+    found = np.zeros((20, 1)), np.full((20, 1), -1, np.int64)
+    _, screened = kernels.select(block, queries, False, np.zeros(20), *found, None)
+    assert screened.counted == tally.counted
+    assert np.array_equal(screened.sums, tally.sums)
     assert kernels.project(block._replace(drop=False), vector, out, 0.0).status == Status.NOT_FINITE

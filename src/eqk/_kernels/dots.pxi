@@ -1,8 +1,5 @@
 # Each row's product with one vector.
 
-cdef enum:
-    LEAST_IN_PLACE = 128  # columns; narrower rows are copied within the first cache, at little cost
-
 
 cdef double* dense_part(Reader reader, const double* vector, size length) except NULL:
     """Return the entries of a vector that go with the reader's dense columns."""
@@ -41,17 +38,10 @@ cdef class RowDots:
     cdef double* values
 
     def __cinit__(self, Reader reader, const double[:] vector):
-        cdef const eqk_strip* strip = reader.packed_rows()
         self.reader, self.vector = reader, &vector[0]
         self.dense = dense_part(reader, self.vector, vector.shape[0])
         self.values = reader.arena.doubles(reader.capacity)
-        if (
-            strip != NULL and reader.n_terms == 1 and strip.columns >= LEAST_IN_PLACE
-            and strip.kind == c"f" and strip.column_stride == strip.itemsize and not strip.swapped
-            and reader.y.data == reader.weights.data == reader.scale.data == NULL
-            and (reader.audit == NULL or reader.tally_width == reader.full_width)
-        ):
-            self.plain = strip
+        self.plain = reader.plain_rows()
 
     cdef bint advance(self) noexcept nogil:
         if self.plain != NULL:
@@ -62,13 +52,10 @@ cdef class RowDots:
         return True
 
     cdef bint multiply_in_place(self) noexcept nogil:
-        cdef size r, n = self.reader.n, columns = self.plain.columns
-        cdef double* sums = NULL if self.reader.audit == NULL else self.reader.sums
+        cdef size r, n = self.reader.n
         cdef bint is_finite = True
-        if sums != NULL:
-            memset(sums, 0, columns * sizeof(double))
         simd.dots_in_place(self.plain, self.reader.start, n, self.reader.shift + 1, self.vector + 1,
-                           self.values, sums)
+                           self.values, self.reader.plain_sums())
         for r in range(n):
             self.values[r] += self.vector[0]
             is_finite &= isfinite(self.values[r]) != 0
@@ -77,8 +64,6 @@ cdef class RowDots:
             for r in range(n):
                 if self.reader.missing[r]:
                     self.values[r] = 0
-        elif sums != NULL:
-            self.reader.audit[0] = self.reader.audit[0] + n
-            simd.axpy(1, sums, self.reader.audit + 1, columns)
-            self.reader.n_counted = self.reader.n_counted + n
+        else:
+            self.reader.tally_plain_rows()
         return self.reader.status == OK

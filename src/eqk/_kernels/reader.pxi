@@ -6,6 +6,7 @@ cdef enum:
     WIDE = 384  # columns from which BLAS beats the register tiles, as timed on AVX2
     TALLIED_FEATURES = 16384  # as in _block.py
     TARGET_PANEL = 128  # later targets that are held at once
+    LEAST_IN_PLACE = 128  # columns; narrower rows are copied within the first cache, at little cost
     CACHED_BYTES = 320 << 10  # of z, if it is to stay in the second cache
 
 
@@ -169,6 +170,31 @@ cdef class Reader:
             if 0 < strip.row_stride <= 2 * strip.columns * strip.column_stride:
                 return strip
         return NULL
+
+    cdef const eqk_strip* plain_rows(self) noexcept:
+        """Return the input if it is only wide rows of floats, which a kernel may read in place."""
+        cdef const eqk_strip* strip = self.packed_rows()
+        if (
+            strip != NULL and self.n_terms == 1 and strip.columns >= LEAST_IN_PLACE
+            and strip.kind == c"f" and strip.column_stride == strip.itemsize and not strip.swapped
+            and self.y.data == self.weights.data == self.scale.data == NULL
+            and (self.audit == NULL or self.tally_width == self.full_width)
+        ):
+            return strip
+        return NULL
+
+    cdef double* plain_sums(self) noexcept nogil:
+        """Return zeros to which such a kernel adds the current rows; NULL if there is no audit."""
+        if self.audit == NULL:
+            return NULL
+        return <double*>memset(self.sums, 0, self.ld * sizeof(double))
+
+    cdef void tally_plain_rows(self) noexcept nogil:
+        """Count rows that were read in place, and found to be finite."""
+        if self.audit != NULL:
+            self.audit[0] += self.n
+            simd.axpy(1, self.sums, self.audit + 1, self.width - 2)
+            self.n_counted += self.n
 
     cdef void choose_capacity(self, bint cached) noexcept:
         """Keep wide rows `cached` if asked. BLAS, and input by columns, need longer runs."""

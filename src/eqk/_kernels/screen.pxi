@@ -10,7 +10,7 @@
 # covers the rounding of the scaling, of the bar and of the float64 product itself, which together
 # are under (P + 10) 2^-52 L^2. So a product that the screen rejects cannot be among the best.
 
-from libc.math cimport frexp, ldexp
+from libc.math cimport frexp, hypot, ldexp
 from libc.stdint cimport INT32_MAX, INT32_MIN
 
 cdef enum:
@@ -24,6 +24,8 @@ cdef class Screen:
     cdef Reader reader
     cdef Heaps heaps
     cdef const double* queries  # (n_queries, depth)
+    cdef const eqk_strip* plain  # the reader's input, if it can be rounded where it lies
+    cdef bint in_place  # whether the current rows are so, and are not in z
     cdef size depth, pairs
     cdef double margin
     cdef double scale  # of the rows, kept for as long as it suits them; 0 if none does
@@ -40,6 +42,7 @@ cdef class Screen:
         cdef size q, padded = round_up(heaps.n_queries, simd.screen_panel)
         self.reader, self.heaps, self.queries = reader, heaps, &queries[0, 0]
         self.depth, self.pairs = queries.shape[1], (queries.shape[1] + 1) // 2
+        self.plain = reader.plain_rows()
         self.margin = 1.01 * (LONGEST * sqrt(self.depth) + 0.25 * self.depth)
         self.unit = arena.doubles(heaps.n_queries)
         self.balance = arena.doubles(3 * reader.ld)
@@ -79,14 +82,30 @@ cdef class Screen:
             memcpy(packed + 2 * c * panel, self.rows + 2 * c, 4)
 
     cdef double round_rows(self, double scale) noexcept nogil:
-        return simd.narrow(self.reader.z, self.reader.n, self.reader.ld, self.balance, scale,
-                           self.rows)
+        """Round the current rows, and return the largest norm among them."""
+        cdef size r, n = self.reader.n, ld = self.reader.ld
+        cdef double longest, constant = self.balance[0] * scale
+        if not self.in_place:
+            return simd.narrow(self.reader.z, n, ld, self.balance, scale, self.rows)
+        longest = simd.narrow_in_place(
+            self.plain, self.reader.start, n, self.reader.shift + 1, self.balance + 1, scale,
+            self.rows + 1, ld, self.reader.plain_sums(),
+        )
+        for r in range(n):
+            self.rows[r * ld] = <int16_t>(min(constant, <double>LONGEST) + 0.5)
+        return hypot(longest, constant)
 
     cdef void narrow(self) noexcept nogil:
         """Round the current rows, at a new scale if the last is too large or wastes a bit."""
         cdef double scale = self.scale or 1
         cdef double longest = self.round_rows(scale)
         cdef size q
+        if self.in_place and isfinite(longest):
+            self.reader.tally_plain_rows()
+        elif self.in_place:  # the reader judges such rows
+            self.in_place = False
+            self.reader.make_rows()
+            longest = self.round_rows(scale)
         if 0 < longest < LONGEST // 2 or longest > LONGEST:
             scale = max(1e-150, min(1e150, scale * 0.8 * LONGEST / longest))
             longest = self.round_rows(scale)
@@ -109,8 +128,11 @@ cdef class Screen:
 
     cdef void decide(self, size r, size q) noexcept nogil:
         cdef double value
+        cdef double* row = self.reader.z + (0 if self.in_place else r * self.reader.ld)
+        if self.in_place:
+            simd.gather(self.plain, self.reader.start + r, 1, self.reader.shift + 1, row + 1, 0)
         memcpy(self.query, self.queries + q * self.depth, self.depth * sizeof(double))
-        simd.dots(self.reader.z + r * self.reader.ld, 1, self.reader.ld, self.query, &value)
+        simd.dots(row, 1, self.reader.ld, self.query, &value)
         if not isfinite(value):
             self.reader.status = NOT_FINITE
         self.heaps.offer(q, value, self.reader.start + r)
@@ -120,9 +142,6 @@ cdef class Screen:
         cdef size p, h, first, n_hits, panel = simd.screen_panel
         cdef size n_panels = round_up(self.heaps.n_queries, panel) // panel
         cdef eqk_hit hit
-        if self.reader.start == 0:
-            self.prepare()
-        self.narrow()
         for p in range(n_panels):
             first = p * panel
             n_hits = simd.screen(
@@ -134,3 +153,13 @@ cdef class Screen:
                 hit = self.hits[h]  # whose bar may have risen since
                 if hit.key > self.bar[first + hit.query] and not self.reader.missing[hit.row]:
                     self.decide(hit.row, first + hit.query)
+
+    cdef void run(self) noexcept nogil:
+        while self.reader.step():
+            self.in_place = self.plain != NULL and self.reader.start > 0
+            if not (self.in_place or self.reader.make_rows()):
+                return
+            if self.reader.start == 0:
+                self.prepare()
+            self.narrow()
+            self.scan()

@@ -87,6 +87,5 @@ def select(block, const double[:, ::1] queries, bint magnitude, const double[::1
         if screen is None:
             every.run()
         else:
-            while reader.advance():
-                screen.scan()
+            screen.run()
     return reader.outcome()

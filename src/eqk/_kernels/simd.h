@@ -151,6 +151,10 @@ typedef struct {
      * rounding; if that does not fit in 16 bits, `out` is arbitrary. */
     double (*narrow)(const double *z, eqk_size n, eqk_size ld, const double *balance, double scale,
                      int16_t *out);
+    /* The same for rows as dots_in_place takes them. The norm may be somewhat too large. */
+    double (*narrow_in_place)(const eqk_strip *strip, eqk_size first, eqk_size n,
+                              const double *shift, const double *balance, double scale,
+                              int16_t *out, eqk_size ld, double *sums);
     /* Multiply such rows by `columns` queries, packed as `pairs` by `screen_panel` by 2. List the
      * products, or their magnitudes, that exceed their query's bar; return how many. */
     eqk_size (*screen)(const int16_t *rows, eqk_size n, eqk_size ld, const int16_t *queries,

@@ -77,6 +77,8 @@ cdef extern from "simd.h" nogil:
         void (*precise_axpy)(double, double, const double*, const double*, double*, double*,
                              size) noexcept nogil
         double (*narrow)(const double*, size, size, const double*, double, int16_t*) noexcept nogil
+        double (*narrow_in_place)(const eqk_strip*, size, size, const double*, const double*,
+                                  double, int16_t*, size, double*) noexcept nogil
         size (*screen)(const int16_t*, size, size, const int16_t*, size, size, int,
                        const int32_t*, eqk_hit*, eqk_ahead) noexcept nogil
 

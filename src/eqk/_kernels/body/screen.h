@@ -3,6 +3,19 @@
 #define INT_LANES (2 * LANES)
 #define SCREEN_PANEL (SCREEN_VECS * INT_LANES)
 
+INLINE double larger(double largest, double x) { return x != x ? INFINITY : MAX(largest, x); }
+
+/* Add a vector to memory, but for its first `repeated` lanes. */
+INLINE void add_new_lanes(double *to, vec a, eqk_size repeated) {
+    double lanes[LANES];
+    if (!repeated) {
+        vstore(to, vadd(vload(to), a));
+        return;
+    }
+    vstore(lanes, a);
+    for (eqk_size i = repeated; i < LANES; i++) to[i] += lanes[i];
+}
+
 KERNEL double narrow(const double *z, eqk_size n, eqk_size ld, const double *balance, double scale,
                      int16_t *out) {
     double largest = 0;
@@ -13,11 +26,56 @@ KERNEL double narrow(const double *z, eqk_size n, eqk_size ld, const double *bal
             squares = vfma(x, x, squares);
             vnarrow(out + c, x);
         }
-        const double total = vsum(squares);
-        if (total != total) return INFINITY;
-        largest = MAX(largest, total);
+        largest = larger(largest, vsum(squares));
     }
     return sqrt(largest);
+}
+
+/* Return the largest squared norm of a few rows. Their last two vectors may overlap. */
+INLINE double narrow_some(eqk_strip s, int itemsize, int rows, const double *shift,
+                          const double *balance, double scale, int16_t *out, eqk_size ld,
+                          double *sums) {
+    vec squares[4];
+    UNROLL for (int i = 0; i < 4; i++) squares[i] = vset(0);
+    for (eqk_size next = 0; next < s.columns; next += LANES) {
+        const eqk_size c = MIN(next, s.columns - LANES);
+        const vec factor = vmul(vload(balance + c), vset(scale));
+        vec sum = vset(0);
+        UNROLL for (int i = 0; i < rows; i++) {
+            const char *from = s.data + i * s.row_stride + c * itemsize;
+            const vec x = vsub(load_floats(from, itemsize), vload(shift + c));
+            const vec scaled = vmul(x, factor);
+            squares[i] = vfma(scaled, scaled, squares[i]);
+            vnarrow(out + i * ld + c, scaled);
+            sum = i ? vadd(sum, x) : x;
+        }
+        if (sums) add_new_lanes(sums + c, sum, next - c);
+    }
+    double largest = 0;
+    UNROLL for (int i = 0; i < rows; i++) largest = larger(largest, vsum(squares[i]));
+    return largest;
+}
+
+INLINE double narrow_all(eqk_strip s, int itemsize, eqk_size n, const double *shift,
+                         const double *balance, double scale, int16_t *out, eqk_size ld,
+                         double *sums) {
+    double largest = 0;
+    eqk_size r = 0;
+#define SOME(rows) narrow_some(s, itemsize, rows, shift, balance, scale, out + r * ld, ld, sums)
+    for (; r + 4 <= n; r += 4, s.data += 4 * s.row_stride) largest = larger(largest, SOME(4));
+    for (; r < n; r++, s.data += s.row_stride) largest = larger(largest, SOME(1));
+#undef SOME
+    return sqrt(largest);
+}
+
+KERNEL double narrow_in_place(const eqk_strip *strip, eqk_size first, eqk_size n,
+                              const double *shift, const double *balance, double scale,
+                              int16_t *out, eqk_size ld, double *sums) {
+    eqk_strip s = *strip;
+    s.data += first * s.row_stride;
+    if (s.itemsize == 8) return narrow_all(s, 8, n, shift, balance, scale, out, ld, sums);
+    if (s.itemsize == 4) return narrow_all(s, 4, n, shift, balance, scale, out, ld, sums);
+    return narrow_all(s, 2, n, shift, balance, scale, out, ld, sums);
 }
 
 INLINE eqk_size screen_tiles(const int16_t *rows, eqk_size n, eqk_size ld, const int16_t *queries,

@@ -56,5 +56,6 @@ const eqk_simd TABLE = {
     .precise_sparse_gram = precise_sparse_gram,
     .precise_axpy = precise_axpy,
     .narrow = narrow,
+    .narrow_in_place = narrow_in_place,
     .screen = screen,
 };
