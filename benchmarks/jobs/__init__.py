@@ -55,6 +55,7 @@ JOBS = {
     "gp_learn": kernels.gp_learn,
     "one_spline": bases.one_spline,
     "four_splines": bases.four_splines,
+    "flight_splines": bases.flights,
     "products": bases.products,
     "gaussian_features": bases.gaussian_features,
     "fourier_features": bases.fourier_features,

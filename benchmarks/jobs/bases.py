@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 import eqk
 from benchmarks.case import MB, Case, Peer, assert_close
 from benchmarks.jobs import mgcv
-from benchmarks.jobs.inputs import features, scaled, shape
+from benchmarks.jobs.inputs import features, flight_table, scaled, shape
 from eqk.basis import Categorical, Gaussian, RandomFourier, Spline
 
 NOISE = 0.3
@@ -80,6 +80,38 @@ def four_splines(scale: float) -> Iterator[Case]:
             [peer] if mgcv.is_installed() else [],
             traffic=X.nbytes + y.nbytes,
             memory_cap=100 * MB,
+        )
+
+
+def flights(scale: float) -> Iterator[Case]:
+    """Fit smooths and random effects to real rows, whose few distinct values suit `bam`."""
+    table = flight_table()
+    columns = {
+        "delay": table["arr_delay"].to_numpy(),
+        "day": table["date"].dt.dayofyear.to_numpy(float),
+        "hour": (table["hour"] + table["minute"] / 60).to_numpy(),
+        "distance": table["distance"].to_numpy(float),
+        "carrier": table["carrier"].factorize()[0],
+        "origin": table["origin"].factorize()[0],
+    }
+    table = pd.DataFrame(columns)
+    sizes, groups = {"day": 40, "hour": 20, "distance": 10}, ["carrier", "origin"]
+    ours = [f"s({name}, size={k})" for name, k in sizes.items()] + [f"re({g})" for g in groups]
+    theirs = [f"s({name}, bs='ps', k={k})" for name, k in sizes.items()]
+    theirs += [f"s({g}, bs='re')" for g in groups]
+    formula, threads = "delay ~ " + " + ".join(theirs), eqk.info()["threads"]
+    with closing(mgcv.Bam(formula, columns, threads=threads)) as bam:
+        peer = Peer(
+            "mgcv `bam(discrete=TRUE)`",
+            bam.fit,
+            # It rounds the hours to a grid, and its knots reach a little further.
+            lambda post, _: assert_close(post.predict(table[:100]), bam.fitted(100), 2e-2),
+            in_process=False,
+        )
+        yield Case(
+            f"three splines and two random effects with evidence, {len(table):,} flights",
+            lambda: eqk.fit(table, "delay ~ " + " + ".join(ours)),
+            [peer] if mgcv.is_installed() else [],
         )
 
 
