@@ -51,7 +51,7 @@ test-neon: .venv-neon/eqk  ## Test the NEON kernels under QEMU (Debian on x86-64
 docs: .venv-docs/eqk  ## Build the manual into site/
 	NO_MKDOCS_2_WARNING=1 .venv-docs/bin/mkdocs build --strict
 
-bench: .venv-bench/eqk  ## Time eqk and its peers and rewrite docs/performance.md; K selects jobs
+bench: .venv-bench/eqk  ## Time eqk and its peers and rewrite the published figures; K selects jobs
 	.venv-bench/bin/python $(PYTEST) benchmarks -k "$(K)" --scale $(SCALE)
 	.venv-bench/bin/python -m benchmarks.report --scale $(SCALE)
 

@@ -10,7 +10,7 @@ from benchmarks.tables import figure
 
 
 def draw(results: Iterable[Result], path: Path) -> None:
-    """Save a bar for each job that has a peer, with a mark at its target."""
+    """Save a bar for each job that has a peer."""
     pairs = [
         (result, min(result.peers, key=lambda peer: peer.seconds))
         for result in results
@@ -22,12 +22,8 @@ def draw(results: Iterable[Result], path: Path) -> None:
     axes = chart.subplots()
     for row, (result, peer) in enumerate(pairs):
         ratio = result.ratio(peer)
-        missed = peer.target is not None and ratio < peer.target
-        axes.barh(row, ratio - 1, left=1, height=0.6, color="#e69f00" if missed else "#0072b2")
-        if peer.target is not None:
-            axes.vlines(peer.target, row - 0.42, row + 0.42, color="black")
-        end = max(ratio, peer.target or 1, 1)
-        axes.text(1.1 * end, row, f"{figure(ratio)}×", va="center", fontsize=9)
+        axes.barh(row, ratio - 1, left=1, height=0.6, color="#e69f00" if ratio < 1 else "#0072b2")
+        axes.text(1.1 * max(ratio, 1), row, f"{figure(ratio)}×", va="center", fontsize=9)
 
     labels = [f"{result.title}\nagainst {peer.name}".replace("`", "") for result, peer in pairs]
     axes.set_yticks(range(len(pairs)), labels, fontsize=8)
@@ -36,7 +32,7 @@ def draw(results: Iterable[Result], path: Path) -> None:
     axes.margins(x=0.12, y=0.01)
     axes.xaxis.set_major_formatter("{x:,g}×")
     axes.tick_params(axis="x", which="minor", labelbottom=False)
-    axes.set_xlabel("The fastest peer's time over eqk's\n(black mark: target; orange: not met)")
+    axes.set_xlabel("The fastest peer's time over eqk's")
     axes.spines[["top", "right"]].set_visible(False)
     path.parent.mkdir(parents=True, exist_ok=True)
     chart.savefig(path, dpi=110)

@@ -1,26 +1,43 @@
-"""Write the saved results into the performance page, and draw its chart."""
+"""Write the saved results into the performance page and the README, and draw the chart."""
 
 import argparse
-import re
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
-from benchmarks import chart, results, tables
+from benchmarks import chart, results, tables, targets
 from benchmarks.jobs import JOBS, SWEEP
 
 PAGE = results.ROOT / "docs" / "performance.md"
 CHART = "images/performance.png"  # from the page's folder
+README = results.ROOT / "README.md"
+HEADLINES = {  # the README's jobs, and what their data are
+    "fit_narrow": "Simulated",
+    "diagnose_with_fit": "Simulated",
+    "levels_sorted": "Simulated",
+    "levels_flights": "Real",
+    "four_splines": "Simulated",
+    "flight_splines": "Real",
+    "embedded_top_k_1000": "Simulated",
+    "stream": "Simulated",
+}
 
 
-def fill(page: str, name: str, content: str) -> str:
-    """Return the page with `content` between the marker comments called `name`."""
-    begin, end = f"<!-- begin {name} -->", f"<!-- end {name} -->"
-    page, count = re.subn(
-        f"{begin}.*?{end}", lambda _: f"{begin}\n\n{content}\n\n{end}", page, flags=re.DOTALL
-    )
-    if count != 1:
-        raise ValueError(f"{PAGE} should have {begin} and {end} once, but has them {count} times.")
+def fill(source: Path, sections: Mapping[str, str]) -> str:
+    """Return a page with each section between the marker comments of its name."""
+    page = source.read_text(encoding="utf-8")
+    for name, content in sections.items():
+        begin, end = f"<!-- begin {name} -->", f"<!-- end {name} -->"
+        if page.count(begin) != 1 or page.count(end) != 1:
+            raise ValueError(f"{source} should have {begin} and {end} once.")
+        page = f"{page.partition(begin)[0]}{begin}\n\n{content}\n\n{end}{page.partition(end)[2]}"
     return page
+
+
+def _headline(saved: Mapping[str, results.Result]) -> str:
+    chosen = [(saved[name], data) for name, data in HEADLINES.items() if name in saved]
+    machines = {f"{r.machine['threads']} threads of {r.machine['processor']}" for r, _ in chosen}
+    return f"On {' and '.join(sorted(machines))}:\n\n{tables.headline(chosen)}"
 
 
 def write(scale: float) -> Path:
@@ -43,10 +60,12 @@ def write(scale: float) -> Path:
         "threads": tables.threads(jobs),
         "sweep": tables.sweep(sweep),
     }
-    page = PAGE.read_text(encoding="utf-8")
-    for name, content in sections.items():
-        page = fill(page, name, content)
-    path.write_text(page, encoding="utf-8")
+    path.write_text(fill(PAGE, sections), encoding="utf-8")
+    if scale == 1:
+        README.write_text(fill(README, {"headline": _headline(saved)}), encoding="utf-8")
+    for name, result in saved.items():
+        for shortfall in targets.shortfalls(result):
+            print(f"Short of its target: {name}: {shortfall}")
     return path
 
 

@@ -5,9 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from benchmarks.case import MB
 from benchmarks.results import Result
 
-EFFICIENCY = 0.85  # wanted of each thread: 1.7× on two
 MANY_CORES = 64
-MEMORY_NOISE = 5 * MB  # a resident set moves this much between runs of one call
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -36,10 +34,6 @@ def megabytes(size: int | None) -> str:
     return "" if size is None else f"{size / MB:,.0f} MB"
 
 
-def _verdict(goal: str, met: bool) -> str:
-    return f"{goal}: {'met' if met else '**not met**'}"
-
-
 def speed(results: Iterable[Result]) -> str:
     """Tabulate times and ratios, one line a peer."""
     rows = []
@@ -47,14 +41,25 @@ def speed(results: Iterable[Result]) -> str:
         share = f"{result.limit_seconds / result.seconds:.0%}" if result.limit_seconds else ""
         ours = [result.title, duration(result.seconds, result.runs), share]
         if not result.peers:
-            rows.append([*ours, "not installed", "", "", ""])
+            rows.append([*ours, "", "", ""])
         for peer in result.peers:
-            ratio = result.ratio(peer)
-            goal = _verdict(f"{peer.target:,.4g}×", ratio >= peer.target) if peer.target else ""
-            theirs = [peer.name, duration(peer.seconds, peer.runs), f"{figure(ratio)}×", goal]
+            theirs = [
+                peer.name,
+                duration(peer.seconds, peer.runs),
+                f"{figure(result.ratio(peer))}×",
+            ]
             rows.append(ours + theirs)
             ours = ["", "", ""]
-    return markdown(["Job", "eqk", "Share of limit", "Peer", "Its time", "Ratio", "Target"], rows)
+    return markdown(["Job", "eqk", "Share of limit", "Peer", "Its time", "Ratio"], rows)
+
+
+def headline(results: Iterable[tuple[Result, str]]) -> str:
+    """Tabulate a few jobs, each with what its data are, against all of its peers."""
+    rows = []
+    for result, data in results:
+        ratios = "; ".join(f"{figure(result.ratio(peer))}× {peer.name}" for peer in result.peers)
+        rows.append([result.title, data, duration(result.seconds), ratios])
+    return markdown(["Job", "Data", "eqk", "Speed-up"], rows)
 
 
 def memory(results: Iterable[Result]) -> str:
@@ -64,17 +69,9 @@ def memory(results: Iterable[Result]) -> str:
         if result.memory is None:
             continue
         peers = [peer for peer in result.peers if peer.memory is not None]
-        goals = [
-            _verdict(f"no more than {peer.name}", result.memory <= peer.memory + MEMORY_NOISE)
-            for peer in peers
-            if peer.caps_memory
-        ]
-        if result.memory_cap:
-            cap = result.memory_cap
-            goals.insert(0, _verdict(f"under {megabytes(cap)}", result.memory < cap))
         theirs = "; ".join(f"{peer.name}: {megabytes(peer.memory)}" for peer in peers)
-        rows.append([result.title, megabytes(result.memory), "; ".join(goals), theirs])
-    return markdown(["Job", "eqk", "Target", "Peers"], rows)
+        rows.append([result.title, megabytes(result.memory), theirs])
+    return markdown(["Job", "eqk", "Peers"], rows)
 
 
 def serial_share(result: Result) -> float:
@@ -94,10 +91,7 @@ def threads(results: Iterable[Result]) -> str:
     for result in results:
         if result.one_thread_seconds is None:
             continue
-        gain, wanted = (
-            result.one_thread_seconds / result.seconds,
-            EFFICIENCY * result.machine["threads"],
-        )
+        gain = result.one_thread_seconds / result.seconds
         share = serial_share(result)
         rows.append(
             [
@@ -105,12 +99,11 @@ def threads(results: Iterable[Result]) -> str:
                 duration(result.one_thread_seconds),
                 duration(result.seconds),
                 f"{figure(gain)}×",
-                _verdict(f"{wanted:.3g}×", gain >= wanted),
                 f"{share:.1%}",
                 f"{1 / (share + (1 - share) / MANY_CORES):.0f}×",
             ]
         )
-    header = ["Job", "One thread", "All threads", "Gain", "Target", "Serial share"]
+    header = ["Job", "One thread", "All threads", "Gain", "Serial share"]
     return markdown([*header, f"Bound on {MANY_CORES} cores"], rows)
 
 
