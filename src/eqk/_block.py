@@ -86,11 +86,11 @@ class Block(NamedTuple):
         return self._replace(scale=None, audited=False)
 
 
-def dense_block(features: Array, weights: Array | None = None) -> Block:
+def dense_block(features: Array) -> Block:
     """Return the block whose features are this array's rows. A row with a NaN is missing."""
     n, width = features.shape
     op = Op(Kind.COPY, 1, width, (features,))
-    return Block(n, (op,), np.zeros(width + 2), weights=weights, drop=True)
+    return Block(n, (op,), np.zeros(width + 2), drop=True)
 
 
 def folded(values: Array) -> Array:
