@@ -14,7 +14,7 @@ from eqk._data.convert import as_frame, as_side
 from eqk._data.derived import recipe
 from eqk._data.fingerprint import Fingerprint
 from eqk._data.frame import ArrayFrame, Column, Frame, Schema
-from eqk._data.kinds import change_error, changes
+from eqk._data.kind_changes import change_error, changes
 from eqk._data.landmarks import Landmarks
 from eqk._data.order import doubt_of_function, doubt_of_indexes, index_of
 from eqk._data.sources import Batch, Source

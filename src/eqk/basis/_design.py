@@ -11,7 +11,8 @@ from eqk._block import UNSEEN_CODE, Array, Block, Outcome, Status, Tally
 from eqk._cached import cached_property
 from eqk._data import Chunk, Column, Rows
 from eqk._data.derived import refuse_literal, underlying
-from eqk._data.kinds import Holds, Kinds, changes, doubt_change, require_days
+from eqk._data.kind_changes import changes, doubt_change, require_days
+from eqk._data.kinds import Holds, Kinds
 from eqk._engine import Work
 from eqk._errors import listing
 from eqk._layout import Layout
