@@ -11,8 +11,8 @@ from eqk._cached import cached_property
 from eqk._data.codebook import Codebook, Keys
 from eqk._data.codebook.hashing import encoded
 from eqk._data.codebook.keys import CodedKeys, CrossedKeys, TextKeys
+from eqk._data.disguises import as_written
 from eqk._data.kinds import Column
-from eqk._data.levels import as_written
 from eqk._errors import DataWarning, warn
 
 _SPACE = ord(" ")

@@ -13,8 +13,9 @@ from eqk._data import Chunk, Column
 from eqk._data.codebook import Codebook, Keys, keys_of_levels
 from eqk._data.codebook.book import sorted_levels
 from eqk._data.codebook.keys import CodedKeys, TextKeys
+from eqk._data.disguises import Disguises, renamed
 from eqk._data.kinds import Holds
-from eqk._data.levels import Disguises, examples, refuse_disjoint, refuse_strangers, renamed
+from eqk._data.levels import examples, refuse_disjoint, refuse_strangers
 from eqk._data.spellings import Spellings
 from eqk._errors import listing
 
