@@ -17,7 +17,7 @@ from eqk._data.naming import feature_schema, named_targets, read_by, require_fea
 from eqk._data.opening import open_source
 from eqk._data.order import doubt_of_divisions, doubt_of_indexes, index_of
 from eqk._data.partitioned import DaskSource, is_dask
-from eqk._data.selection import Key, check_key, pick, resolve
+from eqk._data.selection import Selection, as_selection, pick, resolve
 from eqk._data.sources import MemorySource, Source
 from eqk._data.targets import Targets, targets_in
 from eqk._errors import DataWarning, OrderWarning, listing, warn
@@ -35,7 +35,7 @@ class Rows:
     source: Source
     sides: Mapping[str, Any] = field(default_factory=dict)  # each a Side or a Dask collection
     takes: frozenset[str] = frozenset()  # the sides that this call accepts from tuple batches
-    keys: tuple[Key, ...] = ()  # selections, applied in turn
+    selections: tuple[Selection, ...] = ()  # applied in turn
     selected_sides: Mapping[str, Frame] = field(default_factory=dict)  # as long as the selection
     needed: Sequence[Column] | None = None  # the source's columns to read
     aliases: Mapping[Column, Column] | None = None
@@ -51,7 +51,7 @@ class Rows:
 
     @property
     def distributed(self) -> bool:
-        return isinstance(self.source, DaskSource) and not self.keys
+        return isinstance(self.source, DaskSource) and not self.selections
 
     @property
     def is_vector(self) -> bool:
@@ -72,7 +72,7 @@ class Rows:
             return self
         sides, selected = dict(self.sides), dict(self.selected_sides)
         for name, value in given.items():
-            if isinstance(value, int | np.integer) and self._is_label(value):
+            if isinstance(value, int | np.integer) and self._names_a_column(value):
                 value = str(value)
             if name == "y" and self._lists_columns(value):
                 sides[name] = tuple(map(str, value))
@@ -80,17 +80,17 @@ class Rows:
                 sides[name] = value
             elif value is not None:
                 side = _computed(value, name) if is_dask(value) else as_side(value, name)
-                (selected if self.keys else sides)[name] = side
+                (selected if self.selections else sides)[name] = side
         takes, indexes = self.takes.union(given), self._indexes_with(given)
         return Rows(
-            self.source, sides, takes, self.keys, selected, self.needed, self.aliases, indexes
+            self.source, sides, takes, self.selections, selected, self.needed, self.aliases, indexes
         )
 
     def _indexes_with(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
         """Add the pandas indexes of new sides, and warn of one that shows another order."""
         indexes = dict(self.indexes)
         for name, value in given.items():
-            if self.keys or (index := index_of(value)) is None:
+            if self.selections or (index := index_of(value)) is None:
                 continue
             doubt = doubt_of_indexes({**indexes, name: index})
             if isinstance(self.source, DaskSource):
@@ -108,8 +108,8 @@ class Rows:
             if doubt := self.source.order_doubt():
                 warn(doubt, OrderWarning)
 
-    def _is_label(self, value: Any) -> bool:
-        """Return whether an integer labels a column, as in pandas, and is not one row's value."""
+    def _names_a_column(self, value: Any) -> bool:
+        """Return whether an integer names a column, as in pandas, and is not one row's value."""
         return self.source.n_rows != 1 and str(value) in self.source.schema.columns
 
     def _lists_columns(self, y: Any) -> bool:
@@ -194,10 +194,10 @@ class Rows:
 
     def select(self, key: Any) -> "Rows":
         """Select by an integer, a slice, an array of indices or a mask."""
-        key = check_key(key)
-        if isinstance(key, slice) and key == slice(None):
+        selection = as_selection(key)
+        if isinstance(selection, slice) and selection == slice(None):
             return self
-        rows = dataclasses.replace(self, keys=(*self.keys, key))
+        rows = dataclasses.replace(self, selections=(*self.selections, selection))
         if self.in_memory:
             rows.count()  # raises now for an index that is out of range
         return rows
@@ -205,9 +205,9 @@ class Rows:
     @cached_property
     def _index(self) -> range | Array | None:
         """The selected rows' numbers, or None for all in order."""
-        if not self.keys:
+        if not self.selections:
             return None
-        index = resolve(self.keys, self.source.count())
+        index = resolve(self.selections, self.source.count())
         return None if isinstance(index, range) and index == range(self.source.count()) else index
 
     @property
@@ -265,7 +265,7 @@ class Rows:
         if self.selected_sides:
             chunks = aligned(self.name, chunks, self.selected_sides, self.count())
         is_paired = any(not isinstance(side, Named) for side in sides.values())
-        if (numbered or is_paired or self.keys) and not self.in_memory:
+        if (numbered or is_paired or self.selections) and not self.in_memory:
             return self._then_check_order(chunks)
         return chunks
 

@@ -10,12 +10,12 @@ from eqk._block import Array
 from eqk._data.chunk import Chunk, Named
 from eqk._data.joined import joined
 
-Key = slice | Array
+Selection = slice | Array
 
 _GATHERED_ENTRIES = 1 << 21
 
 
-def check_key(key: Any) -> Key:
+def as_selection(key: Any) -> Selection:
     """Return a slice, or a 1-D array of integers or booleans that nobody else holds."""
     if key is Ellipsis:
         return slice(None)
@@ -33,10 +33,10 @@ def check_key(key: Any) -> Key:
     return array if array.dtype.kind == "b" else array.astype(np.int64)
 
 
-def resolve(keys: Sequence[Key], n: int) -> range | Array:
-    """Return the row numbers left after applying each key in turn to `n` rows."""
+def resolve(selections: Sequence[Selection], n: int) -> range | Array:
+    """Return the row numbers left after applying each selection in turn to `n` rows."""
     index: Any = range(n)
-    for key in keys:
+    for key in selections:
         if isinstance(key, slice):
             index = index[key]
             continue
