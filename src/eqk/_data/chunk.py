@@ -9,7 +9,7 @@ import numpy as np
 from eqk._block import Array
 from eqk._data.codebook import Codebook, Keys
 from eqk._data.convert import is_labels
-from eqk._data.deriving import OutsideDomain, Reader
+from eqk._data.deriving import ColumnReader, OutsideDomain
 from eqk._data.frame import Column, Frame, Index, SparseFrame
 from eqk._data.kinds import Holds
 from eqk._data.values import NotANumber
@@ -82,8 +82,8 @@ class Chunk:
             yield part
 
     @property
-    def _reader(self) -> Reader:
-        return Reader(self.frame, self.name, self.aliases)
+    def _reader(self) -> ColumnReader:
+        return ColumnReader(self.frame, self.name, self.aliases)
 
     def strips(self, columns: Sequence[Column]) -> tuple[Array, ...]:
         """Return columns as arrays that the kernels read side by side."""
@@ -122,11 +122,11 @@ class Chunk:
         """Return what a column holds."""
         return self._reader.kind(column)
 
-    def _locate(self, name: str) -> tuple[Reader, Sequence[Column]]:
+    def _locate(self, name: str) -> tuple[ColumnReader, Sequence[Column]]:
         side = self.sides[name]
         if isinstance(side, Frame):
-            return Reader(side, name), side.schema.columns
-        return Reader(self.frame, self.name), self.frame.schema.expanded(names_in(side))
+            return ColumnReader(side, name), side.schema.columns
+        return ColumnReader(self.frame, self.name), self.frame.schema.expanded(names_in(side))
 
     def side(self, name: str) -> Array | None:
         """Return a side as numbers, or None if it was not given. V and several targets are 2-D."""
@@ -144,7 +144,9 @@ class Chunk:
             self._groups_read[side] = self._keys(side, reader, columns[0])
         return self._groups_read[side]
 
-    def _numbers(self, name: str, reader: Reader, columns: Sequence[Column]) -> tuple[Array, ...]:
+    def _numbers(
+        self, name: str, reader: ColumnReader, columns: Sequence[Column]
+    ) -> tuple[Array, ...]:
         try:
             return reader.numbers(columns)
         except NotANumber as error:
@@ -153,7 +155,7 @@ class Chunk:
         except OutsideDomain as error:
             raise self._domain_error(error) from None
 
-    def _keys(self, name: str, reader: Reader, column: Column) -> Keys:
+    def _keys(self, name: str, reader: ColumnReader, column: Column) -> Keys:
         try:
             return reader.keys(column)
         except NotANumber as error:

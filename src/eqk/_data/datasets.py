@@ -13,7 +13,7 @@ from eqk._data.convert import as_frame
 from eqk._data.files import FileSource, reading
 from eqk._data.frame import Schema
 from eqk._data.hive import keys_in
-from eqk._data.parquet import ParquetSource, Part
+from eqk._data.parquet import KeyedFile, ParquetSource
 from eqk._data.paths import File, warn_of_repeats
 from eqk._data.sources import Batch, Source, batch_rows
 from eqk._data.widening import CommonColumns
@@ -104,7 +104,7 @@ def _has_own_schema(dataset: ds.Dataset, first: ds.ParquetFileFragment) -> bool:
     return fields[: len(stored)] != stored or any(f.name not in keys for f in fields[len(stored) :])
 
 
-def _part(fragment: ds.ParquetFileFragment, schema: pa.Schema) -> Part:
+def _part(fragment: ds.ParquetFileFragment, schema: pa.Schema) -> KeyedFile:
     with reading(fragment.path):
         groups = [group.id for group in fragment.row_groups]
         keyed = [field for field in schema if field.name not in fragment.physical_schema.names]
@@ -114,10 +114,10 @@ def _part(fragment: ds.ParquetFileFragment, schema: pa.Schema) -> Part:
         if field.name in values:
             kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
             keys[field.name] = pa.scalar(values[field.name], kind)
-    return Part(fragment, keys, groups)
+    return KeyedFile(fragment, keys, groups)
 
 
-def _warn_of_merged_keys(parts: Sequence[Part], name: str) -> None:
+def _warn_of_merged_keys(parts: Sequence[KeyedFile], name: str) -> None:
     spellings: dict[tuple[str, object], str | None] = {}
     for part in parts:
         for key, text in keys_in(part.fragment.path).items():

@@ -24,7 +24,7 @@ class OutsideDomain(Exception):
         self.name, self.value, self.row, self.column = name, value, row, column
 
 
-class Reader(NamedTuple):
+class ColumnReader(NamedTuple):
     """A frame, and how names lead to its columns."""
 
     frame: Frame

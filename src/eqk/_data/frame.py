@@ -11,11 +11,10 @@ import numpy as np
 from eqk._block import Array
 from eqk._cached import cached_property
 from eqk._data.codebook import Keys, keys_of
+from eqk._data.codebook.keys import Index as Index
 from eqk._data.kinds import Column as Column
 from eqk._data.kinds import Kinds, kind_of_dtype, kinds_of_array
 from eqk._data.values import NotANumber, as_numbers, is_native
-
-Index = slice | Array
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from eqk._data.widening import CommonColumns
 _BUFFER_BYTES = 1 << 15  # for each column; without a buffer, a row group is read whole
 
 
-class Part(NamedTuple):
+class KeyedFile(NamedTuple):
     """A file, with the columns that its place in a partitioned dataset adds."""
 
     fragment: ds.ParquetFileFragment
@@ -30,7 +30,7 @@ class Part(NamedTuple):
 
 
 class _Footer(NamedTuple):
-    part: Part
+    part: KeyedFile
     n_rows: int
     types: Mapping[str, pa.DataType]  # of the stored columns
     stored_index: frozenset[str]
@@ -43,7 +43,7 @@ def _decoder(file: pa.NativeFile) -> pq.ParquetFile:
     )
 
 
-def _footer(part: Part) -> _Footer:
+def _footer(part: KeyedFile) -> _Footer:
     path = part.fragment.path
     with reading(path), part.fragment.open() as file:
         decoder = _decoder(file)
@@ -63,7 +63,7 @@ class ParquetSource(FileSource):
 
     def __init__(
         self,
-        parts: Sequence[Part],
+        parts: Sequence[KeyedFile],
         given: Sequence[str] | None,
         name: str,
         optional_keys: frozenset[str] = frozenset(),
@@ -119,7 +119,7 @@ def open_parquet(files: Sequence[File], given: Sequence[str] | None, name: str) 
     parquet, local = ds.ParquetFileFormat(), LocalFileSystem()
     keys = typed_keys([file.path for file in files])
     parts = [
-        Part(parquet.make_fragment(file.path, file.filesystem or local), own)
+        KeyedFile(parquet.make_fragment(file.path, file.filesystem or local), own)
         for file, own in zip(files, keys, strict=True)
     ]
     optional = frozenset().union(*keys).difference(*(keys_in(file.below) for file in files))

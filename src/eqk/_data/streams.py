@@ -82,7 +82,8 @@ class StreamSource(Source):
         return Batch(frame, sides, borrowed=True)
 
     @cached_property
-    def _layout(self) -> tuple[Schema, dict[str, Schema]]:
+    def _schemas(self) -> tuple[Schema, dict[str, Schema]]:
+        """Those of the first batch's rows and sides. The batch is kept for the next pass."""
         batches, first = self._open(), None
         for first in batches:
             if first.frame.n:  # an empty batch may not know its types
@@ -101,11 +102,11 @@ class StreamSource(Source):
 
     @property
     def schema(self) -> Schema:
-        return self._layout[0]
+        return self._schemas[0]
 
     @property
     def carried(self) -> Mapping[str, Schema]:
-        return self._layout[1]
+        return self._schemas[1]
 
     def count(self) -> int:
         if self.n_rows is None and not self.replayable:

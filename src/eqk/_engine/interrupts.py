@@ -35,7 +35,7 @@ def checkpoint() -> None:
         raise CancelledError
 
 
-def settle(future: Future[T], call: Callable[[], T]) -> None:
+def fulfil(future: Future[T], call: Callable[[], T]) -> None:
     """Give a future the outcome of a call, unless it was cancelled."""
     if future.set_running_or_notify_cancel():
         try:
@@ -68,7 +68,7 @@ def interruptible(call: Callable[[], T], order: int) -> T:
         with one_blas_thread:
             return call_for(caller, call)
 
-    thread = _Aside(target=context.run, args=(settle, future, work), name="eqk-aside", daemon=True)
+    thread = _Aside(target=context.run, args=(fulfil, future, work), name="eqk-aside", daemon=True)
     try:  # Ctrl-C may come while the thread is starting
         try:
             thread.start()

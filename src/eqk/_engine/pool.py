@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 from eqk._backend import thread_count
 from eqk._caller import call_for, find_caller
 from eqk._engine.blas import one_blas_thread
-from eqk._engine.interrupts import PATIENCE, checkpoint, result_of, settle
+from eqk._engine.interrupts import PATIENCE, checkpoint, fulfil, result_of
 from eqk._machine import how_many_fit, threads_that_fit
 
 T = TypeVar("T")
@@ -81,7 +81,7 @@ class _Task:
     def submit(self, threads: int) -> None:
         context = contextvars.copy_context()
         try:
-            _executor(threads).submit(context.run, settle, self.future, self._call)
+            _executor(threads).submit(context.run, fulfil, self.future, self._call)
         except RuntimeError:  # the main thread has ended, or the process may have no more threads
             self.run_here()
 

@@ -1,7 +1,7 @@
 """From a formula to targets and a basis. No text is ever evaluated.
 
-formulaic parses the text into a tree (`syntax`). Each leaf is read as a `Factor` (`factors`, with
-`calls` for the likes of `s(x, size=10)`), the operators are multiplied out within a limit
+formulaic parses the text into a tree (`syntax`). Each name or call becomes a `Leaf` (`factors`,
+with `calls` for the likes of `s(x, size=10)`), the operators are multiplied out within a limit
 (`expansion`), and the products become terms (`terms`).
 """
 

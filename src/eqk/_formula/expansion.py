@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from eqk._formula.factors import Factor
+from eqk._formula.factors import Leaf
 from eqk._formula.syntax import MOST_FACTORS, kind_of, mistake
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 MOST_TERMS = 10_000
 _MOST_STEPS = 20 * MOST_TERMS  # terms made or moved, repeats included: a fraction of a second
 
-Product = tuple[Factor, ...]
+Product = tuple[Leaf, ...]
 
 
 @dataclass
@@ -23,14 +23,14 @@ class Expansion:
     """A sum of products, in the order written."""
 
     token: Token  # the last one in it, for errors
-    products: dict[frozenset[Factor], Product] = field(default_factory=dict)
+    products: dict[frozenset[Leaf], Product] = field(default_factory=dict)
     intercept: bool | None = None  # None if it says nothing of one
 
 
 class Expander:
     """Turns a tree into an `Expansion`."""
 
-    def __init__(self, factors_of: Callable[[Token], list[Factor]]) -> None:
+    def __init__(self, factors_of: Callable[[Token], list[Leaf]]) -> None:
         self._factors_of = factors_of  # a name or a call has one, and the dot many
         self._steps = 0
 

@@ -28,8 +28,8 @@ _COLUMN_PARAMETERS = ("column", "columns")
 
 
 @dataclass(frozen=True)
-class Factor:
-    """One leaf. Two that are written differently but mean the same are equal."""
+class Leaf:
+    """One factor of a product. Two that are written differently but mean the same are equal."""
 
     function: str  # "" for a column of numbers, and "C" for one of labels
     columns: tuple[str, ...]
@@ -40,28 +40,28 @@ class Factor:
     origins: tuple[str, ...] = field(compare=False, default=())  # the table's own columns
 
 
-class Reader:
+class LeafReader:
     """Reads leaves against the columns of some rows."""
 
     def __init__(self, rows: Rows) -> None:
         self._rows, self._schema = rows, rows.source.schema
         self._names = {*self._schema.columns, *self._schema.stored(self._schema.columns)}
 
-    def factor(self, token: Token) -> Factor:
+    def factor(self, token: Token) -> Leaf:
         """Return what a name or a call stands for."""
         try:
             return self._read(token)
         except (ValueError, TypeError, OverflowError) as error:
             raise mistake(token, str(error)) from None
 
-    def column(self, reference: Reference, token: Token) -> Factor:
+    def column(self, reference: Reference, token: Token) -> Leaf:
         """Return a column as `lm` takes it: flat, and with truth values as two levels."""
         name = self._checked(reference)
         if self.holds_labels(name) or self._is_truth(name):
             function, term = "C", self._category(name, alpha=0)
         else:
             function, term = "", Linear(name, alpha=0)
-        return Factor(function, (name,), "[]", term, token, True, (reference.origin,))
+        return Leaf(function, (name,), "[]", term, token, True, (reference.origin,))
 
     def holds_labels(self, name: str) -> bool:
         """Return whether a column holds text or categories."""
@@ -93,7 +93,7 @@ class Reader:
             return f" Did you mean {near!r}?"
         return f" Its columns are {listing(columns)}."
 
-    def _read(self, token: Token) -> Factor:
+    def _read(self, token: Token) -> Leaf:
         if kind_of(token) == "name" or token.token in self._names:
             return self.column(Reference(token.token, token.token), token)
         call = Call(token.token)
@@ -109,7 +109,7 @@ class Reader:
         term = self._term(function, _column_arguments(function, columns, parameters), options)
         origins = tuple(reference.origin for reference in references)
         function = "s" if function == "Spline" else function
-        return Factor(function, columns, repr(sorted(options.items())), term, token, False, origins)
+        return Leaf(function, columns, repr(sorted(options.items())), term, token, False, origins)
 
     def _term(self, function: str, columns: list[Any], options: dict[str, Any]) -> Term:
         if function == "C":

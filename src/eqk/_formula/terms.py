@@ -10,7 +10,7 @@ from eqk._data import Column, Rows
 from eqk._data.derived import crossed
 from eqk._formula.calls import COLUMN_FORMS, Reference
 from eqk._formula.expansion import Expander, Product
-from eqk._formula.factors import Factor, Reader
+from eqk._formula.factors import Leaf, LeafReader
 from eqk._formula.syntax import kind_of, mistake, parse
 from eqk.basis import Basis, Term
 from eqk.basis._categorical import formula_category
@@ -39,21 +39,21 @@ def is_formula(y: Any, rows: Rows) -> bool:
 
 def left_side(text: str, rows: Rows) -> str | list[str]:
     """Return the y that a formula's left side stands for."""
-    return _as_y(_targets(parse(text).targets, Reader(rows)))
+    return _as_y(_targets(parse(text).targets, LeafReader(rows)))
 
 
 def read_formula(text: str, rows: Rows) -> Formula:
     """Read a formula against the columns of some rows, without a pass over them."""
-    sides, reader = parse(text), Reader(rows)
+    sides, reader = parse(text), LeafReader(rows)
     targets = _targets(sides.targets, reader)
     rows = rows.beside(y=_as_y(targets))
     absorbed = [] if sides.absorbed is None else _absorbed(sides.absorbed, reader)
     spoken_for = {*targets, *(factor for product in absorbed for factor in product)}
     taken = {origin for factor in spoken_for for origin in factor.origins}
 
-    dotted: list[Factor] = []
+    dotted: list[Leaf] = []
 
-    def factors_of(token: Token) -> list[Factor]:
+    def factors_of(token: Token) -> list[Leaf]:
         if not _is_dot(token):
             return [reader.factor(token)]
         if not dotted:
@@ -85,7 +85,7 @@ def _whole(columns: list[Column], rows: Rows) -> list[str]:
     return list(dict.fromkeys(map(str, names)))
 
 
-def _refuse_targets(factors: list[Factor], targets: list[Factor]) -> None:
+def _refuse_targets(factors: list[Leaf], targets: list[Leaf]) -> None:
     names = {target.columns[0] for target in targets}
     for factor in factors:
         if both := names.intersection(factor.columns):
@@ -96,10 +96,10 @@ def _is_dot(token: Token) -> bool:
     return kind_of(token) == "value" and token.token == "."
 
 
-def _columns_only(tree: ASTNode | Token, reader: Reader, rule: str) -> list[Product]:
+def _columns_only(tree: ASTNode | Token, reader: LeafReader, rule: str) -> list[Product]:
     """Expand a side that has no place for a dot or an intercept."""
 
-    def factors_of(token: Token) -> list[Factor]:
+    def factors_of(token: Token) -> list[Leaf]:
         if _is_dot(token):
             raise mistake(token, rule)
         return [reader.factor(token)]
@@ -110,7 +110,7 @@ def _columns_only(tree: ASTNode | Token, reader: Reader, rule: str) -> list[Prod
     return list(side.products.values())
 
 
-def _targets(tree: ASTNode | Token, reader: Reader) -> list[Factor]:
+def _targets(tree: ASTNode | Token, reader: LeafReader) -> list[Leaf]:
     rule = f"Before the ~ stand the targets, joined by +. Each is {COLUMN_FORMS}."
     products = _columns_only(tree, reader, rule)
     for product in products:
@@ -121,12 +121,12 @@ def _targets(tree: ASTNode | Token, reader: Reader) -> list[Factor]:
     return [product[0] for product in products]
 
 
-def _as_y(targets: list[Factor]) -> str | list[str]:
+def _as_y(targets: list[Leaf]) -> str | list[str]:
     names = [factor.columns[0] for factor in targets]
     return names[0] if len(names) == 1 else names
 
 
-def _absorbed(tree: ASTNode | Token, reader: Reader) -> list[Product]:
+def _absorbed(tree: ASTNode | Token, reader: LeafReader) -> list[Product]:
     """Return the products after the bar, but for those that another holds."""
     rule = "After the bar stand columns to take as categories, as in | firm + year or | firm:year."
     products: dict[frozenset[str], Product] = {}

@@ -13,7 +13,7 @@ from eqk._block import Array
 from eqk._data.codebook.hashing import ERRORS, SALTS, combined, hash_levels
 from eqk._fallback.codes import mixed
 
-Rows = slice | Array
+Index = slice | Array  # some rows
 
 
 class Form(enum.Enum):
@@ -48,7 +48,7 @@ class Keys(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def _take(self, rows: Rows) -> "Keys":
+    def _take(self, rows: Index) -> "Keys":
         """Return some rows, without regard to which are missing."""
 
     @abstractmethod
@@ -57,7 +57,7 @@ class Keys(ABC):
     @abstractmethod
     def _levels(self) -> list[Any]: ...
 
-    def __getitem__(self, rows: Rows) -> "Keys":
+    def __getitem__(self, rows: Index) -> "Keys":
         if not isinstance(rows, slice) and rows.dtype == bool:
             if len(rows) != len(self):
                 raise IndexError(f"A mask of {len(rows):,} rows does not fit {len(self):,} keys.")
@@ -103,7 +103,7 @@ class IntegerKeys(Keys):
     def __len__(self) -> int:
         return len(self.values)
 
-    def _take(self, rows: Rows) -> Keys:
+    def _take(self, rows: Index) -> Keys:
         return IntegerKeys(self.values[rows], self.form)
 
     def _hashes(self) -> Array:
@@ -143,7 +143,7 @@ class TextKeys(Keys):
     def __len__(self) -> int:
         return len(self.starts)
 
-    def _take(self, rows: Rows) -> Keys:
+    def _take(self, rows: Index) -> Keys:
         return TextKeys(self.data, self.starts[rows], self.stops[rows])
 
     def _hashes(self) -> Array:
@@ -174,7 +174,7 @@ class ObjectKeys(Keys):
     def __len__(self) -> int:
         return len(self.values)
 
-    def _take(self, rows: Rows) -> Keys:
+    def _take(self, rows: Index) -> Keys:
         return ObjectKeys(self.values[rows])
 
     def _hashes(self) -> Array:
@@ -205,7 +205,7 @@ class CodedKeys(Keys):
     def __len__(self) -> int:
         return len(self.codes)
 
-    def _take(self, rows: Rows) -> Keys:
+    def _take(self, rows: Index) -> Keys:
         return CodedKeys(self.codes[rows], self.dictionary)
 
     def _hashes(self) -> Array:
@@ -232,7 +232,7 @@ class CrossedKeys(Keys):
     def __len__(self) -> int:
         return len(self.parts[0])
 
-    def _take(self, rows: Rows) -> Keys:
+    def _take(self, rows: Index) -> Keys:
         return CrossedKeys([part[rows] for part in self.parts])
 
     def _hashes(self) -> Array:
