@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -127,6 +127,11 @@ class ArrayFrame(Frame):
 
     def detached(self, columns: Sequence[int] | None) -> "ArrayFrame":
         return ArrayFrame(self.array.copy(order="K"))
+
+
+def is_native_array(frame: Frame) -> TypeGuard[ArrayFrame]:
+    """Return whether a frame is one array that the kernels read as it is."""
+    return isinstance(frame, ArrayFrame) and is_native(frame.array)
 
 
 def csr_view(matrix: Any, start: int, stop: int) -> Any:

@@ -5,8 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from eqk._data.frame import ArrayFrame, Column, Frame, SparseFrame
-from eqk._data.values import is_native
+from eqk._data.frame import Column, Frame, SparseFrame, is_native_array
 
 # Every early row, and then one row in each further tenth: under 300 in all.
 _POSITIONS = np.unique((1.1 ** np.arange(300)).astype(np.int64)) - 1
@@ -50,7 +49,7 @@ def _values(
     """Yield a column and each row's value in it; for numbers in an array, one for a whole row."""
     if isinstance(frame, SparseFrame):
         yield None, [hash(row.data.tobytes() + row.indices.tobytes()) for row in frame.matrix]
-    elif isinstance(frame, ArrayFrame) and is_native(frame.array):
+    elif is_native_array(frame):
         yield None, [hash(row.tobytes()) for row in frame.array]
     else:
         schema = frame.schema

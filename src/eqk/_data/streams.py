@@ -13,16 +13,17 @@ from eqk._cached import cached_property
 from eqk._data.convert import as_frame, as_side
 from eqk._data.derived import recipe
 from eqk._data.fingerprint import Fingerprint
-from eqk._data.frame import ArrayFrame, Column, Frame, Schema
+from eqk._data.frame import ArrayFrame, Column, Frame, Schema, is_native_array
 from eqk._data.kind_changes import change_error, changes
 from eqk._data.landmarks import Landmarks
 from eqk._data.order import doubt_of_function, doubt_of_indexes, index_of
 from eqk._data.sources import Batch, Source
 from eqk._data.targets import targets_in
-from eqk._data.values import is_native
 from eqk._errors import OrderWarning, listing, warn
 
-_SMALL_BYTES = 1 << 19  # batches under this are joined, up to eight times as much
+_SMALL_BYTES = 1 << 19  # batches under this are joined
+_JOINED_BYTES = 8 * _SMALL_BYTES  # until they hold this much
+_OVERHEAD_BYTES = 500  # of a batch's own objects
 _COPY_RATE = 2e9  # bytes a second
 
 # Each live function's last pass, by its id, so that a later call need not read it twice.
@@ -156,8 +157,7 @@ class StreamSource(Source):
         expected, found = self.schema, batch.frame.schema
         needed = expected.read_for(columns)
         if expected.named and found.named:
-            present = set(found.columns)
-            if absent := [column for column in needed if column not in present]:
+            if absent := [column for column in needed if column not in found.names]:
                 raise ValueError(f"A batch of {self.name} has no column {listing(absent)}.")
             added = found.names - expected.names
             if shadows := [c for c in added if recipe(c, expected.names)]:
@@ -197,9 +197,7 @@ class StreamSource(Source):
         # A generator may refill one buffer, so a batch is either copied or finished with before
         # the next is asked for. A copy lets reading overlap computing, and is made where it costs
         # less than the reading. The results are the same either way.
-        width = len(
-            self.schema.expanded(columns) if columns and self.schema.named else self.schema.columns
-        )
+        width = len(self.schema.read_for(columns))
         width += sum(len(side.columns) - 1 for side in self.carried.values())  # several targets
         batches, self._opened = self._opened or self._open(), None
         earlier, seen = self._landmarks, Landmarks()
@@ -213,10 +211,9 @@ class StreamSource(Source):
             self._check(batch, columns)
             if self.replayable:
                 seen.add(batch.frame, columns, batch.sides.get("y"))
-            joins = size < _SMALL_BYTES and all(
-                map(_is_plain, (batch.frame, *batch.sides.values()))
-            )
-            if waiting and (not joins or waiting_size >= 8 * _SMALL_BYTES):
+            frames = batch.frame, *batch.sides.values()
+            joins = size < _SMALL_BYTES and all(map(is_native_array, frames))
+            if waiting and (not joins or waiting_size >= _JOINED_BYTES):
                 yield _joined(waiting)
                 waiting, waiting_size = [], 0
             if joins or reading > size / _COPY_RATE:
@@ -224,7 +221,7 @@ class StreamSource(Source):
                 batch = Batch(batch.frame.detached(columns), sides)
             if joins:
                 waiting.append(batch)
-                waiting_size += size + 500  # each array's own overhead
+                waiting_size += size + _OVERHEAD_BYTES
             else:
                 yield batch
             asked = time.perf_counter()
@@ -248,10 +245,6 @@ def _is_bundle(item: Any) -> bool:
         if len(shapes[0]) == 2 or len(set(shapes)) > 1:
             return True
     return isinstance(item, tuple) and bool(item)
-
-
-def _is_plain(frame: Frame) -> bool:
-    return isinstance(frame, ArrayFrame) and is_native(frame.array)
 
 
 def _joined(batches: list[Batch]) -> Batch:
