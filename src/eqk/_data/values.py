@@ -10,8 +10,9 @@ import numpy as np
 
 from eqk._block import Array
 
-_EPOCH = dt.datetime(1970, 1, 1)
+EPOCH = dt.datetime(1970, 1, 1)
 _DAY = dt.timedelta(days=1)
+_COARSE_UNITS = ("Y", "M", "W", "D", "h", "m", "generic")  # of NumPy's times; read as seconds
 
 
 class NotANumber(Exception):
@@ -70,8 +71,8 @@ def _likeliest_culprit(values: Array, first: tuple[int, ...]) -> tuple[int, ...]
 def _days(times: Array) -> Array:
     """Whole days and the rest are taken apart, so that the unit does not change the rounding."""
     unit, count = np.datetime_data(times.dtype)
-    if unit in ("Y", "M", "W", "D", "h", "m", "generic") or count != 1:
-        unit = "s" if unit in ("Y", "M", "W", "D", "h", "m", "generic") else unit
+    if unit in _COARSE_UNITS or count != 1:
+        unit = "s" if unit in _COARSE_UNITS else unit
         times = times.astype(f"{times.dtype.kind}8[{unit}]")
     per_day = np.timedelta64(1, "D") // np.timedelta64(1, unit)  # type: ignore[call-overload]
     days, rest = np.divmod(times.astype(np.int64), per_day)
@@ -86,9 +87,9 @@ def _as_number(value: Any) -> float | None:
     if isinstance(value, numbers.Real | decimal.Decimal | np.bool_):
         return float(value)
     if isinstance(value, dt.time):
-        value = dt.datetime.combine(_EPOCH, value)
+        value = dt.datetime.combine(EPOCH, value)
     if isinstance(value, dt.date):
-        value = as_level(value) - _EPOCH
+        value = as_level(value) - EPOCH
     return value.days + (value % _DAY) / _DAY if isinstance(value, dt.timedelta) else None
 
 

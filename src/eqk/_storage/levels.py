@@ -10,7 +10,7 @@ import numpy as np
 
 from eqk._block import Array
 from eqk._data.codebook import Codebook, Keys, keys_of_levels
-from eqk._data.codebook.hashing import ERRORS
+from eqk._data.codebook.hashing import ERRORS, MICROSECOND
 from eqk._data.codebook.keys import Form, IntegerKeys, TextKeys
 from eqk._data.codebook.reading import FIRST_TICK, LAST_TICK
 from eqk._data.convert import library_of
@@ -19,7 +19,6 @@ from eqk._storage import pandas_levels
 from eqk._storage.checks import Arrays, UnknownError
 from eqk.basis._codec import Json
 
-_MICROSECOND = dt.timedelta(microseconds=1)
 _ARRAYS = {"integers": Form.INTEGER, "unsigned": Form.UNSIGNED, "times": Form.TIME}
 
 # For each type of level that JSON lacks: its tag, and how to write and read its value.
@@ -30,7 +29,7 @@ _TAGGED: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "uuid": (uuid.UUID, str, uuid.UUID),
     "datetime": (dt.datetime, dt.datetime.isoformat, dt.datetime.fromisoformat),
     "time": (dt.time, dt.time.isoformat, dt.time.fromisoformat),
-    "timedelta": (dt.timedelta, lambda span: span // _MICROSECOND, lambda n: n * _MICROSECOND),
+    "timedelta": (dt.timedelta, lambda span: span // MICROSECOND, lambda n: n * MICROSECOND),
     "tuple": (
         tuple,
         lambda parts: list(map(_write_level, parts)),

@@ -10,7 +10,8 @@ from eqk._block import Array
 from eqk._data import Chunk, Column
 from eqk._data.convert import as_frame
 from eqk._data.derived import CROSS, hint, recipe
-from eqk._data.values import NotANumber, as_numbers, is_missing
+from eqk._data.kinds import first_present
+from eqk._data.values import NotANumber, as_numbers
 from eqk._errors import listing
 from eqk.plot._axes import plain
 
@@ -46,7 +47,7 @@ def holds_dates(values: Array) -> bool:
     """Return whether the values are dates, as NumPy's or as Python's."""
     if values.dtype.kind != "O":
         return values.dtype.kind == "M"
-    return isinstance(next((v for v in values if not is_missing(v)), None), dt.date | np.datetime64)
+    return isinstance(first_present(values), dt.date | np.datetime64)
 
 
 def positions(values: Array) -> Array:

@@ -11,9 +11,9 @@ import numpy as np
 
 from eqk._backend import kernels
 from eqk._block import Array
+from eqk._data.values import EPOCH
 from eqk._fallback.codes import mixed
 
-EPOCH = dt.datetime(1970, 1, 1)
 MICROSECOND = dt.timedelta(microseconds=1)
 ERRORS = "surrogatepass"  # Python's text may hold halves of pairs, as file names do
 
