@@ -200,6 +200,13 @@ class Design:
         """Return which rows have a missing value."""
         return chunk.missing(self.numeric, self.labelled)
 
+    def counted(self, chunk: Chunk, drop: bool) -> Array | None:
+        """Return which rows are neither dropped nor of weight 0; None if no row can be either."""
+        counted = ~self.missing(chunk) if drop else None
+        if (weights := chunk.side("weights")) is None:
+            return counted
+        return weights != 0 if counted is None else counted & (weights != 0)
+
     def check(self, outcome: Outcome, chunk: Chunk, *, drop: bool) -> Tally | None:
         """Return a kernel's tally, or turn its status into an error that names the cause."""
         if outcome.status == Status.STOPPED:

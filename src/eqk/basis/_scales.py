@@ -34,10 +34,8 @@ def sampled_ranges(chunk: Chunk, design: Design, drop: bool) -> Ranges:
     columns = tuple(dict.fromkeys(c for term in _with_one_width(design) for c in term._inputs))
     if not columns:
         return {}
-    counted = ~design.missing(chunk) if drop else np.ones(chunk.n, dtype=bool)
-    if (weights := chunk.side("weights")) is not None:
-        counted &= weights != 0
-    rows = np.flatnonzero(counted)
+    counted = design.counted(chunk, drop)
+    rows = np.arange(chunk.n) if counted is None else np.flatnonzero(counted)
     if not len(rows):
         return {}
     rows = rows[:: 1 + len(rows) // _ROWS_SAMPLED]

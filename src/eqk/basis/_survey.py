@@ -52,7 +52,7 @@ def _lowest_hashes(points: Array, count: int) -> Array:
     return points[np.unique(hashes, return_index=True)[1][:count]]
 
 
-def _look(chunk: Chunk, request: SurveyRequest, counted: Any) -> Survey | None:
+def _look(chunk: Chunk, request: SurveyRequest, counted: slice | Array) -> Survey | None:
     """Survey the rows that count. Return None if one of them is not finite."""
     if request.levels:
         return Survey(levels=Codebook.of(chunk.keys(request.columns[0])[counted]))
@@ -79,11 +79,9 @@ def survey(
 
     def task(chunk: Chunk) -> list[Any]:
         design.recognise(chunk)
-        counted: Any = ~design.missing(chunk) if drop else None
-        if (weights := chunk.side("weights")) is not None:
-            if (weights < 0).any():
-                chunk.check(design.numeric, design.labelled, drop)
-            counted = weights != 0 if counted is None else counted & (weights != 0)
+        counted = design.counted(chunk, drop)
+        if (weights := chunk.side("weights")) is not None and (weights < 0).any():
+            chunk.check(design.numeric, design.labelled, drop)
         found = [_look(chunk, r, slice(None) if counted is None else counted) for r in asked]
         if any(finding is None for finding in found):
             chunk.check(design.numeric, design.labelled, drop)
