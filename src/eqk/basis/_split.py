@@ -1,7 +1,6 @@
 """A design split in two: the terms of one category, and the rest."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -16,8 +15,13 @@ from eqk.basis._term import Term
 _MOST_SLOTS = 16  # features of a level; the algebra within a level grows as their cube
 
 
+def _multipliers(part: Part) -> list[Term]:
+    """Return the factors that are no category, such as the x of a slope for each level."""
+    return [factor for factor in part.term._factors if not factor._categories]
+
+
 def _slots_of(part: Part) -> int:
-    return math.prod(factor._size for factor in part.term._factors if not factor._categories)
+    return math.prod(factor._size for factor in _multipliers(part))
 
 
 def level_parts(design: Design) -> dict[Column, list[Part]]:
@@ -28,7 +32,7 @@ def level_parts(design: Design) -> dict[Column, list[Part]]:
     """
     found: dict[Column, list[Part]] = {}
     for part in sorted(design.parts, key=lambda part: len(part.term._factors)):  # intercepts first
-        others = [factor for factor in part.term._factors if not factor._categories]
+        others = _multipliers(part)
         if len(part.categories) == 1 and all(f._is_ridge and not f._sums_to_one for f in others):
             column = part.categories[0].column
             if 0 < _slots_of(part) <= _MOST_SLOTS - sum(map(_slots_of, found.get(column, ()))):
@@ -88,14 +92,10 @@ class Split:
         """The most that a row has among those."""
         return sum(term._nonzeros(False) or 0 for term in self.rest.terms)
 
-    def _multipliers(self) -> Iterator[list[Term]]:
-        for part in self.parts:
-            yield [factor for factor in part.term._factors if not factor._categories]
-
     def slot_ops(self, chunk: Chunk, offset: int) -> list[Op]:
         """Return the recipes for each row's value in the slots of its level."""
         ops = []
-        for factors in self._multipliers():
+        for factors in map(_multipliers, self.parts):
             if not factors:
                 ops.append(Op(Kind.COPY, offset, 1, (np.broadcast_to(1.0, chunk.n),)))
             elif len(factors) == 1:
@@ -110,7 +110,7 @@ class Split:
 
     def missing(self, chunk: Chunk) -> Array:
         """Return which rows lack their level, or the value of a slot."""
-        numeric = [c for factors in self._multipliers() for f in factors for c in f._numeric]
+        numeric = [c for part in self.parts for f in _multipliers(part) for c in f._numeric]
         return chunk.missing(list(dict.fromkeys(numeric)), [self.column])
 
     def with_rest(self, rest: Design) -> "Split":
