@@ -24,6 +24,11 @@ def names_in(side: str | tuple[str, ...]) -> tuple[str, ...]:
     return (side,) if isinstance(side, str) else side
 
 
+def _nan_where_missing(keys: Keys) -> Array:
+    """Return a column of numbers that stands for labels in the search for a bad value."""
+    return np.where(keys.missing(), np.nan, 0)[:, None]
+
+
 @dataclass(slots=True)
 class Chunk:
     """Neighbouring rows of a pass, with their targets, weights and other sides."""
@@ -34,10 +39,10 @@ class Chunk:
     numbers: range | Array  # its rows' places in the source
     name: str
     aliases: Mapping[Column, Column] | None = None  # the model's columns, as the frame knows them
-    origin: str = ""
-    borrowed: bool = False
+    origin: str = ""  # the file or partition, for messages
+    borrowed: bool = False  # whether asking for the next chunk may overwrite this one
     alone: bool = False  # whether it is all of a batch
-    stop: bytearray | None = None
+    stop: bytearray | None = None  # kernels give up once this byte is set
     _sides_read: dict[str, Array] = field(default_factory=dict)
     _keys_read: dict[Column, Keys] = field(default_factory=dict)
     _codes_found: dict[Column, tuple[Codebook, Array]] = field(default_factory=dict)
@@ -71,7 +76,7 @@ class Chunk:
         return Chunk(frame, sides, self.start, self.numbers, self.name, self.aliases, self.origin)
 
     def cut(self, step: int) -> Iterator["Chunk"]:
-        """Yield parts of at most `step` rows. The last inherits the loan."""
+        """Yield parts of at most `step` rows. If this is borrowed, only the last part is."""
         if self.n <= step:
             self.alone = True
             yield self
@@ -199,16 +204,10 @@ class Chunk:
                 yield self.name, strip, rows, own[: strip.shape[1]]
                 own = own[strip.shape[1] :]
         for column in labelled:
-            absent = self.keys(column).missing()
-            yield self.name, np.where(absent, np.nan, 0)[:, None], rows, self._reader.own([column])
+            yield self.name, _nan_where_missing(self.keys(column)), rows, self._reader.own([column])
         for name in sides:
             if is_labels(name) and name in self.sides:
-                yield (
-                    name,
-                    np.where(self.group_keys(name).missing(), np.nan, 0)[:, None],
-                    rows,
-                    None,
-                )
+                yield name, _nan_where_missing(self.group_keys(name)), rows, None
             elif (values := self.side(name)) is not None:
                 values = values.reshape(self.n, -1)
                 is_named = values.shape[1] > 1 or isinstance(self.sides[name], Named)

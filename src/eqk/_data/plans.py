@@ -5,7 +5,7 @@ from typing import Any
 
 from eqk._cached import cached_property
 from eqk._data.convert import as_frame
-from eqk._data.frame import Schema
+from eqk._data.frame import Frame, Schema
 from eqk._data.order import doubt_of_plan
 from eqk._data.sources import Batch, Source, batch_rows
 
@@ -17,9 +17,12 @@ class LazyFrameSource(Source):
         super().__init__(name)
         self.query = query
 
+    def _without_rows(self) -> Frame:
+        return as_frame(self.query.collect_schema().to_frame(), self.name)
+
     @cached_property
     def schema(self) -> Schema:
-        return as_frame(self.query.collect_schema().to_frame(), self.name).schema
+        return self._without_rows().schema
 
     def order_doubt(self) -> str | None:
         plan = self.query.explain(optimized=False)
@@ -37,14 +40,12 @@ class LazyFrameSource(Source):
             return False
 
     def declared_levels(self, column: str) -> list[Hashable] | None:
-        return as_frame(self.query.collect_schema().to_frame(), self.name).declared_levels(column)
+        return self._without_rows().declared_levels(column)
 
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
         if not hasattr(self.query, "collect_batches"):
             raise TypeError(f"{self.name} is a LazyFrame, which needs Polars 1.34 or later.")
         columns = self.schema.stored(columns or self.schema.columns)
-        query = self.query.select(columns)
-        for table in query.collect_batches(
-            chunk_size=batch_rows(len(self.schema.read_for(columns)))
-        ):
+        step = batch_rows(len(self.schema.read_for(columns)))
+        for table in self.query.select(columns).collect_batches(chunk_size=step):
             yield Batch(as_frame(table, self.name))
