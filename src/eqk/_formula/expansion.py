@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from eqk._formula.factors import Leaf
-from eqk._formula.syntax import MOST_FACTORS, kind_of, mistake
+from eqk._formula.syntax import MOST_FACTORS, POWER_SIGNS, kind_of, mistake
 
 if TYPE_CHECKING:
     from formulaic.parser.types import ASTNode, Token
@@ -45,7 +45,7 @@ class Expander:
             symbol, (_, *others) = node.operator.symbol, node.args
             if not others:
                 left = self._apply(symbol, Expansion(left.token), left)
-            elif symbol in ("**", "^"):
+            elif symbol in POWER_SIGNS:
                 left = self._power(left, others[0])
             else:
                 left = self._apply(symbol, left, self.expand(others[0]))

@@ -33,7 +33,7 @@ class Leaf:
 
     function: str  # "" for a column of numbers, and "C" for one of labels
     columns: tuple[str, ...]
-    options: str
+    options: str  # as text, in sorted order; "" if there are none
     term: Term = field(compare=False)
     token: Token = field(compare=False)
     is_bare: bool = field(compare=False, default=False)  # written as a column, with no call
@@ -61,7 +61,7 @@ class LeafReader:
             function, term = "C", self._category(name, alpha=0)
         else:
             function, term = "", Linear(name, alpha=0)
-        return Leaf(function, (name,), "[]", term, token, True, (reference.origin,))
+        return Leaf(function, (name,), "", term, token, is_bare=True, origins=(reference.origin,))
 
     def holds_labels(self, name: str) -> bool:
         """Return whether a column holds text or categories."""
@@ -109,7 +109,8 @@ class LeafReader:
         term = self._term(function, _column_arguments(function, columns, parameters), options)
         origins = tuple(reference.origin for reference in references)
         function = "s" if function == "Spline" else function
-        return Leaf(function, columns, repr(sorted(options.items())), term, token, False, origins)
+        written = repr(sorted(options.items())) if options else ""
+        return Leaf(function, columns, written, term, token, origins=origins)
 
     def _term(self, function: str, columns: list[Any], options: dict[str, Any]) -> Term:
         if function == "C":

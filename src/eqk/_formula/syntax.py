@@ -17,7 +17,7 @@ _SHOWN = 40  # characters on each side of a mistake
 
 # formulaic reads a run of signs as one token, and would take `a * --b` for `a + b`.
 _OPERATOR = re.compile(r"[~|][+-]?|\+-?|[-*/:^]|\*\*|in")
-_POWERS = ("**", "^")
+POWER_SIGNS = ("**", "^")
 _HIGHLIGHT = re.compile(r"\x1b\[\d+m")
 _SHAPE = 'A formula reads "targets ~ terms", or "targets ~ terms | categories".'
 
@@ -145,7 +145,7 @@ def _check_structure(tokens: list[Token]) -> None:
 def _check_powers(tokens: list[Token]) -> None:
     """Check that each power is a plain, small number."""
     allowed = [str(power) for power in range(1, MOST_FACTORS + 1)]
-    is_power = [kind_of(token) == "operator" and token.token in _POWERS for token in tokens]
+    is_power = [kind_of(token) == "operator" and token.token in POWER_SIGNS for token in tokens]
     for place, token in enumerate(tokens):
         if not is_power[place]:
             continue

@@ -132,7 +132,7 @@ def _absorbed(tree: ASTNode | Token, reader: LeafReader) -> list[Product]:
     products: dict[frozenset[str], Product] = {}
     for product in _columns_only(tree, reader, rule):
         for factor in product:
-            if factor.function not in ("", "C") or factor.options != "[]":
+            if factor.function not in ("", "C") or factor.options:
                 raise mistake(factor.token, rule)
         products.setdefault(_columns_of(product), product)
     widest: list[frozenset[str]] = []
