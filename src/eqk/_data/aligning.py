@@ -4,14 +4,16 @@ from collections.abc import Iterator, Mapping
 
 from eqk._data.chunk import Chunk, Side
 from eqk._data.frame import Frame
+from eqk._tables import counted
 
 
 def length_error(argument: str, side: str, length: int, rows: int | str) -> ValueError:
     """Return the error for a side of the wrong length."""
     count = rows if isinstance(rows, str) else f"{rows:,}"
-    advice = " Give a value for each row, or a column's name as a string." * (length == 1)
-    rows_of_side = f"{length:,} row{'s' * (length != 1)}"
-    return ValueError(f"{side} has {rows_of_side}, but {argument} has {count}.{advice}")
+    message = f"{side} has {counted(length, 'row')}, but {argument} has {count}."
+    if length == 1:
+        message += " Give a value for each row, or a column's name as a string."
+    return ValueError(message)
 
 
 def aligned(

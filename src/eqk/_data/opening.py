@@ -53,9 +53,11 @@ def open_source(X: Any, name: str) -> Source:
 
 def _in_memory(X: Any, name: str) -> Source:
     frame = as_frame(X, name)
-    is_array = isinstance(frame, ArrayFrame | SparseFrame)
-    ndim = np.ndim(X) if is_array else 1 + hasattr(X, "columns")
-    return MemorySource(frame, name, is_vector=ndim < 2 and len(frame.schema.columns) == 1)
+    if isinstance(frame, ArrayFrame | SparseFrame):
+        is_flat = np.ndim(X) < 2
+    else:
+        is_flat = not hasattr(X, "columns")  # a series
+    return MemorySource(frame, name, is_vector=is_flat and len(frame.schema.columns) == 1)
 
 
 def _open_arrow(X: Any, name: str) -> Source:

@@ -8,6 +8,7 @@ from typing import Any
 from eqk._errors import listing, whole
 from eqk._posterior.model import Model
 from eqk._posterior.posterior import Posterior, model_of
+from eqk._tables import counted
 
 _FORMAT = "eqk"
 _VERSION = 2
@@ -107,7 +108,7 @@ def _check_functions(name: str, needed: list[str], given: list[str]) -> None:
         raise ValueError(f"{name!r} has no Custom term, so it takes no functions.")
     if len(needed) != len(given):
         raise ValueError(
-            f"{name!r} has {len(needed)} Custom term{'s' * (len(needed) != 1)}, but functions has "
+            f"{name!r} has {counted(len(needed), 'Custom term')}, but functions has "
             f"{len(given)}. Pass {listing(needed)}, in order, as functions=[...]."
         )
     if needed != given and sorted(needed) == sorted(given):

@@ -100,9 +100,12 @@ def survey(
         return total
 
     width = sum(len(request.columns) for request in asked)
-    copies = drop or rows.has("weights") or any(r.levels or r.sample for r in asked)
-    sorts = any(request.histogram for request in asked)
-    temporaries = max(4 * copies, width) + 5 * sorts
-    work = Work(30 * width + 500 * sorts, columns=len(design.columns), temporaries=temporaries)
+    per_row, temporaries = 30 * width, width
+    if drop or rows.has("weights") or any(r.levels or r.sample for r in asked):
+        temporaries = max(4, width)  # for masks, and copies of the rows that count
+    if any(request.histogram for request in asked):  # which sorts the values
+        per_row += 500
+        temporaries += 5
+    work = Work(per_row, columns=len(design.columns), temporaries=temporaries)
     findings = iter(fold(rows, task, merge, work) or [Survey() for _ in asked])
     return [None if request is None else next(findings) for request in requests]

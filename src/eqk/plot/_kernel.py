@@ -24,6 +24,13 @@ from eqk.plot._axes import (
 from eqk.plot._columns import binned, column_of, holds_dates, positions
 
 _MOST_LINEAR = 20  # the highest peak over the median one, on a linear scale of colours
+# The colour bar's, by whether some values lie below its range and whether some lie above.
+_ARROWS = {
+    (False, False): "neither",
+    (True, False): "min",
+    (False, True): "max",
+    (True, True): "both",
+}
 
 
 def kernel(
@@ -151,7 +158,7 @@ def _draw_map(ax: Axes, x: Array, query_x: Array, means: Array, quantity: str) -
     else:
         norm = Normalize(-limit, limit)
         below, above = bool(finite.min() < -limit), bool(finite.max() > limit)
-        bar["extend"] = ("neither", "min", "max", "both")[below + 2 * above]
+        bar["extend"] = _ARROWS[below, above]
         bar["format"] = short_numbers()
     mesh = ax.pcolormesh(x, query_x, means, cmap="RdBu_r", norm=norm, rasterized=True)
     colorbar = ax.figure.colorbar(mesh, ax=ax, label=quantity, pad=0.03, **bar)
