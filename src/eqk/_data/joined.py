@@ -35,7 +35,9 @@ class _JoinedFrame(Frame):
 
     def numbers(self, columns: Sequence[Any]) -> tuple[Array, ...]:
         out = np.empty((self.n, len(columns)))
-        for places, piece in self._pieces() if columns else ():
+        if not columns:
+            return (out,)
+        for places, piece in self._pieces():
             try:
                 out[places] = np.column_stack(piece.numbers(columns))
             except NotANumber as error:

@@ -62,8 +62,10 @@ class Rows:
         """Read a 1-D array as one row."""
         assert isinstance(self.source, MemorySource)
         frame = self.source.frame
-        is_array = isinstance(frame, ArrayFrame)
-        values = frame.array if is_array else next(self.chunks()).matrix(frame.schema.columns)  # type: ignore[attr-defined]
+        if isinstance(frame, ArrayFrame):
+            values = frame.array
+        else:
+            values = next(self.chunks()).matrix(frame.schema.columns)
         return dataclasses.replace(self, source=MemorySource(ArrayFrame(values.T), self.name))
 
     def beside(self, **given: Any) -> "Rows":
@@ -168,10 +170,14 @@ class Rows:
             require_features(self.source, self.sides, columns)
             return dataclasses.replace(self, needed=columns)
         if len(found) != len(columns) and len(columns):
-            has, names = f"{len(found):,} columns", f": {listing(columns)}" if named else ""
             if self.is_vector:
-                has, names = f"{self.source.n_rows:,} values in one dimension", f" columns{names}"
-            raise ValueError(f"{self.name} has {has}, but the model has {len(columns):,}{names}.")
+                has = f"{self.source.n_rows:,} values in one dimension"
+                wanted = f"{len(columns):,} columns"
+            else:
+                has, wanted = f"{len(found):,} columns", f"{len(columns):,}"
+            if named:
+                wanted += f": {listing(columns)}"
+            raise ValueError(f"{self.name} has {has}, but the model has {wanted}.")
         if found == columns:
             return self
         return dataclasses.replace(

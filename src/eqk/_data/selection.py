@@ -64,10 +64,12 @@ def pick(chunks: Iterator[Chunk], index: range | Array, in_memory: bool) -> Iter
         yield from _window(chunks, index)
     elif in_memory:
         yield from _gathered(next(chunks), index)
-    elif (np.diff(index := _as_array(index)) >= 0).all():
-        yield from _ascending(chunks, index)
     else:
-        yield from _reordered(chunks, index)
+        index = _as_array(index)
+        if (np.diff(index) >= 0).all():
+            yield from _ascending(chunks, index)
+        else:
+            yield from _reordered(chunks, index)
 
 
 def _gathered(whole: Chunk, index: range | Array) -> Iterator[Chunk]:

@@ -59,7 +59,9 @@ def as_numbers(values: Array) -> Array:
 
 def _likeliest_culprit(values: Array, first: tuple[int, ...]) -> tuple[int, ...]:
     """One word or complex number in a list makes NumPy convert all of it; find that one."""
-    for place in np.ndindex(values.shape if values.dtype.kind in "USc" else (0,)):
+    if values.dtype.kind not in "USc":
+        return first
+    for place in np.ndindex(values.shape):
         try:
             if complex(values[place]).imag:
                 return place

@@ -15,6 +15,8 @@ from eqk._data import Chunk, Rows
 from eqk._drafts import Draft, require_replaceable
 from eqk._machine import in_units, require_memory
 
+_MOST_TRIES = 10**6  # for an element in common; with odd strides, the search is exponential
+
 
 def check_out(out: Any, shape: Sequence[int | None], what: str = "the result") -> Array:
     """Return `out` if results of this shape can be written to it. None is any length."""
@@ -34,10 +36,12 @@ def check_out(out: Any, shape: Sequence[int | None], what: str = "the result") -
 
 def refuse_overlap(out: Any, *inputs: Rows) -> None:
     """Raise if writing `out` would change rows that have yet to be read."""
-    for rows in inputs if isinstance(out, np.ndarray) else ():
+    if not isinstance(out, np.ndarray):
+        return
+    for rows in inputs:
         for name, array in rows.arrays():
             try:
-                overlaps = np.shares_memory(out, array, max_work=10**6)  # type: ignore[arg-type]
+                overlaps = np.shares_memory(out, array, max_work=_MOST_TRIES)  # type: ignore[arg-type]
             except np.exceptions.TooHardError:
                 overlaps = True
             if overlaps:
@@ -74,7 +78,7 @@ class Output:
         if self.out is not None:
             check_out(self.out, (n, *self.tail))
         elif n is not None:
-            size = 8 * n * (self.tail[0] if self.tail else 1)
+            size = 8 * n * math.prod(self.tail)
             require_memory(size, f"A result for {n:,} rows", "Pass out=, or fewer rows at a time.")
             self._array = np.empty((n, *self.tail))
 

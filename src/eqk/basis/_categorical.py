@@ -55,7 +55,13 @@ class Categorical(Term):
             raise TypeError(f"reference must be one level, not {reference!r}.") from None
         is_listed = levels is not None
         book = book_of(_checked_levels(levels) if is_listed else ())
-        self._levels = Levels(self._inputs[0], book, is_listed, is_listed, as_level(reference))
+        self._levels = Levels(
+            self._inputs[0],
+            book,
+            is_known=is_listed,
+            is_listed=is_listed,
+            reference=as_level(reference),
+        )
         if is_listed:
             self._levels.reference_place  # noqa: B018  (checks it)
 

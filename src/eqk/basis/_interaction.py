@@ -133,7 +133,7 @@ class Interaction(Term):
             alone = (theirs.spread.sums for other, theirs in context.others() if other == factor)
             sums = next(alone, None)
         ones = np.ones(factor._size)
-        spread = Spread(ones if sums is None else sums, 0 * ones, ones)
+        spread = Spread(ones if sums is None else sums, np.zeros_like(ones), ones)
         return Context([self._factor_alphas(context.alphas)[axis]], is_constrained, spread)
 
     def _prior(self, context: Context) -> Prior:
@@ -145,7 +145,7 @@ class Interaction(Term):
             if not is_constrained and factor._has_flat_constant([alphas[axis]]):
                 free.append(axis)
         prior = self._kronecker(priors)
-        if prior.rotation is None and not any(alpha != 0 for alpha in alphas):
+        if prior.rotation is None and all(alpha == 0 for alpha in alphas):
             repeated = repeated_cells(
                 self, [i for i in free if self._parts[i]._categories], context
             )
@@ -180,11 +180,10 @@ class Interaction(Term):
         axes = [
             np.arange(size) if own is None else own for own, size in zip(chosen, shape, strict=True)
         ]
-        return functools.reduce(
-            lambda places, i: np.add.outer(places * shape[i], axes[i]).ravel(),
-            range(1, len(shape)),
-            axes[0],
-        )
+        places = axes[0]
+        for axis, size in zip(axes[1:], shape[1:], strict=True):
+            places = np.add.outer(places * size, axis).ravel()
+        return places
 
     def _doubt(self, context: Context) -> None:
         for axis, factor in enumerate(self._parts):
@@ -274,8 +273,8 @@ def _centred(prior: Prior, context: Context) -> Prior:
     means = sums @ rotation / (sums.sum() or 1)
     # A cell without rows is left alone, so that it can be named as undetermined.
     mixed = np.flatnonzero(is_flat & ((means != 0) | (prior.rotation is not None)))
-    centred = np.where(is_flat, rotation, rotation - means)
     if not len(mixed):  # there are no rows
         return prior
+    centred = np.where(is_flat, rotation, rotation - means)
     centred[:, mixed] = rotation[:, mixed] @ linalg.qr(means[mixed, None], check_finite=False)[0]
     return Prior(np.delete(prior.penalties, mixed[0], axis=1), np.delete(centred, mixed[0], axis=1))

@@ -182,10 +182,12 @@ class Term(Basis, ABC):
         for column in inputs:
             if isinstance(column, str):
                 if not is_readable(column, rows.source.schema.names):
-                    kind = f"Its columns are {listing(rows.schema.columns)}."
-                    kind = kind if rows.schema.named else "It is not a table; use positions."
                     advice = hint(column, rows.source.schema.columns)
-                    raise ValueError(f"{rows.name} has no column {column!r}.{advice} {kind}")
+                    if rows.schema.named:
+                        advice += f" Its columns are {listing(rows.schema.columns)}."
+                    else:
+                        advice += " It is not a table; use positions."
+                    raise ValueError(f"{rows.name} has no column {column!r}.{advice}")
                 found.append(column)
             elif -len(rows.schema.columns) <= column < len(rows.schema.columns):
                 found.append(rows.schema.columns[column])

@@ -1,5 +1,6 @@
 """What the pictures share: colours, ticks and axis names."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -65,13 +66,13 @@ def legend_above(ax: Axes, lines: list[Line2D], names: list[str], title: str) ->
     """Put a legend at the top of the axes, and raise their limit until it covers no curve."""
     width, height = size_in_points(ax)
     entry = 22 + 5.5 * max(map(len, names))  # in points
-    depth = -(-len(lines) // max(1, int(0.9 * width / entry)))
+    depth = math.ceil(len(lines) / max(1, int(0.9 * width / entry)))
     legend = ax.legend(
         handles=lines,
         labels=[""] * len(lines),  # matplotlib would hide a name that starts with "_"
         title=plain(title),
         loc="upper center",
-        ncols=-(-len(lines) // depth),
+        ncols=math.ceil(len(lines) / depth),
         frameon=False,
         fontsize="small",
         title_fontsize="small",

@@ -1,6 +1,7 @@
 """Estimates with their intervals: along a category's levels, or one to a line."""
 
 import datetime as dt
+import math
 import numbers
 from typing import Any
 
@@ -110,7 +111,7 @@ def _draw_bars(ax: Axes, est: Estimates, places: Array, gap: float, upright: boo
 
 def _draw_forest(ax: Axes, est: Estimates) -> list[Line2D]:
     names = est.names
-    places, step = np.arange(len(names)), -(-len(names) // MOST_LABELS)
+    places, step = np.arange(len(names)), math.ceil(len(names) / MOST_LABELS)
     points = _draw_bars(ax, est, places, 1, upright=False)
     shown = [plain(_short(name)) for name in names[::step]]
     ax.set_yticks(places[::step], shown, fontsize=min(10, 0.9 * size_in_points(ax)[1] / len(shown)))
