@@ -11,7 +11,7 @@ from eqk._data.frame import Frame, SparseFrame
 from eqk._data.values import NotANumber
 
 _COLUMNS = 4  # of a table
-_TOLERANCE = 1e-9
+_TOLERANCE = 1e-9  # relative; well above the rounding of a sum taken in another order
 
 
 class Fingerprint:

@@ -12,7 +12,7 @@ from eqk._data.joined import joined
 
 Selection = slice | Array
 
-_GATHERED_ENTRIES = 1 << 21
+_GATHERED_ENTRIES = 1 << 21  # in a chunk of chosen rows, which is a copy
 
 
 def as_selection(key: Any) -> Selection:

@@ -26,7 +26,8 @@ from eqk._engine import local
 from eqk._engine.outputs import Output
 from eqk._engine.pool import as_worker
 
-_FAN_IN = 8
+_FAN_IN = 8  # values that one task merges
+_STORED_AT_ONCE = 16  # partitions whose results the client holds
 
 
 @dataclasses.dataclass(frozen=True)
@@ -182,8 +183,8 @@ def store(arrays: Sequence[Any], outputs: Sequence[Output]) -> int:
     """Bring lazy results to open outputs, a few partitions at a time. Return the rows."""
     blocks = list(zip(*(array.to_delayed().ravel() for array in arrays), strict=True))
     n = 0
-    for first in range(0, len(blocks), 2 * _FAN_IN):
-        for values in dask.compute(*blocks[first : first + 2 * _FAN_IN]):
+    for first in range(0, len(blocks), _STORED_AT_ONCE):
+        for values in dask.compute(*blocks[first : first + _STORED_AT_ONCE]):
             for output, block in zip(outputs, values, strict=True):
                 output.commit(slice(n, n + len(block)), block)
             n += len(values[0])

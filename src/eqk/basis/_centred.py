@@ -19,7 +19,8 @@ from eqk.basis._arguments import (
 from eqk.basis._survey import Survey, SurveyRequest
 from eqk.basis._tabulated import Tabulated
 
-_SAMPLE_PER_CENTRE = 4
+_SAMPLE_PER_CENTRE = 4  # rows, for k-means
+_LEAST_SAMPLE = 256
 _LLOYD_STEPS = 3
 
 
@@ -62,7 +63,9 @@ class _Centred(Tabulated):
     def _request(self) -> SurveyRequest | None:
         if not isinstance(self._centers, int):
             return None
-        sample = 0 if len(self._inputs) == 1 else max(256, _SAMPLE_PER_CENTRE * self._centers)
+        if len(self._inputs) == 1:
+            return SurveyRequest(self._inputs)
+        sample = max(_LEAST_SAMPLE, _SAMPLE_PER_CENTRE * self._centers)
         return SurveyRequest(self._inputs, sample=sample)
 
     def _settle(self, found: Survey) -> Self:

@@ -42,7 +42,7 @@ class Design:
     ) -> None:
         self.terms, self.columns = terms, columns
         self.kinds = kinds  # what the columns held in the rows that it was made for
-        self.sparse = sparse  # whether the rows that it was made for were
+        self.sparse = sparse  # whether those rows were a sparse matrix
         self.layout = Layout(term._size for term in terms)  # with the one target of a block
         self.width = self.layout.width
         self.categories = tuple(levels for term in terms for levels in term._categories)

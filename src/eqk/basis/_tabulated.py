@@ -1,5 +1,6 @@
 """Dense terms made of exponentials or waves, which the kernels evaluate from a table."""
 
+from abc import abstractmethod
 from typing import ClassVar
 
 import numpy as np
@@ -8,6 +9,8 @@ from eqk._block import Array, Kind, Op
 from eqk._cached import cached_property
 from eqk._data import Chunk
 from eqk.basis._term import Term
+
+_PADDING = 8  # the kernels read a table's columns so many at a time; see `Kind`
 
 
 class Tabulated(Term):
@@ -21,13 +24,15 @@ class Tabulated(Term):
         """The name of the argument that gives one length to all of its columns, if one does."""
         return None
 
+    @abstractmethod
     def _table(self) -> tuple[float, Array]:
-        raise NotImplementedError
+        """Return the number and the table, as `Kind` describes them but without the padding."""
 
     @cached_property
     def _params(self) -> Array:
         scalar, table = self._table()
-        return np.concatenate([[scalar], np.pad(table, ((0, 0), (0, -self._size % 8))).ravel()])
+        padded = np.pad(table, ((0, 0), (0, -self._size % _PADDING)))
+        return np.concatenate([[scalar], padded.ravel()])
 
     def _op(self, chunk: Chunk, offset: int) -> Op:
         return Op(self._kind, offset, self._size, chunk.strips(self._inputs), self._params)

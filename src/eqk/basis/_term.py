@@ -35,7 +35,9 @@ class Term(Basis, ABC):
     # The hooks below have underscores because the class is public. Other packages reach them
     # through `Part`.
 
-    _options: ClassVar[tuple[str, ...]] = ()  # the keyword arguments, each kept as `_<name>`
+    # `_options` are what a saved file may hold of a term, beside α. Unless it writes and reads them
+    # itself, they are its keyword arguments, each kept as `_<name>`.
+    _options: ClassVar[tuple[str, ...]] = ()
     _takes_many: ClassVar[bool] = False  # columns
     _only_copies: ClassVar[bool] = False  # whether its features are its columns
 
