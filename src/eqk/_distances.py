@@ -16,8 +16,9 @@ from eqk._matrix.product import PANEL_ENTRIES, Product, is_plain, mirror
 from eqk._matrix.sparse_distances import fill_distances
 from eqk._matrix.split import SplitRows
 
-_STRIPE = 384
-_SPAN = 6144
+_STRIPE, _SPAN = 384, 6144  # the rows and the columns of the result that one task fills
+_WORTH_THREADS = 1 << 16  # entries of the result
+_CENTRE_SAMPLE = 256  # about so many points give the centre
 
 
 def squared_distances(X: Any, Y: Any = None, *, out: Array | None = None) -> Any:
@@ -39,15 +40,17 @@ def squared_distances(X: Any, Y: Any = None, *, out: Array | None = None) -> Any
     """
     left, right, are_points = open_pair(X, Y)
     first, second = plain_factors(left, right)
+    # The side with fewer rows is held, and the other is streamed past it in panels.
     flip = left.known_count is not None and left.known_count < (right.known_count or np.inf)
     held, streamed = (first, second) if flip else (second, first)
     product = Product(first, second)
     points = product.side(held).held()
-    if left is right or streamed.rows.source.replayable:
-        count = len(points) if left is right else streamed.rows.count()
-        size = max(_STRIPE, PANEL_ENTRIES // streamed.rank)
-        size = product.panel_rows if product.is_split else size
-        panels: Any = product.side(streamed).panels(size)
+    panels: Any  # (span, rows), where the rows are dense or split as the points are
+    if left is right:
+        count, panels = len(points), [(slice(None), points)]
+    elif streamed.rows.source.replayable:
+        count, size = streamed.rows.count(), max(_STRIPE, PANEL_ENTRIES // streamed.rank)
+        panels = product.side(streamed).panels(product.panel_rows if product.is_split else size)
     else:
         rows = product.side(streamed).held()
         count, panels = len(rows), [(slice(None), rows)]
@@ -60,7 +63,7 @@ def squared_distances(X: Any, Y: Any = None, *, out: Array | None = None) -> Any
         return out
 
     if isinstance(points, SplitRows):
-        for span, panel in [(slice(None), points)] if left is right else panels:
+        for span, panel in panels:
             fill_distances(out[:, span] if flip else out[span].T, points, panel)
         if left is right:
             mirror(out)
@@ -68,13 +71,13 @@ def squared_distances(X: Any, Y: Any = None, *, out: Array | None = None) -> Any
 
     with one_blas_thread, np.errstate(all="ignore"):
         # Cancellation is rare near the centre, and a median is not dragged away by outliers.
-        centre = np.median(points[:: max(1, len(points) // 256)], axis=0)
+        centre = np.median(points[:: max(1, len(points) // _CENTRE_SAMPLE)], axis=0)
         centred = points - centre
         if left is right and is_plain(out):
             failed = gram_into(np.asarray(out), centred, -2.0, points)
         else:
             failed = 0
-            for span, panel in [(slice(None), points)] if left is right else panels:
+            for span, panel in panels:
                 pair = [(panel - centre, panel), (centred, points)]
                 a, b = pair[::-1] if flip else pair
                 failed |= _fill(out[:, span] if flip else out[span], a, b)
@@ -101,4 +104,4 @@ def _fill(out: Array, a: tuple[Array, Array], b: tuple[Array, Array]) -> int:
         for top in range(0, out.shape[0], _STRIPE)
         for first in range(0, out.shape[1], _SPAN)
     )
-    return max(run_all(calls, light=out.size < 1 << 16), default=0)
+    return max(run_all(calls, light=out.size < _WORTH_THREADS), default=0)
