@@ -199,6 +199,13 @@ def test_a_bad_index_is_refused(kind, key, backend):
         np.asarray(build(kind, backend)[0][key])
 
 
+@pytest.mark.parametrize("key", [True, False])
+def test_a_truth_value_is_no_index_even_for_one_row(key):
+    K = eqk.LinearKernel()(np.ones((1, 2)), np.ones((3, 2)))
+    with pytest.raises(IndexError, match=f"not {key}"):
+        K[key, :]
+
+
 BAD_CALLS = {
     "short operand": (lambda K: K @ np.ones(22), "22"),
     "long operand": (lambda K: K @ np.ones((24, 2)), "24"),

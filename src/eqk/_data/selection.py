@@ -22,7 +22,8 @@ def as_selection(key: Any) -> Selection:
     if isinstance(key, slice):
         key.indices(0)  # raises for a step of 0 or a bound that is no integer
         return key
-    array = np.array([key] if isinstance(key, numbers.Integral) and key is not True else key)
+    is_integer = isinstance(key, numbers.Integral) and not isinstance(key, bool)
+    array = np.array([key] if is_integer else key)
     if array.ndim == 1 and not array.size and array.dtype.kind != "b":
         return array.astype(np.int64)
     if array.ndim != 1 or array.dtype.kind not in "iub":
