@@ -11,17 +11,21 @@ theme:
 
 nav:
   - Home: index.md
-  - Using eqk:
+  - Fitting:
       - Guide: guide.md
       - Formulas: formulas.md
-      - Many levels: levels.md
-      - Wide rows: wide-rows.md
+      - Coming from other libraries: coming-from.md
+      - Warnings and limits: limits.md
+  - Using a fit:
       - Estimates and tests: inference.md
       - Explaining predictions: explaining.md
       - Calibrated intervals: intervals.md
-      - Large data and Dask: large-data.md
       - The linear kernel: linear-kernel.md
-      - Coming from other libraries: coming-from.md
+  - Kinds of data:
+      - Tables: tables.md
+      - Large data and Dask: large-data.md
+      - Many levels: levels.md
+      - Wide rows: wide-rows.md
   - How it works:
       - Mathematics: mathematics.md
       - Accuracy: accuracy.md
@@ -33,6 +37,7 @@ nav:
       - Fitting and predicting: reference/fitting.md
       - Bases: reference/bases.md
       - Matrices and kernels: reference/matrices.md
+      - Estimates and intervals: reference/inference.md
       - Influence: reference/influence.md
       - Plots and scikit-learn: reference/adapters.md
       - Settings: reference/settings.md
