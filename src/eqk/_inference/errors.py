@@ -96,11 +96,9 @@ def by_clusters(model: Model, factor: Factor, scorer: Scorer, sides: Sequence[st
     covariance = parts[0] if ways == 1 else parts[0] + parts[1] - parts[2]
 
     counts = tuple(int(np.count_nonzero(own.counts)) for own in sums[:ways])
-    n, dof, fewest = (
-        model.sums.gram.effective - found.n_lone,
-        solution.dof - found.n_lone,
-        _fewest(counts),
-    )
+    n = model.sums.gram.effective - found.n_lone
+    dof = solution.dof - found.n_lone
+    fewest = _fewest(counts)
     for place, effect in enumerate(scorer.effects):
         if found.is_nested(place, ways):
             dof -= effect.dof - found.lone_levels[place]

@@ -191,11 +191,9 @@ def diagnose(
         `.cooks_distance`, `.press` and `.to_frame()`.
     """
     model = model_of(post)
-    factor, solution, targets = (
-        model.factor(model.rows_with_y(X, y, weights)),
-        model.solution,
-        model.sums.targets,
-    )
+    factor = model.factor(model.rows_with_y(X, y, weights))
+    solution = model.solution
+    targets = model.sums.targets
     widths = {"leverage": None, "residual": targets.count if targets.has_axis else None}
     if factor.rows.has("weights"):
         widths["weights"] = None

@@ -48,11 +48,9 @@ def sparse_rows(block: Block) -> tuple[sparse.csr_array, Array, Outcome]:
             room += op.inputs[0][-1] - op.inputs[0][0] + block.n * shifted
         else:
             room += block.n * _most_in_a_row(op)
-    starts, columns, values = (
-        np.zeros(block.n + 1, np.int64),
-        np.empty(room, np.int32),
-        np.empty(room),
-    )
+    starts = np.zeros(block.n + 1, np.int64)
+    columns = np.empty(room, np.int32)
+    values = np.empty(room)
     outcome = kernels().entries(block, starts, columns, values)
     if outcome.status:
         starts[:] = 0

@@ -199,11 +199,9 @@ class Posterior:
         is_plain = weights is None and out is None and missing is None
         if is_plain and (chunk := self._few_rows(Xq)):
             return self._forecaster.inline(chunk)
-        solution, question, drop = (
-            self._solution,
-            as_question(Xq, self._solution),
-            self._drops(missing),
-        )
+        solution = self._solution
+        question = as_question(Xq, self._solution)
+        drop = self._drops(missing)
         if isinstance(question, Contrast):
             solution = question.covered(solution, question.rows, drop)
         return predictive(solution, self._targets, question, weights, out, drop)

@@ -118,10 +118,8 @@ class Problem(ABC):
     ) -> Solution:
         coordinates, penalty, factor = self.coordinates, found.penalty, found.factor
         proper = penalty[penalty != 0]
-        nu, misfit = (
-            self.n - len(penalty) + len(proper),
-            found.betas * np.maximum(factor.misfits, 0),
-        )
+        nu = self.n - len(penalty) + len(proper)
+        misfit = found.betas * np.maximum(factor.misfits, 0)
         shared = float(np.log(proper).sum()) - factor.log_determinant + self.gram.log_weight
         shared -= nu * math.log(2 * math.pi)
         log_evidence = 0.5 * (shared + nu * np.log(found.betas) - misfit)

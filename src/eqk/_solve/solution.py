@@ -107,11 +107,9 @@ class Solution:
         if self.covariance.form == "dense":
             require_dense_room(design)
         places, depth = self.design.places_in(design), design.layout.depth
-        shift, mean, spread = (
-            np.zeros(depth),
-            np.zeros((depth, self.n_targets)),
-            np.zeros((3, depth)),
-        )
+        shift = np.zeros(depth)
+        mean = np.zeros((depth, self.n_targets))
+        spread = np.zeros((3, depth))
         shift[places], mean[places] = self.shift, self.mean
         spread[:, places] = [values[: len(places)] for values in self.spread]
         wider = replace(self, design=design, shift=shift, mean=mean, spread=Spread(*spread))

@@ -153,10 +153,8 @@ class LevelRows:
 
     def times(self, matrix: Array) -> Array:
         """Return B·matrix, for a row for each of the rest's inputs: (slots, levels, columns)."""
-        out, matrix = (
-            np.empty((self.n_slots, self.n_levels, matrix.shape[1])),
-            self.arranged(matrix),
-        )
+        out = np.empty((self.n_slots, self.n_levels, matrix.shape[1]))
+        matrix = self.arranged(matrix)
 
         def task(slab: slice, rows: LevelRows) -> None:
             for slot in range(self.n_slots):

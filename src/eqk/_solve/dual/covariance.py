@@ -72,10 +72,8 @@ class DualCovariance(Covariance):
         prior = sparse.csr_array((values, (inputs, coordinates)), (depth, coordinates.max() + 1))
         flat_root = saved.floats("flat_root", depth, None)
         flat = flat_root.shape[1]
-        axes, inverse = (
-            saved.floats("flat_axes", n, flat),
-            saved.floats("inverse_root", n, n - flat),
-        )
+        axes = saved.floats("flat_axes", n, flat)
+        inverse = saved.floats("inverse_root", n, n - flat)
         return cls(rows, prior, flat_root, axes, inverse)
 
     @property

@@ -67,10 +67,8 @@ class LevelProblem(Problem):
             floor = math.sqrt(gram.rest.floor()[0] / (gram.weight or 1))
             resolution = self._places.whole(resolution, floor * np.sqrt(gram.level_squares))
         else:
-            resolution, target_resolution = (
-                np.sqrt(LEAST_REST * diagonal),
-                of_rest.target_resolution,
-            )
+            resolution = np.sqrt(LEAST_REST * diagonal)
+            target_resolution = of_rest.target_resolution
 
         def cross() -> Array:
             products = coordinates.unshift_targets(gram.cross.T, gram.sums[self.inputs])
@@ -142,11 +140,9 @@ class LevelProblem(Problem):
         directions[0] -= moved
         probes[split.level_inputs, :N_PROBES] += directions
 
-        lost, dropped, reported = (
-            places.levels[is_lost],
-            places.rest[found.dropped],
-            places.rest[found.reported],
-        )
+        lost = places.levels[is_lost]
+        dropped = places.rest[found.dropped]
+        reported = places.rest[found.reported]
         if not all(part.is_absorbed for part in split.parts):
             reported = np.append(dropped if is_involved.any() else reported, lost)
             is_involved |= is_flat & ~is_lost & is_lost.any(axis=0)
