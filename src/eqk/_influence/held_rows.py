@@ -36,7 +36,7 @@ class HeldResiduals(NamedTuple):
         probe, mix = factors[: held.depth, None].copy(), factors[held.depth :]
         keys = (held.times(probe) + rows.offset @ probe)[:, 0]
         keys += np.column_stack([targets, np.log(held.weights)]) @ mix
-        residuals = inverse @ (inverse.T @ (rows.roots * targets)) / rows.roots
+        residuals = inverse @ (inverse.T @ rows.targets()) / rows.roots
         order = np.argsort(keys)
         return cls(probe, mix, keys[order], np.square(inverse).sum(axis=1)[order], residuals[order])
 

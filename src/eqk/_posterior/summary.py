@@ -1,15 +1,18 @@
 """A posterior as text and as HTML."""
 
-import math
-
 import numpy as np
 
 from eqk._block import Array
 from eqk._moments.held import HeldRows
+from eqk._moments.summed import EPSILON
 from eqk._posterior.goodness import r_squared
 from eqk._posterior.model import Model
+from eqk._solve.doubts import correct_digits
 from eqk._solve.solution import Solution
 from eqk._tables import MOST_ROWS, Section, Table, as_html, as_text, figures, more
+
+_MOST_DIGITS = 15  # of a float64
+_REACH = 1.959963984540054  # stds from a Gaussian's mean to its 97.5% point
 
 
 class Summary(str):
@@ -25,7 +28,7 @@ class Summary(str):
 
 
 def _coefficient(name: str, mean: float, std: float) -> list[str]:
-    reach = 1.959963984540054 * std
+    reach = _REACH * std
     return [name, *figures(mean, std, mean - reach, mean + reach)]
 
 
@@ -50,7 +53,7 @@ def _header(model: Model) -> list[str]:
         route = "stable (double-double moments and QR)"
     if isinstance(sums.gram, HeldRows):
         route = "dual (N×N); the model and its file hold the training rows"
-    digits = min(15, max(0, math.floor(-math.log10(solution.error or 1e-16))))
+    digits = min(_MOST_DIGITS, correct_digits(solution.error or EPSILON))
     return [
         *lines,
         f"degrees of freedom: {solution.dof:.6g}",

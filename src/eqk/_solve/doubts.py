@@ -1,4 +1,4 @@
-"""What the stable route warns of."""
+"""What a solve warns of."""
 
 import math
 from collections.abc import Iterable
@@ -46,7 +46,7 @@ def describe_dependence(design: Design, coordinates: Coordinates, found: Depende
         by_term = {term: chosen[terms == term] for term in np.unique(terms)}
         mixed = [t for t, own in by_term.items() if len(coordinates.features_of(own)) < len(own)]
         labels = _labels(design, coordinates.features_of(chosen), by_level=by_level)
-        labels += [f"part of {design.parts[term].title}" for term in dict.fromkeys(mixed)]
+        labels += [f"part of {design.parts[term].title}" for term in mixed]
         return listing(labels, _MOST_NAMED)
 
     cause = "a constant"
@@ -83,10 +83,33 @@ def warn_of_no_noise(positions: list[int], n_targets: int) -> None:
     )
 
 
+def warn_of_interpolation() -> None:
+    warn(
+        "The model fits the targets without noise, so the evidence has no finite maximum in "
+        "β. β stopped where the smoother's weights still keep six digits: the fit is nearly "
+        "the interpolant of least norm, and intervals may be too narrow. Give beta.",
+        EvidenceWarning,
+    )
+
+
+def correct_digits(error: float) -> int:
+    """Return the number of digits that a relative error leaves."""
+    return max(0, math.floor(-math.log10(error)))
+
+
+def warn_of_inexact_weights(error: float) -> None:
+    warn(
+        "The noise is so small beside the prior that smoother weights keep about "
+        f"{correct_digits(error)} digits, and leave-one-out values may keep as few. Give a smaller "
+        "beta or a larger alpha.",
+        AccuracyWarning,
+    )
+
+
 def warn_if_inaccurate(error: float, summing_error: float) -> None:
     """Warn of the relative errors of the factorisation and of the moments, if they are large."""
     if error > _LARGEST_ERROR or summing_error > _LARGEST_SUMMING_ERROR:
-        digits = max(0, math.floor(-math.log10(max(error, summing_error))))
+        digits = correct_digits(max(error, summing_error))
         cause = (
             "The features are nearly dependent: use fewer, or a larger alpha."
             if error > summing_error

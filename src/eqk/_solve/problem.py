@@ -38,6 +38,17 @@ def resolutions(gram: Summed, coordinates: Coordinates) -> tuple[Array, Array]:
     return np.sqrt(of_inputs), np.sqrt(of_targets)
 
 
+def log_evidences(shared: float, nu: float, betas: Array, misfit: Array) -> Array:
+    """Return each target's, given Σ log ω + Σ log Λₖ − log det(G + Λ), which they share."""
+    return 0.5 * (shared - nu * math.log(2 * math.pi) + nu * np.log(betas) - misfit)
+
+
+def require_finite(*results: Array) -> None:
+    """Refuse a posterior that float64 cannot hold."""
+    if not np.isfinite(np.concatenate(results, axis=None)).all():
+        raise ValueError("The posterior overflows float64. Rescale X, y, alpha or beta.")
+
+
 class Problem(ABC):
     """Sums and settings, in coordinates u. A form says how to factor them."""
 
@@ -121,14 +132,11 @@ class Problem(ABC):
         nu = self.n - len(penalty) + len(proper)
         misfit = found.betas * np.maximum(factor.misfits, 0)
         shared = float(np.log(proper).sum()) - factor.log_determinant + self.gram.log_weight
-        shared -= nu * math.log(2 * math.pi)
-        log_evidence = 0.5 * (shared + nu * np.log(found.betas) - misfit)
+        log_evidence = log_evidences(shared, nu, found.betas, misfit)
         shares = factor.shares(penalty)
         dofs = np.bincount(coordinates.term + 1, shares, len(self.design.terms) + 1)
         dofs = np.maximum(dofs, 0)  # a term that has shrunk away is left with ±eps
-        results = np.concatenate((log_evidence, dofs, found.alphas, factor.mean), axis=None)
-        if not np.isfinite(results).all():
-            raise ValueError("The posterior overflows float64. Rescale X, y, alpha or beta.")
+        require_finite(log_evidence, dofs, found.alphas, factor.mean)
         for part in self.design.parts:
             part.doubt(self.context)
         shift = (

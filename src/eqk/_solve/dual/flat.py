@@ -25,6 +25,11 @@ class FlatAxes(NamedTuple):
         (reflectors, factors), triangle = linalg.qr(columns, mode="raw", check_finite=False)
         return cls(reflectors, factors, triangle)
 
+    @property
+    def log_determinant(self) -> float:
+        """Of the flat columns' Gram matrix."""
+        return float(2 * np.log(np.abs(self.triangle.diagonal())).sum())
+
     def _times(self, a: Array, how: str) -> Array:
         """Return Q·a or Qᵀ·a. LAPACK sees aᵀ, so it multiplies from the right."""
         if not len(self.factors) or not a.size:

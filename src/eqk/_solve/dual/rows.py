@@ -64,7 +64,15 @@ class WeightedRows(NamedTuple):
         shift = self.held.shift[: self.held.depth]
         return np.zeros_like(shift) if self.intercept else shift
 
+    def targets(self) -> Array:
+        """Return Ω^½·t, for the targets of the solution."""
+        held = self.held
+        if self.intercept:
+            return self.roots * held.targets
+        return self.roots * (held.targets + held.shift[held.depth :])
+
     def times(self, w: Array) -> Array:
+        """Return Ω^½·Z·w."""
         return self.roots * (self.held.times(w) + self.offset @ w)
 
     def transposed_times(self, v: Array) -> Array:

@@ -1,11 +1,12 @@
-"""From held rows to a `Solution`."""
+"""From held rows to a `Solution`. Each column of w gives a coordinate from the inputs."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from eqk._errors import AccuracyWarning, EvidenceWarning, warn
+from eqk._block import Array
 from eqk._linalg import product
 from eqk._moments.summed import EPSILON
 from eqk._moments.sums import Sums
@@ -16,7 +17,8 @@ from eqk._solve.dual.evidence import Piece, Spectrum, best_ratios, make_piece, s
 from eqk._solve.dual.flat import FlatAxes
 from eqk._solve.dual.rows import WeightedRows
 from eqk._solve.null import NullSpace
-from eqk._solve.problem import Settings
+from eqk._solve.problem import Settings, log_evidences, require_finite
+from eqk._solve.search import Noise
 from eqk._solve.solution import Solution
 from eqk._solve.systems import column_squares
 from eqk.basis._prior import Context
@@ -28,6 +30,32 @@ _INTERPOLATING = 1e4  # if even the least is larger, no noise is left to speak o
 _MOST_LOSS = 1e7  # the magnification of rounding beyond which the dense form is worth its time
 _LEAST_OWN = 1e-7  # of a flat column's norm; with less, it may depend on the others
 _CLEAR = 1e4  # times the rounding of its values, which its own part must also exceed
+
+
+class _Targets(NamedTuple):
+    """The weighted targets, along the axes that the flat directions leave."""
+
+    values: Array
+    floors: Array  # the sum of squares that is rounding error in each
+    is_constant: Array  # whether nothing more than that is left
+    heard: Array  # whether each has a say in the ratios
+
+
+class _Best(NamedTuple):
+    """The precisions of greatest evidence, and the kernel's spectrum there."""
+
+    ratios: Array
+    beta: float | None  # if the targets share one
+    spectrum: Spectrum
+    interpolates: bool  # so that β had to be stopped
+
+
+def _has_rows_to_spare(sums: Sums, settings: Settings, n_flat: int, *, has_rival: bool) -> bool:
+    # With no row to spare there is no evidence to learn from, but a given prior still serves.
+    least_spare = 1 if has_rival or None in settings.alphas else 0
+    if len(sums.held.weights) - n_flat < least_spare:
+        return False
+    return settings.beta is not None or sums.held.effective > max(n_flat, 1)
 
 
 def _flat_axes(rows: WeightedRows, w: sparse.csc_array) -> FlatAxes | None:
@@ -49,12 +77,101 @@ def _pieces(
     return pieces
 
 
+def _targets(rows: WeightedRows, axes: FlatAxes, settings: Settings) -> _Targets:
+    held = rows.held
+    values, squares = axes.split(rows.targets())[1], held.raw_squares()[held.depth :]
+    floors = EPSILON**2 * np.where(squares > 0, squares, held.weight)
+    is_constant = column_squares(values) <= len(values) * floors
+    # With a β of its own, a constant target's evidence would outweigh all the others'.
+    heard = np.ones_like(is_constant)
+    if settings.beta is None and not any(settings.alphas) and not is_constant.all():
+        heard = ~is_constant
+    return _Targets(values, floors, is_constant, heard)
+
+
 def _excess(spectrum: Spectrum) -> float | None:
     """Return the factor by which a learnt β is too large; None unless the fit interpolates."""
     real = spectrum.values[spectrum.values > 0]
     if not len(real) or real[0] < _INTERPOLATING or spectrum.norm < _LARGEST_VALUE:
         return None
     return min(spectrum.norm / _LARGEST_VALUE, float(real[0]) / _INTERPOLATING)
+
+
+def _best(pieces: list[Piece], targets: _Targets, settings: Settings, nu: float) -> _Best:
+    values, floors = targets.values[:, targets.heard], targets.floors[targets.heard]
+    ratios, beta, spectrum = best_ratios(pieces, values, floors, settings, nu)
+    excess = _excess(spectrum) if settings.beta is None else None
+    if excess is None:
+        return _Best(ratios, beta, spectrum, interpolates=False)
+    beta = None if beta is None else beta / excess
+    return _Best(ratios * excess, beta, spectrum.over(excess), interpolates=True)
+
+
+def _loss(spectrum: Spectrum) -> float:
+    """Return the condition number of I + the kernel, by which it magnifies rounding."""
+    return float((1 + spectrum.norm) / (1 + spectrum.values.min(initial=spectrum.norm)))
+
+
+def _error(best: _Best) -> float:
+    """Return the estimated relative error of a variance."""
+    values, _, norm = best.spectrum
+    if best.interpolates and not values[0]:
+        # Repeated rows agree in their targets too, so nothing lies along the axes of value 0.
+        return float(EPSILON * norm / values[values > 0][0])
+    return EPSILON * _loss(best.spectrum)
+
+
+def _covariance(
+    rows: WeightedRows,
+    axes: FlatAxes,
+    inverse: Array,
+    w: sparse.csc_array,
+    flat: Array,
+    penalty: Array,
+) -> DualCovariance:
+    """`inverse` is a root of (I + the kernel)⁻¹, along the axes that are not flat."""
+    penalised = np.flatnonzero(penalty)
+    prior_root = sparse.csr_array(scaled_columns(w[:, penalised], penalty[penalised] ** -0.5))
+    inverse_root = np.ascontiguousarray(axes.from_others(inverse))
+    flat_root = np.ascontiguousarray(w[:, flat] @ np.linalg.inv(axes.triangle))
+    return DualCovariance(rows, prior_root, flat_root, axes.axes(), inverse_root)
+
+
+def _dofs(coordinates: Coordinates, pieces: list[Piece], best: _Best, inverse: Array) -> Array:
+    """Return the intercept's degrees of freedom, and then each term's."""
+    flat_terms, values = coordinates.term[coordinates.flat()], best.spectrum.values
+    dofs = np.bincount(flat_terms + 1, minlength=len(coordinates.priors) + 1).astype(float)
+    if len(pieces) == 1:
+        dofs[pieces[0].term + 1] += np.sum(values / (1 + values))
+    else:
+        whole = product(inverse, inverse.T)
+        for piece in pieces:
+            dofs[piece.term + 1] += max(0, np.sum(whole * piece.kernel(best.ratios)))
+    return dofs
+
+
+def _alphas(coordinates: Coordinates, settings: Settings, ratios: Array, betas: Array) -> Array:
+    """Return α for each penalty and target. One that has nothing to be learnt from is 1."""
+    alphas = ratios[:, None] * betas
+    for i, given in enumerate(settings.alphas):
+        if given is not None:
+            alphas[i] = given
+        elif not coordinates.penalties[i].any():
+            alphas[i] = 1.0
+    return alphas
+
+
+def _warn_of_doubts(targets: _Targets, best: _Best, settings: Settings) -> None:
+    n_targets = len(targets.heard)
+    if not targets.heard.all():
+        doubts.warn_of_ignored(np.flatnonzero(~targets.heard).tolist())
+    if settings.beta is None and targets.is_constant.all():
+        doubts.warn_of_no_noise(list(range(n_targets)), n_targets)
+    elif best.interpolates:
+        doubts.warn_of_interpolation()
+    doubts.warn_if_inaccurate(_error(best), 0)
+    if best.spectrum.norm > _DOUBTFUL_VALUE:
+        doubts.warn_of_inexact_weights(EPSILON * best.spectrum.norm)
 
 
 @np.errstate(all="ignore")
@@ -67,12 +184,8 @@ def solve_dual(sums: Sums, settings: Settings, *, has_rival: bool) -> Solution |
     context = Context(alphas, intercept, held.spread(), design.parts, n_rows=held.count)
     coordinates, rows = Coordinates(design, held.shift, context), WeightedRows(held, intercept)
     flat, w = coordinates.flat(), coordinates.matrix()
-    nu = held.effective - len(flat)
-    # With no row to spare there is no evidence to learn from, but a given prior still serves.
-    least_spare = int(has_rival or None in alphas)
-    if len(held.weights) - len(flat) < least_spare or w.shape[1] == len(flat):
-        return None
-    if settings.beta is None and held.effective <= max(len(flat), 1):
+    is_all_flat = w.shape[1] == len(flat)
+    if is_all_flat or not _has_rows_to_spare(sums, settings, len(flat), has_rival=has_rival):
         return None
     if (axes := _flat_axes(rows, w[:, flat])) is None:
         return None
@@ -80,78 +193,27 @@ def solve_dual(sums: Sums, settings: Settings, *, has_rival: bool) -> Solution |
     if not all(np.isfinite(piece.values).all() for piece in pieces):
         return None
 
-    shift = held.shift.copy() if intercept else np.zeros_like(held.shift)
-    weighted = rows.roots * (held.targets + (held.shift - shift)[held.depth :])
-    targets, squares = axes.split(weighted)[1], held.raw_squares()[held.depth :]
-    floors = EPSILON**2 * np.where(squares > 0, squares, held.weight)
-    is_constant = column_squares(targets) <= len(targets) * floors
-    heard = ~is_constant if settings.beta is None and not any(alphas) else np.ones_like(is_constant)
-    if not heard.any():
-        heard = ~heard
-    ratios, beta, spectrum = best_ratios(pieces, targets[:, heard], floors[heard], settings, nu)
-    excess = _excess(spectrum) if settings.beta is None else None
-    if excess is not None:
-        ratios, spectrum = ratios * excess, spectrum.over(excess)
-        beta = None if beta is None else beta / excess
-    loss = (1 + spectrum.norm) / (1 + spectrum.values.min(initial=spectrum.norm))
-    if has_rival and excess is None and not loss < _MOST_LOSS:
+    targets, nu = _targets(rows, axes, settings), held.effective - len(flat)
+    best = _best(pieces, targets, settings, nu)
+    if has_rival and not best.interpolates and not _loss(best.spectrum) < _MOST_LOSS:
         return None
 
-    inverse = spectrum.axes / np.sqrt(1 + spectrum.values)
-    misfits = column_squares(inverse.T @ targets) + floors
-    betas = nu / misfits if beta is None else np.full(len(misfits), beta)
-    penalty = ratios @ coordinates.penalties
-    penalised = np.flatnonzero(penalty)
-    prior_root = sparse.csr_array(scaled_columns(w[:, penalised], penalty[penalised] ** -0.5))
-    inverse_root = np.ascontiguousarray(axes.from_others(inverse))
-    flat_root = np.ascontiguousarray(w[:, flat] @ np.linalg.inv(axes.triangle))
-    covariance = DualCovariance(rows, prior_root, flat_root, axes.axes(), inverse_root)
-    mean = covariance.coefficients(weighted)
-
-    dofs = np.bincount(coordinates.term[flat] + 1, minlength=len(design.terms) + 1).astype(float)
-    if len(pieces) == 1:
-        dofs[pieces[0].term + 1] += np.sum(spectrum.values / (1 + spectrum.values))
-    else:
-        whole = product(inverse, inverse.T)
-        for piece in pieces:
-            dofs[piece.term + 1] += max(0, np.sum(whole * piece.kernel(ratios)))
-    volume = np.log1p(spectrum.values).sum()
-    volume += 2 * np.log(np.abs(axes.triangle.diagonal())).sum()
-    shared = held.log_weight - volume - nu * math.log(2 * math.pi)
-    log_evidence = 0.5 * (shared + nu * np.log(betas) - betas * misfits)
-    found = ratios[:, None] * betas
-    for i, alpha in enumerate(alphas):
-        if alpha is not None or not coordinates.penalties[i].any():
-            found[i] = 1.0 if alpha is None else alpha
-    if not np.isfinite(np.concatenate((log_evidence, dofs, found, mean), axis=None)).all():
-        raise ValueError("The posterior overflows float64. Rescale X, y, alpha or beta.")
+    inverse = best.spectrum.axes / np.sqrt(1 + best.spectrum.values)
+    misfits = column_squares(inverse.T @ targets.values) + targets.floors
+    betas = Noise(nu, best.beta).precisions(misfits)
+    covariance = _covariance(rows, axes, inverse, w, flat, best.ratios @ coordinates.penalties)
+    mean = covariance.coefficients(rows.targets())
+    dofs = _dofs(coordinates, pieces, best, inverse)
+    volume = np.log1p(best.spectrum.values).sum() + axes.log_determinant
+    log_evidence = log_evidences(held.log_weight - volume, nu, betas, betas * misfits)
+    found = _alphas(coordinates, settings, best.ratios, betas)
+    require_finite(log_evidence, dofs, found, mean)
 
     for part in design.parts:
         part.doubt(context)
-    if not heard.all():
-        doubts.warn_of_ignored(np.flatnonzero(~heard).tolist())
-    if settings.beta is None and is_constant.all():
-        doubts.warn_of_no_noise(list(range(held.n_targets)), held.n_targets)
-    elif excess is not None:
-        warn(
-            "The model fits the targets without noise, so the evidence has no finite maximum in "
-            "β. β stopped where the smoother's weights still keep six digits: the fit is nearly "
-            "the interpolant of least norm, and intervals may be too narrow. Give beta.",
-            EvidenceWarning,
-        )
-    error = EPSILON * loss
-    if excess is not None and not spectrum.values[0]:
-        # Repeated rows agree in their targets too, so nothing lies along the axes of value 0.
-        error = EPSILON * spectrum.norm / spectrum.values[spectrum.values > 0][0]
-    doubts.warn_if_inaccurate(error, 0)
-    if spectrum.norm > _DOUBTFUL_VALUE:
-        digits = max(0, math.floor(-math.log10(EPSILON * spectrum.norm)))
-        warn(
-            f"The noise is so small beside the prior that smoother weights keep about {digits} "
-            "digits, and leave-one-out values may keep as few. Give a smaller beta or a larger "
-            "alpha.",
-            AccuracyWarning,
-        )
+    _warn_of_doubts(targets, best, settings)
+    shift = held.shift.copy() if intercept else np.zeros_like(held.shift)
+    error = _error(best)
     return Solution(
         design=design,
         intercept=intercept,
@@ -171,5 +233,5 @@ def solve_dual(sums: Sums, settings: Settings, *, has_rival: bool) -> Solution |
         null=NullSpace.empty(held.depth),
         stable=False,
         condition=math.sqrt(error / EPSILON),
-        error=float(error),
+        error=error,
     )
