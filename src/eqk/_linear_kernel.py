@@ -111,8 +111,8 @@ class LinearKernel:
         """
         n, factor = whole("n", n), plain_factor(open_rows(X))
         require_memory(24 * n * factor.rank, f"{n:,} draws", "Ask for fewer.")
-        noise = np.random.default_rng(seed).standard_normal((factor.rank, n))
-        return factor.project(factor.lifted(self.variance**0.5 * noise)).T
+        white = np.random.default_rng(seed).standard_normal((factor.rank, n))
+        return factor.project(factor.lifted(self.variance**0.5 * white)).T
 
     def condition(self, X: Any, y: Any, *, noise_variance: float) -> Posterior:
         """Return the process given targets: regression with α = 1/v, β = 1/σ², no intercept.

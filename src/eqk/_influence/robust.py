@@ -29,11 +29,11 @@ _LEAST_SCORE = 1e-150  # so that a group whose residuals are all zero is still c
 _Values = Callable[[Chunk, Block], Array]  # one for each row; NaN if it was dropped
 
 
-class _Spread(NamedTuple):
+class _Scatter(NamedTuple):
     """Σ δ·δᵀ over rows or groups, for the coefficients of z."""
 
     matrix: Array
-    units: float  # of the units that count, or that leave something undetermined
+    units: float  # for a sandwich, those that count; for a jackknife, those of leverage 1
     loose: Array  # the directions that one of them alone determines
 
 
@@ -49,11 +49,11 @@ def _squaring_loses_digits(fitted: Model, factor: Factor) -> bool:
     return bool((summands > _WELL_CONDITIONED**2 * sums).any())
 
 
-def _over_rows(fitted: Model, model: RowModel, factor: Factor, jackknife: bool) -> _Spread:
+def _over_rows(fitted: Model, model: RowModel, factor: Factor, jackknife: bool) -> _Scatter:
     """δ = β·S·z·ω·e, which the jackknife divides by 1 − h."""
     recipe, whiten, rank = factor.recipe, factor.whitener(), factor.rank
     beta = fitted.solution.betas[0]
-    careful, unit = _squaring_loses_digits(fitted, factor), beta**0.5
+    careful, scale = _squaring_loses_digits(fitted, factor), beta**0.5
     # Whitening would fill very sparse rows, which are sooner summed in double-double.
     precise = careful and 3 * model.design.nonzeros < model.design.width
     whitens_first = careful and not precise
@@ -62,7 +62,7 @@ def _over_rows(fitted: Model, model: RowModel, factor: Factor, jackknife: bool) 
         leverage, pulls = np.empty((2, chunk.n))
         tally = model.measure(chunk, block, leverage, pulls)
         block, loose = block.plain(), np.empty((0, rank))
-        pulls *= unit if block.weights is None else unit * block.weights.astype(np.float64)
+        pulls *= scale if block.weights is None else scale * block.weights.astype(np.float64)
         if jackknife:
             pulls /= np.where(leverage == 1, np.inf, 1 - leverage)
         if len(ones := np.flatnonzero(leverage == 1)):
@@ -97,10 +97,10 @@ def _over_rows(fitted: Model, model: RowModel, factor: Factor, jackknife: bool) 
         meat = to_whitened.T @ gram.inputs @ to_whitened / beta
     loose /= np.linalg.norm(loose, axis=1, keepdims=True)
     count = len(loose) if jackknife else fitted.sums.gram.effective
-    return _Spread(root @ meat @ root.T, count, loose @ root.T)
+    return _Scatter(root @ meat @ root.T, count, loose @ root.T)
 
 
-def _jackknife_over_groups(model: RowModel, factor: Factor) -> _Spread:
+def _jackknife_over_groups(model: RowModel, factor: Factor) -> _Scatter:
     matrix, owners = np.zeros((factor.depth, factor.depth)), set()
     loose, waiting = [matrix[:0]], [matrix[:0]]
 
@@ -116,7 +116,7 @@ def _jackknife_over_groups(model: RowModel, factor: Factor) -> _Spread:
         if sum(map(len, waiting)) >= 256:
             add_waiting()
     add_waiting()
-    return _Spread(matrix, len(owners), np.vstack(loose))
+    return _Scatter(matrix, len(owners), np.vstack(loose))
 
 
 def _sums_by_group(factor: Factor, census: Census | None, values: _Values) -> Iterator[Array]:
@@ -156,7 +156,7 @@ def _sums_by_group(factor: Factor, census: Census | None, values: _Values) -> It
         yield from np.split(sums, range(4096, len(sums), 4096))
 
 
-def _sandwich_over_groups(fitted: Model, model: RowModel, factor: Factor) -> _Spread:
+def _sandwich_over_groups(fitted: Model, model: RowModel, factor: Factor) -> _Scatter:
     """δ = β·S·Σ z·ω·e."""
     gram, shift = fitted.sums.dense, factor.recipe.shift
     census = Census.of(factor) if factor.rows.source.replayable else None
@@ -166,8 +166,8 @@ def _sandwich_over_groups(fitted: Model, model: RowModel, factor: Factor) -> _Sp
         return out[:, 0]
 
     def arbitrary(chunk: Chunk, block: Block) -> Array:
-        noise = np.random.default_rng(0).uniform(1, 2, chunk.n)
-        return np.where(np.isnan(residuals(chunk, block)), np.nan, noise)
+        values = np.random.default_rng(0).uniform(1, 2, chunk.n)
+        return np.where(np.isnan(residuals(chunk, block)), np.nan, values)
 
     matrix, count, confined = np.zeros((factor.depth, factor.depth)), 0, Confined(gram, shift)
     for sums in _sums_by_group(factor, census, residuals):
@@ -181,7 +181,7 @@ def _sandwich_over_groups(fitted: Model, model: RowModel, factor: Factor) -> _Sp
         for sums in _sums_by_group(factor, census, arbitrary):
             confined.see(sums)
         loose = confined.flat(model)[1]
-    return _Spread(matrix, count, loose)
+    return _Scatter(matrix, count, loose)
 
 
 def _small_sample_factor(post: Posterior, units: float) -> float:
@@ -231,21 +231,21 @@ def robust_covariance(
     model = RowModel.of(fitted.solution)
     with one_blas_thread, np.errstate(over="ignore", invalid="ignore"):
         if groups is None:
-            spread = _over_rows(fitted, model, factor, jackknife)
+            scatter = _over_rows(fitted, model, factor, jackknife)
         elif jackknife:
-            spread = _jackknife_over_groups(model, factor)
+            scatter = _jackknife_over_groups(model, factor)
         else:
-            spread = _sandwich_over_groups(fitted, model, factor)
-    if not np.isfinite(spread.matrix).all():
+            scatter = _sandwich_over_groups(fitted, model, factor)
+    if not np.isfinite(scatter.matrix).all():
         raise overflow()
-    covariance = (spread.matrix + spread.matrix.T) / 2
-    unknown = model.depends_on(spread.loose).sum(axis=0) > 0
+    covariance = (scatter.matrix + scatter.matrix.T) / 2
+    unknown = model.depends_on(scatter.loose).sum(axis=0) > 0
     unit = "row" if groups is None else "group"
     if jackknife:
         consequence = "The errors of the coefficients that depend on it are NaN."
-        warn_of_undetermined(int(spread.units), unit, consequence)
+        warn_of_undetermined(int(scatter.units), unit, consequence)
     else:
-        covariance *= _small_sample_factor(post, spread.units)
+        covariance *= _small_sample_factor(post, scatter.units)
         if count := np.count_nonzero(unknown[1:]):
             warn(
                 f"The sandwich error is undetermined, and NaN, for {count:,} of the coefficients. "

@@ -84,7 +84,7 @@ class Factor:
 
     @property
     def rank(self) -> int:
-        """The dimension of the shared space."""
+        """The number of columns, which both sides of a product have."""
         return self.recipe.design.width if self.covariance is None else self.covariance.rank
 
     @property
@@ -107,11 +107,11 @@ class Factor:
             return self.covariance
         return self.covariance.for_rows(self.recipe.design)
 
-    def lifted(self, shared: Array) -> Array:
-        """Return R·shared: what multiplies z to give products with these columns."""
+    def lifted(self, columns: Array) -> Array:
+        """Return R·columns: what multiplies z to give products with these columns."""
         if self.covariance is None:
-            return np.vstack([np.zeros((1, shared.shape[1])), shared])
-        return self.covariance.colour(shared)
+            return np.vstack([np.zeros((1, columns.shape[1])), columns])
+        return self.covariance.colour(columns)
 
     def lowered(self, sums: Array) -> Array:
         """Return sums·R, for rows that are sums of z."""

@@ -19,8 +19,8 @@ from eqk._moments.gram import Gram, Route
 _STRIDE = 1 << 15  # rows of the vectors to work on at a time
 
 
-def _root(factor: Factor) -> Array:
-    """Return a root of ΨᵀΨ, in one pass."""
+def _stand_in(factor: Factor) -> Array:
+    """Return a few rows B with BᵀB = ΨᵀΨ, in one pass."""
     whiten, recipe, rank = factor.whitener(), factor.recipe, factor.rank
     is_raw = factor.covariance is None and recipe.scale is None
 
@@ -38,8 +38,8 @@ def _root(factor: Factor) -> Array:
     gram = factor.fold(task, Gram.absorb, work) or Gram.empty(rank + 1)
     if len(gram.overflowed()):
         raise overflow()
-    root = gram.triangle().inputs
-    return (root + root[:, :1] * gram.shift[: gram.depth])[:, 1:]
+    rows = gram.triangle().inputs
+    return (rows + rows[:, :1] * gram.shift[: gram.depth])[:, 1:]
 
 
 def _leading(matrix: Array, k: int | None) -> tuple[Array, Array]:
@@ -133,7 +133,7 @@ def eigh(product: Product, k: int | None) -> tuple[Array, Array]:
             vectors = np.where(np.isnan(rows[:, :1]), np.nan, vectors)
         else:
             _require_room(factor.rank, factor.rank)
-            values, right = _leading(_root(factor), k)
+            values, right = _leading(_stand_in(factor), k)
             what = f"{len(values):,} eigenvectors of {count or 0:,} rows"
             require_memory(8 * len(values) * (count or 0), what, "Ask for fewer, with k.")
             vectors = factor.project(factor.lifted(right / values), lazy=False)

@@ -223,10 +223,10 @@ class Posterior:
         require_memory(24 * n * count * depth, f"{n:,} draws", "Ask for fewer.")
         solution = question.covered(self._solution, question.rows, drop)
         # Drawn by coordinate, so that a seed gives the same functions whatever levels are added.
-        noise = np.random.default_rng(seed).standard_normal((solution.covariance.rank, n * count))
+        white = np.random.default_rng(seed).standard_normal((solution.covariance.rank, n * count))
         with one_blas_thread:
-            spread = solution.covariance.colour(noise).reshape(-1, n, count) * solution.betas**-0.5
-        draws = (solution.predictors[:, None] + spread).reshape(-1, n * count)
+            errors = solution.covariance.colour(white).reshape(-1, n, count) * solution.betas**-0.5
+        draws = (solution.predictors[:, None] + errors).reshape(-1, n * count)
         rows, recipe, _ = question.read(solution, question.rows, drop)
         draws = question.lift(solution, draws)
         with watching(solution, question, recipe) as watched:

@@ -57,13 +57,13 @@ def _groups(system: System, unknowns: Unknowns) -> list[Group]:
     likeness = np.square(cross).sum(axis=1) / np.where(system.diagonal > 0, system.diagonal, 1)
     reach = unknowns.diagonals > 0
     strength = unknowns.diagonals @ likeness / unknowns.diagonals.sum(axis=1)
-    noise = len(unknowns.learnt)  # no unknown's number, unless they are tied
+    noise_place = unknowns.noise_place
 
     labels = np.arange(len(unknowns))
     for i in (reach & (reach.sum(axis=0) > 1)).any(axis=1).nonzero()[0]:
         labels[np.isin(labels, labels[(reach & reach[i]).any(axis=1)])] = labels[i]
     linked: dict[int, list[int]] = {}
-    for i in sorted(range(len(unknowns)), key=lambda i: (i != noise, -strength[i])):
+    for i in sorted(range(len(unknowns)), key=lambda i: (i != noise_place, -strength[i])):
         linked.setdefault(labels[i], []).append(i)
 
     groups = []
@@ -73,7 +73,8 @@ def _groups(system: System, unknowns: Unknowns) -> list[Group]:
         is_narrow = np.count_nonzero(inside) <= _WIDEST_SWEPT
         is_swept = not meets_fixed and is_narrow and system.has_marginal(inside)
         is_scanned = meets_fixed or len(members) > 1
-        groups.append(Group(members, inside, noise in members, bool(is_swept), bool(is_scanned)))
+        holds_noise = noise_place in members
+        groups.append(Group(members, inside, holds_noise, bool(is_swept), bool(is_scanned)))
     return sorted(groups, key=lambda group: (group.holds_noise, -likeness[group.inside].sum()))
 
 
@@ -96,10 +97,10 @@ class Climber:
         self.start = self.scale - 2
         self._low, self._high = self.scale - 2 * REACH, self.scale + REACH
         if unknowns.tied:
-            noise = len(unknowns.learnt)
+            last = unknowns.noise_place
             variance = math.log((system.squares.mean() or 1) / unknowns.nu)
-            self.start[noise] = self.scale[noise] = variance
-            self._low[noise], self._high[noise] = variance - 3 * REACH, variance + REACH
+            self.start[last] = self.scale[last] = variance
+            self._low[last], self._high[last] = variance - 3 * REACH, variance + REACH
 
     def _rounding(self, point: Point) -> float:
         return _ROUNDING * (abs(point.deviance) + self.unknowns.nu)

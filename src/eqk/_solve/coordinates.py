@@ -11,7 +11,7 @@ from eqk.basis._design import Design
 from eqk.basis._prior import Context, Prior
 
 
-class _Piece(NamedTuple):
+class _TermMap(NamedTuple):
     """One term's coefficients, w[features] = rotation·u[own]."""
 
     features: slice | Array
@@ -29,32 +29,32 @@ class Coordinates:
     """
 
     def __init__(
-        self, design: Design, shift: Array, model: Context, priors: Sequence[Prior] | None = None
+        self, design: Design, shift: Array, context: Context, priors: Sequence[Prior] | None = None
     ) -> None:
         """The `priors` may be given, for terms that are part of a larger model."""
         self._depth = design.layout.depth
-        self._unshift = None if model.intercept else shift[design.layout.inputs]
+        self._unshift = None if context.intercept else shift[design.layout.inputs]
         self._target_shift = shift[design.layout.depth :]
-        self._parts = [_Piece(slice(0, 1), slice(0, 1), None)] if model.intercept else []
+        self._maps = [_TermMap(slice(0, 1), slice(0, 1), None)] if context.intercept else []
         if priors is None:
-            priors = [part.prior(model) for part in design.parts]
+            priors = [part.prior(context) for part in design.parts]
         self.priors = priors
-        sizes = [int(model.intercept), *(prior.penalties.shape[1] for prior in priors)]
+        sizes = [int(context.intercept), *(prior.penalties.shape[1] for prior in priors)]
         self._size, start = sum(sizes), sizes[0]
-        self.penalties = np.zeros((len(model.alphas), self._size))
+        self.penalties = np.zeros((len(context.alphas), self._size))
         for part, prior in zip(design.parts, priors, strict=True):
             own = slice(start, start + prior.penalties.shape[1])
             features = part.span if prior.kept is None else part.span.start + prior.kept
-            self._parts.append(_Piece(features, own, prior.rotation))
+            self._maps.append(_TermMap(features, own, prior.rotation))
             self.penalties[part.penalties, own] = prior.penalties
             start = own.stop
-        for penalty, alpha in zip(self.penalties, model.alphas, strict=True):
+        for penalty, alpha in zip(self.penalties, context.alphas, strict=True):
             if alpha == 0:
                 penalty[:] = 0
         self.term = np.arange(-1, len(priors)).repeat(sizes)
         self._kept: Array | None = None
         is_rotated = any(prior.rotation is not None for prior in priors)
-        self._is_identity = model.intercept and self._size == self._depth and not is_rotated
+        self._is_identity = context.intercept and self._size == self._depth and not is_rotated
 
     def flat(self) -> Array:
         """Return the coordinates that no penalty reaches."""
@@ -68,12 +68,14 @@ class Coordinates:
     def features_of(self, chosen: Array) -> Array:
         """Return the columns of z that some coordinates are, but for those that mix several."""
         found = [np.empty(0, dtype=np.int64)]
-        for part in self._parts if len(chosen) else ():
-            offsets = chosen[(part.own.start <= chosen) & (chosen < part.own.stop)] - part.own.start
-            if part.rotation is not None:
-                are_mixed = part.rotation[:, offsets] != 0
+        if not len(chosen):
+            return found[0]
+        for term in self._maps:
+            offsets = chosen[(term.own.start <= chosen) & (chosen < term.own.stop)] - term.own.start
+            if term.rotation is not None:
+                are_mixed = term.rotation[:, offsets] != 0
                 offsets = are_mixed.argmax(axis=0)[are_mixed.sum(axis=0) == 1]
-            found.append(np.arange(self._depth)[part.features][offsets])
+            found.append(np.arange(self._depth)[term.features][offsets])
         return np.concatenate(found)
 
     def reduce(self, a: Array) -> Array:
@@ -83,8 +85,8 @@ class Coordinates:
         if self._unshift is not None:
             a = a + a[:, :1] * self._unshift
         columns = [
-            a[:, part.features] if part.rotation is None else a[:, part.features] @ part.rotation
-            for part in self._parts
+            a[:, term.features] if term.rotation is None else a[:, term.features] @ term.rotation
+            for term in self._maps
         ]
         reduced = np.concatenate(columns, axis=1) if columns else a[:, :0]
         return reduced if self._kept is None else reduced[:, self._kept]
@@ -111,21 +113,21 @@ class Coordinates:
             u, kept = np.zeros((self._size, *u.shape[1:])), u
             u[self._kept] = kept
         w = np.zeros((self._depth, *u.shape[1:]))
-        for part in self._parts:
-            w[part.features] = u[part.own] if part.rotation is None else part.rotation @ u[part.own]
+        for term in self._maps:
+            w[term.features] = u[term.own] if term.rotation is None else term.rotation @ u[term.own]
         return w
 
     def matrix(self) -> sparse.csc_array:
         """Return the matrix by which `expand` multiplies, before any `keep`."""
         inputs, entries = np.arange(self._depth), []
-        for part in self._parts:
-            if part.rotation is None:
-                rows = columns = np.arange(part.own.stop - part.own.start)
+        for term in self._maps:
+            if term.rotation is None:
+                rows = columns = np.arange(term.own.stop - term.own.start)
                 values = np.ones(len(rows))
             else:
-                rows, columns = np.nonzero(part.rotation)
-                values = part.rotation[rows, columns]
-            entries.append((values, inputs[part.features][rows], part.own.start + columns))
+                rows, columns = np.nonzero(term.rotation)
+                values = term.rotation[rows, columns]
+            entries.append((values, inputs[term.features][rows], term.own.start + columns))
         values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
         return sparse.csc_array((values, (rows, columns)), (self._depth, self._size))
 

@@ -55,6 +55,11 @@ class Unknowns:
         return len(self.diagonals)
 
     @property
+    def noise_place(self) -> int:
+        """The place of the unknown whose λ is 1/β. Unless they are `tied`, there is none there."""
+        return len(self.learnt)
+
+    @property
     def share_beta(self) -> bool:
         """Whether one β serves all targets."""
         return self.tied or self.beta is not None
@@ -63,7 +68,7 @@ class Unknowns:
         return self.fixed + np.exp(x).dot(self.diagonals)
 
     def noise(self, x: Array) -> Noise:
-        return Noise(self.nu, math.exp(-x[len(self.learnt)]) if self.tied else self.beta)
+        return Noise(self.nu, math.exp(-x[self.noise_place]) if self.tied else self.beta)
 
 
 class Evidence:
@@ -95,11 +100,11 @@ class Evidence:
         gradient = parts @ factor.variances - shares.sum(axis=1) + cost
         hessian = np.diag(gradient) + shares @ shares.T - factor.curvature(parts, means)
         if unknowns.tied:
-            noise, misfit = len(unknowns.learnt), betas @ factor.misfits / len(betas)
-            gradient[noise] += unknowns.nu - misfit
-            hessian[noise] -= cost
-            hessian[:, noise] -= cost
-            hessian[noise, noise] += misfit
+            last, misfit = unknowns.noise_place, betas @ factor.misfits / len(betas)
+            gradient[last] += unknowns.nu - misfit
+            hessian[last] -= cost
+            hessian[:, last] -= cost
+            hessian[last, last] += misfit
         elif unknowns.beta is None:
             hessian -= costs @ costs.T * (len(betas) / unknowns.nu)
         return gradient, hessian

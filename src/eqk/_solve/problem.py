@@ -99,20 +99,21 @@ class Problem(ABC):
     def refine(self, found: Precisions) -> None:
         """Correct the mean by the residual of the normal equations, if that can be had."""
 
-    def learn(self, system: System, flat: int) -> Precisions:
+    def learn(self, system: System, n_flat: int) -> Precisions:
+        """Find the precisions that were not given, or raise if the rows are too few."""
         alphas, beta, _ = self.settings
-        if beta is None and self.n <= max(flat, 1):
+        if beta is None and self.n <= max(n_flat, 1):
             rows = "1 row" if self.n == 1 else f"{self.n:,.10g} rows"
-            coefficients = "1 flat coefficient" if flat == 1 else f"{flat:,} flat coefficients"
+            coefficients = "1 flat coefficient" if n_flat == 1 else f"{n_flat:,} flat coefficients"
             hint = "" if self.n else " A row of weight zero does not count."
             raise ValueError(
                 f"The noise cannot be estimated from {rows} with {coefficients}. "
                 f"Give beta, or more rows.{hint}"
             )
-        return learn(system, self.coordinates.penalties, alphas, beta, self.n - flat)
+        return learn(system, self.coordinates.penalties, alphas, beta, self.n - n_flat)
 
     def target_loss(self, rounded: Array, found: Precisions, least: Array) -> float:
-        """Return the same for the misfits, given the least squares that cancel in each."""
+        """Return by how much the misfits magnify rounding. At least `least` cancels in each."""
         w = self.coordinates.fit_on_moments(found.factor.mean)
         cancelled = np.maximum(rounded[self.inputs] @ w**2 + rounded[self.targets], least)
         return float((cancelled / np.maximum(found.factor.misfits, self.n / found.betas)).max())

@@ -51,8 +51,8 @@ def _problem(sums: Sums, settings: Settings) -> Problem:
 def _solve_fast(sums: Sums, settings: Settings) -> Solution | None:
     problem, gram = _problem(sums, settings), sums.gram
     coordinates = problem.coordinates
-    flat = len(coordinates.flat())
-    if problem.n <= flat:
+    n_flat = len(coordinates.flat())
+    if problem.n <= n_flat:
         return None
     system = problem.normal_system()
     rounded = np.maximum(gram.rounded, gram.diagonal)
@@ -65,18 +65,18 @@ def _solve_fast(sums: Sums, settings: Settings) -> Solution | None:
         return float(worst)
 
     try:
-        found = problem.learn(system, flat)
+        found = problem.learn(system, n_flat)
         worst = loss(found.penalty, found.factor)
         # Only the stable route can tell little noise from none.
         if found.ignored or not problem.target_loss(rounded, found, system.squares) < TARGET_LOSS:
             return None
         # A higher maximum of the evidence could hide in a direction that rounding has erased.
-        dense = [
+        could_hide = [
             None in settings.alphas[part.penalties] and not part.is_sparse
             for part in sums.design.parts
         ]
-        if any(dense) and not worst * found.inflation < DESIGN_LOSS:
-            bare = np.array([*dense, False])[coordinates.term] & (system.diagonal > 0)
+        if any(could_hide) and not worst * found.inflation < DESIGN_LOSS:
+            bare = np.array([*could_hide, False])[coordinates.term] & (system.diagonal > 0)
             penalty = np.where(bare, 0, found.penalty)
             loss(penalty, system.factor(penalty))
     except InaccurateError:
