@@ -17,6 +17,7 @@ from eqk._influence.confined import Confined
 from eqk._influence.deletion import deletions
 from eqk._influence.pile import Pile
 from eqk._influence.training import RowModel, warn_of_undetermined
+from eqk._matrix.covariance import has_very_sparse_rows
 from eqk._matrix.factor import Factor
 from eqk._matrix.grouping import GroupTotals
 from eqk._moments.gram import Gram
@@ -55,7 +56,7 @@ def _over_rows(fitted: Model, model: RowModel, factor: Factor, jackknife: bool) 
     beta = fitted.solution.betas[0]
     careful, scale = _squaring_loses_digits(fitted, factor), beta**0.5
     # Whitening would fill very sparse rows, which are sooner summed in double-double.
-    precise = careful and 3 * model.design.nonzeros < model.design.width
+    precise = careful and has_very_sparse_rows(model.design)
     whitens_first = careful and not precise
 
     def task(chunk: Chunk, block: Block) -> tuple[tuple[Gram, Array], Tally | None]:

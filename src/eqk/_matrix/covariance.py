@@ -3,11 +3,20 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar, Self
 
+import numpy as np
 from scipy import sparse
 
 from eqk._block import Array, Block, Outcome
+from eqk._machine import require_memory
 from eqk._saved import SavedArrays
 from eqk.basis._design import Design
+
+SPARSE_ENOUGH = 3  # times fewer entries in a row than columns, from which to keep it sparse
+
+
+def has_very_sparse_rows(design: Design) -> bool:
+    """Return whether a row's quadratic form is quicker to find than its whitened features."""
+    return SPARSE_ENOUGH * design.nonzeros < design.width
 
 
 class Covariance(ABC):
@@ -50,6 +59,19 @@ class Covariance(ABC):
     @abstractmethod
     def whiten(self, rows: Array, used: Array | None = None) -> Array:
         """Return rows·R. The rows have every input, or only those `used`."""
+
+    def _with_every_input(self, rows: Array, used: Array | None) -> Array:
+        """Return the rows of `whiten`, with zeros for the inputs that are not `used`."""
+        if used is None:
+            return rows
+        whole = np.zeros((len(rows), self.depth))
+        whole[:, used] = rows
+        return whole
+
+    def _require_room(self, size: int) -> None:
+        """Refuse a `matrix` that takes so many bytes, if they cannot be had."""
+        what = f"The covariance of {self.depth - 1:,} coefficients"
+        require_memory(size, what, "Use coef_std, or eqk.infer(post, of=...).")
 
     def whiten_sparse(self, rows: sparse.csr_array, shared: int) -> tuple[Array, sparse.csr_array]:
         """Return the first `shared` columns of rows·R, and the others."""

@@ -17,6 +17,12 @@ def _most_in_a_row(op: Op) -> int:
     return _NONZEROS.get(op.kind, op.size)
 
 
+def used_columns(rows: sparse.csr_array) -> tuple[Array, sparse.csr_array]:
+    """Return the columns that have entries, and the rows with those alone. They share values."""
+    used, columns = np.unique(rows.indices, return_inverse=True)
+    return used, sparse.csr_array((rows.data, columns, rows.indptr), (rows.shape[0], len(used)))
+
+
 def given_rows(block: Block) -> sparse.csr_array | None:
     """Return a block's features, if they are one sparse matrix as it stands and need no check.
 

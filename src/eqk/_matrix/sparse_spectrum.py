@@ -13,6 +13,7 @@ from eqk._block import Array
 from eqk._engine import interruptible
 from eqk._lapack import eigh
 from eqk._machine import require_memory
+from eqk._matrix.sparse_rows import used_columns
 
 SMALLEST = 1e-13  # singular value that is not zero, as a part of the largest
 _RESOLVED = 1e-6  # eigenvalue of AAᵀ, as a part of the largest, that keeps ten digits
@@ -79,9 +80,8 @@ def singular_pairs(rows: sparse.csr_array, k: int | None) -> tuple[Array, Array]
     size = np.abs(rows.data).max(initial=0)
     if not size:
         return np.empty(0), np.empty((rows.shape[0], 0))
-    used, columns = np.unique(rows.indices, return_inverse=True)
-    # Scaled, so that no square leaves the range of a float.
-    rows = sparse.csr_array((rows.data / size, columns, rows.indptr), (rows.shape[0], len(used)))
+    _, rows = used_columns(rows)
+    rows.data = rows.data / size  # so that no square leaves the range of a float
     is_tall = rows.shape[0] > rows.shape[1]
     a, pairs = rows.T.tocsr() if is_tall else rows, None
     if k is not None and a.shape[0] >= max(_LEAST_LANCZOS, _ROWS_A_PAIR * k):

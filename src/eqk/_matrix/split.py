@@ -16,6 +16,7 @@ from eqk._block import Array, dense_block
 from eqk._cached import cached_property
 from eqk._data.frame import csr_view
 from eqk._errors import overflow
+from eqk._matrix.sparse_rows import used_columns
 
 _SCRATCH_ENTRIES = 1 << 18  # of a tile that should stay in cache
 _LEAST_TILE_ROWS = 256  # so that each call has enough to do
@@ -57,8 +58,7 @@ class SplitRows:
 
     def compact(self) -> Array:
         """Return them as an array, without the tail's columns that none of them uses."""
-        used, columns = np.unique(self.tail.indices, return_inverse=True)
-        tail = sparse.csr_array((self.tail.data, columns, self.tail.indptr), (len(self), len(used)))
+        _, tail = used_columns(self.tail)
         return np.hstack([self.head, tail.toarray()])
 
     def paired(self, other: "SplitRows") -> Array:

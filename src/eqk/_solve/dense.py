@@ -10,7 +10,7 @@ from eqk._backend import kernels
 from eqk._block import Array, Block, Outcome
 from eqk._cached import cached_property
 from eqk._linalg import outer_gram
-from eqk._matrix.covariance import Covariance
+from eqk._matrix.covariance import Covariance, has_very_sparse_rows
 from eqk._saved import SavedArrays
 from eqk.basis._design import Design
 
@@ -58,7 +58,7 @@ class DenseCovariance(Covariance):
         return kernels().norms(block, self.root, self.square, vector, squares, dots)
 
     def for_rows(self, design: Design) -> "DenseCovariance":
-        return self._with_square if 3 * design.nonzeros < design.width else self
+        return self._with_square if has_very_sparse_rows(design) else self
 
     @cached_property
     def _with_square(self) -> "DenseCovariance":

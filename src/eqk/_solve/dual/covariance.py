@@ -17,7 +17,6 @@ from eqk._backend import kernels
 from eqk._block import Array, Block, Outcome
 from eqk._cached import cached_property
 from eqk._linalg import outer_gram
-from eqk._machine import require_memory
 from eqk._matrix.covariance import Covariance
 from eqk._matrix.sparse_rows import sparse_rows
 from eqk._saved import SavedArrays
@@ -135,10 +134,7 @@ class DualCovariance(Covariance):
         return out
 
     def whiten(self, rows: Array, used: Array | None = None) -> Array:
-        if used is not None:
-            rows, narrow = np.zeros((len(rows), self.depth)), rows
-            rows[:, used] = narrow
-        return self._whitened(rows)
+        return self._whitened(self._with_every_input(rows, used))
 
     def _squares(self, rows: sparse.csr_array) -> Array:
         squares = np.empty(rows.shape[0])
@@ -170,9 +166,7 @@ class DualCovariance(Covariance):
         return diagonal
 
     def matrix(self) -> Array:
-        what = f"The covariance of {self.depth - 1:,} coefficients"
-        advice = "Use coef_std, or eqk.infer(post, of=...)."
-        require_memory(8 * self.depth * (self.depth + self.rank), what, advice)
+        self._require_room(8 * self.depth * (self.depth + self.rank))
         return outer_gram(self._whitened(sparse.csr_array(sparse.identity(self.depth))))
 
     def whiten_block(self, block: Block, out: Array, fill: float) -> Outcome:

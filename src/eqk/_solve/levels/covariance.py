@@ -10,9 +10,8 @@ from eqk._backend import kernels
 from eqk._block import Array, Block, Outcome
 from eqk._cached import cached_property
 from eqk._linalg import outer_gram
-from eqk._machine import require_memory
 from eqk._matrix.covariance import Covariance
-from eqk._matrix.sparse_rows import sparse_rows
+from eqk._matrix.sparse_rows import sparse_rows, used_columns
 from eqk._moments.levels.rows import LevelRows, per_level
 from eqk._saved import SavedArrays
 from eqk._solve.levels.norms import row_norms
@@ -75,9 +74,7 @@ class LevelCovariance(Covariance):
         return out
 
     def whiten(self, rows: Array, used: Array | None = None) -> Array:
-        if used is not None:
-            rows, narrow = np.zeros((len(rows), self.depth)), rows
-            rows[:, used] = narrow
+        rows = self._with_every_input(rows, used)
         out = np.zeros((len(rows), self.rank))
         out[:, : self.shared] = rows[:, self.rest_inputs] @ self.rest_root
         if np.count_nonzero(rows) > np.count_nonzero(rows[:, self.rest_inputs]) and len(self.slots):
@@ -104,8 +101,7 @@ class LevelCovariance(Covariance):
         return diagonal
 
     def matrix(self) -> Array:
-        what = f"The covariance of {self.depth - 1:,} coefficients"
-        require_memory(16 * self.depth**2, what, "Use coef_std, or eqk.infer(post, of=...).")
+        self._require_room(16 * self.depth**2)
         matrix, own = outer_gram(self._narrow_root[:, : self.shared]), self.sparse_root
         square = (own @ own.T).tocoo()
         matrix[square.row, square.col] += square.data
@@ -156,15 +152,13 @@ class LevelCovariance(Covariance):
         """Return the first `shared` whitened features of sparse rows."""
         if "_narrow_root" in vars(self):
             return (rows @ self._narrow_root)[:, : self.shared]
-        used, columns = np.unique(rows.indices, return_inverse=True)
+        used, narrow = used_columns(rows)
         kinds, places = self._origins[:, used]
         root = np.zeros((len(used), self.shared))
         root[kinds == 0] = self.rest_root[places[kinds == 0]]
         levels, where = np.unique(places[kinds > 0], return_inverse=True)
         root[kinds > 0] = self.shared_rows(levels)[kinds[kinds > 0] - 1, where]
-        return (
-            sparse.csr_array((rows.data, columns, rows.indptr), (rows.shape[0], len(used))) @ root
-        )
+        return narrow @ root
 
     @cached_property
     def _origins(self) -> Array:

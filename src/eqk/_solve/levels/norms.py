@@ -8,9 +8,8 @@ from eqk._backend import kernels
 from eqk._block import Array
 from eqk._errors import overflow
 from eqk._linalg import outer_gram
+from eqk._matrix.covariance import SPARSE_ENOUGH
 from eqk._moments.levels.rows import LevelRows
-
-_SPARSE = 3  # times fewer entries in a row than columns, from which a quadratic form is quicker
 
 
 def row_norms(
@@ -21,7 +20,7 @@ def row_norms(
     `square` gives coupling·couplingᵀ, if the caller can do so cheaply.
     """
     root, covariance = rows.arranged(coupling), None
-    if _SPARSE * (rows.n_dense + len(rows.columns) / max(rows.n_levels, 1)) < len(coupling):
+    if SPARSE_ENOUGH * (rows.n_dense + len(rows.columns) / max(rows.n_levels, 1)) < len(coupling):
         matrix = outer_gram(coupling) if square is None else square()
         covariance = rows.arranged_square(matrix)
     nothing = np.zeros(len(root) + 1)
