@@ -33,6 +33,11 @@ def count_columns(matrix: Array) -> int:
     return matrix.shape[1]
 
 
+def padded_size(op: Op) -> int:
+    """Return the length of a row of an op's parameters: its size, up to a multiple of 8."""
+    return (op.size + 7) // 8 * 8
+
+
 def check_gram(hi: Array, **others: Array | None) -> int:
     """Check the parts of a Gram matrix, and return its number of inputs."""
     require(2 <= count_columns(hi) <= len(hi), "a Gram matrix has a constant and a target")
@@ -71,7 +76,7 @@ def _check_op(op: Op, n: int) -> None:
         columns = _count_inputs(op, n)
         if Kind.GAUSSIAN <= op.kind <= Kind.COSINES:
             table_rows = columns + 1 if op.kind == Kind.COSINES else columns
-            n_params = 1 + table_rows * (-(-op.size // 8) * 8)
+            n_params = 1 + table_rows * padded_size(op)
     if op.kind == Kind.SPLINE:
         _check_pieces(op)
     else:

@@ -6,7 +6,7 @@ A `Text` is bytes, with where each row's start and stop among them.
 import numpy as np
 
 from eqk._block import UNSEEN_CODE, Array
-from eqk._fallback.checks import check_shape, count_columns
+from eqk._fallback.checks import check_shape, count_columns, require
 
 Text = tuple[Array, Array, Array]
 
@@ -22,16 +22,11 @@ def mixed(bits: Array) -> Array:
     return x
 
 
-def _require(holds: object, rule: str) -> None:
-    if not holds:
-        raise ValueError(f"A kernel was called wrongly: {rule}.")
-
-
 def _check_vector(name: str, array: Array, length: int, dtype: type) -> None:
     if not isinstance(array, np.ndarray) or array.dtype != dtype:
         raise TypeError(f"A kernel was called wrongly: {name} must be an array of {dtype}.")
-    _require(array.shape == (length,), f"{name} must have the shape ({length},)")
-    _require(array.flags.c_contiguous, f"{name} must have contiguous entries")
+    require(array.shape == (length,), f"{name} must have the shape ({length},)")
+    require(array.flags.c_contiguous, f"{name} must have contiguous entries")
 
 
 def _homes(keys: Array, slots: Array, low: int | None) -> Array:
@@ -57,7 +52,7 @@ def _look_up(keys: Array, slots: Array, low: int | None, levels: Array, out: Arr
         out[rows[found]] = codes[found]
         rows = rows[~found]
         places[rows] = (places[rows] + 1) % len(slots)
-    _require(False, "a slot must name a level")
+    require(False, "a slot must name a level")
 
 
 def code_integers(
@@ -73,9 +68,9 @@ def code_integers(
     _check_vector("out", out, len(keys), np.int32)
     _check_vector("slots", slots, len(slots), np.int32)
     _check_vector("levels", levels, len(levels), np.int64)
-    _require(0 <= count <= len(levels) < 2**31, "count must lie within levels")
+    require(0 <= count <= len(levels) < 2**31, "count must lie within levels")
     is_roomy = len(slots) > len(levels) and len(slots).bit_count() == 1
-    _require(low is not None or is_roomy, "slots must be a power of two, and outnumber levels")
+    require(low is not None or is_roomy, "slots must be a power of two, and outnumber levels")
     _look_up(keys, slots, low, levels[:count], out)
     if not adds or not len(rows := np.flatnonzero(out == UNSEEN_CODE)):
         return len(keys), count
@@ -100,7 +95,7 @@ def _checked(text: Text) -> Text:
     _check_vector("starts", starts, len(starts), np.int64)
     _check_vector("stops", stops, len(starts), np.int64)
     fits = (starts >= 0) & (starts <= stops) & (stops <= len(data))
-    _require(fits.all(), "a span must lie within its text")
+    require(fits.all(), "a span must lie within its text")
     return text
 
 
@@ -133,7 +128,7 @@ def same_text(text: Text, other: Text, out: Array) -> None:
     """Write whether each row is the same in both."""
     (data, starts, stops), (theirs, begins, ends) = _checked(text), _checked(other)
     _check_vector("out", out, len(starts), np.bool_)
-    _require(len(starts) == len(begins), "both texts must have as many spans")
+    require(len(starts) == len(begins), "both texts must have as many spans")
     out[:] = stops - starts == ends - begins
     rows, depth = np.arange(len(starts)), 0
     while len(rows := rows[out[rows] & (starts[rows] + depth < stops[rows])]):
@@ -155,9 +150,9 @@ def add_rows(codes: Array, rows: Array, out: Array) -> None:
     _check_vector("codes", codes, len(codes), np.int32)
     for array in (rows, out):
         is_matrix = array.ndim == 2 and array.dtype == np.float64 and array.flags.c_contiguous
-        _require(is_matrix, "rows and out must be contiguous matrices of float64")
-    _require(rows.shape == (len(codes), out.shape[1]), "rows must have a row of out for each code")
-    _require(codes.max(initial=-1) < len(out), "a code must name a row of out")
+        require(is_matrix, "rows and out must be contiguous matrices of float64")
+    require(rows.shape == (len(codes), out.shape[1]), "rows must have a row of out for each code")
+    require(codes.max(initial=-1) < len(out), "a code must name a row of out")
     np.add.at(out, codes[codes >= 0], rows[codes >= 0])
 
 

@@ -22,6 +22,7 @@ from eqk._fallback.checks import (
     PIECE_LENGTH,
     SPLINE_HEADER,
     check_block,
+    padded_size,
     require,
 )
 
@@ -156,7 +157,7 @@ def _evaluate(op: Op, x: Array) -> Array:
     if op.kind == Kind.CYCLIC:
         return _cyclic(op, x[:, 0])
     scalar = op.params[0]
-    table = op.params[1:].reshape(-1, -(-op.size // 8) * 8)[:, : op.size]
+    table = op.params[1:].reshape(-1, padded_size(op))[:, : op.size]
     if op.kind == Kind.GAUSSIAN:
         gaps = ((x[:, [c]] - centres) * scalar for c, centres in enumerate(table))
         return np.exp(-0.5 * sum(gap * gap for gap in gaps))

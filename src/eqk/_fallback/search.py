@@ -13,8 +13,9 @@ import numpy as np
 from eqk._block import Array
 from eqk._fallback.checks import check_shape, require
 
-_FLAT = math.log(1e13)  # this far from the spectrum, in log λ, the evidence is flat to rounding
-_GRID_STEP = 0.5
+FLAT = math.log(1e13)  # this far from the spectrum, in log λ, the evidence is flat to rounding
+GRID_STEP = 0.5  # in log λ
+TIE = 1e-11  # in the deviance; with its rounding, a smaller difference is none
 _SUBGRID = np.linspace(0, 1, 33)
 _LOG_RANGE = 690.0  # of float64
 
@@ -57,16 +58,15 @@ class _Profile(NamedTuple):
             low = np.log(self.rests.mean() / self.nu) + math.log(self.alpha) - 1
             high = np.log((self.rests + self.c2.sum(axis=0)).mean()) + math.log(self.alpha) + 1
             if interpolates:
-                low = min(max(low, log_s2.min() - _FLAT), high - 1)
+                low = min(max(low, log_s2.min() - FLAT), high - 1)
         elif interpolates and not self.beta:
-            low, high = log_s2.min() - _FLAT, log_s2.max() + _FLAT
+            low, high = log_s2.min() - FLAT, log_s2.max() + FLAT
         else:
             variance = 1 / self.beta if self.beta else self.rests / self.nu
-            sizes = (
-                self.s2.min() / self.s2
-            ) @ self.c2  # the coefficients' squares, by the least s²
+            # The coefficients' squares, times the least s².
+            sizes = (self.s2.min() / self.s2) @ self.c2
             below = np.fmin.reduce(np.log(variance) - np.log(sizes), initial=0)
-            low, high = log_s2.min() + below - 3, log_s2.max() + _FLAT
+            low, high = log_s2.min() + below - 3, log_s2.max() + FLAT
         return float(max(low, -_LOG_RANGE)), float(min(high, _LOG_RANGE))
 
     def polish(self, low: float, high: float) -> float:
@@ -93,12 +93,12 @@ def search_ratio(
     require(len(rests) > 0, "there must be a target")
     profile = _Profile(s2, c2, rests, nu, beta, alpha)
     low, high = profile.limits()
-    grid = low + _GRID_STEP * np.arange(math.ceil((high - low) / _GRID_STEP) + 1)
+    grid = low + GRID_STEP * np.arange(math.ceil((high - low) / GRID_STEP) + 1)
     slope = profile.slope(grid)
     turns = np.flatnonzero((slope[:-1] < 0) & (slope[1:] >= 0))
     candidates = np.array([high, low, *(profile.polish(grid[i], grid[i + 1]) for i in turns)])
     values = profile.deviance(candidates)
     least = np.fmin.reduce(values)
     # An end wins a tie: a maximum that only rounding makes is none.
-    best = np.argmax(values <= least + 1e-11 + 4 * np.spacing(1.0) * abs(least))
+    best = np.argmax(values <= least + TIE + 4 * np.spacing(1.0) * abs(least))
     return float(candidates[best]), low, high

@@ -28,8 +28,8 @@ def leave_out(model: RowModel, chunk: Chunk, block: Block) -> tuple[LeftOut, Tal
     leverage, first = np.empty((2, chunk.n))
     tally = model.measure(chunk, block, leverage, first)
     residual = first[:, None]
-    if (n_targets := len(model.target_shift)) > 1:
-        residual = np.empty((chunk.n, n_targets))
+    if model.n_targets > 1:
+        residual = np.empty((chunk.n, model.n_targets))
         model.residuals(chunk, block, residual)
     weights = np.ones(chunk.n) if block.weights is None else block.weights.astype(np.float64)
     counts = (weights > 0) & (leverage < 1) & ~np.isnan(first)

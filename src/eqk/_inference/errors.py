@@ -26,9 +26,9 @@ from eqk._influence.training import RowModel
 from eqk._matrix.factor import Factor
 from eqk._matrix.grouping import GroupTotals
 from eqk._posterior.model import Model
+from eqk._solve.solution import LEAST_SPARE
 
 _POWERS = {"HC1": 0, "HC2": 0.5, "HC3": 1}  # of 1 − h, by which a residual is divided
-_LEAST_SPARE = 1e-6  # residual degrees of freedom; fewer are rounding error
 _LEAST_SEEN = 0.01  # of a cluster's noise, that must reach its score for the score to say anything
 _VANISHED = 1e-9  # of what its noise would give; a smaller score is zero by construction
 
@@ -43,7 +43,7 @@ class Uncertainty(NamedTuple):
 
 
 def _spare(n: float, dof: float, kind: str) -> float:
-    if n - dof < _LEAST_SPARE:
+    if n - dof < LEAST_SPARE:
         raise ValueError(f"{kind} errors need more rows than the fit has degrees of freedom.")
     return n - dof
 

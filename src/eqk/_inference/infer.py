@@ -6,7 +6,7 @@ import numpy as np
 
 from eqk._block import Array
 from eqk._engine import one_blas_thread
-from eqk._errors import RankWarning, listing, one_of, probability, warn
+from eqk._errors import RankWarning, listing, one_of, overflow, probability, warn
 from eqk._inference import errors as kinds
 from eqk._inference.along import levels_along
 from eqk._inference.errors import Uncertainty
@@ -14,7 +14,6 @@ from eqk._inference.estimands import doubt_shrinkage, estimands_of
 from eqk._inference.estimates import Estimates, Report
 from eqk._inference.scores import Scorer
 from eqk._matrix.factor import Factor
-from eqk._matrix.product import overflow
 from eqk._posterior.model import Model
 from eqk._posterior.posterior import Posterior, model_of
 

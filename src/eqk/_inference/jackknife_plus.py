@@ -36,7 +36,7 @@ def _tails(model: RowModel, training: Factor, whitened: Array, keep: int) -> Lea
     """Return the least of low − mean and mean − high, in shape (2, queries, targets, rows)."""
     with one_blas_thread:  # a missing query is NaN, and gets that from its mean
         directions = np.ascontiguousarray(training.lifted(np.nan_to_num(whitened).T))
-    recipe, n_queries, n_targets = training.recipe, len(whitened), len(model.target_shift)
+    recipe, n_queries, n_targets = training.recipe, len(whitened), model.n_targets
 
     def task(chunk: Chunk, block: Block) -> tuple[Least, Tally | None]:
         rows, tally = leave_out(model, chunk, block)

@@ -23,6 +23,7 @@ from eqk._matrix.grouping import GroupTotals
 from eqk._moments.gram import Gram
 from eqk._posterior.model import Model
 from eqk._posterior.posterior import Posterior, model_of
+from eqk._solve.solution import LEAST_SPARE
 
 _WELL_CONDITIONED = 1e3  # up to here, squaring before whitening keeps ten digits
 _LEAST_SCORE = 1e-150  # so that a group whose residuals are all zero is still counted
@@ -189,7 +190,7 @@ def _small_sample_factor(post: Posterior, units: float) -> float:
     """G/(G − 1)·(N − 1)/(N − dof), which is N/(N − dof) where each row is a group."""
     if units < 2:
         raise ValueError(f"A sandwich needs at least two groups or rows that count, not {units:g}.")
-    if post.effective_rows - post.dof < 1e-6:
+    if post.effective_rows - post.dof < LEAST_SPARE:
         raise ValueError("A sandwich needs more rows than the fit has degrees of freedom.")
     return units / (units - 1) * (post.effective_rows - 1) / (post.effective_rows - post.dof)
 

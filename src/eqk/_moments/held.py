@@ -1,6 +1,5 @@
 """The form of the sums that is the rows themselves, which is the smallest when they are wide."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -159,8 +158,6 @@ class HeldRows(Summed):
         return self.weights @ np.square(self.targets - self.times(w))
 
     def scaled(self, c: float) -> "HeldRows":
-        if not 0 < c < math.inf:
-            raise ValueError(f"Moments can be multiplied only by a finite number above 0, not {c}.")
         if c == 1:
             return self
         weights, log_weight = c * self.weights, c * self.log_weight

@@ -15,6 +15,7 @@ from scipy import optimize
 
 from eqk._block import Array
 from eqk._engine import run_all
+from eqk._fallback.search import FLAT, GRID_STEP, TIE
 from eqk._lapack import solve_band
 from eqk._solve.band import band_norm, reduce_to_band
 from eqk._solve.search import Noise
@@ -23,13 +24,10 @@ from eqk._solve.systems import Equations, column_squares
 _FEWEST = 768  # coordinates; with fewer, the spectrum is as quick
 _PER_TARGET = 16  # coordinates; likewise, since every λ costs a solve for each target
 _RANGE = 1e-8  # of a bound some ten times the largest eigenvalue; above it, nine digits are kept
-_FLAT = math.log(1e13)  # this far above the spectrum, in log λ, the evidence is flat to rounding
 _LOG_RANGE = 300.0  # within it, no ratio of λ to an eigenvalue overflows
 _NEAR = 2.0  # a factor within which to know the least eigenvalue
-_GRID_STEP = 0.5
 _NODES = 14  # over two steps; the evidence is analytic to ±πi, so each node gains a digit
-_TIE = 1e-11  # in the deviance; with `_ROUNDING` for each coordinate, a smaller difference is none
-_ROUNDING = 1e-15
+_ROUNDING = 1e-15  # of the deviance, for each coordinate
 
 
 class Ratio(NamedTuple):
@@ -118,14 +116,14 @@ class _Profile(NamedTuple):
             high = np.log(alpha * self.squares.mean()) + 1
         else:
             variances = 1 / beta if beta else rests / nu
-            low, high = np.log((variances / sizes).min(initial=least)) - 3, np.log(norm) + _FLAT
+            low, high = np.log((variances / sizes).min(initial=least)) - 3, np.log(norm) + FLAT
         return (low, high) if np.abs([low, high, np.log(norm)]).max() < _LOG_RANGE else None
 
     def best(self, low: float, high: float) -> float:
         """Return the log λ of least deviance."""
-        grid = np.linspace(low, high, math.ceil((high - low) / _GRID_STEP) + 1)
+        grid = np.linspace(low, high, math.ceil((high - low) / GRID_STEP) + 1)
         deviances = self.over(grid)[:2].sum(axis=0)
-        tie = _TIE + _ROUNDING * len(self.band)
+        tie = TIE + _ROUNDING * len(self.band)
         padded = np.pad(deviances, 1, constant_values=np.inf)
         dips = (deviances <= padded[:-2]) & (deviances < padded[2:])
         dips &= np.abs(deviances - deviances[-1]) > tie  # a maximum that rounding makes is none

@@ -13,6 +13,8 @@ from eqk.basis._design import Design
 from eqk.basis._part import Part
 from eqk.basis._prior import Context, Spread
 
+LEAST_SPARE = 1e-6  # residual degrees of freedom; with fewer, the fit interpolates
+
 
 @dataclass(frozen=True, eq=False)
 class Solution:

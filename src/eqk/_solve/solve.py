@@ -17,14 +17,12 @@ from eqk._solve.learn import NOISELESS, Precisions
 from eqk._solve.levels.problem import LevelProblem
 from eqk._solve.null import NullSpace
 from eqk._solve.problem import Problem, Settings
-from eqk._solve.solution import Solution
+from eqk._solve.solution import LEAST_SPARE, Solution
 from eqk._solve.systems import Factorisation, InaccurateError, System
 
 # Relative errors of the factorisation.
 _REFINABLE = 1e-3  # with more, refining the mean may not converge
 _REFINED_ONCE = 1e-12  # with less, one step leaves only rounding
-
-_NO_SPARE = 1e-6  # fewer residual degrees of freedom mean that the fit interpolates
 
 
 def solve_fast(sums: Sums, settings: Settings) -> Solution | None:
@@ -139,8 +137,6 @@ def _noiseless(system: System, found: Precisions, solution: Solution) -> list[in
     errors = found.factor.mean * system.resolution[:, None]
     rounding = np.add.reduce(errors * errors) + system.target_resolution**2
     spare = solution.nu - solution.dof + len(found.penalty) - np.count_nonzero(found.penalty)
-    noiseless = (spare / found.betas < NOISELESS * rounding).tolist()
-    ignored = set(found.ignored)
-    return [
-        j for j, is_so in enumerate(noiseless) if (is_so or spare < _NO_SPARE) and j not in ignored
-    ]
+    is_noiseless = (spare / found.betas < NOISELESS * rounding) | (spare < LEAST_SPARE)
+    is_noiseless[found.ignored] = False
+    return np.flatnonzero(is_noiseless).tolist()
