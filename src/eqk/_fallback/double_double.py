@@ -13,6 +13,7 @@ Pair = tuple[Any, Any]
 # Slices of 20 bits multiply exactly, and the products of up to 2¹² rows add exactly.
 _SLICE_BITS = 20
 _SLICES = 3
+_SPLITTER = 2.0**27 + 1  # Veltkamp's, which cuts a double into halves that multiply exactly
 
 
 def add(a: Pair, b: Pair) -> Pair:
@@ -25,7 +26,7 @@ def add(a: Pair, b: Pair) -> Pair:
 
 
 def _halves(a: Any) -> Pair:
-    scaled = a * 134217729.0
+    scaled = a * _SPLITTER
     top = scaled - (scaled - a)
     return top, a - top
 

@@ -17,6 +17,7 @@ from eqk._data import Chunk
 from eqk._influence.pile import Pile
 from eqk._influence.training import RowModel
 from eqk._matrix.sparse_rows import sparse_rows
+from eqk._moments.summed import EPSILON
 from eqk._solve.levels.covariance import LevelCovariance
 
 
@@ -181,7 +182,7 @@ def _eliminate(
 def delete_cells(form: CellForm, groups: Array, sizes: Array, stack: Array) -> WhitenedDeletions:
     """Leave out each of a stack of groups, which had `sizes` rows before any shrinking."""
     # A level's sums in the fit may drift by a rounding for each row, and its leverage with them.
-    tolerances = np.maximum(form.model.group_tolerance, np.finfo(float).eps * sizes)
+    tolerances = np.maximum(form.model.group_tolerance, EPSILON * sizes)
     width, targets = form.covariance.shared, form.model.n_targets
     cells, left, owners, loose = _eliminate(form, stack, tolerances)
     left = _triangles(left, width)

@@ -27,6 +27,8 @@ from eqk._solve.solution import LEAST_SPARE
 
 _WELL_CONDITIONED = 1e3  # up to here, squaring before whitening keeps ten digits
 _LEAST_SCORE = 1e-150  # so that a group whose residuals are all zero is still counted
+_MOVES_AT_ONCE = 256  # groups in one product; each alone would cost M², at the speed of memory
+_SUMS_AT_ONCE = 4096  # groups, which bounds the copies that are made of their sums
 
 _Values = Callable[[Chunk, Block], Array]  # one for each row; NaN if it was dropped
 
@@ -106,7 +108,7 @@ def _jackknife_over_groups(model: RowModel, factor: Factor) -> _Scatter:
     matrix, owners = np.zeros((factor.depth, factor.depth)), set()
     loose, waiting = [matrix[:0]], [matrix[:0]]
 
-    def add_waiting() -> None:  # a product a group would cost M² each, at the speed of memory
+    def add_waiting() -> None:
         moves = np.vstack([matrix[:0], *waiting])
         matrix[:] += moves.T @ moves
         waiting.clear()
@@ -115,7 +117,7 @@ def _jackknife_over_groups(model: RowModel, factor: Factor) -> _Scatter:
         owners.update(found.owners.tolist())
         loose.append(found.loose)
         waiting.append(found.moves[..., 0])
-        if sum(map(len, waiting)) >= 256:
+        if sum(map(len, waiting)) >= _MOVES_AT_ONCE:
             add_waiting()
     add_waiting()
     return _Scatter(matrix, len(owners), np.vstack(loose))
@@ -155,7 +157,7 @@ def _sums_by_group(factor: Factor, census: Census | None, values: _Values) -> It
                 yield rows[index].sum(axis=1)
     elif (totals := factor.fold(totals_of, GroupTotals.absorb, work)) is not None:
         sums = totals.sorted()[1]
-        yield from np.split(sums, range(4096, len(sums), 4096))
+        yield from np.split(sums, range(_SUMS_AT_ONCE, len(sums), _SUMS_AT_ONCE))
 
 
 def _sandwich_over_groups(fitted: Model, model: RowModel, factor: Factor) -> _Scatter:

@@ -16,6 +16,11 @@ from eqk._solve.dual.covariance import DualCovariance
 from eqk._solve.solution import Solution
 from eqk.basis._design import Design
 
+# How near to 1 a leverage must be to count as 1.
+_ERRORS = 30  # times the solution's error, which is only an estimate
+_LEAST_TOLERANCE = 1e-13  # for the rounding of the leverage's own sum
+_MOST_TOLERANCE = 1e-4  # so that an inaccurate fit does not lose rows that are merely influential
+
 
 @dataclass(frozen=True, eq=False)
 class RowModel:
@@ -33,7 +38,7 @@ class RowModel:
     @classmethod
     def of(cls, solution: Solution, *, few_rows: bool = False) -> "RowModel":
         """With `few_rows`, nothing is prepared that only the leverages of many would repay."""
-        tolerance = min(1e-4, max(1e-13, 30 * solution.error))
+        tolerance = min(_MOST_TOLERANCE, max(_LEAST_TOLERANCE, _ERRORS * solution.error))
         form = np.append(-solution.mean[:, 0], 1)
         covariance = solution.covariance
         if not few_rows:

@@ -13,11 +13,14 @@ from eqk._moments.summed import EPSILON
 
 _SCRATCH_ENTRIES = 1 << 17
 _TOLERANCE = 1e-11  # of a sum of squares that comes from a Gram matrix
+_LEAST_NORM, _MOST_NORM = 1e-140, 1e140
+# Within these, what underflowed in a Gram matrix is nothing beside a query's sum of squares.
+_LEAST_SQUARES, _MOST_SQUARES, _LARGEST_QUERY = 1e-100, 1e200, 1e50
 
 
 def _is_ordinary(norms: Array) -> Array:
     """Return which norms have squares well within the range of a float."""
-    return (norms > 1e-140) & (norms < 1e140)
+    return (norms > _LEAST_NORM) & (norms < _MOST_NORM)
 
 
 @np.errstate(all="ignore")
@@ -49,7 +52,8 @@ def _by_gram(gram: Gram, shift: Array, queries: Array) -> Array:
     squares = np.einsum("ij,ij->i", product(moved, gram.inputs), moved)
     bound = np.square(np.einsum("ij,j->i", np.abs(moved), np.sqrt(gram.diagonal[inputs])))
     bound += 2 * np.abs(parts).sum(axis=1) * np.sqrt(gram.weight * squares)  # those may cancel too
-    in_range = (squares > 1e-100) & (squares < 1e200) & (np.abs(queries).max(axis=1) < 1e50)
+    in_range = (squares > _LEAST_SQUARES) & (squares < _MOST_SQUARES)
+    in_range &= np.abs(queries).max(axis=1) < _LARGEST_QUERY
     norms = np.where(in_range & (EPSILON * bound < _TOLERANCE * squares), np.sqrt(squares), np.nan)
     return np.where(queries.any(axis=1), norms, 0)
 

@@ -27,6 +27,9 @@ from eqk._matrix.split import SplitRows
 from eqk._tables import Printed, Section, Table, counted, figures, more
 
 _MOST_QUERIES = 4096  # in one pass; their rounded copies should stay in cache
+_MOST_KEPT = 1 << 19  # entries, for all the queries of a pass
+_FEW_COLUMNS = 32768  # fewer are too few to share among threads, which then share the queries
+_TASK_QUERIES = 1024  # in each such share
 _LEAST_SCREENED = 4  # queries; for fewer, rounding a row costs more than their products with it
 _QUERIES_SHOWN, _ENTRIES_SHOWN = 5, 20  # the entries are shared among the queries
 _LARGE_K = 1000  # beside ranking so many, a pass to count the queries costs nothing
@@ -165,14 +168,9 @@ def top_k(product: Product, k: int, by: str) -> TopK:
         _require_room(left.count(), k)
     else:
         _require_room(left.known_count or 1, k)
-    size = max(1, min(_MOST_QUERIES, product.panel_rows, (1 << 19) // k))
-    if (
-        right.in_memory
-        and count is not None
-        and count < min(32768, product.left.rows.known_count or 0)
-    ):
-        # Too few columns to share out, so share out the rows.
-        panels = product.side(product.left).panels(min(size, 1024))
+    size = max(1, min(_MOST_QUERIES, product.panel_rows, _MOST_KEPT // k))
+    if right.in_memory and count is not None and count < min(_FEW_COLUMNS, left.known_count or 0):
+        panels = product.side(product.left).panels(min(size, _TASK_QUERIES))
         parts = run_all(lambda p=panel: _rank_panel(product, p, k, by) for _, panel in panels)
     else:
         parts = [_rank_panel(product, panel, k, by) for panel in _panels(product, size, k)]

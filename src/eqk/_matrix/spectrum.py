@@ -17,6 +17,8 @@ from eqk._matrix.sparse_spectrum import SMALLEST, singular_pairs
 from eqk._moments.gram import Gram, Route
 
 _STRIDE = 1 << 15  # rows of the vectors to work on at a time
+_NEAR_TIE = 1e-6  # relative, and far above rounding, which must not decide a sign
+_WIDEST_RANGE = 30  # of singular values; beyond it, rounding leaves the vectors less orthogonal
 
 
 def _stand_in(factor: Factor) -> Array:
@@ -72,7 +74,7 @@ def _fix_signs(vectors: Array) -> None:
     parts, signs = _strides(vectors), np.ones(vectors.shape[1])
     is_light = len(parts) == 1
     peaks = np.array(run_all((partial(_peaks, part) for part in parts), light=is_light))
-    for j, large in enumerate((1 - 1e-6) * np.fmax.reduce(peaks)):
+    for j, large in enumerate((1 - _NEAR_TIE) * np.fmax.reduce(peaks)):
         column = parts[int(np.argmax(peaks[:, j] >= large))][:, j]
         if column[np.argmax(np.abs(column) >= large)] < 0:
             signs[j] = -1
@@ -137,7 +139,7 @@ def eigh(product: Product, k: int | None) -> tuple[Array, Array]:
             what = f"{len(values):,} eigenvectors of {count or 0:,} rows"
             require_memory(8 * len(values) * (count or 0), what, "Ask for fewer, with k.")
             vectors = factor.project(factor.lifted(right / values), lazy=False)
-            if len(values) and values[0] > 30 * values[-1]:
+            if len(values) and values[0] > _WIDEST_RANGE * values[-1]:
                 _orthonormalise(vectors)
         if vectors.size:
             _fix_signs(vectors)

@@ -9,6 +9,8 @@ from eqk._moments.summed import Summed
 from eqk._moments.sums import Sums
 
 _TOLERANCE = 1e-10  # of what Cauchy-Schwarz allows; adding a million equal terms errs by 1e-11
+# A feature that is evaluated twice, perhaps on two machines, may differ by a few ulp of its shift.
+_SHIFT_SHARE = 1e-5  # times `_TOLERANCE`, that is what this allows
 _HOW = "Multiply each row's weight (1 by default) by all the discounts that it has had."
 _SLAB_ENTRIES = 1 << 16  # of y, widened at a time
 
@@ -86,8 +88,7 @@ class Audit:
                 [first, self._sums[1] + move * self._sums[0, -1] + move[-1] * first]
             )
             sizes = self._lengths + np.abs(move) * np.sqrt(weight)
-            # A feature that is evaluated twice, perhaps on two machines, may differ by a few ulp.
-            sizes += 1e-5 * np.abs(shift) * np.sqrt(weight)
+            sizes += _SHIFT_SHARE * np.abs(shift) * np.sqrt(weight)
             close = np.abs(sums - expected) <= _TOLERANCE * np.outer(sizes[[0, -1]], sizes)
         if self._mix is not None:
             close[1, -1] = True

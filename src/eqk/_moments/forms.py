@@ -10,6 +10,7 @@ LEAST_ELIMINATED = 400  # features of one category; with fewer, the dense form i
 LEAST_WIDE = 400  # features; with fewer, the dense form is quick however few the rows are
 WIDEST_QUICK = 2000  # features; with more, the dense form may take minutes
 _MATRICES_HELD = 8  # at the peak of a fit
+_SURE_TO_FIT = 1 << 23  # bytes of one such matrix
 _BYTES_A_FEATURE = 400  # for the vectors beside held rows
 
 
@@ -72,7 +73,7 @@ def require_dense_room(
 ) -> None:
     """Refuse dense M×M matrices that cannot fit in memory. They may be the rest of a split."""
     size = 8 * design.layout.order**2
-    if size > 1 << 23:
+    if size > _SURE_TO_FIT:
         widest = max(design.parts, key=lambda part: part.size)
         what = f"A model of {design.width:,} features"
         if n_rows is not None:

@@ -20,6 +20,7 @@ Matrix: TypeAlias = Array | sparse.csr_array
 T = TypeVar("T")
 
 _NEAR = 1e-12  # more than a mean can be rounded by
+_SAMPLE_ROWS = 8  # for the extent, which the other forms also take from a sample
 _TASK_ENTRIES = 1 << 22
 _FEW_VECTORS = 3  # BLAS multiplies by these sooner one at a time, as it then packs nothing
 
@@ -146,9 +147,9 @@ class HeldRows(Summed):
 
     @cached_property
     def extent(self) -> Array:
-        first = self.features[:8]  # like the other forms, from a sample
+        first = self.features[:_SAMPLE_ROWS]
         first = first if isinstance(first, np.ndarray) else first.toarray()
-        sample = np.abs(np.hstack([first, self.targets[:8]]))
+        sample = np.abs(np.hstack([first, self.targets[:_SAMPLE_ROWS]]))
         return np.append(0, sample.max(axis=0, initial=0)) + np.abs(self.shift)
 
     def gradient(self, w: Array) -> Array:

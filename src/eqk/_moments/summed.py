@@ -15,8 +15,13 @@ from eqk.basis._prior import Spread
 
 EPSILON = sys.float_info.epsilon
 
+# How far a sum may err, as a part of its squares.
+PLAIN_ROUNDINGS = 8  # times eps, in plain doubles
+PRECISE_ROUNDINGS = 200  # times eps², in double-double
+
 _LEAST_VARIANCE = 1e-13  # of the mean square; less is rounding error
 _LARGEST = 1e290  # sum of squares
+_TINY = 1e-120  # a column that has had larger values, and has no squares, is constant or has faded
 
 
 class Summed(ABC):
@@ -121,7 +126,7 @@ class Summed(ABC):
         """Return the columns that are not zero, but whose squares are too small."""
         small = (self.diagonal < LEAST_SQUARES).nonzero()[0]
         extents = self.extent[small]
-        return small[(extents > 0) & (extents < 1e-120)].tolist() if len(small) else []
+        return small[(extents > 0) & (extents < _TINY)].tolist() if len(small) else []
 
     @property
     def is_precise(self) -> bool:
@@ -130,5 +135,5 @@ class Summed(ABC):
 
     def floor(self) -> Array:
         """Return, for each column, the sum of squares that this matrix cannot tell from zero."""
-        precision = (200 + 4 * (self.depth + 1)) * EPSILON**2
-        return precision * self.diagonal + 8 * EPSILON * self.rounded
+        precision = (PRECISE_ROUNDINGS + 4 * (self.depth + 1)) * EPSILON**2
+        return precision * self.diagonal + PLAIN_ROUNDINGS * EPSILON * self.rounded

@@ -18,6 +18,7 @@ from eqk._saved import SavedArrays
 T = TypeVar("T")
 
 _SLAB_ENTRIES = 1 << 19  # of the rows that one task takes
+_LEAST_SHARED = 1 << 15  # entries; fewer do not repay a second task
 _FEW = 0.25  # of the levels; if no more have a part in a sum, they are picked out
 
 
@@ -141,7 +142,8 @@ class LevelRows:
         """Cut the levels into tasks, by the data alone."""
         size = self.dense.size + self.values.size
         count = -(-size // max(_SLAB_ENTRIES, least_entries))
-        step = max(1, -(-self.n_levels // (count + count % 2 if size > 1 << 15 else 1)))
+        count = count + count % 2 if size > _LEAST_SHARED else 1  # even, to suit two threads
+        step = max(1, -(-self.n_levels // count))
         for first in range(0, self.n_levels, step):
             yield slice(first, min(first + step, self.n_levels))
 

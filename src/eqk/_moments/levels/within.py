@@ -9,12 +9,12 @@ from eqk._block import Array
 from eqk._fallback.double_double import Pair, add, multiply
 from eqk._moments.gram import Gram
 from eqk._moments.levels.rows import LevelRows
-from eqk._moments.summed import EPSILON
+from eqk._moments.summed import EPSILON, PLAIN_ROUNDINGS, PRECISE_ROUNDINGS
 
 if TYPE_CHECKING:
     from eqk._moments.levels.gram import LevelGram
 
-_PRECISE_ERROR = 200 * EPSILON  # of a sum in double-double, in units of eps
+_PRECISE_ERROR = PRECISE_ROUNDINGS * EPSILON  # of a sum in double-double, in units of eps
 _LIFT = 2.0**52  # brings a low part up to the size of its high part
 
 
@@ -75,7 +75,8 @@ class Within:
         table = np.stack([sums.hi.table.swapaxes(0, 1), low.table.swapaxes(0, 1)])
         values, counts = np.stack([sums.hi.values, low.values]), np.diff(sums.starts)
         blocks = table[..., -count:]  # a view: (part, slot, level, slot)
-        floor = EPSILON * (_PRECISE_ERROR + 8 * sums.rounded_share) * sums.level_squares
+        error = _PRECISE_ERROR + PLAIN_ROUNDINGS * sums.rounded_share
+        floor = EPSILON * error * sums.level_squares
         self.unit = self.unit.copy()
         for i in range(count):
             is_lost = ~(blocks[0, i, :, i] > floor[i])
