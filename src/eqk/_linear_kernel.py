@@ -139,9 +139,8 @@ class LinearKernel:
         with one_blas_thread:
             size = float(post.coef @ post.coef) / self.variance
         by_variance = (size - post.dof) / (2 * self.variance)
-        by_noise = (
-            (model_of(post).solution.misfit[0] - size - post.n_rows + post.dof) * post.beta / 2
-        )
+        residual_squares = model_of(post).solution.misfit[0] - size  # times β
+        by_noise = (residual_squares - post.n_rows + post.dof) * post.beta / 2
         return post.log_evidence, np.array([by_variance, by_noise])
 
     @classmethod

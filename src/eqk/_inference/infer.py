@@ -125,8 +125,10 @@ def _clusterings(groups: Any) -> dict[str, Any]:
 def _kind(errors: Any, X: Any, clusterings: dict[str, Any], has_sides: bool) -> str:
     if X is None and (clusterings or has_sides):
         raise ValueError("y, groups and weights go with the training rows, so X is required.")
+    if errors is None and X is None:
+        return "model"
     if errors is None:
-        return "CR1" if clusterings else "model" if X is None else "HC1"
+        return "CR1" if clusterings else "HC1"
     kind = one_of("errors", errors, _KINDS)
     if kind != "model" and X is None:
         raise ValueError(f"errors={kind!r} needs the training rows, as X.")

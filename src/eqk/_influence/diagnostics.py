@@ -199,7 +199,8 @@ def diagnose(
         widths["weights"] = None
     arrays, ones = _measure_all(model, factor, folder_outputs(out, widths))
     warn_of_undetermined(ones, "row", "Its leave-one-out values are NaN.")
-    h, e, row_weights, *_ = (*map(frozen, arrays), 1.0)
+    h, e = frozen(arrays[0]), frozen(arrays[1])
+    row_weights = frozen(arrays[2]) if "weights" in widths else 1.0
     misfit = targets.shaped(solution.misfit)
     return Diagnostics(h, e, row_weights, post.beta, post.dof, solution.nu, misfit, targets)
 
@@ -226,4 +227,5 @@ def leverage(X: Any, *, basis: Any = None, ridge: float = 0.0, intercept: bool =
     with one_blas_thread:
         training = prepare(basis, open_rows(X), drop=False)
         model = fitted(training, settings_for(training.design, ridge, 1.0, intercept))
-    return _measure_all(model, model.factor(training.rows), [Output(), Output()])[0][0]
+    (scores, _), _ = _measure_all(model, model.factor(training.rows), [Output(), Output()])
+    return scores

@@ -85,7 +85,7 @@ def _over_rows(fitted: Model, model: RowModel, factor: Factor, jackknife: bool) 
 
     cost = Gram.cost(factor.depth, rank if whitens_first else model.design.nonzeros)
     cost["flops"] *= 3
-    work = model.design.work(temporaries=3 + rank * whitens_first, **cost)
+    work = model.design.work(temporaries=3 + rank if whitens_first else 3, **cost)
     depth = rank + 1 if whitens_first else factor.depth
     gram, loose = factor.fold(task, merge, work) or (Gram.empty(depth), np.empty((0, rank)))
     # From the Gram matrix's own shifted columns to whitened features.

@@ -14,6 +14,7 @@ from eqk._matrix.covariance import Covariance
 from eqk._posterior.unseen import unseen_rows
 from eqk._solve.dual.covariance import DualCovariance
 from eqk._solve.solution import Solution
+from eqk._tables import counted
 from eqk.basis._design import Design
 
 # How near to 1 a leverage must be to count as 1.
@@ -135,7 +136,7 @@ def warn_of_undetermined(count: int, unit: str, consequence: str) -> None:
     """Say that some rows or groups cannot be left out."""
     if count:
         warn(
-            f"For {count:,} {unit}{'s' * (count != 1)}, leaving it out leaves a flat direction "
+            f"For {counted(count, unit)}, leaving it out leaves a flat direction "
             f"undetermined (leverage 1). {consequence}",
             RankWarning,
         )

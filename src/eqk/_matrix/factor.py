@@ -121,9 +121,9 @@ class Factor:
     def work(self, columns: int, **rest: Any) -> Work:
         """Return the cost of multiplying each row by this many columns."""
         design = self.recipe.design
-        held = (
-            rest.pop("temporaries", 0) + (self.recipe.scale is not None) * self.recipe.temporaries
-        )
+        held = rest.pop("temporaries", 0)
+        if self.recipe.scale is not None:
+            held += self.recipe.temporaries
         return design.work((2 * design.nonzeros + 10) * columns, temporaries=held, **rest)
 
     def verify(self, tally: Tally | None) -> None:

@@ -115,9 +115,8 @@ class LevelGram(Summed):
         of_rest, of_levels = w[self.split.rest_inputs], w[self.split.level_inputs]
         pulls = rows.times(of_rest) + per_level(self.blocks_of(self.hi), of_levels)
         gradient[self.split.level_inputs] = rows.targets - pulls
-        gradient[self.split.rest_inputs] = self.rest.gradient(of_rest) - rows.transposed_times(
-            of_levels
-        )
+        from_levels = rows.transposed_times(of_levels)
+        gradient[self.split.rest_inputs] = self.rest.gradient(of_rest) - from_levels
         return gradient
 
     def residual_squares(self, w: Array) -> Array:
@@ -128,7 +127,8 @@ class LevelGram(Summed):
         return replace(self, rest=self.rest.copy())  # the sums by level are never changed
 
     def _each_part(self, rest: Gram, change: Callable[[LevelSums], LevelSums]) -> "LevelGram":
-        return replace(self, rest=rest, hi=change(self.hi), lo=self.lo and change(self.lo))
+        lo = None if self.lo is None else change(self.lo)
+        return replace(self, rest=rest, hi=change(self.hi), lo=lo)
 
     def target(self, j: int) -> "LevelGram":
         n_dense, width = self.rows_of(self.hi).n_dense, self.hi.table.shape[2]

@@ -8,7 +8,7 @@ from eqk._block import Array, Block, Kind, Op, Outcome
 from eqk._data import Chunk
 from eqk._moments.gram import DESIGN_LOSS, Gram, Route
 from eqk._moments.levels.gram import LevelGram, LevelSums
-from eqk._moments.levels.table import Entries, compressed, level_gram
+from eqk._moments.levels.table import Entries, compressed, level_gram, tabled
 from eqk._moments.levels.within import inverse_or_zero
 from eqk._moments.sums import repeats_of
 from eqk.basis._split import Split
@@ -32,7 +32,7 @@ def _by_level(split: Split, chunk: Chunk, block: Block, rest: Gram) -> tuple[Lev
     ops += split.slot_ops(chunk, len(rest.shift))
     block = block._replace(ops=tuple(ops), y=None, shift=np.append(rest.shift, np.zeros(slots + 1)))
     width = len(rest.shift) - np.count_nonzero(split.are_sparse) + slots
-    tables = np.zeros((1 + precise, n_levels * slots, width))
+    tables = np.zeros((2 if precise else 1, n_levels * slots, width))
     levels, columns = np.empty((2, n * split.sparse_entries), dtype=np.int32)
     values = np.empty((len(tables) * slots, len(levels)))
     codes, low = split.levels.codes(chunk), tables[1] if precise else None
@@ -51,8 +51,8 @@ def _keeps_digits(gram: LevelGram) -> bool:
     rest, split = gram.rest, gram.split
     if split.n_slots > 1:
         return False
-    are_dense = np.append(~split.are_sparse, np.ones(rest.n_targets, dtype=bool))
-    squares, inverses = rest.diagonal[are_dense], inverse_or_zero(gram.level_squares[0])
+    squares = rest.diagonal[tabled(split, rest.n_targets)]
+    inverses = inverse_or_zero(gram.level_squares[0])
     sums = gram.hi.table[:, 0, :-1]
     within = squares - np.einsum("g,gj,gj->j", inverses, sums, sums)
     return bool((squares <= DESIGN_LOSS**0.5 * within)[1:].all())
@@ -75,21 +75,25 @@ def sum_by_level(
     return gram, outcome
 
 
-def _entries_of(gram: Gram, rows: Array, columns: Array) -> list[Array]:
-    """Return some inputs' products with any columns, and their low parts if there are any."""
-    parts = [gram.hi] if gram.lo is None else [gram.hi, gram.lo]
-    return [part[columns[:, None, None], rows].T for part in parts]
+def _tabled_columns(split: Split, n_targets: int) -> Array:
+    """Return the whole design's columns that a table has, ahead of the slots."""
+    targets = split.design.layout.depth + np.arange(n_targets)
+    return np.append(split.rest_inputs[~split.are_sparse], targets)
 
 
 def split_gram(gram: Gram, split: Split) -> LevelGram:
     """Return a dense Gram matrix in the other form."""
     inputs, own = split.rest_inputs, split.level_inputs
-    dense = np.append(inputs[~split.are_sparse], gram.depth + np.arange(gram.n_targets))
-    tables = _entries_of(gram, own, dense)
-    for i, part in enumerate([gram.hi, gram.lo][: len(tables)]):
-        assert part is not None
-        tables[i] = np.concatenate([tables[i], part[own.T[:, :, None], own.T[:, None]]], axis=2)
-    planes = np.concatenate(_entries_of(gram, own, inputs[split.are_sparse]), axis=1)
+    parts = [gram.hi] if gram.lo is None else [gram.hi, gram.lo]
+
+    def products(part: Array, columns: Array) -> Array:  # (levels, slots, columns)
+        return part[columns[:, None, None], own].T
+
+    dense, tables = _tabled_columns(split, gram.n_targets), []
+    for part in parts:
+        blocks = part[own.T[:, :, None], own.T[:, None]]
+        tables.append(np.concatenate([products(part, dense), blocks], axis=2))
+    planes = np.concatenate([products(part, inputs[split.are_sparse]) for part in parts], axis=1)
     levels, columns = np.array(np.nonzero(planes.any(axis=1)), dtype=np.int32)
     starts = np.searchsorted(levels, np.arange(own.shape[1] + 1)).astype(np.int64)
     csr = starts, columns.copy(), np.ascontiguousarray(planes[levels, :, columns].T)
@@ -102,7 +106,7 @@ def dense_gram(gram: LevelGram) -> Gram:
     inputs, own = split.rest_inputs, split.level_inputs
     whole = gram.rest.moved(np.arange(len(inputs)), inputs, depth)
     whole.rounded = gram.rounded.copy()
-    dense = np.append(inputs[~split.are_sparse], depth + np.arange(gram.n_targets))
+    dense = _tabled_columns(split, gram.n_targets)
     n_square = len(dense) - gram.n_targets + 1  # later targets have no column of their own
 
     def fill(part: Array, sums: LevelSums) -> None:

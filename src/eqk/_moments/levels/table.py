@@ -52,10 +52,14 @@ def level_gram(split: Split, rest: Gram, tables: list[Array], csr: Csr) -> Level
     return LevelGram(split, rest, hi, lo[0] if lo else None, starts, columns)
 
 
+def tabled(split: Split, n_targets: int) -> Array:
+    """Return a mask of the rest's columns that a table has: the dense inputs, and the targets."""
+    return np.append(~split.are_sparse, np.ones(n_targets, dtype=bool))
+
+
 def _dense_shift(split: Split, rest: Gram) -> Array:
     """Return the shift of each column of a table."""
-    is_dense = np.append(~split.are_sparse, np.ones(rest.n_targets, dtype=bool))
-    return np.append(rest.shift[is_dense], np.zeros(split.n_slots))
+    return np.append(rest.shift[tabled(split, rest.n_targets)], np.zeros(split.n_slots))
 
 
 def _reshifted(tables: list[Array], old: Array, new: Array) -> list[Array]:
@@ -79,9 +83,8 @@ class LevelTable:
         self.book = Codebook()
         self._n_slots, self._shift = first.split.n_slots, _dense_shift(first.split, first.rest)
         self._tables = [first.hi.table[:0]]
-        self._loose: list[
-            tuple[Entries, Split]
-        ] = []  # each with the split that numbers its columns
+        # Each with the split that numbers its columns.
+        self._loose: list[tuple[Entries, Split]] = []
         self._n_loose, self._n_joined = 0, 0
 
     def _make_room(self, is_precise: bool) -> None:
@@ -107,7 +110,8 @@ class LevelTable:
             kernels().add_rows(codes, flat, total.reshape(len(total), -1))
         else:
             hi, lo = self._tables
-            hi[codes], lo[codes] = add((hi[codes], lo[codes]), (tables[0], (*tables, 0.0)[1]))
+            low = 0.0 if gram.lo is None else tables[1]
+            hi[codes], lo[codes] = add((hi[codes], lo[codes]), (tables[0], low))
         values = np.concatenate([part.values for part in parts])
         entries = Entries(np.repeat(codes, np.diff(gram.starts)), gram.columns.copy(), values)
         self._loose.append((entries, gram.split.without_levels()))

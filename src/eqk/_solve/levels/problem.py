@@ -103,7 +103,8 @@ class LevelProblem(Problem):
         return self._system(dense, precise=True)
 
     def _rest_dependence(self, blocks: Blocks) -> Dependence:
-        if not len(none := self._rest.flat()):
+        if not len(self._rest.flat()):
+            none = np.empty(0, dtype=np.intp)
             return Dependence(none, NullSpace.empty(0), none, none)
         gram = reduced_gram(self._within, blocks, precise=True)
         inputs, (resolution, _) = reduced_triangle(gram, self._rest).inputs, self._resolutions(gram)
@@ -116,10 +117,10 @@ class LevelProblem(Problem):
         is_reference = np.zeros(is_flat.shape, dtype=bool)  # whose own intercept is the model's
         if split.has_intercepts and self.settings.intercept:
             is_reference[0] = places.levels[0] < 0
-        none = np.zeros(is_flat.shape)
-        own = factor_blocks(self._within, none, is_flat | is_reference)
+        no_penalty = np.zeros(is_flat.shape)
+        own = factor_blocks(self._within, no_penalty, is_flat | is_reference)
         is_lost = is_flat & (own.pivots == 0)
-        blocks = factor_blocks(self._within, none, is_flat & ~is_lost)
+        blocks = factor_blocks(self._within, no_penalty, is_flat & ~is_lost)
         found = self._rest_dependence(blocks)
         if not len(found.dropped) and not is_lost.any():
             return found._replace(null=NullSpace.empty(self.gram.depth))
