@@ -15,6 +15,7 @@ from eqk._influence.deletion import deletions
 from eqk._influence.level_fits import LevelFits
 from eqk._influence.training import RowModel, warn_of_undetermined
 from eqk._machine import require_memory
+from eqk._matrix.factor import Factor
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.predictive import frozen
 from eqk._solve.levels.covariance import LevelCovariance
@@ -76,6 +77,41 @@ class _ByLevel(LeaveGroupOut):
         return self._fits.coef(min(_GROUPS_SHOWN, len(self.labels)))
 
 
+def _dense_fits(
+    model: RowModel, predictor: Array, factor: Factor, census: Census
+) -> tuple[Array, Array, Array]:
+    """Return the coefficients, the predictions, and the group that owns each loose direction."""
+    recipe, count, depth = factor.recipe, len(census.sizes), factor.depth
+    require_memory(16 * count * depth, f"The coefficients of {count:,} groups", "Use fewer groups.")
+    predictors = np.tile(predictor, (count, 1))
+    owners, loose = np.empty(0, dtype=np.intp), np.empty((0, depth))
+    with one_blas_thread:
+        for found in deletions(model, factor, census):
+            predictors[found.groups] -= found.moves[..., 0]
+            if len(found.owners):  # they are orthogonal, so there are at most M in all
+                owners, loose = np.append(owners, found.owners), np.vstack([loose, found.loose])
+
+    def task(chunk: Chunk, out: Array) -> Tally | None:
+        block, codes = recipe.block(chunk), census.codes(chunk)
+        tally = model.inputs(chunk, block, z := np.empty((chunk.n, depth)))
+        np.einsum("ij,ij->i", z, predictors[codes], out=out)
+        model.forget_unseen(out, block)
+        if len(present := np.flatnonzero(np.isin(owners, codes))):
+            squares, residuals = np.empty((2, chunk.n))
+            model.norms(chunk, block.plain(), squares, residuals)
+            for j in present:
+                own = np.flatnonzero(codes == owners[j])
+                out[own[np.square(z[own] @ loose[j]) > model.tolerance * squares[own]]] = np.nan
+        return tally
+
+    work = model.design.work(dense_passes=3, temporaries=3 * depth)
+    prediction = factor.map(task, [Output()], work)[0]
+    coef = predictors[:, 1:].copy()
+    for owner, spoilt in zip(owners, model.depends_on(loose), strict=True):
+        coef[owner, spoilt[1:]] = np.nan
+    return coef, prediction, owners
+
+
 def leave_group_out(
     post: Posterior, X: Any, y: Any = None, groups: Any = None, *, weights: Any = None
 ) -> LeaveGroupOut:
@@ -102,41 +138,14 @@ def leave_group_out(
     fitted = model_of(post)
     fitted.require_one_target("leave_group_out")
     factor = fitted.factor(fitted.rows_with_y(X, y, weights).beside(groups=groups))
-    model, recipe, census = RowModel.of(fitted.solution), factor.recipe, Census.of(factor)
-    count, depth = len(census.sizes), factor.depth
-    names = tuple(map(model.design.name_of, range(1, depth)[:_COEFFICIENTS_SHOWN]))
+    model, census = RowModel.of(fitted.solution), Census.of(factor)
+    predictor, labels = fitted.solution.predictors[:, 0], frozen(census.book.array())
+    names = tuple(map(model.design.name_of, range(1, factor.depth)[:_COEFFICIENTS_SHOWN]))
     if isinstance(model.covariance, LevelCovariance):
-        form = CellForm(model, model.covariance)
-        fits = LevelFits.of(form, fitted.solution.predictors[:, 0], factor, census)
+        fits = LevelFits.of(CellForm(model, model.covariance), predictor, factor, census)
         prediction = fits.predictions(factor, census)
         warn_of_undetermined(len(np.unique(fits.owners)), "group", _CONSEQUENCE)
-        return _ByLevel(frozen(census.book.array()), fits, frozen(prediction), names)
-    require_memory(16 * count * depth, f"The coefficients of {count:,} groups", "Use fewer groups.")
-    predictors = np.tile(fitted.solution.predictors[:, 0], (count, 1))
-    owners, loose = np.empty(0, dtype=np.intp), np.empty((0, depth))
-    with one_blas_thread:
-        for found in deletions(model, factor, census):
-            predictors[found.groups] -= found.moves[..., 0]
-            if len(found.owners):  # they are orthogonal, so there are at most M in all
-                owners, loose = np.append(owners, found.owners), np.vstack([loose, found.loose])
-
-    def task(chunk: Chunk, out: Array) -> Tally | None:
-        block, codes = recipe.block(chunk), census.codes(chunk)
-        tally = model.inputs(chunk, block, z := np.empty((chunk.n, depth)))
-        np.einsum("ij,ij->i", z, predictors[codes], out=out)
-        model.forget_unseen(out, block)
-        if len(present := np.flatnonzero(np.isin(owners, codes))):
-            squares, residuals = np.empty((2, chunk.n))
-            model.norms(chunk, block.plain(), squares, residuals)
-            for j in present:
-                own = np.flatnonzero(codes == owners[j])
-                out[own[np.square(z[own] @ loose[j]) > model.tolerance * squares[own]]] = np.nan
-        return tally
-
-    work = model.design.work(dense_passes=3, temporaries=3 * depth)
-    prediction = factor.map(task, [Output()], work)[0]
-    coef = predictors[:, 1:].copy()
-    for owner, spoilt in zip(owners, model.depends_on(loose), strict=True):
-        coef[owner, spoilt[1:]] = np.nan
+        return _ByLevel(labels, fits, frozen(prediction), names)
+    coef, prediction, owners = _dense_fits(model, predictor, factor, census)
     warn_of_undetermined(len(np.unique(owners)), "group", _CONSEQUENCE)
-    return LeaveGroupOut(frozen(census.book.array()), frozen(coef), frozen(prediction), names)
+    return LeaveGroupOut(labels, frozen(coef), frozen(prediction), names)
