@@ -8,7 +8,7 @@ import numpy as np
 
 from eqk._block import Array, Block, Tally
 from eqk._data import Chunk
-from eqk._errors import RankWarning, positive, warn
+from eqk._errors import RankWarning, probability, warn
 from eqk._influence.training import RowModel
 from eqk._posterior.model import Model
 from eqk._posterior.queries import Query
@@ -39,9 +39,7 @@ def leave_out(model: RowModel, chunk: Chunk, block: Block) -> tuple[LeftOut, Tal
 
 def share_outside(level: Any) -> Fraction:
     """Return 1 − level for the decimal as written: in floats, 10·(1 − 0.9) falls short of 1."""
-    if positive("level", level) >= 1:
-        raise ValueError(f"level must lie between 0 and 1, not {level}.")
-    return 1 - Fraction(str(float(level)))
+    return 1 - Fraction(str(probability("level", level)))
 
 
 def tail_rank(share: Fraction, n_rows: int) -> int:
