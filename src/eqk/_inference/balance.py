@@ -114,9 +114,9 @@ def balance(
     """
     if by is None:
         raise TypeError("by must be a column or an array, not None.")
-    fitted = model_of(post)
-    rows = fitted.rows(X, None, weights, wants_y=False)
-    if fitted.sums.lacks_targets and not rows.has("y"):
+    model = model_of(post)
+    rows = model.rows(X, None, weights, wants_y=False)
+    if model.sums.lacks_targets and not rows.has("y"):
         raise ValueError(
             "The fit dropped rows for a missing target, and balance cannot tell which. Name the "
             "target as a column of X in the fit, or fit without those rows."
@@ -125,14 +125,14 @@ def balance(
     named = [_column(rows, "columns", column) for column in (columns if is_list else [columns])]
     wanted = list(dict.fromkeys(rows.source.schema.expanded(named)))
     arm = _column(rows, "by", by) if isinstance(by, str | numbers.Integral) else None
-    factor = fitted.factor(rows.beside(groups=by) if arm is None else rows)
+    factor = model.factor(rows.beside(groups=by) if arm is None else rows)
     read = wanted if arm is None else [*wanted, arm]
     factor = dataclasses.replace(factor, rows=_also_reading(factor.rows, read))
     with one_blas_thread:
         whitened, _ = one_estimate(post, query)
         form, recipe = np.ascontiguousarray(factor.lifted(whitened[:, None])), factor.recipe
-    rounding = max(_LEAST_ROUNDING, fitted.solution.error)
-    negligible = rounding * np.linalg.norm(whitened) / np.sqrt(fitted.sums.gram.weight or 1)
+    rounding = max(_LEAST_ROUNDING, model.solution.error)
+    negligible = rounding * np.linalg.norm(whitened) / np.sqrt(model.sums.gram.weight or 1)
 
     def task(chunk: Chunk, block: Block) -> tuple[GroupTotals, Tally | None]:
         kernel = np.empty(chunk.n)

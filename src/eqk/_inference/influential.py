@@ -154,10 +154,10 @@ def influential_set(
         raise TypeError(f"crosses must be a number, not {type(crosses).__name__}.")
     if not math.isfinite(crosses):
         raise ValueError(f"crosses must be finite, not {crosses}.")
-    fitted = model_of(post)
-    fitted.require_one_target("influential_set")
-    most = max(1, fitted.sums.gram.count // 100) if most is None else whole("most", most)
-    factor = fitted.factor(fitted.rows_with_y(X, y, weights))
+    model = model_of(post)
+    model.require_one_target("influential_set")
+    most = max(1, model.sums.gram.count // 100) if most is None else whole("most", most)
+    factor = model.factor(model.rows_with_y(X, y, weights))
     if not factor.rows.source.replayable:
         raise ValueError(
             "influential_set reads X several times, but an iterator can be read only once. Pass a "
@@ -169,7 +169,7 @@ def influential_set(
         whitened, estimates = one_estimate(post, query)
         start = float(estimates[0])
         direction, moved, reached = math.copysign(1, crosses - start), 0.0, start == crosses
-        steps = _greedy(factor, Downdated(RowModel.of(fitted.solution), whitened), direction)
+        steps = _greedy(factor, Downdated(RowModel.of(model.solution), whitened), direction)
         while not reached and len(index) < most and (step := next(steps, None)):
             number, gain = step
             moved += gain

@@ -32,14 +32,14 @@ _COPIES = 5  # of a tail: it grows to twice its size, is joined in a copy, and i
 _LEAST_ROWS = 256  # that a task holds, however short the tails
 
 
-def _tails(model: RowModel, training: Factor, whitened: Array, keep: int) -> Least:
+def _tails(row_model: RowModel, training: Factor, whitened: Array, keep: int) -> Least:
     """Return the least of low − mean and mean − high, in shape (2, queries, targets, rows)."""
     with one_blas_thread:  # a missing query is NaN, and gets that from its mean
         directions = np.ascontiguousarray(training.lifted(np.nan_to_num(whitened).T))
-    recipe, n_queries, n_targets = training.recipe, len(whitened), model.n_targets
+    recipe, n_queries, n_targets = training.recipe, len(whitened), row_model.n_targets
 
     def task(chunk: Chunk, block: Block) -> tuple[Least, Tally | None]:
-        rows, tally = leave_out(model, chunk, block)
+        rows, tally = leave_out(row_model, chunk, block)
         kernel = np.empty((n_queries, chunk.n))
         recipe.check(kernels().project(block.plain(), directions, kernel.T, np.nan), chunk)
         moves = kernel.compress(rows.counts, axis=1)[:, None] * (rows.weights * rows.residual)
@@ -49,8 +49,8 @@ def _tails(model: RowModel, training: Factor, whitened: Array, keep: int) -> Lea
         np.subtract(moves, reach, ends[1])
         return Least(ends, keep), tally
 
-    design, columns = model.design, n_queries * n_targets
-    flops = model.flops + 2 * design.nonzeros * (n_queries + n_targets) + 100 * columns
+    design, columns = row_model.design, n_queries * n_targets
+    flops = row_model.flops + 2 * design.nonzeros * (n_queries + n_targets) + 100 * columns
     work = design.work(flops, temporaries=5 + 6 * columns)
     tails = training.fold(task, Least.absorb, work)
     return tails or Least(np.empty((2, n_queries, n_targets, 0)), keep)

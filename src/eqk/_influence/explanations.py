@@ -80,27 +80,27 @@ def explain(
     k, by = whole("k", k), one_of("by", by, ("weight", "contribution", "deletion"))
     if leverage is not None and by != "deletion":
         raise ValueError(f"leverage serves only by='deletion', not by={by!r}. Leave it out.")
-    fitted = model_of(post)
+    model = model_of(post)
     if by != "weight":
-        fitted.require_one_target(f"explain(by={by!r})")
-    solution, rows = fitted.solution, fitted.rows(X, y, weights, wants_y=by != "weight")
+        model.require_one_target(f"explain(by={by!r})")
+    solution, rows = model.solution, model.rows(X, y, weights, wants_y=by != "weight")
     if by != "weight" and not rows.has("y"):
         raise ValueError(f"y is required for by={by!r}.")
     if leverage is not None:
         rows = with_leverage(rows, leverage)
-    question, factor = as_question(Xq, solution), fitted.factor(rows)
+    question, factor = as_question(Xq, solution), model.factor(rows)
     recipe = factor.recipe
     if by == "contribution":
         recipe = dataclasses.replace(recipe, scale=_contribution)
     elif by == "deletion":
-        model, unscaled, is_given = RowModel.of(solution), recipe, leverage is not None
+        row_model, unscaled, is_given = RowModel.of(solution), recipe, leverage is not None
 
         def deletion(chunk: Chunk, block: Block) -> Array:
             if is_given:
-                h, residual = checked_measures(model, unscaled, chunk, block)
+                h, residual = checked_measures(row_model, unscaled, chunk, block)
             else:
                 h, residual = np.empty((2, chunk.n))
-                model.measure(chunk, block.plain(), h, residual)
+                row_model.measure(chunk, block.plain(), h, residual)
             return _weighted(residual / remainder(h), block)
 
         recipe = dataclasses.replace(recipe, scale=deletion, temporaries=4)

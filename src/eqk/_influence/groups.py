@@ -78,7 +78,7 @@ class _ByLevel(LeaveGroupOut):
 
 
 def _dense_fits(
-    model: RowModel, predictor: Array, factor: Factor, census: Census
+    row_model: RowModel, predictor: Array, factor: Factor, census: Census
 ) -> tuple[Array, Array, Array]:
     """Return the coefficients, the predictions, and the group that owns each loose direction."""
     recipe, count, depth = factor.recipe, len(census.sizes), factor.depth
@@ -86,28 +86,28 @@ def _dense_fits(
     predictors = np.tile(predictor, (count, 1))
     owners, loose = np.empty(0, dtype=np.intp), np.empty((0, depth))
     with one_blas_thread:
-        for found in deletions(model, factor, census):
+        for found in deletions(row_model, factor, census):
             predictors[found.groups] -= found.moves[..., 0]
             if len(found.owners):  # they are orthogonal, so there are at most M in all
                 owners, loose = np.append(owners, found.owners), np.vstack([loose, found.loose])
 
     def task(chunk: Chunk, out: Array) -> Tally | None:
         block, codes = recipe.block(chunk), census.codes(chunk)
-        tally = model.inputs(chunk, block, z := np.empty((chunk.n, depth)))
+        tally = row_model.inputs(chunk, block, z := np.empty((chunk.n, depth)))
         np.einsum("ij,ij->i", z, predictors[codes], out=out)
-        model.forget_unseen(out, block)
+        row_model.forget_unseen(out, block)
         if len(present := np.flatnonzero(np.isin(owners, codes))):
             squares, residuals = np.empty((2, chunk.n))
-            model.norms(chunk, block.plain(), squares, residuals)
+            row_model.norms(chunk, block.plain(), squares, residuals)
             for j in present:
                 own = np.flatnonzero(codes == owners[j])
-                out[own[np.square(z[own] @ loose[j]) > model.tolerance * squares[own]]] = np.nan
+                out[own[np.square(z[own] @ loose[j]) > row_model.tolerance * squares[own]]] = np.nan
         return tally
 
-    work = model.design.work(dense_passes=3, temporaries=3 * depth)
+    work = row_model.design.work(dense_passes=3, temporaries=3 * depth)
     prediction = factor.map(task, [Output()], work)[0]
     coef = predictors[:, 1:].copy()
-    for owner, spoilt in zip(owners, model.depends_on(loose), strict=True):
+    for owner, spoilt in zip(owners, row_model.depends_on(loose), strict=True):
         coef[owner, spoilt[1:]] = np.nan
     return coef, prediction, owners
 
@@ -135,17 +135,17 @@ def leave_group_out(
     """
     if groups is None:
         raise TypeError("groups must be an array or a column name, not None.")
-    fitted = model_of(post)
-    fitted.require_one_target("leave_group_out")
-    factor = fitted.factor(fitted.rows_with_y(X, y, weights).beside(groups=groups))
-    model, census = RowModel.of(fitted.solution), Census.of(factor)
-    predictor, labels = fitted.solution.predictors[:, 0], frozen(census.book.array())
-    names = tuple(map(model.design.name_of, range(1, factor.depth)[:_COEFFICIENTS_SHOWN]))
-    if isinstance(model.covariance, LevelCovariance):
-        fits = LevelFits.of(CellForm(model, model.covariance), predictor, factor, census)
+    model = model_of(post)
+    model.require_one_target("leave_group_out")
+    factor = model.factor(model.rows_with_y(X, y, weights).beside(groups=groups))
+    row_model, census = RowModel.of(model.solution), Census.of(factor)
+    predictor, labels = model.solution.predictors[:, 0], frozen(census.book.array())
+    names = tuple(map(row_model.design.name_of, range(1, factor.depth)[:_COEFFICIENTS_SHOWN]))
+    if isinstance(row_model.covariance, LevelCovariance):
+        fits = LevelFits.of(CellForm(row_model, row_model.covariance), predictor, factor, census)
         prediction = fits.predictions(factor, census)
         warn_of_undetermined(len(np.unique(fits.owners)), "group", _CONSEQUENCE)
         return _ByLevel(labels, fits, frozen(prediction), names)
-    coef, prediction, owners = _dense_fits(model, predictor, factor, census)
+    coef, prediction, owners = _dense_fits(row_model, predictor, factor, census)
     warn_of_undetermined(len(np.unique(owners)), "group", _CONSEQUENCE)
     return LeaveGroupOut(labels, frozen(coef), frozen(prediction), names)

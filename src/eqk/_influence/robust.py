@@ -41,11 +41,11 @@ class _Scatter(NamedTuple):
     loose: Array  # the directions that one of them alone determines
 
 
-def _squaring_loses_digits(fitted: Model, factor: Factor) -> bool:
+def _squaring_loses_digits(model: Model, factor: Factor) -> bool:
     """Whether S·G·S cancels for some coefficient, as it does where a prior alone holds a sum."""
-    if fitted.solution.condition > _WELL_CONDITIONED:
+    if model.solution.condition > _WELL_CONDITIONED:
         return True
-    gram, gains = fitted.sums.dense, fitted.solution.covariance.matrix()
+    gram, gains = model.sums.dense, model.solution.covariance.matrix()
     gains[0] += (gram.shift[: gram.depth] - factor.recipe.shift[: gram.depth]) @ gains
     gains = gains[:, 1:] / np.maximum(gains.diagonal()[1:], np.finfo(float).tiny) ** 0.5
     summands = gram.inputs.diagonal() @ np.square(gains)
@@ -53,18 +53,18 @@ def _squaring_loses_digits(fitted: Model, factor: Factor) -> bool:
     return bool((summands > _WELL_CONDITIONED**2 * sums).any())
 
 
-def _over_rows(fitted: Model, model: RowModel, factor: Factor, jackknife: bool) -> _Scatter:
+def _over_rows(model: Model, row_model: RowModel, factor: Factor, jackknife: bool) -> _Scatter:
     """δ = β·S·z·ω·e, which the jackknife divides by 1 − h."""
     recipe, whiten, rank = factor.recipe, factor.whitener(), factor.rank
-    beta = fitted.solution.betas[0]
-    careful, scale = _squaring_loses_digits(fitted, factor), beta**0.5
+    beta = model.solution.betas[0]
+    careful, scale = _squaring_loses_digits(model, factor), beta**0.5
     # Whitening would fill very sparse rows, which are sooner summed in double-double.
-    precise = careful and has_very_sparse_rows(model.design)
+    precise = careful and has_very_sparse_rows(row_model.design)
     whitens_first = careful and not precise
 
     def task(chunk: Chunk, block: Block) -> tuple[tuple[Gram, Array], Tally | None]:
         leverage, pulls = np.empty((2, chunk.n))
-        tally = model.measure(chunk, block, leverage, pulls)
+        tally = row_model.measure(chunk, block, leverage, pulls)
         block, loose = block.plain(), np.empty((0, rank))
         pulls *= scale if block.weights is None else scale * block.weights.astype(np.float64)
         if jackknife:
@@ -83,13 +83,13 @@ def _over_rows(fitted: Model, model: RowModel, factor: Factor, jackknife: bool) 
     def merge(a: tuple[Gram, Array], b: tuple[Gram, Array]) -> tuple[Gram, Array]:
         return a[0].absorb(b[0]), np.vstack([a[1], b[1]])
 
-    cost = Gram.cost(factor.depth, rank if whitens_first else model.design.nonzeros)
+    cost = Gram.cost(factor.depth, rank if whitens_first else row_model.design.nonzeros)
     cost["flops"] *= 3
-    work = model.design.work(temporaries=3 + rank if whitens_first else 3, **cost)
+    work = row_model.design.work(temporaries=3 + rank if whitens_first else 3, **cost)
     depth = rank + 1 if whitens_first else factor.depth
     gram, loose = factor.fold(task, merge, work) or (Gram.empty(depth), np.empty((0, rank)))
     # From the Gram matrix's own shifted columns to whitened features.
-    root = model.covariance.colour(np.eye(rank))
+    root = row_model.covariance.colour(np.eye(rank))
     to_whitened = np.eye(rank + 1, rank, -1) if whitens_first else root.copy()
     to_whitened[0] += (gram.shift - (0 if whitens_first else recipe.shift))[:-1] @ to_whitened
     if precise:
@@ -100,11 +100,11 @@ def _over_rows(fitted: Model, model: RowModel, factor: Factor, jackknife: bool) 
     else:
         meat = to_whitened.T @ gram.inputs @ to_whitened / beta
     loose /= np.linalg.norm(loose, axis=1, keepdims=True)
-    count = len(loose) if jackknife else fitted.sums.gram.effective
+    count = len(loose) if jackknife else model.sums.gram.effective
     return _Scatter(root @ meat @ root.T, count, loose @ root.T)
 
 
-def _jackknife_over_groups(model: RowModel, factor: Factor) -> _Scatter:
+def _jackknife_over_groups(row_model: RowModel, factor: Factor) -> _Scatter:
     matrix, owners = np.zeros((factor.depth, factor.depth)), set()
     loose, waiting = [matrix[:0]], [matrix[:0]]
 
@@ -113,7 +113,7 @@ def _jackknife_over_groups(model: RowModel, factor: Factor) -> _Scatter:
         matrix[:] += moves.T @ moves
         waiting.clear()
 
-    for found in deletions(model, factor, Census.of(factor)):
+    for found in deletions(row_model, factor, Census.of(factor)):
         owners.update(found.owners.tolist())
         loose.append(found.loose)
         waiting.append(found.moves[..., 0])
@@ -160,13 +160,13 @@ def _sums_by_group(factor: Factor, census: Census | None, values: _Values) -> It
         yield from np.split(sums, range(_SUMS_AT_ONCE, len(sums), _SUMS_AT_ONCE))
 
 
-def _sandwich_over_groups(fitted: Model, model: RowModel, factor: Factor) -> _Scatter:
+def _sandwich_over_groups(model: Model, row_model: RowModel, factor: Factor) -> _Scatter:
     """δ = β·S·Σ z·ω·e."""
-    gram, shift = fitted.sums.dense, factor.recipe.shift
+    gram, shift = model.sums.dense, factor.recipe.shift
     census = Census.of(factor) if factor.rows.source.replayable else None
 
     def residuals(chunk: Chunk, block: Block) -> Array:
-        model.residuals(chunk, block, out := np.empty((chunk.n, 1)))
+        row_model.residuals(chunk, block, out := np.empty((chunk.n, 1)))
         return out[:, 0]
 
     def arbitrary(chunk: Chunk, block: Block) -> Array:
@@ -176,15 +176,15 @@ def _sandwich_over_groups(fitted: Model, model: RowModel, factor: Factor) -> _Sc
     matrix, count, confined = np.zeros((factor.depth, factor.depth)), 0, Confined(gram, shift)
     for sums in _sums_by_group(factor, census, residuals):
         count += int(np.count_nonzero(sums[:, -1]))
-        moves = model.covariance.times(sums[:, :-1])
+        moves = row_model.covariance.times(sums[:, :-1])
         matrix += moves.T @ moves
         confined.see(sums)
-    columns, loose = confined.flat(model)
+    columns, loose = confined.flat(row_model)
     if len(columns) and census is not None:  # scores also vanish where the rows are fitted exactly
         confined = Confined(gram, shift, columns)
         for sums in _sums_by_group(factor, census, arbitrary):
             confined.see(sums)
-        loose = confined.flat(model)[1]
+        loose = confined.flat(row_model)[1]
     return _Scatter(matrix, count, loose)
 
 
@@ -228,22 +228,22 @@ def robust_covariance(
         `post.summary(covariance=...)`.
     """
     jackknife = one_of("kind", kind, ("jackknife", "sandwich")) == "jackknife"
-    fitted = model_of(post)
-    fitted.require_one_target("robust_covariance")
-    fitted = fitted.in_dense_form("robust_covariance")
-    factor = fitted.factor(fitted.rows_with_y(X, y, weights).beside(groups=groups))
-    model = RowModel.of(fitted.solution)
+    model = model_of(post)
+    model.require_one_target("robust_covariance")
+    model = model.in_dense_form("robust_covariance")
+    factor = model.factor(model.rows_with_y(X, y, weights).beside(groups=groups))
+    row_model = RowModel.of(model.solution)
     with one_blas_thread, np.errstate(over="ignore", invalid="ignore"):
         if groups is None:
-            scatter = _over_rows(fitted, model, factor, jackknife)
+            scatter = _over_rows(model, row_model, factor, jackknife)
         elif jackknife:
-            scatter = _jackknife_over_groups(model, factor)
+            scatter = _jackknife_over_groups(row_model, factor)
         else:
-            scatter = _sandwich_over_groups(fitted, model, factor)
+            scatter = _sandwich_over_groups(model, row_model, factor)
     if not np.isfinite(scatter.matrix).all():
         raise overflow()
     covariance = (scatter.matrix + scatter.matrix.T) / 2
-    unknown = model.depends_on(scatter.loose).sum(axis=0) > 0
+    unknown = row_model.depends_on(scatter.loose).sum(axis=0) > 0
     unit = "row" if groups is None else "group"
     if jackknife:
         consequence = "The errors of the coefficients that depend on it are NaN."
@@ -256,6 +256,6 @@ def robust_covariance(
                 f"Each rests on one {unit} alone, whose residuals cannot show its noise.",
                 RankWarning,
             )
-    unknown[fitted.solution.dependent] = True
+    unknown[model.solution.dependent] = True
     covariance[unknown] = covariance[:, unknown] = np.nan
     return covariance[1:, 1:].copy()

@@ -70,12 +70,12 @@ class Coordinates:
         found = [np.empty(0, dtype=np.int64)]
         if not len(chosen):
             return found[0]
-        for term in self._maps:
-            offsets = chosen[(term.own.start <= chosen) & (chosen < term.own.stop)] - term.own.start
-            if term.rotation is not None:
-                are_mixed = term.rotation[:, offsets] != 0
+        for each in self._maps:
+            offsets = chosen[(each.own.start <= chosen) & (chosen < each.own.stop)] - each.own.start
+            if each.rotation is not None:
+                are_mixed = each.rotation[:, offsets] != 0
                 offsets = are_mixed.argmax(axis=0)[are_mixed.sum(axis=0) == 1]
-            found.append(np.arange(self._depth)[term.features][offsets])
+            found.append(np.arange(self._depth)[each.features][offsets])
         return np.concatenate(found)
 
     def reduce(self, a: Array) -> Array:
@@ -85,8 +85,8 @@ class Coordinates:
         if self._unshift is not None:
             a = a + a[:, :1] * self._unshift
         columns = [
-            a[:, term.features] if term.rotation is None else a[:, term.features] @ term.rotation
-            for term in self._maps
+            a[:, each.features] if each.rotation is None else a[:, each.features] @ each.rotation
+            for each in self._maps
         ]
         reduced = np.concatenate(columns, axis=1) if columns else a[:, :0]
         return reduced if self._kept is None else reduced[:, self._kept]
@@ -113,21 +113,21 @@ class Coordinates:
             u, kept = np.zeros((self._size, *u.shape[1:])), u
             u[self._kept] = kept
         w = np.zeros((self._depth, *u.shape[1:]))
-        for term in self._maps:
-            w[term.features] = u[term.own] if term.rotation is None else term.rotation @ u[term.own]
+        for each in self._maps:
+            w[each.features] = u[each.own] if each.rotation is None else each.rotation @ u[each.own]
         return w
 
     def matrix(self) -> sparse.csc_array:
         """Return the matrix by which `expand` multiplies, before any `keep`."""
         inputs, entries = np.arange(self._depth), []
-        for term in self._maps:
-            if term.rotation is None:
-                rows = columns = np.arange(term.own.stop - term.own.start)
+        for each in self._maps:
+            if each.rotation is None:
+                rows = columns = np.arange(each.own.stop - each.own.start)
                 values = np.ones(len(rows))
             else:
-                rows, columns = np.nonzero(term.rotation)
-                values = term.rotation[rows, columns]
-            entries.append((values, inputs[term.features][rows], term.own.start + columns))
+                rows, columns = np.nonzero(each.rotation)
+                values = each.rotation[rows, columns]
+            entries.append((values, inputs[each.features][rows], each.own.start + columns))
         values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
         return sparse.csc_array((values, (rows, columns)), (self._depth, self._size))
 

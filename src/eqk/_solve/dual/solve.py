@@ -32,7 +32,7 @@ _LEAST_OWN = 1e-7  # of a flat column's norm; with less, it may depend on the ot
 _CLEAR = 1e4  # times the rounding of its values, which its own part must also exceed
 
 
-class _Targets(NamedTuple):
+class _Projected(NamedTuple):
     """The weighted targets, along the axes that the flat directions leave."""
 
     values: Array
@@ -41,7 +41,7 @@ class _Targets(NamedTuple):
     heard: Array  # whether each has a say in the ratios
 
 
-class _Best(NamedTuple):
+class _Maximum(NamedTuple):
     """The precisions of greatest evidence, and the kernel's spectrum there."""
 
     ratios: Array
@@ -77,7 +77,7 @@ def _pieces(
     return pieces
 
 
-def _targets(rows: WeightedRows, axes: FlatAxes, settings: Settings) -> _Targets:
+def _projected(rows: WeightedRows, axes: FlatAxes, settings: Settings) -> _Projected:
     held = rows.held
     values, squares = axes.split(rows.targets())[1], held.raw_squares()[held.depth :]
     floors = EPSILON**2 * np.where(squares > 0, squares, held.weight)
@@ -86,7 +86,7 @@ def _targets(rows: WeightedRows, axes: FlatAxes, settings: Settings) -> _Targets
     heard = np.ones_like(is_constant)
     if settings.beta is None and not any(settings.alphas) and not is_constant.all():
         heard = ~is_constant
-    return _Targets(values, floors, is_constant, heard)
+    return _Projected(values, floors, is_constant, heard)
 
 
 def _excess(spectrum: Spectrum) -> float | None:
@@ -97,14 +97,14 @@ def _excess(spectrum: Spectrum) -> float | None:
     return min(spectrum.norm / _LARGEST_VALUE, float(real[0]) / _INTERPOLATING)
 
 
-def _best(pieces: list[Piece], targets: _Targets, settings: Settings, nu: float) -> _Best:
+def _best(pieces: list[Piece], targets: _Projected, settings: Settings, nu: float) -> _Maximum:
     values, floors = targets.values[:, targets.heard], targets.floors[targets.heard]
     ratios, beta, spectrum = best_ratios(pieces, values, floors, settings, nu)
     excess = _excess(spectrum) if settings.beta is None else None
     if excess is None:
-        return _Best(ratios, beta, spectrum, interpolates=False)
+        return _Maximum(ratios, beta, spectrum, interpolates=False)
     beta = None if beta is None else beta / excess
-    return _Best(ratios * excess, beta, spectrum.over(excess), interpolates=True)
+    return _Maximum(ratios * excess, beta, spectrum.over(excess), interpolates=True)
 
 
 def _loss(spectrum: Spectrum) -> float:
@@ -112,7 +112,7 @@ def _loss(spectrum: Spectrum) -> float:
     return float((1 + spectrum.norm) / (1 + spectrum.values.min(initial=spectrum.norm)))
 
 
-def _error(best: _Best) -> float:
+def _error(best: _Maximum) -> float:
     """Return the estimated relative error of a variance."""
     values, _, norm = best.spectrum
     if best.interpolates and not values[0]:
@@ -137,7 +137,7 @@ def _covariance(
     return DualCovariance(rows, prior_root, flat_root, axes.axes(), inverse_root)
 
 
-def _dofs(coordinates: Coordinates, pieces: list[Piece], best: _Best, inverse: Array) -> Array:
+def _dofs(coordinates: Coordinates, pieces: list[Piece], best: _Maximum, inverse: Array) -> Array:
     """Return the intercept's degrees of freedom, and then each term's."""
     flat_terms, values = coordinates.term[coordinates.flat()], best.spectrum.values
     dofs = np.bincount(flat_terms + 1, minlength=len(coordinates.priors) + 1).astype(float)
@@ -161,7 +161,7 @@ def _alphas(coordinates: Coordinates, settings: Settings, ratios: Array, betas: 
     return alphas
 
 
-def _warn_of_doubts(targets: _Targets, best: _Best, settings: Settings) -> None:
+def _warn_of_doubts(targets: _Projected, best: _Maximum, settings: Settings) -> None:
     n_targets = len(targets.heard)
     if not targets.heard.all():
         doubts.warn_of_ignored(np.flatnonzero(~targets.heard).tolist())
@@ -193,7 +193,7 @@ def solve_dual(sums: Sums, settings: Settings, *, has_rival: bool) -> Solution |
     if not all(np.isfinite(piece.values).all() for piece in pieces):
         return None
 
-    targets, nu = _targets(rows, axes, settings), held.effective - len(flat)
+    targets, nu = _projected(rows, axes, settings), held.effective - len(flat)
     best = _best(pieces, targets, settings, nu)
     if has_rival and not best.interpolates and not _loss(best.spectrum) < _MOST_LOSS:
         return None
