@@ -17,11 +17,14 @@ from eqk._block import MISSING_CODE, UNSEEN_CODE, Block, Kind, Op
 EPSILON = np.finfo(float).eps
 
 # (rows, terms). z has two more columns than the terms. Vectors hold 4 or 8 numbers, a panel 4, 12
-# or 24, and BLAS takes over above 384 columns. Runs have 128 or 256 rows, or 4,096 in NumPy.
+# or 24. Blocks are packed above 112 columns, in groups of 288 or more, or else BLAS takes over
+# above 384. Runs have 128 or 256 rows, or 4,096 in NumPy.
 SHAPES = [
     *((n, f"dense:{m}") for n, m in [(0, 3), (1, 1), (3, 2), (4, 3), (5, 7), (255, 6), (257, 5)]),
     *((n, f"dense:{m}") for n, m in [(127, 10), (128, 11), (129, 22), (9, 23), (7, 30)]),
     *((n, f"dense:{m}") for n, m in [(130, 382), (257, 383), (6, 384), (4097, 2)]),
+    *((n, f"dense:{m}") for n, m in [(9, 110), (129, 111), (1, 114), (13, 115), (7, 118)]),
+    (10, "dense:120 levels:3"),
     (131, "spline:9"),
     (257, "levels:5"),
     (130, "csr:40"),

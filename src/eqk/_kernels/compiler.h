@@ -11,8 +11,10 @@
 #define UNROLL
 #if defined(EQK_X86)
 #define PREFETCH(address) _mm_prefetch((const char *)(address), _MM_HINT_T1)
+#define PREFETCH_NEAR(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
 #else
 #define PREFETCH(address) __prefetch((const void *)(address))
+#define PREFETCH_NEAR PREFETCH
 #endif
 #else
 #if defined(ISA)
@@ -27,6 +29,7 @@
 #define UNROLL _Pragma("GCC unroll 8")
 #endif
 #define PREFETCH(address) __builtin_prefetch((const void *)(address), 0, 2)
+#define PREFETCH_NEAR(address) __builtin_prefetch((const void *)(address), 0, 3) /* first cache */
 #endif
 
 #define RESTRICT __restrict

@@ -2,6 +2,7 @@
 
 cdef enum:
     FLUSH_ROWS = 8192  # sparse sums grow row by row; restarting them keeps rounding from drifting
+    PACKED = 112  # columns from which packing a block repays the copy
 
 
 cdef double centre_of(double low, double high, double mean, bint precise) noexcept nogil:
@@ -109,14 +110,17 @@ def moments(block, double[::1] shift, double[:, ::1] hi, double[:, ::1] lo, doub
         check_output_matrix("lo", lo, columns, order)
     check_output_vector("extent", extent, columns)
     cdef size pending = 0, flush_rows = max(<size>FLUSH_ROWS, order * order)
-    cdef bint wide = reader.width > WIDE and not precise
-    cdef bint is_last, in_place = wide and not reader.is_sparse
+    cdef bint packs = reader.width > PACKED and simd.packed_gram != NULL and not precise
+    cdef bint by_blas = reader.width > WIDE and not (packs or precise)
+    cdef bint is_last, in_place = (packs or by_blas) and not reader.is_sparse
+    cdef size dense_ld = order if in_place else ld
     cdef double log_weight = 0
     cdef double* total = &hi[0, 0]
     cdef double* total_lo = &lo[0, 0] if precise else NULL
     cdef double* dense = total if in_place else reader.arena.doubles(ld * ld)
     cdef double* dense_lo = reader.arena.doubles(ld * ld) if precise else NULL
     cdef double* scratch = reader.arena.doubles(3 * ld)
+    cdef double* packed = reader.arena.doubles(reader.capacity * ld if packs else 0)
     cdef double* sparse = total
     cdef double* held = reader.arena.doubles(order * HELD if reader.is_sparse else 0)
     cdef bint all_held = reader.n_terms == 1 and reader.sparse.quads == 1
@@ -132,8 +136,11 @@ def moments(block, double[::1] shift, double[:, ::1] hi, double[:, ::1] lo, doub
                 log_weight += weigh(reader)
             if precise:
                 simd.precise_gram(reader.z, reader.n, ld, reader.width, dense, dense_lo, scratch)
-            elif wide:
-                syrk(reader.width, reader.n, 1, reader.z, ld, dense, order if in_place else ld)
+            elif packs:
+                simd.packed_gram(reader.z, reader.n, ld, reader.width, dense, dense_ld, packed,
+                                 reader.ahead(0, 1))
+            elif by_blas:
+                syrk(reader.width, reader.n, 1, reader.z, ld, dense, dense_ld)
             else:
                 simd.gram(reader.z, reader.n, ld, reader.width, dense, reader.ahead(0, 1))
             if reader.is_sparse and precise:
@@ -160,7 +167,7 @@ def moments(block, double[::1] shift, double[:, ::1] hi, double[:, ::1] lo, doub
             for i in range(order):
                 total[i * order + i] *= 0.5
         else:
-            add_triangle(reader, dense, wide, total)
+            add_triangle(reader, dense, by_blas, total)
         if precise:
             add_triangle(reader, dense_lo, False, total_lo)
         add_transpose(total, total_lo, order)

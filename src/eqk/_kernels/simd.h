@@ -97,6 +97,10 @@ typedef struct {
     /* Add z'z to the lower triangle of g (ld by ld). Entries above the diagonal are scratch. */
     void (*gram)(const double *z, eqk_size n, eqk_size ld, eqk_size width, double *g,
                  eqk_ahead ahead);
+    /* The same for wide blocks, with g's rows `ldg` apart, and nothing written above its diagonal.
+     * `packed` is scratch as large as z. NULL where there are too few registers to beat BLAS. */
+    void (*packed_gram)(const double *z, eqk_size n, eqk_size ld, eqk_size width, double *g,
+                        eqk_size ldg, double *packed, eqk_ahead ahead);
     /* Add t'z to g (rows `ld` apart), for `count` columns of a block t and `width` of z. Both
      * counts are rounded up to whole tiles, of 4 and of `lanes`, and the excess is scratch. */
     void (*cross)(const double *t, eqk_size ldt, eqk_size count, const double *z, eqk_size n,

@@ -52,6 +52,8 @@ cdef extern from "simd.h" nogil:
         void (*scale_rows)(double*, size, size, const double*) noexcept nogil
         void (*extent)(const double*, size, size, const double*, double*, double*) noexcept nogil
         void (*gram)(const double*, size, size, size, double*, eqk_ahead) noexcept nogil
+        void (*packed_gram)(const double*, size, size, size, double*, size, double*,
+                            eqk_ahead) noexcept nogil
         void (*cross)(const double*, size, size, const double*, size, size, size, double*,
                       eqk_ahead) noexcept nogil
         void (*squares)(const double*, size, size, size, double*) noexcept nogil

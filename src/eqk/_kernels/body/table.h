@@ -23,6 +23,10 @@ extern const eqk_quad QUAD;
 #include "product.h"
 #include "screen.h"
 
+#if TILE_ROWS == 8
+#include "packed_gram.h"
+#endif
+
 #if LANES == 4
 #include "move.h"
 #include "sparse.h"
@@ -39,6 +43,9 @@ const eqk_simd TABLE = {
     .scale_rows = scale_rows,
     .extent = extent,
     .gram = gram,
+#if TILE_ROWS == 8
+    .packed_gram = packed_gram,
+#endif
     .cross = cross,
     .squares = squares,
     .dots = dots,
