@@ -54,7 +54,12 @@ class Coordinates:
         self.term = np.arange(-1, len(priors)).repeat(sizes)
         self._kept: Array | None = None
         is_rotated = any(prior.rotation is not None for prior in priors)
-        self._is_identity = context.intercept and self._size == self._depth and not is_rotated
+        # Whether u is the features as they stand, after the intercept if there is one.
+        self._is_plain = self._size - sizes[0] == self._depth - 1 and not is_rotated
+
+    @property
+    def _is_identity(self) -> bool:
+        return self._is_plain and self._unshift is None
 
     def flat(self) -> Array:
         """Return the coordinates that no penalty reaches."""
@@ -62,7 +67,7 @@ class Coordinates:
 
     def keep(self, kept: Array) -> None:
         """Fix all other coordinates at 0."""
-        self._kept, self._is_identity = kept, False
+        self._kept, self._is_plain = kept, False
         self.penalties, self.term = self.penalties[:, kept], self.term[kept]
 
     def features_of(self, chosen: Array) -> Array:
@@ -79,11 +84,18 @@ class Coordinates:
         return np.concatenate(found)
 
     def reduce(self, a: Array) -> Array:
-        """Turn the columns of `a` from those of the moments' inputs into those of u."""
+        """Turn the columns of `a` from those of the moments' inputs into those of u.
+
+        The result may be a view of `a`.
+        """
         if self._is_identity:
             return a
-        if self._unshift is not None:
-            a = a + a[:, :1] * self._unshift
+        if self._unshift is not None and self._unshift.any():
+            # In the layout of `a`: adding a large matrix to a transposed one is slow.
+            moved = np.multiply(a[:, :1], self._unshift, out=np.empty_like(a))
+            a = np.add(moved, a, out=moved)
+        if self._is_plain:
+            return a[:, 1:]
         columns = [
             a[:, each.features] if each.rotation is None else a[:, each.features] @ each.rotation
             for each in self._maps
@@ -134,6 +146,14 @@ class Coordinates:
     def on_moments(self, u: Array) -> Array:
         """Turn rows from u into coefficients of the moments' own shifted [1, φ]."""
         return self.shifted(self.expand(u))
+
+    def squares_on_moments(self, u: Array) -> Array:
+        """Return the sum of squares of each row of `on_moments(u)`, without a copy if possible."""
+        if self._is_plain and self._unshift is not None:
+            first = self._unshift[1:] @ u
+            return np.append(first @ first, np.einsum("ij,ij->i", u, u))
+        w = self.on_moments(u)
+        return np.einsum("ij,ij->i", w, w)
 
     def shifted(self, w: Array) -> Array:
         """Turn the rows that `expand` gives into coefficients of the moments' own columns."""

@@ -34,10 +34,10 @@ def reduced_triangle(gram: Gram, coordinates: Coordinates) -> Triangle:
     return Triangle(coordinates.reduce(inputs), projections, rests)
 
 
-def loss_of(gram: Gram, root: Array, as_rounded: bool) -> float:
-    """Return by how much a Gram matrix's errors are magnified, given the root on its columns."""
+def loss_of(gram: Gram, variances: Array, as_rounded: bool) -> float:
+    """Return by how much a Gram matrix's errors are magnified, given its columns' variances."""
     rounded = np.maximum(gram.rounded, gram.diagonal) if as_rounded else gram.rounded
-    return float(rounded[: len(root)] @ np.einsum("ij,ij->i", root, root))
+    return float(rounded[: len(variances)] @ variances)
 
 
 def columns_or_zeros(root: Array) -> Array:
@@ -77,7 +77,7 @@ class DenseProblem(Problem):
 
     def design_loss(self, factor: Factorisation, *, as_rounded: bool) -> float:
         assert isinstance(factor, Triangular)
-        return loss_of(self.gram, self.coordinates.on_moments(factor.root()), as_rounded)
+        return loss_of(self.gram, self.coordinates.squares_on_moments(factor.root()), as_rounded)
 
     def covariance(self, factor: Factorisation) -> DenseCovariance:
         assert isinstance(factor, Triangular)

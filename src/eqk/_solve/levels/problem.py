@@ -164,9 +164,8 @@ class LevelProblem(Problem):
     def design_loss(self, factor: Factorisation, *, as_rounded: bool) -> float:
         assert isinstance(factor, LevelFactorisation)
         within = (self.gram.level_squares * factor.blocks.variances()).max(initial=0)
-        return max(
-            loss_of(factor.gram, factor.coupling, as_rounded), self.gram.rounded_share * within
-        )
+        variances = np.einsum("ij,ij->i", factor.coupling, factor.coupling)
+        return max(loss_of(factor.gram, variances, as_rounded), self.gram.rounded_share * within)
 
     def refine(self, found: Precisions) -> None:
         """Sums by level give no residual in double-double, so the mean stays as QR leaves it."""
