@@ -42,6 +42,7 @@ JOBS = {
     "smoother_product": influence.smoother_product,
     "smoother_top_k": influence.smoother_top_k,
     "smoother_rows": influence.smoother_rows,
+    "smoother_rows_out": influence.smoother_rows_out,
     "influential_set": influence.influential_set,
     "embedded_top_k_1000": partial(embeddings.top_k, 1000, 1.2),
     "embedded_top_k_100": partial(embeddings.top_k, 100, 1),

@@ -119,27 +119,54 @@ def smoother_top_k(scale: float) -> Iterator[Case]:
     )
 
 
+def _sample(batch: np.ndarray) -> np.ndarray:
+    return batch[:, :: batch.shape[1] // 10].copy()
+
+
+def _fresh_batches(Q: np.ndarray, S: np.ndarray, X: np.ndarray, batch: int, target: float) -> Peer:
+    return Peer(
+        "NumPy `(Q @ S) @ X.T`, in new batches",
+        lambda: [_sample((Q[i : i + batch] @ S) @ X.T) for i in range(0, len(Q), batch)],
+        lambda ours, theirs: assert_close(ours, theirs, 1e-10),
+        target,
+    )
+
+
 def smoother_rows(scale: float) -> Iterator[Case]:
     """Stream whole rows of the smoother, keeping a few entries of each."""
     X, _, post = _fitted(scaled(1_000_000, scale), 64)
     Q, S, batch = features(1000, 64, seed=2), post.coef_covariance, 50
+    yield Case(
+        f"smoother `rows({batch})`, {len(Q):,} queries, {shape(X)}",
+        # Unlike a loop's variable, `map` lets go of a batch before it asks for the next.
+        lambda: list(map(lambda item: _sample(item[1]), post.smoother(Q, X).rows(batch))),  # noqa: C417
+        [_fresh_batches(Q, S, X, batch, target=1)],
+        flops=2 * len(Q) * X.size,
+        output_bytes=8 * batch * len(X),
+    )
 
-    def sample(block: np.ndarray) -> np.ndarray:
-        return block[:, :: len(X) // 10].copy()
+
+def smoother_rows_out(scale: float) -> Iterator[Case]:
+    """Stream the same rows through one buffer, which spares the system clearing new memory."""
+    X, _, post = _fitted(scaled(1_000_000, scale), 64)
+    Q, S, batch = features(1000, 64, seed=2), post.coef_covariance, 50
+    out = np.ones((batch, len(X)))  # written to, so that neither side is the first to touch it
+
+    def reusing() -> list[np.ndarray]:
+        starts = range(0, len(Q), batch)
+        return [_sample(np.matmul(Q[i : i + batch] @ S, X.T, out=out)) for i in starts]
 
     peer = Peer(
-        "NumPy `(Q @ S) @ X.T`, in the same batches",
-        lambda: [sample((Q[i : i + batch] @ S) @ X.T) for i in range(0, len(Q), batch)],
+        "NumPy `matmul(out=)`",
+        reusing,
         lambda ours, theirs: assert_close(ours, theirs, 1e-10),
         target=1,
     )
     yield Case(
-        f"smoother `rows({batch})`, {len(Q):,} queries, {shape(X)}",
-        # Unlike a loop's variable, `map` lets go of a batch before it asks for the next.
-        lambda: list(map(lambda item: sample(item[1]), post.smoother(Q, X).rows(batch))),  # noqa: C417
-        [peer],
+        f"smoother `rows({batch}, out=)`, {len(Q):,} queries, {shape(X)}",
+        lambda: [_sample(rows) for _, rows in post.smoother(Q, X).rows(out=out)],
+        [_fresh_batches(Q, S, X, batch, target=1.3), peer],
         flops=2 * len(Q) * X.size,
-        output_bytes=8 * batch * len(X),
     )
 
 
