@@ -5,7 +5,7 @@ import re
 import subprocess
 from collections.abc import Callable
 from contextlib import suppress
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,16 @@ import numpy as np
 import eqk
 from benchmarks.timing import Stopwatch
 
-PACKAGES = ("numpy", "scipy", "scikit-learn", "statsmodels", "faiss-cpu", "pyarrow")
+PACKAGES = (
+    "numpy",
+    "scipy",
+    "scikit-learn",
+    "statsmodels",
+    "faiss-cpu",
+    "pyarrow",
+    "polars-ds",
+    "scikit-learn-intelex",
+)
 
 
 def _best_seconds(run: Callable[[], Any]) -> float:
@@ -52,15 +61,22 @@ def _commit() -> str:
     return "unknown"
 
 
+def _packages() -> str:
+    found = []
+    for name in PACKAGES:
+        with suppress(PackageNotFoundError):  # not every platform has every peer
+            found.append(f"{name} {version(name)}")
+    return ", ".join(found)
+
+
 def survey() -> dict[str, Any]:
     """Measure the limits and name the hardware and software."""
     info = eqk.info()
-    packages = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
     return {
         "processor": f"{_processor()}, {platform.system()} {platform.machine()}",
         "threads": info["threads"],
         "kernels": f"{info['backend']}, {info['simd']}",
-        "software": f"Python {platform.python_version()}, {packages}",
+        "software": f"Python {platform.python_version()}, {_packages()}",
         "commit": _commit(),
         "flop_rate": flop_rate(),
         "bandwidth": bandwidth(),

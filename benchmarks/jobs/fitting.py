@@ -1,8 +1,12 @@
 """Fits of the plain linear basis, from 200 rows to millions, and the algebra behind them."""
 
 from collections.abc import Iterator
+from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
+import polars as pl
+import polars_ds
 import scipy.linalg
 from sklearn.linear_model import BayesianRidge, RidgeCV
 
@@ -24,19 +28,56 @@ def _bayesian_ridge(X: np.ndarray, y: np.ndarray, target: float | None = None) -
     )
 
 
+def _one_dal(X: np.ndarray, y: np.ndarray, intercept: bool, tolerance: float) -> Peer:
+    from sklearnex.linear_model import Ridge  # a class of its own: scikit-learn is not patched
+
+    def check(post: eqk.Posterior, model: Any) -> None:
+        assert hasattr(model, "_onedal_estimator"), "It fell back on scikit-learn."
+        assert_close(post.coef, model.coef_, tolerance)
+
+    return Peer("oneDAL `Ridge`", lambda: Ridge(1.0, fit_intercept=intercept).fit(X, y), check)
+
+
+def _polars_ds(X: np.ndarray, y: np.ndarray, intercept: bool, tolerance: float) -> Peer:
+    frame = pl.from_numpy(X, orient="row")  # its own form of input, made before the timing
+    # Its test of rank goes by the determinant, which is tiny for any thousand columns.
+    ridge = polars_ds.lin_reg(
+        *frame.columns,
+        target="y",
+        add_bias=intercept,
+        l2_reg=1.0,
+        solver="cholesky",
+        singular_x_tol=0.0,
+    )
+    frame = frame.with_columns(y=y)
+    return Peer(
+        "polars-ds `lin_reg`",
+        lambda: frame.select(ridge).item().to_numpy(),
+        lambda post, coef: assert_close(post.coef, coef[: X.shape[1]], tolerance),
+    )
+
+
+def _compiled_ridges(
+    X: np.ndarray, y: np.ndarray, *, intercept: bool, tolerance: float
+) -> list[Peer]:
+    """Return other libraries' fits with a given penalty of 1. oneDAL runs on x86-64 alone."""
+    makers = [_one_dal, _polars_ds] if find_spec("sklearnex") else [_polars_ds]
+    return [make(X, y, intercept, tolerance) for make in makers]
+
+
 def _with_evidence(rows: int, columns: int, *, target: float, compute_bound: bool) -> Case:
     X, y = regression(rows, columns)
+    tolerance = 20 / rows  # the intercept and the learnt penalty each move a coefficient by O(1/N)
     bare = Peer(
         "NumPy normal equations",
         lambda: normal_equations(X, y),
-        # The intercept and the learnt penalty each move a coefficient by O(1/N).
-        lambda post, coef: assert_close(post.coef, coef, 20 / rows),
+        lambda post, coef: assert_close(post.coef, coef, tolerance),
         target,
     )
     return Case(
         f"`fit` with evidence, {shape(X)}",
         lambda: eqk.fit(X, y),
-        [bare, _bayesian_ridge(X, y)],
+        [bare, _bayesian_ridge(X, y), *_compiled_ridges(X, y, intercept=True, tolerance=tolerance)],
         flops=rows * columns**2,
         traffic=X.nbytes + y.nbytes,
         compute_bound=compute_bound,
@@ -65,7 +106,7 @@ def wide(scale: float) -> Iterator[Case]:
     yield Case(
         f"`fit`, α and β given, {shape(X)}",
         lambda: eqk.fit(X, y, alpha=1.0, beta=1.0, intercept=False),
-        [bare],
+        [bare, *_compiled_ridges(X, y, intercept=False, tolerance=1e-9)],
         flops=X.size * X.shape[1],
         compute_bound=True,
     )
