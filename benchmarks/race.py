@@ -29,7 +29,9 @@ def race(benchmark: BenchmarkFixture, case: Case, machine: dict[str, Any]) -> Re
     def run_others() -> None:
         for watch in others:
             done = len(watch.timings)
-            if not done or (not watch.is_slow and done <= watch.rounds(case.most_rounds)):
+            if not done or (
+                not watch.is_slow_beside(ours) and done <= watch.rounds(case.most_rounds)
+            ):
                 watch.lap()
 
     rounds = 1

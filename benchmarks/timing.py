@@ -102,10 +102,9 @@ class Stopwatch:
         warm_up = self.timings[0].wall * self._calls
         return min(most, math.ceil(SECONDS_A_SIDE / warm_up))
 
-    @property
-    def is_slow(self) -> bool:
-        """Whether the first run took too long to repeat."""
-        return self.timings[0].wall > RUN_ONCE_ABOVE
+    def is_slow_beside(self, rival: "Stopwatch") -> bool:
+        """Return whether the first run took too long to repeat, in a race that is not close."""
+        return self.timings[0].wall > max(RUN_ONCE_ABOVE, 2 * rival.timings[0].wall)
 
     @property
     def best(self) -> Timing:

@@ -19,13 +19,24 @@ FORMS = {
     "table": lambda X: pd.DataFrame(X).add_prefix("x"),
 }
 
+# Timings of each side after its first. The close races get more, as far as their length allows.
+_ROUNDS = {128: 5, 256: 5, 512: 5, 1024: 4, 4096: 1}
+
 _regression = lru_cache(maxsize=1)(regression)  # the forms of one width run in a row
+
+
+def _size(width: int, scale: float) -> tuple[int, int]:
+    """Return rows and columns. A scaled-down fit gives up columns only to keep twice the rows."""
+    rows = scaled(max(8_000_000 // width, 8192), scale)
+    if rows >= 2 * width:
+        return rows, width
+    columns = round((rows * width**2 / 2) ** (1 / 3))  # the same work
+    return 2 * columns, columns
 
 
 def point(width: int, form: str, scale: float) -> Iterator[Case]:
     """Fit 8,000,000 values, or 8,192 rows if that is more, with α and β given."""
-    rows = scaled(max(8_000_000 // width, 8192), scale)
-    columns = min(width, rows // 2)  # bites only in a scaled-down run
+    rows, columns = _size(width, scale)
     X, y = _regression(rows, columns)
     X = FORMS[form](X)
     weights = np.random.default_rng(2).uniform(0.5, 2, rows) if form == "weights" else None
@@ -47,5 +58,5 @@ def point(width: int, form: str, scale: float) -> Iterator[Case]:
         lambda: eqk.fit(X, y, weights=weights, alpha=1.0, beta=1.0, intercept=False),
         [peer],
         flops=rows * columns**2,
-        most_rounds=2 if width < 2048 else 0,
+        most_rounds=_ROUNDS.get(width, 2),
     )
