@@ -55,9 +55,9 @@ bench: .venv-bench/eqk  ## Time eqk and its peers and rewrite the published figu
 	.venv-bench/bin/python $(PYTEST) benchmarks -k "$(K)" --scale $(SCALE)
 	.venv-bench/bin/python -m benchmarks.report --scale $(SCALE)
 
-bench-compare: .venv-bench/eqk  ## Fail if HEAD is slower or needs more memory than BASE
+bench-compare: .venv-bench/eqk  ## Fail if HEAD is slower or needs more memory than BASE; CC and BASE_CC pick compilers
 	$(if $(BASE),,$(error Name the commit to compare with: make bench-compare BASE=main))
-	.venv-bench/bin/python -m benchmarks.compare "$(BASE)" -k "$(K)" $(ARGS)
+	.venv-bench/bin/python -m benchmarks.compare "$(BASE)" --base-cc "$(BASE_CC)" -k "$(K)" $(ARGS)
 
 dist: .venv-dist/packages  ## Build the sdist and a wheel from it, and audit them (Linux)
 	rm -rf dist wheelhouse

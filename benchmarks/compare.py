@@ -1,8 +1,13 @@
-"""Build two commits, run the jobs on them in turns, and fail if the second is worse."""
+"""Make two builds, run the jobs on them in turns, and fail if the second is worse.
+
+They may differ in their commit, their C compiler or both.
+"""
 
 import argparse
+import hashlib
 import json
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -24,24 +29,49 @@ SECONDS_A_JOB = 0.7
 RETRY_SECONDS = 6.0
 
 
-def build(ref: str) -> Path:
-    """Install a commit into a folder of its own, unless that is done, and return the folder."""
+def compiler_tag(compiler: str) -> str:
+    """Return a folder name that tells a compiler, with its flags and version, from any other."""
+    command = shlex.split(compiler)
+    try:
+        version = subprocess.run([*command, "--version"], capture_output=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError):
+        sys.exit(f"{compiler!r} is not a compiler that runs here.")
+    return f"{Path(command[0]).name}-{hashlib.sha256(compiler.encode() + version).hexdigest()[:8]}"
+
+
+def label(ref: str, compiler: str | None) -> str:
+    """Return what messages call a build."""
+    return f"{ref} with {compiler}" if compiler else ref
+
+
+def build(ref: str, compiler: str | None) -> Path:
+    """Install a commit into a folder of its own, unless that is done, and return the folder.
+
+    Without a compiler, it takes the one that built Python.
+    """
     command = ["git", "rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}"]
     commit = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout.strip()
     if not commit:
         sys.exit(f"{ref!r} is not a commit. Give a branch, a tag or a hash.")
-    target = WORKSPACE / "builds" / commit
+    target = WORKSPACE / "builds" / (f"{commit}-{compiler_tag(compiler)}" if compiler else commit)
     if not target.exists():
-        print(f"Building {ref} ({commit[:10]})", flush=True)
+        print(f"Building {label(ref, compiler)} ({commit[:10]})", flush=True)
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
             source, site = Path(scratch, "source.tar.gz"), Path(scratch, "site")
             archive = ["git", "archive", "--prefix=eqk/", f"--output={source}", commit]
             subprocess.run(archive, cwd=ROOT, check=True)
             pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps"]
-            subprocess.run([*pip, "--target", site, source], check=True)
+            env = {name: value for name, value in os.environ.items() if name != "CC"}
+            if compiler:
+                env["CC"] = compiler
+            subprocess.run([*pip, "--target", site, source], env=env, check=True)
             site.rename(target)
     return target
+
+
+class CannotRunError(Exception):
+    """A build raised an error in a job."""
 
 
 class Worker:
@@ -75,8 +105,18 @@ class Worker:
                 self._process.communicate()
             self._process = None
 
-    def ask(self, request: Any) -> Any:
-        """Send a request, as `benchmarks.worker` describes them, and return the answer."""
+    def open(self, job: str, scale: float) -> int | None:
+        """Make a job's input and run it once. Return its working memory."""
+        answer = self._ask([job, scale])
+        if "error" in answer:
+            raise CannotRunError(answer["error"])
+        return answer["memory"]
+
+    def time(self) -> float:
+        """Run the open job again, and return the seconds."""
+        return self._ask(None)
+
+    def _ask(self, request: Any) -> Any:
         print(json.dumps(request), file=self._process.stdin, flush=True)
         return self._read()
 
@@ -88,7 +128,7 @@ class Worker:
 
 @dataclass(frozen=True)
 class Comparison:
-    """One job's best times and working memory on the two commits."""
+    """One job's best times and working memory on the two builds."""
 
     base_seconds: float
     head_seconds: float
@@ -106,22 +146,23 @@ class Comparison:
         return found
 
 
-def interleave(
-    base: Worker, head: Worker, job: str, scale: float, seconds: float
-) -> Comparison | None:
-    """Time a job on both commits in turns; None if the base cannot run it."""
-    head_memory = head.ask([job, scale])
+def interleave(base: Worker, head: Worker, job: str, scale: float, seconds: float) -> Comparison:
+    """Time a job on both builds in turns. Raise `CannotRunError` if it is new to the base."""
     try:
-        base_memory = base.ask([job, scale])
+        head_memory = head.open(job, scale)
+    except CannotRunError as error:
+        sys.exit(f"The head cannot run {job}: {error}")
+    try:
+        base_memory = base.open(job, scale)
     except ChildProcessError:
         base.start()
-        return None
+        raise CannotRunError("its process ended") from None
     times: dict[Worker, list[float]] = {base: [], head: []}
     order = [base, head]
     deadline = time.monotonic() + seconds
     while len(times[base]) < LEAST_ROUNDS or time.monotonic() < deadline:
         for worker in order:
-            times[worker].append(worker.ask(None))
+            times[worker].append(worker.time())
         order.reverse()
     return Comparison(min(times[base]), min(times[head]), base_memory, head_memory)
 
@@ -135,16 +176,16 @@ def compare(base: Worker, head: Worker, scale: float, only: str) -> tuple[dict[s
         sys.exit(f"No job's name contains {only!r}. The jobs are {', '.join(head.jobs)}.")
     measured, passed = {}, True
     for job in jobs:
-        result = interleave(base, head, job, scale, SECONDS_A_JOB)
-        faults = result.faults if result else set()
-        if faults:
+        try:
+            result = interleave(base, head, job, scale, SECONDS_A_JOB)
+        except CannotRunError as error:
+            print(f"{job:<24} new: the base cannot run it ({error})", flush=True)
+            continue
+        if faults := result.faults:
             print(f"{job:<24} {' and '.join(sorted(faults))}; trying again", flush=True)
             base.start()  # fresh processes have fresh heaps and alignments
             head.start()
             result = interleave(base, head, job, scale, RETRY_SECONDS)
-        if result is None:
-            print(f"{job:<24} new: the base cannot run it", flush=True)
-            continue
         faults &= result.faults
         print(
             f"{job:<24} {tables.duration(result.base_seconds):>8} ->"
@@ -165,12 +206,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("base", help="the commit to compare with")
     parser.add_argument("head", nargs="?", default="HEAD", help="the commit to judge")
+    parser.add_argument("--cc", default=os.environ.get("CC"), help="the compiler; by default $CC")
+    parser.add_argument("--base-cc", help="another compiler for the base")
     parser.add_argument("--scale", type=float, default=0.04, help="the part of each job to do")
     parser.add_argument("-k", dest="only", default="", help="only jobs whose name contains this")
     parser.add_argument("--json", type=Path, help="where to save the measurements")
     options = parser.parse_args()
 
-    base, head = Worker(build(options.base)), Worker(build(options.head))
+    sides = (options.base, options.base_cc or options.cc), (options.head, options.cc)
+    base, head = (Worker(build(*side)) for side in sides)
     try:
         measured, passed = compare(base, head, options.scale, options.only)
     finally:
@@ -179,7 +223,7 @@ def main() -> None:
     if options.json:
         options.json.write_text(json.dumps(measured, indent=1) + "\n")
     if not passed:
-        sys.exit(f"{options.head} is worse than {options.base}.")
+        sys.exit(f"{label(*sides[1])} is worse than {label(*sides[0])}.")
 
 
 if __name__ == "__main__":

@@ -15,8 +15,17 @@ defaults:
 jobs:
   compare:
     if: github.event_name == 'pull_request'
+    name: compare (${{ matrix.name }})
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 40
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - name: with the base
+            arguments: BASE=HEAD^
+          - name: Clang with GCC
+            arguments: BASE=HEAD BASE_CC=gcc CC=clang
     steps:
       - uses: actions/checkout@v5
         with:
@@ -24,7 +33,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
-      - run: make bench-compare BASE=HEAD^ | tee comparison.txt
+      - run: make bench-compare ${{ matrix.arguments }} | tee comparison.txt
       - if: always()
         run: sed 's/^/    /' comparison.txt >> "$GITHUB_STEP_SUMMARY"
 
