@@ -1,22 +1,27 @@
 /* Turning columns into rows, and writing large outputs. */
 
+/* In a larger block, the next block's input would leave the second cache before it was read. */
+#define FETCHED_ENTRIES (24 << 10)
+
 INLINE int interleave_as(const char *const *columns, int itemsize, eqk_size n, const double *shift,
                          double *RESTRICT out, eqk_size ld) {
     const char *const from[4] = {columns[0], columns[1], columns[2], columns[3]};
     const vec centre = vload(shift);
+    const eqk_size ahead = n * ld <= FETCHED_ENTRIES ? n : 0;
     vec flaw = vset(0);
     for (eqk_size next = 0; next < n; next += 4) {
         const eqk_size r = MIN(next, n - 4); /* the last four overlap the ones before */
         vec v[4];
         UNROLL for (int i = 0; i < 4; i++) {
             v[i] = itemsize == 8 ? vload(from[i] + r * 8) : vwiden(from[i] + r * 4);
-            PREFETCH((uintptr_t)from[i] + (uintptr_t)((r + n) * itemsize));
+            PREFETCH((uintptr_t)from[i] + (uintptr_t)((r + ahead) * itemsize));
         }
         vtranspose(v);
         UNROLL for (int i = 0; i < 4; i++) {
             const vec x = vsub(v[i], centre);
             flaw = vor(flaw, vsub(x, x));
             vstore(out + (r + i) * ld, x);
+            PREFETCH_NEAR((uintptr_t)(out + (r + i) * ld) + 64); /* for the columns to come */
         }
     }
     return vsum(flaw) != 0;
