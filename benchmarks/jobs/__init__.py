@@ -2,6 +2,9 @@
 
 A job takes a scale, the part of its full work to do, makes its input and yields a `Case`. What
 follows the `yield` cleans up.
+
+`compare` imports these modules with older builds of eqk, so none may look up a newer name of eqk's
+until its job runs, not even in an annotation.
 """
 
 from contextlib import AbstractContextManager, contextmanager

@@ -1,5 +1,7 @@
 """Basis functions evaluated inside the pass, against peers that build the design matrix."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import closing
 

@@ -1,5 +1,7 @@
 """Wide rows in float32, as embeddings are: predictions, and the rows behind them."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import lru_cache
 

@@ -1,5 +1,7 @@
 """Fits of the plain linear basis, from 200 rows to millions, and the algebra behind them."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Any

@@ -1,5 +1,7 @@
 """Robust errors, against the fit that they follow and against statsmodels."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from typing import Any
 

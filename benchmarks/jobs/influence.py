@@ -1,5 +1,7 @@
 """Which rows matter: diagnostics, and the smoother's products, rows and largest entries."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The linear kernel: its Gram matrix, largest entries, eigenvectors and Gaussian process."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Fixed and random effects with many levels, against fixest, pyfixest and lme4."""
 
+from __future__ import annotations
+
 import importlib
 from collections.abc import Iterator
 from contextlib import closing

@@ -1,5 +1,7 @@
 """Rows that never fit in memory together: a function's batches, and Parquet files."""
 
+from __future__ import annotations
+
 import shutil
 import tempfile
 from collections.abc import Iterator

@@ -1,5 +1,7 @@
 """More features than rows: dense fits, and the largest entries of a sparse Gram matrix."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 import numpy as np
