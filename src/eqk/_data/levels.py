@@ -102,6 +102,7 @@ def doubt_categories(column: Column, levels: Keys, n_rows: int) -> None:
     if (misreading := _misreading(levels, n_rows)) is not None:
         warn(
             f"Column {column!r} became {len(levels):,} levels, but it seems to hold {misreading}. "
-            f"If it does hold categories, give a basis with Categorical({column!r}).",
+            f"If it does hold categories, give a basis with Categorical({column!r}), or write C() "
+            "around it in a formula.",
             DataWarning,
         )

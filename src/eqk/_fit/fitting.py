@@ -87,11 +87,11 @@ def fit(
                 raise ValueError("X is Moments, which already hold their y, weights and basis.")
             sums = replace(sums_of(X), drop=sums_of(X).drop or drop)
             return Posterior(fitted(sums, settings_for(sums.design, alphas, beta, intercept)))
-        rows, basis, written = read_request(X, y, weights, basis)
-        intercept = has_intercept(intercept, written)
-        training = prepare(basis, rows, drop)
+        request = read_request(X, y, weights, basis)
+        intercept = has_intercept(intercept, request.intercept)
+        training = prepare(request.basis, request.rows, drop)
         model = fitted(training, settings_for(training.design, alphas, beta, intercept))
-    doubt_input(model.sums, training, basis)
+    doubt_input(model.sums, training, request)
     return Posterior(model)
 
 
@@ -163,13 +163,13 @@ def accumulate(
     """
     drop = drops_missing(missing)
     with one_blas_thread:
-        rows, basis, written = read_request(X, y, weights, basis)
-        if written is False:
+        request = read_request(X, y, weights, basis)
+        if request.intercept is False:
             raise ValueError(
                 "Moments serve a model with an intercept or without. Leave - 1 or 0 out of the "
                 "formula, and give intercept=False to fit."
             )
-        training = prepare(basis, rows, drop, may_hold=False)
+        training = prepare(request.basis, request.rows, drop, may_hold=False)
         sums = summed(training)
-    doubt_input(sums, training, basis)
+    doubt_input(sums, training, request)
     return Moments(sums)

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqk._data import Rows, open_rows, with_target
+from eqk._data.levels import doubt_categories
 from eqk._errors import positive
 from eqk._fit.holding import count_to_hold
 from eqk._formula import is_formula, read_formula
-from eqk._moments.doubts import doubt_default_basis, doubt_incomplete_targets, doubt_levels
+from eqk._moments.doubts import doubt_incomplete_targets, doubt_levels
 from eqk._moments.forms import is_wide, require_room, without_columns
 from eqk._moments.gather import Training
 from eqk._moments.sums import Sums
@@ -25,6 +26,7 @@ class Request(NamedTuple):
     rows: Rows
     basis: Basis | None
     intercept: bool | None = None  # what a formula says of one
+    guessed: frozenset[str] = frozenset()  # the text columns that it took for categories
 
 
 def read_request(X: Any, y: Any, weights: Any, basis: Basis | None) -> Request:
@@ -80,13 +82,14 @@ def prepare(basis: Any, rows: Rows, drop: bool, *, may_hold: bool = True) -> Tra
     return Training(rows, design, drop)
 
 
-def doubt_input(sums: Sums, training: Training, basis: Basis | None) -> None:
+def doubt_input(sums: Sums, training: Training, request: Request) -> None:
     """Warn of what the pass has shown to be doubtful."""
     doubt_levels(sums.design, training.design)
     doubt_incomplete_targets(sums.n_incomplete)
     doubt_scales(sums.design, sums.ranges)
-    if basis is None:
-        doubt_default_basis(sums.design, sums.gram.count)
+    for column, levels in {own.column: own for own in sums.design.categories}.items():
+        if request.basis is None or column in request.guessed:
+            doubt_categories(column, levels.book.keys(), sums.gram.count)
 
 
 def checked_alpha(alpha: Any) -> float | list[float] | None:

@@ -25,6 +25,7 @@ class Formula(NamedTuple):
     rows: Rows  # with its targets
     basis: Basis
     intercept: bool | None  # None if it says nothing of one
+    guessed: frozenset[str]  # the columns that are categories only because they hold text
 
 
 def is_formula(y: Any, rows: Rows) -> bool:
@@ -74,7 +75,9 @@ def read_formula(text: str, rows: Rows) -> Formula:
     ]
     if not terms and right.intercept is False:
         raise mistake(right.token, "The formula has neither terms nor an intercept.")
-    return Formula(rows, Basis(term for part in terms for term in part.terms), right.intercept)
+    guessed = frozenset(f.columns[0] for f in used if f.is_bare and f.function == "C")
+    basis = Basis(term for part in terms for term in part.terms)
+    return Formula(rows, basis, right.intercept, guessed)
 
 
 def _whole(columns: list[Column], rows: Rows) -> list[str]:

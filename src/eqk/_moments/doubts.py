@@ -1,6 +1,5 @@
 """What a pass shows to be doubtful about its input."""
 
-from eqk._data.levels import doubt_categories
 from eqk._errors import DataWarning, warn
 from eqk.basis._design import Design
 
@@ -12,12 +11,6 @@ def doubt_levels(design: Design, before: Design) -> None:
             earlier.doubt(levels.book)
         elif levels.book is not earlier.book:
             earlier.doubt(earlier.unknown(levels.book.keys()))
-
-
-def doubt_default_basis(design: Design, n_rows: int) -> None:
-    """Warn of columns that became categories, though nobody chose that and they seem not to be."""
-    for levels in design.categories:
-        doubt_categories(levels.column, levels.book.keys(), n_rows)
 
 
 def doubt_absent_weights(column: str) -> None:
