@@ -15,3 +15,14 @@ def test_a_bare_column_of_numbers_as_text_warns(call):
     with pytest.warns(eqk.DataWarning, match="'z' became .* numbers as text.*'unknown'"):
         call(data, "y ~ x + z | g")
     call(data, "y ~ x + C(z) | g")
+
+
+@pytest.mark.parametrize("mark", ["NA", ".", ""])
+@pytest.mark.parametrize("formula", ["y ~ x | g", "y ~ x*g", "y ~ re(g)"])
+def test_a_level_that_looks_like_a_missing_value_warns(mark, formula):
+    data, words = DATA.assign(g=DATA.g.mask(DATA.index < 9, mark)), "looks like a missing value"
+    with pytest.warns(eqk.DataWarning, match=words):
+        eqk.fit(data, formula, missing="drop")
+    with pytest.warns(eqk.DataWarning, match=words):
+        eqk.update(eqk.fit(DATA, formula), data)
+    eqk.fit(data, "y", basis=eqk.basis.Categorical("g", levels=[*"efgh", mark]))

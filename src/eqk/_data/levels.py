@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from eqk._data.codebook import Keys
+from eqk._data.codebook import Codebook, Keys, keys_of_levels
 from eqk._data.derived import CROSS, parse
 from eqk._data.kinds import Column
 from eqk._errors import DataWarning, warn
 
+# As R, Stata, SQL, spreadsheets and Python write a missing value. "None" is too often an answer.
+_MISSING_MARKS = ["", ".", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"]
 _MANY_LEVELS = 20  # fewer are plausible as categories, whatever they look like
 _MAJORITY = 0.8  # of the levels, which speaks for a column in spite of stray words such as "?"
 _SAMPLED_LEVELS = 2000  # enough to tell such a share to about 1%
@@ -104,5 +106,18 @@ def doubt_categories(column: Column, levels: Keys, n_rows: int) -> None:
             f"Column {column!r} became {len(levels):,} levels, but it seems to hold {misreading}. "
             f"If it does hold categories, give a basis with Categorical({column!r}), or write C() "
             "around it in a formula.",
+            DataWarning,
+        )
+
+
+def doubt_missing_marks(column: Column, levels: Codebook) -> None:
+    """Warn if a level is text that usually stands for a missing value."""
+    if not any(isinstance(level, str) for level in examples(levels.keys())):
+        return
+    if len(found := np.flatnonzero(levels.find(keys_of_levels(_MISSING_MARKS)) >= 0)):
+        warn(
+            f"Column {column!r} has the level {_MISSING_MARKS[found[0]]!r}, which looks like a "
+            "missing value but counts as a category. Read it as missing, or if it is a category, "
+            "rename it or list the levels with Categorical(levels=...).",
             DataWarning,
         )

@@ -15,7 +15,7 @@ from eqk._data.codebook.book import sorted_levels
 from eqk._data.codebook.keys import CodedKeys, TextKeys
 from eqk._data.disguises import Disguises, renamed
 from eqk._data.kinds import Holds
-from eqk._data.levels import examples, refuse_disjoint, refuse_strangers
+from eqk._data.levels import doubt_missing_marks, examples, refuse_disjoint, refuse_strangers
 from eqk._data.spellings import Spellings
 from eqk._errors import listing
 
@@ -152,9 +152,10 @@ class Levels:
                 chunk.relabel(column, renamed(chunk.keys(column), originals))
 
     def doubt(self, new: Codebook | None) -> None:
-        """Warn if any of some levels, which are not among these, looks like another."""
+        """Warn if any of some levels, which are not among these, looks like another or none."""
         if new:
             self._spellings.doubt(self.column, new.keys())
+            doubt_missing_marks(self.column, new)
 
     def spelled_as(self, known: "Levels", name: str, old: Holds, new: Holds) -> "Levels":
         """Return these with the known names for the levels that only a cast has changed."""
