@@ -26,3 +26,9 @@ def test_a_level_that_looks_like_a_missing_value_warns(mark, formula):
     with pytest.warns(eqk.DataWarning, match=words):
         eqk.update(eqk.fit(DATA, formula), data)
     eqk.fit(data, "y", basis=eqk.basis.Categorical("g", levels=[*"efgh", mark]))
+
+
+def test_a_dot_over_wide_rows_is_refused_at_once():
+    data = type(DATA)(np.random.default_rng(0).normal(size=(20, 501))).add_prefix("x")
+    with pytest.raises(ValueError, match="500 bare columns.* 20 rows.* For a ridge"):
+        eqk.fit(data, "x0 ~ .")

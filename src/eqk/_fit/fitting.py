@@ -13,6 +13,7 @@ from eqk._fit.preparing import (
     has_intercept,
     prepare,
     read_request,
+    refuse_wide_formula,
     settings_for,
 )
 from eqk._fit.route import fitted, summed, to_join
@@ -38,7 +39,7 @@ def fit(
 
     The model is tₙ = φ(xₙ)ᵀw + εₙ, with εₙ ~ N(0, 1/(β·ωₙ)) and prior precision α on w.
 
-    Wide rows, which are fewer than several hundred or more features, are kept in the posterior and
+    With 400 features or more, and fewer rows than features, the rows are kept in the posterior and
     in its file. A fit of `accumulate(X, y)` keeps none.
 
     Parameters
@@ -88,6 +89,7 @@ def fit(
             sums = replace(sums_of(X), drop=sums_of(X).drop or drop)
             return Posterior(fitted(sums, settings_for(sums.design, alphas, beta, intercept)))
         request = read_request(X, y, weights, basis)
+        refuse_wide_formula(request)
         intercept = has_intercept(intercept, request.intercept)
         training = prepare(request.basis, request.rows, drop)
         model = fitted(training, settings_for(training.design, alphas, beta, intercept))

@@ -19,6 +19,8 @@ from eqk.basis._basis import settle
 from eqk.basis._design import Design
 from eqk.basis._scales import doubt_scales
 
+_MANY_SLOPES = 400  # with fewer, the fit itself soon tells which of them are dependent
+
 
 class Request(NamedTuple):
     """What a fit's arguments ask for, with any formula read."""
@@ -27,6 +29,7 @@ class Request(NamedTuple):
     basis: Basis | None
     intercept: bool | None = None  # what a formula says of one
     guessed: frozenset[str] = frozenset()  # the text columns that it took for categories
+    n_slopes: int = 0  # its bare columns of numbers
 
 
 def read_request(X: Any, y: Any, weights: Any, basis: Basis | None) -> Request:
@@ -42,6 +45,17 @@ def read_request(X: Any, y: Any, weights: Any, basis: Basis | None) -> Request:
     except (MemoryError, OverflowError) as error:
         raise ValueError(f"The formula asks for too many features. {error}") from None
     return Request(*formula)
+
+
+def refuse_wide_formula(request: Request) -> None:
+    """Refuse at once a formula's least squares on wide rows, which fails only after M×M algebra."""
+    count = request.rows.known_count
+    if count is not None and request.n_slopes >= max(count, _MANY_SLOPES):
+        raise ValueError(
+            f"The formula has {request.n_slopes:,} bare columns, whose prior is flat, and "
+            f"{count:,} rows cannot determine them. For a ridge, give the target's name in place "
+            "of a formula, or list the columns in Linear(...)."
+        )
 
 
 def has_intercept(argument: bool, written: bool | None) -> bool:

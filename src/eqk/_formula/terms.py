@@ -26,6 +26,7 @@ class Formula(NamedTuple):
     basis: Basis
     intercept: bool | None  # None if it says nothing of one
     guessed: frozenset[str]  # the columns that are categories only because they hold text
+    n_slopes: int  # the bare columns of numbers
 
 
 def is_formula(y: Any, rows: Rows) -> bool:
@@ -77,7 +78,7 @@ def read_formula(text: str, rows: Rows) -> Formula:
         raise mistake(right.token, "The formula has neither terms nor an intercept.")
     guessed = frozenset(f.columns[0] for f in used if f.is_bare and f.function == "C")
     basis = Basis(term for part in terms for term in part.terms)
-    return Formula(rows, basis, right.intercept, guessed)
+    return Formula(rows, basis, right.intercept, guessed, sum(not f.function for f in used))
 
 
 def _whole(columns: list[Column], rows: Rows) -> list[str]:
