@@ -30,5 +30,23 @@ def test_a_level_that_looks_like_a_missing_value_warns(mark, formula):
 
 def test_a_dot_over_wide_rows_is_refused_at_once():
     data = type(DATA)(np.random.default_rng(0).normal(size=(20, 501))).add_prefix("x")
-    with pytest.raises(ValueError, match="500 bare columns.* 20 rows.* For a ridge"):
+    with pytest.raises(ValueError, match=r"500 bare columns.* 20 rows.* For a ridge"):
         eqk.fit(data, "x0 ~ .")
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: eqk.fit(DATA.set_index(["g", "k"]), "y ~ x | g"), "reset_index"),
+        (lambda: eqk.fit(DATA.set_index("x"), "y", basis=eqk.basis.Spline("x")), "reset_index"),
+        (lambda: eqk.fit(DATA, "y ~ x | g").predict(DATA.set_index("g")), "reset_index"),
+        (lambda: eqk.fit("y ~ x", DATA), "goes after the table"),
+        (lambda: eqk.explain(eqk.fit(DATA, "y ~ x"), "x", DATA), r"contrast\(coef='x'\)"),
+        (lambda: eqk.fit(DATA, "y ~ factor(k)"), r"Write C\(g\)"),
+        (lambda: eqk.fit(DATA, "y ~ s(x, k=5)"), "k is size"),
+        (lambda: eqk.fit(DATA.astype({"p": str}), "log(p) ~ x"), "made all of it text"),
+    ],
+)
+def test_a_natural_mistake_gets_its_remedy(call, words):
+    with pytest.raises(ValueError, match=words):
+        call()

@@ -15,7 +15,7 @@ from eqk._data.kinds import Column
 from eqk._errors import DataWarning, warn
 
 # As R, Stata, SQL, spreadsheets and Python write a missing value. "None" is too often an answer.
-_MISSING_MARKS = ["", ".", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"]
+_MISSING_MARKS = ["", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"]
 _MANY_LEVELS = 20  # fewer are plausible as categories, whatever they look like
 _MAJORITY = 0.8  # of the levels, which speaks for a column in spite of stray words such as "?"
 _SAMPLED_LEVELS = 2000  # enough to tell such a share to about 1%

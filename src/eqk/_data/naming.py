@@ -12,6 +12,11 @@ from eqk._data.targets import Targets
 from eqk._errors import listing
 
 
+def index_hint(source: Source, name: Column) -> str:
+    """Return what to add to the error that a column is absent, if it is in the index."""
+    return " It is in the index: call reset_index() first." if name in source.index_names else ""
+
+
 def named_by(source: Source, sides: Mapping[str, Any], name: str) -> Sequence[Column]:
     """Return the columns that a side names, if it is not an array."""
     side = sides.get(name)
@@ -59,7 +64,7 @@ def require_features(source: Source, sides: Mapping[str, Any], columns: Sequence
     """Raise unless a table has a model's columns, and no target is made of them."""
     schema = source.schema
     if absent := [column for column in columns if column not in schema.names]:
-        advice = hint(absent[0], schema.columns)
+        advice = index_hint(source, absent[0]) or hint(absent[0], schema.columns)
         raise ValueError(f"{source.name} has no column {listing(absent)}.{advice}")
     targets = named_by(source, sides, "y")
     if both := [column for column in underlying(targets, schema.names) if column in columns]:

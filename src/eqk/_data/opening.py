@@ -57,7 +57,9 @@ def _in_memory(X: Any, name: str) -> Source:
         is_flat = np.ndim(X) < 2
     else:
         is_flat = not hasattr(X, "columns")  # a series
-    return MemorySource(frame, name, is_vector=is_flat and len(frame.schema.columns) == 1)
+    source = MemorySource(frame, name, is_vector=is_flat and len(frame.schema.columns) == 1)
+    source.index_names = frozenset(getattr(getattr(X, "index", None), "names", ()))
+    return source
 
 
 def _open_arrow(X: Any, name: str) -> Source:

@@ -183,7 +183,7 @@ def find_files(patterns: Sequence[str], name: str) -> list[File]:
                 f"pandas.read_csv({pattern!r}), or polars.scan_csv({pattern!r}) to stream it."
             )
         if not files:
-            raise ValueError(f"{name} is {pattern!r}, which matches no file.")
+            raise ValueError(f"{name} is {pattern!r}, which matches no file.{_hint(pattern, name)}")
         found += files
     return found
 
@@ -201,3 +201,12 @@ def warn_of_repeats(files: Iterable[File], name: str) -> None:
             )
             return
         seen.add(real)
+
+
+def _hint(text: str, name: str) -> str:
+    """Return what text that is no path may have been meant as."""
+    if "~" in text[1:] and name == "X":
+        return " A formula goes after the table: fit(table, formula)."
+    if name == "Xq" and text.isidentifier():
+        return f" For a coefficient, pass post.contrast(coef={text!r})."
+    return ""

@@ -11,6 +11,7 @@ from eqk import basis
 from eqk._data import Rows
 from eqk._data.derived import nearest
 from eqk._data.kinds import Holds
+from eqk._data.naming import index_hint
 from eqk._errors import listing
 from eqk._formula.calls import COLUMN_FORMS, Call, Reference
 from eqk._formula.syntax import kind_of, mistake
@@ -25,6 +26,9 @@ _CLASSES: dict[str, Callable[..., Term]] = {"s": Spline} | {
 }
 _CATEGORY_OPTIONS = {"C": ["reference"], "re": ["alpha"]}
 _COLUMN_PARAMETERS = ("column", "columns")
+_FUNCTIONS_IN_R = {"factor": "C(g)", "poly": "Polynomial(x, degree=2)", "te": "s(x):s(z)"}
+_OPTIONS_IN_R = {"by": " For by=g, multiply: g + s(x):g.", "k": " mgcv's k is size."}
+STRAY_TEXT = "If it should hold numbers, a cell such as NA or 1,250 may have made all of it text."
 
 
 @dataclass(frozen=True)
@@ -85,9 +89,11 @@ class LeafReader:
 
     def _require_numbers(self, user: str, column: str) -> None:
         if self.holds_labels(column):
-            raise ValueError(f"{user} needs numbers, but {column!r} holds labels.")
+            raise ValueError(f"{user} needs numbers, but {column!r} holds labels. {STRAY_TEXT}")
 
     def _hint(self, name: str) -> str:
+        if advice := index_hint(self._rows.source, name):
+            return advice
         columns = self._schema.stored(self._schema.columns)
         if near := nearest(name, [*columns, *self._schema.items]):
             return f" Did you mean {near!r}?"
@@ -125,9 +131,10 @@ def _parameters(function: str) -> list[str]:
         return ["column", *_CATEGORY_OPTIONS[function]]
     if function not in _CLASSES:
         known = ", ".join([*_CATEGORY_OPTIONS, *_CLASSES])
+        advice = f" Write {_FUNCTIONS_IN_R[function]}." if function in _FUNCTIONS_IN_R else ""
         raise ValueError(
             f"A formula has no function {function[:40]!r}. Its terms are {known}, and a column is "
-            f"{COLUMN_FORMS}."
+            f"{COLUMN_FORMS}.{advice}"
         )
     return list(inspect.signature(_CLASSES[function]).parameters)
 
@@ -136,7 +143,7 @@ def _check_keywords(function: str, keywords: list[str], parameters: list[str]) -
     allowed = [name for name in parameters if name not in _COLUMN_PARAMETERS]
     for name in keywords:
         if name not in allowed:
-            advice = " For by=g, multiply: g + s(x):g." if name == "by" else ""
+            advice = _OPTIONS_IN_R.get(name, "")
             raise ValueError(
                 f"{function} has no option {name!r}. It takes {listing(allowed)}.{advice}"
             )

@@ -10,7 +10,7 @@ from eqk._data import Column, Rows
 from eqk._data.derived import crossed
 from eqk._formula.calls import COLUMN_FORMS, Reference
 from eqk._formula.expansion import Expander, Product
-from eqk._formula.factors import Leaf, LeafReader
+from eqk._formula.factors import STRAY_TEXT, Leaf, LeafReader
 from eqk._formula.syntax import kind_of, mistake, parse
 from eqk.basis import Basis, Term
 from eqk.basis._categorical import formula_category
@@ -121,7 +121,8 @@ def _targets(tree: ASTNode | Token, reader: LeafReader) -> list[Leaf]:
         if len(product) > 1 or not product[0].is_bare:
             raise mistake(product[-1].token, rule)
         if reader.holds_labels(name := product[0].columns[0]):
-            raise mistake(product[0].token, f"A target needs numbers, but {name!r} holds labels.")
+            fault = f"A target needs numbers, but {name!r} holds labels. {STRAY_TEXT}"
+            raise mistake(product[0].token, fault)
     return [product[0] for product in products]
 
 

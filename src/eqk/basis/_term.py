@@ -10,6 +10,7 @@ from eqk._block import Array, Op
 from eqk._data import Chunk, Column, Rows
 from eqk._data.codebook import Codebook
 from eqk._data.derived import hint, is_readable
+from eqk._data.naming import index_hint
 from eqk._errors import listing, positive
 from eqk.basis._arguments import column_name
 from eqk.basis._basis import Basis
@@ -184,7 +185,9 @@ class Term(Basis, ABC):
         for column in inputs:
             if isinstance(column, str):
                 if not is_readable(column, rows.source.schema.names):
-                    advice = hint(column, rows.source.schema.columns)
+                    advice = index_hint(rows.source, column) or hint(
+                        column, rows.source.schema.columns
+                    )
                     if rows.schema.named:
                         advice += f" Its columns are {listing(rows.schema.columns)}."
                     else:
