@@ -177,3 +177,13 @@ def test_a_smoothers_share_is_that_of_its_entries(backend, count, rows):
     top, (index, value) = smoother.top_k(4), ranked(dense, 4, "abs")
     assert_array_equal(top.index, index)
     assert_allclose(top.share, (value**2).sum(axis=1) / (dense**2).sum(axis=1), rtol=1e-9)
+
+
+def test_a_copy_in_another_layout_never_wins_the_tie(backend):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(300, 203))
+    batches = [rows, np.asfortranarray(rows)]
+    for query in rng.normal(size=(12, 1, 203)):
+        top = eqk.LinearKernel()(query, lambda: iter(batches)).top_k(2)
+        assert top.index[0, 1] == top.index[0, 0] + 300
+        assert top.value[0, 1] == top.value[0, 0]

@@ -35,12 +35,14 @@ cdef class RowDots:
     cdef const double* vector  # (M + 1,), contiguous
     cdef const double* dense
     cdef const eqk_strip* plain  # such rows, or NULL
+    cdef const double* zeros
     cdef double* values
 
     def __cinit__(self, Reader reader, const double[:] vector):
         self.reader, self.vector = reader, &vector[0]
         self.dense = dense_part(reader, self.vector, vector.shape[0])
         self.values = reader.arena.doubles(reader.capacity)
+        self.zeros = reader.arena.doubles(reader.ld)
         self.plain = reader.plain_rows()
 
     cdef bint advance(self) noexcept nogil:
@@ -48,8 +50,19 @@ cdef class RowDots:
             return self.reader.step() and self.multiply_in_place()
         if not self.reader.advance():
             return False
-        dot_rows(self.reader, self.vector, self.dense, self.values)
+        if self.reader.is_sparse or self.reader.width - 2 < LEAST_IN_PLACE:
+            dot_rows(self.reader, self.vector, self.dense, self.values)
+        else:
+            self.multiply_copies()
         return True
+
+    cdef void multiply_copies(self) noexcept nogil:
+        """Sum in the order of `multiply_in_place`, so that no layout changes a row's product."""
+        cdef size r, ld = self.reader.ld
+        cdef eqk_strip rows = scratch_strip(self.reader.z + 1, self.reader.width - 2, ld)
+        simd.dots_in_place(&rows, 0, self.reader.n, self.zeros, self.vector + 1, self.values, NULL)
+        for r in range(self.reader.n):
+            self.values[r] += self.reader.z[r * ld] * self.vector[0]
 
     cdef bint multiply_in_place(self) noexcept nogil:
         cdef size r, n = self.reader.n
