@@ -50,3 +50,12 @@ def test_a_dot_over_wide_rows_is_refused_at_once():
 def test_a_natural_mistake_gets_its_remedy(call, words):
     with pytest.raises(ValueError, match=words):
         call()
+
+
+def test_an_interval_without_the_fits_large_weights_warns():
+    post = eqk.fit(DATA.assign(people=1e4 * DATA.p), "y ~ x", weights="people")
+    with pytest.warns(eqk.DataWarning, match=r"typically 1\.\d+e\+04"):
+        post.predictive(DATA)
+    post.predictive(DATA, weights=np.ones(len(DATA)))
+    post.predictive(post.contrast(coef="x"))
+    eqk.fit(DATA, "y ~ x", weights="p").predictive(DATA)

@@ -1,5 +1,6 @@
 """What a posterior holds, and how it reads its training rows again."""
 
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from eqk._block import Array, Block
 from eqk._data import Chunk, Rows, open_rows, with_target
 from eqk._data.derived import is_readable
+from eqk._errors import DataWarning, warn
 from eqk._formula import is_formula, left_side
 from eqk._machine import require_memory
 from eqk._matrix.factor import Factor, Recipe
@@ -19,6 +21,7 @@ from eqk._solve.dense import DenseCovariance
 from eqk._solve.problem import Settings
 from eqk._solve.solution import Solution
 
+_ODD_LOG_WEIGHT = math.log(10)  # at which the noise std of weight 1 is off threefold
 _MATRICES_HELD = 8
 
 
@@ -53,6 +56,17 @@ class Model(NamedTuple):
             raise ValueError(
                 f"{call} needs one target, but the model has {count:,}. Choose one with "
                 "post.target(j), by position or by name."
+            )
+
+    def doubt_unit_weight(self) -> None:
+        """Warn that new targets get the noise of weight 1, if the fit's rows were far from that."""
+        gram = self.sums.gram
+        if abs(gram.log_weight) > _ODD_LOG_WEIGHT * gram.effective:
+            warn(
+                f"The fit's weights were typically {math.exp(gram.log_weight / gram.effective):.3g}"
+                ", but these rows have none, so their std and intervals are for weight 1. Pass "
+                "weights; or an array of ones, if that is what you mean.",
+                DataWarning,
             )
 
     def rows(self, X: Any, y: Any, weights: Any, *, wants_y: bool) -> Rows:

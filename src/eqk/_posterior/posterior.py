@@ -190,7 +190,8 @@ class Posterior:
         Xq : rows or query
             The rows to predict at, or a query from `Posterior.contrast` or `Posterior.term`.
         weights : array or column name, optional
-            The new targets' precision weights; by default 1.
+            The new targets' precision weights. By default 1, with a warning if the fit's were
+            typically over ten times larger or smaller.
         out : path, optional
             A folder, in which the results are written as .npy files and mapped.
         missing : {"raise", "drop"}, optional
@@ -198,12 +199,15 @@ class Posterior:
         """
         is_plain = weights is None and out is None and missing is None
         if is_plain and (chunk := self._few_rows(Xq)):
+            self._model.doubt_unit_weight()
             return self._forecaster.inline(chunk)
         solution = self._solution
         question = as_question(Xq, self._solution)
         drop = self._drops(missing)
         if isinstance(question, Contrast):
             solution = question.covered(solution, question.rows, drop)
+        if weights is None and question.is_noisy:
+            self._model.doubt_unit_weight()
         return predictive(solution, self._targets, question, weights, out, drop)
 
     def sample(self, Xq: Any, n: int = 1, *, seed: Any = None) -> Array:
