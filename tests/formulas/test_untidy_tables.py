@@ -59,3 +59,8 @@ def test_an_interval_without_the_fits_large_weights_warns():
     post.predictive(DATA, weights=np.ones(len(DATA)))
     post.predictive(post.contrast(coef="x"))
     eqk.fit(DATA, "y ~ x", weights="p").predictive(DATA)
+
+
+def test_the_term_that_leaves_no_rows_for_the_noise_is_named():
+    with pytest.raises(ValueError, match=r"prior to Categorical\(z\), which has 50 features"):
+        eqk.fit(DATA[:50].astype({"z": str}), "y ~ x + z")

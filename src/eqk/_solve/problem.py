@@ -99,13 +99,20 @@ class Problem(ABC):
     def refine(self, found: Precisions) -> None:
         """Correct the mean by the residual of the normal equations, if that can be had."""
 
+    def _advice_on_terms(self) -> str:
+        """Name the flat term that takes most of the rows, if one does."""
+        for part in self.design.parts:
+            if 2 * part.size > self.n > 1 and 0 in self.settings.alphas[part.penalties]:
+                return f" Or give a prior to {part.title}, which has {part.size:,} features."
+        return ""
+
     def learn(self, system: System, n_flat: int) -> Precisions:
         """Find the precisions that were not given, or raise if the rows are too few."""
         alphas, beta, _ = self.settings
         if beta is None and self.n <= max(n_flat, 1):
             rows = "1 row" if self.n == 1 else f"{self.n:,.10g} rows"
             coefficients = "1 flat coefficient" if n_flat == 1 else f"{n_flat:,} flat coefficients"
-            hint = "" if self.n else " A row of weight zero does not count."
+            hint = self._advice_on_terms() if self.n else " A row of weight zero does not count."
             raise ValueError(
                 f"The noise cannot be estimated from {rows} with {coefficients}. "
                 f"Give beta, or more rows.{hint}"
