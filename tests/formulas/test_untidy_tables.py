@@ -64,3 +64,9 @@ def test_an_interval_without_the_fits_large_weights_warns():
 def test_the_term_that_leaves_no_rows_for_the_noise_is_named():
     with pytest.raises(ValueError, match=r"prior to Categorical\(z\), which has 50 features"):
         eqk.fit(DATA[:50].astype({"z": str}), "y ~ x + z")
+
+
+def test_a_summary_gives_random_effects_a_std_and_leaves_absorbed_ones_out():
+    post = eqk.fit(DATA, "y ~ x + re(k, alpha=4) | g")
+    assert "Categorical(k) have a prior std of 0.5." in post.summary()
+    assert "k[1]" in post.summary() and "g[f]" not in post.summary()

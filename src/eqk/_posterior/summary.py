@@ -64,7 +64,7 @@ def _header(model: Model) -> list[str]:
 
 
 def _terms(model: Model) -> Section:
-    solution, rows = model.solution, []
+    solution, rows, notes = model.solution, [], []
     is_shared = solution.n_targets > 1  # α then differs between the targets, and α/β does not
     values = solution.ratios if is_shared else solution.alphas[:, 0]
     for part in solution.design.parts:
@@ -72,7 +72,12 @@ def _terms(model: Model) -> Section:
         how = ", ".join(dict.fromkeys(map(_how, model.settings.alphas[part.penalties])))
         dof = f"{solution.term_dofs[part.place]:.6g}"
         rows.append([part.title, f"{part.size:,}", alphas, how, dof])
-    return [Table(["term", "features", "alpha/beta" if is_shared else "alpha", "", "dof"], rows)]
+        is_random_effect = part.categories and len(part.factors) == 1 and values[part.penalties][0]
+        if is_random_effect and not is_shared:
+            std = values[part.penalties][0] ** -0.5
+            notes.append(f"The effects of {part.title} have a prior std of {std:.6g}.")
+    header = ["term", "features", "alpha/beta" if is_shared else "alpha", "", "dof"]
+    return [Table(header, rows), *notes]
 
 
 def _targets(model: Model) -> Section:
@@ -96,7 +101,7 @@ def _coefficients(solution: Solution, given: Array | None) -> Section:
             rows.append(["intercept", *figures(intercept), "", "", ""])
             notes.append("It lacks the intercept, whose robust error eqk.infer gives.")
     for part in design.parts:
-        if not part.is_smooth:
+        if not (part.is_smooth or part.is_absorbed):
             for j in range(part.span.start, part.span.stop)[:MOST_ROWS]:
                 rows.append(_coefficient(design.name_of(j), solution.mean[j, 0], stds[j]))
             rows += more(part.size - MOST_ROWS)
