@@ -122,7 +122,7 @@ def leave_group_out(
     Parameters
     ----------
     post : Posterior
-        The fitted model.
+        The fitted model, of one target.
     X, y, weights
         The training rows, in any order. They are read three times.
     groups : array or column name

@@ -211,7 +211,7 @@ def robust_covariance(
     Parameters
     ----------
     post : Posterior
-        The fitted model.
+        The fitted model, of one target.
     X, y, weights
         The training rows, in any order.
     groups : array or column name, optional

@@ -14,7 +14,7 @@ from eqk.basis._basis import basis_of
 class Moments:
     """All that a fit needs to know about some rows, from `accumulate`.
 
-    Its size depends on the number of features alone. `a + b` gives the moments of both sets of
+    Its size does not grow with the rows. `a + b` gives the moments of both sets of
     rows, in any order and without losing digits, and `eqk.fit(moments)` fits them. It pickles.
     The `moments` of a posterior of wide rows are those rows, until they outnumber the features.
 

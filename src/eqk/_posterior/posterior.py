@@ -28,7 +28,7 @@ from eqk.basis import Basis
 class Posterior:
     """A Gaussian N(m, S) over the coefficients, from `fit`. It is immutable.
 
-    It holds no rows, unless they were wide: fewer than the features, of which there were hundreds.
+    It holds no rows, unless they were wide: fewer than its 400 or more features.
 
     `Xq` is any rows that `fit` takes, or a query from `contrast` or `term`.
 
