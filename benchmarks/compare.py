@@ -11,6 +11,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -26,6 +27,7 @@ MEMORY_GROWTH = 1.1  # with MEMORY_SLACK on top
 MEMORY_SLACK = 8 * MB
 LEAST_ROUNDS = 3
 SECONDS_A_JOB = 0.7
+PATIENCE = 10.0  # seconds for the base's first run, beyond three times the head's
 RETRY_SECONDS = 6.0
 
 
@@ -112,6 +114,10 @@ class Worker:
             raise CannotRunError(answer["error"])
         return answer["memory"]
 
+    def kill(self) -> None:
+        """End the process at once, so that a request in progress fails."""
+        self._process.kill()
+
     def time(self) -> float:
         """Run the open job again, and return the seconds."""
         return self._ask(None)
@@ -148,15 +154,20 @@ class Comparison:
 
 def interleave(base: Worker, head: Worker, job: str, scale: float, seconds: float) -> Comparison:
     """Time a job on both builds in turns. Raise `CannotRunError` if it is new to the base."""
+    start = time.monotonic()
     try:
         head_memory = head.open(job, scale)
     except CannotRunError as error:
         sys.exit(f"The head cannot run {job}: {error}")
+    timer = threading.Timer(PATIENCE + 3 * (time.monotonic() - start), base.kill)
+    timer.start()
     try:
         base_memory = base.open(job, scale)
     except ChildProcessError:
         base.start()
-        raise CannotRunError("its process ended") from None
+        raise CannotRunError("it failed, or took far longer than the head") from None
+    finally:
+        timer.cancel()
     times: dict[Worker, list[float]] = {base: [], head: []}
     order = [base, head]
     deadline = time.monotonic() + seconds
