@@ -59,13 +59,13 @@ class Model(NamedTuple):
             )
 
     def doubt_unit_weight(self) -> None:
-        """Warn that new targets get the noise of weight 1, if the fit's rows were far from that."""
-        gram = self.sums.gram
-        if abs(gram.log_weight) > _ODD_LOG_WEIGHT * gram.effective:
+        """Warn that new targets get weight 1, if the fit's column of weights was far from that."""
+        gram, column = self.sums.gram, self.sums.weights_column
+        if column is not None and abs(gram.log_weight) > _ODD_LOG_WEIGHT * gram.effective:
             warn(
                 f"The fit's weights were typically {math.exp(gram.log_weight / gram.effective):.3g}"
                 ", but these rows have none, so their std and intervals are for weight 1. Pass "
-                "weights; or an array of ones, if that is what you mean.",
+                f"weights={column!r}; or an array of ones, if that is what you mean.",
                 DataWarning,
             )
 

@@ -190,8 +190,8 @@ class Posterior:
         Xq : rows or query
             The rows to predict at, or a query from `Posterior.contrast` or `Posterior.term`.
         weights : array or column name, optional
-            The new targets' precision weights. By default 1, with a warning if the fit's were
-            typically over ten times larger or smaller.
+            The new targets' precision weights. By default 1, with a warning if the fit's were a
+            column, typically over ten times larger or smaller.
         out : path, optional
             A folder, in which the results are written as .npy files and mapped.
         missing : {"raise", "drop"}, optional
@@ -199,7 +199,6 @@ class Posterior:
         """
         is_plain = weights is None and out is None and missing is None
         if is_plain and (chunk := self._few_rows(Xq)):
-            self._model.doubt_unit_weight()
             return self._forecaster.inline(chunk)
         solution = self._solution
         question = as_question(Xq, self._solution)
