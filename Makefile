@@ -19,18 +19,18 @@ demo: .venv-demo/eqk  ## Fit 327,346 flights and explain a prediction
 	.venv-demo/bin/python examples/flights.py
 
 test:  ## Build, lint, type-check and test; ARGS go to pytest
-	@$(MAKE) --no-print-directory -j 2 .venv-dev/eqk lint
-	.venv-dev/bin/python $(PYTEST) -n 2 --dist loadfile
+	@$(MAKE) --no-print-directory -j 2 .venv-test/eqk lint
+	.venv-test/bin/python $(PYTEST) -n 2 --dist loadfile
 
-lint: .venv-dev/packages  ## Check style, types and the order of imports
-	.venv-dev/bin/ruff check
-	.venv-dev/bin/ruff format --check
-	PATH="$(CURDIR)/.venv-dev/bin:$$PATH" cython-lint src/eqk/_core.pyx $(filter %.pxi,$(KERNELS))
-	.venv-dev/bin/mypy
-	PYTHONPATH=src .venv-dev/bin/lint-imports
+lint: .venv-lint/packages  ## Check style, types and the order of imports
+	.venv-lint/bin/ruff check
+	.venv-lint/bin/ruff format --check
+	PATH="$(CURDIR)/.venv-lint/bin:$$PATH" cython-lint src/eqk/_core.pyx $(filter %.pxi,$(KERNELS))
+	.venv-lint/bin/mypy
+	PYTHONPATH=src .venv-lint/bin/lint-imports
 
-test-slow: .venv-dev/eqk  ## Run the long and large tests, and the cases that test leaves out
-	.venv-dev/bin/python $(PYTEST) -m slow
+test-slow: .venv-test/eqk  ## Run the long and large tests, and the cases that test leaves out
+	.venv-test/bin/python $(PYTEST) -m slow
 
 # Python is not built with ASan, so its run-time is preloaded, and with it the C++ library whose
 # exceptions it intercepts. Python never frees some memory, so leaks are not looked for.
