@@ -117,6 +117,7 @@ def outcome(call, name, form):
     return arrays, {warning.category for warning in caught}, refusal
 
 
+@pytest.mark.covering(1)
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("call", CALLS)
 def test_a_call(call, name):

@@ -145,6 +145,7 @@ SPECTRA = {
 }
 
 
+@pytest.mark.covering(1)
 @pytest.mark.parametrize("k", [None, 15])
 @pytest.mark.parametrize("name", SPECTRA)
 def test_eigh(name, k):
