@@ -17,7 +17,7 @@ class Peer:
     Attributes
     ----------
     name
-        What the report calls it.
+        What the report calls it. Another call of eqk's has a name that opens with "eqk".
     run
         The timed call.
     check

@@ -10,11 +10,11 @@ from benchmarks.tables import figure
 
 
 def draw(results: Iterable[Result], path: Path) -> None:
-    """Save a bar for each job that has a peer."""
+    """Save a bar for each job that another tool does too."""
     pairs = [
-        (result, min(result.peers, key=lambda peer: peer.seconds))
+        (result, min(result.rivals, key=lambda peer: peer.seconds))
         for result in results
-        if result.peers
+        if result.rivals
     ]
     pairs.sort(key=lambda pair: pair[0].ratio(pair[1]))
 

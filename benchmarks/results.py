@@ -20,6 +20,11 @@ class PeerResult:
     target: float | None
     caps_memory: bool
 
+    @property
+    def is_rival(self) -> bool:
+        """Whether it is another tool, and not another call of eqk's."""
+        return not self.name.startswith("eqk")
+
 
 @dataclass(frozen=True)
 class Result:
@@ -35,6 +40,11 @@ class Result:
     one_thread_seconds: float | None
     peers: list[PeerResult]
     machine: dict[str, Any]
+
+    @property
+    def rivals(self) -> list[PeerResult]:
+        """The peers that are other tools."""
+        return [peer for peer in self.peers if peer.is_rival]
 
     def ratio(self, peer: PeerResult) -> float:
         """Return how many times as fast as `peer` eqk was."""

@@ -54,10 +54,10 @@ def speed(results: Iterable[Result]) -> str:
 
 
 def headline(results: Iterable[tuple[Result, str]]) -> str:
-    """Tabulate a few jobs, each with what its data are, against all of its peers."""
+    """Tabulate a few jobs, each with what its data are, against the other tools."""
     rows = []
     for result, data in results:
-        ratios = "; ".join(f"{figure(result.ratio(peer))}× {peer.name}" for peer in result.peers)
+        ratios = "; ".join(f"{figure(result.ratio(peer))}× {peer.name}" for peer in result.rivals)
         rows.append([result.title, data, duration(result.seconds), ratios])
     return markdown(["Job", "Data", "eqk", "Speed-up"], rows)
 

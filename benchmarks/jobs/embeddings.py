@@ -82,7 +82,7 @@ def deletion(scale: float) -> Iterator[Case]:
     yield Case(
         f"`explain` by deletion with `leverage`, {len(Q)} queries, {shape(X)} float32",
         lambda: eqk.explain(post, Q, X, y, by="deletion", leverage=diagnostics),
-        [Peer("`explain` by weight", lambda: eqk.explain(post, Q, X), check, target=1 / 1.3)],
+        [Peer("eqk by weight", lambda: eqk.explain(post, Q, X), check, target=1 / 1.3)],
         flops=2 * len(Q) * X.size,
         traffic=X.nbytes,
     )

@@ -186,7 +186,7 @@ def influential_set(scale: float) -> Iterator[Case]:
     yield Case(
         f"`influential_set` of {most:,} rows, {shape(X)}",
         lambda: eqk.influential_set(post, effect, X, y, crosses=-100, most=most),
-        [Peer("one `fit`", lambda: eqk.fit(X, y, alpha=0), check, target=1 / 50)],
+        [Peer("eqk's `fit`", lambda: eqk.fit(X, y, alpha=0), check, target=1 / 50)],
         flops=X.size * X.shape[1],
         traffic=X.nbytes,
         memory_cap=100 * MB,

@@ -137,7 +137,7 @@ def panel_stream(scale: float) -> Iterator[Case]:
         assert_close(found.std * 10**0.5, tenth.std, 1 / units)
 
     tenth = Peer(
-        "a tenth of the stream, per row", lambda: estimate(count // 10), check, 0.9, time_factor=10
+        "eqk on a tenth, per row", lambda: estimate(count // 10), check, 0.9, time_factor=10
     )
     yield Case(
         f"`fit` and `infer`, CR1, {_panel_shape(count * units)}, streamed",

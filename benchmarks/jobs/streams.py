@@ -46,7 +46,7 @@ def batches(scale: float) -> Iterator[Case]:
         [
             Peer("eqk in memory, per row", in_memory, check, 0.7, time_factor=cycles / 5),
             Peer(
-                "a tenth of the stream, per row",
+                "eqk on a tenth, per row",
                 lambda: fit(cycles // 10),
                 check,
                 target=0.9,
