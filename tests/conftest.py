@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
-from covering import mark_the_rest_slow
+from covering import mark_the_rest_slow, thin_the_twins
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
@@ -33,6 +33,7 @@ def pytest_collection():
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects
 def pytest_collection_modifyitems(items):
     mark_the_rest_slow(items)
+    thin_the_twins(items)
 
 
 @pytest.fixture(params=["compiled", "numpy"])

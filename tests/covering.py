@@ -1,4 +1,4 @@
-"""The `covering` mark, which leaves most of a cross product of parameters to `make test-slow`."""
+"""Which cases of a cross product of parameters are left to `make test-slow`."""
 
 from collections import Counter, defaultdict
 from itertools import combinations
@@ -52,6 +52,18 @@ def mark_the_rest_slow(items):
             named = any(params.get(name) == value for name, value in mark.kwargs.items())
             if position not in chosen and not named:
                 case.add_marker(pytest.mark.slow)
+
+
+def thin_the_twins(items):
+    """Of a test's cases on the NumPy `backend`, keep every fourth."""
+    seen = Counter()
+    for item in items:
+        is_twin = hasattr(item, "callspec") and item.callspec.params.get("backend") == "numpy"
+        if is_twin and not item.get_closest_marker("slow"):
+            test = item.parent, item.originalname
+            if seen[test] % 4:
+                item.add_marker(pytest.mark.slow)
+            seen[test] += 1
 
 
 # For a long test in which the NumPy back end does nothing that shorter ones do not check.
