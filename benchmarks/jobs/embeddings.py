@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import lru_cache
 
-import faiss
 import numpy as np
 
 import eqk
 from benchmarks.case import Case, Peer, assert_close
+from benchmarks.jobs.faiss_search import faiss_peer
 from benchmarks.jobs.inputs import features, regression, scaled, shape
 
 _COLUMNS = 768
@@ -30,18 +30,7 @@ def _queries(count: int) -> np.ndarray:
 def top_k(count: int, target: float, scale: float) -> Iterator[Case]:
     """Find each query's ten heaviest rows. faiss is handed queries that are already whitened."""
     (X, _, post), Q = _fitted(scale), _queries(count)
-    queries = (Q @ post.coef_covariance).astype(np.float32)
-
-    def check(top: eqk.TopK, found: tuple[np.ndarray, np.ndarray]) -> None:
-        assert_close(top.value, found[0], 1e-5)
-        assert np.mean(top.index == found[1]) > 0.99  # float32 may swap near-ties
-
-    peer = Peer(
-        "`faiss.knn` in float32",
-        lambda: faiss.knn(queries, X, 10, metric=faiss.METRIC_INNER_PRODUCT),
-        check,
-        target=target,
-    )
+    peer = faiss_peer(post, Q, X, target=target)
     yield Case(
         f"smoother `top_k(10)`, {count:,} queries, {shape(X)} float32",
         lambda: post.smoother(Q, X).top_k(10, by="max"),

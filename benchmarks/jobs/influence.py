@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-import faiss
 import numpy as np
 import statsmodels.api as sm
 from sklearn.linear_model import RidgeCV
 
 import eqk
 from benchmarks.case import MB, Case, Peer, assert_close
+from benchmarks.jobs.faiss_search import faiss_peer
 from benchmarks.jobs.inputs import features, normal_equations, regression, scaled, shape
 
 
@@ -99,18 +99,7 @@ def smoother_top_k(scale: float) -> Iterator[Case]:
     """Find each query's ten heaviest rows, against a search that is handed float32 copies."""
     X, _, post = _fitted(scaled(1_000_000, scale), 64)
     Q = features(1000, 64, seed=2)
-    queries, rows = (Q @ post.coef_covariance).astype(np.float32), X.astype(np.float32)
-
-    def check(top: eqk.TopK, found: tuple[np.ndarray, np.ndarray]) -> None:
-        assert_close(top.value, found[0], 1e-5)
-        assert np.mean(top.index == found[1]) > 0.99  # float32 may swap near-ties
-
-    peer = Peer(
-        "`faiss.knn` in float32",
-        lambda: faiss.knn(queries, rows, 10, metric=faiss.METRIC_INNER_PRODUCT),
-        check,
-        target=1.8,
-    )
+    peer = faiss_peer(post, Q, X, target=1.8)
     yield Case(
         f"smoother `top_k(10)`, {len(Q):,} queries, {shape(X)}",
         lambda: post.smoother(Q, X).top_k(10, by="max"),
