@@ -14,7 +14,8 @@ from eqk._errors import listing
 
 def index_hint(source: Source, name: Column) -> str:
     """Return what to add to the error that a column is absent, if it is in the index."""
-    return " It is in the index: call reset_index() first." if name in source.index_names else ""
+    is_there = source.index is not None and name in source.index.names
+    return " It is in the index: call reset_index() first." if is_there else ""
 
 
 def named_by(source: Source, sides: Mapping[str, Any], name: str) -> Sequence[Column]:

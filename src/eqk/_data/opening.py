@@ -11,6 +11,7 @@ from eqk._data.arrow import open_scanner, open_stream, stored_index
 from eqk._data.convert import as_frame, library_of
 from eqk._data.frame import ArrayFrame, SparseFrame
 from eqk._data.npy import NpySource
+from eqk._data.order import index_of
 from eqk._data.partitioned import DaskSource, is_dask
 from eqk._data.paths import are_paths, find_files, is_npy, warn_of_repeats
 from eqk._data.plans import LazyFrameSource
@@ -58,7 +59,7 @@ def _in_memory(X: Any, name: str) -> Source:
     else:
         is_flat = not hasattr(X, "columns")  # a series
     source = MemorySource(frame, name, is_vector=is_flat and len(frame.schema.columns) == 1)
-    source.index_names = frozenset(getattr(getattr(X, "index", None), "names", ()))
+    source.index = index_of(X)
     return source
 
 

@@ -1,7 +1,7 @@
 """A source with its sides and a selection: what every call that takes rows works on."""
 
 import dataclasses
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -13,7 +13,7 @@ from eqk._data.aligning import aligned
 from eqk._data.chunk import Chunk, Named
 from eqk._data.convert import as_side
 from eqk._data.frame import ArrayFrame, Column, Frame, Schema
-from eqk._data.naming import feature_schema, named_targets, read_by, require_features
+from eqk._data.naming import feature_schema, index_hint, named_targets, read_by, require_features
 from eqk._data.opening import open_source
 from eqk._data.order import doubt_of_divisions, doubt_of_indexes, index_of
 from eqk._data.partitioned import DaskSource, is_dask
@@ -40,6 +40,7 @@ class Rows:
     needed: Sequence[Column] | None = None  # the source's columns to read
     aliases: Mapping[Column, Column] | None = None
     indexes: Mapping[str, Any] = field(default_factory=dict)  # pandas', or None, by argument
+    kept: tuple[Column, ...] = ()  # columns that the caller returns beside each row's results
 
     @property
     def name(self) -> str:
@@ -57,6 +58,20 @@ class Rows:
     def is_vector(self) -> bool:
         """Whether the rows came as a 1-D array."""
         return isinstance(self.source, MemorySource) and self.source.is_vector
+
+    @property
+    def index(self) -> Any:
+        """The pandas index of rows in memory that are not selected, or None."""
+        return None if self.selections else self.source.index
+
+    def keeping(self, names: Iterable[Column]) -> "Rows":
+        """Read these columns too. They tell the rows apart, so results need no fixed order."""
+        schema = self.source.schema
+        kept = tuple(dict.fromkeys(map(str, names) if schema.named else names))
+        if absent := [column for column in kept if column not in schema.columns]:
+            advice = index_hint(self.source, absent[0])
+            raise ValueError(f"keep names {listing(absent)}, which {self.name} lacks.{advice}")
+        return dataclasses.replace(self, kept=kept)
 
     def as_point(self) -> "Rows":
         """Read a 1-D array as one row."""
@@ -84,8 +99,8 @@ class Rows:
                 side = _computed(value, name) if is_dask(value) else as_side(value, name)
                 (selected if self.selections else sides)[name] = side
         takes, indexes = self.takes.union(given), self._indexes_with(given)
-        return Rows(
-            self.source, sides, takes, self.selections, selected, self.needed, self.aliases, indexes
+        return dataclasses.replace(
+            self, sides=sides, takes=takes, selected_sides=selected, indexes=indexes
         )
 
     def _indexes_with(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -132,7 +147,7 @@ class Rows:
 
     def without_sides(self) -> "Rows":
         """Return the same rows, to be read as queries."""
-        return Rows(self.source)
+        return Rows(self.source, kept=self.kept)
 
     def has(self, side: str) -> bool:
         """Return whether a side was given, or comes with the batches."""
@@ -189,7 +204,7 @@ class Rows:
         """What to ask the source for."""
         if self.needed is None or not self.schema.named:
             return None
-        named = read_by(self.source, self.sides)
+        named = [*read_by(self.source, self.sides), *self.kept]
         return self.schema.stored([*self.needed, *named] or self.source.schema.columns[:1])
 
     def declared_levels(self, column: Column) -> list[Hashable] | None:
@@ -271,7 +286,7 @@ class Rows:
         if self.selected_sides:
             chunks = aligned(self.name, chunks, self.selected_sides, self.count())
         is_paired = any(not isinstance(side, Named) for side in sides.values())
-        if (numbered or is_paired or self.selections) and not self.in_memory:
+        if ((numbered and not self.kept) or is_paired or self.selections) and not self.in_memory:
             return self._then_check_order(chunks)
         return chunks
 

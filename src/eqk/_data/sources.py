@@ -35,7 +35,7 @@ class Source(ABC):
     # Both are known once the schema is.
     only_by_name: frozenset[str] = frozenset()  # columns that are features only where named
     stored_index: frozenset[str] = frozenset()  # columns that were a pandas index
-    index_names: frozenset[object] = frozenset()  # of a pandas frame's index, which is not read
+    index: Any = None  # of a pandas table in memory; it is not read
 
     def __init__(self, name: str) -> None:
         self.name = name

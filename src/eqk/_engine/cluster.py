@@ -104,7 +104,7 @@ def _per_partition(
     arrays = {name: side for name, side in rows.sides.items() if name not in named}
     shared = {name: side for name, side in arrays.items() if rows.source.shares_shuffle(side)}
     arrays = {name: side for name, side in arrays.items() if name not in shared}
-    if arrays or numbered:
+    if arrays or (numbered and not rows.kept):
         rows.check_order()
     partitions = rows.source.partitions(rows.columns_read, shared)
     sizes = partitions.measured() if arrays or numbered else partitions.sizes
@@ -165,7 +165,8 @@ def map_rows(
         local.fill(pieces, task, outputs, work, n)
         return [output.close(n) for output in outputs]
 
-    rows.check_order()
+    if not rows.kept:
+        rows.check_order()
     tasks, sizes = _per_partition(rows, action, numbered=False)
     lengths: Sequence[float] = [math.nan] * len(tasks) if sizes is None else sizes
     return [
