@@ -1,20 +1,19 @@
-"""The models in tests/data/format-1: how each was fitted, and what was asked of it.
+"""The models in tests/data/format-1, which release 461a45c saved.
 
-tools/save_format_1.py runs this file on the release that wrote them, so it may use only what that
+tools/save_released.py runs this file on the release that wrote them, so it may use only what that
 release has. A case must never change.
 """
 
 import datetime as dt
 import decimal
 import uuid
-from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
+import pytest
+from saved_cases import Case
 from saved_rows import LEVELS, columns, folds, numbers, ripples
 from scipy import sparse
 
-import eqk
 from eqk.basis import (
     Categorical,
     Constant,
@@ -27,9 +26,6 @@ from eqk.basis import (
     Sigmoid,
     Spline,
 )
-
-MORE = (200, 260)  # the rows of the update
-QUERY = (196, 202)  # shop "west" is among these, and is new
 
 
 def plain(start, stop):
@@ -79,8 +75,7 @@ def sparse_rows(start, stop):
 
 
 def frame(start, stop):
-    import pandas as pd
-
+    pd = pytest.importorskip("pandas")
     _, y, weights = numbers(start, stop)
     return pd.DataFrame(columns(start, stop)).drop(columns="tag").assign(y=y, w=weights)
 
@@ -103,13 +98,6 @@ def labelled(*levels):
         return np.column_stack([X[:, 0].astype(object), labels]), y, None
 
     return rows
-
-
-class Case(NamedTuple):
-    rows: Callable  # from a range of rows to X, y and weights
-    options: dict  # of `fit`
-    functions: tuple = ()
-    count: int = 120  # of training rows
 
 
 def of_basis(basis, rows=plain, **options):
@@ -170,42 +158,3 @@ CASES = {
     "levels_tuple": of_levels(("a", 1), ("a", 2), ("b", 0.5), ("c", 1)),
     "levels_mixed": of_levels(*LEVELS, "new"),
 }
-
-
-def fitted(case):
-    X, y, weights = case.rows(0, case.count)
-    return eqk.fit(X, y, weights=weights, **case.options)
-
-
-def updated(post, case):
-    X, y, weights = case.rows(*MORE)
-    return eqk.update(post, X, y, weights=weights)
-
-
-def diagnosed(post, case):
-    """Return the first training rows' diagnostics."""
-    X, y, weights = case.rows(0, case.count)
-    found = eqk.diagnose(post, X, y, weights=weights)
-    return {name: getattr(found, name)[:4] for name in ("leverage", "loo_residual", "studentized")}
-
-
-def answers(post, case):
-    """Return the numbers that a user reads from a posterior."""
-    names = "coef coef_std intercept intercept_std alpha beta dof log_evidence n_rows"
-    Xq = case.rows(*QUERY)[0]
-    predictive = post.predictive(Xq)
-    return {
-        **{name: getattr(post, name) for name in names.split()},
-        "predict": post.predict(Xq),
-        "std": predictive.std,
-        "latent_std": predictive.latent_std,
-    }
-
-
-def words(post):
-    """Return the text that a user reads from it."""
-    return {
-        "feature_names": post.feature_names,
-        "levels": [repr(term.levels) for term in post.basis.terms if type(term) is Categorical],
-        "summary": str(post.summary()),
-    }

@@ -1,14 +1,11 @@
-"""Models that release 461a45c saved. Their files stand for those that users hold."""
+"""One model of every term, which was saved in format 1."""
 
 import json
-import re
-from pathlib import Path
 
-import format_1_cases as cases
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from saved_checks import assert_identical, assert_near, outputs, reloaded
+from saved_checks import assert_near, outputs, reloaded
 from saved_rows import (
     LEVELS,
     every_term,
@@ -22,63 +19,7 @@ from saved_rows import (
 
 import eqk
 
-FOLDER = Path(__file__).parents[1] / "data" / "format-1"
-READ = 1e-11  # answers that are read from the stored solution differ by their sums' order alone
-SOLVED = 1e-6  # an update searches for α and β again, and the evidence is flat at its peak
-
-each_case = pytest.mark.parametrize("name", cases.CASES)
 pytestmark = pytest.mark.filterwarnings("ignore:Under a flat prior")
-
-
-def opened(name):
-    """Return a case, its posterior, and what the release said of it."""
-    if name.startswith("table"):
-        pytest.importorskip("pandas")
-    case = cases.CASES[name]
-    post = eqk.load(FOLDER / f"{name}.eqk", functions=case.functions)
-    return case, post, json.loads((FOLDER / f"{name}.json").read_text(encoding="ascii"))
-
-
-def test_every_file_has_a_case():
-    assert {file.stem for file in FOLDER.iterdir()} == set(cases.CASES)
-
-
-@each_case
-def test_it_answers_as_it_did(name, backend):
-    case, post, record = opened(name)
-    assert_near(cases.answers(post, case), record["answers"], READ)
-    found, expected = cases.words(post), record["words"]
-    assert found["feature_names"] == expected["feature_names"]
-    assert found["levels"] == expected["levels"]
-    # A summary may gain lines and change its layout, but keeps every figure.
-    figures = re.compile(r"-?\d+\.\d+(?:e[+-]\d+)?|route: \w+")
-    assert set(figures.findall(expected["summary"])) <= set(figures.findall(found["summary"]))
-
-
-@each_case
-def test_it_is_updated_as_it_was(name, backend):
-    case, post, record = opened(name)
-    later = cases.updated(post, case)
-    assert later.feature_names == record["updated_names"]
-    assert_near(cases.answers(later, case), record["updated"], SOLVED)
-
-
-@pytest.mark.parametrize("name", [name for name, case in cases.CASES.items() if case.count])
-def test_it_is_diagnosed_with_its_rows(name, backend):
-    case, post, record = opened(name)
-    assert_near(cases.diagnosed(post, case), record["diagnostics"], READ)
-
-
-@each_case
-def test_it_is_saved_again_whole(name, path):
-    case, post, _ = opened(name)
-    again, Xq = reloaded(post, path, case.functions), case.rows(*cases.QUERY)[0]
-    assert_identical(again, post, Xq)
-    assert_identical(cases.updated(again, case), cases.updated(post, case), Xq)
-    assert cases.words(again) == cases.words(post)
-
-
-# One model of every term
 
 
 @pytest.fixture(scope="module")
@@ -150,4 +91,4 @@ def test_saving_a_loaded_model_gives_the_same_bytes(version_1, path):
 def test_version_1_can_forget(peer_data):
     post, (X, y, _) = eqk.load(peer_data / "model_v1_constant.eqk"), numbers(40, 90)
     expected = outputs(eqk.update(fit_constant(40), X, y, forget=0.5), X)
-    assert_near(outputs(eqk.update(post, X, y, forget=0.5), X), expected, READ)
+    assert_near(outputs(eqk.update(post, X, y, forget=0.5), X), expected, 1e-11)

@@ -1,0 +1,80 @@
+"""Models that releases saved. Their files stand for those that users hold."""
+
+import json
+import re
+
+import format_1_cases
+import format_2_cases
+import pytest
+import saved_cases as cases
+from saved_checks import assert_identical, assert_near, reloaded
+from saved_files import members_of
+
+import eqk
+
+CASES = {1: format_1_cases.CASES, 2: format_2_cases.CASES}
+READ = 1e-11  # answers that are read from the stored solution differ by their sums' order alone
+SOLVED = 1e-6  # an update searches for α and β again, and the evidence is flat at its peak
+
+EVERY = [(version, name) for version in CASES for name in CASES[version]]
+WITH_ROWS = [(version, name) for version, name in EVERY if CASES[version][name].count]
+
+each_case = pytest.mark.parametrize(("version", "name"), EVERY)
+pytestmark = pytest.mark.filterwarnings("ignore::eqk.EqkWarning")  # other files test warnings
+
+
+def opened(version, name):
+    """Return a case, its posterior, and what the release said of it."""
+    case, path = CASES[version][name], cases.folder(version) / name
+    case.rows(*cases.QUERY)  # skips if the rows need a package that is absent
+    post = eqk.load(path.with_suffix(".eqk"), functions=case.functions)
+    return case, post, json.loads(path.with_suffix(".json").read_text(encoding="ascii"))
+
+
+@pytest.mark.parametrize("version", CASES)
+def test_every_file_has_a_case(version):
+    assert {file.stem for file in cases.folder(version).iterdir()} == set(CASES[version])
+
+
+def test_format_2_has_every_form():
+    files = cases.folder(2).glob("*.eqk")
+    headers = [json.loads(members_of(file.read_bytes())["header.json"]) for file in files]
+    forms = {(h["sums"]["form"], h["basis"]["sparse"]) for h in headers}
+    assert forms == {(f, s) for f in ("dense", "rows") for s in (False, True)} | {("levels", False)}
+    routes = {(h["sums"]["form"], h["posterior"]["stable"]) for h in headers}
+    assert routes >= {(f, s) for f in ("dense", "levels") for s in (False, True)}
+
+
+@each_case
+def test_it_answers_as_it_did(version, name, backend):
+    case, post, record = opened(version, name)
+    assert_near(cases.answers(post, case), record["answers"], READ)
+    found, expected = cases.words(post), record["words"]
+    assert found["feature_names"] == expected["feature_names"]
+    assert found["levels"] == expected["levels"]
+    # A summary may gain lines and change its layout, but keeps every figure.
+    figures = re.compile(r"-?\d+\.\d+(?:e[+-]\d+)?|route: \w+")
+    assert set(figures.findall(expected["summary"])) <= set(figures.findall(found["summary"]))
+
+
+@each_case
+def test_it_is_updated_as_it_was(version, name, backend):
+    case, post, record = opened(version, name)
+    later = cases.updated(post, case)
+    assert later.feature_names == record["updated_names"]
+    assert_near(cases.answers(later, case), record["updated"], SOLVED)
+
+
+@pytest.mark.parametrize(("version", "name"), WITH_ROWS)
+def test_it_is_diagnosed_with_its_rows(version, name, backend):
+    case, post, record = opened(version, name)
+    assert_near(cases.diagnosed(post, case), record["diagnostics"], READ)
+
+
+@each_case
+def test_it_is_saved_again_whole(version, name, path):
+    case, post, _ = opened(version, name)
+    again, Xq = reloaded(post, path, case.functions), case.rows(*cases.QUERY)[0]
+    assert_identical(again, post, Xq)
+    assert_identical(cases.updated(again, case), cases.updated(post, case), Xq)
+    assert cases.words(again) == cases.words(post)
