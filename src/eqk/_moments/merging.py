@@ -93,7 +93,9 @@ class _Total:
         start = every
         if known is not None:
             start = Split(known, every.column)
-            rest, keys = rest.without_unused(start.rest), keys[self._table.used()]
+            wider = start.rest.union(rest.design)  # the rows may lack levels that are known
+            rest = replace(rest, design=wider, gram=rest.padded(wider)).without_unused(start.rest)
+            every, keys = every.with_rest(wider), keys[self._table.used()]
         first, *others = (part.categories[0] for part in start.parts)
         for own in others:
             first = first.widened(own.book.keys())
