@@ -3,19 +3,14 @@
 from scipy import sparse
 
 from eqk._block import Array
-from eqk._fallback.checks import check_shape, require
+from eqk._fallback.checks import check_shape
+from eqk._sparse import checked_csr
 
 
 def _matrix(starts: Array, columns: Array, values: Array, width: int) -> sparse.csr_array:
     check_shape((len(starts),), starts=starts)
     check_shape((len(columns),), columns=columns, values=values)
-    rises = len(starts) > 0 and (starts[:-1] <= starts[1:]).all()
-    within = rises and starts[0] >= 0 and starts[-1] <= len(columns)
-    require(within, "starts must rise, and stay within the entries")
-    own = slice(starts[0], starts[-1])
-    require(((columns[own] >= 0) & (columns[own] < width)).all(), "a CSR index must name a column")
-    shape = (len(starts) - 1, width)
-    return sparse.csr_array((values[own], columns[own], starts - starts[0]), shape)
+    return checked_csr(values, columns, starts, width)
 
 
 def sparse_product(

@@ -19,6 +19,7 @@ from eqk._influence.training import RowModel
 from eqk._matrix.sparse_rows import sparse_rows
 from eqk._moments.summed import EPSILON
 from eqk._solve.levels.covariance import LevelCovariance
+from eqk._sparse import checked_csr
 
 
 class WhitenedDeletions(NamedTuple):
@@ -156,8 +157,8 @@ def _eliminate(
     codes, cell_of = np.unique(form.cell_codes(stack), return_inverse=True)
     groups, levels = np.divmod(codes, form.covariance.rows.n_levels)
     places = (slots * cell_of[:, None] + np.arange(slots)).ravel()
-    entries = rows[:, 1 : 1 + slots].ravel(), places, slots * np.arange(len(rows) + 1)
-    own = sparse.csr_array(entries, (len(rows), slots * len(codes)))
+    starts = slots * np.arange(len(rows) + 1)
+    own = checked_csr(rows[:, 1 : 1 + slots].ravel(), places, starts, slots * len(codes))
     sums = _cell_sums(rows[:, 1 : 1 + slots], rows[:, 1:], cell_of)
     if slots == 1:  # LAPACK would be called for each cell
         leverages, axes = sums[:, 0, :1], np.ones((len(codes), 1, 1))
@@ -174,8 +175,8 @@ def _eliminate(
 
     which = np.nonzero(is_loose)[0]
     starts = slots * np.arange(len(which) + 1)
-    entries = axes.swapaxes(1, 2)[is_loose].ravel(), cells.columns[which].ravel(), starts
-    loose = sparse.csr_array(entries, (len(which), form.covariance.rank))
+    values = axes.swapaxes(1, 2)[is_loose].ravel()
+    loose = checked_csr(values, cells.columns[which].ravel(), starts, form.covariance.rank)
     return cells, left.reshape(*stack.shape[:2], -1), groups[which], loose
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eqk._block import Array, Tally
+from eqk._block import MISSING_CODE, Array, Tally
 from eqk._cached import cached_property
 from eqk._data import Chunk
 from eqk._engine import Output, one_blas_thread
@@ -37,7 +37,7 @@ class LeaveGroupOut(Printed):
         The coefficients without each group. With very many levels they are computed when asked
         for, and refused if they would not fit in memory.
     prediction : ndarray, shape (rows,)
-        Each row's, without its group.
+        Each row's, without its group; NaN for a dropped row that lacks its group or an input.
     """
 
     labels: Array
@@ -95,6 +95,7 @@ def _dense_fits(
         block, codes = recipe.block(chunk), census.codes(chunk)
         tally = row_model.inputs(chunk, block, z := np.empty((chunk.n, depth)))
         np.einsum("ij,ij->i", z, predictors[codes], out=out)
+        out[codes == MISSING_CODE] = np.nan
         row_model.forget_unseen(out, block)
         if len(present := np.flatnonzero(np.isin(owners, codes))):
             squares, residuals = np.empty((2, chunk.n))

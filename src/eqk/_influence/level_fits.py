@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from eqk._backend import kernels
-from eqk._block import Array, Tally
+from eqk._block import MISSING_CODE, Array, Tally
 from eqk._data import Chunk
 from eqk._engine import Output, one_blas_thread
 from eqk._influence.cells import CellForm
@@ -14,6 +14,7 @@ from eqk._influence.census import Census
 from eqk._influence.deletion import deletions_by_level
 from eqk._machine import require_memory
 from eqk._matrix.factor import Factor
+from eqk._sparse import checked_csr
 
 _SCRATCH = 1 << 21  # entries of coefficients that are worked out at a time
 _ADVICE = "Use fewer groups, or eqk.infer(..., errors='CR3') for the errors of some coefficients."
@@ -80,17 +81,19 @@ class LevelFits:
         predictor = np.ascontiguousarray(self.predictor[:, None])
 
         def task(chunk: Chunk, out: Array) -> Tally | None:
-            block, codes = recipe.block(chunk), census.codes(chunk).astype(np.int64)[:, None]
+            block, groups = recipe.block(chunk), census.codes(chunk)
+            codes = groups.clip(min=0).astype(np.int64)[:, None]
             tally = form.features(chunk, block, rows := np.empty((chunk.n, form.width)))
             wanted = codes * rank + form.columns(rows[:, 0])
             own = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
             own[keys[own] != wanted] = len(keys) - 1
             at = np.hstack([count * shared + own, codes * shared + np.arange(shared)])
             starts, values = at.shape[1] * np.arange(chunk.n + 1), rows[:, 1:]
-            whitened = sparse.csr_array((values.ravel(), at.ravel(), starts), (chunk.n, total))
+            whitened = checked_csr(values.ravel(), at.ravel(), starts, total)
             fitted = np.empty((chunk.n, 1))
             recipe.check(kernels().project(block.plain(), predictor, fitted, np.nan), chunk)
             out[:] = fitted[:, 0] - whitened @ table
+            out[groups == MISSING_CODE] = np.nan
             model.forget_unseen(out, block)
             parts, squares = (whitened @ directions).tocoo(), np.square(values).sum(axis=1)
             out[parts.row[np.square(parts.data) > model.tolerance * squares[parts.row]]] = np.nan

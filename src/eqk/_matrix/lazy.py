@@ -14,6 +14,7 @@ from eqk._errors import one_of, whole
 from eqk._matrix import grouping, ranking, spectrum
 from eqk._matrix.product import Product
 from eqk._matrix.ranking import TopK
+from eqk._sparse import require_sound
 
 
 class LazyMatrix:
@@ -211,6 +212,7 @@ class LazyMatrix:
 
 def _operand(V: Any) -> Any:
     if hasattr(V, "toarray"):
+        require_sound(V, "V")
         V = V.toarray()
     elif not (np.ma.isMaskedArray(V) or hasattr(V, "to_delayed") or hasattr(V, "iloc")):
         V = np.asarray(V)

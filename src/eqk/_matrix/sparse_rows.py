@@ -7,6 +7,7 @@ from scipy import sparse
 
 from eqk._backend import kernels
 from eqk._block import Array, Block, Kind, Op, Outcome
+from eqk._sparse import checked_csr
 
 _NONZEROS = {Kind.SPLINE: 4, Kind.CYCLIC: 4, Kind.INDICATOR: 1}
 
@@ -20,7 +21,7 @@ def _most_in_a_row(op: Op) -> int:
 def used_columns(rows: sparse.csr_array) -> tuple[Array, sparse.csr_array]:
     """Return the columns that have entries, and the rows with those alone. They share values."""
     used, columns = np.unique(rows.indices, return_inverse=True)
-    return used, sparse.csr_array((rows.data, columns, rows.indptr), (rows.shape[0], len(used)))
+    return used, checked_csr(rows.data, columns, rows.indptr, len(used))
 
 
 def given_rows(block: Block) -> sparse.csr_array | None:
@@ -35,7 +36,7 @@ def given_rows(block: Block) -> sparse.csr_array | None:
     starts, columns, values = block.ops[0].inputs
     if starts[-1] <= np.iinfo(np.int32).max:
         starts = starts.astype(np.int32)  # or SciPy would widen the columns to match
-    rows = sparse.csr_array((values, columns, starts), (block.n, block.ops[0].size))
+    rows = checked_csr(values, columns, starts, block.ops[0].size)
     with np.errstate(all="ignore"):
         if not rows.has_canonical_format:
             rows = rows.copy()
@@ -63,5 +64,5 @@ def sparse_rows(block: Block) -> tuple[sparse.csr_array, Array, Outcome]:
     columns, values = columns[: starts[-1]], values[: starts[-1]]
     marks = np.flatnonzero(np.isnan(values))
     values[marks] = 0
-    rows = sparse.csr_array((values, columns, starts), (block.n, len(block.shift) - 1))
+    rows = checked_csr(values, columns, starts, len(block.shift) - 1)
     return rows, np.searchsorted(starts, marks, side="right") - 1, outcome

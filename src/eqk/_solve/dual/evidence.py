@@ -17,6 +17,7 @@ from eqk._solve.learn import learn
 from eqk._solve.orthogonal import OrthogonalSystem
 from eqk._solve.problem import Settings
 from eqk._solve.systems import column_squares
+from eqk._sparse import checked_csr
 
 _ROUNDING = 32 * EPSILON  # of a kernel's norm: a smaller eigenvalue cannot be told from 0
 
@@ -72,7 +73,7 @@ class Piece(NamedTuple):
 
 def scaled_columns(a: sparse.csc_array, factors: Array) -> sparse.csc_array:
     data = a.data * factors.repeat(np.diff(a.indptr))
-    return sparse.csc_array((data, a.indices, a.indptr), a.shape)
+    return checked_csr(data, a.indices, a.indptr, a.shape[0]).T
 
 
 def make_piece(
