@@ -1,5 +1,10 @@
 """What a pass shows to be doubtful about its input."""
 
+from dataclasses import replace
+
+import numpy as np
+
+from eqk._data import Chunk
 from eqk._errors import DataWarning, warn
 from eqk.basis._design import Design
 
@@ -11,6 +16,27 @@ def doubt_levels(design: Design, before: Design) -> None:
             earlier.doubt(levels.book)
         elif levels.book is not earlier.book:
             earlier.doubt(earlier.unknown(levels.book.keys()))
+
+
+def lacks_targets(chunk: Chunk, design: Design) -> bool:
+    """Return whether a row lacks its targets. One that is lost for only some of them is refused."""
+    if (y := chunk.side("y")) is None:
+        return False
+    absent = np.isnan(y).reshape(chunk.n, -1)
+    if not absent.any():
+        return False
+    if (is_lost := absent.any(axis=1) & ~absent.all(axis=1)).any():
+        others = {name: side for name, side in chunk.sides.items() if name != "y"}
+        is_lost &= design.counted(replace(chunk, sides=others, _sides_read={}), drop=True)
+    if is_lost.any():
+        row = int(is_lost.argmax())
+        raise ValueError(
+            f"y lacks its target at position {int(absent[row].argmax())} in {chunk.place(row)}, "
+            "but has others there. The targets share one smoother, so those would lose the row "
+            "too. Fit each target alone, to keep such rows; or leave them out of the data, to fit "
+            "all the targets on the same rows."
+        )
+    return True
 
 
 def doubt_absent_weights(column: str) -> None:

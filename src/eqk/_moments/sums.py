@@ -35,6 +35,7 @@ class Sums:
     targets: Targets = _ONE_TARGET
     n_incomplete: int = 0  # rows that were dropped for some of their targets, and had others
     ranges: Ranges = field(default_factory=dict)  # for a warning after the pass; not saved
+    has_weights: bool = False  # whether they were given at all
 
     @property
     def dense(self) -> Gram:
@@ -88,6 +89,7 @@ class Sums:
             self.targets,
             self.n_incomplete + other.n_incomplete,
             joined_ranges(self.ranges, other.ranges),
+            self.has_weights or other.has_weights,
         )
 
     def spelled_as(self, known: Design, name: str) -> "Sums":
