@@ -67,15 +67,14 @@ def test_one_huge_column_under_a_flat_prior(shape, factor):
 def test_one_huge_column_with_alpha_learnt(factor, column):
     X, y = regression_rows(50, 3)
     X[:, column] *= factor
-    with pytest.warns(eqk.EqkWarning, match=r"(?s)(?=.*standardize=True)(?=.*alpha=0)"):
-        post = eqk.fit(X, y)
+    post = eqk.fit(X, y, basis=Linear())
     exact, ratio = ExactModel(X, y), post.alpha / post.beta
     assert_close(post.log_evidence, exact.log_evidence(ratio, post.beta))
     rivals = [*np.logspace(-8, 24, 17), 0.999 * ratio, 1.001 * ratio]
     assert post.log_evidence > max(exact.log_evidence(rival) for rival in rivals)
 
 
-def test_standardizing_answers_the_warning_about_units():
+def test_standardizing_makes_the_units_irrelevant():
     X, y = regression_rows(50, 3)
     units, basis = np.array([1e9, 1, 1e-4]), Linear(standardize=True)
     post, stretched = eqk.fit(X, y, basis=basis), eqk.fit(X * units, y, basis=basis)

@@ -10,7 +10,7 @@ import pytest
 import eqk
 from eqk._engine import run_all
 from eqk._errors import warn
-from eqk.basis import Custom, Linear, Polynomial
+from eqk.basis import Custom, Polynomial
 
 x = np.linspace(0, 1, 50)
 
@@ -55,7 +55,7 @@ def test_a_noiseless_fit_does_not_hide_lost_digits():
 
 def test_a_wide_fit_that_is_solved_aside():
     X = np.random.default_rng(0).normal(size=(500, 410)) * np.r_[1e4, np.ones(409)]
-    assert places(lambda: eqk.fit(X, np.sin(X[:, 0]), basis=Linear())) == [here()]
+    assert places(lambda: eqk.fit(X, X[:, 1])) == [here()]
 
 
 def test_a_fit_inside_scikit_learn():

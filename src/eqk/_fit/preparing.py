@@ -14,9 +14,10 @@ from eqk._moments.forms import is_wide, require_room, without_columns
 from eqk._moments.gather import Training
 from eqk._moments.sums import Sums
 from eqk._solve.problem import Settings
-from eqk.basis import Basis, Categorical, Linear
+from eqk.basis import Basis, Categorical
 from eqk.basis._basis import settle
 from eqk.basis._design import Design
+from eqk.basis._linear import default_linear
 from eqk.basis._scales import doubt_scales
 
 _MANY_SLOPES = 400  # with fewer, the fit itself soon tells which of them are dependent
@@ -41,7 +42,7 @@ def read_request(X: Any, y: Any, weights: Any, basis: Basis | None) -> Request:
         raise ValueError("y is a formula, which gives the terms. Leave out basis.")
     formula = read_formula(y, rows)
     try:
-        require_room(Design(formula.basis.terms, (), False))
+        require_room(without_columns(Design(formula.basis.terms, (), False)))
     except (MemoryError, OverflowError) as error:
         raise ValueError(f"The formula asks for too many features. {error}") from None
     return Request(*formula)
@@ -68,9 +69,9 @@ def has_intercept(argument: bool, written: bool | None) -> bool:
 def _default_basis(rows: Rows) -> Basis:
     columns, text = rows.schema.columns, rows.schema.text
     if not text.intersection(columns):
-        return Linear()
+        return default_linear()
     rows.warn_of_index([column for column in columns if column in text])
-    terms = [Linear()] if not text.issuperset(columns) else []
+    terms = [default_linear()] if not text.issuperset(columns) else []
     return Basis([*terms, *(Categorical(column) for column in columns if column in text)])
 
 

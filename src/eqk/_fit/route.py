@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from eqk._engine import interruptible
 from eqk._fit.holding import count_to_hold, hold
+from eqk._fit.units import solved
 from eqk._moments.forms import WIDEST_QUICK, is_wide
 from eqk._moments.gather import Training, gather, gather_again
 from eqk._moments.gram import Route
@@ -46,11 +48,8 @@ def _from_rows(sums: Sums, settings: Settings) -> Model | None:
     """Fit held rows in the dual form, unless they need the dense one."""
     if not is_wide(sums.design, sums.gram.count):
         return None
-    width = sums.design.width
-    solution = interruptible(
-        lambda: solve_dual(sums, settings, has_rival=width <= WIDEST_QUICK), sums.gram.count
-    )
-    return None if solution is None else Model(solution, sums, settings)
+    solve = partial(solve_dual, has_rival=sums.design.width <= WIDEST_QUICK)
+    return interruptible(lambda: solved(solve, sums, settings), sums.gram.count)
 
 
 def _without_rows(sums: Sums) -> Sums:
@@ -75,14 +74,12 @@ def fitted(data: Training | Sums, settings: Settings) -> Model:
             return model
         data = _without_rows(data)
 
-    def fast(sums: Sums) -> Model | None:
-        solution = solve_fast(sums, settings)
-        return None if solution is None else Model(solution, sums, settings)
-
     def stable(sums: Sums) -> Model:
-        return Model(solve_stable(sums, settings), sums, settings)
+        model = solved(solve_stable, sums, settings)
+        assert model is not None
+        return model
 
-    return _by_best_route(data, fast, stable)
+    return _by_best_route(data, lambda sums: solved(solve_fast, sums, settings), stable)
 
 
 def summed(training: Training) -> Sums:

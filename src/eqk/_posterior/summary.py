@@ -10,6 +10,8 @@ from eqk._posterior.model import Model
 from eqk._solve.doubts import correct_digits
 from eqk._solve.solution import Solution
 from eqk._tables import MOST_ROWS, Section, Table, as_html, as_text, figures, more
+from eqk.basis._linear import differ_in_units, is_default, is_standardized
+from eqk.basis._part import Part
 
 _MOST_DIGITS = 15  # of a float64
 _REACH = 1.959963984540054  # stds from a Gaussian's mean to its 97.5% point
@@ -63,6 +65,14 @@ def _header(model: Model) -> list[str]:
     ]
 
 
+def _why(model: Model, part: Part) -> str:
+    """Say why a linear term has the prior that it has, if there was a choice."""
+    is_open = is_default(part.term) and None in model.settings.alphas[part.penalties]
+    if is_open and differ_in_units(model.solution.spread.of(part.span)):
+        return ", which the evidence favours"
+    return ""
+
+
 def _terms(model: Model) -> Section:
     solution, rows, notes = model.solution, [], []
     is_shared = solution.n_targets > 1  # α then differs between the targets, and α/β does not
@@ -72,6 +82,12 @@ def _terms(model: Model) -> Section:
         how = ", ".join(dict.fromkeys(map(_how, model.settings.alphas[part.penalties])))
         dof = f"{solution.term_dofs[part.place]:.6g}"
         rows.append([part.title, f"{part.size:,}", alphas, how, dof])
+        if is_standardized(part.term):
+            notes.append(
+                f"The prior of {part.title} is on standardized columns{_why(model, part)}."
+            )
+        elif why := _why(model, part):
+            notes.append(f"The prior of {part.title} is on the raw columns{why}.")
         is_random_effect = part.categories and len(part.factors) == 1 and values[part.penalties][0]
         if is_random_effect and not is_shared:
             std = values[part.penalties][0] ** -0.5

@@ -1,12 +1,15 @@
 """What a solve warns of."""
 
+import contextlib
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 
 import numpy as np
 
+from eqk import _errors
 from eqk._block import Array
-from eqk._errors import AccuracyWarning, EvidenceWarning, listing, warn
+from eqk._errors import AccuracyWarning, EqkWarning, EvidenceWarning, listing
 from eqk._solve.coordinates import Coordinates
 from eqk._solve.dependence import Dependence
 from eqk.basis._design import Design
@@ -16,6 +19,29 @@ _LARGEST_ERROR = 1e-5
 _LARGEST_SUMMING_ERROR = 1e-7
 
 _MOST_NAMED = 20  # columns in one list
+
+Doubts = list[tuple[str, type[EqkWarning]]]
+
+_withheld: ContextVar[Doubts | None] = ContextVar("eqk_withheld", default=None)
+
+
+def warn(message: str, category: type[EqkWarning]) -> None:
+    """Warn, unless warnings are being withheld."""
+    if (kept := _withheld.get()) is None:
+        _errors.warn(message, category)
+    else:
+        kept.append((message, category))
+
+
+@contextlib.contextmanager
+def withheld() -> Iterator[Doubts]:
+    """Collect the warnings of a solve whose result may be thrown away."""
+    kept: Doubts = []
+    token = _withheld.set(kept)
+    try:
+        yield kept
+    finally:
+        _withheld.reset(token)
 
 
 def _labels(design: Design, features: Iterable[int], *, by_level: bool) -> list[str]:

@@ -170,4 +170,5 @@ class Problem(ABC):
             stable=stable,
             condition=math.sqrt(self.magnifications(system, penalty, factor).max(initial=1)),
             error=error,
+            ignored=found.ignored,
         )

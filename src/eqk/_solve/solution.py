@@ -1,5 +1,6 @@
 """A posterior as plain arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -39,6 +40,7 @@ class Solution:
     stable: bool  # the route
     condition: float
     error: float  # the estimated relative error of a variance
+    ignored: Sequence[int] = ()  # the targets that had no say in the ratios; not saved
 
     @property
     def n_targets(self) -> int:
@@ -99,7 +101,7 @@ class Solution:
         """Return the solution of one target."""
         by_target = ("target_shift", "mean", "alphas", "betas", "log_evidence", "misfit")
         own = {name: getattr(self, name)[..., [j]] for name in by_target}
-        return replace(self, covariance=self.covariance.target(j), **own)
+        return replace(self, covariance=self.covariance.target(j), ignored=(), **own)
 
     def covering(self, other: Design) -> "Solution":
         """Add another design's levels, each with its prior. They take new columns of the root."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from eqk._block import Array
 from eqk._engine import interruptible
-from eqk._errors import RankWarning, warn
+from eqk._errors import RankWarning
 from eqk._moments.gram import DESIGN_LOSS, TARGET_LOSS
 from eqk._moments.levels.gram import LevelGram
 from eqk._moments.summed import EPSILON
@@ -123,7 +123,7 @@ def _solve_stable(sums: Sums, settings: Settings) -> Solution:
     )
 
     if doubt:
-        warn(doubt, RankWarning)
+        doubts.warn(doubt, RankWarning)
     if found.ignored:
         doubts.warn_of_ignored(found.ignored)
     if settings.beta is None and (noiseless := _noiseless(system, found, solution)):

@@ -1,18 +1,21 @@
 """The columns themselves."""
 
-import math
-from typing import Any
+import sys
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 
-from eqk._block import Kind, Op
-from eqk._data import Chunk
-from eqk._errors import EvidenceWarning, flag, warn
+from eqk._block import Array, Kind, Op
+from eqk._data import Chunk, Column
+from eqk._errors import flag
 from eqk.basis._arguments import as_columns, column_name
-from eqk.basis._prior import Context, Prior
+from eqk.basis._codec import Decoder, Json
+from eqk.basis._prior import Context, Prior, Spread
 from eqk.basis._term import Term
 
-_WIDEST_UNITS = 1e6  # the ratio of variances beyond which one α cannot serve all columns
+_ALIKE = 10  # spreads within this ratio count as being in the same units
+_ROUNDING = 16 * sys.float_info.epsilon  # of a column's size: with less spread it is constant
 _CSR_ENTRIES = 32  # a guess at those in a row
 
 
@@ -24,12 +27,13 @@ class Linear(Term):
     columns : column or list of columns, optional
         By default all, but for those that a `Categorical` term reads.
     standardize : bool
-        Put the prior on columns scaled to unit variance. Coefficients keep their original units.
+        Put the prior on columns scaled to unit variance, as suits columns in different units.
+        Coefficients keep their original units. With no basis, `fit` chooses this by the evidence.
     alpha : float, optional
         The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
-    _options = ("standardize",)
+    _options = ("standardize", "is_default")
     _takes_many = True
     _only_copies = True
 
@@ -38,6 +42,7 @@ class Linear(Term):
     ) -> None:
         super().__init__(as_columns(columns), alpha)
         self._standardize = flag("standardize", standardize)
+        self._is_default = False  # whether each fit that learns α chooses `standardize` anew
 
     @property
     def _size(self) -> int:
@@ -62,6 +67,11 @@ class Linear(Term):
     def _holds(self, other: Term) -> bool:
         return type(other) is type(self) and set(other._inputs) <= set(self._inputs)
 
+    def _agrees(self, other: Term) -> bool:
+        if isinstance(other, Linear) and (self._is_default or other._is_default):
+            other = with_prior(other, standardize=self._standardize)
+        return self._equals(other)
+
     @property
     def _is_ridge(self) -> bool:
         return not self._standardize
@@ -69,19 +79,48 @@ class Linear(Term):
     def _prior(self, context: Context) -> Prior:
         if not self._standardize:
             return super()._prior(context)
-        variances, squares = context.spread.variances, context.spread.mean_squares
-        return Prior(np.where(variances > 0, variances, np.where(squares > 0, squares, 1))[None])
+        _, variances, squares = spread = context.spread
+        return Prior(np.where(_vary(spread), variances, np.where(squares > 0, squares, 1))[None])
 
-    def _doubt(self, context: Context) -> None:
-        if context.alphas[0] is not None or self._standardize:
-            return
-        variances = context.spread.variances
-        large, small = variances.argmax(), np.where(variances > 0, variances, np.inf).argmin()
-        if variances[large] > _WIDEST_UNITS * variances[small] > 0:
-            names, ratio = self._names(), math.sqrt(variances[large] / variances[small])
-            warn(
-                f"Column {names[large]!r} has {ratio:.3g} times the spread of {names[small]!r}. "
-                "One α over columns in such different units shrinks the small ones away. Use "
-                "Linear(standardize=True), or alpha=0.",
-                EvidenceWarning,
-            )
+    def _arguments(self) -> dict[str, Any]:
+        arguments = super()._arguments()
+        del arguments["is_default"]
+        return arguments
+
+    @classmethod
+    def _from_json(
+        cls, options: dict[str, Json], columns: Sequence[Column], codec: Decoder
+    ) -> Self:
+        options = dict(options)
+        is_default = flag("is_default", options.pop("is_default", False))
+        return super()._from_json(options, columns, codec)._with(is_default=is_default)
+
+
+def default_linear() -> Linear:
+    """Return the term that a fit with no basis gives to the numeric columns."""
+    return Linear()._with(is_default=True)
+
+
+def is_default(term: Term) -> bool:
+    """Return whether a term is that one."""
+    return isinstance(term, Linear) and term._is_default
+
+
+def is_standardized(term: Term) -> bool:
+    """Return whether a term has its prior on columns of unit variance."""
+    return isinstance(term, Linear) and term._standardize
+
+
+def with_prior(term: Term, *, standardize: bool) -> Term:
+    """Return a linear term with the raw prior or the standardized one."""
+    return term._with(standardize=standardize)
+
+
+def differ_in_units(spread: Spread) -> bool:
+    """Return whether the spreads of the columns that vary are far apart."""
+    variances = spread.variances[_vary(spread)]
+    return len(variances) > 1 and bool(variances.max() > _ALIKE**2 * variances.min())
+
+
+def _vary(spread: Spread) -> Array:
+    return spread.variances > _ROUNDING**2 * spread.mean_squares

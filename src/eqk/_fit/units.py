@@ -1,0 +1,63 @@
+"""The choice between the raw prior and the standardized one, for a fit with no basis.
+
+One α on raw coefficients shrinks a column of small spread away. But where the columns share a unit,
+as pixels do, that is just what is wanted. The sums serve both priors, so the evidence can decide.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from eqk._moments.sums import Sums
+from eqk._posterior.model import Model
+from eqk._solve.doubts import warn, withheld
+from eqk._solve.problem import Settings
+from eqk._solve.solution import Solution
+from eqk.basis._linear import differ_in_units, is_default, is_standardized, with_prior
+from eqk.basis._part import Part
+
+Solver = Callable[[Sums, Settings], Solution | None]
+
+_LEAST_GAIN = 1e-3  # in log evidence, so that rounding never breaks a tie
+
+
+def solved(solve: Solver, sums: Sums, settings: Settings) -> Model | None:
+    """Return the model of greater evidence, or None if `solve` gives up."""
+    part = _open_to_choice(sums, settings)
+    if part is None:
+        solution = solve(sums, settings)
+        return None if solution is None else Model(solution, sums, settings)
+
+    sums = _under(sums, part, standardize=False)
+    with withheld() as doubts:
+        solution = solve(sums, settings)
+    if solution is None:
+        return None
+    if differ_in_units(solution.spread.of(part.span)):
+        other_sums = _under(sums, sums.design.parts[part.place], standardize=True)
+        with withheld() as other_doubts:
+            other = solve(other_sums, settings)
+        if other is None:
+            return None
+        gains = np.delete(other.log_evidence - solution.log_evidence, solution.ignored)
+        if gains.sum() > _LEAST_GAIN:
+            solution, sums, doubts = other, other_sums, other_doubts
+    for doubt in doubts:
+        warn(*doubt)
+    return Model(solution, sums, settings)
+
+
+def _open_to_choice(sums: Sums, settings: Settings) -> Part | None:
+    for part in sums.design.parts:
+        if is_default(part.term) and None in settings.alphas[part.penalties]:
+            return part
+    return None
+
+
+def _under(sums: Sums, part: Part, *, standardize: bool) -> Sums:
+    if is_standardized(part.term) == standardize:
+        return sums
+    terms = list(sums.design.terms)
+    terms[part.place] = with_prior(part.term, standardize=standardize)
+    return replace(sums, design=sums.design.with_terms(terms))
