@@ -18,7 +18,7 @@ import eqk
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "storage"))
 
-import saved_cases as cases  # noqa: E402
+import saved_cases as cases
 
 
 def listed(numbers):
