@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from eqk._data.frame import ArrayFrame, Column, Frame, SparseFrame
+from eqk._sparse import require_sound
 
 
 def library_of(value: Any) -> str:
@@ -63,14 +64,8 @@ def _as_array(value: Any, name: str) -> Any:
 def _sparse_frame(matrix: Any, name: str) -> Frame:
     if matrix.dtype.kind == "c":
         raise TypeError(f"{name} holds complex numbers, but must be real.")
-    matrix = (matrix if matrix.ndim == 2 else matrix.reshape(-1, 1)).tocsr()
-    indptr, indices = matrix.indptr, matrix.indices
-    # The kernels index with these, so they are checked here, once.
-    if (np.diff(indptr) < 0).any() or (
-        len(indices) and not 0 <= indices.min() <= indices.max() < matrix.shape[1]
-    ):
-        raise ValueError(f"{name} is a damaged sparse matrix: its indices are out of range.")
-    return SparseFrame(matrix)
+    require_sound(matrix, name)
+    return SparseFrame((matrix if matrix.ndim == 2 else matrix.reshape(-1, 1)).tocsr())
 
 
 def is_labels(side: str) -> bool:
