@@ -87,6 +87,10 @@ class Frame(ABC):
         """Return a column's categories in the order that its type declares, if it does."""
         return None
 
+    def select(self, columns: Sequence[Any]) -> Any:
+        """Return some columns of a table in their own types. They may be views."""
+        raise TypeError("keep names columns of a table, but these rows are an array.")
+
     def compact(self) -> "Frame":
         """Return a frame that pickles as its own rows, and no others."""
         return self

@@ -145,6 +145,9 @@ class TableFrame(Frame):
     def declared_levels(self, column: str) -> list[Hashable] | None:
         return declared_levels(self._table.table.to_native()[column])
 
+    def select(self, columns: Sequence[Any]) -> Any:
+        return self._table.table[self._index, list(map(str, self.schema.stored(columns)))]
+
     def detached(self, columns: Sequence[str] | None) -> "TableFrame":
         fetched = {name: self._table.column(name).copy() for name in self._table.readable(columns)}
         table = copy.copy(self._table)
