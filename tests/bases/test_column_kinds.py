@@ -87,7 +87,7 @@ def test_epoch_integers_do_not_pass_for_dates(tmp_path, backend):
     with pytest.raises(TypeError, match=r"'g'.*1641600000.*times"):
         post.predict(np.c_[X, seconds])
     for call in (post.predict, lambda table: eqk.update(post, table, "y")):
-        with pytest.warns(eqk.DataWarning), pytest.raises(TypeError, match="too large"):
+        with pytest.raises(TypeError, match=r"'g'.*holds numbers.*times"):
             call(rows(seconds))
     with pytest.raises(TypeError, match=r"'g'.*durations"):
         post.predict(rows(DATES - DATES[0]))
@@ -95,14 +95,13 @@ def test_epoch_integers_do_not_pass_for_dates(tmp_path, backend):
         eqk.fit(iter([rows(seconds), rows(DATES)]), "y", alpha=0)
 
 
-def test_day_numbers_still_stand_for_dates():
+def test_only_an_array_may_hold_days_for_dates():
     post, by_day = (eqk.fit(rows(g), "y", alpha=0) for g in (DATES, DAYS))
-    expected = post.predict(rows(DATES))
-    assert_close(post.predict(np.c_[X, DAYS]), expected)
+    assert_close(post.predict(np.c_[X, DAYS]), post.predict(rows(DATES)))
     for model, g in [(post, DAYS), (by_day, DATES)]:
-        with pytest.warns(eqk.DataWarning, match="'g'.*days since 1970"):
-            assert_close(model.predict(rows(g)), expected)
-    with pytest.warns(eqk.DataWarning, match="'g'"):
+        with pytest.raises(TypeError, match=r"'g'.*another type"):
+            model.predict(rows(g))
+    with pytest.raises(TypeError, match=r"'g'.*another type"):
         post.moments + by_day.moments
 
 

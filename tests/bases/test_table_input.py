@@ -120,7 +120,7 @@ def test_the_target_is_never_a_feature(table):
 def test_numbers_are_not_new_levels_of_a_column_of_times(table, kind):
     times = table({"day": CODES.astype(f"{kind}[D]").astype(f"{kind}[us]")})
     for fitted, asked in [(times, table({"day": CODES})), (table({"day": CODES}), times)]:
-        with pytest.raises(TypeError, match="levels are of another type"):
+        with pytest.raises(TypeError, match="are of another type"):
             eqk.fit(fitted, PRICE, basis=Categorical("day")).predict(asked)
 
 

@@ -11,8 +11,9 @@ from eqk._data.codebook import Codebook, Keys
 from eqk._data.convert import is_labels
 from eqk._data.deriving import ColumnReader, OutsideDomain
 from eqk._data.frame import Column, Frame, Index, SparseFrame
-from eqk._data.kinds import Holds
+from eqk._data.kinds import Holds, Kinds
 from eqk._data.values import NotANumber
+from eqk._data.zones import clock_offsets
 
 # A side is its own frame, or names a column of the rows. Several targets are a tuple of names.
 Named = str | tuple
@@ -43,6 +44,7 @@ class Chunk:
     borrowed: bool = False  # whether asking for the next chunk may overwrite this one
     alone: bool = False  # whether it is all of a batch
     stop: bytearray | None = None  # kernels give up once this byte is set
+    known: Kinds | None = None  # what the model's columns held, once a design has read the chunk
     _sides_read: dict[str, Array] = field(default_factory=dict)
     _keys_read: dict[Column, Keys] = field(default_factory=dict)
     _codes_found: dict[Column, tuple[Codebook, Array]] = field(default_factory=dict)
@@ -93,6 +95,13 @@ class Chunk:
     def strips(self, columns: Sequence[Column]) -> tuple[Array, ...]:
         """Return columns as arrays that the kernels read side by side."""
         return self._numbers(self.name, self._reader, columns)
+
+    def on_clock(self, column: Column) -> tuple[Array, ...]:
+        """Return a column for a cycle: times as the clock of the model's zone shows them."""
+        strips = self.strips([column])
+        if self.known is None or (zone := self.known.clock(column)) == "UTC":
+            return strips
+        return (strips[0] + clock_offsets(strips[0], zone),)
 
     def matrix(self, columns: Sequence[Column]) -> Array:
         """Return columns as a new float64 array."""

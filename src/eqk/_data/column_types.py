@@ -6,7 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqk._data.frame import Column, Schema
-from eqk._data.kinds import Holds, Kinds, first_present, kind_of_dtype, kind_of_object
+from eqk._data.kinds import (
+    Holds,
+    Kinds,
+    first_present,
+    kind_of_dtype,
+    kind_of_object,
+    zone_of_object,
+)
+from eqk._data.values import is_missing
+from eqk._data.zones import NAIVE, zone_name
 
 
 class ColumnType(NamedTuple):
@@ -16,6 +25,8 @@ class ColumnType(NamedTuple):
     categorical: bool = False  # whether it is read as labels when no basis says otherwise
     width: int | None = None  # of a fixed-size list, which is that many columns
     refused: str | None = None  # the type's name, if it cannot be read
+    zone: str = NAIVE  # of times
+    declared: bool = False  # whether the type itself says that the values are categories
 
 
 _TEXT = ColumnType(Holds.LABELS, categorical=True)
@@ -29,7 +40,7 @@ _BY_NAME = (
     (("date", "timestamp"), ColumnType(Holds.TIMES)),
     (("duration", "time"), ColumnType(Holds.DURATIONS)),
     (("string", "large_string", "binary", "large_binary", "fixed_size_binary"), _TEXT),
-    (("categorical", "enum"), _TEXT),
+    (("categorical", "enum"), _TEXT._replace(declared=True)),
     (("null",), ColumnType()),
 )
 
@@ -40,6 +51,10 @@ def _by_name(dtype: Any) -> ColumnType:
         if name.startswith(starts):
             return found
     return ColumnType(refused=str(dtype))
+
+
+def _categories_of(values: ColumnType) -> ColumnType:
+    return values._replace(categorical=True, declared=True)
 
 
 def _list_of(item: ColumnType, width: int, dtype: Any) -> ColumnType:
@@ -54,6 +69,10 @@ def _of_objects(values: Any) -> ColumnType:
     if isinstance(first, list | dict | set | np.ndarray):
         return ColumnType(refused=f"object ({type(first).__name__})")
     holds = kind_of_object(first)
+    if holds is Holds.TIMES:
+        if len({getattr(v, "tzinfo", None) is None for v in values if not is_missing(v)}) > 1:
+            return ColumnType(refused="object (times with a zone and without)")
+        return ColumnType(holds, zone=zone_of_object(first))
     return ColumnType(holds, categorical=holds is Holds.LABELS)
 
 
@@ -67,7 +86,9 @@ def arrow_type(dtype: Any) -> ColumnType:
         values = arrow_type(dtype.value_type)
         if values.width or values.refused:
             return ColumnType(refused=str(dtype))
-        return values._replace(categorical=values.categorical or pa.types.is_dictionary(dtype))
+        return _categories_of(values) if pa.types.is_dictionary(dtype) else values
+    if pa.types.is_timestamp(dtype):
+        return ColumnType(Holds.TIMES, zone=zone_name(dtype.tz))
     if pa.types.is_fixed_size_list(dtype):
         return _list_of(arrow_type(dtype.value_type), dtype.list_size, dtype)
     return _by_name(dtype)
@@ -79,6 +100,8 @@ def polars_type(dtype: Any, table: Any, name: str) -> ColumnType:
 
     if isinstance(dtype, pl.Array):
         return _list_of(_by_name(dtype.inner), dtype.size, dtype)
+    if isinstance(dtype, pl.Datetime):
+        return ColumnType(Holds.TIMES, zone=zone_name(dtype.time_zone))
     if isinstance(dtype, pl.Object):
         return _of_objects(table[name])
     if hasattr(dtype, "ext_storage"):
@@ -99,11 +122,11 @@ def pandas_type(dtype: Any, table: Any, name: str) -> ColumnType:
         return arrow_type(dtype.pyarrow_dtype)
     if isinstance(dtype, pd.CategoricalDtype):
         levels = pandas_type(dtype.categories.dtype, {name: dtype.categories}, name)
-        return ColumnType(levels.holds, categorical=True)
+        return _categories_of(ColumnType(levels.holds, zone=levels.zone))
     if isinstance(dtype, pd.StringDtype | pd.IntervalDtype | pd.PeriodDtype):
         return _TEXT
     if isinstance(dtype, pd.DatetimeTZDtype):
-        return ColumnType(Holds.TIMES)
+        return ColumnType(Holds.TIMES, zone=zone_name(dtype.tz))
     if isinstance(dtype, pd.SparseDtype):
         return pandas_type(dtype.subtype, table, name)
     if hasattr(dtype, "numpy_dtype"):  # the nullable numbers and truth values
@@ -129,7 +152,13 @@ def table_schema(types: Mapping[str, ColumnType]) -> Schema:
             kinds[item], items[item] = found.holds, (name, place)
     text = frozenset(name for name, found in types.items() if found.categorical)
     refused = frozenset(name for name, found in types.items() if found.refused)
-    return Schema(tuple(kinds), text, kinds=Kinds(others=kinds), refused=refused, items=items)
+    every = Kinds(
+        others=kinds,
+        zones={name: found.zone for name, found in types.items() if found.holds is Holds.TIMES},
+        lengths={name: found.width for name, found in types.items() if found.width},
+        declared=frozenset(name for name, found in types.items() if found.declared),
+    )
+    return Schema(tuple(kinds), text, kinds=every, refused=refused, items=items)
 
 
 def refusal(argument: str, name: str, found: ColumnType) -> TypeError:

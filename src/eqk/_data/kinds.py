@@ -13,6 +13,7 @@ import numpy as np
 from eqk._block import Array
 from eqk._cached import cached_property
 from eqk._data.values import is_missing
+from eqk._data.zones import NAIVE, zone_name
 
 Column = int | str  # a position in an array, or a name in a table
 
@@ -75,12 +76,21 @@ def first_present(values: Iterable[Any]) -> Any:
     return next((v for v in values if isinstance(v, np.ndarray) or not is_missing(v)), None)
 
 
+def zone_of_object(time: Any) -> str:
+    """Return the zone of one date or time."""
+    return zone_name(getattr(time, "tzinfo", None))
+
+
 @dataclass(frozen=True)
 class Kinds:
     """The kind of every column: one for most, so that a wide array costs nothing."""
 
     usual: Holds = Holds.UNKNOWN
     others: Mapping[Column, Holds] = field(default_factory=dict)
+    # Of the columns of times. One that is absent, as from an old file, may have had any or none.
+    zones: Mapping[Column, str] = field(default_factory=dict)
+    lengths: Mapping[str, int] = field(default_factory=dict)  # of the stored columns of lists
+    declared: frozenset[Column] = frozenset()  # those whose type says that they are categories
 
     def __getitem__(self, column: Column) -> Holds:
         return self.others.get(column, self.usual)
@@ -90,19 +100,35 @@ class Kinds:
         """Whether any column holds times or durations."""
         return not {self.usual, *self.others.values()}.isdisjoint((Holds.TIMES, Holds.DURATIONS))
 
+    def clock(self, column: Column) -> str:
+        """Return the zone whose clock a column's cycles follow."""
+        return self.zones.get(column) or "UTC"
+
     def of(self, columns: Sequence[Column]) -> "Kinds":
         """Return those of some columns alone."""
         if not self.others:
             return self
-        return Kinds(self.usual, {c: self.others[c] for c in columns if c in self.others})
+        lists = {str(c).rpartition("[")[0] for c in columns} if self.lengths else ()
+        return Kinds(
+            self.usual,
+            {c: self.others[c] for c in columns if c in self.others},
+            {c: self.zones[c] for c in columns if c in self.zones},
+            {name: length for name, length in self.lengths.items() if name in lists},
+            self.declared.intersection(columns),
+        )
 
     def filled_from(self, other: "Kinds") -> "Kinds":
         """Return these kinds, with the other's where a column's is unknown."""
         if self == other:
             return self
-        usual = other.usual if self.usual is Holds.UNKNOWN else self.usual
         named = dict.fromkeys([*self.others, *other.others])
-        return Kinds(usual, {c: other[c] if self[c] is Holds.UNKNOWN else self[c] for c in named})
+        return Kinds(
+            other.usual if self.usual is Holds.UNKNOWN else self.usual,
+            {c: other[c] if self[c] is Holds.UNKNOWN else self[c] for c in named},
+            {**other.zones, **self.zones},
+            {**other.lengths, **self.lengths},
+            self.declared | other.declared,
+        )
 
 
 _UNIFORM = {kind: Kinds(kind) for kind in Holds}
@@ -110,7 +136,11 @@ _UNIFORM = {kind: Kinds(kind) for kind in Holds}
 
 def kinds_of_array(array: Array) -> Kinds:
     """Return the kinds of a 2-D array's columns."""
+    if array.dtype.kind == "M":
+        return Kinds(Holds.TIMES, zones=dict.fromkeys(range(array.shape[1]), NAIVE))
     if array.dtype.kind != "O":
         return _UNIFORM[kind_of_dtype(array.dtype)]
-    firsts = map(first_present, np.asarray(array).T)
-    return Kinds(others=dict(enumerate(map(kind_of_object, firsts))))
+    firsts = list(map(first_present, np.asarray(array).T))
+    kinds: dict[Column, Holds] = dict(enumerate(map(kind_of_object, firsts)))
+    timed = [j for j in range(len(firsts)) if kinds[j] is Holds.TIMES]
+    return Kinds(others=kinds, zones={j: zone_of_object(firsts[j]) for j in timed})

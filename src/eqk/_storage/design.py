@@ -95,6 +95,27 @@ class _Decoder:
         raise UnknownError(what)
 
 
+def _write_kinds(kinds: Kinds) -> Json:
+    return {
+        "usual": kinds.usual,
+        "others": list(kinds.others.items()),
+        "zones": list(kinds.zones.items()),
+        "lengths": list(kinds.lengths.items()),
+        "declared": sorted(kinds.declared, key=str),
+    }
+
+
+def _read_kinds(entry: Json) -> Kinds:
+    """A file may lack all but the first two, and then checks later rows against those alone."""
+    return Kinds(
+        Holds(entry["usual"]),
+        {as_column(column): Holds(kind) for column, kind in entry["others"]},
+        {as_column(column): str(zone) for column, zone in entry.get("zones", ())},
+        {str(name): whole("length", length) for name, length in entry.get("lengths", ())},
+        frozenset(map(as_column, entry.get("declared", ()))),
+    )
+
+
 def write(design: Design) -> tuple[Json, dict[str, Array]]:
     """Return a design's JSON and arrays. An array's columns are written as their count."""
     codec, columns = _Encoder(), design.columns
@@ -102,7 +123,7 @@ def write(design: Design) -> tuple[Json, dict[str, Array]]:
     entry = {
         "columns": len(columns) if isinstance(columns, range) else list(columns),
         "sparse": design.sparse,
-        "kinds": {"usual": design.kinds.usual, "others": list(design.kinds.others.items())},
+        "kinds": _write_kinds(design.kinds),
         "terms": terms,
         "functions": codec.functions,
     }
@@ -118,6 +139,4 @@ def read(entry: Json, arrays: Arrays, functions: Sequence[Function]) -> Design:
         columns = range(whole("columns", entry["columns"], least=0))
     codec = _Decoder(columns, arrays, functions)
     terms = tuple(term_from_json(term, codec) for term in entry["terms"])
-    others = {as_column(column): Holds(kind) for column, kind in entry["kinds"]["others"]}
-    kinds = Kinds(Holds(entry["kinds"]["usual"]), others)
-    return Design(terms, columns, flag("sparse", entry["sparse"]), kinds)
+    return Design(terms, columns, flag("sparse", entry["sparse"]), _read_kinds(entry["kinds"]))

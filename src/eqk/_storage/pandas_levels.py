@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from eqk._data.zones import zone_name, zone_named
+
 
 def write(level: Any) -> dict[str, Any] | None:
     """Return an interval or a period as JSON values, and None for anything else."""
@@ -34,7 +36,7 @@ def _write_bound(bound: Any) -> Any:
     import pandas as pd
 
     if isinstance(bound, pd.Timestamp):
-        return {"timestamp": [bound.isoformat(), None if bound.tz is None else str(bound.tz)]}
+        return {"timestamp": [bound.isoformat(), zone_name(bound.tz) or None]}
     if isinstance(bound, pd.Timedelta):
         return {"nanoseconds": bound.value}
     return int(bound) if isinstance(bound, int | np.integer) else {"float": repr(float(bound))}
@@ -47,5 +49,7 @@ def _read_bound(entry: Any) -> Any:
         return entry
     if "timestamp" in entry:
         text, zone = entry["timestamp"]
-        return pd.Timestamp(text) if zone is None else pd.Timestamp(text).tz_convert(zone)
+        if zone is None:
+            return pd.Timestamp(text)
+        return pd.Timestamp(text).tz_convert(zone_named(zone_name(zone)) or "UTC")
     return float(entry["float"]) if "float" in entry else pd.Timedelta(entry["nanoseconds"])

@@ -11,7 +11,7 @@ from eqk._block import UNSEEN_CODE, Array, Block, Outcome, Status, Tally
 from eqk._cached import cached_property
 from eqk._data import Chunk, Column, Rows
 from eqk._data.derived import refuse_literal, underlying
-from eqk._data.kind_changes import changes, doubt_change, require_days
+from eqk._data.kind_changes import change_error, changes, refuse_other_lengths, require_days
 from eqk._data.kinds import Holds, Kinds
 from eqk._engine import Work
 from eqk._errors import listing
@@ -133,17 +133,17 @@ class Design:
         return [c for c in self.numeric if self.kinds[c] in (Holds.TIMES, Holds.DURATIONS)]
 
     def match(self, rows: Rows) -> Rows:
-        """Find the columns in later rows, and doubt those that hold another kind of value."""
+        """Find the columns in later rows, and refuse those that hold another kind of value."""
         refuse_literal(rows.name, self.derived, rows.source.schema.names)
+        refuse_other_lengths(rows.name, self.kinds, rows.schema.kinds)
         return self.checked(rows.matched(self.columns))
 
     def checked(self, rows: Rows) -> Rows:
-        """Doubt the columns of matched rows that hold another kind of value."""
-        found = rows.schema.kinds
-        for column, old, new in changes(self.kinds, found, self.numeric, rows.aliases):
+        """Refuse the columns of matched rows that hold another kind of value."""
+        for column, old, new in changes(self.kinds, rows.schema.kinds, self.columns, rows.aliases):
             # An array of numbers has no other way than days to hold a time.
             if rows.schema.named or new != "numbers":
-                doubt_change(rows.name, column, old, new)
+                raise change_error(rows.name, column, old, new)
         return rows
 
     def recognise(self, chunk: Chunk) -> None:
@@ -190,6 +190,7 @@ class Design:
 
     def block(self, chunk: Chunk, shift: Array, *, drop: bool = False) -> Block:
         """Describe a chunk's rows to the kernels."""
+        chunk.known = self.kinds
         if self._timed or self.categories:
             self._check_values(chunk)
         ops = [term._csr_op(chunk, at) or term._op(chunk, at) for term, at in self._runs]
@@ -273,18 +274,31 @@ class Design:
                 f"{listing(differing)} is derived in one part, and a column of that very name in "
                 "another. Settle one basis, with basis.settle(X), and use it for every part."
             )
+        self._refuse_other_clocks(other)
         pairs = zip(self.categories, other.categories, strict=True)
         both = self.with_categories(mine.widened(theirs.book.keys()) for mine, theirs in pairs)
         kinds = self.kinds.filled_from(other.kinds)
         return both if kinds is self.kinds else Design(both.terms, self.columns, self.sparse, kinds)
+
+    def _refuse_other_clocks(self, other: "Design") -> None:
+        if self.kinds.zones == other.kinds.zones:
+            return
+        for column in (f._inputs[0] for t in self.terms for f in t._factors if f._is_cyclic):
+            mine, theirs = self.kinds.clock(column), other.kinds.clock(column)
+            if mine != theirs:
+                raise ValueError(
+                    f"The cycles of column {column!r} follow the clock of {mine} in one part, and "
+                    f"of {theirs} in another. Settle one basis, with basis.settle(X), and use it "
+                    "for every part."
+                )
 
     def spelled_as(self, known: "Design", name: str) -> "Design":
         """Return this design, of rows from elsewhere, with its levels as another knows them."""
         if not self.agrees(known):
             return self  # `union` refuses it
         if self.kinds != known.kinds:
-            for change in changes(known.kinds, self.kinds, self.numeric):
-                doubt_change(name, *change)
+            for change in changes(known.kinds, self.kinds, self.columns):
+                raise change_error(name, *change)
         return self.with_categories(
             own.spelled_as(other, name, known.kinds[own.column], self.kinds[own.column])
             for own, other in zip(self.categories, known.categories, strict=True)

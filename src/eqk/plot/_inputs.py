@@ -11,6 +11,7 @@ from eqk._data import Column
 from eqk._data.codebook import Codebook, keys_of
 from eqk._data.derived import CROSS, Derived, parse
 from eqk._data.kinds import Holds
+from eqk._data.zones import clock_offsets
 from eqk._data.values import level_array, sort_levels
 from eqk.basis._arguments import column_name
 from eqk.basis._design import Design
@@ -104,6 +105,10 @@ def evaluator(post: Posterior, design: Design, part: Part, level: float) -> Eval
     order = design.columns if len(own) == len(design.columns) else own
 
     def evaluate(at: dict[Column, Array]) -> tuple[Array, Array]:
+        for column in at:
+            if _period(design, part, column):  # the axis is the clock's, but an array is in UTC
+                offsets = clock_offsets(at[column], design.kinds.clock(column))
+                at = {**at, column: at[column] - offsets}
         points = np.column_stack([at[column] for column in order])
         effect = post.predictive(post.term(part.place, points))
         return effect.mean, effect.interval(level)[1] - effect.mean
@@ -148,6 +153,14 @@ def _categories(design: Design, part: Part) -> dict[Column, list[Any]]:
     return known
 
 
+def _period(design: Design, part: Part, column: Column) -> float | None:
+    """Return the period of a column that the term reads only through cyclic splines."""
+    factors = [factor for factor in part.factors if column in design.columns_for(factor)]
+    cycle = factors[0].extent
+    is_cycle = all(f.is_cyclic and f.extent == cycle and column in f.columns for f in factors)
+    return cycle[1] if cycle and is_cycle else None
+
+
 def _numbers(design: Design, part: Part, column: Column, values: Array | None) -> Numbers:
     factors = [factor for factor in part.factors if column in design.columns_for(factor)]
     recipes = [_recipe(design, read) for factor in factors for read in factor.columns]
@@ -157,12 +170,11 @@ def _numbers(design: Design, part: Part, column: Column, values: Array | None) -
     dates = kind == Holds.TIMES or (values is not None and holds_dates(values))
     span = _own_range(design, factors) if rows is None else extent(rows)
 
-    cycle = factors[0].extent
-    if cycle and not functions and all(f.is_cyclic and f.extent == cycle for f in factors):
-        period = cycle[1]
+    if period := _period(design, part, column):
         if dates or kind == Holds.DURATIONS:
             name = f"{name} (days into the period)"
         if rows is not None:
+            rows = rows + clock_offsets(rows, design.kinds.clock(column))
             rows = np.where(np.isfinite(rows), rows, np.nan) % period
         return Numbers(column, name, 0, period, rows)
 
