@@ -164,7 +164,7 @@ def test_a_list_column_is_as_many_targets():
     assert_same_fit(post, eqk.fit(X[:, 1], Y))
 
 
-def test_a_row_that_lacks_a_target_is_dropped_for_all_and_warns():
+def test_a_row_that_lacks_a_target_is_dropped_only_if_it_lacks_them_all():
     X, Y, _ = rows()
     Y[3] = np.nan
     holed = Y.copy()
@@ -172,8 +172,10 @@ def test_a_row_that_lacks_a_target_is_dropped_for_all_and_warns():
     holed[7, 1] = np.nan
     with pytest.raises(ValueError, match=r"y has a missing value .* row 3, column 0"):
         eqk.fit(X, holed)
-    with pytest.warns(eqk.DataWarning, match="1 of the rows lacked some targets"):
-        post = eqk.fit(X, holed, missing="drop")
+    with pytest.raises(ValueError, match="position 1 in row 7, but has others"):
+        eqk.fit(X, holed, missing="drop")
+    holed[7] = np.nan
+    post = eqk.fit(X, holed, missing="drop")
     assert_same_fit(post, eqk.fit(*(np.delete(a, [3, 7], axis=0) for a in (X, Y))), 1e-8)
     assert np.isnan(eqk.diagnose(post, X, holed).residual[7]).all()
 

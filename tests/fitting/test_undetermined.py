@@ -4,11 +4,12 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import eqk
 from eqk.basis import Categorical, Linear, Spline
+
+pd = pytest.importorskip("pandas")
 
 pytestmark = [pytest.mark.usefixtures("backend"), pytest.mark.filterwarnings("error")]
 
@@ -134,7 +135,7 @@ def test_a_direction_inside_a_spline_survives_saving_and_new_levels(tmp_path):
         assert doubts(post.sample, table.assign(g=0, twin=1.0))
 
 
-def test_a_long_pass_warns_once_and_dask_when_it_computes():
+def test_a_long_pass_warns_once_and_dask_gives_nan():
     da = pytest.importorskip("dask.array")
     rng = np.random.default_rng(4)
     X = rng.normal(size=(200_000, 1)).repeat(2, axis=1)
@@ -143,5 +144,35 @@ def test_a_long_pass_warns_once_and_dask_when_it_computes():
     X[1] = np.nan
     (message,) = doubts(lambda: post.predict(X, missing="drop"))
     assert "at 200 of" in message
-    with pytest.warns(eqk.RankWarning, match="do not determine"):
-        np.asarray(post.predict(da.from_array(X[2:5000], chunks=(2000, 2))))
+    lazy = post.predict(da.from_array(X[2:5000], chunks=(2000, 2)))
+    assert np.flatnonzero(np.isnan(np.asarray(lazy))).tolist() == [998, 1998, 2998, 3998]
+
+
+@pytest.mark.parametrize("n_units", [10, 450])
+def test_an_undetermined_row_is_nan_in_every_call(n_units):
+    warnings.simplefilter("ignore", eqk.RankWarning)
+    rng = np.random.default_rng(6)
+    unit = np.arange(n_units).repeat(3)
+    table = pd.DataFrame({"x": rng.normal(size=len(unit)), "ever": unit % 2, "unit": unit})
+    table["y"] = table.x + rng.normal(size=len(unit))
+    post, rows = eqk.fit(table, "y ~ x + ever | unit"), table[:3].assign(ever=[0, 1, 0])
+    plain = eqk.fit(table, "y ~ x | unit")
+    for call in (
+        lambda post: post.predict(rows),
+        lambda post: post.predictive(rows).to_frame().to_numpy(),
+        lambda post: post.kernel(rows, table).to_numpy(),
+        lambda post: post.covariance(rows).diagonal(),
+        lambda post: post.smoother(rows, table).to_numpy(),
+        lambda post: post.smoother(rows, table) @ table.y,
+        lambda post: post.smoother(rows, table).top_k(2).value,
+        lambda post: eqk.explain(post, rows, table, by="deletion", k=2).value,
+        lambda post: eqk.calibrate(post, table).interval(rows, 0.5)[0],
+        lambda post: eqk.jackknife_plus(post, rows, table, level=0.5)[0],
+    ):
+        found = call(post)
+        assert np.isnan(found[1]).all()
+        np.testing.assert_allclose(found[::2], call(plain)[::2], atol=1e-9)
+    assert np.isnan(post.sample(rows, 2)).tolist() == [[False, True, False]] * 2
+    assert np.isnan(post.smoother(post.contrast(rows), table).to_numpy()).all()
+    with pytest.raises(ValueError, match="do not determine this estimate"):
+        eqk.influential_set(post, rows[1:2], table)

@@ -67,7 +67,7 @@ def test_jackknife_plus_against_refits(backend, monkeypatch, weights, level, ran
     monkeypatch.setattr(jackknife_module, "_MOST_QUERIES", 3)
     y = Y[:, 0]
     residuals, _, means = map(np.array, zip(*refits(y, weights), strict=True))
-    reach = (np.abs(residuals) * np.sqrt(weights))[:, None]
+    reach = (np.abs(residuals) * np.sqrt(weights / np.exp(np.log(weights).mean())))[:, None]
     expected = np.sort(means - reach, axis=0)[rank - 1], np.sort(means + reach, axis=0)[-rank]
     found = eqk.jackknife_plus(fit(X, y, weights), XQ, X, y, level=level, weights=weights)
     assert_allclose(found, expected, rtol=1e-9)

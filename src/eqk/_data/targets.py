@@ -8,6 +8,8 @@ from eqk._data.derived import parse
 from eqk._data.frame import Schema
 from eqk._errors import listing
 
+_NAMELESS = ("", "0")  # what a series without a name is called, once it is a table
+
 
 @dataclass(frozen=True)
 class Targets:
@@ -80,6 +82,15 @@ class Targets:
             for mine, theirs in zip(self.labels, other.labels, strict=True):
                 self._check_form(mine, other, theirs, where)
 
+    def check_same_names(self, other: "Targets", where: str) -> None:
+        """Raise if new rows name another target. Unlike the fit's own, no sums can vouch for it."""
+        self.check_same(other, where)
+        if self.names and other.names and self.names != other.names:
+            raise ValueError(
+                f"The target is {listing(other.names)} in {where}, but {listing(self.names)} in "
+                "the model. If they are the same thing, rename it, or pass y as an array."
+            )
+
     def _check_form(self, mine: str, other: "Targets", theirs: str, where: str) -> None:
         """Raise if a later target has the name or the column of this one, but another form."""
         old = parse(mine) if mine in self.derived else None
@@ -101,5 +112,6 @@ class Targets:
 def targets_in(y: Schema) -> Targets:
     """Describe targets that come in an array or a table of their own."""
     if len(y.columns) == 1:
-        return Targets()
+        is_named = y.named and y.columns[0] not in _NAMELESS
+        return Targets(names=(str(y.columns[0]),) if is_named else None)
     return Targets(len(y.columns), True, tuple(map(str, y.columns)) if y.named else None)

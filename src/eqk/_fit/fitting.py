@@ -1,6 +1,5 @@
 """Fitting, and bringing a fit up to date."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,7 +16,6 @@ from eqk._fit.preparing import (
     settings_for,
 )
 from eqk._fit.route import fitted, summed, to_join
-from eqk._moments.doubts import doubt_absent_weights, doubt_incomplete_targets
 from eqk._moments.gather import Training
 from eqk._moments.value import Moments, sums_of
 from eqk._posterior.posterior import Posterior, model_of
@@ -57,7 +55,8 @@ def fit(
     basis : Basis, optional
         Terms of `eqk.basis`. By default numeric columns are linear and text columns categorical.
     weights : array or column name, optional
-        Precisions ω, not repeat counts. A row of weight 0 does not count.
+        Precisions ω, not repeat counts. A row of weight 0 does not count. Later calls use a column
+        that is named here, in any table that has it.
     alpha : float or sequence of float, optional
         The prior precision of every term that has none of its own, or one for each term. 0 is a
         flat prior: least squares. By default each term's is learnt by maximising the evidence.
@@ -67,7 +66,7 @@ def fit(
         Whether to add a constant with a flat prior. A formula's `- 1` also leaves it out.
     missing : {"raise", "drop"}
         With "drop", a row with a missing value keeps its number but does not count, here and in
-        the posterior's calls.
+        the posterior's calls. A row that lacks only some of several targets is refused.
 
     Returns
     -------
@@ -110,8 +109,8 @@ def update(
     post : Posterior
         The model of the old rows, which is left as it is.
     X, y, weights
-        The new rows, or their moments, as for `fit`. A target that was given by name may be left
-        out. Of a formula, only the left side is read.
+        The new rows, or their moments, as for `fit`. A target or weights that were given by name
+        may be left out. Another target is refused, and so is a formula with other terms.
     forget : float
         Discount the old rows by this factor, in (0, 1]: the fit is that of
         `forget * post.moments + new`.
@@ -129,16 +128,10 @@ def update(
             if y is not None or weights is not None:
                 raise ValueError("X is Moments, which already hold their y and weights.")
             new = sums_of(X)
-            is_weighted = new.weights_column is not None or not math.isclose(
-                new.gram.weight, X.effective_rows
-            )
+            model.require_weights(new.has_weights or not new.gram.count)
         else:
-            rows = old.design.match(model.rows_with_y(X, y, weights))
-            is_weighted = rows.has("weights")
+            rows = model.new_rows(X, y, weights)
             new = to_join(Training(rows, old.design, old.drop, extend=True), old)
-            doubt_incomplete_targets(new.n_incomplete)
-        if old.weights_column is not None and not is_weighted:
-            doubt_absent_weights(old.weights_column)
         kept = post.moments if forget == 1 else forget * post.moments
         return Posterior(fitted(sums_of(kept + Moments(new)), model.settings))
 

@@ -91,7 +91,7 @@ class Calibration:
         level : float
             The share of new targets that their intervals are to hold.
         weights : array or column name, optional
-            The new targets' precision weights; by default 1.
+            The new targets' precision weights; by default as for `Posterior.predictive`.
         """
         share = share_outside(level) / 2
         refuse_noiseless(Xq)
@@ -123,7 +123,8 @@ def calibrate(post: Posterior, X: Any, y: Any = None, *, weights: Any = None) ->
     -------
     object
         Its `.interval(Xq, level=0.95, *, weights=None)` returns (low, high), for new targets with
-        those precision weights. It holds no rows, and can be pickled.
+        those precision weights. It can be pickled, and holds all that the posterior does, with
+        the training rows' standardised residuals.
     """
     model = model_of(post)
     refuse_discounts(model, "calibrate")

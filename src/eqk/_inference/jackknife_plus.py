@@ -3,6 +3,7 @@
 Without row n, the prediction at x is less by k(x, xₙ)·ωₙ·eₙ/(1 − hₙ).
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from eqk._inference.extremes import Least
 from eqk._influence.training import RowModel
 from eqk._machine import require_memory
 from eqk._matrix.factor import Factor
+from eqk._posterior.model import Model, row_weights
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.queries import as_question
 
@@ -32,7 +34,21 @@ _COPIES = 5  # of a tail: it grows to twice its size, is joined in a copy, and i
 _LEAST_ROWS = 256  # that a task holds, however short the tails
 
 
-def _tails(row_model: RowModel, training: Factor, whitened: Array, keep: int) -> Least:
+def _noise_scales(model: Model, queries: Factor, count: int) -> Array:
+    """Return 1/√ω for each query's new target."""
+    rows = model.weighted(queries.rows)
+    if not rows.has("weights"):
+        return np.full(count, model.sums.gram.typical_weight**-0.5)
+    # The constant's column, scaled, is each row's weight.
+    constant = np.eye(queries.depth, 1)[:, 0]
+    weights = Factor(rows, replace(queries.recipe, scale=row_weights)).project(constant, lazy=False)
+    with np.errstate(divide="ignore"):
+        return weights**-0.5
+
+
+def _tails(
+    row_model: RowModel, training: Factor, whitened: Array, scales: Array, keep: int
+) -> Least:
     """Return the least of low − mean and mean − high, in shape (2, queries, targets, rows)."""
     with one_blas_thread:  # a missing query is NaN, and gets that from its mean
         directions = np.ascontiguousarray(training.lifted(np.nan_to_num(whitened).T))
@@ -43,7 +59,7 @@ def _tails(row_model: RowModel, training: Factor, whitened: Array, keep: int) ->
         kernel = np.empty((n_queries, chunk.n))
         recipe.check(kernels().project(block.plain(), directions, kernel.T, np.nan), chunk)
         moves = kernel.compress(rows.counts, axis=1)[:, None] * (rows.weights * rows.residual)
-        reach = np.abs(rows.residual) * np.sqrt(rows.weights)
+        reach = np.abs(rows.residual) * np.sqrt(rows.weights) * scales[:, None, None]
         ends = np.empty((2, *moves.shape))
         np.subtract(-reach, moves, ends[0])
         np.subtract(moves, reach, ends[1])
@@ -73,7 +89,7 @@ def jackknife_plus(
         The rows to predict at.
     X, y, weights
         The training rows, in any order. Those of weight 0 or leverage 1 do not count. A residual
-        is multiplied by √ω, so the interval is for a new target of weight 1.
+        is rescaled to the query's weight, which is found as `Posterior.predictive` finds it.
     level : float
         The share of new targets to hold. For exchangeable rows, 2·level − 1 is guaranteed.
 
@@ -96,10 +112,10 @@ def jackknife_plus(
     queries = question.factor(solution, question.rows, model.sums.drop)
     mean = queries.project(solution.predictors, lazy=False)
     reach = np.full((2, *mean.shape), np.inf)
-    row_model = RowModel.of(solution)
+    row_model, scales = RowModel.of(solution), _noise_scales(model, queries, len(mean))
     panel_size = min(max(1, _PANEL_BYTES // query_bytes), _MOST_QUERIES)
     for span, whitened in queries.panels(panel_size):
-        tails = _tails(row_model, training, whitened, keep)
+        tails = _tails(row_model, training, whitened, scales[span], keep)
         if not (rank := tail_rank(share, tails.n_rows)):
             warn_of_too_few(share, tails.n_rows, level)
             break

@@ -21,4 +21,9 @@ def one_estimate(post: Posterior, query: Any) -> tuple[Array, Array]:
             "post.contrast(rows) for their mean."
         )
     whitened = np.array(question.factor(solution, question.rows, False).held()[0])
-    return whitened, np.ravel(post.predict(query))  # which warns if the data leave it open
+    if np.isnan(whitened).any():
+        raise ValueError(
+            "The data do not determine this estimate, since columns are dependent under a flat "
+            "prior. Remove one of them, or use a positive alpha."
+        )
+    return whitened, np.ravel(post.predict(query))

@@ -8,13 +8,14 @@ import numpy as np
 from eqk._block import Array, Tally
 from eqk._data import Chunk, open_rows
 from eqk._data.targets import Targets
-from eqk._engine import Output, folder_outputs, map_rows, one_blas_thread
+from eqk._engine import Output, folder_outputs, one_blas_thread
 from eqk._errors import flag, positive
 from eqk._fit.preparing import prepare, settings_for
 from eqk._fit.route import fitted
-from eqk._frames import frame_by_target
+from eqk._frames import RowLabels, frame_by_target
 from eqk._influence.training import RowModel, remainder, warn_of_undetermined
 from eqk._matrix.factor import Factor
+from eqk._posterior.keeping import keeping, map_labelled
 from eqk._posterior.model import Model
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.predictive import frozen
@@ -57,6 +58,7 @@ class Diagnostics(Printed):
     _nu: float
     _misfit: Any
     _targets: Targets
+    _labels: RowLabels
 
     def _sections(self) -> list[Section]:
         if not isinstance(self.leverage, np.ndarray):
@@ -139,12 +141,17 @@ class Diagnostics(Printed):
         return np.asarray(found) if self._targets.has_axis else float(found)
 
     def to_frame(self) -> Any:
-        """Return the per-row values as a table, in memory. Several targets get columns each."""
+        """Return any kept columns and the per-row values as a table, in memory.
+
+        It has the index of pandas rows. Several targets get columns each.
+        """
         columns = {name: getattr(self, name) for name in _COLUMNS}
-        return frame_by_target(columns, self._targets.labels)
+        return frame_by_target(columns, self._targets.labels, self._labels)
 
 
-def _measure_all(model: Model, factor: Factor, outputs: list[Output]) -> tuple[list[Any], int]:
+def _measure_all(
+    model: Model, factor: Factor, outputs: list[Output]
+) -> tuple[list[Any], RowLabels, int]:
     """Fill leverage, residual and perhaps weights; count the rows of leverage 1."""
     row_model, recipe, ones = RowModel.of(model.solution), factor.recipe, []
 
@@ -167,11 +174,17 @@ def _measure_all(model: Model, factor: Factor, outputs: list[Output]) -> tuple[l
     design, others = row_model.design, model.solution.n_targets - 1
     held = 2 * others + (3 if outputs[0].is_given else 0)
     work = design.work(row_model.flops + 2 * others * design.nonzeros, temporaries=held)
-    return map_rows(factor.rows, task, outputs, work, check), ones[0]
+    return *map_labelled(factor.rows, task, outputs, work, check), ones[0]
 
 
 def diagnose(
-    post: Posterior, X: Any, y: Any = None, *, weights: Any = None, out: Any = None
+    post: Posterior,
+    X: Any,
+    y: Any = None,
+    *,
+    weights: Any = None,
+    out: Any = None,
+    keep: Any = None,
 ) -> Diagnostics:
     """Return every training row's leverage, residuals and influence, in one pass.
 
@@ -183,6 +196,9 @@ def diagnose(
         The training rows, in any order.
     out : path, optional
         A folder, in which what is stored is written as .npy files and mapped.
+    keep : list of column names, optional
+        Columns to put first in `.to_frame()`. The rows may then come in an order that is not
+        fixed, as those of a join do.
 
     Returns
     -------
@@ -191,18 +207,18 @@ def diagnose(
         `.cooks_distance`, `.press` and `.to_frame()`.
     """
     model = model_of(post)
-    factor = model.factor(model.rows_with_y(X, y, weights))
+    factor = model.factor(keeping(model.rows_with_y(X, y, weights), keep, out, _COLUMNS))
     solution = model.solution
     targets = model.sums.targets
     widths = {"leverage": None, "residual": targets.count if targets.has_axis else None}
     if factor.rows.has("weights"):
         widths["weights"] = None
-    arrays, ones = _measure_all(model, factor, folder_outputs(out, widths))
+    arrays, labels, ones = _measure_all(model, factor, folder_outputs(out, widths))
     warn_of_undetermined(ones, "row", "Its leave-one-out values are NaN.")
     h, e = frozen(arrays[0]), frozen(arrays[1])
     row_weights = frozen(arrays[2]) if "weights" in widths else 1.0
     misfit = targets.shaped(solution.misfit)
-    return Diagnostics(h, e, row_weights, post.beta, post.dof, solution.nu, misfit, targets)
+    return Diagnostics(h, e, row_weights, post.beta, post.dof, solution.nu, misfit, targets, labels)
 
 
 def leverage(X: Any, *, basis: Any = None, ridge: float = 0.0, intercept: bool = True) -> Array:
@@ -227,5 +243,5 @@ def leverage(X: Any, *, basis: Any = None, ridge: float = 0.0, intercept: bool =
     with one_blas_thread:
         training = prepare(basis, open_rows(X), drop=False)
         model = fitted(training, settings_for(training.design, ridge, 1.0, intercept))
-    (scores, _), _ = _measure_all(model, model.factor(training.rows), [Output(), Output()])
+    (scores, _), *_ = _measure_all(model, model.factor(training.rows), [Output(), Output()])
     return scores

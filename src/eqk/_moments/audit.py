@@ -45,7 +45,7 @@ class Audit:
             lengths = np.append(lengths[layout.inputs], bound)
         self._lengths = folded(lengths)
         self._lacks_targets = sums.lacks_targets
-        self._is_weighted = gram.log_weight != 0
+        self._is_weighted = not gram.has_unit_weights
 
     def _summarise(self, gram: Summed) -> tuple[Array, Array]:
         """Return Σωz and Σωtz for z = [1, φ, the witness] − shift, and that shift."""
@@ -113,7 +113,10 @@ class Audit:
         if self._is_discounted and not rows.has("weights"):
             raise ValueError(f"The model's rows were discounted, so weights are required. {_HOW}")
         if self._is_weighted and not rows.has("weights"):
-            raise ValueError("The model was fitted with weights. Pass the same weights here.")
+            raise ValueError(
+                f"The model was fitted with weights, and {rows.name} has none. Pass the same "
+                "weights here."
+            )
 
     def check(self, tally: Tally | None, shift: Array, rows: Rows) -> None:
         """Raise unless a full pass, at this shift, gave the sums of the fit."""

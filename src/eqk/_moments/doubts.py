@@ -27,7 +27,9 @@ def lacks_targets(chunk: Chunk, design: Design) -> bool:
         return False
     if (is_lost := absent.any(axis=1) & ~absent.all(axis=1)).any():
         others = {name: side for name, side in chunk.sides.items() if name != "y"}
-        is_lost &= design.counted(replace(chunk, sides=others, _sides_read={}), drop=True)
+        counted = design.counted(replace(chunk, sides=others, _sides_read={}), drop=True)
+        assert counted is not None
+        is_lost &= counted
     if is_lost.any():
         row = int(is_lost.argmax())
         raise ValueError(
@@ -37,15 +39,6 @@ def lacks_targets(chunk: Chunk, design: Design) -> bool:
             "all the targets on the same rows."
         )
     return True
-
-
-def doubt_absent_weights(column: str) -> None:
-    """Warn that rows without weights are joining rows that had them in this column."""
-    warn(
-        f"The model was fitted with weights={column!r}, but the new rows have none, so each gets "
-        f"weight 1. Pass weights={column!r}; or an array of ones, if that is what you mean.",
-        DataWarning,
-    )
 
 
 def doubt_incomplete_targets(count: int) -> None:

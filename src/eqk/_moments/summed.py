@@ -1,6 +1,7 @@
 """What is known of Σ ω·z·zᵀ, whatever form holds it."""
 
 import copy
+import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -103,6 +104,16 @@ class Summed(ABC):
     @property
     def is_discounted(self) -> bool:
         return self.discounted_count is not None
+
+    @property
+    def typical_weight(self) -> float:
+        """The geometric mean of the weights that count, without their discounts."""
+        return math.exp(self.log_weight / self.effective) if self.log_weight else 1.0
+
+    @property
+    def has_unit_weights(self) -> bool:
+        """Whether every weight that counts is 1, as it is if both kinds of mean are."""
+        return not self.log_weight and math.isclose(self.weight, self.effective)
 
     def raw_squares(self) -> Array:
         """Return each column's Σ ω·x², without the shift."""

@@ -33,7 +33,7 @@ class Sums:
     lacks_targets: bool = False  # whether rows were dropped for a missing target
     weights_column: str | None = None  # if the weights were given by name
     targets: Targets = _ONE_TARGET
-    n_incomplete: int = 0  # rows that were dropped for some of their targets, and had others
+    n_incomplete: int = 0
     ranges: Ranges = field(default_factory=dict)  # for a warning after the pass; not saved
     has_weights: bool = False  # whether they were given at all
 
@@ -80,12 +80,13 @@ class Sums:
 
     def joined(self, other: "Sums", design: Design, gram: Summed) -> "Sums":
         """Return the sums of both sets of rows, given their design and Gram matrix."""
+        columns = {self.weights_column, other.weights_column} - {None}
         return Sums(
             design,
             gram,
             self.drop or other.drop,
             self.lacks_targets or other.lacks_targets,
-            self.weights_column or other.weights_column,
+            columns.pop() if len(columns) == 1 else None,  # of two, a later call must name one
             self.targets,
             self.n_incomplete + other.n_incomplete,
             joined_ranges(self.ranges, other.ranges),

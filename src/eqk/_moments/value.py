@@ -55,6 +55,7 @@ class Moments:
     def __add__(self, other: "Moments") -> "Moments":
         if not isinstance(other, Moments):
             return NotImplemented
+        self._sums.targets.check_same_names(other._sums.targets, "the added moments")
         total = added(self._sums, other._sums, "the added moments")
         doubt_levels(total.design, self._sums.design)
         return Moments(total)

@@ -1,12 +1,14 @@
 """Making contrasts."""
 
 import numbers
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from eqk._errors import listing
 from eqk._matrix.factor import Factor
+from eqk._posterior.model import Model, row_weights
 from eqk._posterior.queries import as_question
 from eqk._posterior.questions import Contrast, covering
 from eqk._solve.solution import Solution
@@ -14,17 +16,28 @@ from eqk._solve.solution import Solution
 _NAMES_SHOWN = 8
 
 
-def between(solution: Solution, Xa: Any, Xb: Any, drop: bool) -> Contrast:
+def between(model: Model, Xa: Any, Xb: Any, weights: Any) -> Contrast:
     """Return the mean prediction over some rows less that over others."""
     given = [(sign, name, X) for sign, name, X in ((1, "Xa", Xa), (-1, "Xb", Xb)) if X is not None]
-    questions = [as_question(X, solution, name) for _, name, X in given]
-    solution = covering(solution, [(question, question.rows) for question in questions], drop)
+    questions = [as_question(X, model.solution, name) for _, name, X in given]
+    sides = [
+        model.weighted(q.rows if weights is None else q.rows.beside(weights=weights))
+        for q in questions
+    ]
+    if len({rows.has("weights") for rows in sides if rows.known_count != 1}) > 1:
+        raise ValueError(
+            f"Only one of Xa and Xb has the weights' column {model.sums.weights_column!r}, so "
+            "their means would not compare. Give it to both, or to neither."
+        )
+    drop = model.sums.drop
+    solution = covering(model.solution, [(q, q.rows) for q in questions], drop)
     z = np.zeros(solution.design.layout.depth)
-    for (sign, name, _), question in zip(given, questions, strict=True):
-        rows, recipe, _ = question.read(solution, question.rows, drop)
-        sums = Factor(rows, recipe).weighted_sums(1)[0, recipe.design.layout.inputs]
+    for (sign, name, _), question, rows in zip(given, questions, sides, strict=True):
+        rows, recipe, _ = question.read(solution, rows, drop)
+        factor = Factor(rows, replace(recipe, scale=row_weights))
+        sums = factor.weighted_sums(1)[0, recipe.design.layout.inputs]
         if not sums[0]:
-            raise ValueError(f"{name} has no rows to take a mean over.")
+            raise ValueError(f"{name} has no rows of weight above zero to take a mean over.")
         z += sign * question.as_inputs(solution, sums / sums[0])
     label = " less ".join(f"the mean over {name}" for _, name, _ in given)
     return Contrast(solution, z, label if Xa is not None else f"minus {label}")

@@ -1,6 +1,5 @@
 """What a posterior holds, and how it reads its training rows again."""
 
-import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,8 +8,8 @@ import numpy as np
 from eqk._block import Array, Block
 from eqk._data import Chunk, Rows, open_rows, with_target
 from eqk._data.derived import is_readable
-from eqk._errors import DataWarning, warn
-from eqk._formula import is_formula, left_side
+from eqk._errors import listing
+from eqk._formula import is_formula, read_formula
 from eqk._machine import require_memory
 from eqk._matrix.factor import Factor, Recipe
 from eqk._moments.audit import Audit
@@ -20,8 +19,8 @@ from eqk._moments.sums import Sums
 from eqk._solve.dense import DenseCovariance
 from eqk._solve.problem import Settings
 from eqk._solve.solution import Solution
+from eqk.basis._restating import restates
 
-_ODD_LOG_WEIGHT = math.log(10)  # at which the noise std of weight 1 is off threefold
 _MATRICES_HELD = 8
 
 
@@ -58,28 +57,63 @@ class Model(NamedTuple):
                 "post.target(j), by position or by name."
             )
 
-    def doubt_unit_weight(self) -> None:
-        """Warn that new targets get weight 1, if the fit's column of weights was far from that."""
-        gram, column = self.sums.gram, self.sums.weights_column
-        if column is not None and abs(gram.log_weight) > _ODD_LOG_WEIGHT * gram.effective:
-            warn(
-                f"The fit's weights were typically {math.exp(gram.log_weight / gram.effective):.3g}"
-                ", but these rows have none, so their std and intervals are for weight 1. Pass "
-                f"weights={column!r}; or an array of ones, if that is what you mean.",
-                DataWarning,
-            )
+    def weighted(self, rows: Rows) -> Rows:
+        """Give rows without weights those in the fit's column, if they have that column."""
+        column = self.sums.weights_column
+        if column is None or rows.has("weights"):
+            return rows
+        is_there = is_readable(column, rows.source.schema.names)
+        return rows.beside(weights=column) if is_there else rows
 
-    def rows(self, X: Any, y: Any, weights: Any, *, wants_y: bool) -> Rows:
-        """Open rows like those of the fit. A y that is wanted and left out is found by name."""
+    def _left_side(self, text: str, rows: Rows) -> str | list[str]:
+        """Return the targets of a formula that must have the model's own terms."""
+        formula, design = read_formula(text, self.weighted(rows)), self.sums.design
+        if formula.intercept not in (None, self.settings.intercept) or not restates(
+            formula.basis.terms, design.terms, rows.source.schema
+        ):
+            raise ValueError(
+                "y is a formula with other terms than the model's, which are "
+                f"{listing([part.title for part in design.parts])}. Give the target's name in "
+                "place of the formula; or, to change the terms, fit again."
+            )
+        return formula.rows.targets.as_y
+
+    def _with_targets(self, rows: Rows, y: Any, wants_y: bool) -> Rows:
+        """Read a formula in y. A y that is wanted and left out is found by name."""
         targets = self.sums.targets
-        rows = open_rows(X, y=targets.in_order(y), weights=weights)
         if is_formula(y, rows):
-            rows = rows.beside(y=targets.in_order(left_side(y, rows)))
+            rows = rows.beside(y=targets.in_order(self._left_side(y, rows)))
         if targets.by_name and (wants_y or self.sums.lacks_targets) and not rows.has("y"):
             present = rows.source.schema.names
             if all(is_readable(name, present) for name in targets.labels):
                 rows = rows.beside(y=targets.as_y)
         return rows
+
+    def rows(self, X: Any, y: Any, weights: Any, *, wants_y: bool) -> Rows:
+        """Open the training rows again, with the columns that the fit named."""
+        rows = open_rows(X, y=self.sums.targets.in_order(y), weights=weights)
+        rows = self._with_targets(rows, y, wants_y)
+        # After discounts, a row's weight is no longer the one in the column.
+        return rows if self.sums.gram.is_discounted else self.weighted(rows)
+
+    def new_rows(self, X: Any, y: Any, weights: Any) -> Rows:
+        """Open rows that are to join those of the fit."""
+        rows = open_rows(X, y=self.sums.targets.in_order(y), weights=weights)
+        rows = with_target(self.weighted(self._with_targets(rows, y, wants_y=True)))
+        self.sums.targets.check_same_names(rows.targets, "y")
+        self.require_weights(rows.has("weights"))
+        return self.sums.design.match(rows)
+
+    def require_weights(self, are_given: bool) -> None:
+        """Refuse new rows without weights, if the old ones had them."""
+        column = self.sums.weights_column
+        if are_given or (column is None and self.sums.gram.has_unit_weights):
+            return
+        named = "" if column is None else f", in column {column!r}"
+        raise ValueError(
+            f"The model was fitted with weights{named}, and the new rows have none. Pass weights "
+            "on the same scale; or an array of ones, if that is what you mean."
+        )
 
     def rows_with_y(self, X: Any, y: Any, weights: Any) -> Rows:
         """Open rows that must have the targets."""
@@ -94,11 +128,12 @@ class Model(NamedTuple):
         audit.check_arguments(rows)
         if rows.has("y"):
             self.sums.targets.check_same(rows.targets, "y")
-        scale = _weights if rows.has("weights") else None
+        scale = row_weights if rows.has("weights") else None
         recipe = Recipe(solution.design, solution.block_shift, self.sums.drop, scale, audit=audit)
         gram = self.sums.gram if isinstance(self.sums.gram, Gram) else None
         return Factor(rows, recipe, solution.covariance, gram)
 
 
-def _weights(chunk: Chunk, block: Block) -> Array | None:
+def row_weights(chunk: Chunk, block: Block) -> Array | None:
+    """A recipe's scale: each row's weight."""
     return block.weights

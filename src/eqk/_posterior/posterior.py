@@ -16,12 +16,13 @@ from eqk._matrix.product import Product
 from eqk._moments.value import Moments
 from eqk._posterior import contrasts
 from eqk._posterior.goodness import r_squared
+from eqk._posterior.keeping import keeping
 from eqk._posterior.model import Model
-from eqk._posterior.predictive import Forecaster, Predictive, frozen, predictive
+from eqk._posterior.predictive import RESULTS, Forecaster, Predictive, frozen, means, predictive
 from eqk._posterior.queries import Query, as_question, few_rows, open_points
 from eqk._posterior.questions import Contrast, Points, TermCurve, covering
 from eqk._posterior.summary import summarise
-from eqk._posterior.undetermined import watching
+from eqk._posterior.undetermined import explaining_nan
 from eqk.basis import Basis
 
 
@@ -160,8 +161,10 @@ class Posterior:
         """Return the posterior of one target, by position or by name, at the shared ratios α/β."""
         return Posterior(self._model.target(j))
 
-    def predict(self, Xq: Any, *, out: Array | None = None, missing: str | None = None) -> Array:
-        """Return the mean φᵀm of each row.
+    def predict(
+        self, Xq: Any, *, out: Array | None = None, missing: str | None = None, keep: Any = None
+    ) -> Any:
+        """Return the mean φᵀm of each row; NaN where the training rows do not determine it.
 
         Parameters
         ----------
@@ -171,17 +174,26 @@ class Posterior:
             A float array of the result's shape, to fill and return.
         missing : {"raise", "drop"}, optional
             With "drop", a row with a missing value gets NaN. By default as in the fit.
+        keep : list of column names, optional
+            Return a table of these columns and `mean`, in place of an array. The rows may then
+            come in any order, as those of a join do.
         """
-        if out is None and missing is None and (chunk := self._few_rows(Xq)):
+        if out is None and missing is None and keep is None and (chunk := self._few_rows(Xq)):
             return self._forecaster.inline_mean(chunk)
         solution, question = self._solution, as_question(Xq, self._solution)
-        rows, recipe, _ = question.read(solution, question.rows, self._drops(missing))
-        predictors = question.lift(solution, solution.predictors)
-        with watching(solution, question, recipe) as watched:
-            return Factor(rows, watched).project(self._targets.shaped(predictors), out)
+        rows = keeping(question.rows, keep, out, ["mean"])
+        reading = question.answered(solution, rows, self._drops(missing))
+        with explaining_nan(reading.recipe, solution.design, solution.null):
+            return means(reading, question.lift(solution, solution.predictors), self._targets, out)
 
     def predictive(
-        self, Xq: Any, *, weights: Any = None, out: Any = None, missing: str | None = None
+        self,
+        Xq: Any,
+        *,
+        weights: Any = None,
+        out: Any = None,
+        missing: str | None = None,
+        keep: Any = None,
     ) -> Predictive:
         """Return each row's `.mean`, `.std`, `.latent_std` and `.interval()`.
 
@@ -190,24 +202,27 @@ class Posterior:
         Xq : rows or query
             The rows to predict at, or a query from `Posterior.contrast` or `Posterior.term`.
         weights : array or column name, optional
-            The new targets' precision weights. By default 1, with a warning if the fit's were a
-            column, typically over ten times larger or smaller.
+            The new targets' precision weights. By default those in the column that the fit named,
+            or without it the geometric mean of the fit's weights.
         out : path, optional
             A folder, in which the results are written as .npy files and mapped.
         missing : {"raise", "drop"}, optional
             As for `predict`.
+        keep : list of column names, optional
+            Columns to put first in `.to_frame()`. The rows may then come in any order.
         """
-        is_plain = weights is None and out is None and missing is None
+        is_plain = weights is None and out is None and missing is None and keep is None
         if is_plain and (chunk := self._few_rows(Xq)):
             return self._forecaster.inline(chunk)
-        solution = self._solution
-        question = as_question(Xq, self._solution)
-        drop = self._drops(missing)
+        model, question, drop = self._model, as_question(Xq, self._solution), self._drops(missing)
+        rows = keeping(question.rows, keep, out, RESULTS)
+        if weights is not None and not question.is_noisy:
+            raise ValueError("A contrast or a term's curve has no noise, so it takes no weights.")
+        if question.is_noisy:
+            rows = model.weighted(rows if weights is None else rows.beside(weights=weights))
         if isinstance(question, Contrast):
-            solution = question.covered(solution, question.rows, drop)
-        if weights is None and question.is_noisy:
-            self._model.doubt_unit_weight()
-        return predictive(solution, self._targets, question, weights, out, drop)
+            model = model._replace(solution=question.covered(model.solution, rows, drop))
+        return predictive(model, question, rows, out, drop)
 
     def sample(self, Xq: Any, n: int = 1, *, seed: Any = None) -> Array:
         """Draw `n` latent functions and evaluate them at `Xq`; shape (n, rows).
@@ -230,10 +245,10 @@ class Posterior:
         with one_blas_thread:
             errors = solution.covariance.colour(white).reshape(-1, n, count) * solution.betas**-0.5
         draws = (solution.predictors[:, None] + errors).reshape(-1, n * count)
-        rows, recipe, _ = question.read(solution, question.rows, drop)
+        rows, recipe, _ = question.answered(solution, question.rows, drop)
         draws = question.lift(solution, draws)
-        with watching(solution, question, recipe) as watched:
-            factor = Factor(rows, watched)
+        with explaining_nan(recipe, solution.design, solution.null):
+            factor = Factor(rows, recipe)
             if not self._targets.has_axis:
                 return factor.project(draws).T
             return factor.project(draws, lazy=False).reshape(-1, n, count).swapaxes(0, 1)
@@ -256,7 +271,8 @@ class Posterior:
             The rows to predict at, or a query from `Posterior.contrast` or `Posterior.term`.
         X, y, weights
             The training rows, in any order. Every full pass checks that they are the fit's. `y` is
-            needed only if rows were dropped for a missing target, or to name its column.
+            needed only if rows were dropped for a missing target, or to name its column. Weights
+            that the fit had by name may be left out.
         """
         model, solution, drop = self._model, self._solution, self._drops(None)
         training = model.rows(X, y, weights, wants_y=False)
@@ -271,7 +287,9 @@ class Posterior:
 
         return LazyMatrix("smoother", build, question.rows, training)
 
-    def contrast(self, Xa: Any = None, Xb: Any = None, *, coef: int | str | None = None) -> Query:
+    def contrast(
+        self, Xa: Any = None, Xb: Any = None, *, coef: int | str | None = None, weights: Any = None
+    ) -> Query:
         """Return a query of one row, which has no noise.
 
         Parameters
@@ -280,11 +298,16 @@ class Posterior:
             It is the mean prediction over `Xa` less that over `Xb`; either may be left out.
         coef : int or str, optional
             Or it is one coefficient, by index or name, or "intercept".
+        weights : array or column name, optional
+            Each row's weight in both means. By default those in the column that the fit named, if
+            the rows have it.
         """
         if (coef is None) == (Xa is None and Xb is None):
             raise ValueError("Give either rows (Xa, Xb or both) or coef.")
         if coef is None:
-            return Query(contrasts.between(self._solution, Xa, Xb, self._drops(None)))
+            return Query(contrasts.between(self._model, Xa, Xb, weights))
+        if weights is not None:
+            raise ValueError("weights go with rows, not with coef.")
         return Query(contrasts.of_coefficient(self._solution, coef))
 
     def term(self, term: int | str, Xq: Any) -> Query:
@@ -305,7 +328,7 @@ class Posterior:
         return curve
 
     def _few_rows(self, Xq: Any) -> Chunk | None:
-        """Only a pass watches for undetermined rows."""
+        """Only a pass looks for undetermined rows."""
         return few_rows(Xq, self._solution.design) if self._solution.null.is_empty else None
 
     def _drops(self, missing: str | None) -> bool:
@@ -317,7 +340,7 @@ class Posterior:
         solution = self._solution
         question = as_question(np.empty((0, len(solution.design.columns))), solution)
         reading = question.read(solution, question.rows, self._drops(None))
-        return Forecaster(solution, self._targets, question, reading)
+        return Forecaster(self._model, question, reading)
 
     def _between(self, kind: str, X1: Any, X2: Any, scale: float) -> LazyMatrix:
         known, drop = self._solution, self._drops(None)
@@ -336,5 +359,8 @@ class Posterior:
 def model_of(post: Any) -> Model:
     """Check the argument of that name, and return what lies behind it."""
     if not isinstance(post, Posterior):
-        raise TypeError(f"post must be a Posterior, from eqk.fit, not {type(post).__name__}.")
+        raise TypeError(
+            f"post must be a Posterior, from eqk.fit or a file of eqk.save, not "
+            f"{type(post).__name__}."
+        )
     return post._model  # noqa: SLF001

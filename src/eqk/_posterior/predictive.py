@@ -7,15 +7,20 @@ from typing import Any
 import numpy as np
 
 from eqk._block import Array
-from eqk._data import Chunk
+from eqk._data import Chunk, Rows
 from eqk._data.targets import Targets
-from eqk._engine import folder_outputs, map_rows
+from eqk._engine import Output, folder_outputs
 from eqk._errors import flag, probability
-from eqk._frames import frame_by_target
+from eqk._frames import RowLabels, frame_by_target
+from eqk._matrix.factor import Factor
+from eqk._posterior.keeping import map_labelled
+from eqk._posterior.model import Model
 from eqk._posterior.questions import Question, Reading
-from eqk._posterior.undetermined import watching
+from eqk._posterior.undetermined import explaining_nan
 from eqk._posterior.unseen import Unseen
-from eqk._solve.solution import Solution
+
+RESULTS = ("mean", "std", "latent_std")
+_UNLABELLED = RowLabels()
 
 
 def frozen(array: Any) -> Any:
@@ -43,6 +48,7 @@ class Predictive:
     std: Array
     latent_std: Array
     _targets: Targets | None = field(default=None, repr=False)
+    _labels: RowLabels = field(default=_UNLABELLED, repr=False)
 
     def interval(self, level: float = 0.95, *, latent: bool = False) -> tuple[Array, Array]:
         """Return (low, high), which hold a new target, or the function, with chance `level`."""
@@ -52,22 +58,24 @@ class Predictive:
         return self.mean - reach, self.mean + reach
 
     def to_frame(self) -> Any:
-        """Return mean, std and latent_std as a table, in memory. Targets get columns each."""
+        """Return any kept columns, mean, std and latent_std as a table, in memory.
+
+        It has the index of a pandas query. Several targets get columns each.
+        """
         targets = self._targets
         if targets is None:
             targets = Targets(self.mean.shape[1], True) if self.mean.ndim == 2 else Targets()
-        columns = {"mean": self.mean, "std": self.std, "latent_std": self.latent_std}
-        return frame_by_target(columns, targets.labels)
+        columns = {name: getattr(self, name) for name in RESULTS}
+        return frame_by_target(columns, targets.labels, self._labels)
 
 
 class Forecaster:
     """Turns a chunk of a query into means and deviations. It holds no rows."""
 
-    def __init__(
-        self, solution: Solution, targets: Targets, question: Question, reading: Reading
-    ) -> None:
+    def __init__(self, model: Model, question: Question, reading: Reading) -> None:
+        solution, targets = model.solution, model.sums.targets
         self._recipe, self._unseen = reading.recipe, Unseen(solution, question.parts(solution))
-        self._noise = float(question.is_noisy)
+        self._noise = question.is_noisy / model.sums.gram.typical_weight
         self._covariance = question.covariance(solution).for_rows(self._recipe.design)
         self._predictors = question.lift(solution, solution.predictors)
         self._first = np.append(self._predictors[:, 0], 0)  # which comes free with the norms
@@ -121,20 +129,33 @@ class Forecaster:
         return mean
 
 
-def predictive(
-    solution: Solution, targets: Targets, question: Question, weights: Any, out: Any, drop: bool
-) -> Predictive:
+def means(reading: Reading, predictors: Array, targets: Targets, out: Any) -> Any:
+    """Map a query's rows to their means; with kept columns, to a table."""
+    rows, recipe, _ = reading
+    if not rows.kept:
+        return Factor(rows, recipe).project(targets.shaped(predictors), out)
+    columns = np.ascontiguousarray(predictors)
+
+    def task(chunk: Chunk, mean: Array) -> None:
+        recipe.project(chunk, columns, mean)
+
+    work = Factor(rows, recipe).work(targets.count)
+    (mean,), labels = map_labelled(rows, task, [Output(targets.count)], work)
+    return frame_by_target({"mean": targets.shaped(mean)}, targets.labels, labels)
+
+
+def predictive(model: Model, question: Question, rows: Rows, out: Any, drop: bool) -> Predictive:
     """Map a query's rows to their mean and deviations."""
-    if weights is not None and not question.is_noisy:
-        raise ValueError("A contrast or a term's curve has no noise, so it takes no weights.")
-    rows = question.rows if weights is None else question.rows.beside(weights=weights)
-    reading = question.read(solution, rows, drop)
+    solution, targets = model.solution, model.sums.targets
+    reading = question.answered(solution, rows, drop)
     design = reading.recipe.design
-    width = targets.count if targets.has_axis else None
-    outputs = folder_outputs(out, dict.fromkeys(("mean", "std", "latent_std"), width))
+    outputs = folder_outputs(
+        out, dict.fromkeys(RESULTS, targets.count if targets.has_axis else None)
+    )
     flops = design.nonzeros * (design.nonzeros + 2 * targets.count)
     work = design.work(flops, temporaries=0 if out is None else 3 * targets.count)
-    with watching(solution, question, reading.recipe) as recipe:
-        task = Forecaster(solution, targets, question, reading._replace(recipe=recipe))
-        mean, std, latent_std = map(frozen, map_rows(reading.rows, task, outputs, work))
-    return Predictive(mean, std, latent_std, targets)
+    with explaining_nan(reading.recipe, solution.design, solution.null):
+        task = Forecaster(model, question, reading)
+        arrays, labels = map_labelled(reading.rows, task, outputs, work)
+    mean, std, latent_std = map(frozen, arrays)
+    return Predictive(mean, std, latent_std, targets, labels)

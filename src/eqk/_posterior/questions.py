@@ -12,7 +12,9 @@ from eqk._data import Rows, open_rows
 from eqk._data.derived import refuse_literal
 from eqk._matrix.covariance import Covariance
 from eqk._matrix.factor import Factor, Recipe
+from eqk._posterior.undetermined import masked
 from eqk._solve.dense import DenseCovariance
+from eqk._solve.null import N_PROBES
 from eqk._solve.solution import Solution
 from eqk.basis import Linear
 from eqk.basis._design import Design
@@ -66,8 +68,19 @@ class Question(ABC):
         rows, recipe, _ = self.read(solution, self.rows, drop)
         return Factor(rows, recipe).held()
 
+    def probes(self, solution: Solution) -> Array:
+        """Return the probes of the solution's null space, for the question's own z."""
+        return self.lift(solution, solution.null.probes)
+
+    def answered(self, solution: Solution, rows: Rows, drop: bool) -> Reading:
+        """Read rows so that those which the data do not determine give NaN."""
+        reading = self.read(solution, rows, drop)
+        if solution.null.is_empty:
+            return reading
+        return reading._replace(recipe=masked(reading.recipe, self.probes(solution)))
+
     def factor(self, solution: Solution, rows: Rows, drop: bool) -> Factor:
-        rows, recipe, _ = self.read(solution, rows, drop)
+        rows, recipe, _ = self.answered(solution, rows, drop)
         return Factor(rows, recipe, self.covariance(solution))
 
     def covered(self, solution: Solution, rows: Rows, drop: bool) -> Solution:
@@ -90,7 +103,7 @@ class Question(ABC):
         )
 
 
-def _reading(rows: Rows, design: Design, shift: Array, ratios: Array, drop: bool) -> Reading:
+def reading_of(rows: Rows, design: Design, shift: Array, ratios: Array, drop: bool) -> Reading:
     closed = tuple(j for j, is_flat in enumerate(design.are_flat(ratios)) if is_flat)
     return Reading(rows, Recipe(design, shift, drop, closed=closed), ratios)
 
@@ -105,7 +118,7 @@ class Points(Question):
 
     def read(self, solution: Solution, rows: Rows, drop: bool) -> Reading:
         design = solution.design
-        return _reading(design.match(rows), design, solution.block_shift, solution.ratios, drop)
+        return reading_of(design.match(rows), design, solution.block_shift, solution.ratios, drop)
 
     def lift(self, solution: Solution, matrix: Array) -> Array:
         return matrix
@@ -151,7 +164,7 @@ class TermCurve(Question):
             rows = rows.matched(columns)
         design = Design((part.term,), columns, solution.design.sparse, solution.design.kinds)
         ratios = solution.ratios[part.penalties]
-        return _reading(design.checked(rows), design, np.zeros(design.layout.order), ratios, drop)
+        return reading_of(design.checked(rows), design, np.zeros(design.layout.order), ratios, drop)
 
     def lift(self, solution: Solution, matrix: Array) -> Array:
         own = matrix[solution.design.parts[self._index].span]
@@ -186,7 +199,7 @@ class Contrast(Question):
         if solution.design is not self._design:
             self._refuse_unseen(solution)
         design = Design((Linear(0),), range(1), False)
-        return _reading(rows, design, np.zeros(design.layout.order), np.zeros(1), drop)
+        return reading_of(rows, design, np.zeros(design.layout.order), np.zeros(1), drop)
 
     def _refuse_unseen(self, solution: Solution) -> None:
         """Raise if it was made by another model, and needs a fixed effect that this one lacks."""
@@ -224,6 +237,12 @@ class Contrast(Question):
     def lift(self, solution: Solution, matrix: Array) -> Array:
         row = self._row(solution) @ matrix
         return np.stack([np.zeros_like(row), row])
+
+    def probes(self, solution: Solution) -> Array:
+        # Its one row is judged here, since a single coefficient is exact whatever its units.
+        probes = np.zeros((2, 2 * N_PROBES))
+        probes[1, 0] = 2 * solution.undetermined(self._row(solution)[None])[0]
+        return probes
 
     def covariance(self, solution: Solution) -> Covariance:
         z = self._row(solution)

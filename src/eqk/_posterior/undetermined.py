@@ -1,4 +1,4 @@
-"""The warning for rows whose prediction the data do not determine."""
+"""Rows whose prediction the data do not determine. They get NaN, as a missing row does."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,65 +12,45 @@ from eqk._block import Array, Block
 from eqk._data import Chunk
 from eqk._errors import RankWarning, warn
 from eqk._matrix.factor import Recipe
-from eqk._posterior.questions import Contrast, Question
 from eqk._solve.doubts import name_inputs
-from eqk._solve.null import exceeds_rounding
-from eqk._solve.solution import Solution
+from eqk._solve.null import NullSpace, exceeds_rounding
+from eqk.basis._design import Design
 
 
-def _warn(subject: str, columns: str) -> None:
-    warn(
-        f"The data do not determine {subject}: under a flat prior the training rows leave open a "
-        f"direction in {columns}. The numbers given take a dropped coefficient for exactly 0, so "
-        "the mean is arbitrary and the std too small. Use a positive alpha, or add such rows.",
-        RankWarning,
-    )
+class Mask:
+    """A recipe's scale: NaN for a row that has a part in a dropped direction, and 1 for others."""
 
-
-class _Watch:
-    """Counts undetermined rows as a pass reads them, in the place of a recipe's scale.
-
-    A task that runs after the call has returned, or in another process, warns by itself.
-    """
-
-    def __init__(self, probes: Array, columns: str, is_detached: bool) -> None:
-        self._probes, self._columns, self._is_detached = probes, columns, is_detached
-        self._counts: dict[int, int] = {}  # by a chunk's start, since it may be read twice
+    def __init__(self, probes: Array) -> None:
+        self._probes = probes
+        self.counts: dict[int, int] = {}  # by a chunk's start, since it may be read twice
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Watch, (self._probes, self._columns, True)
+        return Mask, (self._probes,)
 
-    def __call__(self, chunk: Chunk, block: Block) -> None:
+    def __call__(self, chunk: Chunk, block: Block) -> Array | None:
         products = np.empty((chunk.n, self._probes.shape[1]))
         if kernels().project(block, self._probes, products, np.nan).status:
-            return  # the pass itself reports the fault
-        if count := int(np.count_nonzero(exceeds_rounding(products))):
-            is_first = not self._counts
-            self._counts[chunk.start] = count
-            if self._is_detached and is_first:
-                _warn(f"the prediction at {count:,} or more of the rows", self._columns)
-
-    def finish(self) -> None:
-        self._is_detached = True
-        if count := sum(self._counts.values()):
-            _warn(f"the prediction at {count:,} of the rows", self._columns)
+            return None  # the pass itself reports the fault
+        if not (is_open := exceeds_rounding(products)).any():
+            return None
+        self.counts[chunk.start] = int(np.count_nonzero(is_open))
+        return np.where(is_open, np.nan, 1.0)
 
 
-def _columns(solution: Solution) -> str:
-    features = np.flatnonzero(solution.null.entangled()[1:]) + 1
-    return name_inputs(solution.design, features.tolist())
+def masked(recipe: Recipe, probes: Array) -> Recipe:
+    """Return a recipe that hides undetermined rows, given the probes that go with its z."""
+    return replace(recipe, scale=Mask(np.ascontiguousarray(probes)), temporaries=5)
 
 
 @contextmanager
-def watching(solution: Solution, question: Question, recipe: Recipe) -> Iterator[Recipe]:
-    """Yield a recipe for a question's rows, and warn once if it met any that are undetermined."""
-    if solution.null.is_empty:
-        yield recipe
-    elif isinstance(question, Contrast):
-        yield recipe
-        if solution.undetermined(question.inputs(solution, False))[0]:
-            _warn("this contrast", _columns(solution))
-    else:
-        watch = _Watch(question.lift(solution, solution.null.probes), _columns(solution), False)
-        yield replace(recipe, scale=watch)
-        watch.finish()
+def explaining_nan(recipe: Recipe, design: Design, null: NullSpace) -> Iterator[None]:
+    """Say why, if the passes inside hid any rows. A lazy result has had no pass yet."""
+    yield
+    if isinstance(recipe.scale, Mask) and (count := sum(recipe.scale.counts.values())):
+        features = np.flatnonzero(null.entangled()[1:]) + 1
+        warn(
+            f"The data do not determine the prediction at {count:,} of the rows, so it is NaN: "
+            "under a flat prior the training rows leave open a direction in "
+            f"{name_inputs(design, features.tolist())}. Use a positive alpha, or add such rows.",
+            RankWarning,
+        )

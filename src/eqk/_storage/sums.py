@@ -1,7 +1,6 @@
 """The sums over the training rows in a file. They are what `update` needs."""
 
 import numpy as np
-from scipy import sparse
 
 from eqk._block import Array
 from eqk._data.targets import Targets
@@ -12,6 +11,7 @@ from eqk._moments.levels.gram import LevelGram, LevelSums
 from eqk._moments.levels.rows import saved_pattern
 from eqk._moments.summed import Summed
 from eqk._moments.sums import Sums
+from eqk._sparse import checked_csr
 from eqk._storage.checks import Arrays, UnknownError, finite
 from eqk.basis._codec import Json
 from eqk.basis._design import Design
@@ -21,19 +21,11 @@ from eqk.basis._split import Split
 def write(sums: Sums) -> tuple[Json, dict[str, Array]]:
     """Return the sums' JSON and arrays."""
     gram = sums.gram.rest if isinstance(sums.gram, LevelGram) else sums.gram
-    targets = sums.targets
     entry: Json = {
         "form": "dense",
-        "targets": {
-            "count": targets.count,
-            "has_axis": targets.has_axis,
-            "names": targets.names,
-            "by_name": targets.by_name,
-            "derived": sorted(targets.derived),
-        },
+        "targets": write_targets(sums.targets),
         "drop": sums.drop,
         "lacks_targets": bool(sums.lacks_targets),
-        "n_incomplete": int(sums.n_incomplete),
         "weights_column": sums.weights_column,
         "count": int(gram.count),
         "effective": float(gram.effective),
@@ -62,7 +54,7 @@ def read(entry: Json, arrays: Arrays, design: Design) -> Sums:
     """Undo `write`."""
     if entry["form"] not in ("dense", "levels", "rows"):
         raise UnknownError(f"sums in the form {entry['form']!r}")
-    targets = _targets(entry["targets"])
+    targets = read_targets(entry["targets"])
     gram: Summed
     if entry["form"] == "dense":
         gram = _gram(entry, arrays, design.layout.depth, targets.count)
@@ -77,11 +69,23 @@ def read(entry: Json, arrays: Arrays, design: Design) -> Sums:
         lacks_targets=flag("lacks_targets", entry["lacks_targets"]),
         weights_column=None if entry["weights_column"] is None else str(entry["weights_column"]),
         targets=targets,
-        n_incomplete=whole("n_incomplete", entry["n_incomplete"], least=0),
+        has_weights=entry["weights_column"] is not None or not gram.has_unit_weights,
     )
 
 
-def _targets(entry: Json) -> Targets:
+def write_targets(targets: Targets) -> Json:
+    """Return what y was, as JSON."""
+    return {
+        "count": targets.count,
+        "has_axis": targets.has_axis,
+        "names": targets.names,
+        "by_name": targets.by_name,
+        "derived": sorted(targets.derived),
+    }
+
+
+def read_targets(entry: Json) -> Targets:
+    """Undo `write_targets`."""
     count, has_axis = whole("count", entry["count"]), flag("has_axis", entry["has_axis"])
     names = None if entry["names"] is None else tuple(map(str, entry["names"]))
     by_name = flag("by_name", entry["by_name"])
@@ -138,7 +142,7 @@ def _held_rows(entry: Json, arrays: Arrays, width: int, n_targets: int) -> HeldR
     if flag("is_sparse", entry["is_sparse"]):
         starts, columns = saved_pattern(arrays, count, width)
         values = arrays.floats("values", len(columns))
-        features = sparse.csr_array((values, columns, starts), (count, width))
+        features = checked_csr(values, columns, starts, width)
     else:
         features = arrays.floats("features", count, width)
     return HeldRows(

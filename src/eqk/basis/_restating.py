@@ -1,0 +1,40 @@
+"""Whether terms that are written out again are those that a model has settled."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from eqk._data import Schema
+from eqk.basis._term import Term
+
+_NEVER_LEARNT = ("alpha", "period", "reference")
+
+
+def _factors(term: Term, schema: Schema) -> dict[Any, Term]:
+    return {(type(f), *schema.expanded(f._inputs)): f for f in term._factors}
+
+
+def _has_options_of(settled: Term, written: Term) -> bool:
+    """Settling fills in the options that were left out, and turns counts into arrays."""
+    own = settled._arguments()
+    if own.get("spacing") == "quantile":  # ties may have taken some of its pieces
+        own["size"] = None
+    for name, value in written._arguments().items():
+        are_numbers = isinstance(value, int | float) and isinstance(own.get(name), int | float)
+        if (are_numbers or name in _NEVER_LEARNT) and value != own.get(name):
+            return False
+    return True
+
+
+def restates(written: Sequence[Term], settled: Sequence[Term], schema: Schema) -> bool:
+    """Return whether some terms are a model's own, in any order."""
+    left = [_factors(term, schema) for term in settled]
+    for factors in (_factors(term, schema) for term in written):
+        for place, own in enumerate(left):
+            if own.keys() == factors.keys() and all(
+                _has_options_of(own[key], factors[key]) for key in own
+            ):
+                del left[place]
+                break
+        else:
+            return False
+    return not left
