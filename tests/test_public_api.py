@@ -31,6 +31,7 @@ MODULES = {
         "OrderWarning",
         "Posterior",
         "Predictive",
+        "Predictor",
         "Query",
         "RankWarning",
         "TopK",
@@ -39,8 +40,9 @@ MODULES = {
         "basis",
         "calibrate(post, X, y=None, *, weights=None)",
         "config(*, threads=None, backend=None, progress=None)",
-        "diagnose(post, X, y=None, *, weights=None, out=None)",
+        "diagnose(post, X, y=None, *, weights=None, out=None, keep=None)",
         "explain(post, Xq, X, y=None, *, weights=None, k=10, by='weight', leverage=None)",
+        "export(post, path)",
         (
             "fit(X, y=None, *, basis=None, weights=None, alpha=None, beta=None, "
             "intercept=True, missing='raise')"
@@ -179,7 +181,7 @@ CLASSES = {
         "coef",
         "coef_covariance",
         "coef_std",
-        "contrast(Xa=None, Xb=None, *, coef=None)",
+        "contrast(Xa=None, Xb=None, *, coef=None, weights=None)",
         "covariance(X1, X2=None)",
         "dof",
         "feature_names",
@@ -192,13 +194,21 @@ CLASSES = {
         "target(j)",
         "target_names",
         "n_rows",
-        "predict(Xq, *, out=None, missing=None)",
-        "predictive(Xq, *, weights=None, out=None, missing=None)",
+        "predict(Xq, *, out=None, missing=None, keep=None)",
+        "predictive(Xq, *, weights=None, out=None, missing=None, keep=None)",
         "r2",
         "sample(Xq, n=1, *, seed=None)",
         "smoother(Xq, X, y=None, *, weights=None)",
         "summary(*, covariance=None)",
         "term(term, Xq)",
+    ],
+    "Predictor": [
+        "basis",
+        "coef",
+        "feature_names",
+        "intercept",
+        "predict(Xq, *, out=None, missing=None, keep=None)",
+        "target_names",
     ],
     "Predictive": [
         "interval(level=0.95, *, latent=False)",
@@ -274,7 +284,7 @@ def public(names):
 def exports(module):
     """Describe a module's names; a class that users do not construct has no signature."""
     bare = (eqk.LazyMatrix, eqk.Moments, eqk.Posterior, eqk.TopK, eqk.Query)
-    bare += (eqk.Diagnostics, eqk.Estimates, eqk.LeaveGroupOut, eqk.Predictive)
+    bare += (eqk.Diagnostics, eqk.Estimates, eqk.LeaveGroupOut, eqk.Predictive, eqk.Predictor)
     bare += tuple(getattr(eqk, name) for name in WARNINGS)
     bare += (basis, basis.Basis, basis.Term)
     items = {name: getattr(module, name) for name in module.__all__}
@@ -292,8 +302,9 @@ def members(instance):
 
 
 @pytest.fixture(scope="module")
-def instances():
+def instances(tmp_path_factory):
     post = eqk.fit(X, Y, basis=basis.Linear() + basis.Polynomial(), alpha=1, beta=1)
+    eqk.export(post, path := tmp_path_factory.mktemp("public") / "model.eqk")
     return {
         "Basis": post.basis,
         "Diagnostics": eqk.diagnose(post, X, Y),
@@ -305,6 +316,7 @@ def instances():
         "Moments": eqk.accumulate(X, Y),
         "Posterior": post,
         "Predictive": post.predictive(X),
+        "Predictor": eqk.load(path),
         "Term": basis.Linear().settle(X),
         "TopK": eqk.explain(post, X, X),
         "Query": post.contrast(coef=0),

@@ -30,8 +30,9 @@ from eqk._matrix.ranking import TopK
 from eqk._moments.value import Moments
 from eqk._posterior.posterior import Posterior
 from eqk._posterior.predictive import Predictive
+from eqk._posterior.predictor import Predictor
 from eqk._posterior.queries import Query
-from eqk._storage.model import load, save
+from eqk._storage.model import export, load, save
 
 __version__ = "0.1.0"
 
@@ -50,6 +51,7 @@ __all__ = [
     "OrderWarning",
     "Posterior",
     "Predictive",
+    "Predictor",
     "Query",
     "RankWarning",
     "TopK",
@@ -60,6 +62,7 @@ __all__ = [
     "config",
     "diagnose",
     "explain",
+    "export",
     "fit",
     "infer",
     "influential_set",

@@ -1,6 +1,7 @@
 """Files that get their name only once they are whole and on the disk."""
 
 import contextlib
+import functools
 import os
 import shutil
 import uuid
@@ -25,10 +26,12 @@ def require_replaceable(path: Path) -> None:
 class Draft:
     """A hidden file beside `path`. Write to `file`, then `publish`; on any failure, `discard`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, is_private: bool = False) -> None:
+        """A private one can be read by its owner alone, from the moment that it exists."""
         self._path = path
         self._hidden = path.with_name(f".eqk-{uuid.uuid4().hex}")
-        self.file = self._hidden.open("xb")
+        opener = functools.partial(os.open, mode=0o600 if is_private else 0o666)
+        self.file = open(self._hidden, "xb", opener=opener)  # noqa: SIM115
 
     def finish(self) -> None:
         """Put all that was written on the disk, which is when a full one may first say so."""
@@ -40,7 +43,7 @@ class Draft:
     def publish(self) -> None:
         """Take the place, and the permissions, of any file at `path`."""
         self.finish()
-        with contextlib.suppress(FileNotFoundError):
+        with contextlib.suppress(OSError):  # there is none, or the file system has no permissions
             shutil.copymode(self._path, self._hidden)
         os.replace(self._hidden, self._path)
 

@@ -29,7 +29,9 @@ def _stored(name: str, array: Array) -> Array:
     return array.astype(_DTYPES[array.dtype.kind], order="C", casting="safe", copy=False)
 
 
-def write(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+def write(
+    path: Path, header: Mapping[str, Any], arrays: Mapping[str, Array], *, is_private: bool
+) -> None:
     """Write a draft beside `path`, which takes its place once it is whole and on the disk."""
     text = json.dumps(header, allow_nan=False)
     stored = {name: _stored(name, array) for name, array in arrays.items()}
@@ -39,7 +41,7 @@ def write(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Array]) ->
     if path.exists() and not path.is_file():
         raise ValueError(f"path must name a file, but {str(path)!r} is a folder or a device.")
     require_replaceable(path)
-    draft = Draft(path)
+    draft = Draft(path, is_private=is_private)
     try:
         with zipfile.ZipFile(draft.file, "w") as archive:
             archive.writestr(zipfile.ZipInfo(_HEADER), text)

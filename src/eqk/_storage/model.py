@@ -1,4 +1,4 @@
-"""`save` and `load`."""
+"""`save`, `export` and `load`."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -8,6 +8,7 @@ from typing import Any
 from eqk._errors import listing, whole
 from eqk._posterior.model import Model
 from eqk._posterior.posterior import Posterior, model_of
+from eqk._posterior.predictor import Coefficients, Predictor
 from eqk._tables import counted
 
 _FORMAT = "eqk"
@@ -18,7 +19,11 @@ def save(post: Posterior, path: str | os.PathLike[str]) -> None:
     """Write a posterior to a file that this release and every later one can `load`.
 
     The file holds arrays and a JSON header, and no pickle. If saving fails, a file that was there
-    before is left whole. A model of wide rows holds its training rows, and so does its file.
+    before is left whole.
+
+    Guard it as you would the rows. It holds sums over them, and the sums of a level that has one
+    row are that row; a model of wide rows holds them all. So a new file can be read by its owner
+    alone. To hand a model on, use `export`.
 
     Parameters
     ----------
@@ -47,31 +52,53 @@ def save(post: Posterior, path: str | os.PathLike[str]) -> None:
         **{f"sums_{name}": array for name, array in sums_arrays.items()},
         **solution_arrays,
     }
-    archive.write(Path(path), header, arrays)
+    archive.write(Path(path), header, arrays, is_private=True)
 
 
-def load(
-    path: str | os.PathLike[str], *, functions: Iterable[Callable[..., Any]] = ()
-) -> Posterior:
-    """Read a posterior that `save` wrote. It predicts bit for bit as before, and can be updated.
+def export(post: Posterior, path: str | os.PathLike[str]) -> None:
+    """Write a model's terms and coefficients alone, for `load` to give a `Predictor`.
+
+    The file holds no rows, no sums over them and no covariance. It does hold each level's label and
+    effect, and any knots and centres.
+
+    Parameters
+    ----------
+    post : Posterior
+        The fitted model.
+    path : path
+        Used as it is.
+    """
+    from eqk._storage import archive, coefficients, design
+
+    own = Coefficients.of(model_of(post))
+    basis_entry, basis_arrays = design.write(own.design)
+    entry, arrays = coefficients.write(own)
+    header = {"format": _FORMAT, "version": _VERSION, "basis": basis_entry, "coefficients": entry}
+    archive.write(Path(path), header, {**basis_arrays, **arrays}, is_private=False)
+
+
+def load(path: str | os.PathLike[str], *, functions: Iterable[Callable[..., Any]] = ()) -> Any:
+    """Read a model that `save` or `export` wrote.
 
     Parameters
     ----------
     path : path
-        The file, as it was given to `save`.
+        The file, as it was given to either.
     functions : sequence of callable
         Those of the model's `Custom` terms, in order: a file holds no code.
 
     Returns
     -------
-    Posterior
+    Posterior or Predictor
+        A saved posterior predicts bit for bit as before, and can be updated. An exported model is
+        a `Predictor`.
 
     Raises
     ------
     ValueError
         If the file is damaged, is no model, or comes from a later format.
     """
-    from eqk._storage import archive, design, migrate, solution, sums
+    from eqk._storage import archive, coefficients, design, migrate, solution, sums
     from eqk._storage.checks import Arrays, faults_of
 
     if not isinstance(functions, Iterable) or not all(map(callable, given := list(functions))):
@@ -96,6 +123,8 @@ def load(
         _check_functions(name, needed, list(map(design.function_name, given)))
         with faults_of(name):
             basis = design.read(header["basis"], arrays, given)
+            if "coefficients" in header:
+                return Predictor(coefficients.read(header["coefficients"], arrays, basis))
             settings = solution.read_settings(header["settings"], basis)
             summed = sums.read(header["sums"], arrays.under("sums_"), basis)
             solved = solution.read(header["posterior"], arrays, summed, settings)

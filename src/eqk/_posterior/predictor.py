@@ -1,0 +1,94 @@
+"""A model's terms and coefficients, without what it knew of its rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eqk._block import Array
+from eqk._data.targets import Targets
+from eqk._errors import drops_missing
+from eqk._posterior.keeping import keeping
+from eqk._posterior.model import Model
+from eqk._posterior.predictive import frozen, means
+from eqk._posterior.queries import Query, open_points
+from eqk._posterior.questions import reading_of
+from eqk._posterior.undetermined import explaining_nan, masked
+from eqk._solve.null import NullSpace
+from eqk.basis import Basis
+from eqk.basis._basis import basis_of
+from eqk.basis._design import Design
+
+
+class Coefficients(NamedTuple):
+    """All that the mean of a prediction needs. Its arrays go with the inputs [1, φ], unshifted."""
+
+    design: Design
+    targets: Targets
+    values: Array  # (M + 1, T)
+    ratios: Array  # α/β, which tell a fixed effect from a random one
+    null: NullSpace
+    drop: bool
+
+    @classmethod
+    def of(cls, model: Model) -> "Coefficients":
+        """The shifts go into the constant's row, since they are values from the training rows."""
+        solution = model.solution
+
+        def unshifted(columns: Array) -> Array:
+            return np.vstack([solution.intercept_row @ columns, columns[1:]])
+
+        values, null = unshifted(solution.predictors), solution.null.mapped(unshifted)
+        sums = model.sums
+        return cls(solution.design, sums.targets, values, solution.ratios, null, sums.drop)
+
+
+class Predictor:
+    """What `load` gives for a file of `export`. It predicts means, and can do nothing else.
+
+    Attributes
+    ----------
+    coef, intercept, feature_names, target_names, basis
+        As on `Posterior`.
+    """
+
+    def __init__(self, coefficients: Coefficients) -> None:
+        self._own = coefficients
+
+    def __repr__(self) -> str:
+        return f"<Predictor: {self.basis!r}>"
+
+    @property
+    def coef(self) -> Array:
+        return frozen(self._own.targets.shaped(self._own.values[1:]))
+
+    @property
+    def intercept(self) -> Any:
+        return frozen(self._own.targets.shaped(self._own.values[0]))
+
+    @property
+    def basis(self) -> Basis:
+        return basis_of(self._own.design)
+
+    @property
+    def feature_names(self) -> list[str]:
+        return self.basis.feature_names
+
+    @property
+    def target_names(self) -> list[str]:
+        return self._own.targets.labels
+
+    def predict(
+        self, Xq: Any, *, out: Array | None = None, missing: str | None = None, keep: Any = None
+    ) -> Any:
+        """Return the mean of each row, as `Posterior.predict` does for rows."""
+        if isinstance(Xq, Query):
+            raise TypeError("An exported model predicts at rows alone. A query needs a Posterior.")
+        design, targets, values, ratios, null, drop = self._own
+        rows = keeping(open_points(Xq, "Xq", design.columns), keep, out, ["mean"])
+        drop = drop if missing is None else drops_missing(missing)
+        shift = np.zeros(design.layout.order)
+        reading = reading_of(design.match(rows), design, shift, ratios, drop)
+        if not null.is_empty:
+            reading = reading._replace(recipe=masked(reading.recipe, null.probes))
+        with explaining_nan(reading.recipe, design, null):
+            return means(reading, values, targets, out)
