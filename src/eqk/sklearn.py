@@ -8,7 +8,10 @@ import numpy as np
 from narwhals.dependencies import is_into_dataframe
 
 import eqk
-from eqk._errors import require
+from eqk._errors import flag, positive, require
+from eqk._fit.preparing import checked_alpha, settings_for
+from eqk._posterior.posterior import Posterior, model_of
+from eqk._sparse import require_sound
 from eqk.basis import Basis
 from eqk.basis._basis import reads_labels
 from eqk.basis._options import options_of, with_options
@@ -113,7 +116,7 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
             The training rows.
         y : array of shape (N,) or (N, T)
             The target, or several that share one smoother. Predictions then have T columns.
-        sample_weight : array of shape (N,), optional
+        sample_weight : float or array of shape (N,), optional
             Precision weights.
 
         Returns
@@ -131,13 +134,15 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
             beta=self.beta,
             intercept=self.fit_intercept,
         )
+        self._fitted_basis = self.basis
         return self
 
     def partial_fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Add rows to the model, with the result of one fit to all the rows so far.
 
         The first batch settles the basis (a spline's knots, a Gaussian's centres), so let it span
-        the data, or pass a basis that is already settled.
+        the data, or pass a basis that is already settled. `alpha`, `beta` and `fit_intercept` may
+        be changed between batches, and then hold for all the rows.
 
         Parameters
         ----------
@@ -152,7 +157,16 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
         if not hasattr(self, "posterior_"):
             return self.fit(X, y, sample_weight)
         X, y, weights = self._training_rows(X, y, sample_weight, reset=False)
-        self.posterior_ = eqk.update(self.posterior_, X, y, weights=weights)
+        if self.basis != self._fitted_basis:
+            raise ValueError("basis has changed, and the earlier rows are gone. Call fit.")
+        if weights is None:  # scikit-learn's meaning, whatever the earlier batches had
+            weights = np.ones(np.shape(y)[0])
+        model = model_of(self.posterior_)
+        alpha, intercept = checked_alpha(self.alpha), flag("fit_intercept", self.fit_intercept)
+        beta = None if self.beta is None else positive("beta", self.beta)
+        settings = settings_for(model.sums.design, alpha, beta, intercept)
+        post = Posterior(model._replace(settings=settings))
+        self.posterior_ = eqk.update(post, X, y, weights=weights)
         return self
 
     def predict(
@@ -172,7 +186,7 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
         mean : ndarray of shape (rows,)
             The predictions.
         std : ndarray of shape (rows,)
-            Only with `return_std`: that of a new target of weight 1, noise included.
+            Only with `return_std`: that of a new target of typical weight, noise included.
         """
         check_is_fitted(self)
         X = self._rows(X, reset=False)
@@ -203,6 +217,7 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
         has_labels = isinstance(self.basis, Basis) and reads_labels(self.basis)
         if has_labels and isinstance(X, list | tuple):
             X = np.array(X, dtype=object)  # or its numbers would become text too
+        require_sound(X, "X")  # scikit-learn converts it unchecked
         return validate_data(
             self,
             X,
@@ -214,7 +229,7 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
         )
 
     def _training_rows(
-        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, *, reset: bool
+        self, X: Any, y: Any, sample_weight: ArrayLike | None, *, reset: bool
     ) -> tuple[Any, Any, NDArray[Any] | None]:
         # On a blank estimator, since y alone would pass for an X that has lost its feature names.
         y = validate_data(BayesianRegressor(), y=y, y_numeric=True, multi_output=True)
@@ -222,6 +237,8 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
         X = self._rows(X, reset=reset, min_rows=2 if needs_residual else 1)
         check_consistent_length(X, y)
         weights = None if sample_weight is None else np.asarray(sample_weight)
+        if weights is not None and not weights.ndim:
+            weights = np.full(len(y), weights)
         if reset and weights is not None and not weights.any():
             raise ValueError("Every sample_weight is zero, so there is nothing to fit.")
         return X, y, weights

@@ -153,3 +153,15 @@ def test_options_of_sums_and_products_go_by_place():
 def test_a_bad_option_is_refused(basis, option, message):
     with pytest.raises(ValueError, match=message):
         BayesianRegressor(basis=basis).set_params(**{option: 2})
+
+
+def test_partial_fit_follows_the_parameters_as_they_are_now():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 3)), rng.normal(size=60) + 1
+    changes = {"alpha": 50.0, "beta": 2.0, "fit_intercept": False}
+    model = BayesianRegressor().partial_fit(X[:30], y[:30], sample_weight=3)
+    model.set_params(**changes).partial_fit(X[30:], y[30:])
+    whole = BayesianRegressor(**changes).fit(X, y, sample_weight=np.repeat([3, 1], 30))
+    assert_allclose(model.predict(X, return_std=True), whole.predict(X, return_std=True))
+    with pytest.raises(ValueError, match="basis has changed"):
+        model.set_params(basis=Spline()).partial_fit(X, y)
