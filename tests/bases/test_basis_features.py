@@ -90,9 +90,9 @@ def test_random_features_approximate_the_rbf_kernel():
 
 
 def test_random_features_depend_on_the_seed_and_not_on_the_rows():
-    phi = features(RandomFourier(size=7, seed=3), X)
-    assert_close(features(RandomFourier(size=7, seed=3), X[:5]), phi[:5], 1e-14)
-    assert not np.allclose(features(RandomFourier(size=7, seed=4), X), phi)
+    phi = features(RandomFourier(size=7, lengthscale=1, seed=3), X)
+    assert_close(features(RandomFourier(size=7, lengthscale=1, seed=3), X[:5]), phi[:5], 1e-14)
+    assert not np.allclose(features(RandomFourier(size=7, lengthscale=1, seed=4), X), phi)
 
 
 @pytest.mark.parametrize("term", [Gaussian, Sigmoid, Spline])

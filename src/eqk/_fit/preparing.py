@@ -9,7 +9,7 @@ from eqk._data.levels import doubt_categories
 from eqk._errors import positive
 from eqk._fit.holding import count_to_hold
 from eqk._formula import is_formula, read_formula
-from eqk._moments.doubts import doubt_incomplete_targets, doubt_levels
+from eqk._moments.doubts import doubt_levels
 from eqk._moments.forms import is_wide, require_room, without_columns
 from eqk._moments.gather import Training
 from eqk._moments.sums import Sums
@@ -18,7 +18,6 @@ from eqk.basis import Basis, Categorical
 from eqk.basis._basis import settle
 from eqk.basis._design import Design
 from eqk.basis._linear import default_linear
-from eqk.basis._scales import doubt_scales
 
 _MANY_SLOPES = 400  # with fewer, the fit itself soon tells which of them are dependent
 
@@ -100,8 +99,6 @@ def prepare(basis: Any, rows: Rows, drop: bool, *, may_hold: bool = True) -> Tra
 def doubt_input(sums: Sums, training: Training, request: Request) -> None:
     """Warn of what the pass has shown to be doubtful."""
     doubt_levels(sums.design, training.design)
-    doubt_incomplete_targets(sums.n_incomplete)
-    doubt_scales(sums.design, sums.ranges)
     for column, levels in {own.column: own for own in sums.design.categories}.items():
         if request.basis is None or column in request.guessed:
             doubt_categories(column, levels.book.keys(), sums.gram.count)

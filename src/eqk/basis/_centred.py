@@ -16,12 +16,20 @@ from eqk.basis._arguments import (
     frozen_array,
     require_one_a_column,
 )
+from eqk.basis._knots import following_breaks, has_gaps
+from eqk.basis._spreads import spreads_of
 from eqk.basis._survey import Survey, SurveyRequest
 from eqk.basis._tabulated import Tabulated
 
 _SAMPLE_PER_CENTRE = 4  # rows, for k-means
 _LEAST_SAMPLE = 256
 _LLOYD_STEPS = 3
+
+# Spreads within these ratios share one width: those of the rows, and of centres that were given.
+_ALIKE = 2
+_ALIKE_AS_GIVEN = 10
+
+Widths = float | tuple[float, ...]
 
 
 class _Centred(Tabulated):
@@ -41,7 +49,11 @@ class _Centred(Tabulated):
             centers = frozen_array("centers", centers)
             if centers.ndim not in (1, 2):
                 raise ValueError("centers must be a count, or an array with a row for each centre.")
-            width = width or _spacing(centers.reshape(len(centers), -1))
+            if width is None:
+                points = centers.reshape(len(centers), -1)
+                # A grid may be oblong by design.
+                units = _units(spreads_of(points, np.zeros(points.shape[1])), _ALIKE_AS_GIVEN)
+                width = _width(points, units)
         self._centers, self._width = centers, width
 
     @property
@@ -64,15 +76,20 @@ class _Centred(Tabulated):
         if not isinstance(self._centers, int):
             return None
         if len(self._inputs) == 1:
-            return SurveyRequest(self._inputs)
+            return SurveyRequest(self._inputs, histogram=self._width is None, if_crowded=True)
         sample = max(_LEAST_SAMPLE, _SAMPLE_PER_CENTRE * self._centers)
         return SurveyRequest(self._inputs, sample=sample)
 
     def _settle(self, found: Survey) -> Self:
+        spacing: Widths
         if len(self._inputs) == 1:
             low, high = found.range_of(type(self).__name__, self._inputs[0])
             spacing = (high - low) / max(1, self._size - 1)
             centers = np.linspace(low, high, self._size) if self._size > 1 else [(low + high) / 2]
+            # One width can serve the rows beside a gap, though not those of a long tail.
+            if found.histogram and found.is_crowded and has_gaps(found.histogram, self._size - 1):
+                centers = np.unique(following_breaks(found.histogram, high, self._size - 1))
+                spacing = float(np.quantile(np.diff(centers), 0.75, method="lower"))
         else:
             if len(found.points) < max(2, self._size):
                 raise ValueError(
@@ -80,8 +97,10 @@ class _Centred(Tabulated):
                     f"{len(found.points):,} distinct rows. Ask for fewer."
                 )
             units = self._width if isinstance(self._width, tuple) else 1.0
+            if self._width is None:
+                units = _units(found.spreads(), _ALIKE)
             centers = _cluster(found.points / np.array(units), self._size) * units
-            spacing = _spacing(centers if self._size > 1 else found.points)
+            spacing = _width(centers if self._size > 1 else found.points, units)
         return self._with(centers=frozen_array("centers", centers), width=self._width or spacing)
 
     def _table(self) -> tuple[float, Array]:
@@ -89,14 +108,20 @@ class _Centred(Tabulated):
         return 1 / self._width, self._centers.reshape(self._size, -1).T
 
 
-def _spacing(points: Array) -> float:
-    """Return the mean distance from a point to its nearest distinct neighbour."""
+def _units(spreads: Array, alike: float) -> Widths:
+    """Return each column's unit of distance, or one for all if their spreads are alike."""
+    return 1.0 if spreads.max() <= alike * spreads.min() else tuple(spreads.tolist())
+
+
+def _width(points: Array, units: Widths) -> Widths:
+    """Return the mean distance from a point to its nearest distinct neighbour, as measured so."""
     from scipy.spatial import KDTree
 
-    points = np.unique(points, axis=0)
+    points = np.unique(points / np.array(units), axis=0)
     if len(points) < 2:
         raise ValueError("A single centre has no spacing, so it needs a width.")
-    return float(KDTree(points).query(points, k=2)[0][:, 1].mean())
+    spacing = KDTree(points).query(points, k=2)[0][:, 1].mean()
+    return as_widths("width", spacing * np.array(units))
 
 
 def _cluster(points: Array, count: int) -> Array:
@@ -123,9 +148,10 @@ class Gaussian(_Centred):
         By default all, but for those that a `Categorical` term reads.
     centers : int or array
         A count is spread evenly over one column's range, or by k-means over several columns.
+        With no width, far outliers send one column's centres to quantiles, and a few are lost.
     width : float or sequence of float, optional
         One for all columns, or one for each. By default the mean distance from a centre to the
-        nearest other.
+        nearest other. If the columns' spreads are not alike, each column is measured in its own.
     alpha : float, optional
         The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
@@ -144,14 +170,14 @@ class Gaussian(_Centred):
         super().__init__(as_columns(columns), centers, width, alpha)
 
     @property
-    def _shared_width(self) -> str | None:
-        return None if isinstance(self._width, tuple) else "width"
+    def _has_one_width(self) -> bool:
+        return not isinstance(self._width, tuple)
 
     # The kernels take one width, so with several they get the columns in units of their widths.
 
     @property
     def _temporaries(self) -> int:
-        return 0 if self._shared_width else len(self._inputs)
+        return 0 if self._has_one_width else len(self._inputs)
 
     def _in_widths(self, points: Array) -> Array:
         """Rescale in place, about the first centre so that a large offset costs no digits."""
@@ -161,12 +187,12 @@ class Gaussian(_Centred):
         return points
 
     def _table(self) -> tuple[float, Array]:
-        if self._shared_width:
+        if self._has_one_width:
             return super()._table()
         return 1.0, self._in_widths(self._centers.reshape(self._size, -1).copy()).T
 
     def _op(self, chunk: Chunk, offset: int) -> Op:
-        if self._shared_width:
+        if self._has_one_width:
             return super()._op(chunk, offset)
         # Column by column, since NumPy is slow along short rows.
         points = np.empty((chunk.n, len(self._inputs)), order="F")
@@ -182,7 +208,8 @@ class Sigmoid(_Centred):
     column : column
         A position, or a name in a table.
     centers : int or array
-        A count is spread evenly over the column's range.
+        A count is spread evenly over the column's range. With no width, far outliers send the
+        centres to quantiles, and a few are lost.
     width : float, optional
         By default the centres' spacing.
     alpha : float, optional

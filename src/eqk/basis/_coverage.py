@@ -1,4 +1,4 @@
-"""Whether a spline's knots suit the rows, judged from the sums of its B-splines alone."""
+"""Whether a spline's knots cover the rows, judged from the sums of its B-splines alone."""
 
 import numpy as np
 
@@ -9,9 +9,6 @@ from eqk.basis._prior import Context
 # reach this once they run a tenth of the range past the end.
 _MOST_OVERSHOOT = 0.005
 _MOST_STRAGGLERS = 10  # rows
-_NEARLY_ALL = 0.98
-_FEW_PIECES = 8  # one in this many
-_LEAST_PIECES = 5  # with fewer, even normal rows lie on a few B-splines
 
 
 def overshoots(knots: Array, context: Context) -> bool:
@@ -41,14 +38,3 @@ def _overshoots_top(knots: Array, means: Array, last_square: float, n_rows: int)
     # By Cauchy–Schwarz, at least excess² / last_square of the rows lie beyond.
     are_many = n_rows * excess**2 > _MOST_STRAGGLERS * last_square
     return bool(are_many and excess > _MOST_OVERSHOOT * slope)
-
-
-def is_crowded(sums: Array) -> bool:
-    """Return whether nearly all the rows lie in a few pieces."""
-    pieces = len(sums) - 3
-    if pieces < _LEAST_PIECES:
-        return False
-    if sums.min() < 0:  # rows far beyond the range swamp the sums, which are then not shares
-        return False
-    heaviest = np.sort(sums)[-(3 + pieces // _FEW_PIECES) :]  # k pieces lie under k + 3 B-splines
-    return bool(heaviest.sum() > _NEARLY_ALL * sums.sum())

@@ -93,5 +93,5 @@ class Part(NamedTuple):
         return self.term._places_in(wider.term)
 
     def doubt(self, model: Context) -> None:
-        """Warn if the term seems not to suit the rows that it was fitted to."""
+        """Refuse training rows that the term, as it was settled, cannot follow."""
         self.term._doubt(model.of(self))

@@ -10,14 +10,17 @@ from scipy import linalg
 from eqk._block import Array, Kind, Op
 from eqk._cached import cached_property
 from eqk._data import Chunk, Column
-from eqk._errors import DataWarning, one_of, positive, warn, whole
+from eqk._errors import one_of, positive, whole
 from eqk._lapack import svd
 from eqk.basis._arguments import as_column, frozen_array
 from eqk.basis._codec import Decoder, Json
-from eqk.basis._coverage import is_crowded, overshoots
+from eqk.basis._coverage import overshoots
+from eqk.basis._knots import following_breaks, quantile_breaks
 from eqk.basis._prior import Context, Prior
 from eqk.basis._survey import Survey, SurveyRequest
 from eqk.basis._term import Term
+
+_SPACINGS = ("even", "quantile")
 
 
 class Spline(Term):
@@ -32,11 +35,12 @@ class Spline(Term):
         A position, or a name in a table.
     size : int
         The number of B-splines, at least 4. The prior, not this, sets how smooth the curve is.
-    knots : array or "quantile", optional
-        All size + 4 knots; the range is from the fourth to the fourth last. By default they are
-        evenly spaced, so that this is the column's range. "quantile" suits a skewed column: each
-        piece holds about as many rows, whatever their weights, and the two at the ends half as
-        many. Ties give fewer pieces.
+    knots : array, "even" or "quantile", optional
+        All size + 4 knots; the range is from the fourth to the fourth last. Otherwise the range is
+        the column's. By default the knots are even, unless outliers or skew would crowd the rows
+        into a few pieces: then they lie at quantiles that follow the tails and the gaps. With
+        "quantile", each piece holds about as many rows, whatever their weights, and the two at
+        the ends half as many. Ties may give fewer pieces.
     period : float, optional
         Makes the curve repeat, with even knots from 0 to this. It is in the column's units, which
         for dates are days.
@@ -84,24 +88,28 @@ class Spline(Term):
     def _request(self) -> SurveyRequest | None:
         if self._knots is not None or self._period is not None:
             return None
-        return SurveyRequest(self._inputs, histogram=self._spacing == "quantile")
+        return SurveyRequest(
+            self._inputs, histogram=self._spacing != "even", if_crowded=self._spacing == "auto"
+        )
 
     def _settle(self, found: Survey) -> Self:
         low, high = found.range_of("Spline", self._inputs[0])
-        if found.histogram is None:
-            knots = low + np.arange(-3, self._count + 1) * ((high - low) / (self._count - 3))
+        spacing, pieces = self._spacing, self._count - 3
+        if spacing == "auto":
+            spacing = "quantile" if found.is_crowded else "even"
+        if found.histogram is None or spacing == "even":
+            knots = low + np.arange(-3, self._count + 1) * ((high - low) / pieces)
             knots[-4] = high
+            are_apart = (np.diff(knots) > 0).all()
         else:
-            # The two end pieces get half a share of the rows, since a long tail stretches them.
-            n_inner = self._count - 4
-            inner = found.histogram.quantiles((np.arange(n_inner) + 0.5) / max(1, n_inner))
-            knots = _continued(np.unique([low, *inner, high]))
-        if not (np.isfinite(knots).all() and (np.diff(knots) > 0).all()):
+            breaks = following_breaks if self._spacing == "auto" else quantile_breaks
+            knots, are_apart = _continued(breaks(found.histogram, high, pieces)), np.True_
+        if not (np.isfinite(knots).all() and are_apart):
             raise ValueError(
                 f"Column {self._inputs[0]!r} runs from {low!r} to {high!r}, which float64 cannot "
-                f"cut into {self._count - 3} pieces. Centre or rescale it."
+                f"cut into {pieces} pieces. Centre or rescale it."
             )
-        return self._with(knots=_checked_knots(knots), count=len(knots) - 4)
+        return self._with(knots=_checked_knots(knots), count=len(knots) - 4, spacing=spacing)
 
     @cached_property
     def _params(self) -> Array:
@@ -140,28 +148,19 @@ class Spline(Term):
         return Prior(penalty[None], rotation if allowed is None else allowed @ rotation)
 
     def _doubt(self, context: Context) -> None:
-        if self._spacing is None or self._knots is None:
+        if self._spacing is None or self._knots is None or not overshoots(self._knots, context):
             return
-        covered = f"{self._knots[3]:.6g} to {self._knots[-4]:.6g}"
-        if overshoots(self._knots, context):
-            warn(
-                f"{self._title} was settled on {covered}, but many rows lie well beyond that, "
-                "where it can only be a straight line. Fit again with a basis settled on rows "
-                "that span the whole range, or give knots.",
-                DataWarning,
-            )
-        elif self._spacing == "even" and is_crowded(context.spread.sums):
-            warn(
-                f"{self._title} has even knots from {covered}, but nearly all the rows lie in a "
-                f"few of its {self._count - 3} pieces, so it cannot follow them. Use "
-                'knots="quantile", or transform the column.',
-                DataWarning,
-            )
+        raise ValueError(
+            f"{self._title} was settled on {self._knots[3]:.6g} to {self._knots[-4]:.6g}, but many "
+            "rows lie well beyond that, where it can only be a straight line. Fit all the rows "
+            "again. To leave room for rows to come, use basis.settle(rows) with rows that reach "
+            "as far, or give knots."
+        )
 
     def _arguments(self) -> dict[str, Any]:
         arguments = super()._arguments()
-        if arguments.pop("spacing") == "quantile" and self._knots is None:
-            arguments["knots"] = "quantile"
+        if (spacing := arguments.pop("spacing")) in _SPACINGS and self._knots is None:
+            arguments["knots"] = spacing
         return arguments
 
     @classmethod
@@ -170,7 +169,7 @@ class Spline(Term):
     ) -> Self:
         options = dict(options)
         if (spacing := options.pop("spacing", None)) is not None:
-            one_of("spacing", spacing, ("even", "quantile"))
+            one_of("spacing", spacing, _SPACINGS)
         term = super()._from_json(options, columns, codec)
         return term._with(spacing=spacing)
 
@@ -178,8 +177,8 @@ class Spline(Term):
 def _spacing_for(knots: Any, period: float | None) -> str | None:
     """Return how the knots are to be found from the rows, if they are."""
     if isinstance(knots, str):
-        return one_of("knots", knots, ("quantile",))
-    return "even" if knots is None and period is None else None
+        return one_of("knots", knots, _SPACINGS)
+    return "auto" if knots is None and period is None else None
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -1,5 +1,6 @@
 """The cheap pass in which terms learn ranges, levels and sample points from the rows."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -12,6 +13,17 @@ from eqk._data.codebook import Codebook
 from eqk._engine import Work, fold
 from eqk.basis._design import Design
 from eqk.basis._histogram import Histogram
+from eqk.basis._knots import is_crowded
+from eqk.basis._spreads import spreads_of
+
+# Counting every value takes longer than the fit, so a sample first shows if that is needed.
+_MOST_COUNTED = 4096  # rows of a chunk
+_SAMPLED = 1024
+
+
+@functools.cache
+def _sampled_places() -> Array:
+    return np.sort(np.random.default_rng(0).random(_SAMPLED))
 
 
 class SurveyRequest(NamedTuple):
@@ -21,6 +33,7 @@ class SurveyRequest(NamedTuple):
     levels: bool = False
     sample: int = 0
     histogram: bool = False  # beside the range
+    if_crowded: bool = False  # whether that is wanted only where even pieces would not do
 
 
 @dataclass
@@ -31,7 +44,21 @@ class Survey:
     high: float = -np.inf
     levels: Codebook = field(default_factory=Codebook)
     points: Array = field(default_factory=lambda: np.empty((0, 0)))
+    ends: Array | None = None  # beside the points: each column's least and greatest value
     histogram: Histogram | None = None
+    is_thinned: bool = False  # whether the histogram is only that of a sample
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether even pieces would not follow the rows; or may not, to judge by a sample."""
+        if self.histogram is None:
+            return False
+        return is_crowded(self.histogram, self.low, self.high, is_sample=self.is_thinned)
+
+    def spreads(self) -> Array:
+        """Return a length for each column of the points, of which there must be some."""
+        assert self.ends is not None
+        return spreads_of(self.points, self.ends[1] - self.ends[0])
 
     def range_of(self, kind: str, column: Column) -> tuple[float, float]:
         """Return the range, which a term cannot spread itself over if it is empty."""
@@ -52,21 +79,36 @@ def _lowest_hashes(points: Array, count: int) -> Array:
     return points[np.unique(hashes, return_index=True)[1][:count]]
 
 
-def _look(chunk: Chunk, request: SurveyRequest, counted: slice | Array) -> Survey | None:
+def _ends(points: Array) -> Array:
+    return np.array([points.min(axis=0), points.max(axis=0)])
+
+
+def _look(
+    chunk: Chunk, request: SurveyRequest, counted: slice | Array, may_thin: bool
+) -> Survey | None:
     """Survey the rows that count. Return None if one of them is not finite."""
     if request.levels:
         return Survey(levels=Codebook.of(chunk.keys(request.columns[0])[counted]))
     if request.sample:
         points = chunk.matrix(request.columns)[counted]
-        finite = np.isfinite(points).all()
-        return Survey(points=_lowest_hashes(points, request.sample)) if finite else None
+        if not len(points):
+            return Survey(points=points)
+        if not np.isfinite(ends := _ends(points)).all():
+            return None
+        return Survey(points=_lowest_hashes(points, request.sample), ends=ends)
     values = chunk.strips(request.columns)[0].reshape(-1)[counted]
     if not len(values):
         return Survey()
     found = Survey(float(values.min()), float(values.max()))
     if not np.isfinite([found.low, found.high]).all():
         return None
-    if request.histogram:
+    if not request.histogram:
+        return found
+    if request.if_crowded and may_thin and len(values) > _MOST_COUNTED:
+        sample = Histogram.of(values[(_sampled_places() * len(values)).astype(np.intp)])
+        found.histogram = sample._replace(counts=sample.counts * (len(values) / _SAMPLED))
+        found.is_thinned = True
+    else:
         found.histogram = Histogram.of(values)
     return found
 
@@ -74,15 +116,27 @@ def _look(chunk: Chunk, request: SurveyRequest, counted: slice | Array) -> Surve
 def survey(
     rows: Rows, design: Design, requests: Sequence[SurveyRequest | None], drop: bool
 ) -> list[Survey | None]:
-    """Answer each request in one pass."""
+    """Answer each request in one pass, or in two if a sample shows that a column may be crowded."""
     asked = [request for request in requests if request is not None]
+    found = _one_pass(rows, design, asked, drop, may_thin=rows.source.replayable)
+    if unsure := [i for i, own in enumerate(found) if own.is_thinned and own.is_crowded]:
+        counted = _one_pass(rows, design, [asked[i] for i in unsure], drop, may_thin=False)
+        for i, own in zip(unsure, counted, strict=True):
+            found[i] = own
+    findings = iter(found)
+    return [None if request is None else next(findings) for request in requests]
 
+
+def _one_pass(
+    rows: Rows, design: Design, asked: list[SurveyRequest], drop: bool, *, may_thin: bool
+) -> list[Survey]:
     def task(chunk: Chunk) -> list[Any]:
         design.recognise(chunk)
         counted = design.counted(chunk, drop)
         if (weights := chunk.side("weights")) is not None and (weights < 0).any():
             chunk.check(design.numeric, design.labelled, drop)
-        found = [_look(chunk, r, slice(None) if counted is None else counted) for r in asked]
+        chosen = slice(None) if counted is None else counted
+        found = [_look(chunk, request, chosen, may_thin) for request in asked]
         if any(finding is None for finding in found):
             chunk.check(design.numeric, design.labelled, drop)
         return found
@@ -95,7 +149,9 @@ def survey(
                 a.histogram = (
                     b.histogram if a.histogram is None else a.histogram.merged(b.histogram)
                 )
-            if request.sample:
+            a.is_thinned |= b.is_thinned
+            if b.ends is not None:
+                a.ends = b.ends if a.ends is None else _ends(np.vstack([a.ends, b.ends]))
                 a.points = _lowest_hashes(np.concatenate([a.points, b.points]), request.sample)
         return total
 
@@ -103,9 +159,8 @@ def survey(
     per_row, temporaries = 30 * width, width
     if drop or rows.has("weights") or any(r.levels or r.sample for r in asked):
         temporaries = max(4, width)  # for masks, and copies of the rows that count
-    if any(request.histogram for request in asked):  # which sorts the values
+    if any(r.histogram and not (r.if_crowded and may_thin) for r in asked):  # which sorts
         per_row += 500
         temporaries += 5
     work = Work(per_row, columns=len(design.columns), temporaries=temporaries)
-    findings = iter(fold(rows, task, merge, work) or [Survey() for _ in asked])
-    return [None if request is None else next(findings) for request in requests]
+    return fold(rows, task, merge, work) or [Survey() for _ in asked]

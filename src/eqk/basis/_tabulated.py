@@ -19,11 +19,6 @@ class Tabulated(Term):
     _kind: ClassVar[Kind]
     _is_smooth = True
 
-    @property
-    def _shared_width(self) -> str | None:
-        """The name of the argument that gives one length to all of its columns, if one does."""
-        return None
-
     @abstractmethod
     def _table(self) -> tuple[float, Array]:
         """Return the number and the table, as `Kind` describes them but without the padding."""

@@ -150,7 +150,7 @@ class Term(Basis, ABC):
         return self._sums_to_one and (alphas[0] == 0 or not self._is_ridge)
 
     def _doubt(self, context: Context) -> None:
-        """Warn if the term seems not to suit the rows that it was fitted to."""
+        """Refuse training rows that the term, as it was settled, cannot follow."""
 
     # Columns.
 

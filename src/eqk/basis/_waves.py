@@ -10,7 +10,11 @@ from eqk._block import Array, Kind
 from eqk._data import Column
 from eqk._errors import positive, whole
 from eqk.basis._arguments import as_column, as_columns, as_widths, require_one_a_column
+from eqk.basis._survey import Survey, SurveyRequest
 from eqk.basis._tabulated import Tabulated
+
+_SAMPLE = 256  # rows, for a lengthscale
+_MANY_COLUMNS = 16  # with which it is the whole of the median distance between rows
 
 
 class Fourier(Tabulated):
@@ -58,8 +62,9 @@ class RandomFourier(Tabulated):
         By default all, but for those that a `Categorical` term reads.
     size : int
         The number of features.
-    lengthscale : float or sequence of float
-        That of the RBF kernel, in the columns' units: one for all, or one for each.
+    lengthscale : float or sequence of float, optional
+        That of the RBF kernel, in the columns' units: one for all, or one for each. By default
+        each column's is in proportion to its spread, and grows with the number of columns.
     seed : int
         Fixes the frequencies ωⱼ and the phases bⱼ.
     alpha : float, optional
@@ -75,21 +80,34 @@ class RandomFourier(Tabulated):
         columns: Any = None,
         *,
         size: int = 256,
-        lengthscale: float | Sequence[float] = 1.0,
+        lengthscale: float | Sequence[float] | None = None,
         seed: int = 0,
         alpha: float | None = None,
     ) -> None:
         super().__init__(as_columns(columns), alpha)
         self._count, self._seed = whole("size", size), whole("seed", seed, least=0)
-        self._lengthscale = as_widths("lengthscale", lengthscale)
+        self._lengthscale = None if lengthscale is None else as_widths("lengthscale", lengthscale)
 
     def _on(self, columns: Sequence[Column]) -> Self:
         require_one_a_column("lengthscale", self._lengthscale, columns)
         return super()._on(columns)
 
-    @property
-    def _shared_width(self) -> str | None:
-        return None if isinstance(self._lengthscale, tuple) else "lengthscale"
+    def _request(self) -> SurveyRequest | None:
+        return SurveyRequest(self._inputs, sample=_SAMPLE) if self._lengthscale is None else None
+
+    def _settle(self, found: Survey) -> Self:
+        if len(found.points) < 2:
+            raise ValueError(
+                f"{self._title} takes its lengthscale from the distances between rows, but no two "
+                "rows differ. Give lengthscale."
+            )
+        spreads = found.spreads()
+        # The sample is in no order, so its neighbours are pairs of rows at random.
+        distance = np.median(np.linalg.norm(np.diff(found.points, axis=0) / spreads, axis=1))
+        # In a few dimensions the features can resolve finer detail than that.
+        n_varying = np.count_nonzero(np.ptp(found.points, axis=0))
+        part = min(1, math.sqrt(n_varying / _MANY_COLUMNS))
+        return self._with(lengthscale=as_widths("lengthscale", part * distance * spreads))
 
     @property
     def _size(self) -> int:
@@ -99,6 +117,7 @@ class RandomFourier(Tabulated):
         return [f"random_fourier({self._label})[{j}]" for j in range(self._count)]
 
     def _table(self) -> tuple[float, Array]:
+        assert self._lengthscale is not None
         # Saved models keep only the seed, and this is the generator whose stream NumPy has frozen.
         random = np.random.RandomState(np.random.MT19937(self._seed))
         frequencies = random.standard_normal((len(self._inputs), self._count))
