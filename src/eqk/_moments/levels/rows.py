@@ -14,6 +14,7 @@ from eqk._errors import overflow
 from eqk._moments.gram import Gram
 from eqk._moments.submatrix import copy_entries
 from eqk._saved import SavedArrays
+from eqk._sparse import is_pattern
 
 T = TypeVar("T")
 
@@ -30,8 +31,7 @@ def per_level(matrices: Array, vectors: Array) -> Array:
 def saved_pattern(saved: SavedArrays, levels: int, width: int) -> tuple[Array, Array]:
     """Return the starts and the columns of saved CSR rows."""
     starts, columns = saved.integers("starts", levels + 1), saved.integers("columns", None)
-    rises = starts[0] == 0 and starts[-1] == len(columns) and (np.diff(starts) >= 0).all()
-    if not rises or ((columns < 0) | (columns >= width)).any():
+    if not is_pattern(columns, starts, levels, width) or starts[-1] < len(columns):
         raise ValueError("its sparse sums by level are out of range")
     return starts, columns.astype(np.int32)
 

@@ -1,7 +1,6 @@
 """From a chunk's rows to their sums by level, and between the two forms."""
 
 import numpy as np
-from scipy import sparse
 
 from eqk._backend import kernels
 from eqk._block import Array, Block, Kind, Op, Outcome
@@ -11,16 +10,16 @@ from eqk._moments.levels.gram import LevelGram, LevelSums
 from eqk._moments.levels.table import Entries, compressed, level_gram, tabled
 from eqk._moments.levels.within import inverse_or_zero
 from eqk._moments.sums import repeats_of
+from eqk._sparse import checked_csr
 from eqk.basis._split import Split
 
 
-def _dense(op: Op, n: int) -> Op:
+def _dense(op: Op) -> Op:
     """The columns of a sparse matrix are dense in the sums by level."""
     if op.kind != Kind.CSR:
         return op
     starts, columns, values = op.inputs
-    own = slice(starts[0], starts[-1])
-    matrix = sparse.csr_array((values[own], columns[own], starts - starts[0]), (n, op.size))
+    matrix = checked_csr(values, columns, starts, op.size)
     return Op(Kind.COPY, op.offset, op.size, (matrix.toarray(),))
 
 
@@ -28,7 +27,7 @@ def _by_level(split: Split, chunk: Chunk, block: Block, rest: Gram) -> tuple[Lev
     """Sum the block of the rest, at its Gram matrix's shift, with the targets and the slots."""
     n, slots, n_levels, precise = chunk.n, split.n_slots, len(split.levels), rest.lo is not None
     y = np.broadcast_to(0.0, n) if block.y is None else block.y
-    ops = [_dense(op, n) for op in block.ops] + [Op(Kind.COPY, rest.depth, rest.n_targets, (y,))]
+    ops = [_dense(op) for op in block.ops] + [Op(Kind.COPY, rest.depth, rest.n_targets, (y,))]
     ops += split.slot_ops(chunk, len(rest.shift))
     block = block._replace(ops=tuple(ops), y=None, shift=np.append(rest.shift, np.zeros(slots + 1)))
     width = len(rest.shift) - np.count_nonzero(split.are_sparse) + slots

@@ -100,6 +100,8 @@ class LevelTable:
         """Add a part's sums by level."""
         codes = self.book.add(gram.split.levels.book.keys())
         self._make_room(gram.lo is not None)
+        if not len(codes):
+            return
         parts = [gram.hi] if gram.lo is None else [gram.hi, gram.lo]
         tables = _reshifted(
             [p.table for p in parts], _dense_shift(gram.split, gram.rest), self._shift
