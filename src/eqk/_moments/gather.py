@@ -10,6 +10,7 @@ from eqk._data import Chunk, Rows
 from eqk._data.codebook import Codebook
 from eqk._engine import fold
 from eqk._moments.audit import Audit
+from eqk._moments.doubts import lacks_targets
 from eqk._moments.forms import best_split, level_counts, require_dense_room
 from eqk._moments.gram import Gram, Route
 from eqk._moments.levels.summing import sum_by_level
@@ -17,7 +18,6 @@ from eqk._moments.merging import Running, finished, merged
 from eqk._moments.summed import Summed
 from eqk._moments.sums import Sums, repeats_of
 from eqk.basis._design import Design
-from eqk.basis._scales import sampled_ranges
 
 
 class Training(NamedTuple):
@@ -72,16 +72,19 @@ def chunk_task(
     rows, design, drop, extend = training
     weights, targets = rows.sides.get("weights"), rows.targets
     weights_column = weights if isinstance(weights, str) else None
+    has_weights = rows.has("weights")
 
     def task(chunk: Chunk) -> Sums:
         own = _with_levels_of(chunk, design, start, drop, extend) if design.categories else design
-        gram, ranges = summed(chunk, own), sampled_ranges(chunk, own, drop)
-        if not drop or (y := chunk.side("y")) is None:
-            return Sums(own, gram, drop, False, weights_column, targets, ranges=ranges)
-        absent = np.isnan(y).reshape(chunk.n, -1)
-        some, every = absent.any(axis=1), absent.all(axis=1)
-        incomplete = int(np.count_nonzero(some & ~every))
-        return Sums(own, gram, drop, bool(some.any()), weights_column, targets, incomplete, ranges)
+        return Sums(
+            own,
+            summed(chunk, own),
+            drop,
+            lacks_targets=drop and lacks_targets(chunk, own),
+            weights_column=weights_column,
+            has_weights=has_weights,
+            targets=targets,
+        )
 
     return task
 
