@@ -7,7 +7,8 @@ from scipy import sparse
 
 import eqk
 from eqk._data import open_rows
-from eqk._data.derived import Derived, crossed, derive, nearest, parse
+from eqk._data.derived import crossed, name_for, nearest, parse, recipe
+from eqk._data.expression import COLUMN, NUMBER, Expr
 from eqk.basis import Categorical, Linear, Spline
 
 pd = pytest.importorskip("pandas")
@@ -42,16 +43,17 @@ def test_values_are_computed_in_float64(name, function, dtype):
 
 @pytest.mark.parametrize("column", ["x", "a b", " x ", "`x`", "a`b", "f(x)", "x**2", "a:b", ""])
 def test_names_are_parsed_as_they_were_made(column):
-    assert parse(derive("log", column)) == Derived("log", (column,))
-    assert parse(derive("I", column, -1e-7)) == Derived("I", (column,), -1e-7)
+    read = Expr(COLUMN, value=column)
+    for made in (Expr("log", (read,)), Expr("^", (read, Expr(NUMBER, value=-1e-7)))):
+        assert recipe(name_for(made, "", {column}), {column}) == made
     assert parse(crossed([column, "year"])).columns == (column, "year")
     assert parse(crossed(["log(a", column + ")"])).columns == ("log(a", column + ")")
 
 
 def test_names_are_readable():
-    assert (derive("I", "x", 2), crossed(["firm", "year"])) == ("I(x**2)", "firm:year")
+    assert crossed(["firm", "year"]) == "firm:year"
     assert crossed(["firm", "year"], taken={"firm:year"}) == "`firm`:`year`"
-    assert [parse(name) for name in ("exp(x)", "I(x**1/2)", "I(x**(1/0))", 3)] == [None] * 4
+    assert [parse(name) for name in ("sin(x)", "1 + 2", "I(x**(1/0))", 3)] == [None] * 4
     assert (nearest("Wgae", TABLE.columns), nearest("zzz", TABLE.columns)) == ("wage", None)
 
 
@@ -83,9 +85,10 @@ def test_a_missing_value_stays_missing(name):
 @pytest.mark.parametrize(("value", "held"), [("1", "text"), (pd.Timestamp(2020, 1, 1), "dates")])
 def test_text_and_dates_are_refused(value, held):
     post, table = fit(Linear("log(age)")), TABLE.assign(age=value)
-    for call in (lambda: fit(Linear("log(age)"), table), lambda: post.predict(table)):
-        with pytest.raises(TypeError, match=rf"'log\(age\)' needs numbers.* 'age' .* {held}"):
-            call()
+    with pytest.raises(TypeError, match=rf"'log\(age\)' needs numbers.* 'age' .* {held}"):
+        fit(Linear("log(age)"), table)
+    with pytest.raises(TypeError, match=r"'age' of Xq holds (text|times)"):
+        post.predict(table)
 
 
 def test_a_target_is_no_feature():

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 pd = pytest.importorskip("pandas")
-pytest.importorskip("formulaic")
 
 
 def table(n=400):

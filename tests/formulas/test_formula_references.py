@@ -6,8 +6,7 @@ from formula_data import table
 from numpy.testing import assert_allclose
 
 smf = pytest.importorskip("statsmodels.formula.api")
-
-import formulaic
+formulaic = pytest.importorskip("formulaic")
 
 import eqk
 
@@ -51,7 +50,7 @@ def test_fit_and_rank_are_statsmodels(right):
         ("b*c | a:b", "a:b + b*c"),
         ("x*a | a:b", "a:b + x*a"),
         ("a + C(a)", "a"),
-        ("b %in% a", "a/b"),
+        ("b %in% a", "a:b"),
         ("(a + x)^2 + I(p^2) + I(p**(1/2))", "a*x + I(p**2) + I(p**0.5)"),
         ("Polynomial(x, degree=2, alpha=0)", "x + I(x**2)"),
     ],

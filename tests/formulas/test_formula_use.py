@@ -113,15 +113,13 @@ def test_moments_merge():
         eqk.accumulate(DATA, "y ~ x - 1")
 
 
-def test_a_saved_model_needs_no_formulaic(tmp_path, monkeypatch):
+def test_a_formula_needs_no_formulaic_and_is_saved(tmp_path, monkeypatch):
+    for name in ["formulaic", *(name for name in sys.modules if name.startswith("formulaic."))]:
+        monkeypatch.setitem(sys.modules, name, None)
     post = eqk.fit(DATA, FORMULA)
     eqk.save(post, tmp_path / "model.eqk")
-    for name in [name for name in sys.modules if name.partition(".")[0] == "formulaic"]:
-        monkeypatch.setitem(sys.modules, name, None)
     loaded = eqk.load(tmp_path / "model.eqk")
     assert_same(eqk.update(loaded, DATA), eqk.update(post, DATA))
-    with pytest.raises(ImportError, match=r"eqk\[formula\]"):
-        eqk.fit(DATA, FORMULA)
 
 
 def test_the_intercept_by_argument_and_by_formula():

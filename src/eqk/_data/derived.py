@@ -1,82 +1,102 @@
-"""Names that derive a column from others, such as "log(x)". They are parsed, never evaluated.
+"""Names that derive a column from others, such as "log(a / b)".
 
 A column of that very name always comes first. So a model derives exactly those of its terms'
 columns that are not among the columns that it asks of the rows.
 """
 
+import contextlib
 import difflib
 import functools
-import math
 import re
-from collections.abc import Container, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Container, Iterable, Sequence
 
+from eqk._data.expression import COLUMN, FUNCTIONS, NUMBER, Expr
+from eqk._data.expression import CROSS as CROSS
+from eqk._data.grammar import computed, read
 from eqk._data.kinds import Column
 from eqk._errors import listing
 
-FUNCTIONS = ("log", "log1p", "sqrt")
-POWER = "I"
-CROSS = ":"
-
-_NUMBER = r"[+-]?\s*(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-_CALL = re.compile(rf"\s*({'|'.join(FUNCTIONS)})\s*\((.+)\)\s*", re.DOTALL)
-# The power is a number, or in brackets a number or a ratio.
-_RAISED = re.compile(
-    rf"\s*I\s*\((.+)\*\*\s*(?:({_NUMBER})|\(\s*({_NUMBER})\s*(?:/\s*({_NUMBER})\s*)?\))\s*\)\s*",
-    re.DOTALL,
-)
-_BARE_PART = r"[^:`]+"
-_PART = rf"`(?:[^`]|``)*`|{_BARE_PART}"
-_CROSSED = re.compile(rf"(?:{_PART})(?::(?:{_PART}))+")
+Derived = Expr
+_PART = re.compile(r"`(?:[^`]|``)*`|[^:`]+")
 
 
-class Derived(NamedTuple):
-    """How a column is made from others."""
-
-    function: str  # one of FUNCTIONS, POWER or CROSS
-    columns: tuple[str, ...]  # one, unless they are crossed
-    power: float | None = None
-
-
-def _unquoted(text: str) -> str:
+def _column(text: str) -> Expr:
     text = text.strip()
-    return text[1:-1] if len(text) > 1 and text[0] == text[-1] == "`" else text
+    is_quoted = len(text) > 1 and text[0] == text[-1] == "`"
+    return Expr(COLUMN, value=text[1:-1] if is_quoted else text)
 
 
-def _number(text: str) -> float:
-    return float("".join(text.split()))
-
-
-@functools.lru_cache(maxsize=1024)  # every chunk asks
-def parse(name: Column) -> Derived | None:
-    """Return what a name would derive, if no column had it."""
-    if not isinstance(name, str):
+def _of_one_column(name: str) -> Expr | None:
+    """Read "log(…)" or "I(…**2)" as if all of the … were one column's name."""
+    function, _, inner = (piece.strip() for piece in name.partition("("))
+    if not inner.endswith(")"):
         return None
-    if call := _CALL.fullmatch(name):
-        return Derived(call[1], (_unquoted(call[2]),))
-    if raised := _RAISED.fullmatch(name):
-        above, below = _number(raised[2] or raised[3]), _number(raised[4] or "1")
-        if not below or not math.isfinite(above / below):
-            return None
-        return Derived(POWER, (_unquoted(raised[1]),), above / below)
-    if _CROSSED.fullmatch(name):
-        parts = re.findall(_PART, name)
-        columns = (p[1:-1].replace("``", "`") if p.startswith("`") else p for p in parts)
-        return Derived(CROSS, tuple(columns))
+    if function in FUNCTIONS:
+        return Expr(function, (_column(inner[:-1]),))
+    base, _, power = inner[:-1].rpartition("**")
+    raised = _by_grammar(f"x**{power}") if function == "I" and base else None
+    if raised and raised.function == "^" and raised.operands[1].function == NUMBER:
+        return Expr("^", (_column(base), raised.operands[1]))
     return None
 
 
-def derive(function: str, column: str, power: float | None = None) -> str:
-    """Return the name of a function of a column. For a power, the function is "I"."""
-    inner = column if column and _unquoted(column) == column else f"`{column}`"
-    if function in FUNCTIONS and power is None:
-        return f"{function}({inner})"
-    if function == POWER and power is not None and math.isfinite(power):
-        return f"I({inner}**{repr(float(power)).removesuffix('.0')})"
-    raise ValueError(
-        f"No column is derived by {function!r} with the power {power}. There are log(x), log1p(x), "
-        "sqrt(x), and I(x**2) with any finite power."
-    )
+def _crossing(name: str) -> Expr | None:
+    """Read "firm:year"."""
+    parts = _PART.findall(name)
+    if len(parts) < 2 or CROSS.join(parts) != name:
+        return None
+    columns = (p[1:-1].replace("``", "`") if p.startswith("`") else p for p in parts)
+    return Expr(CROSS, tuple(Expr(COLUMN, value=column) for column in columns))
+
+
+def _by_grammar(name: str) -> Expr | None:
+    with contextlib.suppress(ValueError):
+        found = computed(read(name))
+        if found.operands or (found.columns and found.text != name.strip()):
+            return found
+    return None
+
+
+@functools.lru_cache(maxsize=4096)  # every chunk asks
+def _readings(name: Column) -> tuple[Expr, ...]:
+    """Return what a name may derive. The first whose columns a table has is what it means."""
+    if not isinstance(name, str):
+        return ()
+    return tuple(filter(None, (_of_one_column(name), _crossing(name), _by_grammar(name))))
+
+
+def parse(name: Column) -> Expr | None:
+    """Return what a name would derive, if no column had it or all that is inside its brackets."""
+    return _readings(name)[-1] if _readings(name) else None
+
+
+def recipe(name: Column, present: Container[Column]) -> Expr | None:
+    """Return how a name is derived from these columns. None if it is one, or cannot be."""
+    if name in present:
+        return None
+    for found in _readings(name):
+        if found.function == CROSS:  # its parts may be derived too
+            parts = ((part, recipe(part.value, present)) for part in found.operands)
+            found = Expr(CROSS, tuple(made or part for part, made in parts))
+        if all(column in present for column in found.columns):
+            return found
+    return None
+
+
+def name_for(found: Expr, text: str, present: Container[Column]) -> str:
+    """Return the name of a column that was written as `text`. It means `found` among these."""
+    match found:
+        case Expr("log" | "log1p" | "sqrt", (Expr("column", value=column),)):
+            return f"{found.function}({_unmistakable(column)})"
+        case Expr("^", (Expr("column", value=column), Expr("number", value=power))):
+            return f"I({_unmistakable(column)}**{repr(float(power)).removesuffix('.0')})"
+    while text in present or recipe(text, present) not in (found, None):
+        text = f"I({text})"
+    return text
+
+
+def _unmistakable(column: str) -> str:
+    return column if column and _column(column).value == column else f"`{column}`"
 
 
 def crossed(columns: Sequence[str], taken: Container[Column] = ()) -> str:
@@ -87,16 +107,23 @@ def crossed(columns: Sequence[str], taken: Container[Column] = ()) -> str:
     if len(columns) == 1:
         return columns[0]
     plain = CROSS.join(columns)
-    if parse(plain) == Derived(CROSS, tuple(columns)) and plain not in taken:
+    if [found.columns for found in _readings(plain)] == [tuple(columns)] and plain not in taken:
         return plain
     return CROSS.join(f"`{column.replace('`', '``')}`" for column in columns)
 
 
-def recipe(name: Column, present: Container[Column]) -> Derived | None:
-    """Return how a name is derived from these columns. None if it is one, or cannot be."""
-    if name in present or (found := parse(name)) is None:
-        return None
-    return found if all(column in present for column in found.columns) else None
+def respelled(name: str, derived: Collection[Column], columns: Sequence[Column]) -> str:
+    """Return the name of a term or a feature, with its `derived` columns as a model spells them."""
+    if not derived:
+        return name
+    present = set(columns)
+    spellings = {recipe(own, present): str(own) for own in sorted(derived, key=str)}
+
+    def spelled(piece: str) -> str:
+        found = None if piece in derived else recipe(piece, present)
+        return piece if found is None else spellings.get(found, piece)
+
+    return CROSS.join(map(spelled, name.split(CROSS)))
 
 
 def is_readable(name: Column, present: Container[Column]) -> bool:
@@ -124,21 +151,45 @@ def hint(name: Column, columns: Sequence[Column]) -> str:
     """Return what to add, after a full stop, to the error that a name cannot be read."""
     if not isinstance(name, str) or isinstance(columns, range):
         return ""
-    words, close = "", nearest(name, columns)
+    words, close, present = "", nearest(name, columns), set(columns)
+    if recipe(name, present):
+        return " The model was fitted on a column of that very name, so it is not derived."
     if found := parse(name):
-        absent = next((column for column in found.columns if column not in columns), None)
-        if absent is None:
-            return " The model was fitted on a column of that very name, so it is not derived."
+        absent = next(column for column in found.columns if not is_readable(column, present))
         words = f" Nor is there a column {absent!r} to derive it from."
         close = nearest(absent, columns) or close
+    elif close is None and not name.replace(" ", "_").isidentifier():
+        try:
+            computed(read(name))
+        except ValueError as error:
+            return f" Nor can one be derived by that name. {error}\n"
     return words if close is None else f"{words} Did you mean {close!r}?"
 
 
-def refuse_literal(argument: str, derived: Iterable[Column], present: Container[Column]) -> None:
-    """Refuse later rows with a column called what the model derives. Either might be meant."""
+def pieces(name: Column) -> set[Column]:
+    """Return a name and each text in it that a column of that very name would stand for."""
+    literal = (found for found in _readings(name) if not found.source)
+    return {name}.union(*(_within(found) for found in literal))
+
+
+def _within(found: Expr) -> set[Column]:
+    if found.function != CROSS:
+        return set(found.columns)
+    return {piece for part in found.columns for piece in pieces(part)}
+
+
+def refuse_literal(
+    argument: str,
+    derived: Iterable[Column],
+    present: Container[Column],
+    known: Container[Column] | None = None,
+) -> None:
+    """Refuse later rows with a column called what the model derives from its `known` columns."""
     for name in derived:
-        if name in present and (found := parse(name)):
-            raise ValueError(
-                f"{argument} has a column {name!r}, but the model derives that from "
-                f"{listing(found.columns)}, and the two may differ. Drop the column, or rename it."
-            )
+        for piece in pieces(name) if known else [name]:
+            if piece in present and piece not in (known or ()) and (found := parse(piece)):
+                raise ValueError(
+                    f"{argument} has a column {piece!r}, but the model derives that from "
+                    f"{listing(found.columns)}, and the two may differ. Drop the column, or "
+                    "rename it."
+                )

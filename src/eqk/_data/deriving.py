@@ -1,5 +1,7 @@
 """Reading a frame's columns by the names that a model has for them, derived ones too."""
 
+import datetime as dt
+import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -7,14 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from eqk._block import Array
-from eqk._data.codebook import Keys, keys_of
+from eqk._data.codebook import Codebook, Keys, keys_of
 from eqk._data.codebook.keys import CrossedKeys
-from eqk._data.derived import CROSS, Derived, recipe
+from eqk._data.derived import recipe
+from eqk._data.expression import ARITHMETIC, COLUMN, CROSS, EXACT_BELOW, Expr, NotFinite, Use
 from eqk._data.frame import Column, Frame
 from eqk._data.kinds import Holds
 
-_FUNCTIONS = {"log": np.log, "log1p": np.log1p, "sqrt": np.sqrt}
-_NOT_NUMBERS = {Holds.LABELS: "text", Holds.TIMES: "dates", Holds.DURATIONS: "durations"}
+NOT_NUMBERS = {Holds.LABELS: "text", Holds.TIMES: "dates", Holds.DURATIONS: "durations"}
+NO_ARITHMETIC = (
+    "Arithmetic on columns would merge levels. For a level for each pair write a:b, and for the "
+    "arithmetic put I() around it."
+)
 
 
 class OutsideDomain(Exception):
@@ -35,7 +41,7 @@ class ColumnReader(NamedTuple):
         """Return columns as the frame knows them. A derived one keeps its name."""
         return columns if self.aliases is None else [self.aliases.get(c, c) for c in columns]
 
-    def recipes(self, columns: Sequence[Column]) -> dict[Column, Derived]:
+    def recipes(self, columns: Sequence[Column]) -> dict[Column, Expr]:
         """Return how those of some columns that the frame does not hold are derived."""
         if not len(columns) or not isinstance(columns[0], str):  # positions derive nothing
             return {}
@@ -60,37 +66,69 @@ class ColumnReader(NamedTuple):
         found = self.recipes([column]).get(column)
         if found is None:
             return self.frame.keys(self.own([column])[0])
-        if found.function == CROSS:
-            return CrossedKeys([self.frame.keys(part) for part in self.own(found.columns)])
-        return keys_of(self._computed(column, found))
+        return self._keys(column, found)
 
     def kind(self, column: Column) -> Holds:
         """Return what a column holds."""
         found = self.recipes([column]).get(column)
         if found is None:
             return self.frame.schema.kinds[self.own([column])[0]]
-        return Holds.LABELS if found.function == CROSS else Holds.FLOAT64
+        return self.kind(found.value) if found.function == COLUMN else found.holds
 
-    def _computed(self, name: Column, found: Derived) -> Array:
+    def _keys(self, name: Column, found: Expr) -> Keys:
+        if found.function == COLUMN:
+            return self.keys(found.value)
+        if found.function == CROSS:
+            return CrossedKeys([self._keys(name, part) for part in found.operands])
+        is_bare = found.text == found.source.strip()  # with no I() around it
+        if is_bare and found.function in ARITHMETIC and len(found.columns) > 1:
+            raise ValueError(f"{name!r} is to give labels. {NO_ARITHMETIC}")
+        values = self._computed(name, found)
+        if found.holds == Holds.TRUTH:
+            return keys_of(values == 1).lacking(np.isnan(values))
+        return keys_of(values)
+
+    def _computed(self, name: Column, found: Expr) -> Array:
         if found.function == CROSS:
             raise TypeError(
                 f"{name!r} crosses columns of {self.argument}, which gives labels where numbers "
                 "are needed. Use a Categorical term for it, or multiply terms with *."
             )
-        (column,) = self.own(found.columns)
-        if held := _NOT_NUMBERS.get(self.frame.schema.kinds[column]):
+        try:
+            return found.evaluate(functools.partial(self._operand, name), self.kind)
+        except NotFinite as error:
+            operand = error.operand
+            column = self.own([operand.value])[0] if operand.function == COLUMN else operand.text
+            raise OutsideDomain(name, error.value, error.row, column) from None
+
+    def _operand(self, name: Column, column: Column, use: Use) -> Array:
+        """Return one of the columns that `name` is derived from."""
+        (own,) = self.own([column])
+        kind = self.frame.schema.kinds[own]
+        if use is Use.TEXT:
+            return self._texts(name, own, kind)
+        if held := NOT_NUMBERS.get(kind):
             raise TypeError(
-                f"{name!r} needs numbers, but column {column!r} of {self.argument} holds {held}. "
+                f"{name!r} needs numbers, but column {own!r} of {self.argument} holds {held}. "
                 "Convert the column to numbers."
             )
-        x = self.frame.numbers([column])[0].reshape(-1).astype(np.float64, copy=False)
-        with np.errstate(all="ignore"):
-            values = _FUNCTIONS[found.function](x) if found.power is None else x**found.power
-        doubtful = ~(np.isfinite(values) & np.isfinite(x))
-        if doubtful.any():
-            # A NaN that arithmetic made must not pass for a missing value, and be dropped.
-            if (outside := doubtful & ~np.isnan(x)).any():
-                row = int(np.argmax(outside))
-                raise OutsideDomain(name, float(x[row]), row, column)
-            values[doubtful] = np.nan  # NaN to the power 0 is 1
-        return values
+        x = self.frame.numbers([own])[0].reshape(-1).astype(np.float64, copy=False)
+        if (is_infinite := np.isinf(x)).any():
+            row = int(np.argmax(is_infinite))
+            raise OutsideDomain(name, float(x[row]), row, own)
+        if use is Use.EXACT and kind == Holds.EXACT and (np.abs(x) >= EXACT_BELOW).any():
+            levels = self.frame.keys(own).tolist()
+            return np.array([np.nan if v is None else int(v) for v in levels], dtype=object)
+        return x
+
+    def _texts(self, name: Column, own: Column, kind: Holds) -> Array:
+        """Return labels as they print, so that intervals too can be compared with text."""
+        book = Codebook()
+        codes, levels = book.add(self.frame.keys(own)), book.levels()
+        for level in levels:
+            if kind != Holds.LABELS or isinstance(level, bytes | dt.datetime):
+                raise TypeError(
+                    f"{name!r} compares text, but column {own!r} of {self.argument} holds "
+                    f"{level!r}. Convert the column to text."
+                )
+        return np.array([*map(str, levels), np.nan], dtype=object)[codes]  # −1 is missing

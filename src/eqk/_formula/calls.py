@@ -1,145 +1,141 @@
-"""Pieces such as `s(log(x), size=10)`. Python parses them, and nothing runs them."""
+"""Calls that name a term, such as `s(log(x), size=10)`, and what R calls the same things."""
 
-import ast
-import re
-import warnings
-from itertools import accumulate
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from eqk._data.derived import FUNCTIONS, POWER, derive
+from eqk import basis
+from eqk._data.expression import BRACKETS, CALL, COLUMN, FUNCTIONS, KEYWORD, LIST, TEXT, Expr
+from eqk._data.grammar import computed
+from eqk._errors import flag, listing
+from eqk.basis import Polynomial, Spline, Term
+from eqk.basis._polynomial import OrthogonalPolynomial
 
-# Text in quotes is matched so that a backtick inside it is left alone.
-_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`([^`]*)`""")
-COLUMN_FORMS = "a name, log(x), log1p(x), sqrt(x) or I(x**2)"
-
-
-class Reference(NamedTuple):
-    """A column, which may be derived from another."""
-
-    name: str
-    origin: str  # the table's own column
-
-
-class Call:
-    """One piece. Each method raises a ValueError that its caller points at the formula."""
-
-    def __init__(self, text: str) -> None:
-        self._stem = "_" * (1 + max(map(len, re.findall("_+", text)), default=0))
-        self._backticked: dict[str, str] = {}
-        self._code = _QUOTED.sub(self._as_identifier, text).strip()
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # Python's advice on code, such as on escapes
-                self._node = ast.parse(self._code, mode="eval").body
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            raise ValueError(
-                "This cannot be read as a call, such as s(x, size=10). Put an odd column name in "
-                "backticks."
-            ) from None
-        # A node's place is a line and a byte. `ast.get_source_segment` would cut the text into
-        # lines again for each of thousands of columns.
-        self._bytes = self._code.encode()
-        self._line_starts = [0, *accumulate(map(len, self._bytes.splitlines(keepends=True)))]
-
-    def _as_identifier(self, found: re.Match[str]) -> str:
-        if found[1] is None:
-            return found[0]
-        identifier = f"{self._stem}{len(self._backticked)}"
-        self._backticked[identifier] = found[1]
-        return f" {identifier} "
-
-    def _text(self, node: ast.expr) -> str:
-        """Return a node as it was written; Python's own names are normalised."""
-        assert node.end_lineno is not None and node.end_col_offset is not None
-        start = self._line_starts[node.lineno - 1] + node.col_offset
-        stop = self._line_starts[node.end_lineno - 1] + node.end_col_offset
-        text = self._bytes[start:stop].decode()
-        return self._backticked.get(text, text)
-
-    @property
-    def function(self) -> str | None:
-        """What is called, unless the piece stands for a column."""
-        if not isinstance(self._node, ast.Call):
-            return None
-        name = self._text(self._node.func)
-        return None if name == POWER or name.removeprefix("np.") in FUNCTIONS else name
-
-    def as_column(self) -> Reference:
-        """Return the column that the whole piece stands for."""
-        return self._column(self._node)
-
-    def columns(self) -> list[Reference]:
-        """Return the arguments that have no keyword."""
-        assert isinstance(self._node, ast.Call)
-        nodes = self._node.args
-        if len(nodes) == 1 and isinstance(nodes[0], ast.List | ast.Tuple):
-            nodes = nodes[0].elts
-        return [self._column(node) for node in nodes]
-
-    def keywords(self) -> list[str]:
-        """Return the names of the other arguments."""
-        assert isinstance(self._node, ast.Call)
-        return [keyword.arg or "**" for keyword in self._node.keywords]
-
-    def options(self) -> dict[str, Any]:
-        """Return their values."""
-        assert isinstance(self._node, ast.Call)
-        options = {}
-        for name, keyword in zip(self.keywords(), self._node.keywords, strict=True):
-            if name in options:
-                raise ValueError(f"{name} is given twice.")
-            options[name] = _literal(name, keyword.value)
-        return options
-
-    def _column(self, node: ast.expr) -> Reference:
-        if isinstance(node, ast.Call) and len(node.args) == 1 and not node.keywords:
-            function, inner = self._text(node.func).removeprefix("np."), node.args[0]
-            if function in FUNCTIONS:
-                origin = self._name(inner)
-                return Reference(derive(function, origin), origin)
-            if function == POWER:
-                node = inner
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow | ast.BitXor):  # R's is ^
-            origin = self._name(node.left)
-            return Reference(derive(POWER, origin, _power(node.right)), origin)
-        name = self._name(node)
-        return Reference(name, name)
-
-    def _name(self, node: ast.expr) -> str:
-        """Return a name such as x, "x", Sepal.Length or emb[0]."""
-        if isinstance(node, ast.Constant) and isinstance(node.value, str):
-            return node.value
-        item = ""
-        if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
-            item = f"[{self._text(node.slice)}]"
-            node = node.value
-        root = node
-        while isinstance(root, ast.Attribute):
-            root = root.value
-        if not isinstance(root, ast.Name):
-            raise ValueError(
-                f"A column is {COLUMN_FORMS}, and options go by keyword. A formula computes "
-                "nothing else: add any other column to the table."
-            )
-        return self._text(node) + item
+# Beside these, `by=` and a `^` after the bar are `:`, and `te` has one `s` for each column.
+_ALIASES = {
+    "factor": "C",
+    "as.factor": "C",
+    "Spline": "s",
+    "te": "s",
+    "ref": "reference",
+    "k": "size",
+}
 
 
-def _power(node: ast.expr) -> float:
-    """Return a number, or a ratio of two."""
-    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
-        above, below = _literal("A power", node.left), _literal("A power", node.right)
-    else:
-        above, below = _literal("A power", node), 1
-    if not ({type(above), type(below)} <= {int, float} and below):
-        raise ValueError("A power is a number, as in I(x**2), or a ratio, as in I(x**(1/3)).")
-    return float(above / below)
+def _poly(column: str, *, degree: int = 1, raw: bool = False) -> Term:
+    kind = Polynomial if flag("raw", raw) else OrthogonalPolynomial
+    return kind(column, degree=degree, alpha=0)
 
 
-def _literal(name: str, node: ast.expr) -> Any:
-    try:
-        return ast.literal_eval(node)
-    except (ValueError, TypeError, OverflowError, RecursionError):
-        raise ValueError(
+CATEGORIES = {"C": ["reference"], "re": ["alpha"]}  # with their options
+_CLASSES: dict[str, Callable[..., Term]] = {
+    "s": Spline,
+    "poly": _poly,
+    **{n: getattr(basis, n) for n in basis.__all__ if n not in ("Basis", "Term", "Custom")},
+}
+
+
+class Call(NamedTuple):
+    """One term, before its columns are looked for."""
+
+    function: str
+    columns: list[Expr]
+    options: dict[str, Any]
+
+    def term(self, names: tuple[str, ...]) -> Term:
+        """Return the term of a class, given its columns' names."""
+        is_list = "columns" in _parameters(self.function)
+        return _CLASSES[self.function](*([names] if is_list else names), **self.options)
+
+
+def read_call(node: Expr) -> tuple[list[Call], Expr | None]:
+    """Return the factors that a call stands for, and what its `by=` multiplies them with."""
+    function = _function(node)
+    given = [operand for operand in node.operands if operand.function != KEYWORD]
+    keywords = [(o.value, o.operands[0]) for o in node.operands if o.function == KEYWORD]
+    if function == "poly" and len(given) == 2 and not given[1].columns:
+        keywords.append(("degree", given.pop()))
+    written = _by_option(node, function, keywords)
+    by = written.pop("by", None)
+    options = {name: _literal(node, name, value) for name, value in written.items()}
+    if len(given) == 1 and given[0].function == LIST:
+        given = list(given[0].operands)
+    columns = [replace(c, function=COLUMN) if c.function == TEXT else c for c in given]
+    if node.value != "te" or not columns:
+        _check_count(node, _parameters(function), len(columns))
+        return [Call(function, columns, options)], by
+    margins = [Call(function, [column], dict(options)) for column in columns]
+    if isinstance(sizes := options.get("size"), list):
+        if len(sizes) != len(margins):
+            raise node.mistake("te takes one size, or one for each column.")
+        for margin, size in zip(margins, sizes, strict=True):
+            margin.options["size"] = size
+    return margins, by
+
+
+def _function(node: Expr) -> str:
+    function = _ALIASES.get(node.value, node.value)
+    if function == "offset":
+        raise node.mistake("eqk has no offset(). Subtract it from the target, as in y - z ~ x.")
+    if function not in CATEGORIES and function not in _CLASSES:
+        raise node.mistake(
+            f"A formula has no function {node.value[:40]!r}. Its terms are "
+            f"{', '.join([*CATEGORIES, *_CLASSES, 'te'])}, and columns are computed by "
+            f"{', '.join(['I', *FUNCTIONS])}."
+        )
+    return str(function)
+
+
+@functools.cache
+def _parameters(function: str) -> list[str]:
+    if function in CATEGORIES:
+        return ["column", *CATEGORIES[function]]
+    own = inspect.signature(_CLASSES[function]).parameters
+    return [*own, "by"] if function == "s" else list(own)
+
+
+def _by_option(node: Expr, function: str, keywords: list[tuple[str, Expr]]) -> dict[str, Expr]:
+    allowed = [name for name in _parameters(function) if name not in ("column", "columns")]
+    found = {}
+    for keyword, value in keywords:
+        if (name := _ALIASES.get(keyword, keyword)) not in allowed:
+            fault = f"{node.value} has no option {keyword[:40]!r}."
+            raise node.mistake(f"{fault} It takes {listing(allowed)}.")
+        if name in found:
+            raise node.mistake(f"{name} is given twice.")
+        found[name] = value
+    return found
+
+
+def _literal(call: Expr, name: str, node: Expr) -> Any:
+    if node.function == LIST or (node.function, node.value) == (CALL, "c"):
+        return [_literal(call, name, item) for item in node.operands]
+    if node.function == BRACKETS and node.text[:-1].rstrip().endswith(","):  # a tuple of one
+        return [_literal(call, name, node.operands[0])]
+    if node.function == TEXT:
+        return node.value
+    if node.text == "None":
+        return None
+    if node.columns:
+        raise call.mistake(
             f"{name} must be written out: a number, text in quotes, True, False, None or a list "
             "of those. A formula has no variables."
-        ) from None
+        )
+    return computed(node).value if node.operands else node.value
+
+
+def _check_count(node: Expr, parameters: list[str], count: int) -> None:
+    name = node.value
+    if "columns" in parameters:
+        if not count:
+            raise node.mistake(f"{name} needs its columns, as in {name}(x, z).")
+    elif "column" not in parameters:
+        if count:
+            raise node.mistake(f"{name} reads no column.")
+    elif count != 1:
+        raise node.mistake(
+            f"{name} reads one column, not {count}. Options go by keyword, and a product is "
+            f"{name}(x):{name}(z)."
+        )

@@ -1,28 +1,22 @@
 """Multiplying out a formula's operators, within a limit."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
-from eqk._formula.factors import Leaf
-from eqk._formula.syntax import MOST_FACTORS, POWER_SIGNS, kind_of, mistake
+from eqk._data.expression import BRACKETS, CALL, COLUMN, KEYWORD, LIST, NUMBER, TEXT, Expr
+from eqk._formula.factors import Leaf, Product
 
-if TYPE_CHECKING:
-    from formulaic.parser.types import ASTNode, Token
-
-MOST_TERMS = 10_000
-_MOST_STEPS = 20 * MOST_TERMS  # terms made or moved, repeats included: a fraction of a second
-
-Product = tuple[Leaf, ...]
+_MOST_TERMS = 10_000
+_MOST_FACTORS = 16  # in one product; with all its margins, that many are far past the other limit
+_MOST_STEPS = 20 * _MOST_TERMS  # terms made or moved, repeats included: a fraction of a second
+SHAPE = 'A formula reads "targets ~ terms", or "targets ~ terms | categories".'
 
 
 @dataclass
 class Expansion:
     """A sum of products, in the order written."""
 
-    token: Token  # the last one in it, for errors
+    node: Expr  # the last one in it, for errors
     products: dict[frozenset[Leaf], Product] = field(default_factory=dict)
     intercept: bool | None = None  # None if it says nothing of one
 
@@ -30,64 +24,77 @@ class Expansion:
 class Expander:
     """Turns a tree into an `Expansion`."""
 
-    def __init__(self, factors_of: Callable[[Token], list[Leaf]]) -> None:
-        self._factors_of = factors_of  # a name or a call has one, and the dot many
+    def __init__(self, products_of: Callable[[Expr], list[Product]], *, after_bar: bool) -> None:
+        self._products_of = products_of  # a name or a call has one, and the dot many
+        self._after_bar = after_bar
         self._steps = 0
 
-    def expand(self, tree: ASTNode | Token) -> Expansion:
-        """Go down the left edge in a loop, since a long sum is as deep as it is long."""
-        nodes = []
-        while hasattr(tree, "operator"):
-            nodes.append(tree)
-            tree = next(iter(tree.args))
-        left = self._leaf(tree)
-        for node in reversed(nodes):
-            symbol, (_, *others) = node.operator.symbol, node.args
-            if not others:
-                left = self._apply(symbol, Expansion(left.token), left)
-            elif symbol in POWER_SIGNS:
-                left = self._power(left, others[0])
+    def expand(self, node: Expr) -> Expansion:
+        """Return the terms that a node stands for."""
+        function, operands = node.function, node.operands
+        if function == NUMBER and node.text in ("0", "1"):
+            return Expansion(node, intercept=node.text == "1")
+        if function in (COLUMN, CALL, NUMBER, TEXT):
+            return self._add(Expansion(node), self._products_of(node))
+        if function == "-":
+            if (removed := self.expand(operands[0])).products:
+                raise node.mistake("There is no term to remove here. To negate, write I(-x).")
+            return self._apply("-", Expansion(node), removed)
+        if function == "^":
+            if operands[1].columns and self._after_bar:  # fixest's firm^year
+                function = ":"
             else:
-                left = self._apply(symbol, left, self.expand(others[0]))
+                return self._power(node)
+        if function not in (BRACKETS, "+", "*", "/", ":", "%in%"):
+            raise _out_of_place(node)
+        left = self.expand(operands[0])
+        for operand in operands[1:]:
+            if function == "+" and operand.function == "-":
+                left = self._apply("-", left, self.expand(operand.operands[0]))
+            else:
+                left = self._apply(function, left, self.expand(operand))
         return left
 
-    def _leaf(self, token: Token) -> Expansion:
-        if kind_of(token) == "value" and token.token in ("0", "1"):
-            return Expansion(token, intercept=token.token == "1")
-        if kind_of(token) == "value" and token.token != ".":
-            raise mistake(
-                token,
-                "A formula has no numbers but 1 and 0, for an intercept or none, and no text in "
-                "quotes. Put an odd column name in backticks.",
-            )
-        return self._add(Expansion(token), ((factor,) for factor in self._factors_of(token)))
-
-    def _apply(self, symbol: str, left: Expansion, right: Expansion) -> Expansion:
+    def _apply(self, sign: str, left: Expansion, right: Expansion) -> Expansion:
         """Combine two expansions, reusing the left one."""
-        left.token = right.token
-        if symbol in ("+", "-") and right.intercept is not None:
-            left.intercept = right.intercept if symbol == "+" else not right.intercept
-        if symbol == "+":
+        left.node = right.node
+        if sign in ("+", "-") and right.intercept is not None:
+            left.intercept = right.intercept if sign == "+" else not right.intercept
+        if sign == "+":
             return self._add(left, right.products.values())
-        if symbol == "-":
+        if sign == "-":
             for key in right.products:
                 left.products.pop(key, None)
             return left
-        if symbol == "in":
+        if sign == "%in%":
             left, right = right, left
         firsts, seconds = _multiplied(left), _multiplied(right)
-        if symbol in ("/", "in"):
+        if sign in ("/", "%in%"):
             self._count(left, len(firsts))
-            parent = tuple(dict.fromkeys(factor for product in firsts for factor in product))
-            return self._add(left, (parent + second for second in seconds))
-        start = self._add(left, seconds) if symbol == "*" else Expansion(right.token)
+            firsts = [tuple(dict.fromkeys(factor for product in firsts for factor in product))]
+        start = left if sign in ("*", "/") else Expansion(right.node)
+        if sign == "*":
+            self._add(start, seconds)
         return self._add(start, (first + second for first in firsts for second in seconds))
 
-    def _power(self, base: Expansion, power: Token) -> Expansion:
-        base.token = power
+    def _power(self, node: Expr) -> Expansion:
+        written, power = node.operands
+        base = self.expand(written)
         terms = latest = _multiplied(base)
+        if len(terms) < 2 and "." not in written.columns:
+            example = node.text if written.function == COLUMN and len(node.text) < 40 else "x^2"
+            raise node.sign.mistake(
+                f"For a power of a column, write I({example}). Outside I(), R would drop the power "
+                f"and fixest would keep it. A power of a sum of terms is from 1 to {_MOST_FACTORS}."
+            )
+        if power.text not in map(str, range(1, _MOST_FACTORS + 1)):
+            raise node.sign.mistake(
+                f"A power of terms is one whole number from 1 to {_MOST_FACTORS}, as in "
+                "(a + b + c)^2. For a power of a column, write I(x^2)."
+            )
+        base.node = power
         self._count(base, len(terms))
-        for _ in range(int(power.token) - 1):
+        for _ in range(power.value - 1):
             known = len(base.products)
             self._add(base, (first + second for first in latest for second in terms))
             latest = list(base.products.values())[known:]
@@ -98,9 +105,9 @@ class Expander:
             self._count(total, 1)
             if (key := frozenset(product)) not in total.products:
                 total.products[key] = tuple(dict.fromkeys(product))
-            if len(key) > MOST_FACTORS:
-                raise mistake(total.token, f"A product may have {MOST_FACTORS} factors at most.")
-            if len(total.products) > MOST_TERMS:
+            if len(key) > _MOST_FACTORS:
+                raise total.node.mistake(f"A product may have {_MOST_FACTORS} factors at most.")
+            if len(total.products) > _MOST_TERMS:
                 raise _too_large(total)
         return total
 
@@ -112,16 +119,27 @@ class Expander:
 
 def _multiplied(expansion: Expansion) -> list[Product]:
     if expansion.intercept is not None:
-        raise mistake(
-            expansion.token,
-            "A 1 or a 0 cannot be part of a product. Add it on its own, as in 0 + a*b.",
+        raise expansion.node.mistake(
+            "A 1 or a 0 cannot be part of a product. Add it on its own, as in 0 + a*b."
         )
     return list(expansion.products.values())
 
 
 def _too_large(expansion: Expansion) -> ValueError:
-    return mistake(
-        expansion.token,
-        f"Here the formula expands past the limit of {MOST_TERMS:,} terms. Use fewer factors or a "
-        "lower power, or give a basis.",
+    return expansion.node.mistake(
+        f"Here the formula expands past the limit of {_MOST_TERMS:,} terms. Use fewer factors or a "
+        "lower power, or give a basis."
     )
+
+
+def _out_of_place(node: Expr) -> ValueError:
+    if node.function in (LIST, KEYWORD):
+        return node.mistake("A formula joins its terms with +, and groups them in round brackets.")
+    if node.function in ("|", "||"):
+        return node.sign.mistake(
+            "A formula has one bar, outside brackets. For (1 | g) write re(g), and for random "
+            "slopes x:re(g)."
+        )
+    if node.function == "~":
+        return node.sign.mistake(f"This ~ is out of place. {SHAPE}")
+    return node.mistake("This computes a column, so put I() around it.")

@@ -1,33 +1,21 @@
 """The leaves of a formula: columns, and calls that name a term."""
 
-from __future__ import annotations
-
-import inspect
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from eqk import basis
 from eqk._data import Rows
-from eqk._data.derived import nearest
+from eqk._data.derived import crossed, name_for, nearest, underlying
+from eqk._data.deriving import NO_ARITHMETIC, NOT_NUMBERS
+from eqk._data.expression import ARITHMETIC, CALL, COLUMN, CROSS, NUMBER, Expr, Use
+from eqk._data.grammar import computed, is_function
 from eqk._data.kinds import Holds
 from eqk._data.naming import index_hint
 from eqk._errors import listing
-from eqk._formula.calls import COLUMN_FORMS, Call, Reference
-from eqk._formula.syntax import kind_of, mistake
-from eqk.basis import Linear, Spline, Term
-from eqk.basis._categorical import formula_category
+from eqk._formula.calls import CATEGORIES, Call, read_call
+from eqk.basis import Categorical, Linear, Term
+from eqk.basis._categorical import formula_category, with_reference_pinned
 
-if TYPE_CHECKING:
-    from formulaic.parser.types import Token
-
-_CLASSES: dict[str, Callable[..., Term]] = {"s": Spline} | {
-    name: getattr(basis, name) for name in basis.__all__ if name not in ("Basis", "Term", "Custom")
-}
-_CATEGORY_OPTIONS = {"C": ["reference"], "re": ["alpha"]}
-_COLUMN_PARAMETERS = ("column", "columns")
-_FUNCTIONS_IN_R = {"factor": "C(g)", "poly": "Polynomial(x, degree=2)", "te": "s(x):s(z)"}
-_OPTIONS_IN_R = {"by": " For by=g, multiply: g + s(x):g.", "k": " mgcv's k is size."}
 STRAY_TEXT = "If it should hold numbers, a cell such as NA or 1,250 may have made all of it text."
 
 
@@ -39,9 +27,11 @@ class Leaf:
     columns: tuple[str, ...]
     options: str  # as text, in sorted order; "" if there are none
     term: Term = field(compare=False)
-    token: Token = field(compare=False)
+    node: Expr = field(compare=False)
     is_bare: bool = field(compare=False, default=False)  # written as a column, with no call
-    origins: tuple[str, ...] = field(compare=False, default=())  # the table's own columns
+
+
+Product = tuple[Leaf, ...]
 
 
 class LeafReader:
@@ -50,117 +40,112 @@ class LeafReader:
     def __init__(self, rows: Rows) -> None:
         self._rows, self._schema = rows, rows.source.schema
         self._names = {*self._schema.columns, *self._schema.stored(self._schema.columns)}
+        self._derived: dict[Expr, str] = {}  # each keeps the name under which it was first met
 
-    def factor(self, token: Token) -> Leaf:
+    def is_term(self, node: Expr) -> bool:
+        """Return whether a node is a call that names a term, and so no column."""
+        return node.function == CALL and not (is_function(node.value) or node.text in self._names)
+
+    def product(self, node: Expr) -> Product:
         """Return what a name or a call stands for."""
-        try:
-            return self._read(token)
-        except (ValueError, TypeError, OverflowError) as error:
-            raise mistake(token, str(error)) from None
+        if not self.is_term(node):
+            return (self.column(node),)
+        calls, by = read_call(node)
+        leaves = tuple(leaf for call in calls for leaf in self._leaves(call, node))
+        return leaves if by is None else leaves + self.product(by)
 
-    def column(self, reference: Reference, token: Token) -> Leaf:
+    def column(self, node: Expr) -> Leaf:
         """Return a column as `lm` takes it: flat, and with truth values as two levels."""
-        name = self._checked(reference)
-        if self.holds_labels(name) or self._is_truth(name):
-            function, term = "C", self._category(name, alpha=0)
-        else:
-            function, term = "", Linear(name, alpha=0)
-        return Leaf(function, (name,), "", term, token, is_bare=True, origins=(reference.origin,))
+        name, holds = self._column(node, node)
+        if holds in (Holds.LABELS, Holds.TRUTH):
+            return Leaf("C", (name,), "", self.category([name]), node, is_bare=True)
+        return Leaf("", (name,), "", Linear(name, alpha=0), node, is_bare=True)
 
-    def holds_labels(self, name: str) -> bool:
-        """Return whether a column holds text or categories."""
-        return name in self._schema.text
-
-    def _is_truth(self, name: str) -> bool:
-        is_plain = name in self._names and name not in self._schema.items
-        return is_plain and self._schema.kinds[name] == Holds.TRUTH
-
-    def _category(self, name: str, **options: Any) -> Term:
+    def category(self, columns: Sequence[str], **options: Any) -> Term:
+        """Return the term with a level for each combination of some columns that occurs."""
+        name = crossed(list(dict.fromkeys(columns)), self._schema.names)
         return formula_category(name, declared=self._rows.declared_levels(name), **options)
 
-    def _checked(self, reference: Reference) -> str:
-        name, origin = reference
-        if name in self._names:
-            return name
-        if origin not in self._names:
-            raise ValueError(f"{self._rows.name} has no column {origin!r}.{self._hint(origin)}")
-        self._require_numbers(name, origin)
-        return name
+    def origins(self, leaves: Sequence[Leaf]) -> set[Any]:
+        """Return the table's own columns that some leaves read."""
+        return set(underlying((c for leaf in leaves for c in leaf.columns), self._schema.names))
 
-    def _require_numbers(self, user: str, column: str) -> None:
-        if self.holds_labels(column):
-            raise ValueError(f"{user} needs numbers, but {column!r} holds labels. {STRAY_TEXT}")
+    def require_numbers(self, user: str, column: str, at: Expr) -> None:
+        """Refuse a column of text or categories."""
+        if column in self._schema.text:
+            raise at.mistake(f"{user} needs numbers, but {column!r} holds labels. {STRAY_TEXT}")
 
-    def _hint(self, name: str) -> str:
-        if advice := index_hint(self._rows.source, name):
-            return advice
-        columns = self._schema.stored(self._schema.columns)
-        if near := nearest(name, [*columns, *self._schema.items]):
-            return f" Did you mean {near!r}?"
-        return f" Its columns are {listing(columns)}."
-
-    def _read(self, token: Token) -> Leaf:
-        if kind_of(token) == "name" or token.token in self._names:
-            return self.column(Reference(token.token, token.token), token)
-        call = Call(token.token)
-        if (function := call.function) is None:
-            return self.column(call.as_column(), token)
-        parameters = _parameters(function)
-        _check_keywords(function, call.keywords(), parameters)
-        references, options = call.columns(), call.options()
-        columns = tuple(map(self._checked, references))
-        if function not in ("C", "re", "Categorical"):
-            for name in columns:
-                self._require_numbers(function, name)
-        term = self._term(function, _column_arguments(function, columns, parameters), options)
-        origins = tuple(reference.origin for reference in references)
-        function = "s" if function == "Spline" else function
-        written = repr(sorted(options.items())) if options else ""
-        return Leaf(function, columns, written, term, token, origins=origins)
-
-    def _term(self, function: str, columns: list[Any], options: dict[str, Any]) -> Term:
-        if function == "C":
-            return self._category(columns[0], alpha=0, **options)
-        if function == "re":
-            return self._category(columns[0], alpha=options.get("alpha"))
-        return _CLASSES[function](*columns, **options)
-
-
-def _parameters(function: str) -> list[str]:
-    if function in _CATEGORY_OPTIONS:
-        return ["column", *_CATEGORY_OPTIONS[function]]
-    if function not in _CLASSES:
-        known = ", ".join([*_CATEGORY_OPTIONS, *_CLASSES])
-        advice = f" Write {_FUNCTIONS_IN_R[function]}." if function in _FUNCTIONS_IN_R else ""
-        raise ValueError(
-            f"A formula has no function {function[:40]!r}. Its terms are {known}, and a column is "
-            f"{COLUMN_FORMS}.{advice}"
+    def _leaves(self, call: Call, node: Expr) -> Product:
+        function, columns, options = call
+        is_category = function in (*CATEGORIES, "Categorical")
+        if is_category and columns[0].function in ARITHMETIC and len(columns[0].columns) > 1:
+            raise node.mistake(f"{NO_ARITHMETIC} To nest, write {function}(a)/{function}(b).")
+        if function in CATEGORIES and columns[0].function == CROSS:
+            columns = list(columns[0].operands)
+            if function == "re" and not options:  # so that it is the same as re(a):re(b)
+                return tuple(self._leaves(Call("re", [part], {}), node)[0] for part in columns)
+        names = tuple(self._column(column, node)[0] for column in columns)
+        for name in () if is_category else names:
+            self.require_numbers(node.value, name, node)
+        try:
+            if function in CATEGORIES:
+                term = self.category(names, **{"alpha": 0 if function == "C" else None, **options})
+            else:
+                term = call.term(names)
+        except (ValueError, TypeError, OverflowError) as error:
+            raise node.mistake(str(error)) from None
+        if isinstance(term, Categorical):
+            term = with_reference_pinned(term)
+        return (
+            Leaf(function, names, repr(sorted(options.items())) if options else "", term, node),
         )
-    return list(inspect.signature(_CLASSES[function]).parameters)
 
+    def _column(self, node: Expr, at: Expr) -> tuple[str, Holds]:
+        """Return the name of the column that a node reads or computes, and what it holds."""
+        is_word = node.function == CALL or (node.function == NUMBER and node.text.isalpha())
+        if is_word and node.text in self._names:  # such as weight(kg), or TRUE
+            return node.text, self._kind(node.text)
+        found = computed(node)
+        if not found.columns:
+            raise at.mistake(
+                "A formula has no numbers but 1 and 0, for an intercept or none, unless they "
+                "compute a column. Options go by keyword, and an odd column name in backticks."
+            )
+        if found.function == COLUMN:
+            self._require(found.value, at)
+            return found.value, self._kind(found.value)
+        name = self._derived.setdefault(found, name_for(found, node.text, self._schema.names))
+        if name in self._names:
+            return name, self._kind(name)
+        for column, use in found.uses(self._kind):
+            self._check_operand(column, use, at)
+        return name, found.holds
 
-def _check_keywords(function: str, keywords: list[str], parameters: list[str]) -> None:
-    allowed = [name for name in parameters if name not in _COLUMN_PARAMETERS]
-    for name in keywords:
-        if name not in allowed:
-            advice = _OPTIONS_IN_R.get(name, "")
-            raise ValueError(
-                f"{function} has no option {name!r}. It takes {listing(allowed)}.{advice}"
+    def _kind(self, column: str) -> Holds:
+        if column in self._schema.text:
+            return Holds.LABELS
+        is_plain = column in self._schema.names and column not in self._schema.items
+        return self._schema.kinds[column] if is_plain else Holds.FLOAT64
+
+    def _check_operand(self, column: str, use: Use, at: Expr) -> None:
+        self._require(column, at)
+        if column not in self._schema.names:
+            raise at.mistake(f"{column!r} is a list. Name one of its items, such as {column}[0].")
+        holds = self._kind(column)
+        if use is Use.TEXT:
+            if holds.quantity:
+                raise at.mistake(f"{column!r} holds {holds.quantity}, and is compared with text.")
+        elif holds in NOT_NUMBERS:
+            self.require_numbers("Arithmetic", column, at)
+            raise at.mistake(
+                f"Arithmetic needs numbers, but {column!r} holds {NOT_NUMBERS[holds]}."
             )
 
-
-def _column_arguments(function: str, columns: tuple[str, ...], parameters: list[str]) -> list[Any]:
-    """Return the positional arguments of a term's class."""
-    if "columns" in parameters:
-        if not columns:
-            raise ValueError(f"{function} needs its columns, as in {function}(x, z).")
-        return [list(columns)]
-    if "column" in parameters:
-        if len(columns) != 1:
-            raise ValueError(
-                f"{function} reads one column, not {len(columns)}. Options go by keyword, and a "
-                f"product is {function}(x):{function}(z)."
-            )
-    elif columns:
-        raise ValueError(f"{function} reads no column.")
-    return list(columns)
+    def _require(self, column: str, at: Expr) -> None:
+        if column in self._names:
+            return
+        columns = self._schema.stored(self._schema.columns)
+        near = nearest(column, [*columns, *self._schema.items])
+        advice = f" Did you mean {near!r}?" if near else f" Its columns are {listing(columns)}."
+        advice = index_hint(self._rows.source, column) or advice
+        raise at.mistake(f"{self._rows.name} has no column {column[:200]!r}.{advice}")

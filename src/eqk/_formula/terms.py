@@ -1,22 +1,19 @@
 """A formula's three sides as targets, terms and absorbed categories."""
 
-from __future__ import annotations
-
 import functools
 import operator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from eqk._data import Column, Rows
-from eqk._data.derived import crossed
-from eqk._formula.calls import COLUMN_FORMS, Reference
-from eqk._formula.expansion import Expander, Product
-from eqk._formula.factors import STRAY_TEXT, Leaf, LeafReader
-from eqk._formula.syntax import kind_of, mistake, parse
-from eqk.basis import Basis, Term
-from eqk.basis._categorical import formula_category
+from eqk._data.derived import is_readable
+from eqk._data.expression import BRACKETS, COLUMN, CROSS, Expr
+from eqk._data.grammar import read
+from eqk._formula.expansion import SHAPE, Expander
+from eqk._formula.factors import Leaf, LeafReader, Product
+from eqk.basis import Basis
 
-if TYPE_CHECKING:
-    from formulaic.parser.types import ASTNode, Token
+_SUMS = ("+", "-", BRACKETS)
 
 
 class Formula(NamedTuple):
@@ -36,49 +33,72 @@ def is_formula(y: Any, rows: Rows) -> bool:
     schema = rows.source.schema
     if not schema.named:
         raise ValueError(f"y is a formula, which names columns, but {rows.name} is not a table.")
-    return y not in schema.names and y not in schema.stored(schema.columns)
-
-
-def left_side(text: str, rows: Rows) -> str | list[str]:
-    """Return the y that a formula's left side stands for."""
-    return _as_y(_targets(parse(text).targets, LeafReader(rows)))
+    return not is_readable(y, schema.names) and y not in schema.stored(schema.columns)
 
 
 def read_formula(text: str, rows: Rows) -> Formula:
     """Read a formula against the columns of some rows, without a pass over them."""
-    sides, reader = parse(text), LeafReader(rows)
-    targets = _targets(sides.targets, reader)
-    rows = rows.beside(y=_as_y(targets))
-    absorbed = [] if sides.absorbed is None else _absorbed(sides.absorbed, reader)
-    spoken_for = {*targets, *(factor for product in absorbed for factor in product)}
-    taken = {origin for factor in spoken_for for origin in factor.origins}
-
+    (left, middle, after_bar), reader = _sides(text), LeafReader(rows)
+    targets = _targets(left, reader)
+    names = [target.columns[0] for target in targets]
+    rows = rows.beside(y=names[0] if len(names) == 1 else names)
+    absorbed = [] if after_bar is None else _absorbed(after_bar, reader)
+    fixed = [factor for product in absorbed for factor in product]
     dotted: list[Leaf] = []
 
-    def factors_of(token: Token) -> list[Leaf]:
-        if not _is_dot(token):
-            return [reader.factor(token)]
+    def products_of(node: Expr) -> list[Product]:
+        if node.text != ".":
+            return [reader.product(node)]
         if not dotted:
-            others = [c for c in rows.schema.columns if c not in taken]
-            dotted.extend(reader.column(Reference(c, c), token) for c in _whole(others, rows))
-        return dotted
+            taken = reader.origins([*targets, *fixed])
+            others = _whole([c for c in rows.schema.columns if c not in taken], rows)
+            dotted.extend(reader.column(replace(node, value=column)) for column in others)
+        return [(factor,) for factor in dotted]
 
-    right = Expander(factors_of).expand(sides.terms)
+    right = Expander(products_of, after_bar=False).expand(middle)
     # By degree, as in R, so that a product follows its margins.
     products = sorted(right.products.values(), key=len)
     products = [product for product in products if not _is_absorbed(product, absorbed)]
     used = dict.fromkeys(factor for product in products for factor in product)
-    _refuse_targets([*used, *(factor for product in absorbed for factor in product)], targets)
+    _refuse_targets([*used, *fixed], targets)
     rows.warn_of_index([factor.columns[0] for factor in dotted if factor in used])
     terms = [
-        *(functools.reduce(operator.mul, (f.term for f in product)) for product in products),
-        *(_absorbing(product, rows) for product in absorbed),
+        *(_multiplied(product, reader) for product in products),
+        *(reader.category(_columns_of(product), absorbed=True) for product in absorbed),
     ]
     if not terms and right.intercept is False:
-        raise mistake(right.token, "The formula has neither terms nor an intercept.")
+        raise right.node.mistake("The formula has neither terms nor an intercept.")
     guessed = frozenset(f.columns[0] for f in used if f.is_bare and f.function == "C")
     basis = Basis(term for part in terms for term in part.terms)
     return Formula(rows, basis, right.intercept, guessed, sum(not f.function for f in used))
+
+
+def _sides(text: str) -> tuple[Expr, Expr, Expr | None]:
+    """Return the trees of `targets ~ terms | categories`."""
+    tree = read(text)
+    if tree.function != "~":
+        raise tree.mistake(f"y is neither a column nor a formula. {SHAPE}")
+    left, right = _two_operands(tree)
+    return (left, *_two_operands(right)) if right.function == "|" else (left, right, None)
+
+
+def _two_operands(node: Expr) -> tuple[Expr, Expr]:
+    first, second, *more = node.operands
+    if more:
+        sign = replace(node, operands=(second, *more)).sign
+        raise sign.mistake(f"This {node.function} is out of place. {SHAPE}")
+    return first, second
+
+
+def _multiplied(product: Product, reader: LeafReader) -> Basis:
+    """Return a product's term. Its random effects become one, of the combinations that occur."""
+    terms: list[Basis] = [factor.term for factor in product]
+    random = tuple(f for f in product if f.function == "re" and f.term.alpha != 0)
+    if len(random) > 1:
+        alpha = sum(factor.term.alpha or 0 for factor in random) or None
+        terms = [factor.term for factor in product if factor not in random]
+        terms.insert(product.index(random[0]), reader.category(_columns_of(random), alpha=alpha))
+    return functools.reduce(operator.mul, terms)
 
 
 def _whole(columns: list[Column], rows: Rows) -> list[str]:
@@ -93,53 +113,69 @@ def _refuse_targets(factors: list[Leaf], targets: list[Leaf]) -> None:
     names = {target.columns[0] for target in targets}
     for factor in factors:
         if both := names.intersection(factor.columns):
-            raise mistake(factor.token, f"{min(both)!r} is a target, so it cannot be a term too.")
+            raise factor.node.mistake(f"{min(both)!r} is a target, so it cannot be a term too.")
 
 
-def _is_dot(token: Token) -> bool:
-    return kind_of(token) == "value" and token.token == "."
+def _targets(side: Expr, reader: LeafReader) -> list[Leaf]:
+    """Return the columns that a + joins, or else the one column that the side computes."""
+    signs = _signs(side)
+    if len(signs) > 1:
+        raise side.mistake(
+            "Before the ~, a + joins targets and a - subtracts, so they cannot be mixed. Put I() "
+            "around each target."
+        )
+    targets = []
+    for node in _summands(side) if signs == {"+"} else [side]:
+        if (
+            reader.is_term(node)
+            or node.function == CROSS
+            or node.text == "."
+            or not (node.columns or node.text.isalpha())
+        ):
+            raise node.mistake(
+                "Before the ~ stand the targets, joined by +. Each is a column, or is computed "
+                "from columns, as in log(y), a - b or I(y + 1)."
+            )
+        if node.function == "^" and node.operands[0].function == COLUMN:
+            raise node.sign.mistake(f"For a power of a column, write I({node.text[:40]}).")
+        targets.append(reader.column(node))
+        reader.require_numbers("A target", targets[-1].columns[0], node)
+    return list(dict.fromkeys(targets))
 
 
-def _columns_only(tree: ASTNode | Token, reader: LeafReader, rule: str) -> list[Product]:
-    """Expand a side that has no place for a dot or an intercept."""
-
-    def factors_of(token: Token) -> list[Leaf]:
-        if _is_dot(token):
-            raise mistake(token, rule)
-        return [reader.factor(token)]
-
-    side = Expander(factors_of).expand(tree)
-    if side.intercept is not None or not side.products:
-        raise mistake(side.token, rule)
-    return list(side.products.values())
+def _signs(node: Expr) -> set[str]:
+    """Return which of + and - join or negate the parts of a sum."""
+    if node.function not in _SUMS:
+        return set()
+    signs = {sign for operand in node.operands for sign in _signs(operand)}
+    if node.function == "-":
+        return signs | {"-"}
+    return signs | {"+" for operand in node.operands[1:] if operand.function != "-"}
 
 
-def _targets(tree: ASTNode | Token, reader: LeafReader) -> list[Leaf]:
-    rule = f"Before the ~ stand the targets, joined by +. Each is {COLUMN_FORMS}."
-    products = _columns_only(tree, reader, rule)
-    for product in products:
-        if len(product) > 1 or not product[0].is_bare:
-            raise mistake(product[-1].token, rule)
-        if reader.holds_labels(name := product[0].columns[0]):
-            fault = f"A target needs numbers, but {name!r} holds labels. {STRAY_TEXT}"
-            raise mistake(product[0].token, fault)
-    return [product[0] for product in products]
+def _summands(node: Expr) -> list[Expr]:
+    if node.function not in _SUMS:
+        return [node]
+    return [summand for operand in node.operands for summand in _summands(operand)]
 
 
-def _as_y(targets: list[Leaf]) -> str | list[str]:
-    names = [factor.columns[0] for factor in targets]
-    return names[0] if len(names) == 1 else names
-
-
-def _absorbed(tree: ASTNode | Token, reader: LeafReader) -> list[Product]:
+def _absorbed(side: Expr, reader: LeafReader) -> list[Product]:
     """Return the products after the bar, but for those that another holds."""
     rule = "After the bar stand columns to take as categories, as in | firm + year or | firm:year."
+
+    def products_of(node: Expr) -> list[Product]:
+        if node.text != ".":
+            product = reader.product(node)
+            if all(factor.function in ("", "C") and not factor.options for factor in product):
+                return [product]
+        raise node.mistake(rule)
+
+    expansion = Expander(products_of, after_bar=True).expand(side)
+    if expansion.intercept is not None or not expansion.products:
+        raise expansion.node.mistake(rule)
     products: dict[frozenset[str], Product] = {}
-    for product in _columns_only(tree, reader, rule):
-        for factor in product:
-            if factor.function not in ("", "C") or factor.options:
-                raise mistake(factor.token, rule)
-        products.setdefault(_columns_of(product), product)
+    for product in expansion.products.values():
+        products.setdefault(frozenset(_columns_of(product)), product)
     widest: list[frozenset[str]] = []
     for columns in sorted(products, key=len, reverse=True):
         if not any(columns < other for other in widest):
@@ -147,19 +183,12 @@ def _absorbed(tree: ASTNode | Token, reader: LeafReader) -> list[Product]:
     return [product for columns, product in products.items() if columns in widest]
 
 
-def _columns_of(product: Product) -> frozenset[str]:
-    return frozenset(factor.columns[0] for factor in product)
+def _columns_of(product: Product) -> list[str]:
+    return [column for factor in product for column in factor.columns]
 
 
 def _is_absorbed(product: Product, absorbed: list[Product]) -> bool:
     """Return whether a product of flat categories adds nothing to those after the bar."""
     if any(factor.function != "C" for factor in product):
         return False
-    return any(_columns_of(product) <= _columns_of(other) for other in absorbed)
-
-
-def _absorbing(product: Product, rows: Rows) -> Term:
-    columns = list(dict.fromkeys(factor.columns[0] for factor in product))
-    if len(columns) > 1:
-        return formula_category(crossed(columns, rows.source.schema.names), absorbed=True)
-    return formula_category(columns[0], declared=rows.declared_levels(columns[0]), absorbed=True)
+    return any(set(_columns_of(product)) <= set(_columns_of(other)) for other in absorbed)

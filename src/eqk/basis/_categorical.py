@@ -10,7 +10,7 @@ from eqk._block import Array, Kind, Op
 from eqk._data import Chunk, Column
 from eqk._data.derived import CROSS, parse
 from eqk._data.values import as_level, is_missing
-from eqk._errors import one_of
+from eqk._errors import flag, one_of
 from eqk.basis._arguments import as_column
 from eqk.basis._codec import Decoder, Encoder, Json
 from eqk.basis._levels import Levels, book_of
@@ -39,11 +39,12 @@ class Categorical(Term):
         The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
-    _options = ("levels", "reference", "declared", "origin")
+    _options = ("levels", "reference", "declared", "origin", "pinned")
     _sums_to_one = True
     _is_ridge = True
     _temporaries = 2
     _origin = "basis"  # or "formula", or "bar" for one that follows a formula's bar
+    _pinned = False  # whether its reference is 0 even where nothing else would stand for it
 
     def __init__(
         self, column: Any, *, levels: Any = None, reference: Any = None, alpha: float | None = None
@@ -75,12 +76,20 @@ class Categorical(Term):
         return len(self._levels)
 
     def _names(self) -> list[str]:
-        return [f"{self._label}[{level}]" for level in self._levels.values]
+        return self._named(self._levels.values)
 
     def _name_of(self, feature: int) -> str:
-        return f"{self._label}[{self._levels.book.level(feature)}]"
+        return self._named([self._levels.book.level(feature)])[0]
+
+    def _named(self, levels: Iterable[Any]) -> list[str]:
+        """The levels of `re(a):re(b)` are named as the features of any other product."""
+        if self._origin == "formula" and (parts := self._combined):
+            return [CROSS.join(map("{}[{}]".format, parts, level)) for level in levels]
+        return [f"{self._label}[{level}]" for level in levels]
 
     def _features_named(self, name: str) -> list[int]:
+        if self._combined:
+            return super()._features_named(name)
         opening = f"{self._label}["
         if not (name.startswith(opening) and name.endswith("]")):
             return []
@@ -97,23 +106,32 @@ class Categorical(Term):
         if context.alphas[0] != 0:
             return super()._prior(context)
         # In a formula, the first flat category stands in for an intercept that is left out.
-        if context.intercept or (self._origin != "basis" and is_spanned([], self, context)):
+        is_pinned = self._pinned or context.intercept
+        if is_pinned or (self._origin != "basis" and is_spanned([], self, context)):
             kept = np.delete(np.arange(self._size), self._repeated(context) or reference)
             return Prior(np.ones((1, len(kept))), kept=kept)
         return super()._prior(context)
+
+    def _has_flat_constant(self, alphas: Sequence[float | None]) -> bool:
+        return not self._pinned and super()._has_flat_constant(alphas)
 
     @property
     def _is_absorbed(self) -> bool:
         return self._origin == "bar"
 
     @property
-    def _crossed(self) -> tuple[str, ...]:
-        """The columns whose combinations are its levels, if it is a bar's `firm:year`."""
-        found = parse(self._inputs[0]) if self._origin == "bar" else None
+    def _combined(self) -> tuple[str, ...]:
+        """The columns whose combinations are its levels, if it reads the likes of `firm:year`."""
+        found = parse(self._inputs[0])
         if found is None or found.function != CROSS:
             return ()
         has_tuples = all(isinstance(level, tuple) for level in self._levels.examples[:1])
         return found.columns if has_tuples else ()  # or else a column has that very name
+
+    @property
+    def _crossed(self) -> tuple[str, ...]:
+        """Those columns, if it stands after a bar, where it holds each of them as a category."""
+        return self._combined if self._origin == "bar" else ()
 
     def _repeated(self, context: Context) -> list[int]:
         """Return the levels to pin in `a:b + a:c`, where both make the levels of a: one in each."""
@@ -183,6 +201,8 @@ class Categorical(Term):
         options = {"levels": codec.levels(levels), "origin": self._origin, "alpha": self._alpha}
         if levels.reference is not None:
             options["reference"] = codec.levels(Levels(levels.column, book_of([levels.reference])))
+        if self._pinned:
+            options["pinned"] = True
         if levels.declared:
             options["declared"] = codec.levels(Levels(levels.column, levels.declared))
         return options
@@ -201,7 +221,9 @@ class Categorical(Term):
             levels, reference=reference.level(0) if reference else None, declared=declared
         )
         origin = one_of("origin", options.get("origin", "basis"), ("basis", "formula", "bar"))
-        return cls(column, alpha=options["alpha"])._with(levels=levels, origin=origin)
+        pinned = flag("pinned", options.get("pinned", False))
+        term = cls(column, alpha=options["alpha"])
+        return term._with(levels=levels, origin=origin, pinned=pinned)
 
 
 def formula_category(
@@ -216,6 +238,11 @@ def formula_category(
     term = Categorical(column, reference=reference, alpha=alpha)
     levels = replace(term._levels, declared=None if declared is None else book_of(list(declared)))
     return term._with(levels=levels, origin="bar" if absorbed else "formula")
+
+
+def with_reference_pinned(term: Categorical) -> Categorical:
+    """Return a category as a formula takes it: a reference that is written out is always 0."""
+    return term if term._levels.reference is None else term._with(pinned=True)
 
 
 def _checked_levels(levels: Any) -> tuple[Any, ...]:

@@ -1,12 +1,20 @@
 """Powers of a column."""
 
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
 
 from eqk._block import Kind, Op
 from eqk._data import Chunk
 from eqk._errors import whole
-from eqk.basis._arguments import as_column
+from eqk.basis._arguments import as_column, frozen_array
+from eqk.basis._survey import Survey, SurveyRequest
 from eqk.basis._term import Term
+
+_HIGHEST_DEGREE = 30  # of an orthogonal polynomial; the cost of finding it grows as the square
+_LEAST_STEP = (
+    1e-10  # of a recurrence, against its first; a smaller one tells values apart by rounding
+)
 
 
 class Polynomial(Term):
@@ -37,3 +45,69 @@ class Polynomial(Term):
 
     def _op(self, chunk: Chunk, offset: int) -> Op:
         return Op(Kind.POWERS, offset, self._degree, chunk.strips(self._inputs))
+
+
+class OrthogonalPolynomial(Term):
+    """R's `poly`: polynomials that are orthonormal over the training rows, without the constant.
+
+    With p₀ = `recurrence[0]` and each later pair (a, b) of it, b·p[k+1] = (x − a)·p[k] − b′·p[k−1],
+    where b′ is the b of the pair before.
+    """
+
+    _options = ("degree", "recurrence")
+
+    def __init__(
+        self, column: Any, *, degree: int, recurrence: Any = None, alpha: float | None = None
+    ) -> None:
+        super().__init__((as_column(column),), alpha)
+        self._degree = whole("degree", degree)
+        if self._degree > _HIGHEST_DEGREE:
+            raise ValueError(f"degree is at most {_HIGHEST_DEGREE}. For a freer curve, use s(x).")
+        self._recurrence = None if recurrence is None else frozen_array("recurrence", recurrence)
+        if self._recurrence is not None and self._recurrence.shape != (2 * self._degree + 1,):
+            raise ValueError("recurrence must hold one number, and two more for each degree.")
+
+    @property
+    def _size(self) -> int:
+        return self._degree
+
+    @property
+    def _title(self) -> str:
+        return f"poly({self._label}, {self._degree})"
+
+    def _names(self) -> list[str]:
+        return [f"{self._title}[{k}]" for k in range(1, self._degree + 1)]
+
+    def _holds(self, other: Term) -> bool:
+        return super()._holds(other) and other._size <= self._size
+
+    def _request(self) -> SurveyRequest | None:
+        is_known = self._recurrence is not None
+        return None if is_known else SurveyRequest(self._inputs, nodes=self._degree + 1)
+
+    def _settle(self, found: Survey) -> Self:
+        if len(found.quadrature.points) > self._degree:
+            centres, steps = found.quadrature.recurrence(self._degree + 1)
+            if steps.min() > _LEAST_STEP * steps[0]:
+                constant = found.quadrature.counts.sum() ** -0.5
+                recurrence = np.r_[constant, np.column_stack([centres[:-1], steps]).ravel()]
+                return self._with(recurrence=frozen_array("recurrence", recurrence))
+        raise ValueError(
+            f"{self._title} needs more than {self._degree} distinct values of "
+            f"{self._inputs[0]!r} in the rows that count. Use a lower degree."
+        )
+
+    @property
+    def _temporaries(self) -> int:
+        return self._degree + 4
+
+    def _op(self, chunk: Chunk, offset: int) -> Op:
+        assert self._recurrence is not None
+        x = chunk.matrix(self._inputs)[:, 0]
+        features, latest, behind = [], self._recurrence[0], 0
+        with np.errstate(over="ignore", invalid="ignore"):
+            for centre, step in self._recurrence[1:].reshape(-1, 2):
+                latest, behind = ((x - centre) * latest - behind) / step, step * latest
+                # What is not finite for any reason but a missing x must not pass for missing.
+                features.append(np.where(np.isnan(latest) & ~np.isnan(x), np.inf, latest))
+        return Op(Kind.COPY, offset, self._degree, tuple(features))
