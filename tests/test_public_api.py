@@ -71,7 +71,7 @@ MODULES = {
         "Gaussian(columns=None, *, centers=20, width=None, alpha=None)",
         "Linear(columns=None, *, standardize=False, alpha=None)",
         "Polynomial(column=0, *, degree=3, alpha=None)",
-        "RandomFourier(columns=None, *, size=256, lengthscale=1.0, seed=0, alpha=None)",
+        "RandomFourier(columns=None, *, size=256, lengthscale=None, seed=0, alpha=None)",
         "Sigmoid(column=0, *, centers=20, width=None, alpha=None)",
         "Spline(column=0, *, size=20, knots=None, period=None, alpha=None)",
         "Term",

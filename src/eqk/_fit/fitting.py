@@ -54,6 +54,8 @@ def fit(
         ``"log(wage) ~ age + s(tenure) | firm"``, and takes the place of `basis`.
     basis : Basis, optional
         Terms of `eqk.basis`. By default numeric columns are linear and text columns categorical.
+        If the spreads of the first are over tenfold apart and α is learnt, the evidence chooses
+        between `Linear()` and `Linear(standardize=True)`.
     weights : array or column name, optional
         Precisions ω, not repeat counts. A row of weight 0 does not count. Later calls use a column
         that is named here, in any table that has it.
@@ -75,8 +77,8 @@ def fit(
     Warns
     -----
     EqkWarning
-        If columns are dependent under a flat prior, the evidence has no finite maximum in β, one
-        α spans very different units, or rounding has left few digits.
+        If columns are dependent under a flat prior, the evidence has no finite maximum in β, or
+        rounding has left few digits.
     """
     drop = drops_missing(missing)
     alphas, beta = checked_alpha(alpha), None if beta is None else positive("beta", beta)

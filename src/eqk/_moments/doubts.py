@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from eqk._data import Chunk
-from eqk._errors import DataWarning, warn
 from eqk.basis._design import Design
 
 
@@ -39,13 +38,3 @@ def lacks_targets(chunk: Chunk, design: Design) -> bool:
             "all the targets on the same rows."
         )
     return True
-
-
-def doubt_incomplete_targets(count: int) -> None:
-    """Warn of rows whose other targets were dropped along with a missing one."""
-    if count:
-        warn(
-            f"{count:,} of the rows lacked some targets but not all, and were dropped for every "
-            "target, since the targets share one smoother. Fit each alone to keep those rows.",
-            DataWarning,
-        )

@@ -1,6 +1,6 @@
 """All that a fit needs to know about some rows."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from eqk._moments.held import HeldRows
 from eqk._moments.levels.gram import LevelGram
 from eqk._moments.summed import Summed
 from eqk.basis._design import Design
-from eqk.basis._scales import Ranges, joined_ranges
 from eqk.basis._split import Split
 
 _ONE_TARGET = Targets()
@@ -33,8 +32,6 @@ class Sums:
     lacks_targets: bool = False  # whether rows were dropped for a missing target
     weights_column: str | None = None  # if the weights were given by name
     targets: Targets = _ONE_TARGET
-    n_incomplete: int = 0
-    ranges: Ranges = field(default_factory=dict)  # for a warning after the pass; not saved
     has_weights: bool = False  # whether they were given at all
 
     @property
@@ -88,8 +85,6 @@ class Sums:
             self.lacks_targets or other.lacks_targets,
             columns.pop() if len(columns) == 1 else None,  # of two, a later call must name one
             self.targets,
-            self.n_incomplete + other.n_incomplete,
-            joined_ranges(self.ranges, other.ranges),
             self.has_weights or other.has_weights,
         )
 
