@@ -27,6 +27,7 @@ from eqk._matrix.factor import Factor
 from eqk._matrix.grouping import GroupTotals
 from eqk._posterior.model import Model
 from eqk._solve.solution import LEAST_SPARE
+from eqk._solve.stopping import FEWEST_SPARE
 
 _POWERS = {"HC1": 0, "HC2": 0.5, "HC3": 1}  # of 1 − h, by which a residual is divided
 _LEAST_SEEN = 0.01  # of a cluster's noise, that must reach its score for the score to say anything
@@ -43,8 +44,12 @@ class Uncertainty(NamedTuple):
 
 
 def _spare(n: float, dof: float, kind: str) -> float:
-    if n - dof < LEAST_SPARE:
-        raise ValueError(f"{kind} errors need more rows than the fit has degrees of freedom.")
+    # The residuals of an interpolant are nearly 0, but not those of its rows when left out.
+    if n - dof < (LEAST_SPARE if kind == "HC3" else FEWEST_SPARE):
+        raise ValueError(
+            f"{kind} errors need more rows than the fit has degrees of freedom. Give beta and use "
+            'errors="model", or leave out clusters of rows with errors="CR3".'
+        )
     return n - dof
 
 

@@ -20,13 +20,10 @@ from eqk._solve.null import NullSpace
 from eqk._solve.problem import Settings, log_evidences, require_finite
 from eqk._solve.search import Noise
 from eqk._solve.solution import Solution
+from eqk._solve.stopping import FEWEST_SPARE, WIDE_STRENGTH, excess
 from eqk._solve.systems import column_squares
 from eqk.basis._prior import Context
 
-# Eigenvalues are in units of the noise. A smoother weight errs by about eps times the largest.
-_LARGEST_VALUE = 1e8  # where β stops, which leaves six digits in a sum of weights
-_DOUBTFUL_VALUE = 1e10  # beyond which there are fewer than six
-_INTERPOLATING = 1e4  # if even the least is larger, no noise is left to speak of
 _MOST_LOSS = 1e7  # the magnification of rounding beyond which the dense form is worth its time
 _LEAST_OWN = 1e-7  # of a flat column's norm; with less, it may depend on the others
 _CLEAR = 1e4  # times the rounding of its values, which its own part must also exceed
@@ -45,9 +42,9 @@ class _Maximum(NamedTuple):
     """The precisions of greatest evidence, and the kernel's spectrum there."""
 
     ratios: Array
-    beta: float | None  # if the targets share one
+    betas: Array
     spectrum: Spectrum
-    interpolates: bool  # so that β had to be stopped
+    is_stopped: bool  # whether β was, since the evidence saw no noise
 
 
 def _has_rows_to_spare(sums: Sums, settings: Settings, n_flat: int, *, has_rival: bool) -> bool:
@@ -89,22 +86,21 @@ def _projected(rows: WeightedRows, axes: FlatAxes, settings: Settings) -> _Proje
     return _Projected(values, floors, is_constant, heard)
 
 
-def _excess(spectrum: Spectrum) -> float | None:
-    """Return the factor by which a learnt β is too large; None unless the fit interpolates."""
-    real = spectrum.values[spectrum.values > 0]
-    if not len(real) or real[0] < _INTERPOLATING or spectrum.norm < _LARGEST_VALUE:
-        return None
-    return min(spectrum.norm / _LARGEST_VALUE, float(real[0]) / _INTERPOLATING)
-
-
 def _best(pieces: list[Piece], targets: _Projected, settings: Settings, nu: float) -> _Maximum:
     values, floors = targets.values[:, targets.heard], targets.floors[targets.heard]
     ratios, beta, spectrum = best_ratios(pieces, values, floors, settings, nu)
-    excess = _excess(spectrum) if settings.beta is None else None
-    if excess is None:
-        return _Maximum(ratios, beta, spectrum, interpolates=False)
-    beta = None if beta is None else beta / excess
-    return _Maximum(ratios * excess, beta, spectrum.over(excess), interpolates=True)
+    along = np.square(spectrum.axes.T @ targets.values)
+    betas = Noise(nu, beta).precisions(1 / (1 + spectrum.values) @ along + targets.floors)
+    if settings.beta is not None:
+        return _Maximum(ratios, betas, spectrum, is_stopped=False)
+
+    def squares(factor: float) -> tuple[Array, Array]:
+        shrunk, heard = 1 / (1 + spectrum.values / factor), along[:, targets.heard]
+        return shrunk**2 @ heard + floors, shrunk @ heard + floors
+
+    strength = spectrum.values.sum() + sum(piece.norm(ratios) for piece in pieces)
+    factor = excess(strength / WIDE_STRENGTH, squares)
+    return _Maximum(ratios * factor, betas / factor, spectrum.over(factor), is_stopped=factor > 1)
 
 
 def _loss(spectrum: Spectrum) -> float:
@@ -115,7 +111,7 @@ def _loss(spectrum: Spectrum) -> float:
 def _error(best: _Maximum) -> float:
     """Return the estimated relative error of a variance."""
     values, _, norm = best.spectrum
-    if best.interpolates and not values[0]:
+    if best.is_stopped and not values[0]:
         # Repeated rows agree in their targets too, so nothing lies along the axes of value 0.
         return float(EPSILON * norm / values[values > 0][0])
     return EPSILON * _loss(best.spectrum)
@@ -161,17 +157,14 @@ def _alphas(coordinates: Coordinates, settings: Settings, ratios: Array, betas: 
     return alphas
 
 
-def _warn_of_doubts(targets: _Projected, best: _Maximum, settings: Settings) -> None:
-    n_targets = len(targets.heard)
+def _warn_of_doubts(targets: _Projected, best: _Maximum, settings: Settings, spare: float) -> None:
     if not targets.heard.all():
         doubts.warn_of_ignored(np.flatnonzero(~targets.heard).tolist())
-    if settings.beta is None and targets.is_constant.all():
-        doubts.warn_of_no_noise(list(range(n_targets)), n_targets)
-    elif best.interpolates:
+    if settings.beta is None and spare < FEWEST_SPARE:
         doubts.warn_of_interpolation()
+    elif settings.beta is None and (best.is_stopped or targets.is_constant.all()):
+        doubts.warn_of_no_noise(np.flatnonzero(targets.heard).tolist(), len(targets.heard))
     doubts.warn_if_inaccurate(_error(best), 0)
-    if best.spectrum.norm > _DOUBTFUL_VALUE:
-        doubts.warn_of_inexact_weights(EPSILON * best.spectrum.norm)
 
 
 @np.errstate(all="ignore")
@@ -195,12 +188,12 @@ def solve_dual(sums: Sums, settings: Settings, *, has_rival: bool) -> Solution |
 
     targets, nu = _projected(rows, axes, settings), held.effective - len(flat)
     best = _best(pieces, targets, settings, nu)
-    if has_rival and not best.interpolates and not _loss(best.spectrum) < _MOST_LOSS:
+    if has_rival and not best.is_stopped and not _loss(best.spectrum) < _MOST_LOSS:
         return None
 
     inverse = best.spectrum.axes / np.sqrt(1 + best.spectrum.values)
     misfits = column_squares(inverse.T @ targets.values) + targets.floors
-    betas = Noise(nu, best.beta).precisions(misfits)
+    betas = best.betas
     covariance = _covariance(rows, axes, inverse, w, flat, best.ratios @ coordinates.penalties)
     mean = covariance.coefficients(rows.targets())
     dofs = _dofs(coordinates, pieces, best, inverse)
@@ -211,7 +204,7 @@ def solve_dual(sums: Sums, settings: Settings, *, has_rival: bool) -> Solution |
 
     for part in design.parts:
         part.doubt(context)
-    _warn_of_doubts(targets, best, settings)
+    _warn_of_doubts(targets, best, settings, held.count - dofs.sum())
     shift = held.shift.copy() if intercept else np.zeros_like(held.shift)
     error = _error(best)
     return Solution(
