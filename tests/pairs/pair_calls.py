@@ -1,0 +1,221 @@
+"""The calls that are drawn. A new one is a function of the case, marked `@call`."""
+
+import numpy as np
+from pair_queries import COMPLETE, ROWS, drawn_query, plain_rows
+
+import eqk
+
+CALLS = {}
+
+
+def call(function):
+    CALLS[function.__name__] = function
+    return function
+
+
+def of_one_target(case):
+    """Return the case for a call that refuses several targets: one of them, or at times all."""
+    if isinstance(case.y, str):
+        return case
+    if (j := case.draw("target", [0, 1, 0, 1, "all"])) == "all":
+        case.expect_refusal(r"post\.target")
+        return case
+    return case.of_target(j)
+
+
+def own_weights(case, query):
+    if query.weights is not None:
+        return query.weights
+    return np.full(len(query.features), case.typical_weight)
+
+
+def new_weights(case, query):
+    """Return the argument `weights` for a query's rows, and what it stands for."""
+    if query.is_noisy and case.draw("new weights", [False, True]):
+        weights = np.linspace(0.5, 2, len(query.features))
+        return weights, weights
+    return None, own_weights(case, query)
+
+
+def stds(case, query, weights):
+    """Return those of the function and of a new target."""
+    variance = case.oracle.variance(query.features)
+    noisy = variance + query.is_noisy / weights
+    return np.sqrt(variance[:, None] / case.betas), np.sqrt(noisy[:, None] / case.betas)
+
+
+@call
+def predict(case):
+    query = drawn_query(case)
+    case.assert_close(case.post.predict(query.Xq), case.shaped(case.oracle.mean(query.features)), 1)
+
+
+@call
+def predictive(case):
+    query = drawn_query(case)
+    given, weights = new_weights(case, query)
+    out = case.new_folder() if case.draw("on disk", [False, False, True]) else None
+    found = case.post.predictive(query.Xq, weights=given, out=out)
+    latent, noisy = stds(case, query, weights)
+    case.assert_close(found.mean, case.shaped(case.oracle.mean(query.features)), 1)
+    case.assert_close(found.latent_std, case.shaped(latent))
+    case.assert_close(found.std, case.shaped(noisy))
+
+
+@call
+def keep(case):
+    if not case.spelling.is_table:
+        return
+    query, (X, y, weights) = plain_rows(case, "Xq"), case.training()
+    mean = case.oracle.mean(query.features)
+    predicted = case.post.predict(query.Xq, keep=["id"])
+    case.assert_close(predicted, np.column_stack([np.arange(len(mean)), mean]))
+    forecast = case.post.predictive(query.Xq, keep=["id"]).to_frame()
+    case.assert_close(forecast.iloc[:, : predicted.shape[1]], predicted)
+    checks = eqk.diagnose(case.post, X, y, weights=weights, keep=["u"]).to_frame()
+    case.assert_close(checks["u"], case.table["u"])
+    case.assert_close(checks["leverage"], np.where(case.is_dropped, np.nan, case.oracle.leverage))
+
+
+@call
+def export(case):
+    query = drawn_query(case, ROWS)
+    eqk.export(case.post, path := case.new_folder() / "model.eqk")
+    found = eqk.load(path, functions=case.functions).predict(query.Xq)
+    case.assert_close(found, case.shaped(case.oracle.mean(query.features)), 1)
+
+
+@call
+def update_that_differs(case):
+    """New rows must have the model's targets, and weights if it has them."""
+    table, kind = case.table, case.draw("difference", ["weights", "target", "some targets"])
+    y, weights = case.targets_of(table), table["w"]
+    if kind == "weights" and case.is_weighted:
+        case.expect_refusal("weights")
+        weights = None
+    elif kind == "target" and case.names_sides and case.y == "y":
+        case.expect_refusal("'y2'")
+        y = "y2"
+    elif kind == "some targets" and case.drops and y.ndim == 2:
+        case.expect_refusal("targets")
+        y[::2, 1] = np.nan
+    else:
+        return
+    eqk.update(case.post, case.rows(table, "X", {"y2": table["y2"]}), y, weights=weights)
+
+
+@call
+def sample(case):
+    query, count = drawn_query(case), 2000
+    draws = np.asarray(case.post.sample(query.Xq, count, seed=0))
+    mean = case.oracle.mean(query.features)
+    assert draws.shape == (count, *case.shaped(mean).shape)
+    errors = (draws.reshape(count, *mean.shape) - mean) * np.sqrt(case.betas)
+    is_complete = ~np.isnan(mean[:, 0])
+    assert np.array_equal(np.isnan(errors).any(axis=(0, 2)), ~is_complete)
+    expected = case.oracle.kernel(*[query.features[is_complete]] * 2)
+    sizes = np.sqrt(expected.diagonal()) + 1e-6
+    for own in errors[:, is_complete].T:
+        gaps = (own @ own.T / count - expected) / np.outer(sizes, sizes)
+        assert np.abs(gaps).max() < 6 * np.sqrt(2 / count)  # six standard errors of a variance
+
+
+def assert_top(case, found, entries, k, by="abs"):
+    """Assert the best of each row's entries, in whatever order they tie. NaN is never taken."""
+    merit = {"abs": np.abs, "max": np.positive, "min": np.negative}[by]
+    is_missing = np.isnan(entries).all(axis=1)
+    assert (found.index[is_missing] == -1).all()
+    entries, index, value = entries[~is_missing], found.index[~is_missing], found.value[~is_missing]
+    scale = np.nanmax(np.abs(entries), initial=1e-3)
+    assert all(len(set(row)) == k for row in index.tolist())
+    case.assert_close(value, np.take_along_axis(entries, index, axis=1), scale)
+    case.assert_close(merit(value), -np.sort(-merit(entries), axis=1)[:, :k], scale)
+
+
+def whole(case, K, expected):
+    case.assert_close(K.to_numpy(), expected)
+
+
+def in_pieces(case, K, expected):
+    case.assert_close(np.vstack([rows for _, rows in K.rows(2)]), expected)
+    found = np.full(expected.shape, np.inf)
+    for rows, columns, tile in K.tiles():
+        found[rows, columns] = tile
+    case.assert_close(found, expected)
+
+
+def sliced(case, K, expected):
+    columns = case.draw.rng("columns").integers(expected.shape[1], size=3)
+    scale = np.nanmax(np.abs(expected), initial=1e-3)
+    case.assert_close(K[::2, columns].T.to_numpy(), expected[::2, columns].T, scale)
+
+
+def multiplied(case, K, expected):
+    V = case.draw.rng("operand").normal(size=(expected.shape[1], 2))
+    scale = np.nanmax(np.abs(expected), initial=1e-3)
+    case.assert_close(K @ V, expected @ V, scale)
+    case.assert_close(K.row_sums(), expected.sum(axis=1), scale)
+
+
+def ranked(case, K, expected):
+    by, k = case.draw("by", ["abs", "max", "min"]), min(3, expected.shape[1])
+    assert_top(case, K.top_k(k, by=by), expected, k, by)
+
+
+def summed_by_group(case, K, expected):
+    groups, values = np.arange(expected.shape[1]) % 3, np.linspace(1, 2, expected.shape[1])
+    labels, sums = K.sum_by(groups, values=values)
+    assert labels.tolist() == sorted(set(groups))
+    scale = np.nanmax(np.abs(expected), initial=1e-3)
+    case.assert_close(sums, expected * values @ (groups[:, None] == labels), scale)
+
+
+REDUCTIONS = {
+    f.__name__: f for f in (whole, in_pieces, sliced, multiplied, ranked, summed_by_group)
+}
+
+
+@call
+def kernel(case):
+    a, b = drawn_query(case), drawn_query(case, COMPLETE, "X2")
+    expected = case.oracle.kernel(a.features, b.features)
+    case.draw("reduction", REDUCTIONS)(case, case.post.kernel(a.Xq, b.Xq), expected)
+
+
+@call
+def covariance(case):
+    case = of_one_target(case)
+    query = drawn_query(case)
+    K = case.post.covariance(query.Xq)
+    expected = case.oracle.kernel(query.features, query.features) / case.betas[0]
+    case.assert_close(K.to_numpy(), expected)
+    case.assert_close(K.diagonal(), expected.diagonal())
+    if not np.isnan(expected).any():
+        values, vectors = K.eigh()
+        case.assert_close(vectors * values @ vectors.T, expected)
+
+
+@call
+def smoother(case):
+    query, (X, y, weights) = drawn_query(case), case.training()
+    K = case.post.smoother(query.Xq, X, y, weights=weights)
+    case.draw("reduction", REDUCTIONS)(case, K, case.oracle.smoother(query.features))
+
+
+@call
+def smoother_of_the_training_rows(case):
+    query, (X, y, weights) = plain_rows(case, "Xq"), case.training()
+    K = case.post.smoother(query.Xq, X, y, weights=weights)
+    expected = case.oracle.smoother(query.features)
+    V = case.draw.rng("operand").normal(size=len(expected))
+    case.assert_close(V @ K, V @ expected)
+
+
+@call
+def leverage(case):
+    table = {column: values[~case.is_dropped] for column, values in case.table.items()}
+    options = {"basis": case.basis(None), "intercept": case.settings["intercept"]}
+    found = eqk.leverage(case.rows(table, "X"), ridge=0.3, **options)
+    ratios = np.full(len(case.oracle.ratios), 0.3)
+    expected = case.dense(ratios, 1.0 * ~case.is_dropped).leverage
+    case.assert_close(found, expected[~case.is_dropped])

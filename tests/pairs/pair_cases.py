@@ -1,0 +1,303 @@
+"""One seed's case: what was drawn, the posterior that eqk gives, and the oracle beside it."""
+
+import copy
+import itertools
+import sys
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+import pair_models as models
+import pair_sources as sources
+from pair_histories import STEPS
+from pair_oracle import Oracle, features_of, penalties_of
+
+import eqk
+
+
+class Form(NamedTuple):
+    name: str  # of the covariance's form
+    limits: dict  # that make a tiny model take it
+    is_sparse: bool = False
+
+
+FAST = {"_moments.gram._SMALL": 0}
+BY_LEVEL = {"_moments.forms.LEAST_ELIMINATED": 5}
+WIDE = {"_moments.forms.LEAST_WIDE": 1, "_moments.forms.WIDEST_QUICK": 0}
+FORMS = {
+    "dense, fast": Form("dense", FAST),
+    "dense, stable": Form("dense", {}),
+    "sparse": Form("dense", FAST, is_sparse=True),
+    "by level, fast": Form("levels", BY_LEVEL | FAST),
+    "by level, stable": Form("levels", BY_LEVEL),
+    "by level, sparse": Form("levels", BY_LEVEL, is_sparse=True),
+    "wide": Form("dual", WIDE),
+    "wide, sparse": Form("dual", WIDE, is_sparse=True),
+}
+SIZES = {  # limits under which a few rows go the way of very many
+    "usual": {},
+    "tasks": {"_engine.local._MOST_ROWS": 13, "_data.streams._SMALL_BYTES": 0},
+    "panels": {
+        "_matrix.product.PANEL_ENTRIES": 500,
+        "_matrix.factor._LEAST_SPARSE": 1,
+        "_solve.levels.covariance._MOST_HELD": 0,
+        "_inference.candidates.POOL_ROWS": 16,
+    },
+}
+PRIORS = {  # the α of each term, that of `fit`, and β
+    "learnt": (None, None, None),
+    "noise given": (None, None, 1.5),
+    "α given": (None, 0.7, None),
+    "both given": (None, 0.7, 1.5),
+    "given to each term": (0.4, None, 2.0),
+}
+WEIGHTS = {
+    "none": None,
+    "positive": lambda rng, n: rng.uniform(0.5, 2, n),
+    "with zeros": lambda rng, n: rng.uniform(0.5, 2, n) * (rng.random(n) > 0.12),
+    "small": lambda rng, n: rng.uniform(0.5, 2, n) / 100,
+}
+HOLES = {  # the columns that lack a few values together
+    "none": [],
+    "none, but they would be dropped": [[]],
+    "numbers": [["x"], ["t", "z"], ["v1"]],
+    "levels": [["g"], ["h"]],
+    "targets": [["y", "y2"]],
+    "everywhere": [["x"], ["g"], ["y", "y2"], ["g", "y", "y2"]],
+}
+TARGETS = {"one": "y", "two": ["y", "y2"]}
+
+
+class Draws:
+    """Seeded choices. Each depends on its own name, so a new one leaves the others as they were."""
+
+    def __init__(self, seed):
+        self._seed, self.made, self.stage = seed, {}, "case"
+
+    def rng(self, name):
+        return np.random.default_rng([self._seed, zlib.crc32(f"{self.stage}/{name}".encode())])
+
+    def __call__(self, name, options):
+        """Return one of a list, or one of the values of a dict."""
+        key = list(options)[self.rng(name).integers(len(options))]
+        self.made.setdefault(self.stage, {})[name] = key
+        return options[key] if isinstance(options, dict) else key
+
+    def __str__(self):
+        return "\n".join(f"{stage}: {made}" for stage, made in self.made.items())
+
+
+def lower(limits, monkeypatch):
+    """Set constants of eqk, also in the modules that have imported them."""
+    for path, value in limits.items():
+        monkeypatch.setattr(f"eqk.{path}", value)
+        if not (name := path.rpartition(".")[2]).startswith("_"):
+            for key, module in list(sys.modules.items()):
+                if key.startswith("eqk.") and name in vars(module):
+                    monkeypatch.setattr(module, name, value)
+
+
+class Case:
+    """`fit` makes `post` and `oracle`. Calls then draw what else they need."""
+
+    def __init__(self, draw, folder):
+        self.draw, self._folder, self._folders = draw, folder, itertools.count()
+        self.refusals = []  # patterns, of which the call under way must raise one
+        self.backend = draw("back end", ["compiled", "numpy"])
+        self.form = draw("form", FORMS)
+        self.limits = self.form.limits | draw("sizes", SIZES)
+        self.own_alpha, alpha, beta = draw("priors", PRIORS)
+        intercept = draw("intercept", [True, True, False])
+        self.settings = {"alpha": alpha, "beta": beta, "intercept": intercept}
+        self.y, self.steps = draw("targets", TARGETS), []
+        for place in range(draw("steps", [0, 1, 2, 3])):
+            self.steps.append(draw(f"step {place + 1}", STEPS))
+        weights, holes = draw("weights", WEIGHTS), draw("missing", HOLES)
+        self.drops, self.is_weighted = bool(holes), weights is not None
+        self.is_formula = False
+        self.n = 36 if self.form.name == "dual" else 64
+        for attempt in itertools.count():
+            draw.stage = f"model {attempt}"
+            self._draw_rows(weights, holes)
+            if self._suits_the_form():
+                break
+            del draw.made[draw.stage]
+        self._draw_spelling()
+
+    def _draw_rows(self, weights, holes):
+        rng, is_wide = self.draw.rng("rows"), self.form.name == "dual"
+        block = len(models.BLOCK) if is_wide else 4 * self.form.is_sparse
+        self.terms = models.drawn_terms(self.draw, block)
+        self.read = {column for term in self.terms for f in term for column in f.columns}
+        self.table = models.rows(rng, self.n, is_sparse=self.form.is_sparse)
+        self.table["w"] = weights(rng, self.n) if weights else np.ones(self.n)
+        for columns in holes:
+            rows = rng.integers(self.n, size=2)
+            for column in columns:
+                self.table[column][rows] = np.nan
+        self.is_dropped = np.isnan([self.table[c] for c in [*self.read, "y"]]).any(axis=0)
+        self.counts = ~self.is_dropped & (self.table["w"] > 0)
+        self.batch, self.discounts = np.zeros(self.n, dtype=int), np.ones(self.n)
+        for number, step in enumerate(self.steps, 1):
+            self.batch[step.wants(self, rng) & (self.batch == 0)] = number
+        for number, step in enumerate(self.steps, 1):
+            self.discounts[self.batch < number] *= step.forget
+
+    def _suits_the_form(self):
+        """Return whether the first batch makes a model that can be fitted in the drawn form."""
+        first = self.counts & (self.batch == 0)
+        if not self.terms or 4 not in self.table["g"][first]:
+            return False
+        if self.form.name == "levels" and "g" not in self.read:
+            return False
+        ones = np.ones(sum(len(penalties_of(term)) for term in self.terms))
+        fits = [self.dense(ones, 1.0 * rows) for rows in (first, self.counts)]
+        if self.form.name == "dual" and not all(map(self.is_determined, fits)):
+            return False
+        return fits[0].n_flat + 8 < first.sum()
+
+    def _draw_spelling(self):
+        draw = self.draw
+        draw.stage = "spelling"
+        is_table = draw("tables", [True, True, False]) and not self.form.is_sparse
+        is_table = is_table and sources.has("pandas")
+        columns = tuple(c for c in models.COLUMNS if c in self.read or c not in models.BLOCK)
+        has_text = is_table and draw("text", [False, True])
+        self.spelling = sources.Spelling(columns, is_table, has_text)
+        self.sources = sources.SPARSE if self.form.is_sparse else sources.ARRAYS
+        self.sources = sources.TABLES if is_table else self.sources
+        if not draw("Dask", [False, False, False, True]):  # which takes far the longest
+            self.sources = {name: own for name, own in self.sources.items() if "Dask" not in name}
+        self.names_sides = is_table and draw("sides by name", [True, True, False])
+        self.is_formula = (
+            self.names_sides
+            and draw("formula", [False, True])
+            and all(f.kind != "Custom" for term in self.terms for f in term)
+        )
+
+    # What eqk is given.
+
+    def new_folder(self):
+        (folder := self._folder / str(next(self._folders))).mkdir()
+        return folder
+
+    def rows(self, table, name, sides=None):
+        """Return a table as a source that is drawn for it."""
+        source = self.draw(f"source of {name}", self.sources)
+        return self.spelling.rows(table, source, self.new_folder(), sides or {})
+
+    def side(self, column):
+        """Return a column of the training rows as groups are given: by name, or as an array."""
+        return column if self.names_sides else self.spelling.labels(column, self.table[column])
+
+    def training(self, rows=None, *, is_later=True):
+        """Return X, y and weights. By default they are all the rows, as a call takes them."""
+        is_discounted = rows is None and self.forgets
+        table = {c: values if rows is None else values[rows] for c, values in self.table.items()}
+        weights = table["w"] * self.discounts if is_discounted else table["w"]
+        is_weighted = self.is_weighted or is_discounted
+        if not self.names_sides:
+            return self.rows(table, "X"), self.targets_of(table), weights if is_weighted else None
+        X = self.rows(table, "X", {"y": table["y"], "y2": table["y2"], "w": weights})
+        is_remembered = is_later and self.draw("sides left out", [False, True])
+        names_weights = is_discounted or (self.is_weighted and not is_remembered)
+        return X, None if is_remembered else self.y, "w" if names_weights else None
+
+    def targets_of(self, table):
+        return (
+            table[self.y]
+            if isinstance(self.y, str)
+            else np.column_stack([table[y] for y in self.y])
+        )
+
+    def basis(self, alpha):
+        return models.as_basis(self.terms, alpha, self.spelling)
+
+    @property
+    def functions(self):
+        return [f.features for term in self.terms for f in term if f.kind == "Custom"]
+
+    def _started(self, function, rows, **settings):
+        X, y, weights = self.training(rows, is_later=False)
+        options = {"weights": weights, "missing": "drop" if self.drops else "raise", **settings}
+        if self.is_formula:
+            left = " + ".join(np.atleast_1d(y))
+            right = models.as_formula(self.terms, self.own_alpha, self.spelling)
+            return function(X, f"{left} ~ {right}", **options)
+        return function(X, y, basis=self.basis(self.own_alpha), **options)
+
+    def accumulated(self, rows):
+        return self._started(eqk.accumulate, rows)
+
+    def fit(self):
+        self.draw.stage = "fit"
+        post = self._started(eqk.fit, self.batch == 0, **self.settings)
+        for number, step in enumerate(self.steps, 1):
+            self.draw.stage = f"step {number}"
+            post = step.apply(self, post, self.batch == number)
+        self.post, self.betas = post, np.atleast_1d(post.beta)
+        ratios = np.reshape(post.alpha, (-1, len(self.betas)))[:, 0] / self.betas[0]
+        self.oracle = self.dense(ratios, self.counts * self.table["w"] * self.discounts)
+
+    def of_target(self, j):
+        """Return the case of one of several targets."""
+        one = copy.copy(self)
+        one.y, one.post, one.betas = self.y[j], self.post.target(j), self.betas[[j]]
+        one.oracle = one.dense(self.oracle.ratios, self.oracle.weights)
+        return one
+
+    # What it should answer.
+
+    def expect_refusal(self, pattern):
+        self.refusals.append(pattern)
+
+    def dense(self, ratios, weights):
+        targets = self.targets_of(self.table).reshape(self.n, -1)
+        return Oracle(self.terms, self.settings["intercept"], ratios, self.table, targets, weights)
+
+    def is_seen(self, oracle):
+        """Return which of the oracle's features are eqk's: those of no level that the rows lack."""
+        masks = [[True]]
+        for term in self.terms:
+            masks.append(np.ones(1, dtype=bool))
+            for factor in term:
+                own = np.nan_to_num(factor.at(self.table))[oracle.counts].any(axis=0)
+                masks[-1] = np.kron(masks[-1], own | (factor.kind != "Categorical"))
+            if self.is_formula and all(f.kind == "Categorical" and not f.is_flat for f in term):
+                masks[-1] = np.nan_to_num(features_of(term, self.table))[oracle.counts].any(axis=0)
+        return np.concatenate(masks)
+
+    def is_determined(self, oracle):
+        seen = self.is_seen(oracle)
+        return oracle.determines(np.eye(len(seen))[seen]).all()
+
+    @property
+    def forgets(self):
+        return any(step.forget < 1 for step in self.steps)
+
+    @property
+    def effective_rows(self):
+        return self.discounts[self.counts].sum()
+
+    @property
+    def log_weight(self):
+        return self.discounts[self.counts] @ np.log(self.table["w"][self.counts])
+
+    @property
+    def typical_weight(self):
+        return np.exp(self.log_weight / self.effective_rows)
+
+    def shaped(self, values):
+        """Drop the last axis, which is that of the targets, if there is one target."""
+        return values[..., 0] if isinstance(self.y, str) else values
+
+    def assert_close(self, found, expected, scale=1e-3):
+        """Assert the same NaNs, and seven digits of the largest entry, or of `scale` if more.
+
+        Where rounding alone would leave fewer, as in a fit that interpolates, they must be five.
+        """
+        found, expected = np.asarray(found, dtype=float), np.asarray(expected, dtype=float)
+        assert found.shape == expected.shape
+        tolerance = np.clip(1e-13 * self.oracle.condition, 1e-7, 1e-5)
+        size = np.abs(expected[np.isfinite(expected)]).max(initial=scale)
+        np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * size)

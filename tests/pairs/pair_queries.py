@@ -1,0 +1,104 @@
+"""What may stand for `Xq`, each with the features that it stands for."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pair_models as models
+
+
+class Query(NamedTuple):
+    Xq: Any
+    features: np.ndarray
+    is_noisy: bool = True
+    weights: np.ndarray | None = None  # if the rows hold the fit's column of them
+
+
+def new_table(case, name, n=5):
+    """Return new rows, in cells that the training rows have and with determined means."""
+    rng = case.draw.rng(name)
+    table = models.rows(rng, 4 * n, is_sparse=case.form.is_sparse)
+    table["t"] = 1.2 * table["t"] - 0.1  # a little beyond a spline's knots
+    like = rng.choice(np.flatnonzero(case.counts), 4 * n)
+    copied = ["ever", *(level for level in models.LEVELS if level in case.read)]
+    table.update({column: case.table[column][like] for column in copied})
+    is_determined = case.oracle.determines(case.oracle.features(table))
+    kept = {c: np.where(is_determined, table[c], np.nan_to_num(case.table[c][like])) for c in table}
+    return {column: values[:n] for column, values in kept.items()}
+
+
+def of_table(case, name, table):
+    sides, weights = {"id": np.arange(len(table["x"]))}, None
+    if case.is_weighted and case.names_sides and case.draw("weights in queries", [False, True]):
+        sides["w"] = weights = np.linspace(2, 0.25, len(table["x"]))
+    return Query(case.rows(table, name, sides), case.oracle.features(table), weights=weights)
+
+
+def plain_rows(case, name, n=5):
+    return of_table(case, name, new_table(case, name, n))
+
+
+def unseen_levels(case, name):
+    table = new_table(case, name)
+    table["g"][:3] = [8, 9, 8]
+    if any(f.columns == ("g",) and f.is_flat for term in case.terms for f in term):
+        case.expect_refusal("level")
+    return of_table(case, name, table)
+
+
+def missing_values(case, name):
+    table = new_table(case, name)
+    table[case.draw(f"hole in {name}", sorted(case.read)[:3])][1] = np.nan
+    if not case.drops:
+        case.expect_refusal("missing")
+    return of_table(case, name, table)
+
+
+def undetermined_rows(case, name):
+    """They break the ties between columns, and fall in any cell, so some may have no mean."""
+    table = new_table(case, name)
+    table["twice"][0], table["ever"][2], table["h"][3:] = 0, 3, (table["h"][3:] + 1) % 3
+    return of_table(case, name, table)
+
+
+def contrast(case, name):
+    a, b = plain_rows(case, f"{name}, a", 4), plain_rows(case, f"{name}, b", 3)
+    features = np.average(a.features, 0, a.weights) - np.average(b.features, 0, b.weights)
+    return Query(case.post.contrast(a.Xq, b.Xq), features[None], is_noisy=False)
+
+
+def coefficient(case, name):
+    seen = case.is_seen(case.oracle)
+    units = np.eye(len(seen))[seen][1:]
+    is_free = case.oracle.variance(units) > 0  # neither pinned nor undetermined
+    if not is_free.any():
+        return contrast(case, name)
+    j = case.draw(f"coefficient of {name}", np.flatnonzero(is_free).tolist())
+    return Query(case.post.contrast(coef=j), units[[j]], is_noisy=False)
+
+
+def term(case, name):
+    rows, j = plain_rows(case, name), case.draw(f"term of {name}", range(len(case.terms)))
+    features, span = np.zeros_like(rows.features), case.oracle.spans[j]
+    features[:, span] = rows.features[:, span]
+    if not case.oracle.determines(features).all():
+        return rows
+    return Query(case.post.term(j, rows.Xq), features, is_noisy=False)
+
+
+SINGLE = {
+    "one row": lambda case, name: plain_rows(case, name, 1),
+    "contrast": contrast,
+    "coefficient": coefficient,
+}
+COMPLETE = SINGLE | {"rows": plain_rows, "term": term}
+ROWS = {
+    "rows": plain_rows,
+    "unseen levels": unseen_levels,
+    "missing values": missing_values,
+    "undetermined rows": undetermined_rows,
+}
+EVERY = COMPLETE | ROWS
+
+
+def drawn_query(case, kinds=EVERY, name="Xq"):
+    return case.draw(name, kinds)(case, name)

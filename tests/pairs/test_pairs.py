@@ -1,0 +1,137 @@
+"""Features that work alone must work together.
+
+Each seed draws a form, terms, priors, weights, missing values, targets, sources, a history and
+some calls, and compares eqk with dense formulas. A pair that cannot work must be refused by name. A
+failure prints what was drawn. `--seeds 123` runs that seed alone, and `--seeds 0:5000` many.
+"""
+
+import re
+from importlib import import_module
+
+import numpy as np
+import pair_row_calls  # noqa: F401  (adds its calls)
+import pytest
+from pair_calls import CALLS
+from pair_cases import Case, Draws, lower
+from pair_oracle import penalties_of
+from pair_sources import has
+
+import eqk
+from eqk._posterior.posterior import model_of
+
+QUICK, SLOW = 250, 4000  # seeds of `make test`, and of `make test-slow`
+CALLS_A_SEED = 5
+
+# Whatever these say, the result must be right.
+pytestmark = pytest.mark.filterwarnings("ignore::eqk.RankWarning", "ignore::eqk.EvidenceWarning")
+
+
+def pytest_generate_tests(metafunc):
+    if chosen := metafunc.config.getoption("seeds"):
+        first, _, stop = chosen.partition(":")
+        seeds = range(int(first), int(stop or int(first) + 1))
+    else:
+        slow = [pytest.param(seed, marks=pytest.mark.slow) for seed in range(QUICK, SLOW)]
+        seeds = [*range(QUICK), *slow]
+    metafunc.parametrize("seed", seeds)
+
+
+@pytest.fixture(autouse=True)
+def dask_in_this_thread():
+    """Its own threads would not run on the back end that was drawn."""
+    if not has("dask"):
+        yield
+        return
+    with import_module("dask").config.set(scheduler="synchronous"):
+        yield
+
+
+def check_the_form(case):
+    solution, expected = model_of(case.post).solution, case.form.name
+    if expected == "dual" and any(step.makes_sums for step in case.steps):
+        expected = "dense"
+    assert solution.covariance.form == expected
+    assert solution.design.sparse == case.form.is_sparse
+
+
+def check_the_priors(case):
+    """What was given stays, and what was learnt is at a maximum of the evidence."""
+    oracle, beta, betas = case.oracle, case.settings["beta"], case.betas
+    groups = [places for term in case.terms for places in penalties_of(term)]
+    alphas = np.reshape(case.post.alpha, (len(groups), len(betas)))
+    case.assert_close(alphas / np.outer(np.maximum(oracle.ratios, 1e-300), betas), alphas > 0)
+    assert (alphas[:, 0] > 0).tolist() == list(map(bool, groups))
+    if beta is not None:
+        case.assert_close(betas, np.full(len(betas), beta))
+    given = [case.own_alpha * len(p) if case.own_alpha else case.settings["alpha"] for p in groups]
+    is_given = any(places and alpha for places, alpha in zip(groups, given, strict=True))
+    if is_given:
+        case.assert_close(alphas[:, 0], [a * bool(p) for p, a in zip(groups, given, strict=True)])
+    if case.effective_rows - oracle.dof < 0.01:
+        return  # the evidence rises without end, and eqk stops short of it
+
+    def evidence(ratios, betas):
+        return oracle.at_ratios(ratios).log_evidence(betas, case.effective_rows, 0).sum()
+
+    nearby = []
+    for change in (0.95, 1.05):
+        if beta is None:
+            nearby.append((oracle.ratios / (change if is_given else 1), betas * change))
+        if not is_given:
+            nearby += [(oracle.ratios * change**unit, betas) for unit in np.eye(len(groups))]
+    best = evidence(oracle.ratios, betas)
+    assert all(evidence(*point) < best + 1e-6 for point in nearby)
+
+
+def check_the_fit(case):
+    post, oracle, seen = case.post, case.oracle, case.is_seen(case.oracle)
+    assert post.n_rows == case.counts.sum()
+    assert f"{post.n_rows:,}" in post.summary()
+    case.assert_close(post.effective_rows, case.effective_rows)
+    case.assert_close(post.dof, oracle.dof, 1)
+    units = np.eye(len(seen))[seen]
+    kept = oracle.determines(units)
+    means = np.concatenate([[post.intercept], post.coef])
+    stds = np.concatenate([[post.intercept_std], post.coef_std])
+    covariance = oracle.kernel(units[kept], units[kept])[..., None] / case.betas
+    case.assert_close(means[kept], case.shaped(oracle.mean(units[kept])), 1)
+    case.assert_close(stds[kept], case.shaped(np.sqrt(covariance.diagonal().T)))
+    own = slice(int(kept[0]), None)
+    case.assert_close(
+        post.coef_covariance[kept[1:]][:, kept[1:]], case.shaped(covariance[own, own])
+    )
+    weights, targets = oracle.weights[case.counts], oracle.targets[case.counts]
+    spread = weights @ (targets - weights @ targets / weights.sum()) ** 2
+    case.assert_close(post.r2, case.shaped(1 - oracle.rss / spread), 1)
+    if kept.all():  # otherwise it depends on which flat directions were dropped
+        evidence = oracle.log_evidence(case.betas, case.effective_rows, case.log_weight)
+        case.assert_close(post.log_evidence, case.shaped(evidence), 1)
+
+
+def check_a_call(case, call):
+    case.refusals.clear()
+    try:
+        call(case)
+    except (ValueError, TypeError) as error:
+        if not any(re.search(words, str(error)) for words in case.refusals):
+            raise
+    else:
+        assert not case.refusals, "The call should have been refused."
+
+
+def test_a_seed(seed, tmp_path, monkeypatch):
+    draw = Draws(seed)
+    try:
+        case = Case(draw, tmp_path)
+        lower(case.limits, monkeypatch)
+        with eqk.config(backend=case.backend):
+            case.fit()
+            check_the_form(case)
+            check_the_priors(case)
+            check_the_fit(case)
+            for name in draw.rng("calls").permutation(sorted(CALLS))[:CALLS_A_SEED].tolist():
+                draw.stage = name
+                check_a_call(case, CALLS[name])
+    except BaseException as error:
+        error.add_note(f"Seed {seed} failed in {draw.stage!r}. It drew:\n{draw}")
+        raise
