@@ -2,10 +2,10 @@
 
 import gc
 import os
+from collections import Counter
 from pathlib import Path
 
 import pytest
-from covering import mark_the_rest_slow, thin_the_twins
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
@@ -17,6 +17,10 @@ settings.load_profile("eqk")
 # The oracles make many small calls, between which BLAS's threads spin on the other worker's core.
 # Child processes keep the default, and a test of BLAS's threads sets their number itself.
 threadpool_limits(1, user_api="blas")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--seeds", help="the seeds of tests/pairs: one, or START:STOP")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -32,8 +36,15 @@ def pytest_collection():
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects
 def pytest_collection_modifyitems(items):
-    mark_the_rest_slow(items)
-    thin_the_twins(items)
+    """Of a test's cases on the NumPy `backend`, leave three in four to `make test-slow`."""
+    seen = Counter()
+    for item in items:
+        is_twin = hasattr(item, "callspec") and item.callspec.params.get("backend") == "numpy"
+        if is_twin and not item.get_closest_marker("slow"):
+            test = item.parent, item.originalname
+            if seen[test] % 4:
+                item.add_marker(pytest.mark.slow)
+            seen[test] += 1
 
 
 @pytest.fixture(params=["compiled", "numpy"])

@@ -15,7 +15,6 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 OPTIONAL = {
     "dask",
-    "formulaic",
     "matplotlib",
     "pandas",
     "polars",

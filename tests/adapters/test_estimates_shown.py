@@ -10,7 +10,6 @@ import eqk
 from eqk.basis import Categorical
 
 pd = pytest.importorskip("pandas")
-pytest.importorskip("formulaic")
 pytest.importorskip("matplotlib").use("Agg")
 
 import matplotlib.pyplot as plt

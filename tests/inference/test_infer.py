@@ -24,7 +24,6 @@ FIXEST = {
 @pytest.mark.parametrize("kind", FIXEST)
 @pytest.mark.parametrize("by_name", [True, False])
 def test_the_errors_of_fixest(kind, by_name, peer_data):
-    pytest.importorskip("formulaic")
     fixest, options = json.loads((peer_data / "fe_panel.json").read_text()), dict(FIXEST[kind])
     panel = pd.read_csv(peer_data / "fe_panel.csv")
     if "groups" in options and not by_name:

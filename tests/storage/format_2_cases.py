@@ -198,6 +198,8 @@ CASES = {
     ),
     "formula_nested": of_formula("y ~ 0 + flag/c + Fourier(b, period=3.0)"),
     "formula_crossed": of_formula("y ~ a + c | firm:year + `x:z`:flag"),
+    "formula_random_cells": of_formula("y ~ re(grade) + re(grade):re(shop)"),
+    "formula_references": of_formula("y ~ 0 + C(grade, reference=2) + c:C(year, reference=2021)"),
     "formula_targets": of_formula("y + y2 ~ a + s(c, size=5) + re(firm)"),
     "formula_by_level": of_formula("y ~ a + c | unit + grade", "w", count=1000),
 }
