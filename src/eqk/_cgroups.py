@@ -57,20 +57,32 @@ def cpu_quota() -> float:
     return least
 
 
+def _statistics(group: Path) -> dict[str, str]:
+    words = _read(group / "memory.stat").split()
+    return dict(zip(words[::2], words[1::2], strict=False))
+
+
 def _reclaimable(group: Path) -> int:
     """Return the bytes of cache that a group would give up before it ran out."""
-    words = _read(group / "memory.stat").split()
-    sizes = dict(zip(words[::2], words[1::2], strict=False))
+    sizes = _statistics(group)
     # Version 1 counts the groups below only in the totals.
     names = ("active_file", "inactive_file", "slab_reclaimable")
     return sum(int(sizes.get(f"total_{name}", sizes.get(name, 0))) for name in names)
 
 
+def _limits(group: Path) -> list[int]:
+    """Return a group's limits. Past `memory.high` a process is not killed, but all but stops."""
+    if own := _numbers(group / "memory.limit_in_bytes"):
+        # Version 1 also tells of the groups above, which a container cannot see.
+        return [*own, int(_statistics(group).get("hierarchical_memory_limit", own[0]))]
+    return _numbers(group / "memory.max", group / "memory.high")
+
+
 def memory_left(most: int) -> int:
     """Return the bytes that the groups still allow, up to `most`."""
     for group in _groups("memory"):
-        if limit := _numbers(group / "memory.max", group / "memory.limit_in_bytes"):
+        if limits := _limits(group):
             used = sum(_numbers(group / "memory.current", group / "memory.usage_in_bytes"))
-            if limit[0] - used < most:
-                most = min(most, limit[0] - max(0, used - _reclaimable(group)))
+            if min(limits) - used < most:
+                most = min(most, min(limits) - max(0, used - _reclaimable(group)))
     return max(0, most)

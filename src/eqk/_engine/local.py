@@ -67,10 +67,12 @@ def results(
             for chunk in split(piece, work):
                 chunk.stop = stop
                 sizes.append(chunk.n)
-                yield Job(prepare(chunk), cost < _WORTH_A_THREAD, chunk.borrowed, cost < _BRIEF)
+                memory = work.memory + 8 * work.temporaries * chunk.n
+                light, brief = cost < _WORTH_A_THREAD, cost < _BRIEF
+                yield Job(prepare(chunk), light, chunk.borrowed, brief, memory)
 
     try:
-        with one_blas_thread, closing(run(jobs(), stop, work.memory)) as done:  # type: ignore[type-var]
+        with one_blas_thread, closing(run(jobs(), stop)) as done:  # type: ignore[type-var]
             for result in done:
                 yield result
                 if progress is not None:

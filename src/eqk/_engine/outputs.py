@@ -67,6 +67,7 @@ class Output:
         self.tail = () if width is None else (width,)
         self.out, self._array = out, out
         self._pieces: list[Array] = []
+        self._checked = 0  # rows
 
     @property
     def is_given(self) -> bool:
@@ -78,9 +79,12 @@ class Output:
         if self.out is not None:
             check_out(self.out, (n, *self.tail))
         elif n is not None:
-            size = 8 * n * math.prod(self.tail)
-            require_memory(size, f"A result for {n:,} rows", "Pass out=, or fewer rows at a time.")
+            self._require_room(n)
             self._array = np.empty((n, *self.tail))
+
+    def _require_room(self, n: int) -> None:
+        size = 8 * n * math.prod(self.tail)
+        require_memory(size, f"A result for {n:,} rows", "Pass out=, or fewer rows at a time.")
 
     def buffer(self, chunk: Chunk) -> Array:
         """Return float64 memory for a chunk's results: their final place, if kernels can use it."""
@@ -89,6 +93,9 @@ class Output:
             view = np.asarray(array[chunk.span])
             if view.flags.aligned and (self.tail or view.flags.c_contiguous):
                 return view
+        if array is None and not self.is_given and chunk.span.stop > self._checked:
+            self._checked = chunk.span.stop * 5 // 4  # since a stream's batches may be small
+            self._require_room(chunk.span.stop)  # for joining the pieces, at the end
         return np.empty((chunk.n, *self.tail))
 
     def commit(self, span: slice, values: Array) -> None:
@@ -103,6 +110,7 @@ class Output:
     def close(self, n: int) -> Array:
         """Return the result of a pass that had `n` rows."""
         if self._array is None:
+            self._require_room(n)
             return np.concatenate([np.empty((0, *self.tail)), *self._pieces])
         return check_out(self._array, (n, *self.tail))
 

@@ -7,14 +7,14 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, wait
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from eqk._backend import thread_count
 from eqk._caller import call_for, find_caller
 from eqk._engine.blas import one_blas_thread
 from eqk._engine.interrupts import PATIENCE, checkpoint, fulfil, result_of
-from eqk._machine import how_many_fit, threads_that_fit
+from eqk._machine import Share, how_many_fit, threads_that_fit
 
 T = TypeVar("T")
 
@@ -28,6 +28,7 @@ class Job(NamedTuple):
     light: bool = False  # too quick to be worth a thread
     barrier: bool = False  # must be finished, with all before it, before the next is made
     brief: bool = False  # quick enough that Ctrl-C can wait for it
+    memory: int = 0  # bytes that it is known to hold; it draws on the budget for any more
 
 
 @functools.cache
@@ -63,20 +64,21 @@ def stop_signal() -> bytearray:
     return _local.stop if in_worker() else bytearray(1)
 
 
-def _work(call: Callable[[], T], stop: bytearray) -> T:
-    with as_worker(stop):
+def _work(call: Callable[[], T], stop: bytearray, share: Share) -> T:
+    with as_worker(stop), share:
         return call()
 
 
 class _Task:
     """A call that a thread of the pool makes if one is to be had, and otherwise its caller."""
 
-    def __init__(self, call: Callable[[], Any]) -> None:
+    def __init__(self, call: Callable[[Share], Any], *, is_ahead: bool) -> None:
         self._calls = [call]
+        self.share = Share(is_ahead=is_ahead)
         self.future: Future[Any] = Future()
 
     def _call(self) -> Any:
-        return self._calls.pop()()  # so that a finished task does not keep its rows alive
+        return self._calls.pop()(self.share)  # so that a finished task does not keep its rows alive
 
     def submit(self, threads: int) -> None:
         context = contextvars.copy_context()
@@ -89,23 +91,24 @@ class _Task:
         """Make the call, unless a thread has begun to."""
         if not self.future.cancel():
             return
-        self.future = Future()
+        self.future, self.share.is_ahead = Future(), False  # nobody else would give it its turn
         try:
             self.future.set_result(self._call())
         except Exception as error:  # it waits its turn, so that the first bad row is reported
             self.future.set_exception(error)
 
     def result(self) -> Any:
+        self.share.is_ahead = False
         # Other callers' tasks may fill the pool, and run a user's function that waits for this one.
         if not self.future.done() and not wait([self.future], timeout=PATIENCE).done:
             self.run_here()
         return result_of(self.future)
 
 
-def run(jobs: Iterable[Job], stop: bytearray, memory: int = 0) -> Iterator[Any]:
-    """Yield each job's result. `memory` is what one job holds, in bytes."""
+def run(jobs: Iterable[Job], stop: bytearray) -> Iterator[Any]:
+    """Yield each job's result."""
     if in_worker():
-        yield from (job.call() for job in jobs)
+        yield from map(_in_turn, jobs)
         return
     pending: deque[_Task] = deque()
     threads = window = 0
@@ -117,10 +120,11 @@ def run(jobs: Iterable[Job], stop: bytearray, memory: int = 0) -> Iterator[Any]:
             checkpoint()
             if not window:
                 caller, threads = find_caller(), threads_that_fit(thread_count())
-                window = how_many_fit(memory, threads + max(1, threads // 2))
+                window = how_many_fit(job.memory, threads + max(1, threads // 2))
             while len(pending) >= window:
                 yield _next_result(pending)
-            task = _Task(functools.partial(call_for, caller, _work, job.call, stop))
+            call = functools.partial(call_for, caller, _work, job.call, stop)
+            task = _Task(call, is_ahead=bool(pending))
             pending.append(task)
             if not threads or (job.barrier and job.brief and len(pending) <= threads):
                 task.run_here()  # sooner than a thread would wake
@@ -133,12 +137,20 @@ def run(jobs: Iterable[Job], stop: bytearray, memory: int = 0) -> Iterator[Any]:
     finally:
         if pending:  # nothing may write to an output after the call has ended
             stop[0] = 1
+            for task in pending:
+                task.share.close()
             wait([task.future for task in pending if not task.future.cancel()])
+
+
+def _in_turn(job: Job) -> Any:
+    """Make a call on a thread that is already one of several, as Dask's are."""
+    with closing(Share()) as share, share:
+        return job.call()
 
 
 def _next_result(pending: deque[_Task]) -> Any:
     result = pending[0].result()
-    pending.popleft()
+    pending.popleft().share.close()
     return result
 
 

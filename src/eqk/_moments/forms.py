@@ -1,7 +1,11 @@
 """Which form holds a design's sums, and whether there is room for it."""
 
+from collections.abc import Sequence
+
 from eqk._data import Column
-from eqk._machine import require_memory
+from eqk._machine import in_units, require_memory
+from eqk._moments.levels.gram import LevelGram
+from eqk._moments.summed import Summed
 from eqk.basis import Linear
 from eqk.basis._design import Design
 from eqk.basis._split import Split, level_parts
@@ -10,7 +14,7 @@ LEAST_ELIMINATED = 400  # features of one category; with fewer, the dense form i
 LEAST_WIDE = 400  # features; with fewer, the dense form is quick however few the rows are
 WIDEST_QUICK = 2000  # features; with more, the dense form may take minutes
 _MATRICES_HELD = 8  # at the peak of a fit
-_SURE_TO_FIT = 1 << 23  # bytes of one such matrix
+_SURE_TO_FIT = 1 << 19  # bytes of one such matrix
 _BYTES_A_FEATURE = 400  # for the vectors beside held rows
 
 
@@ -63,25 +67,59 @@ def require_held_room(design: Design, n_rows: int) -> None:
     require_memory(
         8 * n_rows * (entries + _MATRICES_HELD * n_rows) + _BYTES_A_FEATURE * design.width,
         f"A model of {n_rows:,} rows and {design.width:,} features needs the rows and "
-        f"{_MATRICES_HELD} N×N matrices of {8 * n_rows**2 / 1e9:,.1f} GB each, which",
+        f"{_MATRICES_HELD} N×N matrices of {in_units(8 * n_rows**2)} each, which",
         "Either the rows or the features must be fewer.",
     )
 
 
 def require_dense_room(
-    design: Design, split: Split | None = None, n_rows: int | None = None
+    design: Design,
+    split: Split | None = None,
+    n_rows: int | None = None,
+    *,
+    n_targets: int = 1,
+    count: int = _MATRICES_HELD,
+    beside: int = 0,
 ) -> None:
-    """Refuse dense M×M matrices that cannot fit in memory. They may be the rest of a split."""
-    size = 8 * design.layout.order**2
+    """Refuse `count` M×M matrices that cannot fit `beside` so many more bytes.
+
+    The design may be the rest of a split.
+    """
+    size = _matrix_bytes(design, n_targets)
     if size > _SURE_TO_FIT:
         widest = max(design.parts, key=lambda part: part.size)
         what = f"A model of {design.width:,} features"
         if n_rows is not None:
             what = f"A model of {n_rows:,} rows and {design.width:,} features"
+        advice = f"{widest.title} has {widest.size:,} of the features; use fewer."
+        if n_targets > design.width:
+            what, advice = f"{what} and {n_targets:,} targets", "Fit fewer targets at a time."
         if split is not None:
             what += f" beside the levels of {split.column!r}, the one category that is kept apart,"
-        require_memory(
-            _MATRICES_HELD * size,
-            f"{what} needs {_MATRICES_HELD} M×M matrices of {size / 1e9:,.1f} GB each, which",
-            f"{widest.title} has {widest.size:,} of the features; use fewer.",
-        )
+        what += f" needs {count} M×M matrices of {in_units(size)} each, which"
+        require_memory(count * size + beside, what, advice)
+
+
+def _matrix_bytes(design: Design, n_targets: int) -> int:
+    return 8 * design.layout.order * (design.layout.depth + n_targets)
+
+
+def require_solve_room(
+    design: Design, gram: Summed, alphas: Sequence[float | None], *, stable: bool
+) -> None:
+    """Refuse a solve that cannot fit beside its sums. The counts are those of measured peaks."""
+    n_targets = gram.n_targets
+    if not isinstance(gram, LevelGram):
+        count = 9 if stable else 6 if alphas.count(None) > 1 else 4
+        require_dense_room(design, n_targets=n_targets, count=count)
+        return
+    split = gram.split
+    learns = any(None in alphas[part.penalties] for part in split.parts)
+    count = (26 if stable else 21) if learns else (11 if stable else 9)
+    per_slot = (28 if learns else 16) * split.n_slots + 20 + 3 * n_targets
+    of_levels = 8 * len(split.levels) * split.n_slots * per_slot
+    of_rest = count * _matrix_bytes(split.rest, n_targets)
+    if of_rest > of_levels:
+        require_dense_room(split.rest, split, n_targets=n_targets, count=count, beside=of_levels)
+    else:
+        gram.require_room(of_levels + of_rest)

@@ -9,15 +9,22 @@ import numpy as np
 from eqk._data import Chunk, Rows
 from eqk._data.codebook import Codebook
 from eqk._engine import fold
+from eqk._machine import fits
 from eqk._moments.audit import Audit
 from eqk._moments.doubts import lacks_targets
 from eqk._moments.forms import best_split, level_counts, require_dense_room
 from eqk._moments.gram import Gram, Route
+from eqk._moments.levels.gram import require_level_room
 from eqk._moments.levels.summing import sum_by_level
+from eqk._moments.levels.table import level_bytes
 from eqk._moments.merging import Running, finished, merged
 from eqk._moments.summed import Summed
 from eqk._moments.sums import Sums, repeats_of
 from eqk.basis._design import Design
+from eqk.basis._split import Split, level_parts
+from eqk.basis._survey import SurveyRequest, survey
+
+_TABLES_HELD = 2  # of the sums by level, while they are moved to a larger one or put in order
 
 
 class Training(NamedTuple):
@@ -51,10 +58,11 @@ def _with_levels_of(
     return start.with_categories(categories)
 
 
-def _summed(chunk: Chunk, design: Design, route: Route, drop: bool) -> Summed:
+def _summed(chunk: Chunk, design: Design, route: Route, drop: bool, n_targets: int) -> Summed:
     gram: Summed | None
     split = best_split(design)
-    require_dense_room(design if split is None else split.rest, split)
+    if design.categories:  # whose levels this chunk has just shown
+        require_dense_room(design if split is None else split.rest, split, n_targets=n_targets)
     if split is None:
         block = design.block(chunk, np.zeros(design.layout.order), drop=drop)
         gram, outcome = Gram.along(route, block, alone=chunk.alone, repeats=repeats_of(design))
@@ -89,12 +97,31 @@ def chunk_task(
     return task
 
 
+def _require_room_for_levels(training: Training) -> None:
+    """Count the levels first if there could be too many, so as to refuse before the long pass."""
+    rows, design, drop, _ = training
+    if fits(_TABLES_HELD * 8 * rows.count() * (design.width + rows.targets.count)):
+        return
+    for column in level_parts(design):
+        split = Split(design, column)
+        size = _TABLES_HELD * level_bytes(split, rows.targets.count)
+        if not fits(rows.count() * size):
+            (found,) = survey(rows, design, [SurveyRequest([column], levels=True)], drop)
+            assert found is not None
+            require_level_room(len(found.levels) * size, split, len(found.levels))
+
+
 def gather(training: Training, route: Route) -> Sums:
     """Make one pass."""
     rows, design, drop, _ = training
     start, targets = _without_many_levels(design), rows.targets
     task: Callable[[Chunk], Running]
-    task = chunk_task(training, start, functools.partial(_summed, route=route, drop=drop))
+    summed = functools.partial(_summed, route=route, drop=drop, n_targets=targets.count)
+    task = chunk_task(training, start, summed)
+    if not design.categories:
+        require_dense_room(design, n_targets=targets.count)
+    elif rows.in_memory:
+        _require_room_for_levels(training)
     depth = start.layout.depth
     held = targets.count - 1  # a table's targets are copied
     if design.sparse and design.categories:  # and sums by level take a sparse matrix as dense

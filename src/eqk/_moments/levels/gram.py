@@ -9,11 +9,25 @@ import numpy as np
 from eqk._block import Array
 from eqk._cached import cached_property
 from eqk._fallback.double_double import multiply
+from eqk._machine import require_memory
 from eqk._moments.forgetting import LEAST_SQUARES, flush
 from eqk._moments.gram import DESIGN_LOSS, Gram
 from eqk._moments.levels.rows import LevelRows, per_level
 from eqk._moments.summed import Summed
 from eqk.basis._split import Split
+
+# Of an array, at the peak of arithmetic on it.
+_PLAIN_COPIES, PRECISE_COPIES = 2, 9
+
+
+def require_level_room(size: int, split: Split, n_levels: int) -> None:
+    """Draw so many bytes for sums by level, or for the work on them."""
+    require_memory(
+        size,
+        f"The sums of {n_levels:,} levels of {split.column!r} with {split.rest.width:,} other "
+        "features",
+        "Use fewer levels, or fewer features and targets beside them.",
+    )
 
 
 class LevelSums(NamedTuple):
@@ -38,6 +52,15 @@ class LevelGram(Summed):
         rest = self.rest
         self.count, self.log_weight = rest.count, rest.log_weight
         self.discounted_count = rest.discounted_count
+
+    @property
+    def nbytes(self) -> int:
+        """The size of `hi`."""
+        return self.hi.table.nbytes + self.hi.values.nbytes
+
+    def require_room(self, size: int) -> None:
+        """Draw so many bytes for work on these sums."""
+        require_level_room(size, self.split, len(self.hi.table))
 
     def rows_of(self, sums: LevelSums) -> LevelRows:
         """Return B."""
@@ -137,6 +160,7 @@ class LevelGram(Summed):
 
     @np.errstate(over="ignore", under="ignore", invalid="ignore")
     def scaled(self, c: float) -> "LevelGram":
+        self.require_room(self.nbytes * (_PLAIN_COPIES if self.lo is None else PRECISE_COPIES))
         rest, lo = self.rest.scaled(c), self.lo
         if lo is None:
             hi = LevelSums(c * self.hi.table, c * self.hi.values)

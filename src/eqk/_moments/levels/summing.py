@@ -6,8 +6,8 @@ from eqk._backend import kernels
 from eqk._block import Array, Block, Kind, Op, Outcome
 from eqk._data import Chunk
 from eqk._moments.gram import DESIGN_LOSS, Gram, Route
-from eqk._moments.levels.gram import LevelGram, LevelSums
-from eqk._moments.levels.table import Entries, compressed, level_gram, tabled
+from eqk._moments.levels.gram import LevelGram, LevelSums, require_level_room
+from eqk._moments.levels.table import Entries, compressed, level_bytes, level_gram, tabled
 from eqk._moments.levels.within import inverse_or_zero
 from eqk._moments.sums import repeats_of
 from eqk._sparse import checked_csr
@@ -31,6 +31,10 @@ def _by_level(split: Split, chunk: Chunk, block: Block, rest: Gram) -> tuple[Lev
     ops += split.slot_ops(chunk, len(rest.shift))
     block = block._replace(ops=tuple(ops), y=None, shift=np.append(rest.shift, np.zeros(slots + 1)))
     width = len(rest.shift) - np.count_nonzero(split.are_sparse) + slots
+    size = (
+        n_levels * level_bytes(split, rest.n_targets) + 16 * (1 + slots) * n * split.sparse_entries
+    )
+    require_level_room(size * (2 if precise else 1), split, n_levels)
     tables = np.zeros((2 if precise else 1, n_levels * slots, width))
     levels, columns = np.empty((2, n * split.sparse_entries), dtype=np.int32)
     values = np.empty((len(tables) * slots, len(levels)))

@@ -1,5 +1,6 @@
 """A running total of sums by level, to which a part adds at a cost set by its own size."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,15 @@ from eqk._block import Array
 from eqk._data.codebook import Codebook
 from eqk._engine import one_blas_thread
 from eqk._fallback.double_double import add, multiply
+from eqk._machine import fits
 from eqk._moments.gram import Gram
-from eqk._moments.levels.gram import LevelGram, LevelSums
+from eqk._moments.levels.gram import LevelGram, LevelSums, require_level_room
 from eqk.basis._split import Split
 
 Csr = tuple[Array, Array, Array]  # starts, columns and planes of values
 
 _MOST_LOOSE = 1 << 24  # entries that may wait before those of one cell are added up
+_SLAB_ENTRIES = 1 << 16  # of a table, worked on at a time, since double-double makes many copies
 
 
 class Entries(NamedTuple):
@@ -57,6 +60,16 @@ def tabled(split: Split, n_targets: int) -> Array:
     return np.append(~split.are_sparse, np.ones(n_targets, dtype=bool))
 
 
+def level_bytes(split: Split, n_targets: int) -> int:
+    """Return the size of one level's part of a table."""
+    return 8 * split.n_slots * (int(np.count_nonzero(tabled(split, n_targets))) + split.n_slots)
+
+
+def _slabs(table: Array) -> Iterator[slice]:
+    step = max(1, _SLAB_ENTRIES // (table.shape[1] * table.shape[2]))
+    return (slice(first, first + step) for first in range(0, len(table), step))
+
+
 def _dense_shift(split: Split, rest: Gram) -> Array:
     """Return the shift of each column of a table."""
     return np.append(rest.shift[tabled(split, rest.n_targets)], np.zeros(split.n_slots))
@@ -68,8 +81,6 @@ def _reshifted(tables: list[Array], old: Array, new: Array) -> list[Array]:
         return tables
     if len(tables) == 1:
         flat = tables[0].reshape(-1, len(old))
-        if not len(flat):
-            return tables
         with one_blas_thread:
             return [dger(1.0, old - new, flat[:, 0], a=flat.T).T.reshape(tables[0].shape)]
     hi, lo = tables
@@ -82,42 +93,55 @@ class LevelTable:
     def __init__(self, first: LevelGram) -> None:
         self.book = Codebook()
         self._n_slots, self._shift = first.split.n_slots, _dense_shift(first.split, first.rest)
-        self._tables = [first.hi.table[:0]]
+        self._tables = [first.hi.table[:0].copy()]
+        self._split = first.split.without_levels()
+        self._level_bytes = level_bytes(first.split, first.n_targets)
         # Each with the split that numbers its columns.
         self._loose: list[tuple[Entries, Split]] = []
         self._n_loose, self._n_joined = 0, 0
 
+    def _require_room(self, size: int) -> None:
+        require_level_room(size, self._split, len(self.book))
+
     def _make_room(self, is_precise: bool) -> None:
-        rows, *shape = self._tables[0].shape
+        (rows, *shape), count = self._tables[0].shape, len(self.book)
         if is_precise and len(self._tables) == 1:
+            self._require_room(rows * self._level_bytes)
             self._tables.append(np.zeros((rows, *shape)))
-        if len(self.book) > rows:
+        if count > rows:
+            is_roomy = fits(4 * rows * self._level_bytes * len(self._tables))
+            room = max(count, 2 * rows if is_roomy else rows * 9 // 8)
             for i, table in enumerate(self._tables):
-                self._tables[i] = np.zeros((max(len(self.book), 2 * rows), *shape))
+                self._require_room(room * self._level_bytes)
+                self._tables[i] = np.zeros((room, *shape))
                 self._tables[i][:rows] = table
 
     def add(self, gram: LevelGram) -> None:
         """Add a part's sums by level."""
         codes = self.book.add(gram.split.levels.book.keys())
         self._make_room(gram.lo is not None)
-        if not len(codes):
-            return
         parts = [gram.hi] if gram.lo is None else [gram.hi, gram.lo]
-        tables = _reshifted(
-            [p.table for p in parts], _dense_shift(gram.split, gram.rest), self._shift
-        )
+        shift = _dense_shift(gram.split, gram.rest)
+        for slab in _slabs(gram.hi.table):
+            tables = _reshifted([part.table[slab] for part in parts], shift, self._shift)
+            self._add_rows(codes[slab], tables)
+        # The entries that wait will be copied once more, when they are put in order.
+        self._n_loose += len(gram.columns)
+        entry_bytes = 8 + 8 * len(self._tables) * self._n_slots
+        self._require_room((self._n_loose + len(gram.columns)) * entry_bytes)
+        values = np.concatenate([part.values for part in parts])
+        entries = Entries(np.repeat(codes, np.diff(gram.starts)), gram.columns.copy(), values)
+        self._loose.append((entries, gram.split.without_levels()))
+
+    def _add_rows(self, codes: Array, tables: list[Array]) -> None:
         if len(self._tables) == 1:
             total = self._tables[0]
             flat = np.ascontiguousarray(tables[0]).reshape(len(codes), -1)
             kernels().add_rows(codes, flat, total.reshape(len(total), -1))
         else:
             hi, lo = self._tables
-            low = 0.0 if gram.lo is None else tables[1]
+            low = 0.0 if len(tables) == 1 else tables[1]
             hi[codes], lo[codes] = add((hi[codes], lo[codes]), (tables[0], low))
-        values = np.concatenate([part.values for part in parts])
-        entries = Entries(np.repeat(codes, np.diff(gram.starts)), gram.columns.copy(), values)
-        self._loose.append((entries, gram.split.without_levels()))
-        self._n_loose += len(gram.columns)
 
     def tidy(self, split: Split) -> None:
         """Add up the entries of each cell if many wait, given a split with all their columns."""
@@ -166,10 +190,14 @@ class LevelTable:
             sources = np.full(n_levels, -1)
             sources[places[places >= 0]] = np.flatnonzero(places >= 0)
             for i, table in enumerate(tables):
+                require_level_room(n_levels * self._level_bytes, split, n_levels)
                 tables[i] = (
                     table.take(sources, axis=0) if count else np.zeros((n_levels, *table.shape[1:]))
                 )
                 tables[i][sources < 0] = 0
-        return level_gram(
-            split, rest, _reshifted(tables, self._shift, _dense_shift(split, rest)), csr
-        )
+        if (self._shift != (shift := _dense_shift(split, rest))).any():
+            for slab in _slabs(tables[0]):
+                own = [table[slab] for table in tables]
+                for old, new in zip(own, _reshifted(own, self._shift, shift), strict=True):
+                    old[:] = new
+        return level_gram(split, rest, tables, csr)

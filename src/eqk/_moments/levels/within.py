@@ -1,18 +1,15 @@
 """What is left of the rest's Gram matrix within the levels: C − BᵀD⁻¹B."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from eqk._block import Array
 from eqk._fallback.double_double import Pair, add, multiply
 from eqk._moments.gram import Gram
+from eqk._moments.levels.gram import PRECISE_COPIES, LevelGram
 from eqk._moments.levels.rows import LevelRows
 from eqk._moments.summed import EPSILON, PLAIN_ROUNDINGS, PRECISE_ROUNDINGS
-
-if TYPE_CHECKING:
-    from eqk._moments.levels.gram import LevelGram
 
 _PRECISE_ERROR = PRECISE_ROUNDINGS * EPSILON  # of a sum in double-double, in units of eps
 _LIFT = 2.0**52  # brings a low part up to the size of its high part
@@ -47,14 +44,15 @@ class Within:
     gram : C − BᵀD⁻¹B, with what rounding may have done to it
     """
 
-    def __init__(self, sums: "LevelGram") -> None:
+    def __init__(self, sums: LevelGram) -> None:
         self._sums, count = sums, sums.split.n_slots
         self.rows = sums.rows_of(sums.hi)
         self._low = None if sums.lo is None else sums.rows_of(sums.lo)
         self.unit = np.broadcast_to(np.eye(count)[..., None], (count, count, self.rows.n_levels))
         self.pivots = sums.level_squares
         self._low_pivots = 0.0 if sums.lo is None else sums.blocks_of(sums.lo).diagonal().T
-        if count > 1:
+        if count > 1:  # both parts are copied, and one slot at a time is worked on
+            sums.require_room(3 * sums.nbytes + PRECISE_COPIES * sums.nbytes // count)
             self._decorrelate()
         self.gram = self._gram()
 
