@@ -105,7 +105,7 @@ def _look(
     if not request.histogram:
         return found
     if request.if_crowded and may_thin and len(values) > _MOST_COUNTED:
-        sample = Histogram.of(values[(_sampled_places() * len(values)).astype(np.intp)])
+        sample = Histogram.of(values[(_sampled_places() * len(values)).astype(np.intp)], _SAMPLED)
         found.histogram = sample._replace(counts=sample.counts * (len(values) / _SAMPLED))
         found.is_thinned = True
     else:
