@@ -14,6 +14,7 @@ from eqk._engine import Work, fold
 from eqk.basis._design import Design
 from eqk.basis._histogram import Histogram
 from eqk.basis._knots import is_crowded
+from eqk.basis._quadrature import Quadrature
 from eqk.basis._spreads import spreads_of
 
 # Counting every value takes longer than the fit, so a sample first shows if that is needed.
@@ -34,6 +35,7 @@ class SurveyRequest(NamedTuple):
     sample: int = 0
     histogram: bool = False  # beside the range
     if_crowded: bool = False  # whether that is wanted only where even pieces would not do
+    nodes: int = 0  # of a quadrature rule, beside the range
 
 
 @dataclass
@@ -47,6 +49,7 @@ class Survey:
     ends: Array | None = None  # beside the points: each column's least and greatest value
     histogram: Histogram | None = None
     is_thinned: bool = False  # whether the histogram is only that of a sample
+    quadrature: Quadrature = field(default_factory=Quadrature)  # the same but for rounding
 
     @property
     def is_crowded(self) -> bool:
@@ -102,6 +105,8 @@ def _look(
     found = Survey(float(values.min()), float(values.max()))
     if not np.isfinite([found.low, found.high]).all():
         return None
+    if request.nodes:
+        found.quadrature = Quadrature.of(values, request.nodes)
     if not request.histogram:
         return found
     if request.if_crowded and may_thin and len(values) > _MOST_COUNTED:
@@ -149,6 +154,8 @@ def _one_pass(
                 a.histogram = (
                     b.histogram if a.histogram is None else a.histogram.merged(b.histogram)
                 )
+            if request.nodes:
+                a.quadrature = a.quadrature.merged(b.quadrature, request.nodes)
             a.is_thinned |= b.is_thinned
             if b.ends is not None:
                 a.ends = b.ends if a.ends is None else _ends(np.vstack([a.ends, b.ends]))
@@ -162,5 +169,8 @@ def _one_pass(
     if any(r.histogram and not (r.if_crowded and may_thin) for r in asked):  # which sorts
         per_row += 500
         temporaries += 5
+    if nodes := max(request.nodes for request in asked):
+        per_row += 500 + 10 * nodes**2
+        temporaries += 6 + nodes
     work = Work(per_row, columns=len(design.columns), temporaries=temporaries)
     return fold(rows, task, merge, work) or [Survey() for _ in asked]
