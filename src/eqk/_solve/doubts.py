@@ -17,6 +17,7 @@ from eqk.basis._design import Design
 # Relative errors that deserve a warning. The second is lower, since it is easily cured.
 _LARGEST_ERROR = 1e-5
 _LARGEST_SUMMING_ERROR = 1e-7
+_FEWEST_DIGITS = 2  # the error is only an estimate, so with fewer there may be none
 
 _MOST_NAMED = 20  # columns in one list
 
@@ -103,17 +104,18 @@ def warn_of_ignored(positions: list[int]) -> None:
 def warn_of_no_noise(positions: list[int], n_targets: int) -> None:
     which = "the targets" if len(positions) == n_targets else _targets(positions)
     warn(
-        f"The model fits {which} without noise, so the evidence has no finite maximum in β. "
-        "β stopped where rounding takes over, and intervals will be too narrow. Give beta.",
+        f"The model fits {which} without noise, though it has rows to spare. So β is as large as "
+        "rounding allows, and intervals allow for no noise. If you expect some, look for repeated "
+        "rows or a feature that gives the target away, or give beta.",
         EvidenceWarning,
     )
 
 
 def warn_of_interpolation() -> None:
     warn(
-        "The model fits the targets without noise, so the evidence has no finite maximum in "
-        "β. β stopped where the smoother's weights still keep six digits: the fit is nearly "
-        "the interpolant of least norm, and intervals may be too narrow. Give beta.",
+        "The model fits the targets without noise, as it could fit any. The fit is nearly the "
+        "interpolant of least norm, and the noise cannot be told from the signal, so intervals "
+        "are NaN at and near the training rows. Give beta if you know it.",
         EvidenceWarning,
     )
 
@@ -123,17 +125,8 @@ def correct_digits(error: float) -> int:
     return max(0, math.floor(-math.log10(error)))
 
 
-def warn_of_inexact_weights(error: float) -> None:
-    warn(
-        "The noise is so small beside the prior that smoother weights keep about "
-        f"{correct_digits(error)} digits, and leave-one-out values may keep as few. Give a smaller "
-        "beta or a larger alpha.",
-        AccuracyWarning,
-    )
-
-
 def warn_if_inaccurate(error: float, summing_error: float) -> None:
-    """Warn of the relative errors of the factorisation and of the moments, if they are large."""
+    """Warn of large relative errors of the factorisation or the moments, or refuse the fit."""
     if error > _LARGEST_ERROR or summing_error > _LARGEST_SUMMING_ERROR:
         digits = correct_digits(max(error, summing_error))
         cause = (
@@ -141,4 +134,8 @@ def warn_if_inaccurate(error: float, summing_error: float) -> None:
             if error > summing_error
             else "The moments were summed in plain doubles: fit from the rows themselves."
         )
+        if digits < _FEWEST_DIGITS:
+            raise ValueError(
+                f"Rounding would leave the fit under {_FEWEST_DIGITS} correct digits. {cause}"
+            )
         warn(f"Rounding has left about {digits} correct digits. {cause}", AccuracyWarning)

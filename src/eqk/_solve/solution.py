@@ -7,14 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from eqk._block import Array
+from eqk._cached import cached_property
 from eqk._matrix.covariance import Covariance
 from eqk._moments.forms import require_dense_room
-from eqk._solve.null import NullSpace, exceeds_rounding
+from eqk._solve.null import NullSpace, exceeds_rounding, irregular
 from eqk.basis._design import Design
 from eqk.basis._part import Part
 from eqk.basis._prior import Context, Spread
 
-LEAST_SPARE = 1e-6  # residual degrees of freedom; with fewer, the fit interpolates
+LEAST_SPARE = 1e-6  # residual degrees of freedom; fewer cannot be told from none
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +75,12 @@ class Solution:
         row = -self.shift
         row[0] = 1
         return row
+
+    @cached_property
+    def inflation(self) -> float:
+        """About the sum of the variance inflation factors, by two irregular rows of inputs."""
+        sizes = np.sqrt(self.spread.sums[0] * self.spread.variances[: len(self.shift)])
+        return float(np.square(self.covariance.whiten(irregular(len(sizes)).T * sizes)).sum())
 
     def intercepts(self) -> Array:
         """Return each target's intercept."""

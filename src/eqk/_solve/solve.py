@@ -17,12 +17,11 @@ from eqk._solve.learn import NOISELESS, Precisions
 from eqk._solve.levels.problem import LevelProblem
 from eqk._solve.null import NullSpace
 from eqk._solve.problem import Problem, Settings
-from eqk._solve.solution import LEAST_SPARE, Solution
+from eqk._solve.solution import Solution
+from eqk._solve.stopping import FEWEST_SPARE, stopped
 from eqk._solve.systems import Factorisation, InaccurateError, System
 
-# Relative errors of the factorisation.
-_REFINABLE = 1e-3  # with more, refining the mean may not converge
-_REFINED_ONCE = 1e-12  # with less, one step leaves only rounding
+_REFINED_ONCE = 1e-12  # with less error in the factorisation, one step leaves only rounding
 
 
 def solve_fast(sums: Sums, settings: Settings) -> Solution | None:
@@ -107,6 +106,12 @@ def _solve_stable(sums: Sums, settings: Settings) -> Solution:
         doubt = doubts.describe_dependence(sums.design, coordinates, dependence)
     system = problem.orthogonal_system(dropped)
     found = problem.learn(system, len(flat) - len(dropped))
+    noiseless = []
+    if settings.beta is None:
+        if (short := stopped(system, found, gram.count)) is found:
+            noiseless = _noiseless(system, found, problem.n)
+        else:
+            found, noiseless = short, [j for j in range(gram.n_targets) if j not in found.ignored]
     error = EPSILON * math.sqrt(problem.magnifications(system, found.penalty, found.factor).sum())
     summing_error = 0.0
     if not gram.is_precise:
@@ -114,10 +119,11 @@ def _solve_stable(sums: Sums, settings: Settings) -> Solution:
             problem.design_loss(found.factor, as_rounded=False),
             problem.target_loss(gram.rounded, found, np.zeros(gram.n_targets)),
         )
-    elif error < _REFINABLE:
+    else:
         problem.refine(found)
         if error > _REFINED_ONCE:
             problem.refine(found)
+    doubts.warn_if_inaccurate(error, summing_error)
     solution = problem.finish(
         system, found, max(error, summing_error), dependent, dependence.null, stable=True
     )
@@ -126,17 +132,18 @@ def _solve_stable(sums: Sums, settings: Settings) -> Solution:
         doubts.warn(doubt, RankWarning)
     if found.ignored:
         doubts.warn_of_ignored(found.ignored)
-    if settings.beta is None and (noiseless := _noiseless(system, found, solution)):
+    if settings.beta is None and gram.count - solution.dof < FEWEST_SPARE:
+        doubts.warn_of_interpolation()
+    elif noiseless:
         doubts.warn_of_no_noise(noiseless, gram.n_targets)
-    doubts.warn_if_inaccurate(error, summing_error)
     return solution
 
 
-def _noiseless(system: System, found: Precisions, solution: Solution) -> list[int]:
+def _noiseless(system: System, found: Precisions, n: float) -> list[int]:
     """Return the targets, of those that had a say, whose noise is only rounding."""
     errors = found.factor.mean * system.resolution[:, None]
     rounding = np.add.reduce(errors * errors) + system.target_resolution**2
-    spare = solution.nu - solution.dof + len(found.penalty) - np.count_nonzero(found.penalty)
-    is_noiseless = (spare / found.betas < NOISELESS * rounding) | (spare < LEAST_SPARE)
+    spare = n - found.factor.shares(found.penalty).sum()
+    is_noiseless = spare / found.betas < NOISELESS * rounding
     is_noiseless[found.ignored] = False
     return np.flatnonzero(is_noiseless).tolist()
