@@ -82,6 +82,11 @@ def test_a_merge_keeps_its_columns_and_its_predictions_together():
     right = table[["id", "y"]].sample(frac=1, random_state=0, ignore_index=True)
     merged = dd.from_pandas(table[["id", "x"]], 3).merge(dd.from_pandas(right, 3), on="id")
     post = eqk.fit(merged[["x"]], merged["y"], alpha=0, beta=1)
+    for rows in (merged, merged[["x"]].to_dask_array()):
+        with pytest.raises(ValueError, match="persist"):
+            post.predict(rows)
+    merged = merged.persist()
+    assert_same([post.predict(merged[["x"]].to_dask_array()).compute()], [merged["y"].compute()])
     assert_same([post.predict(merged).compute()], [merged["y"].compute().to_numpy()])
 
 

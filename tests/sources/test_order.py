@@ -1,10 +1,10 @@
-"""Position is trusted only where the source keeps its order, and asked only if it matters."""
+"""Position is trusted only on evidence, and asked about only where it matters."""
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import eqk
-from eqk import OrderWarning
 
 pd = pytest.importorskip("pandas")
 
@@ -45,88 +45,77 @@ def reshuffling():
     return lambda: in_batches(TABLE.iloc[rng.permutation(N)])
 
 
-def halves():
-    """Two tables that a join on `id` puts together again."""
-    return TABLE[["id", "x"]], SHUFFLED[["id", "y"]].reset_index(drop=True)
-
-
-def dask_merge(partitions=3):
-    dd = pytest.importorskip("dask.dataframe")
-    left, right = (dd.from_pandas(half, npartitions=partitions) for half in halves())
-    return left.merge(right, on="id")
-
-
-def polars_join(**options):
-    pl = pytest.importorskip("polars")
-    left, right = (pl.from_pandas(half).lazy() for half in halves())
-    return left.join(right, on="id", **options)
-
-
-def duckdb_join():
-    connection = pytest.importorskip("duckdb").connect()
-    left, right = map(connection.from_df, halves())
-    return left.set_alias("a").join(right.set_alias("b"), "id")
-
-
-UNORDERED = {
-    "function": reshuffling,
-    "dask": dask_merge,
-    "polars": polars_join,
-    "polars grouped": lambda: polars_join().group_by("id").mean(),
-    "duckdb": duckdb_join,
-}
-ORDERED = {
-    "function": lambda: lambda: in_batches(TABLE),
-    "iterator": lambda: in_batches(TABLE),
-    "dask sorted": lambda: dask_merge().sort_values("id"),
-    "dask persisted": lambda: dask_merge().persist(),
-    "polars sorted": lambda: polars_join().sort("id"),
-    "polars maintained": lambda: polars_join(maintain_order="left"),
-    "duckdb sorted": lambda: duckdb_join().order("id"),
-}
-
-
 @pytest.mark.parametrize("call", BY_POSITION)
-def test_every_use_of_position_doubts_a_function_that_reshuffles(call):
-    with pytest.warns(OrderWarning, match="another order"):
+def test_every_use_of_position_refuses_a_function_that_reshuffles(call):
+    with pytest.raises(ValueError, match=r"another order.*keep=|other rows"):
         BY_POSITION[call](reshuffling())
 
 
 @pytest.mark.parametrize("call", BY_POSITION)
-def test_no_use_of_position_doubts_a_function_that_does_not(call):
+def test_no_use_of_position_refuses_a_function_that_does_not(call):
     assert BY_POSITION[call](lambda: in_batches(TABLE)) is not None
 
 
-@pytest.mark.parametrize("call", ["y apart", "predict", "explain"])
-@pytest.mark.parametrize("source", UNORDERED)
-def test_a_source_without_an_order_is_doubted(source, call):
-    with pytest.warns(OrderWarning, match="position"):
-        BY_POSITION[call](UNORDERED[source]())
-
-
-@pytest.mark.parametrize("source", ORDERED)
-def test_a_source_with_an_order_is_trusted(source):
-    predicted = np.asarray(POST.predict(ORDERED[source]()))
-    np.testing.assert_allclose(np.sort(predicted), np.sort(POST.predict(TABLE)))
-
-
 @pytest.mark.parametrize("call", IN_ANY_ORDER)
-@pytest.mark.parametrize("source", ["function", "dask", "polars"])
-def test_a_result_that_needs_no_order_is_quiet_and_right(source, call):
+def test_a_result_that_needs_no_order_is_right(call):
     expected = IN_ANY_ORDER[call](TABLE)
-    np.testing.assert_allclose(IN_ANY_ORDER[call](UNORDERED[source]()), expected, rtol=1e-6)
+    np.testing.assert_allclose(IN_ANY_ORDER[call](reshuffling()), expected, rtol=1e-6)
 
 
-def test_a_function_is_not_read_again_once_an_earlier_call_vouches_for_it():
-    calls = []
+WIDE = np.column_stack([np.ones((N, 7)), X])  # only its last column shows the order
+FORMS = {
+    "array": lambda rows: WIDE[rows],
+    "columns first": lambda rows: np.asfortranarray(WIDE[rows], np.float32),
+    "sparse": lambda rows: sparse.csr_array(WIDE[rows]),
+    "one-hot": lambda rows: sparse.csr_array(np.eye(9)[rows % 9]),
+    "table": lambda rows: pd.DataFrame(WIDE[rows]).add_prefix("c"),
+    "text": lambda rows: pd.DataFrame({"g": np.array(list("abc"))[rows % 3]}),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("swaps", [False, True])
+def test_two_rows_that_change_places_are_seen_however_the_batches_are_cut(form, swaps):
+    rng, order = np.random.default_rng(0), np.arange(N)
 
     def batches():
-        calls.append(None)
-        return in_batches(TABLE)
+        if swaps:
+            order[[555, 556]] = order[[556, 555]]
+        return map(FORMS[form], np.split(order.copy(), [rng.integers(1, 500)]))
 
-    post = eqk.fit(batches, "y", basis=eqk.basis.Linear("x"))
-    eqk.diagnose(post, batches, "y")
-    assert len(calls) == 2
+    if swaps:
+        with pytest.raises(ValueError, match="another order"):
+            eqk.fit(batches, Y, alpha=1, beta=1)
+    else:
+        expected = eqk.fit(FORMS[form](order), Y, alpha=1, beta=1).coef
+        found = eqk.fit(batches, Y, alpha=1, beta=1).coef
+        np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+def test_no_entry_is_given_out_before_a_reshuffle_is_refused():
+    with pytest.raises(ValueError, match="another order"):
+        next(eqk.LinearKernel()(reshuffling(), TABLE[:2]).rows(10))
+
+
+@pytest.mark.parametrize("side", ["weights", "groups"])
+def test_any_array_beside_a_function_that_reshuffles_is_refused(side):
+    weights = np.ones(N) if side == "weights" else None
+    groups = np.arange(N) % 9 if side == "groups" else None
+    with pytest.raises(ValueError, match="another order"):
+        eqk.infer(POST, reshuffling(), "y", weights=weights, groups=groups)
+
+
+def test_a_function_is_called_once_more_only_where_nothing_else_shows_its_order():
+    def count_calls(call):
+        calls = []
+        call(lambda: calls.append(None) or in_batches(TABLE))
+        return len(calls)
+
+    assert count_calls(lambda rows: eqk.fit(rows, "y", basis=eqk.basis.Linear("x"))) == 1
+    assert count_calls(lambda rows: eqk.robust_covariance(POST, rows, Y)) == 1
+    assert count_calls(BY_POSITION["y apart"]) == count_calls(POST.predict) == 2
+    with pytest.raises(ValueError, match="sums with y differ"):
+        eqk.robust_covariance(POST, reshuffling(), Y)
 
 
 def test_a_function_may_have_new_rows_in_a_later_call():
@@ -140,61 +129,50 @@ def test_a_function_may_have_new_rows_in_a_later_call():
     np.testing.assert_allclose(POST.predict(batches), POST.predict(SHUFFLED))
 
 
-@pytest.mark.parametrize("step", [lambda m: m, lambda m: m.assign(k=m["id"] % 5).sort_values("k")])
-def test_columns_of_one_dask_shuffle_stay_together(step):
-    merged = step(dask_merge(8))
-    post = eqk.fit(merged[["x"]], 2 * merged["y"], weights=merged["id"] * 0 + 1, alpha=0)
-    assert post.coef[0] == pytest.approx(2 * SLOPE)
+# Each takes a table, and a series that is paired with it.
+PAIRINGS = {
+    "y": lambda table, other: eqk.fit(table[["x"]], other, alpha=0).coef,
+    "weights": lambda table, other: eqk.fit(table[["x", "y"]], "y", weights=other**2).coef,
+    "two sides": lambda table, other: eqk.fit(X, table["y"], weights=other**2).coef,
+    "groups": lambda table, other: eqk.robust_covariance(POST, table, "y", groups=other // 1),
+    "product": lambda table, other: POST.smoother([0.5], table) @ other,
+    "selection": lambda table, other: POST.smoother([0.5], table)[:, :N] @ other,
+    "pairs": lambda table, other: eqk.fit(iter([(table[["x"]], other)]), alpha=0).coef,
+    "batches": lambda table, other: eqk.fit(in_batches(table[["x"]]), other, alpha=0).coef,
+}
+LABELS = np.arange(N) * 2 + 5
+PLAIN = np.arange(N)
+MIXED = SHUFFLED.index.to_numpy()
 
 
-def test_dask_arrays_of_one_shuffle_are_doubted():
-    merged = dask_merge()
-    with pytest.warns(OrderWarning, match="persist"):
-        eqk.fit(merged[["x"]].to_dask_array(), merged["y"].to_dask_array())
-
-
-def test_predictions_line_up_with_a_persisted_shuffle():
-    merged = dask_merge().persist()
-    residuals = merged["y"].compute().to_numpy() - POST.predict(merged).compute()
-    assert np.abs(residuals).max() < 0.5
-
-
-def test_a_dask_column_named_chunks():
-    dd = pytest.importorskip("dask.dataframe")
-    frame = dd.from_pandas(TABLE.rename(columns={"x": "chunks"}), npartitions=3)
-    assert eqk.fit(frame[["chunks"]], frame["y"], alpha=0).coef[0] == pytest.approx(SLOPE)
-
-
+@pytest.mark.parametrize("call", PAIRINGS)
 @pytest.mark.parametrize(
-    "call",
+    ("own", "other", "message"),
     [
-        lambda: eqk.fit(SHUFFLED[["x"]], TABLE["y"]),
-        lambda: eqk.fit(X, TABLE["y"], weights=SHUFFLED["id"] + 1),
-        lambda: eqk.fit(iter([(SHUFFLED[["x"]], TABLE["y"])])),
-        lambda: POST.smoother([0.5], SHUFFLED) @ TABLE["y"],
-        lambda: eqk.robust_covariance(POST, SHUFFLED, "y", groups=TABLE["id"] % 9),
+        (LABELS, LABELS[::-1], "another order"),
+        (PLAIN, MIXED, "another order"),
+        (MIXED, PLAIN, "another order"),
+        (LABELS, LABELS + 2, "other labels"),
+        (LABELS, pd.MultiIndex.from_arrays([LABELS, PLAIN]), "other labels"),
     ],
 )
-def test_the_same_labels_in_another_order_warn(call):
-    with pytest.warns(OrderWarning, match=r"index of .* another order"):
-        call()
+def test_indexes_that_disagree_are_refused(call, own, other, message):
+    with pytest.raises(ValueError, match=rf"index of .* {message}.*to_numpy"):
+        PAIRINGS[call](TABLE.set_axis(own), TABLE["y"].set_axis(other))
 
 
-def test_pandas_rows_are_still_paired_by_position():
-    with pytest.warns(OrderWarning):
-        post = eqk.fit(SHUFFLED[["x"]], TABLE["y"], alpha=0)
-    assert post.coef[0] == pytest.approx(np.polyfit(SHUFFLED["x"], Y, 1)[0])
+@pytest.mark.parametrize("call", PAIRINGS)
+@pytest.mark.parametrize(("own", "other"), [(MIXED, MIXED), (PLAIN, LABELS), (LABELS[::-1], PLAIN)])
+def test_equal_indexes_or_a_plain_one_pair_by_position(call, own, other):
+    found = PAIRINGS[call](TABLE.set_axis(own), TABLE["y"].set_axis(other))
+    np.testing.assert_allclose(found, PAIRINGS[call](TABLE, Y))
 
 
-def test_other_labels_or_the_same_order_are_quiet():
-    for y in (SHUFFLED["y"], SHUFFLED["y"].set_axis(range(N, 2 * N))):
-        assert eqk.fit(SHUFFLED[["x"]], y, alpha=0).coef[0] == pytest.approx(SLOPE)
-
-
-def test_dask_sorts_a_table_that_its_pandas_target_does_not_follow():
-    dd = pytest.importorskip("dask.dataframe")
-    with pytest.warns(OrderWarning, match="sort_index"):
-        eqk.fit(dd.from_pandas(SHUFFLED[["x"]], npartitions=3), SHUFFLED["y"])
+def test_a_series_follows_the_selected_columns_of_a_smoother():
+    smoother = POST.smoother([0.5], TABLE)[:, [7, 3, 5]]
+    np.testing.assert_allclose(smoother @ TABLE["y"][[7, 3, 5]], smoother @ Y[[7, 3, 5]])
+    with pytest.raises(ValueError, match="another order"):
+        smoother @ TABLE["y"][[3, 5, 7]]
 
 
 def test_both_sides_of_a_matrix_may_be_streams_that_share_one_buffer():

@@ -7,7 +7,6 @@ import pytest
 from source_kinds import FEATURES, TARGET, ArrowStream, N, X, assert_same, need
 
 import eqk
-from eqk._data.opening import open_source
 from eqk.basis import Linear, Spline
 
 COLUMNS = {**FEATURES, "y": TARGET}
@@ -81,17 +80,3 @@ def test_a_loader_is_read_as_often_as_needed(loader):
 @pytest.mark.parametrize("rows", [X.tolist(), list(X), list(map(tuple, X)), deque(X), Tensor(X)])
 def test_a_sequence_of_rows_is_an_array(rows):
     assert_same([eqk.fit(rows, TARGET).coef], [eqk.fit(X, TARGET).coef])
-
-
-@pytest.mark.parametrize(
-    ("query", "is_doubted"),
-    [
-        ("from t", False),
-        ("select x, sum(y) from t group by x", True),
-        ("select x, sum(y) from t group by x order by x", False),
-    ],
-)
-def test_a_relations_order_is_doubted_after_a_grouping(query, is_doubted):
-    connection = need("duckdb").connect()
-    connection.sql("create table t as select sin(range) as x, cos(range) as y from range(100)")
-    assert bool(open_source(connection.sql(query), "X").order_doubt()) == is_doubted

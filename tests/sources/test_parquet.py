@@ -129,19 +129,35 @@ def test_only_the_keys_below_a_folder_are_features_by_default(way, width, tmp_pa
     assert len(eqk.fit(rows, "y", alpha=1).coef) == width
 
 
-def test_a_dataset_that_merges_keys_warns(tmp_path):
-    with pytest.warns(eqk.EqkWarning, match="'007' and '07'"):
-        slope(WAYS["dataset"](partitioned(tmp_path, "007", "07")))
+@pytest.mark.parametrize("way", ["dataset", "filtered"])
+def test_keys_that_a_dataset_merges_are_refused_if_they_are_used(way, tmp_path):
+    rows = WAYS[way](partitioned(tmp_path, "007", "07"))
+    with pytest.raises(ValueError, match="'007' and '07'"):
+        eqk.fit(rows, "y", basis=Categorical("site"))
+    assert_allclose(slope(rows, "z"), np.polyfit(BOTH, Y, 1)[0])
 
 
-@pytest.mark.parametrize("way", [*WAYS, "table"])
+@pytest.mark.parametrize("way", ["folder", "glob", "list", "dataset"])
+@pytest.mark.parametrize("key", ["12", "007"])
+def test_a_key_that_the_model_holds_as_text_is_text_alone_too(way, key, tmp_path):
+    post = eqk.fit(partitioned(tmp_path, key, "A7"), "y", basis=Categorical("site"), alpha=0)
+    rows = WAYS[way](tmp_path / f"site={key}")
+    if way == "dataset":
+        rows = WAYS[way](write(tmp_path / "_2", FIRST, names=[f"site={key}/{c}" for c in "ab"]))
+    assert_allclose(post.predict(rows), Y[:100].mean())
+    assert eqk.update(post, rows, "y").feature_names == post.feature_names
+
+
+@pytest.mark.parametrize("way", [*WAYS, "table", "batches"])
 @pytest.mark.parametrize("ids", [np.arange(200) ** 2, ["p", "q"] * 100])
-def test_a_stored_index_warns_unless_it_is_asked_for(way, ids, tmp_path):
+def test_a_stored_index_is_a_column_only_where_it_is_named(way, ids, tmp_path):
     frame = need("pandas").DataFrame({"id": ids, "x": BOTH, "y": Y}).set_index("id")
     frame.to_parquet(tmp_path / "a.parquet")
     rows = WAYS.get(way, pq.read_table)(tmp_path)
-    with pytest.warns(eqk.EqkWarning, match="'id'.*index"):
-        eqk.fit(rows, "y", alpha=1)
+    if way == "batches":
+        rows = rows.to_reader
+    for y in ("y", "y ~ ."):
+        assert_allclose(eqk.fit(rows, y, alpha=0).coef, np.polyfit(BOTH, Y, 1)[:1])
     assert_allclose(slope(rows), np.polyfit(BOTH, Y, 1)[0])
     named = Categorical("id") if isinstance(ids, list) else Linear(["id"])
     assert eqk.fit(rows, "y", basis=named, alpha=1).n_rows == 200
@@ -157,9 +173,10 @@ def test_one_changed_byte_fails_the_checksum(way, tmp_path):
         slope(WAYS[way](tmp_path), "z")
 
 
-def test_a_dataset_states_the_order_that_sorting_gets_wrong(tmp_path):
+def test_a_dataset_of_a_list_has_its_order_and_one_of_a_folder_is_judged_as_that_is(tmp_path):
     paths = write_parquet(FEATURES, tmp_path, range(25, 300, 25))
-    assert_allclose(eqk.fit(ds.dataset(paths), TARGET).coef, eqk.fit(X, TARGET).coef)
-    for rows in (paths, tmp_path, ds.dataset(tmp_path)):
-        with pytest.warns(eqk.OrderWarning, match="part-10"):
+    for rows in (paths, ds.dataset(paths)):
+        assert_allclose(eqk.fit(rows, TARGET).coef, eqk.fit(X, TARGET).coef)
+    for rows in (tmp_path, ds.dataset(tmp_path)):
+        with pytest.raises(ValueError, match="part-10"):
             eqk.fit(rows, TARGET, alpha=1)

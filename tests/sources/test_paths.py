@@ -51,6 +51,7 @@ WAYS = {
     "Path.rglob": lambda out: out.parent.rglob("*"),
     "folder's URI": lambda out: out.as_uri(),
     "URI with a glob": lambda out: out.as_uri() + "/*",
+    "URI with a question mark": lambda out: out.as_uri() + "/part-?.*",
     "list of URIs": lambda out: [path.as_uri() for path in sorted(out.glob("part*"))],
 }
 
@@ -88,16 +89,63 @@ def test_a_glob_for_data_files_takes_a_name_with_an_underscore(tmp_path):
     assert eqk.fit(str(tmp_path / "*.npy"), TARGET).n_rows == N
 
 
-def test_globs_that_overlap_warn(tmp_path):
-    write_parquet({**FEATURES, "y": TARGET}, tmp_path, FILE_CUTS)
-    with pytest.warns(eqk.EqkWarning, match=r"part-1\.parquet' more than once"):
-        eqk.fit([f"{tmp_path}/*.parquet", f"{tmp_path}/./*1.parquet"], "y")
+def test_a_file_that_is_named_twice_is_read_once(out):
+    first, second, _ = sorted(out.glob("part*"))
+    (link := out.parent / f"link{first.suffix}").symlink_to(first)
+    for rows in ([f"{out}/*", f"{out}/./*1.*"], [first, link, second, out], {out, second}):
+        assert_same([eqk.fit(rows, TARGET).coef], [eqk.fit(X, TARGET).coef])
 
 
-def test_a_dataset_that_repeats_a_file_warns(tmp_path):
-    paths = write_parquet({**FEATURES, "y": TARGET}, tmp_path)
-    with pytest.warns(eqk.EqkWarning, match="more than once"):
-        eqk.fit(need("pyarrow.dataset").dataset(paths * 2), "y")
+@pytest.mark.parametrize("kind", ["parquet", "ipc"])
+def test_a_dataset_that_repeats_a_file_is_refused(kind, tmp_path):
+    ds = need("pyarrow.dataset")
+    ds.write_dataset(need("pyarrow").table({**FEATURES, "y": TARGET}), tmp_path, format=kind)
+    with pytest.raises(ValueError, match="more than once"):
+        eqk.fit(ds.dataset(list(tmp_path.iterdir()) * 2, format=kind), "y")
+
+
+@pytest.fixture
+def twelve(tmp_path):
+    return write_npy(X, tmp_path, range(25, 300, 25))
+
+
+def test_a_list_is_read_as_given(twelve):
+    assert_same([eqk.fit(twelve, TARGET).coef], [eqk.fit(X, TARGET).coef])
+    post = eqk.fit(X, TARGET)
+    assert_same([post.predict(twelve[::-1])[:25]], [post.predict(X[-25:])])
+    with pytest.warns(eqk.OrderWarning, match="part-10") as warned:
+        predicted = post.predict(sorted(twelve))
+    assert len(warned) == 1
+    assert_same([predicted[50:75]], [post.predict(X[250:275])])
+
+
+@pytest.mark.parametrize("way", ["folder", "star", "list of one folder", "set", "Path.glob"])
+def test_files_whose_names_sort_against_their_numbers_are_refused(way, twelve, tmp_path):
+    with pytest.raises(ValueError, match=r"part-10.*part-2.*Pass a list"):
+        eqk.fit(WAYS[way](tmp_path), TARGET)
+    post = eqk.fit(X, TARGET)
+    assert_same([post.predict(post.contrast(WAYS[way](tmp_path)))], [[TARGET.mean()]])
+
+
+@pytest.mark.parametrize(
+    ("log", "reader"),
+    [
+        ("_delta_log/0.json", "to_pyarrow_dataset"),
+        (".hoodie/hoodie.properties", "Hudi"),
+        ("metadata/v1.metadata.json", "scan_iceberg"),
+    ],
+)
+def test_a_table_with_a_log_is_refused_however_it_is_reached(log, reader, tmp_path):
+    table = tmp_path / "table"
+    for folder in (table / "data", (table / log).parent):
+        folder.mkdir(parents=True)
+    (table / log).write_text("{}")
+    live = write_parquet({**FEATURES, "y": TARGET}, table / "data", FILE_CUTS)
+    patterns = [table, tmp_path, table / "data", f"{tmp_path}/*/data/*.parquet"]
+    for rows in (*patterns, [table], table.as_uri(), table.rglob("*.parquet")):
+        with pytest.raises(ValueError, match=reader):
+            eqk.fit(rows, "y")
+    assert eqk.fit(live, "y").n_rows == N
 
 
 def test_an_empty_folder_is_named(tmp_path):

@@ -17,12 +17,6 @@ def schema_of(schema: "pa.Schema", name: str) -> Schema:
     return as_frame(schema.empty_table(), name).schema
 
 
-def stored_index(schema: "pa.Schema") -> frozenset[str]:
-    """Return the columns that were the index of the pandas frame that was written."""
-    columns = (schema.pandas_metadata or {}).get("index_columns", ())
-    return frozenset(column for column in columns if isinstance(column, str))  # a range is a dict
-
-
 class _Passes:
     """Opens a reader for each pass. Only trying shows whether an object gives more than one."""
 

@@ -1,5 +1,6 @@
 """A user's own PyArrow dataset. Imported only when one arrives."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,16 +9,15 @@ import pyarrow.dataset as ds
 from pyarrow.fs import LocalFileSystem
 
 from eqk._cached import cached_property
-from eqk._data.arrow import schema_of, stored_index
+from eqk._data.arrow import schema_of
 from eqk._data.convert import as_frame
 from eqk._data.files import FileSource, reading
 from eqk._data.frame import Schema
 from eqk._data.hive import keys_in
 from eqk._data.parquet import KeyedFile, ParquetSource
-from eqk._data.paths import File, warn_of_repeats
-from eqk._data.sources import Batch, Source, batch_rows
+from eqk._data.paths import File
+from eqk._data.sources import Batch, Source, batch_rows, stored_index
 from eqk._data.widening import CommonColumns
-from eqk._errors import DataWarning, warn
 
 _DECRYPTION = ("decryption_properties", "parquet_decryption_config")
 _IN_MEMORY = "<Buffer>"  # the path of a fragment that has none
@@ -28,12 +28,12 @@ class ScannedSource(FileSource):
 
     def __init__(self, dataset: ds.Dataset, name: str) -> None:
         paths = getattr(dataset, "files", [])
-        super().__init__(paths, None, name)
+        super().__init__(paths, [paths], name)
         self._dataset = dataset
 
     @cached_property
     def schema(self) -> Schema:
-        self.stored_index = stored_index(self._dataset.schema)
+        self.only_by_name = stored_index(self._dataset.schema)
         return schema_of(self._dataset.schema, self.name)
 
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
@@ -61,7 +61,7 @@ class _FilteredSource(ScannedSource):
 
     @cached_property
     def schema(self) -> Schema:
-        self.stored_index = stored_index(self._dataset.schema)
+        self.only_by_name = stored_index(self._dataset.schema)
         return schema_of(pa.schema(self._common.types | self._types), self.name)
 
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
@@ -117,24 +117,36 @@ def _part(fragment: ds.ParquetFileFragment, schema: pa.Schema) -> KeyedFile:
     return KeyedFile(fragment, keys, groups)
 
 
-def _warn_of_merged_keys(parts: Sequence[KeyedFile], name: str) -> None:
+def _refuse_merged_keys(dataset: ds.Dataset, common: CommonColumns, name: str) -> None:
+    """Refuse to read a key whose type makes two folders one, as with 007 and 07."""
+    if not isinstance(dataset.partitioning, ds.HivePartitioning):
+        return
     spellings: dict[tuple[str, object], str | None] = {}
-    for part in parts:
-        for key, text in keys_in(part.fragment.path).items():
-            if key in part.keys:
-                first = spellings.setdefault((key, part.keys[key].as_py()), text)
-                if first != text:
-                    warn(
-                        f"{name} reads the keys {first!r} and {text!r} of {key!r} as one. Pass "
-                        "the folder's path, or a partitioning in which they are strings.",
-                        DataWarning,
-                    )
-                    return
+    for path in dataset.files:
+        texts = keys_in(path)
+        for key, value in ds.get_partition_keys(dataset.partitioning.parse(path)).items():
+            if (first := spellings.setdefault((key, value), texts[key])) != texts[key]:
+                common.faults[key] = (
+                    f"{name} reads the keys {first!r} and {texts[key]!r} of {key!r} as one. Pass "
+                    "the folder's path, or a partitioning in which they are strings"
+                )
+
+
+def _refuse_repeats(dataset: ds.Dataset, name: str) -> None:
+    store = None if isinstance(dataset.filesystem, LocalFileSystem) else dataset.filesystem
+    counts = Counter(File(path, store).identity for path in dataset.files if path != _IN_MEMORY)
+    if repeated := [path for path, count in counts.items() if count > 1]:
+        raise ValueError(
+            f"{name} has the file {repeated[0]!r} more than once, so its rows would count more "
+            "than once. Make the dataset from a list that has each file once."
+        )
 
 
 def open_dataset(dataset: ds.Dataset, name: str) -> Source:
     """Open a dataset, whose files are read in its own order."""
     if not _is_plain_parquet(dataset):
+        if hasattr(dataset, "files"):
+            _refuse_repeats(dataset, name)
         return ScannedSource(dataset, name)
     paths, filesystem = dataset.files, dataset.filesystem
     try:
@@ -144,12 +156,9 @@ def open_dataset(dataset: ds.Dataset, name: str) -> Source:
         is_filtered = True
     parts = [_part(fragment, dataset.schema) for fragment in fragments]
     if all(len(part.row_groups or ()) == part.fragment.metadata.num_row_groups for part in parts):
-        store = None if isinstance(filesystem, LocalFileSystem) else filesystem
-        warn_of_repeats((File(path, store) for path in paths if path != _IN_MEMORY), name)
+        _refuse_repeats(dataset, name)
     if _has_own_schema(dataset, fragments[0]):
         return ScannedSource(dataset, name)
-    files = ParquetSource(parts, None, name)
-    if not is_filtered:
-        _warn_of_merged_keys(parts, name)
-        return files
-    return _FilteredSource(dataset, files.common, name)
+    files = ParquetSource(parts, [paths], name)
+    _refuse_merged_keys(dataset, files.common, name)
+    return _FilteredSource(dataset, files.common, name) if is_filtered else files

@@ -1,13 +1,15 @@
-"""Telling whether two passes over a stream saw the same rows, in whatever order."""
+"""Telling whether two passes over a stream saw the same rows: in any order, or in the same."""
 
 import contextlib
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from eqk._block import Array
-from eqk._data.frame import Frame, SparseFrame
+from eqk._data.codebook.hashing import combined
+from eqk._data.frame import Column, Frame, SparseFrame, is_native_array
 from eqk._data.values import NotANumber
 
 _COLUMNS = 4  # of a table
@@ -53,3 +55,37 @@ class Fingerprint:
             if (np.abs(mine - other._sums[key]) > _TOLERANCE * sizes).any():
                 return True
         return False
+
+
+def checksum(
+    frame: Frame, columns: Sequence[Column] | None, sides: Iterable[Frame], start: int
+) -> int:
+    """Carry on a checksum of every value that is read, which depends on the order of the rows."""
+    parts = [*_hashes(frame, columns), *(part for side in sides for part in _hashes(side, None))]
+    return zlib.crc32(combined(parts, frame.n).data, start)
+
+
+def _hashes(frame: Frame, columns: Sequence[Column] | None) -> Iterator[Array]:
+    """Yield a uint64 for each row: of a whole matrix, or of one column after another."""
+    if isinstance(frame, SparseFrame):
+        matrix = frame.matrix
+        bits = type(matrix)((_bits(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
+        yield bits @ _factors(matrix.shape[1])
+    elif is_native_array(frame):
+        yield np.einsum("ij,j->i", _bits(frame.array), _factors(frame.array.shape[1]))
+    else:
+        for column in frame.schema.read_for(columns):
+            if column not in frame.schema.refused:
+                try:
+                    yield _bits(frame.numbers([column])[0].reshape(-1)).astype(np.uint64)
+                except NotANumber:
+                    yield frame.keys(column).hashes()
+
+
+def _bits(values: Array) -> Array:
+    return values.view(f"u{values.itemsize}")
+
+
+def _factors(width: int) -> Array:
+    """Return an irregular odd number for each column."""
+    return combined([np.arange(1, width + 1, dtype=np.uint64)], width) | np.uint64(1)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from eqk._data.chunk import Named, names_in
-from eqk._data.derived import hint, is_readable, underlying
+from eqk._data.derived import hint, is_readable, pieces, underlying
 from eqk._data.frame import Column, Schema
 from eqk._data.sources import Source
 from eqk._data.targets import Targets
@@ -56,7 +56,9 @@ def named_targets(source: Source, y: str | tuple[str, ...]) -> Targets:
     names = tuple(map(str, source.schema.expanded(names_in(y))))
     if len(set(names)) < len(names):
         raise ValueError(f"y names a column twice: {listing(names)}.")
-    derived = frozenset(name for name in names if name not in source.schema.names)
+    absent = [name for name in names if name not in source.schema.names]
+    derived = frozenset(str(piece) for name in absent for piece in pieces(name))
+    derived -= source.schema.names
     has_axis = len(names) > 1 or isinstance(y, tuple)
     return Targets(len(names), has_axis, names, by_name=True, derived=derived)
 
@@ -67,10 +69,12 @@ def require_features(source: Source, sides: Mapping[str, Any], columns: Sequence
     if absent := [column for column in columns if column not in schema.names]:
         advice = index_hint(source, absent[0]) or hint(absent[0], schema.columns)
         raise ValueError(f"{source.name} has no column {listing(absent)}.{advice}")
-    targets = named_by(source, sides, "y")
-    if both := [column for column in underlying(targets, schema.names) if column in columns]:
-        role = "is y" if both[0] in targets else "gives y"
-        raise ValueError(
-            f"Column {both[0]!r} {role}, so it cannot be a feature too, in any form. Name the "
-            "terms' columns without it, or settle the basis on a table without it."
-        )
+    for target in named_by(source, sides, "y"):
+        read = underlying([target], schema.names)
+        if all(column in columns for column in read):
+            role = "is y" if read[0] == target else "gives y"
+            beside = f" with {listing(read[1:])}" if len(read) > 1 else ""
+            raise ValueError(
+                f"Column {read[0]!r} {role}{beside}, so it cannot be a feature too, in any form. "
+                "Name the terms' columns without it, or settle the basis on a table without it."
+            )

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from eqk._data.arrow import open_scanner, open_stream, stored_index
+from eqk._data.arrow import open_scanner, open_stream
 from eqk._data.convert import as_frame, library_of
 from eqk._data.frame import ArrayFrame, SparseFrame
 from eqk._data.npy import NpySource
 from eqk._data.order import index_of
 from eqk._data.partitioned import DaskSource, is_dask
-from eqk._data.paths import are_paths, find_files, is_npy, warn_of_repeats
+from eqk._data.paths import are_paths, find_files, is_npy
 from eqk._data.plans import LazyFrameSource
-from eqk._data.sources import MemorySource, Source
+from eqk._data.sources import MemorySource, QuerySource, Source, stored_index
 from eqk._data.streams import StreamSource
 from eqk._errors import require
 
@@ -25,21 +25,14 @@ def open_source(X: Any, name: str) -> Source:
     if type(X) is np.ndarray:
         return _in_memory(X, name)
     if isinstance(X, str | os.PathLike):
-        return _open_files([X], name, is_ordered=False)
+        return _open_files([X], name, is_listed=False)
     if isinstance(X, list | tuple | Set) and are_paths(X):
-        return _open_files(X, name, is_ordered=not isinstance(X, Set))
-    if is_dask(X):
-        return DaskSource(X, name)
+        return _open_files(X, name, is_listed=not isinstance(X, Set))
+    if (query := open_query(X, name)) is not None:
+        return query
     library = library_of(X)
-    if library == "polars" and hasattr(X, "collect"):
-        return LazyFrameSource(X, name)
     if library == "pyarrow":
         return _open_arrow(X, name)
-    if type(X).__name__ == "DuckDBPyRelation":
-        require("pyarrow", extra="parquet")
-        from eqk._data.relations import RelationSource
-
-        return RelationSource(X, name)
     # The tables of the known libraries export a stream too, and so does any library's series.
     if not library and hasattr(type(X), "__arrow_c_stream__") and getattr(X, "ndim", 2) != 1:
         return open_stream(X, name)
@@ -50,6 +43,20 @@ def open_source(X: Any, name: str) -> Source:
     if not library and _holds_batches(X):
         return StreamSource(lambda: iter(X), name)
     return _in_memory(X, name)
+
+
+def open_query(X: Any, name: str) -> QuerySource | None:
+    """Return the source of rows that Dask, Polars or DuckDB is yet to compute, if these are."""
+    if is_dask(X):
+        return DaskSource(X, name)
+    if library_of(X) == "polars" and hasattr(X, "collect"):
+        return LazyFrameSource(X, name)
+    if type(X).__name__ != "DuckDBPyRelation":
+        return None
+    require("pyarrow", extra="parquet")
+    from eqk._data.relations import RelationSource
+
+    return RelationSource(X, name)
 
 
 def _in_memory(X: Any, name: str) -> Source:
@@ -74,7 +81,7 @@ def _open_arrow(X: Any, name: str) -> Source:
         return StreamSource(iter(X), name)
     source = _in_memory(X, name)
     if hasattr(X, "schema"):
-        source.stored_index = stored_index(X.schema)
+        source.only_by_name = stored_index(X.schema)
     return source
 
 
@@ -87,7 +94,7 @@ def _open_iterator(items: Iterator[Any], name: str) -> Source:
     # A walk yields a folder beside what is in it.
     paths = [os.fspath(item) for item in items]
     parents = set(map(os.path.dirname, paths))
-    return _open_files([path for path in paths if path not in parents], name, is_ordered=False)
+    return _open_files([path for path in paths if path not in parents], name, is_listed=False)
 
 
 def _holds_batches(X: Any) -> bool:
@@ -104,20 +111,18 @@ def _holds_batches(X: Any) -> bool:
     return hasattr(first[0], "__array__") and np.ndim(first[0]) > 0
 
 
-def _open_files(patterns: Iterable[Any], name: str, *, is_ordered: bool) -> Source:
-    """Open paths, globs, folders and URIs. The files are taken in sorted order."""
-    listed = find_files([os.fspath(pattern) for pattern in patterns], name)
-    warn_of_repeats(listed, name)
-    files = sorted(listed, key=lambda file: file.path)
-    given = [file.path for file in listed] if is_ordered else None
+def _open_files(patterns: Iterable[Any], name: str, *, is_listed: bool) -> Source:
+    """Open paths, globs, folders and URIs."""
+    runs = find_files([os.fspath(pattern) for pattern in patterns], name, is_listed=is_listed)
+    files, found = [file for run in runs for file in run], [[f.path for f in run] for run in runs]
     if not any(is_npy(file.path) for file in files):
         require("pyarrow.dataset", extra="parquet")
         from eqk._data.parquet import open_parquet
 
-        return open_parquet(files, given, name)
+        return open_parquet(files, found, name)
     for file in files:
         if not is_npy(file.path):
             raise ValueError(f"{name} mixes .npy files with {file.path!r}.")
         if file.filesystem is not None:
             raise ValueError(f"{file.path!r} must be on a local disk, as .npy files are mapped.")
-    return NpySource([file.path for file in files], given, name)
+    return NpySource([file.path for file in files], found, name)

@@ -9,13 +9,14 @@ import pyarrow.parquet as pq
 from pyarrow.fs import LocalFileSystem
 
 from eqk._cached import cached_property
-from eqk._data.arrow import schema_of, stored_index
+from eqk._data.arrow import schema_of
 from eqk._data.convert import as_frame
 from eqk._data.files import FileSource, reading
 from eqk._data.frame import Schema
 from eqk._data.hive import keys_in, typed_keys
+from eqk._data.kinds import Holds, Kinds
 from eqk._data.paths import File
-from eqk._data.sources import Batch, batch_rows
+from eqk._data.sources import Batch, batch_rows, stored_index
 from eqk._data.widening import CommonColumns
 
 _BUFFER_BYTES = 1 << 15  # for each column; without a buffer, a row group is read whole
@@ -25,7 +26,7 @@ class KeyedFile(NamedTuple):
     """A file, with the columns that its place in a partitioned dataset adds."""
 
     fragment: ds.ParquetFileFragment
-    keys: Mapping[str, pa.Scalar]
+    keys: dict[str, pa.Scalar]
     row_groups: Sequence[int] | None = None  # None for all
 
 
@@ -64,11 +65,11 @@ class ParquetSource(FileSource):
     def __init__(
         self,
         parts: Sequence[KeyedFile],
-        given: Sequence[str] | None,
+        found: Sequence[Sequence[str]],
         name: str,
         optional_keys: frozenset[str] = frozenset(),
     ) -> None:
-        super().__init__([part.fragment.path for part in parts], given, name)
+        super().__init__([part.fragment.path for part in parts], found, name)
         self._parts, self._optional_keys = parts, optional_keys
 
     @cached_property
@@ -89,9 +90,19 @@ class ParquetSource(FileSource):
     @cached_property
     def schema(self) -> Schema:
         self.n_rows = sum(footer.n_rows for footer in self._footers)
-        self.stored_index = frozenset().union(*(f.stored_index for f in self._footers))
-        self.only_by_name = self._optional_keys.difference(*(f.types for f in self._footers))
+        keys = self._optional_keys.difference(*(footer.types for footer in self._footers))
+        self.only_by_name = keys.union(*(footer.stored_index for footer in self._footers))
         return schema_of(pa.schema(self.common.types), self.name)
+
+    def expect(self, kinds: Kinds) -> None:
+        """Read keys as text where the model did: `site=12` alone would pass for a number."""
+        for part, _, types, _ in self._footers:
+            for key, text in keys_in(part.fragment.path).items():
+                is_guessed = key in part.keys and key not in types
+                if is_guessed and kinds[key] is Holds.LABELS and part.keys[key].type == pa.int32():
+                    part.keys[key] = pa.scalar(text, pa.string())
+                    for cached in ("common", "schema"):
+                        vars(self).pop(cached, None)
 
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
         names = list(map(str, columns or self.schema.stored(self.schema.columns)))
@@ -114,7 +125,7 @@ def _decoded(footer: _Footer, names: Sequence[str], step: int) -> Iterator[pa.Re
         yield from _decoder(file).iter_batches(step, part.row_groups, stored)
 
 
-def open_parquet(files: Sequence[File], given: Sequence[str] | None, name: str) -> ParquetSource:
+def open_parquet(files: Sequence[File], found: Sequence[Sequence[str]], name: str) -> ParquetSource:
     """Open files. Only the keys below a folder that was given are features by default."""
     parquet, local = ds.ParquetFileFormat(), LocalFileSystem()
     keys = typed_keys([file.path for file in files])
@@ -123,4 +134,4 @@ def open_parquet(files: Sequence[File], given: Sequence[str] | None, name: str) 
         for file, own in zip(files, keys, strict=True)
     ]
     optional = frozenset().union(*keys).difference(*(keys_in(file.below) for file in files))
-    return ParquetSource(parts, given, name, optional)
+    return ParquetSource(parts, found, name, optional)

@@ -1,6 +1,7 @@
 """Dask arrays and dataframes, as lists of delayed partitions."""
 
 import math
+import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,9 +9,19 @@ from eqk._cached import cached_property
 from eqk._data.convert import as_frame, library_of
 from eqk._data.frame import Schema
 from eqk._data.kinds import Kinds, kind_of_dtype
-from eqk._data.landmarks import Landmarks
-from eqk._data.order import doubt_of_plan, loses_order
-from eqk._data.sources import Batch, Source
+from eqk._data.order import joined_index
+from eqk._data.sources import Batch, QuerySource
+
+# The classes of a dataframe's steps, or their bases, that keep the order of rows.
+_ORDERED = frozenset(
+    {"IO", "Blockwise", "Partitions", "StackPartition", "Repartition", "Literal"}
+    | {"TreeReduce", "CumulativeFinalize", "CreateOverlappingPartitions"}
+)
+_SORTS = frozenset({"SortValuesBlockwise", "SortIndexBlockwise"})
+_GRAPHS = frozenset({"FromGraph", "DelayedsExpr", "_DelayedExpr"})  # which hold tasks, not steps
+# An array has no plan but its tasks, each of which gives the same rows for the same inputs. The
+# exception is the shuffle of a dataframe that it came from, which begins with one of these.
+_SHUFFLES = re.compile(r"zpartd|shuffle-transfer|hash-join-transfer|group-\w+shuffle")
 
 
 def is_dask(value: Any) -> bool:
@@ -28,6 +39,33 @@ def _bundle(*partitions: Any) -> tuple[Any, ...]:
 
 def _length(partition: Any) -> int:
     return int(partition.shape[0])
+
+
+def _shuffle_among(tasks: Any) -> str | None:
+    from dask.utils import key_split
+
+    names = set(map(key_split, tasks.__dask_graph__()))
+    return "a shuffle" if any(map(_SHUFFLES.search, names)) else None
+
+
+def _has_ties(partition: Any, by: Any) -> bool:
+    keys = partition.index if by is None else partition[by]
+    return bool(keys.duplicated().any())
+
+
+def _unordered(step: Any) -> str | None:
+    """Judge one of a dataframe's steps. Rows that tie in a sort end in the same partition."""
+    import dask
+    from dask.dataframe.dask_expr import new_collection
+
+    classes = {base.__name__ for base in type(step).__mro__}
+    if classes & _SORTS:
+        by = step.sort_kwargs["by"] if "SortValuesBlockwise" in classes else None
+        ties = [dask.delayed(_has_ties)(part, by) for part in new_collection(step).to_delayed()]
+        return "a sort with ties" if any(dask.compute(*ties)) else None
+    if classes & _GRAPHS:
+        return _shuffle_among(step)
+    return None if classes & _ORDERED else type(step).__name__
 
 
 class Partitions:
@@ -65,8 +103,10 @@ class Partitions:
         return self.sizes
 
 
-class DaskSource(Source):
+class DaskSource(QuerySource):
     """Folds and maps run where the partitions are; `read` is for what must come to the client."""
+
+    remedy = "persist() it"
 
     def __init__(self, collection: Any, name: str) -> None:
         super().__init__(name)
@@ -74,6 +114,7 @@ class DaskSource(Source):
             raise ValueError(f"{name} must have one or two dimensions, not {collection.ndim}.")
         is_series = collection.ndim == 1 and not _is_array(collection)
         self.collection = collection.to_frame() if is_series else collection
+        self._given = collection
         self._partitions: dict[tuple[Any, ...], Partitions] = {}
         if _is_array(collection) and not math.isnan(collection.shape[0]):
             self.n_rows = int(collection.shape[0])
@@ -91,37 +132,40 @@ class DaskSource(Source):
         levels = as_frame(self.collection._meta, self.name).declared_levels(column)  # noqa: SLF001
         return None if levels is None or UNKNOWN_CATEGORIES in levels else levels
 
-    @property
-    def divisions(self) -> Sequence[Any]:
-        """The index's value where each partition starts, and its last; None where unknown."""
-        return [None] if _is_array(self.collection) else self.collection.divisions
+    def collected(self) -> Any:
+        return self._given.compute()
 
     @cached_property
-    def _plan(self) -> str:
-        """The names of the tasks, and of a dataframe's steps, which fusing the tasks hides."""
-        from dask.utils import key_split
+    def labels(self) -> Any:
+        """A dataframe's whole index, on the client."""
+        if _is_array(self.collection):
+            return None
+        import dask
 
-        names = set(map(key_split, self.collection.__dask_graph__()))
-        if not _is_array(self.collection):
-            names.update(type(step).__name__ for step in self.collection.expr.walk())
-        return " ".join(names)
+        self.check_order()
+        return joined_index(list(dask.compute(*self.collection.index.to_delayed())))
 
-    def order_doubt(self) -> str | None:
-        return doubt_of_plan(self.name, self._plan, self.opens_alike, "persist() it")
+    def unordered_step(self) -> str | None:
+        if _is_array(self.collection):
+            return _shuffle_among(self.collection)
+        pending, seen = [self.collection.expr.lower_completely()], set()
+        while pending:
+            step = pending.pop()
+            if step._name not in seen:  # noqa: SLF001
+                seen.add(step._name)  # noqa: SLF001
+                if found := _unordered(step):
+                    return found
+                if type(step).__name__ not in _SORTS | _GRAPHS:
+                    pending += step.dependencies()
+        return None
 
-    def opening(self, columns: Sequence[Any] | None) -> Landmarks:
-        # One partition, since each that is computed alone repeats the whole shuffle.
-        delayed, seen = self.partitions(columns).delayed, Landmarks()
-        seen.add(as_frame(delayed[len(delayed) // 2].compute(), self.name), columns, None)
-        return seen
-
-    def shares_shuffle(self, side: Any) -> bool:
-        """Return whether a side has the rows of this very shuffle, and so must not repeat it."""
+    def shares_rows(self, side: Any) -> bool:
+        """Return whether a side is made from this very dataframe, a partition at a time."""
         if not is_dask(side) or _is_array(side) or _is_array(self.collection):
             return False
         from dask.dataframe.dask_expr._expr import are_co_aligned
 
-        return are_co_aligned(self.collection.expr, side.expr) and loses_order(self._plan)
+        return bool(are_co_aligned(self.collection.expr, side.expr))
 
     def partitions(
         self, columns: Sequence[Any] | None, beside: Mapping[str, Any] | None = None

@@ -1,14 +1,15 @@
 """From paths, globs, folders and URIs to the files that they mean."""
 
+import contextlib
 import fnmatch
 import glob
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote
 
-from eqk._errors import DataWarning, require, warn
+from eqk._errors import require
 
 if TYPE_CHECKING:
     from pyarrow.fs import FileSystem
@@ -17,6 +18,12 @@ _DATA_SUFFIXES = (".npy", ".parquet", ".pq")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _HIDDEN = ("_", ".")  # as Spark, Hive and Arrow mark what is no data
 _URI = re.compile(r"(file|s3|gs|gcs|hdfs|viewfs|abfss?)://")
+# What marks the folder of a table whose log says which of its files count, and how to read that.
+_LOGS = {
+    "_delta_log": "deltalake.DeltaTable(path).to_pyarrow_dataset()",
+    ".hoodie": "the batches that a Hudi reader gives",
+    "metadata/*.metadata.json": "polars.scan_iceberg(table)",
+}
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -26,6 +33,11 @@ class File(NamedTuple):
     path: str
     filesystem: "FileSystem | None" = None  # None for this machine's
     below: str = ""  # the part of the path below the folder that it was found in, if any
+
+    @property
+    def identity(self) -> str:
+        """What is the same under every name of the file."""
+        return self.path if self.filesystem else os.path.realpath(self.path)
 
 
 def are_paths(items: Collection[object]) -> bool:
@@ -75,10 +87,13 @@ class _Store(_Disk):
         self._fs = require("pyarrow.fs", extra="parquet")
         self._store = filesystem
         self._types: dict[str, object] = {}  # from listings, to save a request for each file
+        self._listed: set[str] = set()
         if not isinstance(filesystem, self._fs.LocalFileSystem):
             self.filesystem = filesystem
 
     def _type(self, path: str) -> object:
+        if path.rpartition("/")[0] in self._listed:
+            return self._types.get(path)
         return self._types.get(path) or self._store.get_file_info(path).type
 
     def is_file(self, path: str) -> bool:
@@ -90,6 +105,7 @@ class _Store(_Disk):
     def names(self, folder: str) -> list[str]:
         entries = self._store.get_file_info(self._fs.FileSelector(folder))
         self._types.update({entry.path: entry.type for entry in entries})
+        self._listed.add(folder.rstrip("/"))
         return [entry.base_name for entry in entries]
 
     def join(self, folder: str, name: str) -> str:
@@ -101,7 +117,8 @@ def _locate(pattern: str) -> tuple[_Disk, str]:
     if not _URI.match(pattern):
         return _Disk(), os.path.expanduser(pattern)
     fs = require("pyarrow.fs", extra="parquet")
-    filesystem, path = fs.FileSystem.from_uri(quote(pattern, safe="%/:?&=@+*"))
+    uri = re.sub(r"\?(?!\w+=)", "%3F", pattern)  # a wildcard, unless it begins the options
+    filesystem, path = fs.FileSystem.from_uri(quote(uri, safe="%/:?&=@+*"))
     return _Store(filesystem), path
 
 
@@ -150,8 +167,23 @@ def _files_at(place: _Disk, path: str) -> list[File]:
     return [File(found, place.filesystem, found[len(path) :]) for found in paths]
 
 
-def _expand(pattern: str) -> list[File]:
-    place, pattern = _locate(pattern)
+def _refuse_logged(place: _Disk, files: Sequence[File], name: str) -> None:
+    """Refuse files that lie anywhere in a table with a log, since it keeps those it has deleted."""
+    seen = {""}
+    for file in files:
+        folder = file.path if file.filesystem else os.path.abspath(file.path)
+        while (folder := os.path.dirname(folder)) not in seen:
+            seen.add(folder)
+            for log, reader in _LOGS.items():
+                with contextlib.suppress(OSError):  # a folder further up may be closed to us
+                    if _match(place, folder, log.split("/")):
+                        raise ValueError(
+                            f"{name} has files of the table {folder!r}, where only {log} tells "
+                            f"which hold its rows: the others were deleted. Pass {reader}."
+                        )
+
+
+def _expand(place: _Disk, pattern: str) -> list[File]:
     if place.is_file(pattern) or place.is_folder(pattern):
         return _files_at(place, pattern)
     if not (wildcard := _WILDCARD.search(pattern)):
@@ -169,13 +201,19 @@ def _is_marker(path: str) -> bool:
     return name.startswith(_HIDDEN) and not is_data and os.path.isfile(path)
 
 
-def find_files(patterns: Sequence[str], name: str) -> list[File]:
-    """Return the files of one pattern after another, each pattern's in sorted order."""
+def find_files(patterns: Sequence[str], name: str, *, is_listed: bool) -> list[list[File]]:
+    """Return runs of sorted files: one for each pattern of a list, or else one in all.
+
+    A file is taken once, where it first comes.
+    """
     if len(patterns) > 1:
         patterns = [pattern for pattern in patterns if not _is_marker(pattern)] or patterns
-    found = []
-    for pattern in patterns:
-        files = sorted(_expand(pattern), key=lambda file: file.path)
+    runs, seen = [], set()
+    for pattern in patterns if is_listed else sorted(patterns):
+        place, path = _locate(pattern)
+        files = sorted(_expand(place, path), key=lambda file: file.path)
+        if not (place.is_file(path) and (is_listed or len(patterns) == 1)):
+            _refuse_logged(place, files, name)
         paths = [file.path for file in files] or [pattern]
         if all(path.lower().removesuffix(".gz").endswith(_TEXT_SUFFIXES) for path in paths):
             raise ValueError(
@@ -184,23 +222,15 @@ def find_files(patterns: Sequence[str], name: str) -> list[File]:
             )
         if not files:
             raise ValueError(f"{name} is {pattern!r}, which matches no file.{_hint(pattern, name)}")
-        found += files
-    return found
-
-
-def warn_of_repeats(files: Iterable[File], name: str) -> None:
-    """Warn if a file is there twice, under whatever names."""
-    seen = set()
-    for file in files:
-        real = file.path if file.filesystem else os.path.realpath(file.path)
-        if real in seen:
-            warn(
-                f"{name} has the file {file.path!r} more than once, so its rows count more than "
-                "once. Give paths, globs and folders that do not overlap.",
-                DataWarning,
-            )
-            return
-        seen.add(real)
+        run = []
+        for file in files:
+            if (identity := file.identity) not in seen:
+                seen.add(identity)
+                run.append(file)
+        runs.append(run)
+    if is_listed:
+        return runs
+    return [sorted((file for run in runs for file in run), key=lambda file: file.path)]
 
 
 def _hint(text: str, name: str) -> str:

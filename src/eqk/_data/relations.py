@@ -1,21 +1,25 @@
 """Rows that a DuckDB relation computes. Imported only when one arrives."""
 
+import json
 import tempfile
 import threading
 import weakref
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import Any
 
+import duckdb
 import pyarrow as pa
 
 from eqk._cached import cached_property
 from eqk._data.arrow import schema_of
 from eqk._data.convert import as_frame
 from eqk._data.frame import Schema
-from eqk._data.order import doubt_of_plan
-from eqk._data.sources import Batch, Source, batch_rows
+from eqk._data.sources import Batch, QuerySource, batch_rows
+
+_VERSION = tuple(map(int, duckdb.__version__.split(".")[:2]))
+_ORDERED = ("LIMIT", "STREAMING_LIMIT", "STREAMING_WINDOW", "UNION", "UNNEST")
+_BY_ROW_NUMBER = ("rowid ASC", ["file_index ASC", "file_row_number ASC"])
 
 
 class _Result:
@@ -65,10 +69,39 @@ def _quoted(column: str) -> str:
     return '"' + column.replace('"', '""') + '"'
 
 
-class RelationSource(Source):
+def _deciding(step: dict[str, Any]) -> dict[str, Any]:
+    """Return the last step of a plan that has a say in the order."""
+    while step["name"] in ("PROJECTION", "FILTER"):
+        (step,) = step["children"]
+    if step["extra_info"].get("Order By") in _BY_ROW_NUMBER:
+        # A limit runs on the rows' numbers alone, and a join and a sort then fetch the rest.
+        join = _deciding(step["children"][0])
+        if join["extra_info"].get("Join Type") == "SEMI":
+            return _deciding(join["children"][1])
+    return step
+
+
+def _unordered(step: dict[str, Any]) -> Iterator[str]:
+    """Yield the steps of a plan that are not known to keep the order. A scan has no children."""
+    if "Sample Method" in step["extra_info"]:
+        yield "SAMPLE"
+    if step["children"] and step["name"] not in _ORDERED:
+        yield step["name"]
+    for child in step["children"]:
+        yield from _unordered(_deciding(child))
+
+
+class RelationSource(QuerySource):
     """A DuckDB relation, run again for each pass on the needed columns alone."""
 
+    remedy = "call its to_arrow_table()"
+
     def __init__(self, relation: Any, name: str) -> None:
+        if _VERSION < (1, 5):
+            raise TypeError(
+                f"{name} is a relation of DuckDB {duckdb.__version__}, but eqk needs 1.5 or later. "
+                "Upgrade DuckDB, or pass the relation's df()."
+            )
         super().__init__(name)
         self.relation = relation
 
@@ -77,17 +110,38 @@ class RelationSource(Source):
         _free_connections()
         return schema_of(self.relation.limit(0).to_arrow_table().schema, self.name)
 
-    def order_doubt(self) -> str | None:
+    def collected(self) -> Any:
         _free_connections()
-        plan, remedy = self.relation.explain(), "call its to_arrow_table()"
-        return doubt_of_plan(self.name, plan, lambda: self._digest() == self._digest(), remedy)
+        return self.relation.to_arrow_table()
 
-    def _digest(self) -> int:
-        """Run the query, and return a checksum of its rows that depends on their order."""
-        digest = 0
-        for batch in self.relation.select("hash(*COLUMNS(*))").to_arrow_reader(batch_rows(1)):
-            digest = zlib.crc32(batch.column(0).to_numpy(), digest)
-        return digest
+    def unordered_step(self) -> str | None:
+        if _VERSION < (2, 0):
+            raise NotImplementedError("that takes DuckDB 2.0 or later")
+        _free_connections()
+        # Asked for in SQL, since under Jupyter `explain()` displays the plan and returns nothing.
+        plans = self.relation.query("eqk_rows", "EXPLAIN (FORMAT JSON) FROM eqk_rows").fetchall()
+        step = _deciding(*json.loads(dict(plans)["physical_plan"]))
+        if step["name"] == "ORDER_BY":
+            return self._unordered_sort(step["extra_info"]["Order By"])
+        setting = "count(*), current_setting('preserve_insertion_order')"
+        if not self.relation.limit(0).aggregate(setting).fetchall()[0][1]:
+            return "a scan with preserve_insertion_order=false"
+        return next(_unordered(step), None)
+
+    def _unordered_sort(self, keys: str | list[str]) -> str | None:
+        """Check that the returned columns of these names give every row its place."""
+        keys = [keys] if isinstance(keys, str) else keys
+        order = []
+        for key, _, direction in (key.rpartition(" ") for key in keys):
+            names = [c for c in self.relation.columns if key in (c, _quoted(c))]
+            names += [c for c in self.relation.columns if key.endswith((f".{c}", f".{_quoted(c)}"))]
+            if not names:
+                return f"a sort by {key}, which is not among its columns"
+            order.append(f"{_quoted(names[0])} {direction}")
+        places = self.relation.select("*, row_number() OVER () AS eqk_place")
+        ranks = places.select(f"eqk_place, rank() OVER (ORDER BY {', '.join(order)}) AS eqk_rank")
+        has_ties = ranks.filter("eqk_place != eqk_rank").limit(1).fetchall()
+        return "a sort with ties" if has_ties else None
 
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
         step = batch_rows(len(self.schema.expanded(columns or self.schema.columns)))

@@ -1,9 +1,10 @@
 """A source with its sides and a selection: what every call that takes rows works on."""
 
 import dataclasses
+from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -14,18 +15,19 @@ from eqk._data.chunk import Chunk, Named
 from eqk._data.convert import as_side
 from eqk._data.frame import ArrayFrame, Column, Frame, Schema
 from eqk._data.naming import feature_schema, index_hint, named_targets, read_by, require_features
-from eqk._data.opening import open_source
-from eqk._data.order import doubt_of_divisions, doubt_of_indexes, index_of
+from eqk._data.opening import open_query, open_source
+from eqk._data.order import check_indexes, index_of, joined_index
 from eqk._data.partitioned import DaskSource, is_dask
 from eqk._data.selection import Selection, as_selection, pick, resolve
 from eqk._data.sources import MemorySource, Source
+from eqk._data.streams import StreamSource
 from eqk._data.targets import Targets, targets_in
-from eqk._errors import DataWarning, OrderWarning, listing, warn
+from eqk._errors import listing
 
 
 def open_rows(X: Any, name: str = "X", **sides: Any) -> "Rows":
     """Describe rows without reading them. Sides that are None are left out."""
-    return Rows(open_source(X, name), indexes={name: index_of(X)}).beside(**sides)
+    return Rows(open_source(X, name)).beside(**sides)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +41,7 @@ class Rows:
     selected_sides: Mapping[str, Frame] = field(default_factory=dict)  # as long as the selection
     needed: Sequence[Column] | None = None  # the source's columns to read
     aliases: Mapping[Column, Column] | None = None
-    indexes: Mapping[str, Any] = field(default_factory=dict)  # pandas', or None, by argument
+    indexes: Mapping[str, Any] = field(default_factory=dict)  # the sides' own, from pandas
     kept: tuple[Column, ...] = ()  # columns that the caller returns beside each row's results
 
     @property
@@ -87,43 +89,39 @@ class Rows:
         """Add sides: arrays with a value for each selected row, or column names."""
         if not given:
             return self
-        sides, selected = dict(self.sides), dict(self.selected_sides)
+        sides, selected, indexes = dict(self.sides), dict(self.selected_sides), {}
         for name, value in given.items():
+            if value is None:
+                continue
             if isinstance(value, int | np.integer) and self._names_a_column(value):
                 value = str(value)
             if name == "y" and self._lists_columns(value):
                 sides[name] = tuple(map(str, value))
-            elif isinstance(value, str) or (is_dask(value) and self.distributed):
+            elif isinstance(value, str):
                 sides[name] = value
-            elif value is not None:
-                side = _computed(value, name) if is_dask(value) else as_side(value, name)
-                (selected if self.selections else sides)[name] = side
-        takes, indexes = self.takes.union(given), self._indexes_with(given)
+            elif self.distributed and is_dask(value):
+                sides[name] = value
+                if not cast(DaskSource, self.source).shares_rows(value):
+                    indexes[name] = DaskSource(value, name).labels
+            else:
+                value = _collected(value, name)
+                (selected if self.selections else sides)[name] = as_side(value, name)
+                indexes[name] = index_of(value)
+        if indexes := {name: index for name, index in indexes.items() if index is not None}:
+            earlier = {} if self.selections else self.indexes
+            check_indexes({self.name: self._labels(), **earlier, **indexes})
         return dataclasses.replace(
-            self, sides=sides, takes=takes, selected_sides=selected, indexes=indexes
+            self,
+            sides=sides,
+            takes=self.takes.union(given),
+            selected_sides=selected,
+            indexes=self.indexes if self.selections else {**self.indexes, **indexes},
         )
 
-    def _indexes_with(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Add the pandas indexes of new sides, and warn of one that shows another order."""
-        indexes = dict(self.indexes)
-        for name, value in given.items():
-            if self.selections or (index := index_of(value)) is None:
-                continue
-            doubt = doubt_of_indexes({**indexes, name: index})
-            if isinstance(self.source, DaskSource):
-                doubt = doubt or doubt_of_divisions(self.name, self.source.divisions, name, index)
-            if doubt:
-                warn(doubt, OrderWarning)
-            else:
-                indexes[name] = index
-        return indexes
-
-    def check_order(self) -> None:
-        """Warn, once, if the source's order is in doubt. For a pass in which position matters."""
-        if not self.source.order_checked:
-            self.source.order_checked = True
-            if doubt := self.source.order_doubt():
-                warn(doubt, OrderWarning)
+    def _labels(self) -> Any:
+        """Return the pandas index of the selected rows, if it is known before a pass."""
+        index = self.source.labels if isinstance(self.source, DaskSource) else self.source.index
+        return index if index is None or self._index is None else index[np.asarray(self._index)]
 
     def _names_a_column(self, value: Any) -> bool:
         """Return whether an integer names a column, as in pandas, and is not one row's value."""
@@ -170,13 +168,7 @@ class Rows:
         return named_targets(self.source, y)
 
     def warn_of_index(self, unasked: Sequence[Column]) -> None:
-        """Warn if any of these features, which the user did not name, is a stored index."""
-        if found := [column for column in sorted(self.source.stored_index) if column in unasked]:
-            warn(
-                f"Column {listing(found)} of {self.name} was the index of a pandas frame, and is "
-                "now a feature. Give a basis that names its columns, or save with index=False.",
-                DataWarning,
-            )
+        """Do nothing."""
 
     def matched(self, columns: Sequence[Column]) -> "Rows":
         """Find a model's columns: by name if both sides have names, or else by position."""
@@ -256,45 +248,59 @@ class Rows:
             return self._index is other._index
         return np.array_equal(self._index, other._index)
 
-    def _source_chunks(self) -> Iterator[Chunk]:
+    def _source_chunks(self, is_checked: bool) -> Iterator[Chunk]:
         carried = [name for name in self.source.carried if name in self.takes]
         if twice := [name for name in carried if name in self.sides]:
             raise ValueError(f"{twice[0]} was given, but the batches of {self.name} carry it too.")
-        start = 0
-        for frame, sides, origin, borrowed in self.source.batches(self.columns_read):
+        read = self.source.checked_batches if is_checked else self.source.batches
+        start, labels = 0, []
+        for frame, sides, origin, borrowed, index in read(self.columns_read):
             numbers, taken = range(start, start + frame.n), {name: sides[name] for name in carried}
             yield Chunk(frame, taken, start, numbers, self.name, self.aliases, origin, borrowed)
             start += frame.n
+            if self.indexes and index is not None:
+                labels.append(index)
+        if labels:
+            check_indexes({self.name: joined_index(labels), **self.indexes})
 
-    def _then_check_order(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-        yield from chunks
-        self.check_order()  # only now, since a function must not be called while it is being read
-
-    def chunks(self, *, numbered: bool = True) -> Iterator[Chunk]:
+    def chunks(self, *, numbered: bool = True, audited: bool = False) -> Iterator[Chunk]:
         """Make one pass, in pieces as large as the source gives them.
 
         Without `numbered`, the caller promises that its result is the same in any order of rows.
+        With `audited`, it promises to compare their sums with y to the fit's. If y is an array,
+        that shows whether the rows are in its order, and spares a function its checksums.
         """
         self.schema  # noqa: B018  (checks the named sides)
-        sides = {
-            name: _computed(side, name) if is_dask(side) else side
-            for name, side in self.sides.items()
-        }
-        chunks = aligned(self.name, self._source_chunks(), sides, self.source.n_rows)
+        arrays = {name: side for name, side in self.sides.items() if not isinstance(side, Named)}
+        numbered = (numbered and not self.kept) or bool(self.selections)
+        if numbered or arrays:
+            self.source.check_order()
+        sides = dict(self.sides)
+        for name, side in arrays.items():
+            if not isinstance(side, Frame):
+                sides[name] = as_side(_collected(side, name), name)
+        is_checked = numbered or (bool(arrays) and not (audited and "y" in arrays))
+        chunks = aligned(self.name, self._source_chunks(is_checked), sides, self.source.n_rows)
         if self._index is not None:
-            chunks = pick(chunks, self._index, self.in_memory)
+            chosen = pick(chunks, self._index, self.in_memory)
+            chunks = _finishing(chosen, chunks) if isinstance(self.source, StreamSource) else chosen
         if self.selected_sides:
             chunks = aligned(self.name, chunks, self.selected_sides, self.count())
-        is_paired = any(not isinstance(side, Named) for side in sides.values())
-        if ((numbered and not self.kept) or is_paired or self.selections) and not self.in_memory:
-            return self._then_check_order(chunks)
         return chunks
 
 
-def _computed(collection: Any, name: str) -> Frame:
-    """Bring a Dask side to the client."""
-    Rows(DaskSource(collection, name)).check_order()
-    return as_side(collection.compute(), name)
+def _finishing(chosen: Iterator[Chunk], whole: Iterator[Chunk]) -> Iterator[Chunk]:
+    """Read a stream to its end, where its last checks are, even if no more rows are chosen."""
+    yield from chosen
+    deque(whole, maxlen=0)
+
+
+def _collected(side: Any, name: str) -> Any:
+    """Bring a side that is a query into memory."""
+    if type(side) is np.ndarray or (query := open_query(side, name)) is None:
+        return side
+    query.check_order()
+    return query.collected()
 
 
 def with_target(rows: Rows) -> Rows:

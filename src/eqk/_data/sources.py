@@ -5,18 +5,23 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
+from eqk._cached import cached_property
 from eqk._data.frame import Column, Frame, Schema
-from eqk._data.landmarks import Landmarks
+from eqk._data.kinds import Kinds
+from eqk._data.order import refusal
 
 _BATCH_ENTRIES = 1 << 22
-# How much of a source is read again to see whether its order repeats: both of these, or all of it.
-_OPENING_ROWS = 1 << 16
-_OPENING_BATCHES = 3
 
 
 def batch_rows(width: int) -> int:
     """Return how many rows of this many columns to ask a reader for at a time."""
     return max(1024, min(1 << 18, _BATCH_ENTRIES // max(width, 1)))
+
+
+def stored_index(schema: Any) -> frozenset[str]:
+    """Return the columns of an Arrow schema that were the index of a pandas table."""
+    columns = (schema.pandas_metadata or {}).get("index_columns", ())
+    return frozenset(column for column in columns if isinstance(column, str))  # a range is a dict
 
 
 class Batch(NamedTuple):
@@ -26,15 +31,15 @@ class Batch(NamedTuple):
     sides: Mapping[str, Frame] = {}  # y and weights, where the source carries them
     origin: str = ""  # the file, for messages
     borrowed: bool = False  # whether asking for the next batch may overwrite this one
+    index: Any = None  # of a pandas table
 
 
 class Source(ABC):
     """Yields batches. Making one reads nothing."""
 
     replayable = True
-    # Both are known once the schema is.
-    only_by_name: frozenset[str] = frozenset()  # columns that are features only where named
-    stored_index: frozenset[str] = frozenset()  # columns that were a pandas index
+    # Columns that are features only where they are named. They are known once the schema is.
+    only_by_name: frozenset[str] = frozenset()
     index: Any = None  # of a pandas table in memory; it is not read
 
     def __init__(self, name: str) -> None:
@@ -43,7 +48,6 @@ class Source(ABC):
         # Whether a stream's passes are compared by value. That costs a read of every batch, so it
         # is set only where several passes follow that nothing else checks.
         self.watched = False
-        self.order_checked = False  # so that a doubt is raised once
 
     @property
     @abstractmethod
@@ -65,23 +69,15 @@ class Source(ABC):
             first = next((batch for batch in batches if batch.frame.n), None)
             return None if first is None else first.frame.declared_levels(column)
 
-    def order_doubt(self) -> str | None:
-        """Return why a row's position cannot be trusted, if it cannot. See `order`."""
-        return None
+    def expect(self, kinds: Kinds) -> None:  # noqa: B027
+        """Learn what a model's columns hold, where the types of this source's are only a guess."""
 
-    def opening(self, columns: Sequence[Column] | None) -> Landmarks:
-        """Read the first rows, in a pass of their own."""
-        seen = Landmarks()
-        with closing(self.read(columns)) as batches:  # type: ignore[type-var]
-            for count, batch in enumerate(batches, 1):
-                seen.add(batch.frame, columns, batch.sides.get("y"))
-                if seen.n_rows >= _OPENING_ROWS and count >= _OPENING_BATCHES:
-                    break
-        return seen
+    def check_order(self) -> None:  # noqa: B027
+        """Raise unless a row's position can be trusted, as far as is known before a pass."""
 
-    def opens_alike(self) -> bool:
-        """Return whether two passes begin with the same rows."""
-        return self.opening(None).agree(self.opening(None)) is not False
+    def checked_batches(self, columns: Sequence[Column] | None) -> Iterator[Batch]:
+        """Make one pass, in which position matters."""
+        return self.batches(columns)
 
     def batches(self, columns: Sequence[Column] | None) -> Iterator[Batch]:
         """Make one pass, and check that it has as many rows as the last."""
@@ -109,6 +105,33 @@ class Source(ABC):
                 pass
         assert self.n_rows is not None
         return self.n_rows
+
+
+class QuerySource(Source):
+    """Rows that another library computes from a plan."""
+
+    remedy: str  # how to fix their order once and for all
+
+    @abstractmethod
+    def collected(self) -> Any:
+        """Return all the rows, in memory."""
+
+    @abstractmethod
+    def unordered_step(self) -> str | None:
+        """Return a step that is not known to keep the order, unless a sort makes up for it."""
+
+    @cached_property
+    def _doubt(self) -> str | None:
+        try:
+            step = self.unordered_step()
+        except Exception as error:  # each library has its own, and plans change between versions
+            return f"The plan of {self.name} cannot be read ({error!r})"
+        return step and f"The plan of {self.name} has a step that may give any order ({step})"
+
+    def check_order(self) -> None:
+        if self._doubt:
+            remedy = f"End it in a sort by unique columns that it returns, or {self.remedy}"
+            raise refusal(self._doubt, remedy)
 
 
 class MemorySource(Source):

@@ -2,32 +2,26 @@
 
 import itertools
 import time
-import weakref
-from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from eqk._cached import cached_property
-from eqk._data.convert import as_frame, as_side
+from eqk._data.convert import as_frame, as_side, library_of
 from eqk._data.derived import recipe
-from eqk._data.fingerprint import Fingerprint
+from eqk._data.fingerprint import Fingerprint, checksum
 from eqk._data.frame import ArrayFrame, Column, Frame, Schema, is_native_array
 from eqk._data.kind_changes import change_error, changes
-from eqk._data.landmarks import Landmarks
-from eqk._data.order import doubt_of_function, doubt_of_indexes, index_of
-from eqk._data.sources import Batch, Source
+from eqk._data.order import check_indexes, index_of, refusal
+from eqk._data.sources import Batch, Source, stored_index
 from eqk._data.targets import targets_in
-from eqk._errors import OrderWarning, listing, warn
+from eqk._errors import listing
 
 _SMALL_BYTES = 1 << 19  # batches under this are joined
 _JOINED_BYTES = 8 * _SMALL_BYTES  # until they hold this much
 _OVERHEAD_BYTES = 500  # of a batch's own objects
 _COPY_RATE = 2e9  # bytes a second
-
-# Each live function's last pass, by its id, so that a later call need not read it twice.
-_LAST_PASS: dict[int, Landmarks] = {}
 
 
 class StreamSource(Source):
@@ -38,12 +32,10 @@ class StreamSource(Source):
         self.replayable = not isinstance(batches, Iterator)
         self._batches: Any = batches
         self._opened: Iterator[Batch] | None = None  # by a look at the schema; the next pass's
-        self._spent = self._has_warned = False
+        self._spent = False
         self._fingerprint: Fingerprint | None = None
-        self._passes = 0
-        self._landmarks = Landmarks()  # of the latest pass
-        self._columns: Sequence[Column] | None = None  # that it read
-        self._repeats: bool | None = None  # whether it agreed with the pass before
+        # For the columns that a pass reads: the checksum of the rows up to each batch's end.
+        self._checksums: dict[tuple[Column, ...], dict[int, int]] = {}
 
     def _open(self) -> Iterator[Batch]:
         if self._spent:
@@ -69,18 +61,17 @@ class StreamSource(Source):
         frame = as_frame(X, self.name)
         given = dict(zip(("y", "weights"), extras, strict=False))
         sides = {name: as_side(value, name) for name, value in given.items() if value is not None}
-        if sides and not self._has_warned:
-            parts = {self.name: X, **given}
-            if doubt := doubt_of_indexes({name: index_of(part) for name, part in parts.items()}):
-                self._has_warned = True
-                warn(doubt, OrderWarning)
+        indexes = {name: index_of(part) for name, part in {self.name: X, **given}.items()}
+        check_indexes(indexes)
+        if number == 0 and library_of(X) == "pyarrow" and hasattr(X, "schema"):
+            self.only_by_name = stored_index(X.schema)
         for name, side in sides.items():
             if side.n != frame.n:
                 raise ValueError(
                     f"Batch {number:,} of {self.name} has {frame.n:,} rows, but its {name} has "
                     f"{side.n:,}."
                 )
-        return Batch(frame, sides, borrowed=True)
+        return Batch(frame, sides, borrowed=True, index=indexes[self.name])
 
     @cached_property
     def _schemas(self) -> tuple[Schema, dict[str, Schema]]:
@@ -97,7 +88,7 @@ class StreamSource(Source):
         if "y" not in first.sides:
             # The call may open another stream before it reads this one, and the two may share a
             # buffer. Rows with a target are the call's only ones, or are checked against the fit's.
-            first = Batch(first.frame.detached(None), first.sides)
+            first = first._replace(frame=first.frame.detached(None), borrowed=False)
         self._opened = itertools.chain([first], batches)
         return first.frame.schema, {name: side.schema for name, side in first.sides.items()}
 
@@ -122,36 +113,29 @@ class StreamSource(Source):
         self._opened = itertools.chain([first], self._opened)
         return first.frame.declared_levels(column)
 
-    def order_doubt(self) -> str | None:
-        is_read_again = self._passes > 1
-        if self._repeats is None and self.replayable:
-            # No earlier pass vouches for this one, so call the function once more.
-            latest = self._landmarks
-            self._repeats = latest.agree(self.opening(self._columns))
-        if self._repeats is False and (self.watched or is_read_again):
-            self._refuse_other_rows()
-        return doubt_of_function(self.name, self._repeats is not False)
+    def _summed(self, columns: Sequence[Column] | None) -> Iterator[tuple[Batch, int, int]]:
+        """Yield each batch, with the count and the checksum of the rows up to its end."""
+        count = total = 0
+        for batch in self.batches(columns):
+            count += batch.frame.n
+            total = checksum(batch.frame, columns, batch.sides.values(), total)
+            yield batch, count, total
 
-    def _refuse_other_rows(self) -> None:
-        """A call of several passes can bear another order, but not other rows."""
-        self.watched = True
-        for _ in range(2):
-            deque(self.batches(self._columns), maxlen=0)
-
-    def _remember(self, seen: Landmarks) -> None:
-        """Compare a whole pass with the function's last, which may have been in another call."""
-        key = id(self._batches)
-        if key in _LAST_PASS:
-            # A function may rightly have other rows by the time of another call, so this is no
-            # proof of the opposite.
-            if self._repeats is None and seen.agree(_LAST_PASS[key]):
-                self._repeats = True
-        else:
-            try:
-                weakref.finalize(self._batches, _LAST_PASS.pop, key, None)
-            except TypeError:  # it cannot be watched, so its id could pass to another
-                return
-        _LAST_PASS[key] = seen
+    def checked_batches(self, columns: Sequence[Column] | None) -> Iterator[Batch]:
+        if not self.replayable:
+            yield from self.batches(columns)
+            return
+        key = tuple(columns or ())
+        if key not in self._checksums:
+            self._checksums[key] = {count: total for _, count, total in self._summed(columns)}
+        for batch, count, total in self._summed(columns):
+            if self._checksums[key].get(count, total) != total:
+                raise refusal(
+                    f"{self.name} changed between passes: it gave its rows in another order, or "
+                    "other rows, when it was called again",
+                    "Make it give the same rows each time: do not shuffle, or fix the seed",
+                )
+            yield batch
 
     def _check(self, batch: Batch, columns: Sequence[Any] | None) -> None:
         expected, found = self.schema, batch.frame.schema
@@ -200,8 +184,6 @@ class StreamSource(Source):
         width = len(self.schema.read_for(columns))
         width += sum(len(side.columns) - 1 for side in self.carried.values())  # several targets
         batches, self._opened = self._opened or self._open(), None
-        earlier, seen = self._landmarks, Landmarks()
-        self._landmarks, self._columns = seen, columns
         waiting: list[Batch] = []
         waiting_size, asked = 0, time.perf_counter()
         for batch in batches:
@@ -209,8 +191,6 @@ class StreamSource(Source):
             if not size:
                 continue
             self._check(batch, columns)
-            if self.replayable:
-                seen.add(batch.frame, columns, batch.sides.get("y"))
             frames = batch.frame, *batch.sides.values()
             joins = size < _SMALL_BYTES and all(map(is_native_array, frames))
             if waiting and (not joins or waiting_size >= _JOINED_BYTES):
@@ -218,18 +198,13 @@ class StreamSource(Source):
                 waiting, waiting_size = [], 0
             if joins or reading > size / _COPY_RATE:
                 sides = {name: side.detached(None) for name, side in batch.sides.items()}
-                batch = Batch(batch.frame.detached(columns), sides)
+                batch = Batch(batch.frame.detached(columns), sides, index=batch.index)
             if joins:
                 waiting.append(batch)
                 waiting_size += size + _OVERHEAD_BYTES
             else:
                 yield batch
             asked = time.perf_counter()
-        if seen.agree(earlier) is False:
-            self._repeats = False
-        self._passes += 1
-        if self.replayable:
-            self._remember(seen)
         if waiting:
             yield _joined(waiting)
 

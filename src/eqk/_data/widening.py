@@ -47,7 +47,7 @@ class CommonColumns:
 
     def __init__(self, files: Sequence[tuple[str, Mapping[str, pa.DataType]]]) -> None:
         self.types: dict[str, pa.DataType] = {}
-        self._faults: dict[str, str] = {}
+        self.faults: dict[str, str] = {}  # by column: the cause, and a way out
         typed_by: dict[str, str] = {}
         for path, columns in files:
             for column, kind in columns.items():
@@ -57,24 +57,25 @@ class CommonColumns:
                 if (common := wider(known, kind)) is not None:
                     self.types[column] = common
                 else:
-                    self._faults.setdefault(
+                    self.faults.setdefault(
                         column,
                         f"Column {column!r} is {kind} in {path!r}, but {known} in "
-                        f"{typed_by[column]!r}.",
+                        f"{typed_by[column]!r}. Write the files alike",
                     )
         for path, columns in files:
             for column in self.types.keys() - columns.keys():
-                self._faults.setdefault(
-                    column, f"{path!r} has no column {column!r}, which {typed_by[column]!r} has."
+                self.faults.setdefault(
+                    column,
+                    f"{path!r} has no column {column!r}, which {typed_by[column]!r} has. Write the "
+                    "files alike",
                 )
 
     def check(self, columns: Iterable[str]) -> None:
         """Refuse columns on which the files disagree."""
         for column in columns:
-            if column in self._faults:
+            if column in self.faults:
                 raise ValueError(
-                    f"{self._faults[column]} Write the files alike, or give a basis that names "
-                    "only other columns."
+                    f"{self.faults[column]}, or give a basis that names only other columns."
                 )
 
     def widened(self, values: pa.Array, column: str, path: str) -> pa.Array:

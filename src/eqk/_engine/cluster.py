@@ -20,6 +20,7 @@ from eqk._data.aligning import length_error
 from eqk._data.chunk import Named, Side
 from eqk._data.convert import as_frame, as_side
 from eqk._data.frame import Frame
+from eqk._data.order import check_indexes, index_of
 from eqk._data.partitioned import DaskSource, Partitions
 from eqk._data.sources import MemorySource
 from eqk._engine import local
@@ -37,11 +38,14 @@ class _Errand:
     action: Callable[[Iterator[Chunk], int], Any]
     name: str
     named_sides: dict[str, Side]
+    shared_sides: tuple[str, ...]  # those that are computed with the partition
     aliases: Any
     backend: str
 
 
 def _run(errand: _Errand, partition: Any, number: int, first_row: int | None, **sides: Any) -> Any:
+    shared = {name: index_of(sides[name]) for name in errand.shared_sides}
+    check_indexes({errand.name: index_of(partition), **shared})
     frames = {k: v if isinstance(v, Frame) else as_side(v, k) for k, v in sides.items()}
     source = MemorySource(as_frame(partition, errand.name), errand.name)
     rows = Rows(source, {**errand.named_sides, **frames}, aliases=errand.aliases)
@@ -77,7 +81,7 @@ def _aligned(rows: Rows, name: str, side: Any, bounds: list[int]) -> list[Any]:
         if side.n != bounds[-1]:
             raise length_error(rows.name, name, side.n, bounds[-1])
         return [dask.delayed(side[a:b].compact(), traverse=False) for a, b in spans]
-    Rows(DaskSource(side, name)).check_order()
+    DaskSource(side, name).check_order()
     partitions = Partitions(side)
     edges = [0, *itertools.accumulate(partitions.measured())]
     if edges[-1] != bounds[-1]:
@@ -102,10 +106,10 @@ def _per_partition(
         name: side for name, side in rows.sides.items() if isinstance(side, Named)
     }
     arrays = {name: side for name, side in rows.sides.items() if name not in named}
-    shared = {name: side for name, side in arrays.items() if rows.source.shares_shuffle(side)}
+    shared = {name: side for name, side in arrays.items() if rows.source.shares_rows(side)}
     arrays = {name: side for name, side in arrays.items() if name not in shared}
     if arrays or (numbered and not rows.kept):
-        rows.check_order()
+        rows.source.check_order()
     partitions = rows.source.partitions(rows.columns_read, shared)
     sizes = partitions.measured() if arrays or numbered else partitions.sizes
     bounds = [] if sizes is None else [0, *itertools.accumulate(sizes)]
@@ -113,7 +117,8 @@ def _per_partition(
     action = functools.partial(call_for, find_caller(), action)  # for its warnings to point at
     sides.update(partitions.sides)
     errand = dask.delayed(
-        _Errand(action, rows.name, named, rows.aliases, backend_name()), traverse=False
+        _Errand(action, rows.name, named, tuple(shared), rows.aliases, backend_name()),
+        traverse=False,
     )
     tasks = [
         dask.delayed(_run)(
@@ -166,8 +171,9 @@ def map_rows(
         return [output.close(n) for output in outputs]
 
     if not rows.kept:
-        rows.check_order()
-    tasks, sizes = _per_partition(rows, action, numbered=False)
+        rows.source.check_order()
+    is_paired = not all(isinstance(side, Named) for side in rows.sides.values())
+    tasks, sizes = _per_partition(rows, action, numbered=is_paired)
     lengths: Sequence[float] = [math.nan] * len(tasks) if sizes is None else sizes
     return [
         da.concatenate(

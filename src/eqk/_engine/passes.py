@@ -21,18 +21,21 @@ def fold(
     work: Work,
     *,
     numbered: bool = False,
+    audited: bool = False,
 ) -> T | None:
     """Reduce the rows to one value, or None if there are none.
 
     `merge` may change and return either argument. `task` and `merge` may be sent to other
     processes. `numbered` is for a value that refers to rows by number. `chunk.numbers` then counts
-    from the source's first row, which on Dask may take a pass of its own.
+    from the source's first row, which on Dask may take a pass of its own. `audited` is as in
+    `Rows.chunks`.
     """
     if rows.distributed:
         from eqk._engine import cluster
 
         return cluster.fold(rows, task, merge, work, numbered)
-    return local.fold(rows.chunks(numbered=numbered), task, merge, work, rows.known_count)
+    chunks = rows.chunks(numbered=numbered, audited=audited)
+    return local.fold(chunks, task, merge, work, rows.known_count)
 
 
 def map_rows(

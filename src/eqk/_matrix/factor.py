@@ -152,7 +152,9 @@ class Factor:
         def merge_both(a: tuple[T, Any], b: tuple[T, Any]) -> tuple[T, Any]:
             return merge(a[0], b[0]), None if a[1] is None else a[1] + b[1]
 
-        value, tally = fold(self.rows, audited, merge_both, work, numbered=numbered) or (None, None)
+        is_audited = recipe.audit is not None
+        found = fold(self.rows, audited, merge_both, work, numbered=numbered, audited=is_audited)
+        value, tally = found or (None, None)
         self.verify(tally)
         return value
 
