@@ -66,7 +66,10 @@ class Levels:
         """Where the level lies that a constraint pins to 0."""
         if self.reference is None:
             return 0
-        if (place := int(self.book.find(keys_of_levels([self.reference]))[0])) < 0:
+        place = int(self.book.find(keys_of_levels([self.reference]))[0])
+        if place < 0 and isinstance(self.reference, str):  # a formula can only quote an interval
+            place = next(iter(self.written_as(self.reference)), -1)
+        if place < 0:
             raise ValueError(
                 f"reference is {self.reference!r}, but the levels of column {self.column!r} are "
                 f"{listing(self.values)}."
