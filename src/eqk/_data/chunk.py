@@ -12,7 +12,7 @@ from eqk._data.convert import is_labels
 from eqk._data.deriving import ColumnReader, OutsideDomain
 from eqk._data.frame import Column, Frame, Index, SparseFrame
 from eqk._data.kinds import Holds, Kinds
-from eqk._data.values import NotANumber
+from eqk._data.values import NotANumber, Ragged
 from eqk._data.zones import clock_offsets
 
 # A side is its own frame, or names a column of the rows. Several targets are a tuple of names.
@@ -177,7 +177,12 @@ class Chunk:
         except OutsideDomain as error:
             raise self._domain_error(error) from None
 
-    def _type_error(self, name: str, error: NotANumber, is_named: bool) -> TypeError:
+    def _type_error(self, name: str, error: NotANumber, is_named: bool) -> Exception:
+        if isinstance(error, Ragged):
+            return ValueError(
+                f"{name} has a list of {error.value:,} in {self.place(error.row, error.column)}, "
+                f"where the first has {error.expected:,} numbers. Give lists of one length."
+            )
         value = error.value.item() if isinstance(error.value, np.generic) else error.value
         kind = {str: "text", bytes: "text", complex: "a complex number"}.get(type(value))
         place = self.place(error.row, error.column if is_named else None)

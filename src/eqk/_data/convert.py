@@ -1,12 +1,14 @@
 """From a user's in-memory object to a `Frame`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from eqk._data.frame import ArrayFrame, Column, Frame, SparseFrame
 from eqk._sparse import require_sound
+
+_LISTS = (list, np.ndarray)
 
 
 def library_of(value: Any) -> str:
@@ -27,17 +29,29 @@ def is_table_row(value: Any, columns: Sequence[Column] = ()) -> bool:
     return len(columns) > 1 and set(columns) <= set(map(str, value.index))
 
 
+def is_records(value: Any) -> bool:
+    """Return whether this is a dict, or a list of dicts."""
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    return isinstance(first, Mapping)
+
+
 def as_frame(value: Any, name: str) -> Frame:
     """Wrap an array, a sparse matrix or a table. A 1-D array becomes one column."""
     if type(value) is not np.ndarray:
         if hasattr(value, "tocsr"):
             return _sparse_frame(value, name)
+        if is_records(value):
+            from eqk._data.records import records_frame
+
+            return records_frame(value, name)
         if library_of(value) not in ("", "numpy"):
             from eqk._data.table import table_frame
 
             if (table := table_frame(value, name)) is not None:
                 return table
-        value = _as_array(value, name)
+        value = as_array(value, name)
+    if value.dtype.kind == "O" and value.ndim == 1 and isinstance(next(iter(value), 0), _LISTS):
+        value = as_array(value.tolist(), name)
     if value.dtype.names:
         raise TypeError(f"{name} is a structured array. Pass a table made from it.")
     if value.ndim > 2:
@@ -45,7 +59,8 @@ def as_frame(value: Any, name: str) -> Frame:
     return ArrayFrame(value if value.ndim == 2 else value.reshape(-1, 1))
 
 
-def _as_array(value: Any, name: str) -> Any:
+def as_array(value: Any, name: str) -> Any:
+    """Return the array of some values, in a type that changes none of them."""
     if np.ma.isMaskedArray(value):
         return value
     try:

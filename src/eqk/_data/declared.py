@@ -7,10 +7,17 @@ from eqk._data.convert import library_of
 from eqk._data.values import as_level, is_missing
 
 
-def declared_levels(column: Any) -> list[Hashable] | None:
-    """Return the categories of a pandas, Polars or Arrow column, used or not, as levels."""
-    read = {"pandas": _of_pandas, "polars": _of_polars, "pyarrow": _of_arrow}
-    categories = read[library_of(column)](column) if library_of(column) in read else []
+def declared_levels(column: Any, was_categorical: bool = False) -> list[Hashable] | None:
+    """Return the categories of a pandas, Polars or Arrow column, used or not, as levels.
+
+    An Arrow dictionary has an order if it says so, or if it was a pandas Categorical.
+    """
+    library = library_of(column)
+    if library == "pyarrow":
+        categories = _of_arrow(column, was_categorical)
+    else:
+        read = {"pandas": _of_pandas, "polars": _of_polars}
+        categories = read[library](column) if library in read else []
     levels = (as_level(category) for category in categories if not is_missing(category))
     return list(dict.fromkeys(levels)) or None
 
@@ -29,7 +36,7 @@ def _of_polars(column: Any) -> list[Any]:
     return column.dtype.categories.to_list() if isinstance(column.dtype, pl.Enum) else []
 
 
-def _of_arrow(column: Any) -> list[Any]:
-    if not getattr(column.type, "ordered", False):
+def _of_arrow(column: Any, has_order: bool = False) -> list[Any]:
+    if not hasattr(column.type, "ordered") or not (column.type.ordered or has_order):
         return []
     return [value for chunk in column.chunks for value in chunk.dictionary.to_pylist()]

@@ -26,7 +26,7 @@ class Schema:
     sparse: bool = False
     kinds: Kinds = field(default_factory=Kinds)
     refused: frozenset[Column] = frozenset()  # those of a type that cannot be read
-    # For each column that is an item of a fixed-size list, such as "emb[0]": the list, and where.
+    # For each column that is an item of a list, such as "emb[0]": the list, and where.
     items: Mapping[Column, tuple[str, int]] = field(default_factory=dict)
 
     @property
@@ -86,6 +86,10 @@ class Frame(ABC):
     def declared_levels(self, column: str) -> list[Hashable] | None:
         """Return a column's categories in the order that its type declares, if it does."""
         return None
+
+    def like(self, schema: Schema) -> "Frame":
+        """Return a batch whose lists must have the lengths that they have in its source."""
+        return self
 
     def select(self, columns: Sequence[Any]) -> Any:
         """Return some columns of a table in their own types. They may be views."""

@@ -13,6 +13,7 @@ from eqk._cached import cached_property
 from eqk._data.codebook import Keys, keys_of
 from eqk._data.codebook.keys import CodedKeys, TextKeys
 from eqk._data.codebook.reading import coded_keys
+from eqk._data.convert import library_of
 from eqk._data.frame import Index
 from eqk._data.values import is_native
 
@@ -289,10 +290,16 @@ def polars_series(column: Any) -> Series:
     if str(column.dtype) == "Object":
         return _NumpySeries(np.fromiter(column, dtype=object, count=len(column)))
     if column.n_chunks() == 1 and not column.null_count():
-        items = column.reshape((-1,)) if hasattr(column.dtype, "inner") and len(column) else column
+        items = column.reshape((-1,)) if hasattr(column.dtype, "shape") and len(column) else column
         if str(items.dtype).lower() in _PLAIN and not items.null_count():
             return _NumpySeries(column.to_numpy())
     return _PolarsSeries(column)
+
+
+def series_of(column: Any) -> Series:
+    """Wrap a column of any library."""
+    wrap = {"pandas": pandas_series, "polars": polars_series, "pyarrow": arrow_series}
+    return wrap.get(library_of(column), _NumpySeries)(column)
 
 
 def pandas_series(column: Any) -> Series:

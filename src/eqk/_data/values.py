@@ -22,6 +22,14 @@ class NotANumber(Exception):
         self.value, self.row, self.column = value, row, column
 
 
+class Ragged(NotANumber):
+    """A list that has another length than its column's first."""
+
+    def __init__(self, length: int, expected: int, row: int) -> None:
+        super().__init__(length, row)
+        self.expected = expected
+
+
 def is_missing(value: Any) -> bool:
     """Return whether a Python object is None, NaN, NaT or pandas' NA."""
     try:

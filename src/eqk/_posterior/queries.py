@@ -1,6 +1,7 @@
 """From whatever is given as `Xq` to a question."""
 
-from collections.abc import Sequence
+import numbers
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,10 +29,18 @@ class Query:
         return repr(self._question)
 
 
+def _is_one_list(key: Any, value: Any, columns: Sequence[Column]) -> bool:
+    """Return whether a dict's value is one row's list of numbers, and so not a column."""
+    is_list = not isinstance(columns, range) and f"{key}[0]" in columns
+    return is_list and np.iterable(value) and isinstance(next(iter(value), None), numbers.Real)
+
+
 def open_points(Xq: Any, name: str, columns: Sequence[Column]) -> Rows:
     """Open a query's rows. A 1-D array is one point, if the model has that many columns."""
     if is_table_row(Xq, columns):
         return open_rows(Xq.to_frame().T, name)
+    if isinstance(Xq, Mapping) and any(_is_one_list(*item, columns) for item in Xq.items()):
+        Xq = [Xq]
     rows = open_rows(Xq, name)
     return rows.as_point() if rows.is_vector and 1 < len(columns) == rows.source.n_rows else rows
 
