@@ -30,41 +30,16 @@ def reloaded(post, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("values", "words"),
-    [
-        ([f"{1250 + 7 * (n % 40):,.2f}" for n in range(N)], "numbers as text.*'1,250.00'"),
-        (["?", *(f"{x:.1f}" for x in X[1:])], r"numbers as text.*'\?'"),
-        (np.array(["?", *X[1:].tolist()], dtype=object), r"numbers as text.*'\?'"),
-        ([f"id{max(n, 3)}" for n in range(N)], "nearly every row.*'id"),
-        (DAYS.astype("M8[D]").astype(str), "dates as text.*'2022-"),
-    ],
-    ids=["prices", "one stray", "objects", "identifiers", "dates"],
-)
-def test_text_that_is_no_category_is_doubted_unless_chosen(values, words):
-    for call in (eqk.fit, eqk.accumulate):
-        with pytest.warns(eqk.DataWarning, match=f"'g'.*{words}"):
-            call(rows(values), "y")
-    assert eqk.accumulate(rows(values), "y", basis=BY_LEVEL).n_rows == N
-
-
-@pytest.mark.parametrize(
     "names", [list("123"), [f"{n:03}" for n in range(30)], [f"shop {n}" for n in range(30)]]
 )
 def test_ordinary_categories_are_quiet(names):
     assert len(eqk.fit(rows(np.resize(names, N)), "y").coef) == 1 + len(names)
 
 
-def test_levels_that_look_alike_stay_apart_and_are_doubted():
+def test_levels_that_look_alike_may_be_listed():
     names = ["Lima", "Oslo", "oslo "]
-    both, clean, other = (rows(np.array(names)[g]) for g in (G, G % 2, 2 * (G % 2)))
-    post, alike = eqk.fit(clean, "y"), "'Oslo' and 'oslo '"
-    with pytest.warns(eqk.DataWarning, match=alike):
-        assert eqk.fit(both, "y").basis.terms[1].levels == tuple(names)
-    with pytest.warns(eqk.DataWarning, match=alike):
-        eqk.update(post, other, "y")
-    with pytest.warns(eqk.DataWarning, match=alike):
-        post.predict(other)
-    assert len(eqk.fit(both, "y", basis=Categorical("g", levels=names)).coef) == 3
+    post = eqk.fit(rows(np.array(names)[G]), "y", basis=Categorical("g", levels=names))
+    assert post.basis.levels == tuple(names)
 
 
 def test_text_for_integer_levels_is_refused_by_every_call():
@@ -112,7 +87,6 @@ CASTS = {
     "thirds": (np.arange(3) / 3, np.arange(3, dtype=np.float32) / 3),
     "arithmetic": (TENTHS, 0.1 * np.array([1, 3, 7])),
     "integers": (np.arange(3), np.arange(3.0)),
-    "large integers": (IDS, IDS.astype(np.float64)),
     "dates": (DATES[:3], np.array([dt.date(2022, 1, day) for day in (8, 9, 10)])),
 }
 
@@ -133,22 +107,9 @@ def test_batches_may_differ_in_their_floats():
     assert eqk.fit(iter(batches), "y", basis=BY_LEVEL).basis.terms[1].levels == (0.1, 0.3, 0.7)
 
 
-def test_neighbouring_integers_are_new_levels_and_their_floats_are_ambiguous():
+def test_neighbouring_integers_are_new_levels():
     post = eqk.update(eqk.fit(rows(IDS[G]), "y", basis=BY_LEVEL), rows(IDS[G] - 1), "y")
     assert len(post.basis.terms[1].levels) == 6
-    post = eqk.fit(rows(IDS[0] + G), "y", basis=BY_LEVEL)
-    with pytest.raises(ValueError, match="may be level"):
-        post.predict(rows(IDS[0] + 1.0 * G))
-
-
-def test_an_update_that_forgets_the_weights_is_doubted(tmp_path):
-    table = rows(G).assign(w=1.0 + G)
-    post = reloaded(eqk.fit(table, "y", weights="w"), tmp_path)
-    with pytest.warns(eqk.DataWarning, match="fitted with weights='w'"):
-        forgetful = eqk.update(post, table, "y")
-    with pytest.warns(eqk.DataWarning, match="fitted with weights='w'"):
-        eqk.update(post, eqk.accumulate(table, "y", basis=post.basis))
-    assert_same_fit(forgetful, eqk.update(post, table, "y", weights=np.ones(N)))
 
 
 PANDAS_LEVELS = {

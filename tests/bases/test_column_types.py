@@ -87,7 +87,7 @@ def test_sources_are_asked_for_the_stored_list(tmp_path):
         assert post.kernel(rows).shape == (N, N)
 
 
-@pytest.mark.parametrize("value", [[1.0, 2.0], {"a": 1.0}], ids=["list", "struct"])
+@pytest.mark.parametrize("value", [["a", "b"], {"a": 1.0}], ids=["list", "struct"])
 @pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_other_nested_types_are_refused_only_if_read(table, value):
     rows = table({"nested": [value] * N, "x": EMB[:, 0]})

@@ -113,7 +113,7 @@ def test_the_target_is_never_a_feature(table):
             with pytest.raises(ValueError, match="'price' is y"):
                 call(rows, "price", basis=basis)
     with pytest.raises(ValueError, match="'size' is y"):
-        eqk.update(eqk.fit(rows, "price"), rows, "size")
+        eqk.update(eqk.fit(rows, PRICE, basis=Linear("size")), rows, "size")
 
 
 @pytest.mark.parametrize("kind", ["datetime64", "timedelta64"])
@@ -197,7 +197,6 @@ def test_a_series_serves_as_the_target(series):
     assert_same_fit(eqk.fit(MATRIX, series(PRICE)), eqk.fit(MATRIX, PRICE))
 
 
-@pytest.mark.covering(1)
 def test_a_long_table_keeps_its_row_numbers_and_late_levels(table):
     n = 140_000
     x, y = np.random.default_rng(0).random((2, n))

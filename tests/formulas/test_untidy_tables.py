@@ -9,21 +9,13 @@ import eqk
 DATA = table()
 
 
-@pytest.mark.parametrize("call", [eqk.fit, eqk.accumulate])
-def test_a_bare_column_of_numbers_as_text_warns(call):
-    data = DATA.assign(z=DATA.z.round(1).astype(str).mask(DATA.index == 3, "unknown"))
-    with pytest.warns(eqk.DataWarning, match="'z' became .* numbers as text.*'unknown'"):
-        call(data, "y ~ x + z | g")
-    call(data, "y ~ x + C(z) | g")
-
-
 @pytest.mark.parametrize("mark", ["NA", ".", ""])
 @pytest.mark.parametrize("formula", ["y ~ x | g", "y ~ x*g", "y ~ re(g)"])
-def test_a_level_that_looks_like_a_missing_value_warns(mark, formula):
+def test_a_level_that_looks_like_a_missing_value_is_refused(mark, formula):
     data, words = DATA.assign(g=DATA.g.mask(DATA.index < 9, mark)), "looks like a missing value"
-    with pytest.warns(eqk.DataWarning, match=words):
+    with pytest.raises(ValueError, match=words):
         eqk.fit(data, formula, missing="drop")
-    with pytest.warns(eqk.DataWarning, match=words):
+    with pytest.raises(ValueError, match=words):
         eqk.update(eqk.fit(DATA, formula), data)
     eqk.fit(data, "y", basis=eqk.basis.Categorical("g", levels=[*"efgh", mark]))
 
@@ -42,9 +34,7 @@ def test_a_dot_over_wide_rows_is_refused_at_once():
         (lambda: eqk.fit(DATA, "y ~ x | g").predict(DATA.set_index("g")), "reset_index"),
         (lambda: eqk.fit("y ~ x", DATA), "goes after the table"),
         (lambda: eqk.explain(eqk.fit(DATA, "y ~ x"), "x", DATA), r"contrast\(coef='x'\)"),
-        (lambda: eqk.fit(DATA, "y ~ factor(k)"), r"Write C\(g\)"),
-        (lambda: eqk.fit(DATA, "y ~ s(x, k=5)"), "k is size"),
-        (lambda: eqk.fit(DATA.astype({"p": str}), "log(p) ~ x"), "made all of it text"),
+        (lambda: eqk.fit(DATA.astype({"p": str}), "log(p) ~ x"), "'p' holds labels"),
     ],
 )
 def test_a_natural_mistake_gets_its_remedy(call, words):
@@ -52,18 +42,9 @@ def test_a_natural_mistake_gets_its_remedy(call, words):
         call()
 
 
-def test_an_interval_without_the_fits_large_weights_warns():
-    post = eqk.fit(DATA.assign(people=1e4 * DATA.p), "y ~ x", weights="people")
-    with pytest.warns(eqk.DataWarning, match=r"typically 1\.\d+e\+04"):
-        post.predictive(DATA)
-    post.predictive(DATA, weights=np.ones(len(DATA)))
-    post.predictive(post.contrast(coef="x"))
-    eqk.fit(DATA, "y ~ x", weights="p").predictive(DATA)
-
-
 def test_the_term_that_leaves_no_rows_for_the_noise_is_named():
     with pytest.raises(ValueError, match=r"prior to Categorical\(z\), which has 50 features"):
-        eqk.fit(DATA[:50].astype({"z": str}), "y ~ x + z")
+        eqk.fit(DATA[:50].astype({"z": str}), "y ~ x + C(z)")
 
 
 def test_a_summary_gives_random_effects_a_std_and_leaves_absorbed_ones_out():

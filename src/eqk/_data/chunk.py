@@ -10,8 +10,10 @@ from eqk._block import Array
 from eqk._data.codebook import Codebook, Keys
 from eqk._data.convert import is_labels
 from eqk._data.deriving import ColumnReader, OutsideDomain
+from eqk._data.disguises import LEAST_ROUNDED
 from eqk._data.frame import Column, Frame, Index, SparseFrame
 from eqk._data.kinds import Holds, Kinds
+from eqk._data.levels import crossed_columns, is_declared
 from eqk._data.values import NotANumber, Ragged
 from eqk._data.zones import clock_offsets
 
@@ -136,6 +138,10 @@ class Chunk:
         """Return what a column holds."""
         return self._reader.kind(column)
 
+    def declares(self, column: Column) -> bool:
+        """Return whether a column's type says that it holds categories."""
+        return is_declared(self._reader.own([column])[0], self.frame.schema.kinds)
+
     def _locate(self, name: str) -> tuple[ColumnReader, Sequence[Column]]:
         side = self.sides[name]
         if isinstance(side, Frame):
@@ -156,7 +162,34 @@ class Chunk:
         if side not in self._groups_read:
             reader, columns = self._locate(side)
             self._groups_read[side] = self._keys(side, reader, columns[0])
+            self._refuse_rounded(side, reader, columns[0], None)
         return self._groups_read[side]
+
+    def refuse_rounded(self, column: Column, trusted: Kinds | None) -> None:
+        """Raise for labels that are floats too large to tell ids apart, but in `trusted` types."""
+        self._refuse_rounded(self.name, self._reader, column, trusted)
+
+    def _refuse_rounded(
+        self, name: str, reader: ColumnReader, column: Column, trusted: Kinds | None
+    ) -> None:
+        is_crossed = reader.recipes([column]) and crossed_columns(column)
+        for part in is_crossed or [column]:
+            kind = reader.kind(part)
+            if kind not in LEAST_ROUNDED or (trusted and trusted[part] is kind):
+                continue
+            try:
+                values = reader.numbers([part])[0].reshape(-1).astype(np.float64, copy=False)
+            except (NotANumber, OutsideDomain):  # other checks speak of those
+                continue
+            if (is_large := np.isfinite(values) & (np.abs(values) >= LEAST_ROUNDED[kind])).any():
+                row = int(is_large.argmax())
+                place = self.place(row, part if reader.frame is self.frame else None)
+                raise ValueError(
+                    f"{name} has the label {values[row]:.17g} in {place}, as a {kind}, which is "
+                    "too coarse to tell one such id from the next. Keep ids as integers or text. "
+                    "pandas makes floats of them beside a missing value, unless their type is "
+                    "Int64, and in table.iloc[0], though not in table.iloc[[0]]."
+                )
 
     def _numbers(
         self, name: str, reader: ColumnReader, columns: Sequence[Column]

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._cached import cached_property
 from eqk._data.codebook import Codebook, Keys, keys_of_levels
 from eqk._data.codebook.keys import CodedKeys, IntegerKeys
 from eqk._data.kinds import Column, Holds
+from eqk._data.values import as_level
+
+# From these on, not every integer has a float of its own.
+LEAST_ROUNDED = {Holds.FLOAT32: 2.0**24, Holds.FLOAT64: 2.0**53}
 
 
 def _as_float32(number: Any) -> float:
@@ -43,68 +45,41 @@ def _numbers(levels: Iterable[Any]) -> list[Any]:
 def _originals(
     column: Column, known: Sequence[Any], unknown: Sequence[Any], old: Holds, new: Holds
 ) -> dict[Any, Any]:
-    originals: dict[Any, Any] = {}
+    found: dict[Any, Any] = {}
     for rounded in _roundings(old, new):
         sources: dict[Any, list[Any]] = {}
         for level in _numbers(known):
             sources.setdefault(rounded(level), []).append(level)
         for level in unknown:
-            candidates = [] if level in originals else sources.get(rounded(level), [])
+            candidates = [] if level in found else sources.get(rounded(level), [])
             if len(candidates) > 1:
                 raise ValueError(
                     f"Column {column!r} holds {level!r}, which may be level {candidates[0]!r} or "
                     f"{candidates[1]!r}, rounded. Keep the column in the type of the training rows."
                 )
             if candidates:
-                originals[level] = candidates[0]
-    return originals
+                found[level] = candidates[0]
+    return found
 
 
-class Disguises:
-    """What rounding or a cast may have made of some known levels."""
-
-    def __init__(self, known: Codebook) -> None:
-        self._known = known
-        self._sorted: dict[type, tuple[Array, Array]] = {}  # by precision: the levels, and places
-
-    @cached_property
-    def _are_integers(self) -> bool:
-        keys = self._known.keys()
-        return isinstance(keys, IntegerKeys) and keys.form.kind is int
-
-    def originals(self, column: Column, unknown: Keys, old: Holds, new: Holds) -> dict[Any, Any]:
-        """Return the known level behind each of some unknown ones that has one."""
-        are_integers = isinstance(unknown, IntegerKeys) and unknown.form.kind is int
-        if unknown.is_plain and not are_integers:
-            return {}
-        if not self._are_integers:
-            if self._known.is_plain or not (found := _numbers(unknown.tolist())):
-                return {}
-            return _originals(column, self._known.levels(), found, old, new)
-        if are_integers and len(_roundings(old, new)) == 1:
-            return {}
-        precision = np.float32 if _as_float32 in _roundings(old, new) else np.float64
-        if isinstance(unknown, IntegerKeys):
-            is_near, places = self._near(unknown.values.astype(unknown.form.dtype), precision)
-            found = unknown[is_near].tolist()
-        else:
-            found = [level for level in _numbers(unknown.tolist()) if abs(level) < 2**65]
-            values = np.array([*found, *map(as_written, found)], dtype=np.float64)
-            places = self._near(values, precision)[1]
-        return _originals(column, self._known.keys()[places].tolist(), found, old, new)
-
-    def _near(self, values: Array, precision: type) -> tuple[Array, Array]:
-        """Return which values round as a known integer does, and the places of those integers."""
-        if precision not in self._sorted:
-            order = self._known.order()
-            rounded: Array = self._known.array().astype(np.float64).astype(precision)
-            self._sorted[precision] = rounded[order], order
-        rounded, order = self._sorted[precision]
-        values = values.astype(np.float64).astype(precision)
-        starts, stops = np.searchsorted(rounded, values), np.searchsorted(rounded, values, "right")
-        is_near = starts < stops
-        spans = set(zip(starts[is_near].tolist(), stops[is_near].tolist(), strict=True))
-        return is_near, np.sort(np.concatenate([order[:0], *(order[a:b] for a, b in spans)]))
+def originals(
+    column: Column, known: Codebook, unknown: Keys, old: Holds, new: Holds
+) -> dict[Any, Any]:
+    """Return the known level behind each of some unknown ones that has one."""
+    are_integers = isinstance(unknown, IntegerKeys) and unknown.form.kind is int
+    if unknown.is_plain and not are_integers:
+        return {}
+    if not known.is_plain:
+        found = _numbers(unknown.tolist())
+        return _originals(column, known.levels(), found, old, new) if found else {}
+    if isinstance(unknown, IntegerKeys):  # then only the training rows' floats can have rounded it
+        sizes = np.abs(unknown.values.astype(unknown.form.dtype).astype(np.float64))
+        unknown = unknown[sizes >= LEAST_ROUNDED.get(old, np.inf)]
+    # The known levels may be millions, but being integers they can be looked up.
+    found = _numbers(unknown.tolist())
+    rounded = [as_level(rounding(level)) for rounding in _roundings(old, new) for level in found]
+    places = np.unique(known.find(keys_of_levels(rounded)))
+    return _originals(column, known.keys()[places[places >= 0]].tolist(), found, old, new)
 
 
 def renamed(keys: Keys, names: dict[Any, Any]) -> Keys:

@@ -120,7 +120,7 @@ class _LibraryTable(Table):
 
     def __init__(self, table: nw.DataFrame[Any], argument: str) -> None:
         super().__init__(table.columns, argument)
-        self._table = table
+        self._table, self.n = table, len(table)
 
     def native(self, name: str) -> Any:
         column, note = self._table.to_native()[name], self.notes.get(name, CATEGORICAL)
@@ -236,13 +236,13 @@ def measured_schema(
     Only its rows show how long its lists are, and what the `unsure` columns hold. `first_rows`
     gives a table of one column, which has a value if the source has any there.
     """
-    frame = table_frame(empty, name)
-    assert frame is not None
-    types = frame._table.types
+    table = _as_table(empty, name)
+    assert table is not None
+    types = table.types
     for column in [*(c for c, found in types.items() if found.width == 0), *unsure]:
-        if (rows := table_frame(first_rows(column), name)) is not None and rows.n:
-            types[column] = rows._table.types[column]
-    return frame.schema
+        if (rows := _as_table(first_rows(column), name)) is not None and rows.n:
+            types[column] = rows.types[column]
+    return table.schema
 
 
 def _by_stored_column(schema: Schema, columns: Sequence[str]) -> list[tuple[str, list[int]]]:
@@ -259,6 +259,11 @@ def _by_stored_column(schema: Schema, columns: Sequence[str]) -> list[tuple[str,
 
 def table_frame(native: Any, name: str) -> TableFrame | None:
     """Wrap a table or a series; return None for anything else."""
+    table = _as_table(native, name)
+    return None if table is None else TableFrame(table, range(table.n))
+
+
+def _as_table(native: Any, name: str) -> _LibraryTable | None:
     if library_of(native) == "pandas" and not hasattr(native, "iloc") and native.ndim == 1:
         import pandas as pd
 
@@ -284,4 +289,4 @@ def table_frame(native: Any, name: str) -> TableFrame | None:
         table = table.to_frame()
     if not isinstance(table, nw.DataFrame):
         return None
-    return TableFrame(_LibraryTable(table, name), range(len(table)))
+    return _LibraryTable(table, name)

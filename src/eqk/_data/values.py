@@ -66,12 +66,12 @@ def as_numbers(values: Array) -> Array:
 
 
 def _likeliest_culprit(values: Array, first: tuple[int, ...]) -> tuple[int, ...]:
-    """One word or complex number in a list makes NumPy convert all of it; find that one."""
-    if values.dtype.kind not in "USc":
+    """One word or complex number makes NumPy or a file's reader convert them all; find that one."""
+    if not isinstance(values[first], str | bytes | complex | np.complexfloating):
         return first
     for place in np.ndindex(values.shape):
         try:
-            if complex(values[place]).imag:
+            if _as_number(values[place]) is None and complex(values[place]).imag:
                 return place
         except (ValueError, TypeError):
             return place

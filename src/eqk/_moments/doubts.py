@@ -5,16 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from eqk._data import Chunk
+from eqk._data.levels import is_declared
 from eqk.basis._design import Design
 
 
 def doubt_levels(design: Design, before: Design) -> None:
-    """Warn of levels that are likely mistakes, among those that were not known `before`."""
+    """Raise for levels that are likely mistakes, among those that were not known `before`."""
     for levels, earlier in zip(design.categories, before.categories, strict=True):
-        if not len(earlier.book):
-            earlier.doubt(levels.book)
-        elif levels.book is not earlier.book:
-            earlier.doubt(earlier.unknown(levels.book.keys()))
+        if not levels.is_listed and not is_declared(levels.column, design.kinds):
+            earlier.check(earlier.unknown(levels.book.keys()).keys())
 
 
 def lacks_targets(chunk: Chunk, design: Design) -> bool:

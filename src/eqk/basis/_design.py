@@ -2,7 +2,8 @@
 
 import itertools
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from eqk._block import UNSEEN_CODE, Array, Block, Outcome, Status, Tally
 from eqk._cached import cached_property
 from eqk._data import Chunk, Column, Rows
-from eqk._data.derived import refuse_literal, underlying
+from eqk._data.derived import refuse_literal, respelled, underlying
 from eqk._data.kind_changes import change_error, changes, refuse_other_lengths, require_days
 from eqk._data.kinds import Holds, Kinds
 from eqk._engine import Work
@@ -78,12 +79,14 @@ class Design:
 
     def inputs_named(self, name: str) -> list[int]:
         """Return the columns of z whose features have this name."""
+        name = respelled(name, self.derived, self.columns)
         return [p.span.start + j for p in self.parts for j in p.term._features_named(name)]
 
     def find(self, term: Any) -> Part:
         """Return a term by its place, by a column that it reads, or a product as "x:g"."""
         parts = self.parts
         if isinstance(term, str):
+            term = respelled(term, self.derived, self.columns)
             found = [part for part in parts if term in map(column_name, part.columns)]
             plain = [part for part in found if len(part.factors) == 1]
             found = plain or found or [p for p in parts if term in (p.term._label, p.title)]
@@ -134,7 +137,7 @@ class Design:
 
     def match(self, rows: Rows) -> Rows:
         """Find the columns in later rows, and refuse those that hold another kind of value."""
-        refuse_literal(rows.name, self.derived, rows.source.schema.names)
+        refuse_literal(rows.name, self.derived, rows.source.schema.names, self.columns)
         refuse_other_lengths(rows.name, self.kinds, rows.schema.kinds)
         return self.checked(rows.matched(self.columns))
 
@@ -149,17 +152,21 @@ class Design:
     def recognise(self, chunk: Chunk) -> None:
         """Give a chunk's levels their known names, and refuse those of another type."""
         for levels in self.categories:
-            levels.recognise(chunk, self.kinds[levels.column])
+            levels.recognise(chunk, self.kinds)
 
-    def _check_values(self, chunk: Chunk) -> None:
+    def _check_values(self, chunk: Chunk, drop: bool) -> None:
         """Check what only the values can show, against what the columns held before."""
         for column in self._timed:
             if chunk.kind(column).quantity == "numbers":
                 require_days(chunk.name, column, self.kinds[column], chunk.strips([column])[0])
         self.recognise(chunk)
         for levels in self.categories:
-            if not levels.is_listed:
-                levels.doubt(levels.unseen(chunk))
+            if levels.is_listed or not (unseen := levels.unseen(chunk)):
+                continue
+            if (counted := self.counted(chunk, drop)) is not None:
+                unseen = levels.unknown(chunk.keys(levels.column)[counted])
+            if not chunk.declares(levels.column):
+                levels.check(unseen.keys())
 
     # Blocks.
 
@@ -192,7 +199,7 @@ class Design:
         """Describe a chunk's rows to the kernels."""
         chunk.known = self.kinds
         if self._timed or self.categories:
-            self._check_values(chunk)
+            self._check_values(chunk, drop)
         ops = [term._csr_op(chunk, at) or term._op(chunk, at) for term, at in self._runs]
         y, weights = chunk.side("y"), chunk.side("weights")
         return Block(chunk.n, tuple(ops), shift, y, weights, drop=drop, stop=chunk.stop)
@@ -253,6 +260,13 @@ class Design:
             return self
         remaining = iter(given)
         return self.with_terms(term._with_categories(remaining) for term in self.terms)
+
+    def guessing(self, columns: Container[Column]) -> "Design":
+        """Return the design, told which columns are categories only because they hold text."""
+        return self.with_categories(
+            replace(own, is_guessed=True) if own.column in columns else own
+            for own in self.categories
+        )
 
     def agrees(self, other: "Design") -> bool:
         """Return whether another design has the same terms, but for their levels."""

@@ -13,9 +13,10 @@ from eqk._data import Chunk, Column
 from eqk._data.codebook import Codebook, Keys, keys_of_levels
 from eqk._data.codebook.book import sorted_levels
 from eqk._data.codebook.keys import CodedKeys, TextKeys
-from eqk._data.disguises import Disguises, renamed
-from eqk._data.kinds import Holds
-from eqk._data.levels import doubt_missing_marks, examples, refuse_disjoint, refuse_strangers
+from eqk._data.disguises import originals, renamed
+from eqk._data.kinds import Holds, Kinds
+from eqk._data.labels import check_labels
+from eqk._data.levels import examples, refuse_disjoint, refuse_strangers
 from eqk._data.spellings import Spellings
 from eqk._errors import listing
 
@@ -33,6 +34,7 @@ class Levels:
     book: Codebook = dataclasses.field(default_factory=Codebook, hash=False)  # never added to
     is_known: bool = False  # whether they were listed, or looked for
     is_listed: bool = dataclasses.field(default=False, compare=False)  # by the user
+    is_guessed: bool = dataclasses.field(default=False, compare=False)  # from the column's type
     reference: Any = None  # the level to pin; None for the first
     declared: Codebook | None = dataclasses.field(default=None, compare=False)  # an order to keep
     has_stand_in: bool = False  # whether one more place, the last, takes every unseen level
@@ -46,10 +48,6 @@ class Levels:
     def examples(self) -> list[Any]:
         """The first level of each type."""
         return examples(self.book.keys())
-
-    @cached_property
-    def _disguises(self) -> Disguises:
-        return Disguises(self.book)
 
     @cached_property
     def _spellings(self) -> Spellings:
@@ -146,28 +144,29 @@ class Levels:
             return np.where(codes == UNSEEN_CODE, np.int32(len(self.book)), codes)
         return codes
 
-    def recognise(self, chunk: Chunk, held: Holds) -> None:
+    def recognise(self, chunk: Chunk, held: Kinds) -> None:
         """Give a chunk's levels their known names, and refuse those of another type."""
+        column = self.column
+        chunk.refuse_rounded(column, held if len(self.book) else None)
         if len(self.book) and (unseen := self.unseen(chunk)):
-            column, new = self.column, unseen.keys()
+            new = unseen.keys()
             refuse_strangers(chunk.name, column, self.examples, examples(new))
-            if originals := self._disguises.originals(column, new, held, chunk.kind(column)):
-                chunk.relabel(column, renamed(chunk.keys(column), originals))
+            if names := originals(column, self.book, new, held[column], chunk.kind(column)):
+                chunk.relabel(column, renamed(chunk.keys(column), names))
 
-    def doubt(self, new: Codebook | None) -> None:
-        """Warn if any of some levels, which are not among these, looks like another or none."""
-        if new:
-            self._spellings.doubt(self.column, new.keys())
-            doubt_missing_marks(self.column, new)
+    def check(self, new: Keys) -> None:
+        """Raise if any of some levels, which are not among these, looks like another or none."""
+        if len(new):
+            check_labels(f"Column {self.column!r}", self._spellings, new)
 
     def spelled_as(self, known: "Levels", name: str, old: Holds, new: Holds) -> "Levels":
         """Return these with the known names for the levels that only a cast has changed."""
         refuse_disjoint(name, self.column, known.examples, self.examples)
         if not (unknown := known.unknown(self.book.keys())):
             return self
-        if not (originals := known._disguises.originals(self.column, unknown.keys(), old, new)):
+        if not (names := originals(self.column, known.book, unknown.keys(), old, new)):
             return self
-        book = Codebook.of(renamed(self.book.keys(), originals))
+        book = Codebook.of(renamed(self.book.keys(), names))
         if len(book) < len(self.book):  # sums that are apart must stay so
             return self
         return dataclasses.replace(self, book=book)

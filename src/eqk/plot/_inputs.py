@@ -9,10 +9,11 @@ from eqk import Posterior
 from eqk._block import Array
 from eqk._data import Column
 from eqk._data.codebook import Codebook, keys_of
-from eqk._data.derived import CROSS, Derived, parse
+from eqk._data.derived import recipe
+from eqk._data.expression import COLUMN, CROSS, Expr
 from eqk._data.kinds import Holds
-from eqk._data.zones import clock_offsets
 from eqk._data.values import level_array, sort_levels
+from eqk._data.zones import clock_offsets
 from eqk.basis._arguments import column_name
 from eqk.basis._design import Design
 from eqk.basis._part import Part
@@ -28,6 +29,7 @@ _NEAREST = 1e-6  # the first step of a fine grid, as a share of the range
 _INVERSES: dict[str, Callable[[Array], Array]] = {
     "log": np.exp,
     "log1p": np.expm1,
+    "exp": np.log,
     "sqrt": lambda root: np.maximum(root, 0) ** 2,
 }
 
@@ -131,24 +133,29 @@ def _values(design: Design, columns: list[Column], column: Column, Xq: Any) -> A
     )
 
 
-def _recipe(design: Design, column: Column) -> Derived | None:
-    return parse(column) if column in design.derived else None
+def _recipe(design: Design, column: Column) -> Expr | None:
+    return recipe(column, design.columns) if column in design.derived else None
+
+
+def _is_direct(found: Expr) -> bool:
+    """Return whether its operands are the table's own columns."""
+    return all(operand.function == COLUMN for operand in found.operands)
 
 
 def _categories(design: Design, part: Part) -> dict[Column, list[Any]]:
     """Return the known levels of each column that the term reads as labels."""
     known = {}
     for levels in part.categories:
-        recipe = _recipe(design, levels.column)
-        if recipe is None:
+        found = _recipe(design, levels.column)
+        if found is None:
             known[levels.column] = list(levels.values)
-        elif recipe.function == CROSS:
-            for j, column in enumerate(recipe.columns):
+        elif found.function == CROSS and _is_direct(found):
+            for j, column in enumerate(found.columns):
                 known[column] = sort_levels({level[j] for level in levels.values})
         else:
             raise ValueError(
                 f"The levels of {part.title} are derived, so they cannot be drawn. Fit the "
-                f"category on {recipe.columns[0]!r} itself."
+                f"category on {found.columns[0]!r} itself."
             )
     return known
 
@@ -195,11 +202,11 @@ def _own_range(design: Design, factors: list[Part]) -> tuple[float, float] | Non
     for factor in factors:
         if factor.extent is None:
             continue
-        recipe = _recipe(design, factor.columns[0])
-        if recipe is None:
+        found = _recipe(design, factor.columns[0])
+        if found is None:
             return factor.extent
-        if recipe.function in _INVERSES:
-            low, high = _INVERSES[recipe.function](np.array(factor.extent))
+        if found.function in _INVERSES and _is_direct(found):
+            low, high = _INVERSES[found.function](np.array(factor.extent))
             return low, high
     return None
 

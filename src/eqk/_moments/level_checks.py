@@ -1,0 +1,95 @@
+"""Refusing the levels of a fit that are likely mistakes."""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar, cast
+
+from eqk._data import Chunk, Column, Rows
+from eqk._data.codebook import Codebook
+from eqk._data.labels import refuse_lookalikes
+from eqk._data.levels import is_declared
+from eqk._data.misreading import (
+    MisreadError,
+    misread_error,
+    refuse_misread,
+    refuse_misread_chunk,
+    stray_cell,
+)
+from eqk._data.spellings import Spellings
+from eqk.basis._design import Design
+from eqk.basis._levels import Levels
+
+Pass = TypeVar("Pass", bound=Callable[..., Any])
+
+
+def _guessed(design: Design, before: Design) -> dict[Column, Levels]:
+    """Return the levels of the columns that a first fit takes for categories, being text."""
+    pairs = zip(design.categories, before.categories, strict=True)
+    return {
+        levels.column: levels
+        for levels, earlier in pairs
+        if earlier.is_guessed and not len(earlier.book)
+        if levels.column not in before.kinds.declared
+    }
+
+
+def check_chunk_levels(chunk: Chunk, design: Design, before: Design) -> None:
+    """Raise for a column that is no category, before its levels take any memory."""
+    for column, levels in _guessed(design, before).items():
+        refuse_misread_chunk(chunk, column, levels.book.keys())
+
+
+def _check_levels(rows: Rows, design: Design, before: Design) -> None:
+    """Raise for the levels that a pass has added, if they are likely mistakes."""
+    for column, levels in _guessed(design, before).items():
+        refuse_misread(rows.name, column, levels.book.keys())
+    for levels, earlier in zip(design.categories, before.categories, strict=True):
+        own = (rows.aliases or {}).get(levels.column, levels.column)
+        if len(levels.book) > len(earlier.book) and not is_declared(own, rows.schema.kinds):
+            new = earlier.unknown(levels.book.keys()) if len(earlier.book) else levels.book
+            earlier.check(new.keys())
+
+
+@contextmanager
+def _naming_stray_cells(rows: Rows, design: Design) -> Iterator[None]:
+    """Look through all the rows for the cell behind a refusal, which one task may not have seen."""
+    try:
+        yield
+    except MisreadError as error:
+        column = error.unexplained
+        if column is not None and rows.source.replayable and (cell := stray_cell(rows, column)):
+            raise misread_error(column, cell, "numbers", is_stray=True) from None
+        raise
+    except MemoryError:
+        if rows.source.replayable and (columns := list(_guessed(design, design))):
+            for chunk in rows.without_sides().matched(columns).chunks(numbered=False):
+                for column in columns:
+                    refuse_misread_chunk(chunk, column, Codebook.of(chunk.keys(column)).keys())
+        raise
+
+
+def checking_levels(make_pass: Pass) -> Pass:
+    """Have a pass, from a `Training` to its sums or None, check the levels that it finds."""
+
+    @functools.wraps(make_pass)
+    def checked(training: Any, *arguments: Any) -> Any:
+        if not training.design.categories:
+            return make_pass(training, *arguments)
+        with _naming_stray_cells(training.rows, training.design):
+            if (sums := make_pass(training, *arguments)) is not None:
+                _check_levels(training.rows, sums.design, training.design)
+            return sums
+
+    return cast(Pass, checked)
+
+
+def check_joined_levels(total: Design, first: Design, second: Design) -> None:
+    """Raise if a level that only one part has looks like one that only the other has."""
+    for levels, one, other in zip(
+        total.categories, first.categories, second.categories, strict=True
+    ):
+        is_meant = one.is_listed or other.is_listed or is_declared(levels.column, total.kinds)
+        if not is_meant and len(levels.book) > max(len(one.book), len(other.book)):
+            known, new = other.unknown(one.book.keys()), one.unknown(levels.book.keys())
+            refuse_lookalikes(f"Column {levels.column!r}", Spellings(known), new.keys())
