@@ -43,7 +43,7 @@ class Spline(Term):
         the ends half as many. Ties may give fewer pieces.
     period : float, optional
         Makes the curve repeat, with even knots from 0 to this. It is in the column's units, which
-        for dates are days.
+        for dates are days. Times in a zone repeat by the clock of the training rows' zone.
     alpha : float, optional
         The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
@@ -119,8 +119,9 @@ class Spline(Term):
         return _piece_table(self._knots)
 
     def _op(self, chunk: Chunk, offset: int) -> Op:
-        kind = Kind.SPLINE if self._period is None else Kind.CYCLIC
-        return Op(kind, offset, self._count, chunk.strips(self._inputs), self._params)
+        if self._period is None:
+            return Op(Kind.SPLINE, offset, self._count, chunk.strips(self._inputs), self._params)
+        return Op(Kind.CYCLIC, offset, self._count, chunk.on_clock(self._inputs[0]), self._params)
 
     def _nonzeros(self, sparse_rows: bool) -> int:
         return 4

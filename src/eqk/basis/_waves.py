@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from eqk._block import Array, Kind
-from eqk._data import Column
+from eqk._block import Array, Kind, Op
+from eqk._data import Chunk, Column
 from eqk._errors import positive, whole
 from eqk.basis._arguments import as_column, as_columns, as_widths, require_one_a_column
 from eqk.basis._survey import Survey, SurveyRequest
@@ -25,7 +25,8 @@ class Fourier(Tabulated):
     column : column
         A position, or a name in a table.
     period : float
-        In the column's units, which for dates are days.
+        In the column's units, which for dates are days. Times in a zone repeat by the clock of
+        the training rows' zone.
     order : int
         The number of harmonics.
     alpha : float, optional
@@ -34,6 +35,7 @@ class Fourier(Tabulated):
 
     _kind = Kind.FOURIER
     _options = ("period", "order")
+    _is_cyclic = True
 
     def __init__(
         self, column: Any = 0, *, period: float, order: int = 3, alpha: float | None = None
@@ -48,6 +50,9 @@ class Fourier(Tabulated):
     def _names(self) -> list[str]:
         harmonics = range(1, self._order + 1)
         return [f"{wave}{j}({self._label})" for j in harmonics for wave in ("sin", "cos")]
+
+    def _op(self, chunk: Chunk, offset: int) -> Op:
+        return Op(self._kind, offset, self._size, chunk.on_clock(self._inputs[0]), self._params)
 
     def _table(self) -> tuple[float, Array]:
         return self._period, np.repeat(np.arange(1.0, self._order + 1), 2)[None]
