@@ -15,7 +15,6 @@ LARGE = (12_000, 30)  # enough work for the fast route to be considered
 both_sizes = pytest.mark.parametrize("shape", [(50, 3), LARGE], ids=["small", "large"])
 
 
-@pytest.mark.covering(2)
 @both_sizes
 @pytest.mark.parametrize("unit", [1e-12, 1e-6, 1e6, 1e12])
 def test_units_of_the_target(shape, unit):
@@ -98,7 +97,6 @@ def test_variance_is_least_at_the_mean_of_x():
     assert_close(variance[0], (1 + 1 / 30) / 4)
 
 
-@pytest.mark.covering(2)
 @both_sizes
 @pytest.mark.parametrize("alpha", [None, 0])
 def test_tiny_noise_is_measured(shape, alpha):
@@ -121,7 +119,6 @@ def test_powers_up_to_thirteen():
     assert_allclose(held_out, ((y - fitted) / (1 - leverage)).astype(float), rtol=1e-4)
 
 
-@pytest.mark.covering(1, backend="compiled")
 @pytest.mark.parametrize("gap", [1e-1, 1e-3, 1e-5, 1e-7])
 def test_nearly_collinear_columns_keep_the_accuracy_of_qr(gap):
     """The normal equations lose eps / gap², and Cholesky succeeds on all of these."""

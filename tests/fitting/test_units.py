@@ -59,7 +59,8 @@ def test_dead_columns_and_spreads_within_tenfold_open_no_choice(dead):
 
 def test_a_given_basis_or_alpha_is_fitted_as_asked():
     X, y = with_flag()
-    for post in eqk.fit(X, y, basis=Linear()), eqk.fit(X, y, alpha=3):
+    again = eqk.fit(eqk.fit(X, y).moments, alpha=3)
+    for post in eqk.fit(X, y, basis=Linear()), eqk.fit(X, y, alpha=3), again:
         dense = DenseModel([Term(lambda X: X, post.alpha)], X, y, beta=post.beta)
         assert_matches_dense(post, dense, X[:5], 1e-8)
 
@@ -69,7 +70,6 @@ def test_a_fit_is_reproduced_by_its_basis_and_precisions():
     post = eqk.fit(X, y)
     assert post.basis == STANDARDIZED.settle(X)
     assert_same_fit(eqk.fit(X, y, basis=post.basis, alpha=post.alpha, beta=post.beta), post)
-    assert_same_fit(eqk.fit(post.moments, alpha=post.alpha, beta=post.beta), post)
 
 
 @pytest.mark.parametrize("m", [20, 450], ids=["dense", "wide"])

@@ -8,6 +8,7 @@ from eqk._data import Rows, open_rows, with_target
 from eqk._data.levels import doubt_categories
 from eqk._errors import positive
 from eqk._fit.holding import count_to_hold
+from eqk._fit.units import as_shown
 from eqk._formula import is_formula, read_formula
 from eqk._moments.doubts import doubt_levels
 from eqk._moments.forms import is_wide, require_room, without_columns
@@ -69,7 +70,6 @@ def _default_basis(rows: Rows) -> Basis:
     columns, text = rows.schema.columns, rows.schema.text
     if not text.intersection(columns):
         return default_linear()
-    rows.warn_of_index([column for column in columns if column in text])
     terms = [default_linear()] if not text.issuperset(columns) else []
     return Basis([*terms, *(Categorical(column) for column in columns if column in text)])
 
@@ -83,6 +83,7 @@ def prepare(basis: Any, rows: Rows, drop: bool, *, may_hold: bool = True) -> Tra
     asked = Design(basis.terms, (), False)  # the sizes that are known before any pass
     require_room(without_columns(asked) if may_hold else asked)
     design, rows = settle(basis, rows, drop=drop, levels=False)
+    design = as_shown(design)
     n_rows = count_to_hold(design, rows) if may_hold else None
     try:
         require_room(design, n_rows)

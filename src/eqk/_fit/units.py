@@ -14,8 +14,8 @@ from eqk._posterior.model import Model
 from eqk._solve.doubts import warn, withheld
 from eqk._solve.problem import Settings
 from eqk._solve.solution import Solution
-from eqk.basis._linear import differ_in_units, is_default, is_standardized, with_prior
-from eqk.basis._part import Part
+from eqk.basis._design import Design
+from eqk.basis._linear import as_given, differ_in_units, is_default, is_standardized, with_prior
 
 Solver = Callable[[Sums, Settings], Solution | None]
 
@@ -24,18 +24,19 @@ _LEAST_GAIN = 1e-3  # in log evidence, so that rounding never breaks a tie
 
 def solved(solve: Solver, sums: Sums, settings: Settings) -> Model | None:
     """Return the model of greater evidence, or None if `solve` gives up."""
-    part = _open_to_choice(sums, settings)
-    if part is None:
+    part = next((part for part in sums.design.parts if is_default(part.term)), None)
+    if part is not None:
+        sums = _under(sums, part.place, standardize=False)
+    if part is None or None not in settings.alphas[part.penalties]:
         solution = solve(sums, settings)
         return None if solution is None else Model(solution, sums, settings)
 
-    sums = _under(sums, part, standardize=False)
     with withheld() as doubts:
         solution = solve(sums, settings)
     if solution is None:
         return None
     if differ_in_units(solution.spread.of(part.span)):
-        other_sums = _under(sums, sums.design.parts[part.place], standardize=True)
+        other_sums = _under(sums, part.place, standardize=True)
         with withheld() as other_doubts:
             other = solve(other_sums, settings)
         if other is None:
@@ -48,16 +49,18 @@ def solved(solve: Solver, sums: Sums, settings: Settings) -> Model | None:
     return Model(solution, sums, settings)
 
 
-def _open_to_choice(sums: Sums, settings: Settings) -> Part | None:
-    for part in sums.design.parts:
-        if is_default(part.term) and None in settings.alphas[part.penalties]:
-            return part
-    return None
-
-
-def _under(sums: Sums, part: Part, *, standardize: bool) -> Sums:
-    if is_standardized(part.term) == standardize:
-        return sums
+def _under(sums: Sums, place: int, *, standardize: bool) -> Sums:
     terms = list(sums.design.terms)
-    terms[part.place] = with_prior(part.term, standardize=standardize)
+    if is_standardized(terms[place]) == standardize:
+        return sums
+    terms[place] = with_prior(terms[place], standardize=standardize)
     return replace(sums, design=sums.design.with_terms(terms))
+
+
+def as_shown(design: Design) -> Design:
+    """Return a design in which a standardized prior stays, as when `post.basis` is given again."""
+    chosen = [is_default(term) and is_standardized(term) for term in design.terms]
+    if not any(chosen):
+        return design
+    pairs = zip(design.terms, chosen, strict=True)
+    return design.with_terms(as_given(term) if is_chosen else term for term, is_chosen in pairs)

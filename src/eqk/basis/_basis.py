@@ -152,9 +152,6 @@ def bind(basis: Basis, rows: Rows) -> tuple[Design, Rows]:
     terms = with_factors(basis.terms, bound)
     columns = schema.columns
     if schema.named:
-        for asked, term in zip(given, bound, strict=True):
-            if asked._columns is None:
-                rows.warn_of_index(term._inputs)
         used = {column for term in terms for column in term._inputs}
         used = set(underlying(used, rows.source.schema.names))
         columns = tuple(column for column in rows.source.schema.columns if column in used)

@@ -42,7 +42,7 @@ class Linear(Term):
     ) -> None:
         super().__init__(as_columns(columns), alpha)
         self._standardize = flag("standardize", standardize)
-        self._is_default = False  # whether each fit that learns α chooses `standardize` anew
+        self._is_default = False  # whether each fit chooses `standardize` anew
 
     @property
     def _size(self) -> int:
@@ -104,6 +104,11 @@ def default_linear() -> Linear:
 def is_default(term: Term) -> bool:
     """Return whether a term is that one."""
     return isinstance(term, Linear) and term._is_default
+
+
+def as_given(term: Term) -> Term:
+    """Return that term with the prior that it has, for good."""
+    return term._with(is_default=False)
 
 
 def is_standardized(term: Term) -> bool:
