@@ -8,7 +8,6 @@ from eqk._engine import one_blas_thread
 from eqk._errors import drops_missing, flag, positive
 from eqk._fit.preparing import (
     checked_alpha,
-    doubt_input,
     has_intercept,
     prepare,
     read_request,
@@ -94,7 +93,6 @@ def fit(
         intercept = has_intercept(intercept, request.intercept)
         training = prepare(request.basis, request.rows, drop)
         model = fitted(training, settings_for(training.design, alphas, beta, intercept))
-    doubt_input(model.sums, training, request)
     return Posterior(model)
 
 
@@ -168,5 +166,4 @@ def accumulate(
             )
         training = prepare(request.basis, request.rows, drop, may_hold=False)
         sums = summed(training)
-    doubt_input(sums, training, request)
     return Moments(sums)

@@ -4,7 +4,7 @@ import numbers
 from dataclasses import replace
 
 from eqk._errors import positive
-from eqk._moments.doubts import doubt_levels
+from eqk._moments.level_checks import check_joined_levels
 from eqk._moments.merging import added
 from eqk._moments.sums import Sums
 from eqk.basis import Basis
@@ -57,7 +57,7 @@ class Moments:
             return NotImplemented
         self._sums.targets.check_same_names(other._sums.targets, "the added moments")
         total = added(self._sums, other._sums, "the added moments")
-        doubt_levels(total.design, self._sums.design)
+        check_joined_levels(total.design, self._sums.design, other._sums.design)
         return Moments(total)
 
     def __radd__(self, other: int) -> "Moments":
