@@ -9,7 +9,7 @@ _CELLS = 16  # equal parts of a range, about as long as the default spline's pie
 _NEARLY_ALL = 0.9
 _SAMPLING_ERROR = 0.08  # of that share: a sample of 1,024 errs by more once in 10¹³ times
 _GAP = 10  # times the length that a piece's worth of rows takes beside it
-_KNOTS_PER_GAP = 8  # a spline has room for one gap among so many
+_PIECES_PER_GAP = 8  # a spline has room for one edge among about so many
 
 
 def is_crowded(histogram: Histogram, low: float, high: float, *, is_sample: bool) -> bool:
@@ -69,7 +69,7 @@ def _edges_of_gaps(histogram: Histogram, pieces: int) -> Array:
     above = _gaps_ahead(values, counts, pieces)
     below = _gaps_ahead(values[::-1], counts[::-1], pieces)[::-1]
     gaps = np.maximum(above, below)
-    widest = np.argsort(-gaps, kind="stable")[: (pieces + 3) // _KNOTS_PER_GAP]
+    widest = np.argsort(-gaps, kind="stable")[: (pieces + 4) // _PIECES_PER_GAP]
     return values[1 + widest[gaps[widest] > _GAP]]
 
 
