@@ -32,6 +32,7 @@ from eqk._solve.orthogonal import OrthogonalSystem
 from eqk._solve.problem import Problem, Settings, resolutions
 from eqk._solve.systems import Factorisation, System
 
+_LEAST_NOISE = 1e-20  # of a target's squares; with less, the search loses the levels' prior
 _INVOLVED = 1e3  # times what rounding would give: levels with more help to explain a column
 
 
@@ -64,6 +65,7 @@ class LevelProblem(Problem):
         diagonal = self._places.whole(of_rest.diagonal, gram.level_squares)
         if precise:
             resolution, target_resolution = resolutions(gram.rest, self._rest)
+            target_resolution = np.hypot(target_resolution, np.sqrt(self._least_noise()))
             floor = math.sqrt(gram.rest.floor()[0] / (gram.weight or 1))
             resolution = self._places.whole(resolution, floor * np.sqrt(gram.level_squares))
         else:
@@ -89,6 +91,12 @@ class LevelProblem(Problem):
         after = resolutions(reduced, self._rest)
         return np.hypot(np.sqrt(before[0]), after[0]), np.hypot(np.sqrt(before[1]), after[1])
 
+    def _least_noise(self) -> Array:
+        """Return the squares that are added to each target's, for the sake of the levels' prior."""
+        has_prior = self._places.of_levels(self.coordinates.penalties.sum(axis=0)).any()
+        share = _LEAST_NOISE if has_prior and self.settings.beta is None else 0
+        return share * self.gram.diagonal[self.targets]
+
     def orthogonal_system(self, dropped: Array) -> System:
         if len(dropped):
             is_kept = np.ones(self._places.size, dtype=bool)
@@ -97,8 +105,12 @@ class LevelProblem(Problem):
             self.coordinates.keep(np.flatnonzero(is_kept))
             self._places = self._find_places()
 
+        # The rests include what the levels' prior costs, which a floor on them would hide.
+        noise = self._least_noise()
+
         def dense(gram: Gram) -> OrthogonalSystem:
-            return OrthogonalSystem(*reduced_triangle(gram, self._rest), *self._resolutions(gram))
+            inputs, projections, rests = reduced_triangle(gram, self._rest)
+            return OrthogonalSystem(inputs, projections, rests + noise, *self._resolutions(gram))
 
         return self._system(dense, precise=True)
 
