@@ -74,7 +74,6 @@ def test_every_call_matches_the_dense_model(n, route):
         assert_close(post.smoother(query, X, weights=weights) @ y, mean)
 
 
-@pytest.mark.covering(2)
 @both_sizes
 @pytest.mark.parametrize("beta", [None, 7.0])
 @pytest.mark.parametrize(
@@ -137,8 +136,7 @@ def test_terms_without_support_shrink_away(n):
 def test_several_terms_fit_a_target_without_noise():
     X = additive_rows(200)[0]
     y = 3 * X[:, 0] + np.cos(X[:, 1]) + X[:, 2]
-    # With no noise the priors vanish, and the terms that overlap are then dependent too.
-    with pytest.warns(eqk.AccuracyWarning), pytest.warns(eqk.EvidenceWarning, match="noise"):
+    with pytest.warns(eqk.EvidenceWarning, match="noise"):
         post = eqk.fit(X, y, basis=five_terms([None] * 5))
     assert np.isfinite([*post.alpha, post.beta, post.log_evidence]).all()
     assert_close(post.predict(X), y, 1e-8)

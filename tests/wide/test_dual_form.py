@@ -6,7 +6,6 @@ import tracemalloc
 from unittest import mock
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -114,10 +113,12 @@ def test_missing_values_targets_and_updates(convert, intercept, backend, tmp_pat
         new, t, _ = rows(n, 2)
         new, T = convert(new), np.column_stack([t, -t])
         with in_form("dual"):
-            updated = eqk.update(eqk.load(tmp_path / "wide.eqk"), new, T, forget=0.9)
+            updated = eqk.update(
+                eqk.load(tmp_path / "wide.eqk"), new, T, weights=np.ones(n), forget=0.9
+            )
         assert form_of(updated) == form
-        assert_same(updated, eqk.update(dense, new, T, forget=0.9), Xq)
-    more = eqk.accumulate(new, T)
+        assert_same(updated, eqk.update(dense, new, T, weights=np.ones(n), forget=0.9), Xq)
+    more = eqk.accumulate(new, T, weights=np.ones(n))
     assert_same(eqk.fit(dual.moments + more), eqk.fit(dense.moments + more), Xq)
 
 
@@ -168,6 +169,7 @@ def test_a_fit_can_start_from_one_row(tmp_path):
 
 def test_a_formula_may_list_thousands_of_columns():
     X = np.random.default_rng(0).normal(size=(12, 2100))
+    pd = pytest.importorskip("pandas")
     table = pd.DataFrame(X).add_prefix("gène").assign(y=X[:, 0], batch=list("abc") * 4)
     genes = list(table.columns[:2100])
     listed = ",\n ".join(genes)
@@ -221,7 +223,7 @@ def noisy(seed):
 def test_a_repeated_row_leaves_the_weights_their_digits():
     X, y, Xq = noisy(0)
     X[1], y[1] = X[0], y[0]
-    with pytest.warns(eqk.EvidenceWarning, match="six digits"):
+    with pytest.warns(eqk.EvidenceWarning, match="rows to spare"):
         post = eqk.fit(X, y)
     weights = np.asarray(post.smoother(Xq, X))
     assert_allclose(weights.sum(axis=1), 1, atol=1e-6, rtol=0)
@@ -230,7 +232,7 @@ def test_a_repeated_row_leaves_the_weights_their_digits():
 
 def test_an_interpolant_has_the_left_out_values_of_refits():
     X, y, Xq = noisy(1)  # one of the seeds at which the evidence sees no noise
-    with pytest.warns(eqk.EvidenceWarning, match="six digits"):
+    with pytest.warns(eqk.EvidenceWarning, match="least norm"):
         post = eqk.fit(X, y)
     refits = []
     for n in range(100):
@@ -290,12 +292,6 @@ def test_the_stds_take_no_square_matrix():
 def test_a_refusal_gives_both_sizes(shape):
     with pytest.raises(MemoryError, match=f"{shape[0]:,} rows and {shape[1]:,} features"):
         eqk.fit(sparse.csr_array(shape), np.zeros(shape[0]))
-
-
-def test_a_given_prior_that_costs_the_weights_their_digits_warns():
-    X, y, _ = noisy(0)
-    with pytest.warns(eqk.AccuracyWarning, match="smoother weights keep about"):
-        eqk.fit(X, y, alpha=1e-10, beta=1)
 
 
 @pytest.mark.parametrize("intercept", [True, False])

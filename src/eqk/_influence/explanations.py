@@ -16,6 +16,7 @@ from eqk._matrix.product import Product
 from eqk._matrix.ranking import TopK, top_k
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.queries import as_question
+from eqk._posterior.rounding import for_smoother
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -106,9 +107,8 @@ def explain(
         recipe = dataclasses.replace(recipe, scale=deletion, temporaries=4)
     right = _Watched(factor.rows, recipe, factor.covariance, factor.gram)
     with one_blas_thread:
-        found = top_k(
-            Product(question.factor(solution, question.rows, recipe.drop), right), k, "abs"
-        )
+        queries = for_smoother(solution, question.factor(solution, question.rows, recipe.drop))
+        found = top_k(Product(queries, right), k, "abs")
     for tally in right.tallies:
         warn_of_undetermined(tally.hidden, "row", "Such a row is not ranked.")
     return found

@@ -23,7 +23,8 @@ from eqk._matrix.grouping import GroupTotals
 from eqk._moments.gram import Gram
 from eqk._posterior.model import Model
 from eqk._posterior.posterior import Posterior, model_of
-from eqk._solve.solution import LEAST_SPARE
+from eqk._posterior.rounding import hide_spoilt_errors
+from eqk._solve.stopping import FEWEST_SPARE
 
 _WELL_CONDITIONED = 1e3  # up to here, squaring before whitening keeps ten digits
 _LEAST_SCORE = 1e-150  # so that a group whose residuals are all zero is still counted
@@ -192,8 +193,10 @@ def _small_sample_factor(post: Posterior, units: float) -> float:
     """G/(G − 1)·(N − 1)/(N − dof), which is N/(N − dof) where each row is a group."""
     if units < 2:
         raise ValueError(f"A sandwich needs at least two groups or rows that count, not {units:g}.")
-    if post.effective_rows - post.dof < LEAST_SPARE:
-        raise ValueError("A sandwich needs more rows than the fit has degrees of freedom.")
+    if post.effective_rows - post.dof < FEWEST_SPARE:
+        raise ValueError(
+            'A sandwich needs more rows than the fit has degrees of freedom. Use kind="jackknife".'
+        )
     return units / (units - 1) * (post.effective_rows - 1) / (post.effective_rows - post.dof)
 
 
@@ -258,4 +261,6 @@ def robust_covariance(
             )
     unknown[model.solution.dependent] = True
     covariance[unknown] = covariance[:, unknown] = np.nan
-    return covariance[1:, 1:].copy()
+    columns, covariance = model.solution.covariance.matrix()[:, 1:], covariance[1:, 1:].copy()
+    hide_spoilt_errors(model, columns, columns[1:].diagonal(), covariance[..., None])
+    return covariance

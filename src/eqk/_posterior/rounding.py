@@ -1,0 +1,74 @@
+"""Results that rounding spoils where a weak prior alone holds a direction.
+
+The training rows have no part in such a direction but their rounding, and its variance is huge.
+Smoother weights multiply the two, though the coefficients and their variances keep their digits.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from eqk._block import Array, Block
+from eqk._data import Chunk
+from eqk._errors import AccuracyWarning, warn
+from eqk._matrix.covariance import Covariance
+from eqk._matrix.factor import Factor, Recipe
+from eqk._moments.summed import EPSILON
+from eqk._posterior.model import Model
+from eqk._solve.solution import Solution
+
+_MOST_MAGNIFIED = 1e-5 / EPSILON  # times a rounding error, so that five digits are left
+_SUSPECT = 1e-3 * _MOST_MAGNIFIED  # an estimate of the magnification that is worth a closer look
+_CAUSE = "a prior that is very weak beside the noise alone holds a direction"
+_ADVICE = "Give a larger alpha or a smaller beta, or remove the dependent features."
+
+
+@dataclass(frozen=True, eq=False)
+class _Guard:
+    """A recipe's own scale, which first refuses rows whose weights would lose their digits."""
+
+    recipe: Recipe
+    covariance: Covariance
+    largest: float  # of β times a row's variance
+
+    def __call__(self, chunk: Chunk, block: Block) -> Array | None:
+        scale = None if self.recipe.scale is None else self.recipe.scale(chunk, block)
+        squares, unused = np.empty((2, chunk.n))
+        vector = np.zeros(len(block.shift))
+        self.recipe.check(self.covariance.norms(block, vector, squares, unused), chunk)
+        if (is_lost := squares * (1 if scale is None else scale) > self.largest).any():
+            raise ValueError(
+                "Rounding would leave under five digits in the smoother's weights for "
+                f"{chunk.place(int(is_lost.argmax()))} of {chunk.name}, since {_CAUSE} in which it "
+                f"leaves the training rows. {_ADVICE}"
+            )
+        return scale
+
+
+def for_smoother(solution: Solution, queries: Factor) -> Factor:
+    """Return the left factor of a smoother, which refuses rows that rounding would spoil."""
+    if not solution.ratios.any() or solution.inflation < _SUSPECT:
+        return queries
+    assert queries.covariance is not None
+    guard = _Guard(queries.recipe, queries.covariance, _MOST_MAGNIFIED / solution.spread.sums[0])
+    return replace(queries, recipe=replace(queries.recipe, scale=guard, temporaries=8))
+
+
+def hide_spoilt_errors(model: Model, columns: Array, variances: Array, robust: Array) -> None:
+    """Set NaN in a robust covariance, (estimates, estimates, targets), where it is rounding.
+
+    `columns` are β·S·zᵀ for each estimate's inputs z, and `variances` are z·β·S·zᵀ.
+    """
+    solution, gram = model.solution, model.sums.gram
+    squares = (gram.diagonal if solution.intercept else gram.raw_squares())[: gram.depth]
+    summands = np.einsum("i,ij,ij->j", squares, columns, columns)  # of the smoother's weights
+    noise = solution.misfit / solution.betas / gram.count
+    is_spoilt = summands[:, None] * noise > _MOST_MAGNIFIED**2 * np.abs(robust.diagonal().T)
+    is_spoilt &= (summands > _SUSPECT * variances)[:, None]  # or else residuals of 0 made it small
+    if count := np.count_nonzero(is_spoilt.any(axis=1)):
+        robust[is_spoilt[:, None] | is_spoilt] = np.nan
+        warn(
+            f"Rounding would leave under five digits in {count:,} of the robust errors, which are "
+            f"NaN: the features are nearly dependent, or {_CAUSE}. {_ADVICE}",
+            AccuracyWarning,
+        )
