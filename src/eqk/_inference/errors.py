@@ -11,6 +11,7 @@ from eqk._backend import kernels
 from eqk._block import Array, Block, Tally
 from eqk._data import Chunk
 from eqk._data.codebook import Codebook
+from eqk._data.labels import check_groups
 from eqk._inference.fixed_effects import fixed_effects
 from eqk._inference.scores import (
     DOMINANT,
@@ -96,6 +97,8 @@ def by_clusters(model: Model, factor: Factor, scorer: Scorer, sides: Sequence[st
     _spare(model.sums.gram.effective, solution.dof, "CR1")
     found = over_clusters(factor, scorer, sides)
     assert found is not None
+    for side, totals in zip(sides, found.totals, strict=False):
+        check_groups(factor.rows, totals.book, side)
     sums = [ClusterSums.of(totals.sums, len(scorer.variances)) for totals in found.totals]
     parts = [products_by_target(own.scores) for own in sums]
     covariance = parts[0] if ways == 1 else parts[0] + parts[1] - parts[2]

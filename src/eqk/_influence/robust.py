@@ -10,6 +10,7 @@ from eqk._backend import kernels
 from eqk._block import Array, Block, Tally, dense_block
 from eqk._data import Chunk
 from eqk._data.codebook import Codebook
+from eqk._data.labels import check_groups
 from eqk._engine import one_blas_thread
 from eqk._errors import RankWarning, one_of, overflow, warn
 from eqk._influence.census import Census, checked_groups
@@ -157,6 +158,8 @@ def _sums_by_group(factor: Factor, census: Census | None, values: _Values) -> It
             for _, rows, index in pile.stacks():
                 yield rows[index].sum(axis=1)
     elif (totals := factor.fold(totals_of, GroupTotals.absorb, work)) is not None:
+        if census is None:
+            check_groups(factor.rows, totals.book)
         sums = totals.sorted()[1]
         yield from np.split(sums, range(_SUMS_AT_ONCE, len(sums), _SUMS_AT_ONCE))
 

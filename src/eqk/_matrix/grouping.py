@@ -11,6 +11,7 @@ from eqk._block import Array, Block, Tally, dense_block
 from eqk._data import Chunk
 from eqk._data.codebook import Codebook, Keys
 from eqk._data.codebook.table import with_room
+from eqk._data.labels import check_groups
 from eqk._machine import require_memory
 from eqk._matrix.product import Product
 from eqk._matrix.split import SplitRows
@@ -119,6 +120,7 @@ def _sum_split(product: Product) -> tuple[Array, Any]:
     work = right.work(4, per_task=20 * rank, memory=32 * rank)
     totals = product.right.fold(task, _SparseTotals.absorb, work)
     totals = totals or _SparseTotals(Codebook(), sparse.csr_array((0, rank)))
+    check_groups(product.right.rows, totals.book)
     order = totals.book.order()
     _require_room(product, len(order), 3 * shared)
     table = totals.sums()[order]
@@ -157,6 +159,7 @@ def sum_by(product: Product, groups: Any, values: Any) -> tuple[Array, Any]:
 
     work = right.work(1 if matrix is None else width, temporaries=4 if matrix is None else width)
     totals = right.fold(task, GroupTotals.absorb, work) or GroupTotals.empty(width)
+    check_groups(right.rows, totals.book)
     labels, sums = totals.sorted()
     _require_room(product, len(labels), 0)
     if matrix is None:
