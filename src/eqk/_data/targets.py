@@ -4,7 +4,7 @@ import numbers
 from dataclasses import dataclass, replace
 from typing import Any
 
-from eqk._data.derived import parse
+from eqk._data.derived import parse, pieces
 from eqk._data.frame import Schema
 from eqk._errors import listing
 
@@ -19,7 +19,7 @@ class Targets:
     has_axis: bool = False  # whether results have a last axis for them
     names: tuple[str, ...] | None = None
     by_name: bool = False  # whether y named columns of X
-    derived: frozenset[str] = frozenset()  # those names, such as "log(y)", that were no column
+    derived: frozenset[str] = frozenset()  # their names and `pieces` that were no column
 
     @property
     def labels(self) -> list[str]:
@@ -54,7 +54,7 @@ class Targets:
     def only(self, j: int) -> "Targets":
         """Return one of them, with no axis."""
         names = None if self.names is None else (self.names[j],)
-        derived = self.derived.intersection(names or ())
+        derived = self.derived.intersection(pieces(names[0]) if names else ())
         return replace(self, count=1, has_axis=False, names=names, derived=derived)
 
     def in_order(self, y: Any) -> Any:
@@ -95,9 +95,9 @@ class Targets:
         """Raise if a later target has the name or the column of this one, but another form."""
         old = parse(mine) if mine in self.derived else None
         new = parse(theirs) if theirs in other.derived else None
-        if mine == theirs and old != new:
+        if mine == theirs and (differing := pieces(mine) & (self.derived ^ other.derived)):
             forms = ["a column of that very name", "derived"]
-            now, before = forms if old else reversed(forms)
+            now, before = forms if differing & self.derived else reversed(forms)
             raise ValueError(
                 f"The target {mine!r} is {now} in {where}, but {before} in the model, and the two "
                 "may differ. Give the table the columns that the fit had, or pass y as an array."

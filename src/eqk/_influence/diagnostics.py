@@ -34,6 +34,13 @@ _ROWS_SHOWN, _TARGETS_SHOWN = 5, 4
 _STRIDE = 1 << 20
 
 
+def _ratio(above: Any, below: Any) -> Any:
+    """Divide, without ever dividing by 0: `np.errstate` does not reach a lazy array."""
+    is_zero = below == 0
+    limit = np.where(above > 0, np.inf, np.nan)
+    return np.where(is_zero, limit, above / np.where(is_zero, 1, below))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnostics(Printed):
     """A value for each training row. Leaving a row out keeps α and β as they are.
@@ -101,8 +108,7 @@ class Diagnostics(Printed):
     @property
     def loo_std(self) -> Array:
         """That residual's standard deviation: 1/√(β·ω·(1 − h)); infinite for weight 0."""
-        with np.errstate(divide="ignore"):
-            return 1 / np.sqrt(self._precision * self._remainder)
+        return _ratio(1, np.sqrt(self._precision * self._remainder))
 
     @property
     def standardized(self) -> Array:
@@ -113,15 +119,14 @@ class Diagnostics(Printed):
     def studentized(self) -> Array:
         """r·√((ν − 1)/(Q − r²)), with the noise estimated without the row: R's `rstudent`."""
         r = self.standardized
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return r * np.sqrt((self._nu - 1) / np.maximum(self._misfit - r**2, 0))
+        spare = self._nu - 1 if self._nu >= 1 else np.nan
+        return r * np.sqrt(_ratio(spare, np.maximum(self._misfit - r**2, 0)))
 
     @property
     def cooks_distance(self) -> Array:
         """r²·h/((1 − h)·dof)."""
         h = self._beside(self.leverage)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return self.standardized**2 * h / (self._remainder * self._dof)
+        return _ratio(self.standardized**2 * h, self._remainder * self._dof)
 
     @property
     def press(self) -> Any:

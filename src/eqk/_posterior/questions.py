@@ -153,7 +153,8 @@ class TermCurve(Question):
         part, every = parts[self._index], solution.design.columns
         by_name = rows.schema.named and not isinstance(every, range)
         needed = solution.design.columns_for(part)
-        refuse_literal(rows.name, set(part.columns).difference(needed), rows.source.schema.names)
+        derived = set(part.columns).difference(needed)
+        refuse_literal(rows.name, derived, rows.source.schema.names, every)
         has_every = not by_name and len(rows.schema.columns) == len(every)
         columns = every if has_every else needed
         if isinstance(every, range) and columns is not every:  # positions, but not all of them

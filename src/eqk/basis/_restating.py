@@ -4,13 +4,21 @@ from collections.abc import Sequence
 from typing import Any
 
 from eqk._data import Schema
+from eqk._data.derived import recipe
+from eqk.basis._categorical import Categorical
 from eqk.basis._term import Term
 
 _NEVER_LEARNT = ("alpha", "period", "reference")
 
 
 def _factors(term: Term, schema: Schema) -> dict[Any, Term]:
-    return {(type(f), *schema.expanded(f._inputs)): f for f in term._factors}
+    """Key each factor by what it reads, however that is spelt. `re(a:b)` is `re(a):re(b)`."""
+    found: dict[Any, Term] = {}
+    for factor in term._factors:
+        parts = factor._combined if isinstance(factor, Categorical) else ()
+        for columns in [[part] for part in parts] or [schema.expanded(factor._inputs)]:
+            found[type(factor), *(recipe(c, schema.names) or c for c in columns)] = factor
+    return found
 
 
 def _has_options_of(settled: Term, written: Term) -> bool:
