@@ -150,7 +150,6 @@ def test_the_default_is_a_hundredth_and_nothing_goes_if_it_is_there():
     assert len(there.index) == len(there.path) == 0
 
 
-@pytest.mark.filterwarnings("ignore::eqk.OrderWarning")
 def test_mistakes_are_named():
     X, y, _ = regression(50)
     post, rng = eqk.fit(X, y), np.random.default_rng(0)

@@ -202,7 +202,9 @@ DASK_TRUSTED = {
     ),
     "concat": lambda dd, path: dd.concat([dask_frame(TABLE[:100]), dask_frame(TABLE[100:])]),
     "head": lambda dd, path: dask_frame().head(N, npartitions=-1, compute=False),
-    "delayed": lambda dd, path: dd.from_delayed(dask_frame().to_delayed()),
+    "delayed": lambda dd, path: dd.from_delayed(
+        [need("dask").delayed(part) for part in (TABLE[:100], TABLE[100:])]
+    ),
     "unique sort": lambda dd, path: dask_merge().sort_values("id")[["x"]],
     "unique index": lambda dd, path: dask_merge().set_index("id"),
     "persisted": lambda dd, path: dask_merge().sort_values("id").persist(),
@@ -233,6 +235,28 @@ def test_columns_of_one_dask_shuffle_stay_together():
     merged = dask_merge().sort_values("g")
     post = eqk.fit(merged[["x"]], 2 * merged["y"], weights=merged["id"] * 0 + 1, alpha=0)
     assert post.coef[0] == pytest.approx(2 * SLOPE)
+
+
+def test_two_reads_of_one_folder_pair_up(tmp_path):
+    dd = need("dask.dataframe")
+    dask_frame(partitions=12).to_parquet(tmp_path)
+    rows, y = (dd.read_parquet(tmp_path, columns=names) for names in (["x", "g"], ["y"]))
+    assert eqk.fit(rows, y["y"]).coef == pytest.approx(eqk.fit(TABLE[["x", "g"]], Y).coef)
+
+
+@pytest.mark.parametrize("library", ["polars", "duckdb", "dask"])
+def test_results_beside_kept_columns_need_no_order(library, path, request):
+    rows = {
+        "polars": lambda: polars_query(POLARS_REFUSED["join"][0], path),
+        "duckdb": lambda: request.getfixturevalue("database").sql("from o join t using (id)"),
+        "dask": dask_merge,
+    }[library]()
+    found = POST.predict(rows, keep=["id"]).sort_values("id")
+    np.testing.assert_allclose(found["mean"], POST.predict(TABLE))
+    found = eqk.diagnose(POST, rows, "y", keep=["id"]).to_frame().sort_values("id")
+    np.testing.assert_allclose(found["residual"], Y - POST.predict(TABLE), atol=1e-12)
+    with pytest.raises(ValueError, match="position"):
+        eqk.diagnose(POST, rows, Y, keep=["id"])
 
 
 @pytest.mark.parametrize("method", ["disk", "tasks"])

@@ -48,6 +48,10 @@ def _shuffle_among(tasks: Any) -> str | None:
     return "a shuffle" if any(map(_SHUFFLES.search, names)) else None
 
 
+def _scans(plan: Any) -> set[str]:
+    return {step._name for step in plan.walk() if not step.dependencies()}  # noqa: SLF001
+
+
 def _has_ties(partition: Any, by: Any) -> bool:
     keys = partition.index if by is None else partition[by]
     return bool(keys.duplicated().any())
@@ -165,7 +169,9 @@ class DaskSource(QuerySource):
             return False
         from dask.dataframe.dask_expr._expr import are_co_aligned
 
-        return bool(are_co_aligned(self.collection.expr, side.expr))
+        own, other = self.collection.expr, side.expr
+        # Two reads of the same files pass for aligned, but may be cut differently.
+        return _scans(own) == _scans(other) and bool(are_co_aligned(own, other))
 
     def partitions(
         self, columns: Sequence[Any] | None, beside: Mapping[str, Any] | None = None
