@@ -5,7 +5,7 @@ from typing import Any
 
 from eqk._data import Schema
 from eqk._data.derived import recipe
-from eqk.basis._categorical import Categorical
+from eqk._data.expression import COLUMN, CROSS, Expr
 from eqk.basis._term import Term
 
 _NEVER_LEARNT = ("alpha", "period", "reference")
@@ -15,9 +15,12 @@ def _factors(term: Term, schema: Schema) -> dict[Any, Term]:
     """Key each factor by what it reads, however that is spelt. `re(a:b)` is `re(a):re(b)`."""
     found: dict[Any, Term] = {}
     for factor in term._factors:
-        parts = factor._combined if isinstance(factor, Categorical) else ()
-        for columns in [[part] for part in parts] or [schema.expanded(factor._inputs)]:
-            found[type(factor), *(recipe(c, schema.names) or c for c in columns)] = factor
+        columns = schema.expanded(factor._inputs)
+        read = [recipe(column, schema.names) or Expr(COLUMN, value=column) for column in columns]
+        if read and read[0].function == CROSS:
+            found.update({(type(factor), part): factor for part in read[0].operands})
+        else:
+            found[type(factor), *read] = factor
     return found
 
 
