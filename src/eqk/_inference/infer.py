@@ -16,6 +16,7 @@ from eqk._inference.scores import Scorer
 from eqk._matrix.factor import Factor
 from eqk._posterior.model import Model
 from eqk._posterior.posterior import Posterior, model_of
+from eqk._posterior.rounding import hide_spoilt_errors
 
 _CLUSTERED = ("CR1", "CR3")
 _KINDS = ("model", "HC1", "HC2", "HC3", *_CLUSTERED)
@@ -88,6 +89,9 @@ def infer(
         is_free = solution.undetermined(inputs)
     if not np.isfinite(found.covariance).all():
         raise overflow()
+    if kind != "model":
+        columns = scorer.columns[:, : len(inputs)]
+        hide_spoilt_errors(model, columns, scorer.variances, found.covariance)
     doubt_shrinkage(solution, estimands, kernel.diagonal())
     estimate[is_missing | is_free] = np.nan
     covariance = _trusted(found, estimands.names, is_free, is_missing)

@@ -19,9 +19,12 @@ from eqk._moments.sums import Sums
 from eqk._solve.dense import DenseCovariance
 from eqk._solve.problem import Settings
 from eqk._solve.solution import Solution
+from eqk._solve.stopping import FEWEST_SPARE
 from eqk.basis._restating import restates
 
 _MATRICES_HELD = 8
+_LEAST_SHARE = 0.1  # of a left-out row's variance; a row with less is near a training row
+_LEAST_KNOWN_SPARE = 1e-9  # degrees of freedom
 
 
 class Model(NamedTuple):
@@ -30,6 +33,18 @@ class Model(NamedTuple):
     solution: Solution
     sums: Sums
     settings: Settings
+
+    @property
+    def least_variance(self) -> float:
+        """β times the least variance that can be told: 0, unless a learnt β saw no noise.
+
+        The noise may then be as large as a left-out row's error, which new rows' variances include.
+        """
+        gram = self.sums.gram
+        if self.settings.beta is not None or gram.count - self.solution.dof >= FEWEST_SPARE:
+            return 0.0
+        spare = max(gram.count - self.solution.dof, _LEAST_KNOWN_SPARE)
+        return _LEAST_SHARE * gram.count / spare / gram.typical_weight
 
     def target(self, target: Any) -> "Model":
         """Return the model of one target, by position or by name."""

@@ -21,6 +21,7 @@ from eqk._posterior.model import Model
 from eqk._posterior.predictive import RESULTS, Forecaster, Predictive, frozen, means, predictive
 from eqk._posterior.queries import Query, as_question, few_rows, open_points
 from eqk._posterior.questions import Contrast, Points, TermCurve, covering
+from eqk._posterior.rounding import for_smoother
 from eqk._posterior.summary import summarise
 from eqk._posterior.undetermined import explaining_nan
 from eqk.basis import Basis
@@ -283,7 +284,8 @@ class Posterior:
         def build(left: Rows, right: Rows) -> Product:
             factor = model.factor(right)
             alike = factor.recipe.scale is None and not drop
-            return Product(question.factor(solution, left, drop), factor, alike=alike)
+            queries = for_smoother(solution, question.factor(solution, left, drop))
+            return Product(queries, factor, alike=alike)
 
         return LazyMatrix("smoother", build, question.rows, training)
 

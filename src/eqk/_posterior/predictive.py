@@ -76,6 +76,7 @@ class Forecaster:
         solution, targets = model.solution, model.sums.targets
         self._recipe, self._unseen = reading.recipe, Unseen(solution, question.parts(solution))
         self._noise = question.is_noisy / model.sums.gram.typical_weight
+        self._least = model.least_variance
         self._covariance = question.covariance(solution).for_rows(self._recipe.design)
         self._predictors = question.lift(solution, solution.predictors)
         self._first = np.append(self._predictors[:, 0], 0)  # which comes free with the norms
@@ -90,6 +91,8 @@ class Forecaster:
         recipe.check(self._covariance.norms(block, self._first, latent, mean), chunk)
         if recipe.design.categories:
             self._unseen.add_variances(chunk, block, latent)
+        if self._least:
+            latent[latent < self._least] = np.nan
         noise: Any = self._noise
         if block.weights is not None:
             with np.errstate(divide="ignore", over="ignore"):
