@@ -29,7 +29,7 @@ lint: .venv-lint/packages  ## Check style, types and the order of imports
 	.venv-lint/bin/mypy
 	PYTHONPATH=src .venv-lint/bin/lint-imports
 
-test-slow: .venv-test/eqk  ## Run the long and large tests, and the cases that test leaves out
+test-slow: .venv-test/eqk  ## Run the large tests, more seeds of pairs, and the rest of the NumPy cases
 	.venv-test/bin/python $(PYTEST) -m slow
 
 # Python is not built with ASan, so its run-time is preloaded, and with it the C++ library whose

@@ -24,7 +24,6 @@ def sparse_rows(n, m, density=0.15):
     return X, X @ rng.standard_normal(m) + rng.standard_normal(n)
 
 
-@pytest.mark.covering(2)
 @pytest.mark.parametrize("shape", [(90, 12), (4_000, 70)], ids=["small", "large"])
 @pytest.mark.parametrize("intercept", [True, False])
 def test_every_call_matches_the_dense_model(shape, intercept):

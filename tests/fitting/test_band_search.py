@@ -53,7 +53,6 @@ def test_the_band_keeps_the_eigenvalues_and_the_projections(order):
     assert band.band_norm(packed) >= np.abs(values).max()
 
 
-@pytest.mark.covering(2)
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("given", [{}, {"alpha": 30.0}, {"beta": 0.4}], ids=str)
 def test_the_dense_evidence_is_stationary(found, intercept, given):
@@ -83,7 +82,6 @@ def test_a_term_between_flat_ones_agrees_with_the_spectrum(found):
     assert found[0] is not None
 
 
-@pytest.mark.covering(2)
 @pytest.mark.parametrize("beta", [None, 1.0])
 @pytest.mark.parametrize("signals", [(5, 3), (5, 3.6), (5, 3.8), (12, 6.5)], ids=str)
 def test_the_highest_of_several_maxima_is_found(found, signals, beta):

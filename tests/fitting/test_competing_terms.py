@@ -70,7 +70,7 @@ RIVALS = [Spline(0, size=12), Linear([3, 4, 5, 6]), Categorical(1), Linear(2)]
         (2, 3, {"beta": 9.0}),
         (3, 3, {}),
         (0, 4, {}),
-        pytest.param(3, 4, {}, marks=pytest.mark.slow),
+        (3, 4, {}),
     ],
     ids=str,
 )
@@ -147,7 +147,6 @@ def tensor_evidence(X, y, precisions):
     return twice / 2, np.r_[alphas * (penalties[:, proper] @ pull), by_beta] / 2
 
 
-@pytest.mark.covering(2)
 @pytest.mark.parametrize("n", [80, 5000], ids=["stable", "fast"])
 @pytest.mark.parametrize("truth", [(1, 30), (1e12, 1), (1e-3, 1e3), (1e12, 1e12)], ids=str)
 @pytest.mark.parametrize("given", [{}, {0: 2.0}, {2: 2.0}, {3: 1.5}, {1: 2.0, 3: 1.5}], ids=str)

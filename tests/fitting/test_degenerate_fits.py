@@ -26,7 +26,6 @@ DEPENDENT = {
 }
 
 
-@pytest.mark.covering(2)
 @both_sizes
 @pytest.mark.parametrize("kind", DEPENDENT)
 def test_a_dependent_column_is_named_and_left_out(shape, kind):
@@ -54,7 +53,6 @@ def test_a_proper_prior_keeps_dependent_columns(kind):
     assert_matches_dense(post, dense, X + 1)
 
 
-@pytest.mark.covering(2)
 @both_sizes
 @pytest.mark.parametrize("alpha", [None, 0])
 @pytest.mark.parametrize(("level", "slope"), [(0, 0), (7.3, 0), (7.3, 1)])

@@ -10,7 +10,6 @@ import eqk
 pytestmark = pytest.mark.usefixtures("backend")
 
 
-@pytest.mark.covering(2)
 @pytest.mark.parametrize("shape", [(30, 5), (12_000, 30)], ids=["stable", "fast"])
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("given", [{}, {"alpha": 0.3}, {"beta": 0.4}, {"alpha": 0}], ids=str)

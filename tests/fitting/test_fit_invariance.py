@@ -151,7 +151,6 @@ def test_lists_a_column_vector_and_a_memmap(backend, tmp_path):
         assert_same_fit(eqk.fit(rows, target), eqk.fit(X, y))
 
 
-@pytest.mark.covering(1, backend="compiled")
 @pytest.mark.parametrize(
     ("basis", "m", "noise"),
     [
@@ -199,21 +198,18 @@ def check_shape(n, m, weighted):
     return post.summary()
 
 
-@pytest.mark.covering(1, backend="compiled")
 @pytest.mark.parametrize("m", range(1, 41))
 def test_every_width(backend, m):
     assert "route: stable" in check_shape(67 + m, m, weighted=m % 2)
     assert "route: fast" in check_shape(rows_for_the_fast_route(m) + m, m, weighted=m % 3)
 
 
-@pytest.mark.covering(1, backend="compiled")
 @pytest.mark.parametrize("step", [-1, 0, 1])
 @pytest.mark.parametrize("edge", [3, 8, 64, 128, 192, 256, 512, 1024, 4096, 8192, 8256, 65_536])
 def test_row_counts_around_block_edges(backend, edge, step):
     check_shape(edge + step, 37 if edge > 4096 else 5, weighted=step)
 
 
-@pytest.mark.covering(1, backend="compiled")
 @pytest.mark.parametrize(("n", "m"), [(1_500, 127), (1_281, 129), (1_025, 390), (40, 130)])
 def test_wide_models(backend, n, m):
     X, y = regression_rows(n, m, noise=m)

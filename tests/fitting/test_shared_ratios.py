@@ -33,7 +33,6 @@ def solved(X, Y, alphas, beta=None, *, intercept=True, stable=True):
     return (solve_stable if stable else solve_fast)(sums, Settings(alphas, beta, intercept))
 
 
-@pytest.mark.covering(2)
 @pytest.mark.parametrize("stable", [True, False])
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("beta", [None, 0.7])
@@ -67,7 +66,6 @@ def test_the_sum_of_the_evidences_is_stationary(alphas, beta, intercept, stable)
         assert np.abs(by_beta + by_alpha.sum(axis=0)).max() < 1e-6
 
 
-@pytest.mark.covering(2)
 @pytest.mark.parametrize("alphas", [(None,), (None, None)], ids=str)
 @pytest.mark.parametrize("kind", ["zero", "constant", "linear"])
 def test_a_target_without_noise_has_no_say(alphas, kind):
@@ -89,7 +87,6 @@ def test_a_constant_target_has_no_say_when_rows_are_few():
     assert_close(found.ratios, solved(X, Y, (None,)).ratios, 1e-7)
 
 
-@pytest.mark.covering(1)
 @pytest.mark.parametrize("stable", [True, False])
 def test_copies_of_the_targets_change_nothing(stable):
     X, Y = rows(targets=2)

@@ -1,11 +1,12 @@
 """`balance` against the rows of a pseudo-inverse."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import eqk
 from eqk.basis import Linear
+
+pd = pytest.importorskip("pandas")
 
 
 @pytest.fixture

@@ -37,7 +37,6 @@ def assert_top(top, dense, k):
     assert_close(top.share, (value**2).sum(axis=1) / (dense**2).sum(axis=1))
 
 
-@pytest.mark.covering(2)
 @pytest.mark.parametrize("by", RANKINGS)
 @pytest.mark.parametrize("name", CASES)
 def test_each_ranking(name, by, backend):
@@ -132,7 +131,6 @@ def test_a_contrast_of_one_set_is_its_mean(name, backend):
     assert_query(post.contrast(QUERIES), mean, case, post, model)
 
 
-@pytest.mark.covering(2)
 @pytest.mark.parametrize("by_name", [False, True])
 @pytest.mark.parametrize("name", CASES)
 def test_a_contrast_of_one_coefficient(name, by_name, backend):

@@ -40,7 +40,6 @@ def batches(rows, y):
     return lambda: zip(np.array_split(rows, 9), np.array_split(y, 9), strict=True)
 
 
-@pytest.mark.covering(2)
 @pytest.mark.parametrize("groups", [GROUPS, None], ids=["groups", "rows"])
 @pytest.mark.parametrize("name", CASES)
 def test_against_refits(name, groups, backend):
@@ -86,7 +85,6 @@ def test_labels_of_any_type(kind, backend):
     assert_close(jackknife, spread(coef, model.coef)[1:, 1:])
 
 
-@pytest.mark.covering(2)
 @pytest.mark.parametrize("streamed", [False, True])
 @pytest.mark.parametrize("n_groups", [3, 100_000])
 def test_three_huge_groups_or_very_many_small_ones(n_groups, streamed):

@@ -50,7 +50,6 @@ def shrink_memory(monkeypatch):
     monkeypatch.setattr(pile, "_BUFFER_BYTES", 8000)
 
 
-@pytest.mark.covering(2)
 @pytest.mark.parametrize("basis", [None, Linear([0, 1]) + Categorical(2)], ids=["dense", "sparse"])
 @pytest.mark.parametrize("name", CALLS)
 def test_batches_change_neither_the_answer_nor_the_passes(name, basis, monkeypatch):

@@ -77,7 +77,6 @@ OTHER_ROWS = {
 }
 
 
-@pytest.mark.covering(2)
 @pytest.mark.parametrize("model", ["weighted ridge", "additive"])
 @pytest.mark.parametrize("change", OTHER_ROWS)
 @pytest.mark.parametrize("call", CALLS)

@@ -35,7 +35,6 @@ def assert_same(ours, dense, rows, tolerance=1e-9):
     assert_close(found.latent_std, expected.latent_std, tolerance)
 
 
-@pytest.mark.covering(1)
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("n", [300, 40_000])
 def test_the_fit(name, n):

@@ -117,7 +117,6 @@ def outcome(call, name, form):
     return arrays, {warning.category for warning in caught}, refusal
 
 
-@pytest.mark.covering(1)
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("call", CALLS)
 def test_a_call(call, name):
@@ -141,7 +140,6 @@ def test_draws_have_the_covariance(backend, name, rows):
     assert np.abs(gaps).max() < 5 * np.sqrt(2 / count)  # five standard errors of a variance
 
 
-@pytest.mark.covering(1)
 @pytest.mark.filterwarnings("ignore::eqk.RankWarning", "ignore::eqk.EvidenceWarning")
 @pytest.mark.parametrize("name", NAMES)
 def test_a_copy_is_the_same(name, tmp_path):

@@ -64,7 +64,6 @@ def assert_same(ours, dense):
         close(np.take_along_axis(whole, found.index, 1), found.value)
 
 
-@pytest.mark.covering(1)
 @pytest.mark.parametrize("name", NAMES)
 def test_the_smoother_and_the_kernel(name, backend, small_tiles):
     table = panel(200)

@@ -47,7 +47,6 @@ def halves():
     return TABLE[is_old], TABLE[~is_old]
 
 
-@pytest.mark.covering(1)
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("forget", [1, 0.6])
 def test_update_with_new_levels(name, forget):
@@ -61,7 +60,6 @@ def test_update_with_new_levels(name, forget):
     assert_same(*results)
 
 
-@pytest.mark.covering(1)
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("kinds", [("levels", "levels"), ("dense", "levels"), ("levels", "dense")])
 def test_moments_of_either_form_add(name, kinds):
@@ -92,7 +90,6 @@ def test_a_second_category_overtakes_the_first():
     assert_same(ours, dense_fit(TABLE, **options))
 
 
-@pytest.mark.covering(1)
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("is_streamed", [False, True])
 def test_missing_values(name, is_streamed):
@@ -119,7 +116,6 @@ IDS = {
 }
 
 
-@pytest.mark.covering(2)
 @pytest.mark.parametrize("ids", IDS)
 @pytest.mark.parametrize("order", ["unit", "t"])
 @pytest.mark.parametrize("source", ["table", "iterator", "function", "dask"])
@@ -153,7 +149,6 @@ def test_the_scikit_learn_estimator():
         assert_close(found, expected, 1e-7)
 
 
-@pytest.mark.covering(1)
 @pytest.mark.parametrize("between", [1, 1e6])
 @pytest.mark.parametrize("source", ["table", "iterator", "sorted iterator"])
 def test_many_levels_against_demeaning(between, source):

@@ -66,7 +66,6 @@ def test_reductions_of_a_huge_matrix_go_through_its_factors():
     assert_allclose(tile, 2 * X[rows] @ X[columns].T, atol=1e-12)
 
 
-@pytest.mark.covering(1, backend="compiled")
 @pytest.mark.parametrize(
     "reduce",
     [lambda K: K[:20, :].top_k(10), lambda K: K.eigh(1), lambda K: K.row_sums()],

@@ -24,7 +24,6 @@ def pair(request, whole):
     return view(*whole, VIEWS[request.param])
 
 
-@pytest.mark.covering(2)
 def test_shape_and_entries(pair):
     lazy, dense = pair
     assert isinstance(lazy, eqk.LazyMatrix)
@@ -37,7 +36,6 @@ def test_shape_and_entries(pair):
     assert_close(lazy.diagonal(), dense.diagonal())
 
 
-@pytest.mark.covering(2)
 def test_products(pair):
     lazy, dense = pair
     n, m = dense.shape
@@ -49,7 +47,6 @@ def test_products(pair):
     assert_close(lazy.row_sums(), dense.sum(axis=1))
 
 
-@pytest.mark.covering(2)
 def test_rows_and_tiles_cover_the_matrix_once_and_can_be_kept(pair):
     lazy, dense = pair
     strips = [[(rows, slice(None), block) for rows, block in lazy.rows(n)] for n in (None, 16)]
@@ -61,7 +58,6 @@ def test_rows_and_tiles_cover_the_matrix_once_and_can_be_kept(pair):
         assert_close(total, dense)
 
 
-@pytest.mark.covering(2)
 def test_rows_are_written_into_the_first_rows_of_a_buffer(pair):
     lazy, dense = pair
     out, done = np.full((16, dense.shape[1]), np.nan), 0
@@ -112,7 +108,6 @@ def test_a_buffer_is_held_against_columns_that_can_be_read_only_once():
             rows(columns)
 
 
-@pytest.mark.covering(2)
 def test_top_k(pair):
     lazy, dense = pair
     k = min(3, dense.shape[1])
@@ -128,7 +123,6 @@ def test_top_k(pair):
         assert_close(top.share, (value**2).sum(axis=1) / (dense**2).sum(axis=1))
 
 
-@pytest.mark.covering(2)
 def test_sum_by(pair):
     lazy, dense = pair
     groups = np.resize(["pear", "fig", "pear", "apple"], dense.shape[1])

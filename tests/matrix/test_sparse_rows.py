@@ -53,7 +53,6 @@ def small_tiles(monkeypatch):
     monkeypatch.setattr(sparse_distances, "_TASK_ENTRIES", 400)
 
 
-@pytest.mark.covering(1)
 @pytest.mark.parametrize(("left", "right"), PAIRS)
 def test_every_evaluation(left, right, backend, small_tiles):
     Q, X = rows(9, seed=1), rows(100)
@@ -75,7 +74,6 @@ def test_every_evaluation(left, right, backend, small_tiles):
     close(eqk.squared_distances(right(X), left(Q)), distances(X, Q))
 
 
-@pytest.mark.covering(2)
 @pytest.mark.parametrize("by", ["abs", "max", "min"])
 @pytest.mark.parametrize("k", [1, 7, 300])
 @pytest.mark.parametrize("form", [sparse.csr_array, streamed])
@@ -145,7 +143,6 @@ SPECTRA = {
 }
 
 
-@pytest.mark.covering(1)
 @pytest.mark.parametrize("k", [None, 15])
 @pytest.mark.parametrize("name", SPECTRA)
 def test_eigh(name, k):

@@ -27,7 +27,6 @@ def assert_exact(queries, rows, k, by="abs"):
     assert_allclose(top.share, share, rtol=1e-9)
 
 
-@pytest.mark.covering(1, backend="compiled")
 @pytest.mark.parametrize(
     ("queries", "columns", "features", "k"),
     [

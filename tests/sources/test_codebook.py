@@ -8,9 +8,6 @@ import uuid
 from itertools import pairwise
 
 import numpy as np
-import pandas as pd
-import polars as pl
-import pyarrow as pa
 import pytest
 
 import eqk
@@ -70,9 +67,9 @@ def check(batches, values):
     assert len(set(hashes.tolist()) - {0}) == len(places)
 
 
-@pytest.mark.covering(1, backend="compiled")
 @pytest.mark.parametrize("name", POOLS)
 def test_every_library_gives_the_same_codes_and_hashes(name):
+    pd, pl, pa = map(pytest.importorskip, ("pandas", "polars", "pyarrow"))
     values = drawn(POOLS[name])
     arrow = pa.array(values, pa.uint64() if name == "unsigned" else None)
     columns = [arrow, arrow.dictionary_encode(), pl.Series(arrow), pd.Series(values, dtype=object)]

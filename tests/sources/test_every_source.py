@@ -12,18 +12,11 @@ BLOCK_FORMS = ("memmap", "csr", "npy in Fortran order", "polars", "triples", "da
 
 
 def cases():
-    """Yield every case. Those that are not slow are `fit` and, by turns, a quarter of the calls.
-
-    Every call thus meets several kinds, and each form of block on one back end or the other.
-    """
-    for i, kind in enumerate(KINDS):
-        backends = ("compiled", "numpy") if kind in BLOCK_FORMS else ("compiled",)
-        period = 2 if kind in BLOCK_FORMS else 4
+    for kind in KINDS:
         # Tuple batches carry a target, so only calls that take training rows have a use for them.
-        for j, call in enumerate(TRAINING_CALLS if kind in TUPLES else CALLS):
-            for k, backend in enumerate(backends):
-                is_quick = call == "fit" or (i + j + k) % period == 0
-                yield pytest.param(kind, call, backend, marks=() if is_quick else pytest.mark.slow)
+        for call in TRAINING_CALLS if kind in TUPLES else CALLS:
+            for backend in ("compiled", "numpy") if kind in BLOCK_FORMS else ("compiled",):
+                yield kind, call, backend
 
 
 @cache

@@ -28,7 +28,6 @@ def moments_of(rows, basis=None):
     return eqk.accumulate(X[rows], TARGET[rows], weights=WEIGHTS[rows], basis=basis)
 
 
-@pytest.mark.covering(2)
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize("cuts", [CUTS, [N // 2]], ids=["uneven", "halves"])
 @pytest.mark.parametrize("name", BASES)
@@ -142,7 +141,6 @@ def test_update_remembers_to_drop_missing_rows():
     assert_same(summarized(post), summarized(eqk.fit(X[~np.isnan(y)], y[~np.isnan(y)])))
 
 
-@pytest.mark.covering(2)
 @pytest.mark.parametrize("how", ["update", "add", "add reversed"])
 @pytest.mark.parametrize("alpha", [0.0, 2.0])
 @pytest.mark.parametrize("text", [False, True])

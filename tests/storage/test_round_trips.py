@@ -78,7 +78,6 @@ KINDS = [
 ]
 
 
-@pytest.mark.covering(1, backend="compiled")
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_loaded_or_unpickled_model_is_the_same_to_the_bit(kind, path, backend):
     post, functions, Xq, yq = model(kind)
