@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from eqk._data.convert import as_frame
 from eqk._data.frame import Schema
 from eqk._data.streams import StreamSource
 from eqk._errors import require
@@ -12,9 +11,11 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-def schema_of(schema: "pa.Schema", name: str) -> Schema:
-    """Return the columns of any table that has this Arrow schema."""
-    return as_frame(schema.empty_table(), name).schema
+def schema_of(schema: "pa.Schema", name: str, first_rows: Callable[[str], Any]) -> Schema:
+    """Return the columns of a source with this Arrow schema. See `measured_schema`."""
+    from eqk._data.table import measured_schema
+
+    return measured_schema(schema.empty_table(), name, first_rows)
 
 
 class _Passes:

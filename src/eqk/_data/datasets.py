@@ -34,7 +34,11 @@ class ScannedSource(FileSource):
     @cached_property
     def schema(self) -> Schema:
         self.only_by_name = stored_index(self._dataset.schema)
-        return schema_of(self._dataset.schema, self.name)
+        return schema_of(self._dataset.schema, self.name, self._first_rows)
+
+    def _first_rows(self, column: str) -> pa.Table:
+        with reading(self.name):
+            return self._dataset.head(1, columns=[column], filter=ds.field(column).is_valid())
 
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
         names = list(columns or self._dataset.schema.names)
@@ -62,7 +66,8 @@ class _FilteredSource(ScannedSource):
     @cached_property
     def schema(self) -> Schema:
         self.only_by_name = stored_index(self._dataset.schema)
-        return schema_of(pa.schema(self._common.types | self._types), self.name)
+        schema = pa.schema(self._common.types | self._types, self._dataset.schema.metadata)
+        return schema_of(schema, self.name, self._first_rows)
 
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
         names = list(columns or self._common.types | self._types)

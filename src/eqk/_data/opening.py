@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from eqk._data.arrow import open_scanner, open_stream
-from eqk._data.convert import as_frame, library_of
+from eqk._data.convert import as_frame, is_records, library_of
 from eqk._data.frame import ArrayFrame, SparseFrame
 from eqk._data.npy import NpySource
 from eqk._data.order import index_of
@@ -64,7 +64,7 @@ def _in_memory(X: Any, name: str) -> Source:
     if isinstance(frame, ArrayFrame | SparseFrame):
         is_flat = np.ndim(X) < 2
     else:
-        is_flat = not hasattr(X, "columns")  # a series
+        is_flat = not (hasattr(X, "columns") or is_records(X))  # a series
     source = MemorySource(frame, name, is_vector=is_flat and len(frame.schema.columns) == 1)
     source.index = index_of(X)
     return source

@@ -20,6 +20,7 @@ from eqk._data.sources import Batch, batch_rows, stored_index
 from eqk._data.widening import CommonColumns
 
 _BUFFER_BYTES = 1 << 15  # for each column; without a buffer, a row group is read whole
+_PROBED_ROWS = 64  # at a time, for the length of a column's lists
 
 
 class KeyedFile(NamedTuple):
@@ -35,6 +36,7 @@ class _Footer(NamedTuple):
     n_rows: int
     types: Mapping[str, pa.DataType]  # of the stored columns
     stored_index: frozenset[str]
+    metadata: Mapping[bytes, bytes] | None  # where pandas notes its own types
 
 
 def _decoder(file: pa.NativeFile) -> pq.ParquetFile:
@@ -56,7 +58,7 @@ def _footer(part: KeyedFile) -> _Footer:
     n_rows = metadata.num_rows
     if part.row_groups is not None:
         n_rows = sum(metadata.row_group(group).num_rows for group in part.row_groups)
-    return _Footer(part, n_rows, types, stored_index(schema))
+    return _Footer(part, n_rows, types, stored_index(schema), schema.metadata)
 
 
 class ParquetSource(FileSource):
@@ -82,7 +84,7 @@ class ParquetSource(FileSource):
     def common(self) -> CommonColumns:
         """The stored columns, and then the keys that no stored column hides."""
         files = []
-        for part, _, types, _ in self._footers:
+        for part, _, types, *_ in self._footers:
             keys = {key: value.type for key, value in part.keys.items() if key not in types}
             files.append((part.fragment.path, {**types, **keys}))
         return CommonColumns(files)
@@ -92,11 +94,16 @@ class ParquetSource(FileSource):
         self.n_rows = sum(footer.n_rows for footer in self._footers)
         keys = self._optional_keys.difference(*(footer.types for footer in self._footers))
         self.only_by_name = keys.union(*(footer.stored_index for footer in self._footers))
-        return schema_of(pa.schema(self.common.types), self.name)
+        schema = pa.schema(self.common.types, self._footers[0].metadata)
+        return schema_of(schema, self.name, self._first_rows)
+
+    def _first_rows(self, column: str) -> pa.RecordBatch | None:
+        batches = (b for f in self._footers for b in _decoded(f, [column], _PROBED_ROWS))
+        return next((b for b in batches if b.num_columns and b[0].null_count < len(b)), None)
 
     def expect(self, kinds: Kinds) -> None:
         """Read keys as text where the model did: `site=12` alone would pass for a number."""
-        for part, _, types, _ in self._footers:
+        for part, _, types, *_ in self._footers:
             for key, text in keys_in(part.fragment.path).items():
                 is_guessed = key in part.keys and key not in types
                 if is_guessed and kinds[key] is Holds.LABELS and part.keys[key].type == pa.int32():
@@ -116,7 +123,8 @@ class ParquetSource(FileSource):
                     is_stored = name in footer.types
                     values = batch[name] if is_stored else pa.repeat(keys[name], len(batch))
                     arrays.append(self.common.widened(values, name, path))
-                yield Batch(as_frame(pa.table(arrays, names), self.name), origin=repr(path))
+                table = pa.table(arrays, names, metadata=self._footers[0].metadata)
+                yield Batch(as_frame(table, self.name), origin=repr(path))
 
 
 def _decoded(footer: _Footer, names: Sequence[str], step: int) -> Iterator[pa.RecordBatch]:

@@ -11,6 +11,7 @@ from eqk._data.frame import Schema
 from eqk._data.kinds import Kinds, kind_of_dtype
 from eqk._data.order import joined_index
 from eqk._data.sources import Batch, QuerySource
+from eqk._data.values import sort_levels
 
 # The classes of a dataframe's steps, or their bases, that keep the order of rows.
 _ORDERED = frozenset(
@@ -128,13 +129,25 @@ class DaskSource(QuerySource):
         if _is_array(self.collection):
             width = self.collection.shape[1] if self.collection.ndim == 2 else 1
             return Schema(range(width), kinds=Kinds(kind_of_dtype(self.collection.dtype)))
-        return as_frame(self.collection._meta_nonempty, self.name).schema  # noqa: SLF001
+        from eqk._data.table import measured_schema
+
+        meta = self.collection._meta  # noqa: SLF001
+        objects = [str(column) for column, dtype in meta.dtypes.items() if dtype == "O"]
+        return measured_schema(meta, self.name, self._first_rows, objects)
+
+    def _first_rows(self, column: str) -> Any:
+        own = self.collection[[c for c in self.collection.columns if str(c) == column]].dropna()
+        return next((rows for part in own.to_delayed() if len(rows := part.compute())), None)
 
     def declared_levels(self, column: str) -> list[Hashable] | None:
         from dask.dataframe.utils import UNKNOWN_CATEGORIES
 
         levels = as_frame(self.collection._meta, self.name).declared_levels(column)  # noqa: SLF001
-        return None if levels is None or UNKNOWN_CATEGORIES in levels else levels
+        if levels is None or UNKNOWN_CATEGORIES not in levels:
+            return levels
+        # As from Parquet. Sorted ones may be only those that the first partition has.
+        levels = super().declared_levels(column)
+        return None if levels is None or levels == sort_levels(levels) else levels
 
     def collected(self) -> Any:
         return self._given.compute()

@@ -66,7 +66,12 @@ class LazyFrameSource(QuerySource):
 
     @cached_property
     def schema(self) -> Schema:
-        return self._without_rows().schema
+        from eqk._data.table import measured_schema
+
+        return measured_schema(self.query.collect_schema().to_frame(), self.name, self._first_rows)
+
+    def _first_rows(self, column: str) -> Any:
+        return self.query.select(column).drop_nulls().head(1).collect()
 
     def collected(self) -> Any:
         return self.query.collect()

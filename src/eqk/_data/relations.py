@@ -108,7 +108,12 @@ class RelationSource(QuerySource):
     @cached_property
     def schema(self) -> Schema:
         _free_connections()
-        return schema_of(self.relation.limit(0).to_arrow_table().schema, self.name)
+        schema = self.relation.limit(0).to_arrow_table().schema
+        return schema_of(schema, self.name, self._first_rows)
+
+    def _first_rows(self, column: str) -> pa.Table:
+        own = _quoted(column)
+        return self.relation.select(own).filter(f"{own} IS NOT NULL").limit(1).to_arrow_table()
 
     def collected(self) -> Any:
         _free_connections()

@@ -87,7 +87,7 @@ class Source(ABC):
             if self.n_rows is not None and count > self.n_rows:
                 break
             if batch.frame.n:
-                yield batch
+                yield batch._replace(frame=batch.frame.like(self.schema))
         if self.n_rows is not None and count != self.n_rows:
             now = "more" if count > self.n_rows else f"{count:,}"
             raise ValueError(

@@ -138,7 +138,7 @@ class StreamSource(Source):
             yield batch
 
     def _check(self, batch: Batch, columns: Sequence[Any] | None) -> None:
-        expected, found = self.schema, batch.frame.schema
+        expected, found = self.schema, batch.frame.like(self.schema).schema
         needed = expected.read_for(columns)
         if expected.named and found.named:
             if absent := [column for column in needed if column not in found.names]:

@@ -19,7 +19,7 @@ from eqk._data import Chunk, Rows
 from eqk._data.aligning import length_error
 from eqk._data.chunk import Named, Side
 from eqk._data.convert import as_frame, as_side
-from eqk._data.frame import Frame
+from eqk._data.frame import Frame, Schema
 from eqk._data.order import check_indexes, index_of
 from eqk._data.partitioned import DaskSource, Partitions
 from eqk._data.sources import MemorySource
@@ -37,6 +37,7 @@ class _Errand:
 
     action: Callable[[Iterator[Chunk], int], Any]
     name: str
+    schema: Schema
     named_sides: dict[str, Side]
     shared_sides: tuple[str, ...]  # those that are computed with the partition
     aliases: Any
@@ -47,7 +48,7 @@ def _run(errand: _Errand, partition: Any, number: int, first_row: int | None, **
     shared = {name: index_of(sides[name]) for name in errand.shared_sides}
     check_indexes({errand.name: index_of(partition), **shared})
     frames = {k: v if isinstance(v, Frame) else as_side(v, k) for k, v in sides.items()}
-    source = MemorySource(as_frame(partition, errand.name), errand.name)
+    source = MemorySource(as_frame(partition, errand.name).like(errand.schema), errand.name)
     rows = Rows(source, {**errand.named_sides, **frames}, aliases=errand.aliases)
 
     def pieces() -> Iterator[Chunk]:
@@ -117,7 +118,15 @@ def _per_partition(
     action = functools.partial(call_for, find_caller(), action)  # for its warnings to point at
     sides.update(partitions.sides)
     errand = dask.delayed(
-        _Errand(action, rows.name, named, tuple(shared), rows.aliases, backend_name()),
+        _Errand(
+            action,
+            rows.name,
+            rows.source.schema,
+            named,
+            tuple(shared),
+            rows.aliases,
+            backend_name(),
+        ),
         traverse=False,
     )
     tasks = [
