@@ -95,7 +95,7 @@ def test_the_highest_of_several_maxima_is_found(found, signals, beta):
 
 def test_the_inflation_bounds_the_variances_without_the_penalty(found):
     X, y = rows(spread=30)
-    post = eqk.fit(X, y, intercept=False)
+    post = eqk.fit(X, y, basis=eqk.basis.Linear(), intercept=False)
     inflation = 1 + post.alpha / post.beta / np.linalg.eigvalsh(X.T @ X)[0]
     assert inflation <= found[0].inflation <= 2 * inflation - 1
 
@@ -125,7 +125,8 @@ def test_what_would_lose_digits_is_left_to_the_spectrum(found, fault):
         X[:, 1] = X[:, 0]
     elif fault == "noiseless":
         y = X.sum(axis=1) + 1e-5 * y
-    assert_same_fit(eqk.fit(X, y), by_spectrum(X, y), 0)
+    raw = eqk.basis.Linear()
+    assert_same_fit(eqk.fit(X, y, basis=raw), by_spectrum(X, y, basis=raw), 0)
     assert found == [None]
 
 

@@ -54,7 +54,7 @@ def test_the_highest_of_several_maxima_is_found(signals, beta):
         (optimize.minimize_scalar(lambda r: -log_evidence(r), grid[i - 1 : i + 2]) for i in peaks),
         key=lambda result: result.fun,
     )
-    post = eqk.fit(X, y, beta=beta, intercept=False)
+    post = eqk.fit(X, y, basis=eqk.basis.Linear(), beta=beta, intercept=False)
     assert_close(post.log_evidence, -best.fun)
     assert np.log(post.alpha / post.beta) == pytest.approx(best.x, abs=1e-4)
 
