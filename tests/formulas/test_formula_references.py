@@ -1,8 +1,10 @@
-"""Formulas against statsmodels' fits, and against formulaic's own expansion."""
+"""Formulas against statsmodels' fits, and against formulaic's own expansion and columns."""
 
 import numpy as np
 import pytest
 from formula_data import table
+from hypothesis import given, seed, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 smf = pytest.importorskip("statsmodels.formula.api")
@@ -89,3 +91,29 @@ def test_coefficients_have_the_same_reference(ours, theirs, name, their_name):
 def test_terms_and_their_order_are_formulaics(right):
     theirs = [str(term) for term in formulaic.Formula(f"0 + {right}")]
     assert list(eqk.fit(DATA, f"y ~ {right}").feature_names) == theirs
+
+
+def joined(leaves, signs, most):
+    """Text with and without brackets, so that precedence decides."""
+
+    def join(inner):
+        shapes = st.sampled_from(["{} {} {}", "({} {} {})"])
+        return st.builds(str.format, shapes, inner, st.sampled_from(signs), inner)
+
+    return st.recursive(st.sampled_from(leaves), join, max_leaves=most)
+
+
+# Python and R agree on the precedence of all these.
+ARITHMETIC = joined(["p", "-z", "2", "p**2", "2**-p", "-p**0.5**2", "np.exp(z)"], "+-*", 4)
+TERMS = ["x", "z", "a", "b", "c", "C(k)", "np.log(p)", "poly(y2, 2)", "(x + a + z)**2"]
+RIGHT = st.builds("{} + I(x * ({}) / p){}".format, joined(TERMS, "++-*:", 4), ARITHMETIC, st.sampled_from(["", " - 1"]))
+
+
+@pytest.mark.filterwarnings("ignore::eqk.RankWarning")  # the arithmetic may repeat a term
+@seed(0)
+@settings(max_examples=60, deadline=None, database=None)
+@given(RIGHT)
+def test_any_formula_has_the_fitted_values_of_formulaics_columns(right):
+    features = formulaic.model_matrix(right, DATA, context={}).to_numpy(dtype=float)
+    expected = features @ np.linalg.lstsq(features, DATA.y, rcond=None)[0]
+    assert_allclose(eqk.fit(DATA, f"y ~ {right}").predict(DATA), expected, atol=1e-7)

@@ -151,14 +151,14 @@ def hint(name: Column, columns: Sequence[Column]) -> str:
     """Return what to add, after a full stop, to the error that a name cannot be read."""
     if not isinstance(name, str) or isinstance(columns, range):
         return ""
-    words, close, present = "", nearest(name, columns), set(columns)
+    words, absent, close, present = "", name, nearest(name, columns), set(columns)
     if recipe(name, present):
         return " The model was fitted on a column of that very name, so it is not derived."
     if found := parse(name):
         absent = next(column for column in found.columns if not is_readable(column, present))
         words = f" Nor is there a column {absent!r} to derive it from."
         close = nearest(absent, columns) or close
-    elif close is None and not name.replace(" ", "_").isidentifier():
+    if close is None and not absent.replace(" ", "_").isidentifier():
         try:
             computed(read(name))
         except ValueError as error:

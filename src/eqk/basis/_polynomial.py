@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from eqk._block import Kind, Op
+from eqk._block import Array, Kind, Op
 from eqk._data import Chunk
 from eqk._errors import whole
 from eqk.basis._arguments import as_column, frozen_array
@@ -12,9 +12,7 @@ from eqk.basis._survey import Survey, SurveyRequest
 from eqk.basis._term import Term
 
 _HIGHEST_DEGREE = 30  # of an orthogonal polynomial; the cost of finding it grows as the square
-_LEAST_STEP = (
-    1e-10  # of a recurrence, against its first; a smaller one tells values apart by rounding
-)
+_WORST_CONDITION = 1e8  # of its features, which is 1 until rounding swamps them at an outlier
 
 
 class Polynomial(Term):
@@ -86,15 +84,16 @@ class OrthogonalPolynomial(Term):
         return None if is_known else SurveyRequest(self._inputs, nodes=self._degree + 1)
 
     def _settle(self, found: Survey) -> Self:
-        if len(found.quadrature.points) > self._degree:
+        points, counts = found.quadrature
+        if len(points) > self._degree:
             centres, steps = found.quadrature.recurrence(self._degree + 1)
-            if steps.min() > _LEAST_STEP * steps[0]:
-                constant = found.quadrature.counts.sum() ** -0.5
-                recurrence = np.r_[constant, np.column_stack([centres[:-1], steps]).ravel()]
+            recurrence = np.r_[counts.sum() ** -0.5, np.column_stack([centres[:-1], steps]).ravel()]
+            features = np.sqrt(counts) * _orthogonal(points, recurrence)
+            if np.isfinite(features).all() and np.linalg.cond(features) < _WORST_CONDITION:
                 return self._with(recurrence=frozen_array("recurrence", recurrence))
         raise ValueError(
-            f"{self._title} needs more than {self._degree} distinct values of "
-            f"{self._inputs[0]!r} in the rows that count. Use a lower degree."
+            f"{self._title} needs more than {self._degree} distinct values of {self._inputs[0]!r}, "
+            "and no outlier that dwarfs their spread. Use a lower degree, or transform the column."
         )
 
     @property
@@ -103,11 +102,15 @@ class OrthogonalPolynomial(Term):
 
     def _op(self, chunk: Chunk, offset: int) -> Op:
         assert self._recurrence is not None
-        x = chunk.matrix(self._inputs)[:, 0]
-        features, latest, behind = [], self._recurrence[0], 0
-        with np.errstate(over="ignore", invalid="ignore"):
-            for centre, step in self._recurrence[1:].reshape(-1, 2):
-                latest, behind = ((x - centre) * latest - behind) / step, step * latest
-                # What is not finite for any reason but a missing x must not pass for missing.
-                features.append(np.where(np.isnan(latest) & ~np.isnan(x), np.inf, latest))
+        features = _orthogonal(chunk.matrix(self._inputs)[:, 0], self._recurrence)
         return Op(Kind.COPY, offset, self._degree, tuple(features))
+
+
+def _orthogonal(x: Array, recurrence: Array) -> list[Array]:
+    """Return each polynomial's values. They are NaN only where x is missing."""
+    features, latest, behind = [], recurrence[0], 0
+    with np.errstate(all="ignore"):
+        for centre, step in recurrence[1:].reshape(-1, 2):
+            latest, behind = ((x - centre) * latest - behind) / step, step * latest
+            features.append(np.where(np.isnan(latest) & ~np.isnan(x), np.inf, latest))
+    return features
