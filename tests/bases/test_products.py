@@ -74,7 +74,6 @@ def assert_same_function(post, dense, queries):
     assert_close(post.dof, dense.dof, 1e-9)
 
 
-@pytest.mark.covering(2)
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("n", [400, 20_000])
 def test_a_tensor_product_is_the_dense_model(intercept, n):

@@ -189,6 +189,11 @@ def is_function(name: str) -> bool:
     return name == "I" or name.removeprefix("np.") in FUNCTIONS
 
 
+def as_argument(node: Expr) -> Expr:
+    """Return a call's whole argument, where text in quotes names a column."""
+    return replace(node, function=COLUMN) if node.function == TEXT else node
+
+
 def computed(node: Expr) -> Expr:
     """Return a tree that can be evaluated: with no brackets or I(), and its numbers worked out."""
     function, operands = node.function, node.operands
@@ -203,7 +208,7 @@ def computed(node: Expr) -> Expr:
             raise node.mistake(f"There is no function {node.value[:40]!r} here. {COMPUTED}")
         if len(operands) != 1 or operands[0].function == KEYWORD:
             raise node.mistake(f"{node.value} takes one argument, without a keyword.")
-        function = node.value.removeprefix("np.")
+        function, operands = node.value.removeprefix("np."), (as_argument(operands[0]),)
     elif function in ("==", "!=") and {o.function for o in operands} == {COLUMN, TEXT}:
         return node
     elif function == TEXT:

@@ -3,12 +3,11 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from eqk import basis
-from eqk._data.expression import BRACKETS, CALL, COLUMN, FUNCTIONS, KEYWORD, LIST, TEXT, Expr
-from eqk._data.grammar import computed
+from eqk._data.expression import BRACKETS, CALL, FUNCTIONS, KEYWORD, LIST, TEXT, Expr
+from eqk._data.grammar import as_argument, computed
 from eqk._errors import flag, listing
 from eqk.basis import Polynomial, Spline, Term
 from eqk.basis._polynomial import OrthogonalPolynomial
@@ -62,7 +61,7 @@ def read_call(node: Expr) -> tuple[list[Call], Expr | None]:
     options = {name: _literal(node, name, value) for name, value in written.items()}
     if len(given) == 1 and given[0].function == LIST:
         given = list(given[0].operands)
-    columns = [replace(c, function=COLUMN) if c.function == TEXT else c for c in given]
+    columns = list(map(as_argument, given))
     if node.value != "te" or not columns:
         _check_count(node, _parameters(function), len(columns))
         return [Call(function, columns, options)], by

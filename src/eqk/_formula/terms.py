@@ -61,7 +61,6 @@ def read_formula(text: str, rows: Rows) -> Formula:
     products = [product for product in products if not _is_absorbed(product, absorbed)]
     used = dict.fromkeys(factor for product in products for factor in product)
     _refuse_targets([*used, *fixed], targets)
-    rows.warn_of_index([factor.columns[0] for factor in dotted if factor in used])
     terms = [
         *(_multiplied(product, reader) for product in products),
         *(reader.category(_columns_of(product), absorbed=True) for product in absorbed),
