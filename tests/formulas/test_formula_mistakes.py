@@ -147,7 +147,9 @@ TRAPS = ["trap()", "{trap()}", "I(trap())", "s(x, size=trap())", "C(trap())", "I
 CALLS = ["s(x, size=5)", "re(g)", "C(k)", "log(p)", "log(x)", "Constant()", "Fourier(z, period=2)"]
 CALLS += ["poly(x, 2)", "re(a:b)", "I(a == 's')", "I(x/z > 1)", "s(x, k=4, by=b)"]
 WORDS = st.sampled_from([*DATA.columns, "0", "1", ".", "`x`", *CALLS, *TRAPS])
-SIGNS = st.sampled_from([*"+-*:/^|&!<~()[]{}`'\",=%\\ ", "**", "I(", "%in%", "2", "s(", "size=", "\0"])
+SIGNS = st.sampled_from(
+    [*"+-*:/^|&!<~()[]{}`'\",=%\\ ", "**", "I(", "%in%", "2", "s(", "size=", "\0"]
+)
 VALUES = ["0", "-1", "5", "1e999", "1j", "None", "'r'", "[]", "[1, 2]", "{[]}", "...", "trap()"]
 OPTIONS = st.builds(
     "{}({}, {}={})".format,

@@ -75,8 +75,13 @@ def test_a_square_is_written_inside_I():
 
 def test_in_adds_no_margin():
     assert_fits("y ~ x %in% a", y, ONE, x[:, None] * dummies(DATA.a))
-    assert_fits("y ~ (x + z) %in% (a + b)", y, ONE,
-                x[:, None] * dummies(DATA.a, DATA.b), z[:, None] * dummies(DATA.a, DATA.b))
+    assert_fits(
+        "y ~ (x + z) %in% (a + b)",
+        y,
+        ONE,
+        x[:, None] * dummies(DATA.a, DATA.b),
+        z[:, None] * dummies(DATA.a, DATA.b),
+    )
     assert_fits("y ~ z * x %in% p", y, ONE, z, x * p, z * x * p)
 
 
@@ -188,7 +193,9 @@ def test_a_column_may_have_any_name(name, written):
 
 def test_a_column_that_looks_like_arithmetic_needs_its_backticks():
     data = DATA.assign(**{"y-p": np.exp(z), "weight(kg)": x})
-    post = assert_fits("y2 ~ log(y-p) + log(`y-p`) + weight(kg)", y2, ONE, np.log(y - p), z, x, data=data)
+    post = assert_fits(
+        "y2 ~ log(y-p) + log(`y-p`) + weight(kg)", y2, ONE, np.log(y - p), z, x, data=data
+    )
     assert post.feature_names == ["I(log(y-p))", "log(y-p)", "weight(kg)"]
     assert_fits("y-p ~ x", y - p, ONE, x, data=data)
     assert_fits("`y-p` ~ x", np.exp(z), ONE, x, data=data)

@@ -106,7 +106,12 @@ def joined(leaves, signs, most):
 # Python and R agree on the precedence of all these.
 ARITHMETIC = joined(["p", "-z", "2", "p**2", "2**-p", "-p**0.5**2", "np.exp(z)"], "+-*", 4)
 TERMS = ["x", "z", "a", "b", "c", "C(k)", "np.log(p)", "poly(y2, 2)", "(x + a + z)**2"]
-RIGHT = st.builds("{} + I(x * ({}) / p){}".format, joined(TERMS, "++-*:", 4), ARITHMETIC, st.sampled_from(["", " - 1"]))
+RIGHT = st.builds(
+    "{} + I(x * ({}) / p){}".format,
+    joined(TERMS, "++-*:", 4),
+    ARITHMETIC,
+    st.sampled_from(["", " - 1"]),
+)
 
 
 @pytest.mark.filterwarnings("ignore::eqk.RankWarning")  # the arithmetic may repeat a term

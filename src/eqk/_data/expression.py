@@ -152,6 +152,8 @@ class Expr:
             if len({operand.dtype for operand in operands}) > 1:
                 operands = list(map(_unrounded, operands))
             values: Array = _OPERATIONS[self.function](*operands)
+            if values.dtype == float and all(np.isfinite(v).all() for v in (values, *operands)):
+                return values
             absent = np.zeros(len(values), dtype=bool)
             for operand in operands:
                 absent |= operand != operand
@@ -163,9 +165,7 @@ class Expr:
             row = int(np.argmax(made))
             own = operands[0 if culprit is self.operands[0] else -1]
             raise NotFinite(culprit, float(np.broadcast_to(own, made.shape)[row]), row)
-        if values.dtype == bool or absent.any():  # NaN to the power 0 is 1
-            return np.where(absent, np.nan, values)
-        return values
+        return np.where(absent, np.nan, values)  # NaN to the power 0 is 1
 
 
 def _unrounded(values: Array) -> Array:
