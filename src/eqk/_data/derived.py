@@ -16,7 +16,6 @@ from eqk._data.grammar import computed, read
 from eqk._data.kinds import Column
 from eqk._errors import listing
 
-Derived = Expr
 _PART = re.compile(r"`(?:[^`]|``)*`|[^:`]+")
 
 

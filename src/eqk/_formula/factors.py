@@ -10,13 +10,12 @@ from eqk._data.deriving import NO_ARITHMETIC, NOT_NUMBERS
 from eqk._data.expression import ARITHMETIC, CALL, COLUMN, CROSS, NUMBER, Expr, Use
 from eqk._data.grammar import computed, is_function
 from eqk._data.kinds import Holds
+from eqk._data.misreading import stray_cell
 from eqk._data.naming import index_hint
 from eqk._errors import listing
 from eqk._formula.calls import CATEGORIES, Call, read_call
 from eqk.basis import Categorical, Linear, Term
 from eqk.basis._categorical import formula_category, with_reference_pinned
-
-STRAY_TEXT = "If it should hold numbers, a cell such as NA or 1,250 may have made all of it text."
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,9 @@ class LeafReader:
     def require_numbers(self, user: str, column: str, at: Expr) -> None:
         """Refuse a column of text or categories."""
         if column in self._schema.text:
-            raise at.mistake(f"{user} needs numbers, but {column!r} holds labels. {STRAY_TEXT}")
+            cell = stray_cell(self._rows, column)
+            advice = f"{cell}, which made all of it text." if cell else "Convert it to numbers."
+            raise at.mistake(f"{user} needs numbers, but {column!r} holds labels. {advice}")
 
     def _leaves(self, call: Call, node: Expr) -> Product:
         function, columns, options = call
