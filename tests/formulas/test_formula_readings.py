@@ -240,3 +240,9 @@ def test_pairs_that_occur_are_the_whole_product_by_the_same_names():
     assert_allclose(post.coef, whole.coef[1:])
     assert_allclose(post.predictive(query).std, whole.predictive(query).std)
     assert post.predict(post.contrast(coef="a[s]:b[v]:x")) == pytest.approx(whole.coef[3])
+
+
+def test_a_category_whose_name_holds_a_colon_is_no_pair():
+    data, formula = DATA.assign(**{"a:b": DATA.c}), "y ~ re(`a:b`) + re(a:b)"
+    post = eqk.update(eqk.fit(data, formula, alpha=1.0), data, formula)
+    assert post.feature_names[2:4] == ["a:b[m]", "a[r]:b[u]"]

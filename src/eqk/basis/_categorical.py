@@ -8,7 +8,8 @@ import numpy as np
 
 from eqk._block import Array, Kind, Op
 from eqk._data import Chunk, Column
-from eqk._data.derived import CROSS, parse
+from eqk._data.derived import parse
+from eqk._data.expression import CROSS
 from eqk._data.values import as_level, is_missing
 from eqk._errors import flag, one_of
 from eqk.basis._arguments import as_column
