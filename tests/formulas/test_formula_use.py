@@ -95,7 +95,8 @@ def test_every_source(kind, tmp_path):
         "function": lambda: lambda: iter(batches),
         "dask": lambda: pytest.importorskip("dask.dataframe").from_pandas(DATA, npartitions=3),
     }
-    assert_same(eqk.fit(sources[kind](), FORMULA), eqk.fit(DATA, FORMULA))
+    for formula in (FORMULA, "y - y2 ~ I((size == 'M') * x / p) + I(a != 's' | flag) + re(g:b)"):
+        assert_same(eqk.fit(sources[kind](), formula), eqk.fit(DATA, formula))
 
 
 @pytest.mark.parametrize("y", [None, FORMULA])

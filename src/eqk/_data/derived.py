@@ -178,15 +178,12 @@ def _within(found: Expr) -> set[Column]:
 
 
 def refuse_literal(
-    argument: str,
-    derived: Iterable[Column],
-    present: Container[Column],
-    known: Container[Column] | None = None,
+    argument: str, derived: Iterable[Column], present: Container[Column], known: Container[Column]
 ) -> None:
     """Refuse later rows with a column called what the model derives from its `known` columns."""
     for name in derived:
-        for piece in pieces(name) if known else [name]:
-            if piece in present and piece not in (known or ()) and (found := parse(piece)):
+        for piece in pieces(name):
+            if piece in present and piece not in known and (found := parse(piece)):
                 raise ValueError(
                     f"{argument} has a column {piece!r}, but the model derives that from "
                     f"{listing(found.columns)}, and the two may differ. Drop the column, or "
