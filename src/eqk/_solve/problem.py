@@ -19,6 +19,11 @@ from eqk._solve.solution import Solution
 from eqk._solve.systems import Factorisation, System
 from eqk.basis._prior import Context
 
+_NO_ROWS = (
+    " A row of weight zero does not count, nor does one that is dropped for a missing value. Leave "
+    "out or fill any column that is mostly missing."
+)
+
 
 class Settings(NamedTuple):
     """What the user fixed. None is learnt."""
@@ -56,7 +61,7 @@ class Problem(ABC):
         self.design, self.gram, self.settings = sums.design, sums.gram, settings
         for part in self.design.parts:
             if not all(part.categories):
-                raise ValueError(f"{part.title} has no levels, since no row counts.")
+                raise ValueError(f"{part.title} has no levels, since no row counts.{_NO_ROWS}")
         if not self.design.width and not settings.intercept:
             raise ValueError("The model has no features and no intercept.")
         self.context = Context(
@@ -112,7 +117,7 @@ class Problem(ABC):
         if beta is None and self.n <= max(n_flat, 1):
             rows = "1 row" if self.n == 1 else f"{self.n:,.10g} rows"
             coefficients = "1 flat coefficient" if n_flat == 1 else f"{n_flat:,} flat coefficients"
-            hint = self._advice_on_terms() if self.n else " A row of weight zero does not count."
+            hint = self._advice_on_terms() if self.n else _NO_ROWS
             raise ValueError(
                 f"The noise cannot be estimated from {rows} with {coefficients}. "
                 f"Give beta, or more rows.{hint}"

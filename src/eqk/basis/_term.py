@@ -170,7 +170,10 @@ class Term(Basis, ABC):
     def _choose(self, free: Sequence[Column], rows: Rows) -> Sequence[Column]:
         """Return its columns when none were given, from those that no term reads as labels."""
         if not free:
-            raise ValueError(f"{rows.name} has no columns to use as features.")
+            raise ValueError(
+                f"{rows.name} has no columns to use as features. Add some, or fit a mean alone "
+                'with a formula such as "y ~ 1".'
+            )
         return free
 
     def _find(self, rows: Rows) -> Sequence[Column]:
