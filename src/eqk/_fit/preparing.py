@@ -5,17 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqk._data import Rows, open_rows, with_target
-from eqk._data.levels import doubt_categories
 from eqk._errors import positive
 from eqk._fit.holding import count_to_hold
 from eqk._fit.units import as_shown
 from eqk._formula import is_formula, read_formula
-from eqk._moments.doubts import doubt_levels
 from eqk._moments.forms import is_wide, require_room, without_columns
 from eqk._moments.gather import Training
-from eqk._moments.sums import Sums
 from eqk._solve.problem import Settings
-from eqk.basis import Basis, Categorical
+from eqk.basis import Basis, Categorical, Term
 from eqk.basis._basis import settle
 from eqk.basis._design import Design
 from eqk.basis._linear import default_linear
@@ -29,7 +26,6 @@ class Request(NamedTuple):
     rows: Rows
     basis: Basis | None
     intercept: bool | None = None  # what a formula says of one
-    guessed: frozenset[str] = frozenset()  # the text columns that it took for categories
     n_slopes: int = 0  # its bare columns of numbers
 
 
@@ -41,11 +37,12 @@ def read_request(X: Any, y: Any, weights: Any, basis: Basis | None) -> Request:
     if basis is not None:
         raise ValueError("y is a formula, which gives the terms. Leave out basis.")
     formula = read_formula(y, rows)
+    asked = Design(formula.basis.terms, (), False).guessing(formula.guessed)
     try:
-        require_room(without_columns(Design(formula.basis.terms, (), False)))
+        require_room(without_columns(asked))
     except (MemoryError, OverflowError) as error:
         raise ValueError(f"The formula asks for too many features. {error}") from None
-    return Request(*formula)
+    return Request(formula.rows, Basis(asked.terms), formula.intercept, formula.n_slopes)
 
 
 def refuse_wide_formula(request: Request) -> None:
@@ -70,8 +67,9 @@ def _default_basis(rows: Rows) -> Basis:
     columns, text = rows.schema.columns, rows.schema.text
     if not text.intersection(columns):
         return default_linear()
-    terms = [default_linear()] if not text.issuperset(columns) else []
-    return Basis([*terms, *(Categorical(column) for column in columns if column in text)])
+    terms: list[Term] = [default_linear()] if not text.issuperset(columns) else []
+    terms += [Categorical(column) for column in columns if column in text]
+    return Basis(Design(tuple(terms), (), False).guessing(text).terms)
 
 
 def prepare(basis: Any, rows: Rows, drop: bool, *, may_hold: bool = True) -> Training:
@@ -95,14 +93,6 @@ def prepare(basis: Any, rows: Rows, drop: bool, *, may_hold: bool = True) -> Tra
             ) from None
         raise
     return Training(rows, design, drop)
-
-
-def doubt_input(sums: Sums, training: Training, request: Request) -> None:
-    """Warn of what the pass has shown to be doubtful."""
-    doubt_levels(sums.design, training.design)
-    for column, levels in {own.column: own for own in sums.design.categories}.items():
-        if request.basis is None or column in request.guessed:
-            doubt_categories(column, levels.book.keys(), sums.gram.count)
 
 
 def checked_alpha(alpha: Any) -> float | list[float] | None:
