@@ -9,14 +9,24 @@ from typing import IO, Self
 import numpy as np
 
 from eqk._block import Array
+from eqk._machine import require_memory
 
 BATCH_BYTES = 56 << 20  # of a batch of groups; working on one takes about three times as much
 _SLACK_BYTES = 16 << 20
 _BUFFER_BYTES = 16 << 20  # gathered before a write, so that each batch's share is worth a seek
 _STACK_ENTRIES = 1 << 18
+_STACKS_HELD = 5  # at the peak of leaving its groups out
+_ADVICE = "Use smaller groups, or eqk.infer(..., errors='CR1') for errors by cluster."
 
 # Turns (groups, rows, columns) into as few rows for each group as stand for them all.
 Shrink = Callable[[Array], Array]
+
+
+def stack_of(rows: Array, index: Array) -> Array:
+    """Return what `Pile.stacks` points to, if there is room to work on it."""
+    what = f"Leaving out a group of {index.shape[1]:,} rows"
+    require_memory(_STACKS_HELD * 8 * index.size * rows.shape[1], what, _ADVICE)
+    return rows[index]
 
 
 class Pile:
@@ -37,6 +47,7 @@ class Pile:
     def absorb(self, other: Self) -> "Pile":
         """Take in another's rows, and stay near the size of a batch."""
         self.extend(other)
+        require_memory(self.nbytes, "The rows of a batch of groups", _ADVICE)  # to join them
         if self.nbytes > max(BATCH_BYTES + _SLACK_BYTES, 2 * self._irreducible):
             self.reduced()
             self._irreducible = self.nbytes if self.nbytes > BATCH_BYTES + _SLACK_BYTES / 2 else 0
@@ -68,7 +79,7 @@ class Pile:
         if not self.nbytes:
             return self
         for groups, rows, index in self.stacks():
-            stack = self.shrink(rows[index])
+            stack = self.shrink(stack_of(rows, index))
             codes = np.repeat(groups, stack.shape[1])
             self.extend(type(self)(codes, stack.reshape(len(codes), -1), self.shrink))
         return self
