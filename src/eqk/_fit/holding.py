@@ -13,6 +13,7 @@ from eqk._matrix.sparse_rows import sparse_rows
 from eqk._moments.forms import WIDEST_QUICK, require_held_room, without_columns
 from eqk._moments.gather import Training, chunk_task
 from eqk._moments.held import HeldRows, Matrix
+from eqk._moments.level_checks import checking_levels
 from eqk._moments.merging import held_together
 from eqk._moments.sums import Sums
 from eqk.basis._design import Design
@@ -56,6 +57,7 @@ def _without_unused(sums: Sums, known: Design) -> Sums:
     return replace(sums, design=design, gram=rows.moved(places, np.arange(depth), depth))
 
 
+@checking_levels
 def hold(training: Training) -> Sums | None:
     """Make one pass, and return its rows; None if there are none."""
     rows, design, drop, _ = training

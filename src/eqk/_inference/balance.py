@@ -12,6 +12,7 @@ from eqk._block import Array, Block, Tally
 from eqk._data import Chunk, Column, Rows
 from eqk._data.codebook import Codebook
 from eqk._data.derived import hint, is_readable, underlying
+from eqk._data.labels import check_groups
 from eqk._data.values import level_array
 from eqk._engine import one_blas_thread
 from eqk._errors import RankWarning, listing, warn
@@ -161,6 +162,7 @@ def balance(
     if totals is None:
         raise ValueError("X has no rows, so there are no arms to compare.")
     book, sums = totals.sorted()
+    check_groups(factor.rows if arm is None else rows.beside(groups=arm), book)
     arms = book.levels()
     present = np.flatnonzero(sums[:, 0])
     return _table([arms[i] for i in present], sums[present], wanted, rounding)

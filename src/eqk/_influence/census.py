@@ -11,6 +11,7 @@ import numpy as np
 from eqk._block import UNSEEN_CODE, Array, Block
 from eqk._data import Chunk
 from eqk._data.codebook import Codebook, Keys
+from eqk._data.labels import check_groups
 from eqk._engine import Work, fold
 from eqk._engine.local import results
 from eqk._influence.pile import BATCH_BYTES, Pile, by_batch
@@ -45,6 +46,7 @@ class Census:
 
         totals = fold(factor.rows, task, GroupTotals.absorb, Work(300, temporaries=4))
         book, sizes = (totals or GroupTotals.empty(1)).sorted()
+        check_groups(factor.rows, book)
         return cls(book, sizes[:, 0].astype(np.int64))
 
     def codes(self, chunk: Chunk) -> Array:

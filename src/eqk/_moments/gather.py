@@ -14,6 +14,7 @@ from eqk._moments.audit import Audit
 from eqk._moments.doubts import lacks_targets
 from eqk._moments.forms import best_split, level_counts, require_dense_room
 from eqk._moments.gram import Gram, Route
+from eqk._moments.level_checks import check_chunk_levels, checking_levels
 from eqk._moments.levels.gram import require_level_room
 from eqk._moments.levels.summing import sum_by_level
 from eqk._moments.levels.table import level_bytes
@@ -55,7 +56,9 @@ def _with_levels_of(
         if extend or not levels.is_listed:
             levels = levels.widened((levels.unseen(chunk) or Codebook()).keys())
         categories.append(levels)
-    return start.with_categories(categories)
+    own = start.with_categories(categories)
+    check_chunk_levels(chunk, own, design)
+    return own
 
 
 def _summed(chunk: Chunk, design: Design, route: Route, drop: bool, n_targets: int) -> Summed:
@@ -111,6 +114,7 @@ def _require_room_for_levels(training: Training) -> None:
             require_level_room(len(found.levels) * size, split, len(found.levels))
 
 
+@checking_levels
 def gather(training: Training, route: Route) -> Sums:
     """Make one pass."""
     rows, design, drop, _ = training
