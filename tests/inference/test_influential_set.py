@@ -1,7 +1,6 @@
 """`influential_set` against greedy deletion by refits."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import eqk
@@ -62,7 +61,6 @@ def passes(monkeypatch):
     return calls
 
 
-@pytest.mark.covering(2)
 @pytest.mark.parametrize("crosses", [0.0, 0.6])
 def test_a_coefficient_with_weights_and_dropped_rows(backend, pool, crosses):
     X, y, w = regression(120)
@@ -88,7 +86,7 @@ def test_the_last_row_of_a_level_is_never_taken(backend, pool):
     rng = np.random.default_rng(2)
     g = np.repeat(np.arange(14), [1, 2, *[4] * 12])
     x, y, w = rng.normal(size=len(g)), rng.normal(size=len(g)), rng.uniform(0.5, 2, len(g))
-    data = pd.DataFrame({"x": x, "g": g})
+    data = pytest.importorskip("pandas").DataFrame({"x": x, "g": g})
     post = eqk.fit(data, y, weights=w, basis=Linear("x") + Categorical("g"), alpha=0)
     Z = np.column_stack([x, np.eye(14)[g]])
     found = eqk.influential_set(post, data[3:4], data, y, weights=w, crosses=99, most=25)
@@ -120,7 +118,6 @@ def test_thousands_of_deletions_stay_exact_and_take_few_passes(passes):
     assert len(passes) < 30
 
 
-@pytest.mark.covering(1)
 @pytest.mark.parametrize("size", [2, 512])
 def test_copies_of_a_row_neither_end_the_search_nor_slow_it(backend, passes, monkeypatch, size):
     monkeypatch.setattr(candidates, "POOL_ROWS", size)

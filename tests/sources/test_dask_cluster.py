@@ -68,7 +68,6 @@ def fitted(request, client, tmp_path_factory):
     return rows, rows.fit()
 
 
-@pytest.mark.covering(1)
 @pytest.mark.parametrize(
     "call", ["fit", "predict", "predictive", "diagnose", "explain by deletion", "smoother products"]
 )
@@ -90,7 +89,6 @@ def test_a_merge_keeps_its_columns_and_its_predictions_together():
     assert_same([post.predict(merged).compute()], [merged["y"].compute().to_numpy()])
 
 
-@pytest.mark.covering(1)
 @pytest.mark.parametrize("call", ["fit", "predictive"])
 def test_the_same_on_the_numpy_back_end(fitted, call):
     with eqk.config(backend="numpy"):

@@ -121,7 +121,6 @@ def test_parquet_columns_that_are_not_needed_are_not_read(tmp_path):
         assert_same(summarized(eqk.fit(source, "y", basis=Linear(list("abc")))), expected)
 
 
-@pytest.mark.covering(1)
 @pytest.mark.parametrize("kind", TABLES)
 def test_a_named_column_is_not_a_default_feature_and_text_is_categorical(kind, tmp_path):
     post = eqk.fit(TABLES[kind](LABELLED, tmp_path), "y", weights="w", alpha=0)

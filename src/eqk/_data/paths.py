@@ -167,9 +167,8 @@ def _files_at(place: _Disk, path: str) -> list[File]:
     return [File(found, place.filesystem, found[len(path) :]) for found in paths]
 
 
-def _refuse_logged(place: _Disk, files: Sequence[File], name: str) -> None:
+def _refuse_logged(place: _Disk, files: Sequence[File], name: str, seen: set[str]) -> None:
     """Refuse files that lie anywhere in a table with a log, since it keeps those it has deleted."""
-    seen = {""}
     for file in files:
         folder = file.path if file.filesystem else os.path.abspath(file.path)
         while (folder := os.path.dirname(folder)) not in seen:
@@ -208,12 +207,12 @@ def find_files(patterns: Sequence[str], name: str, *, is_listed: bool) -> list[l
     """
     if len(patterns) > 1:
         patterns = [pattern for pattern in patterns if not _is_marker(pattern)] or patterns
-    runs, seen = [], set()
+    runs, seen, folders = [], set(), {""}
     for pattern in patterns if is_listed else sorted(patterns):
         place, path = _locate(pattern)
         files = sorted(_expand(place, path), key=lambda file: file.path)
         if not (place.is_file(path) and (is_listed or len(patterns) == 1)):
-            _refuse_logged(place, files, name)
+            _refuse_logged(place, files, name, folders)
         paths = [file.path for file in files] or [pattern]
         if all(path.lower().removesuffix(".gz").endswith(_TEXT_SUFFIXES) for path in paths):
             raise ValueError(

@@ -110,13 +110,9 @@ class Rows:
         if indexes := {name: index for name, index in indexes.items() if index is not None}:
             earlier = {} if self.selections else self.indexes
             check_indexes({self.name: self._labels(), **earlier, **indexes})
-        return dataclasses.replace(
-            self,
-            sides=sides,
-            takes=self.takes.union(given),
-            selected_sides=selected,
-            indexes=self.indexes if self.selections else {**self.indexes, **indexes},
-        )
+        indexes = {**self.indexes, **({} if self.selections else indexes)}
+        takes, rest = self.takes.union(given), (self.needed, self.aliases, indexes, self.kept)
+        return Rows(self.source, sides, takes, self.selections, selected, *rest)
 
     def _labels(self) -> Any:
         """Return the pandas index of the selected rows, if it is known before a pass."""
