@@ -33,7 +33,7 @@ def test_lists_of_one_length_are_that_many_columns(kind, tmp_path):
     for post in (eqk.fit(rows, "y", alpha=0), eqk.fit(rows, "y ~ emb + x")):
         assert post.feature_names == ["emb[0]", "emb[1]", "emb[2]", "x"]
         assert np.allclose(post.coef, expected[1:])
-    assert np.allclose(post.predict(rows), np.c_[np.ones(N), EMB, X] @ expected)
+    assert np.allclose(np.asarray(post.predict(rows)), np.c_[np.ones(N), EMB, X] @ expected)
     assert np.allclose(eqk.update(post, rows).coef, expected[1:])
 
 

@@ -34,12 +34,13 @@ def least_squares(clock):
 def test_a_cycle_follows_the_local_clock_and_a_trend_the_instants(kind, tmp_path):
     rows = source_of(kind, TABLE, tmp_path)
     if kind == "duckdb":  # which shows times in the zone of its connection
-        connection = pytest.importorskip("duckdb").connect(config={"TimeZone": "Europe/Berlin"})
+        connection = pytest.importorskip("duckdb").connect()
+        connection.execute("SET TimeZone = 'Europe/Berlin'")
         rows = connection.from_df(TABLE)
     eqk.save(eqk.fit(rows, "y", basis=DAILY, alpha=0), tmp_path / "model.eqk")
     post = eqk.load(tmp_path / "model.eqk")
     for query in (TABLE, TOKYO, source_of(kind, TOKYO, tmp_path)):
-        assert np.allclose(post.predict(query), least_squares(CLOCK), atol=1e-6)
+        assert np.allclose(np.asarray(post.predict(query)), least_squares(CLOCK), atol=1e-6)
     with pytest.raises(TypeError, match=r"'t'.*without a zone.*Europe/Berlin"):
         post.predict(source_of(kind, NAIVE, tmp_path))
 

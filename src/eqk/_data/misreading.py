@@ -19,7 +19,7 @@ _MANY_LEVELS = 30  # fewer are plausible as categories, as chromosomes 1 to 22, 
 _MOST_STRAYS = 3  # words among that many numbers
 _MAJORITY = 0.8  # of the levels, which speaks for a column
 _GLANCED, _SAMPLED = 12, 1000  # levels
-_ENOUGH_ROWS = 50  # for a word in one of them to be a slip, and no category
+_ENOUGH_ROWS = 200  # for a word in one of them to be a slip, and no category
 
 _NUMBER = re.compile(r"[\s($€£¥+−-]*(?!0\d)(\d[\d.,'’\s]*|[.,]\d+)([eE][+-]?\d+)?[\s)%$€£¥-]*")
 _MEASURED = re.compile(r"[^.,]*[\d.,]*[.,]\d+[^.,]*|\s.*|.*\s")  # a fraction, or padded

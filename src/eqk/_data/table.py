@@ -193,7 +193,8 @@ class TableFrame(Frame):
         return TableFrame(self._table.part(self._index), range(self.n))
 
     def like(self, schema: Schema) -> "TableFrame":
-        return TableFrame(self._table.with_lengths(schema.kinds.lengths), self._rows)
+        lengths = schema.kinds.lengths
+        return TableFrame(self._table.with_lengths(lengths), self._rows) if lengths else self
 
     def numbers(self, columns: Sequence[str]) -> tuple[Array, ...]:
         strips: list[Array] = []
