@@ -1,4 +1,4 @@
-"""A model remembers what its columns held, and doubts levels that look like mistakes."""
+"""A model remembers what its columns held, and knows its levels after a cast."""
 
 import datetime as dt
 

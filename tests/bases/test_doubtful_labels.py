@@ -86,6 +86,12 @@ def test_dates_as_text_are_refused(form, count):
         eqk.fit(rows(np.resize(DAYS.dt.strftime(form)[:count], N)), "y")
 
 
+@pytest.mark.parametrize("form", ["{:,.2f}", "${:.0f}", "{:.1f} kg", " {:.0f}", "{:.1f}"])
+def test_formatted_numbers_are_refused(form):
+    with pytest.raises(ValueError, match=r"row 0, column 'g'.*the column to numbers"):
+        eqk.fit(rows([form.format(5000 + 100 * x) for x in X]), "y")
+
+
 def test_levels_can_be_asked_for():
     g = with_cell(G, "?")
     for post in (
@@ -101,6 +107,7 @@ def test_levels_can_be_asked_for():
     [
         ["1", "2", "3+"],
         ["2", "4", "more"],
+        ["0.5 mg", "1 mg", "2 mg"],
         ["0-9", "10-19", "20-29", "30+"],
         [*map(str, range(1, 23)), "X", "Y"],
         [str(10115 + 37 * n) for n in range(100)],
@@ -130,6 +137,7 @@ PAIRS = {
     "case": ("S1", "s1"),
     "space": ("a", "a "),
     "unicode": ("Jos\u00e9", "Jose\u0301"),
+    "control": ("a", "a\0"),
     "type": (1, "1"),
     "rounding": (0.3, 0.1 + 0.2),
     "missing": ("S1", "NA"),

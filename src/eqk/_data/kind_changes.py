@@ -1,6 +1,6 @@
 """Columns of later rows that hold another kind of value than they did."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -62,6 +62,17 @@ def refuse_other_lengths(name: str, known: Kinds, found: Kinds) -> None:
             raise ValueError(
                 f"Column {column!r} of {name} starts with a list of {found.lengths[column]:,} "
                 f"numbers, but earlier rows have {length:,}. Give lists of one length."
+            )
+
+
+def refuse_other_clocks(one: Kinds, other: Kinds, cyclic: Iterable[Column]) -> None:
+    """Raise if the cycles of two parts of a model would follow different clocks."""
+    for column in cyclic if one.zones != other.zones else ():
+        if one.clock(column) != other.clock(column):
+            raise ValueError(
+                f"The cycles of column {column!r} follow the clock of {one.clock(column)} in one "
+                f"part, and of {other.clock(column)} in another. Settle one basis, with "
+                "basis.settle(X), and use it for every part."
             )
 
 

@@ -1,6 +1,7 @@
 """The checks that levels, clusters and groups all get, once a pass has found them."""
 
 import functools
+import unicodedata
 
 from eqk._data.codebook import Codebook, Keys, keys_of_levels
 from eqk._data.codebook.keys import CrossedKeys, IntegerKeys
@@ -64,7 +65,7 @@ def refuse_lookalikes(subject: str, known: Spellings, new: Keys) -> None:
     """Raise if one of some distinct new labels is nearly a known one, or another new one."""
     if pair := known.pair_with(new):
         first, second = map(repr, pair)
-        if not (first + second).isascii():  # the two may print the same
+        if unicodedata.normalize("NFC", first) == unicodedata.normalize("NFC", second):
             first, second = f"{first} ({pair[0]!a})", f"{second} ({pair[1]!a})"
         raise ValueError(
             f"{subject} has both {first} and {second}, which look alike but would count as two. "

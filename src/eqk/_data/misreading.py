@@ -23,6 +23,7 @@ _ENOUGH_ROWS = 200  # for a word in one of them to be a slip, and no category
 
 _NUMBER = re.compile(r"[\s($€£¥+−-]*(?!0\d)(\d[\d.,'’\s]*|[.,]\d+)([eE][+-]?\d+)?[\s)%$€£¥-]*")
 _MEASURED = re.compile(r"[^.,]*[\d.,]*[.,]\d+[^.,]*|\s.*|.*\s")  # a fraction, or padded
+_QUANTITY = re.compile(r"[+-]?\d[\d.,]* ?([^\W\d][\w/]{0,3}|°[CF]?)")  # and its unit
 _NO_VALUE = re.compile(
     r"\W*|#[a-z].*|err(or|:\d+)|\s*(n[./]?[ad]\.?|nan|null|none|missing|unknown|[+-]?inf)\s*", re.I
 )
@@ -95,6 +96,9 @@ def _misreading(levels: Keys, is_slip: Callable[[str], bool]) -> str | None:
     for what, pattern in (("dates", _DATE), ("lists", _LIST)):
         if len(_matches(pattern, glance)) >= least:
             return what
+    units = [found[1] for level in glance if (found := _QUANTITY.fullmatch(str(level)))]
+    if len(levels) > _MANY_LEVELS and len(units) >= least and len(set(units)) == 1:
+        return "numbers"
     return "numbers" if any(map(_is_figure, glance)) and _holds_numbers(levels, is_slip) else None
 
 

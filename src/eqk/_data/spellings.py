@@ -16,10 +16,10 @@ from eqk._data.codebook.keys import CodedKeys, CrossedKeys, TextKeys
 from eqk._data.disguises import as_written
 
 _SPACE = ord(" ")
-# Each kind of space in ASCII as the plain one; and the same with each letter in lower case.
-_SPACED = bytes(_SPACE if chr(i).isspace() and i < 128 else i for i in range(256))
+# Each control character of ASCII as a space; and the same with each letter in lower case.
+_SPACED = bytes(max(i, _SPACE) for i in range(256))
 _FOLDED = _SPACED.lower()
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u00ad"))
+_INVISIBLE = dict.fromkeys(range(_SPACE), " ") | dict.fromkeys(map(ord, "\ufeff\u200b\u00ad"), "")
 
 _MANY_IDS = 200
 _MIXED_CASE = re.compile(r"[a-z]\d*[A-Z]")

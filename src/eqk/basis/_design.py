@@ -12,7 +12,13 @@ from eqk._block import UNSEEN_CODE, Array, Block, Outcome, Status, Tally
 from eqk._cached import cached_property
 from eqk._data import Chunk, Column, Rows
 from eqk._data.derived import refuse_literal, respelled, underlying
-from eqk._data.kind_changes import change_error, changes, refuse_other_lengths, require_days
+from eqk._data.kind_changes import (
+    change_error,
+    changes,
+    refuse_other_clocks,
+    refuse_other_lengths,
+    require_days,
+)
 from eqk._data.kinds import Holds, Kinds
 from eqk._engine import Work
 from eqk._errors import listing
@@ -139,11 +145,12 @@ class Design:
         """Find the columns in later rows, and refuse those that hold another kind of value."""
         rows.source.expect(self.kinds)
         refuse_literal(rows.name, self.derived, rows.source.schema.names, self.columns)
-        refuse_other_lengths(rows.name, self.kinds, rows.schema.kinds)
+        refuse_other_lengths(rows.name, self.kinds, rows.schema.kinds)  # ahead of absent items
         return self.checked(rows.matched(self.columns))
 
     def checked(self, rows: Rows) -> Rows:
         """Refuse the columns of matched rows that hold another kind of value."""
+        refuse_other_lengths(rows.name, self.kinds, rows.schema.kinds)
         for column, old, new in changes(self.kinds, rows.schema.kinds, self.columns, rows.aliases):
             # An array of numbers has no other way than days to hold a time.
             if rows.schema.named or new != "numbers":
@@ -289,23 +296,12 @@ class Design:
                 f"{listing(differing)} is derived in one part, and a column of that very name in "
                 "another. Settle one basis, with basis.settle(X), and use it for every part."
             )
-        self._refuse_other_clocks(other)
+        cyclic = (f._inputs[0] for term in self.terms for f in term._factors if f._is_cyclic)
+        refuse_other_clocks(self.kinds, other.kinds, cyclic)
         pairs = zip(self.categories, other.categories, strict=True)
         both = self.with_categories(mine.widened(theirs.book.keys()) for mine, theirs in pairs)
         kinds = self.kinds.filled_from(other.kinds)
         return both if kinds is self.kinds else Design(both.terms, self.columns, self.sparse, kinds)
-
-    def _refuse_other_clocks(self, other: "Design") -> None:
-        if self.kinds.zones == other.kinds.zones:
-            return
-        for column in (f._inputs[0] for t in self.terms for f in t._factors if f._is_cyclic):
-            mine, theirs = self.kinds.clock(column), other.kinds.clock(column)
-            if mine != theirs:
-                raise ValueError(
-                    f"The cycles of column {column!r} follow the clock of {mine} in one part, and "
-                    f"of {theirs} in another. Settle one basis, with basis.settle(X), and use it "
-                    "for every part."
-                )
 
     def spelled_as(self, known: "Design", name: str) -> "Design":
         """Return this design, of rows from elsewhere, with its levels as another knows them."""
