@@ -7,6 +7,7 @@ import numpy as np
 from eqk._block import Array
 from eqk._engine import interruptible
 from eqk._errors import RankWarning
+from eqk._moments.forms import require_solve_room
 from eqk._moments.gram import DESIGN_LOSS, TARGET_LOSS
 from eqk._moments.levels.gram import LevelGram
 from eqk._moments.summed import EPSILON
@@ -26,11 +27,13 @@ _REFINED_ONCE = 1e-12  # with less error in the factorisation, one step leaves o
 
 def solve_fast(sums: Sums, settings: Settings) -> Solution | None:
     """Solve the normal equations. Return None if they would lose too many digits."""
+    require_solve_room(sums.design, sums.gram, settings.alphas, stable=False)
     return interruptible(lambda: _solve_fast(sums, settings), sums.design.width)
 
 
 def solve_stable(sums: Sums, settings: Settings) -> Solution:
     """Solve by orthogonal transformations of a triangle that is found in double-double."""
+    require_solve_room(sums.design, sums.gram, settings.alphas, stable=True)
     return interruptible(lambda: _solve_stable(sums, settings), sums.design.width)
 
 
