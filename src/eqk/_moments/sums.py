@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from eqk._data.targets import Targets
-from eqk._moments.forms import require_room
+from eqk._moments.forms import require_dense_room
 from eqk._moments.gram import Gram
 from eqk._moments.held import HeldRows
 from eqk._moments.levels.gram import LevelGram
@@ -63,7 +63,7 @@ class Sums:
         places, every = self.design.places_in(wider), np.arange(self.design.layout.depth)
         if wider.width == self.design.width and (places == every).all():
             return self.dense
-        require_room(wider)
+        require_dense_room(wider, n_targets=self.gram.n_targets)
         return self.dense.moved(every, places, wider.layout.depth)
 
     def absorb(self, other: "Sums") -> "Sums":

@@ -54,11 +54,11 @@ class Model(NamedTuple):
     def in_dense_form(self, call: str) -> "Model":
         """Return the model with dense matrices, for a call whose result is square in M anyway."""
         covariance = self.solution.covariance
-        if isinstance(covariance, DenseCovariance):
-            return self
         what = f"{call} of {self.solution.design.width:,} coefficients"
         advice = "For the errors of some of them, use eqk.infer(post, X, of=...)."
         require_memory(_MATRICES_HELD * 8 * covariance.depth * covariance.rank, what, advice)
+        if isinstance(covariance, DenseCovariance):
+            return self
         root = DenseCovariance(covariance.colour(np.eye(covariance.rank)))
         return Model(
             replace(self.solution, covariance=root), in_dense_form(self.sums), self.settings

@@ -13,6 +13,7 @@ import numpy as np
 
 from eqk._block import Array
 from eqk._drafts import Draft, require_replaceable
+from eqk._machine import require_memory
 
 _HEADER = "header.json"
 _DTYPES: dict[str, np.dtype[Any]] = {
@@ -85,4 +86,6 @@ class Reader:
             raise ValueError(f"{name} is compressed")
         if max(member.file_size, member.compress_size) > self._size:
             raise ValueError(f"{name} claims to be larger than the file")
+        advice = "Load it where there is more memory, or export it there for predictions alone."
+        require_memory(2 * member.file_size, f"Reading the model's {name}", advice)  # and its copy
         return self._archive.read(member)
