@@ -71,7 +71,3 @@ def refuse_disjoint(name: str, column: Column, known: Sequence[Any], found: Sequ
     """Raise if two parts of a column have no type of level in common."""
     if _families(found).isdisjoint(_families(known)):
         refuse_strangers(name, column, known, found)
-
-
-def doubt_categories(*_: Any) -> None:
-    """Do nothing."""

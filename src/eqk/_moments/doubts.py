@@ -5,15 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from eqk._data import Chunk
-from eqk._data.levels import is_declared
 from eqk.basis._design import Design
-
-
-def doubt_levels(design: Design, before: Design) -> None:
-    """Raise for levels that are likely mistakes, among those that were not known `before`."""
-    for levels, earlier in zip(design.categories, before.categories, strict=True):
-        if not levels.is_listed and not is_declared(levels.column, design.kinds):
-            earlier.check(earlier.unknown(levels.book.keys()).keys())
 
 
 def lacks_targets(chunk: Chunk, design: Design) -> bool:
