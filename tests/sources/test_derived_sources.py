@@ -73,5 +73,5 @@ def test_declared_levels_keep_their_order(tmp_path):
         assert rows.declared_levels("g") == order
         assert sum(chunk.n for chunk in rows.chunks()) == len(values)
     unordered = pa.table({"g": pa.array(values).dictionary_encode()})
-    for source in (parts.assign(g=parts.g.cat.as_unknown()), unordered):
-        assert open_rows(source).declared_levels("g") is None
+    assert open_rows(unordered).declared_levels("g") is None
+    assert open_rows(parts.assign(g=parts.g.cat.as_unknown())).declared_levels("g") == order
