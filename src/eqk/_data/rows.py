@@ -163,9 +163,6 @@ class Rows:
         self.schema  # noqa: B018  (checks the names)
         return named_targets(self.source, y)
 
-    def warn_of_index(self, unasked: Sequence[Column]) -> None:
-        """Do nothing."""
-
     def matched(self, columns: Sequence[Column]) -> "Rows":
         """Find a model's columns: by name if both sides have names, or else by position."""
         found, named = self.schema.columns, not isinstance(columns, range)
