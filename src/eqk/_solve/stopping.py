@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from eqk._block import Array
-from eqk._solve.learn import Precisions
+from eqk._solve.learn import NOISELESS, Precisions
 from eqk._solve.systems import System
 
 FEWEST_SPARE = 0.5  # residual degrees of freedom; with fewer, residuals cannot show the noise
@@ -52,7 +52,7 @@ def stopped(system: System, found: Precisions, n_rows: int) -> Precisions:
     def squares(factor: float) -> tuple[Array, Array]:
         fit = system.factor(factor * found.penalty)
         residuals = fit.misfits - factor * found.penalty @ np.square(fit.mean)
-        residuals -= _LEAST_NOISE * system.squares
+        residuals -= _LEAST_NOISE * system.squares + NOISELESS * system.target_resolution**2
         return np.delete(residuals, found.ignored), np.delete(fit.misfits, found.ignored)
 
     factor = excess(strength / (WIDE_STRENGTH if is_wide else _TALL_STRENGTH), squares)

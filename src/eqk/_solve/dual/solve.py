@@ -96,7 +96,7 @@ def _best(pieces: list[Piece], targets: _Projected, settings: Settings, nu: floa
 
     def squares(factor: float) -> tuple[Array, Array]:
         shrunk, heard = 1 / (1 + spectrum.values / factor), along[:, targets.heard]
-        return shrunk**2 @ heard + floors, shrunk @ heard + floors
+        return shrunk**2 @ heard - len(heard) * floors, shrunk @ heard + floors
 
     strength = spectrum.values.sum() + sum(piece.norm(ratios) for piece in pieces)
     factor = excess(strength / WIDE_STRENGTH, squares)

@@ -92,10 +92,11 @@ class LevelProblem(Problem):
         return np.hypot(np.sqrt(before[0]), after[0]), np.hypot(np.sqrt(before[1]), after[1])
 
     def _least_noise(self) -> Array:
-        """Return the squares that are added to each target's, for the sake of the levels' prior."""
+        """Return the squares that are added to each target's, which keeps a learnt β finite."""
         has_prior = self._places.of_levels(self.coordinates.penalties.sum(axis=0)).any()
-        share = _LEAST_NOISE if has_prior and self.settings.beta is None else 0
-        return share * self.gram.diagonal[self.targets]
+        share = _LEAST_NOISE if has_prior and self.settings.beta is None else EPSILON**2
+        squares = self.gram.diagonal[self.targets]
+        return share * np.where(squares > 0, squares, self.gram.weight)
 
     def orthogonal_system(self, dropped: Array) -> System:
         if len(dropped):
