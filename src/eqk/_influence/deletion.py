@@ -18,7 +18,7 @@ from eqk._data import Chunk
 from eqk._engine import run_all
 from eqk._influence.cells import CellForm, WhitenedDeletions, delete_cells
 from eqk._influence.census import Census
-from eqk._influence.pile import Pile
+from eqk._influence.pile import Pile, stack_of
 from eqk._influence.training import RowModel
 from eqk._matrix.factor import Factor
 from eqk._solve.levels.covariance import LevelCovariance
@@ -98,7 +98,7 @@ def _triangles(stack: Array, width: int) -> tuple[Array, Array, Array]:
 
 def _delete(form: _Form, onto: Array | None, groups: Array, rows: Array, index: Array) -> Deletions:
     """Leave out each of a stack of groups. `onto` is whitened."""
-    used, features, residuals = _triangles(rows[index], form.width)
+    used, features, residuals = _triangles(stack_of(rows, index), form.width)
     whitened = form.whitened(features, used)
     count, size, rank = whitened.shape
     rest = np.eye(size) - whitened @ whitened.swapaxes(1, 2)
@@ -159,7 +159,7 @@ def deletions_by_level(
     """Yield what `finish` makes of some groups' deletions, which is `results` numbers for each."""
 
     def delete(groups: Array, rows: Array, index: Array) -> T:
-        return finish(delete_cells(form, groups, census.sizes[groups], rows[index]))
+        return finish(delete_cells(form, groups, census.sizes[groups], stack_of(rows, index)))
 
     for pile in _piles(form, factor, census):
         yield from run_all(partial(delete, *stack) for stack in pile.stacks(results))

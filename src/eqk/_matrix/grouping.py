@@ -16,6 +16,15 @@ from eqk._machine import require_memory
 from eqk._matrix.product import Product
 from eqk._matrix.split import SplitRows
 
+_SPARSE_COPIES = 5  # of the dense columns, as sparse sums are added up, sorted and split
+
+
+def require_group_room(groups: int, width: int, copies: float = 1) -> None:
+    """Draw on the budget for tables of sums by group."""
+    what = f"{width:,} sums for each of {groups:,} groups"
+    advice = "Use fewer groups, or ask for fewer estimates, rows or columns at a time."
+    require_memory(int(8 * copies * groups * width), what, advice)
+
 
 class GroupTotals:
     """A row of sums for each label met so far."""
@@ -46,7 +55,10 @@ class GroupTotals:
         """Add another's sums, in place. Room for the `expected` labels is made all at once."""
         known = len(self.book)
         codes = self.book.add(other.book.keys())
-        self._sums = with_room(self._sums, known, max(len(self.book), expected))
+        if (needed := max(len(self.book), expected)) > len(self._sums):
+            growth = max(1, 1.5 * len(self._sums) / needed)
+            require_group_room(needed, self._sums.shape[1], growth)
+            self._sums = with_room(self._sums, known, needed)
         kernels().add_rows(codes, other.sums, self._sums)
         return self
 
@@ -55,6 +67,7 @@ class GroupTotals:
         order = self.book.order()
         if (order[1:] > order[:-1]).all():
             return self.book, self.sums
+        require_group_room(*self.sums.shape)
         return Codebook.of_distinct(self.book.keys()[order]), self._sums.take(order, axis=0)
 
 
@@ -118,11 +131,16 @@ def _sum_split(product: Product) -> tuple[Array, Any]:
         return _SparseTotals(labels, sums), tally
 
     work = right.work(4, per_task=20 * rank, memory=32 * rank)
-    totals = product.right.fold(task, _SparseTotals.absorb, work)
+
+    def merge(a: _SparseTotals, b: _SparseTotals) -> _SparseTotals:
+        _require_room(product, max(len(a.book), len(b.book)), _SPARSE_COPIES * shared)
+        return a.absorb(b)
+
+    totals = product.right.fold(task, merge, work)
     totals = totals or _SparseTotals(Codebook(), sparse.csr_array((0, rank)))
     check_groups(product.right.rows, totals.book)
     order = totals.book.order()
-    _require_room(product, len(order), 3 * shared)
+    _require_room(product, len(order), _SPARSE_COPIES * shared)
     table = totals.sums()[order]
     sums = SplitRows(table[:, :shared].toarray(), table[:, shared:], np.zeros(len(order), bool))
     labels = Codebook.of_distinct(totals.book.keys()[order]) if len(order) else totals.book
@@ -152,16 +170,23 @@ def sum_by(product: Product, groups: Any, values: Any) -> tuple[Array, Any]:
             block = dense_block(entries)
         labels = Codebook()
         codes, operand = labels.add(chunk.group_keys()), chunk.side("values")
+        require_group_room(len(labels), width)
         sums = np.zeros((len(labels), width))
         operand = np.broadcast_to(1.0, chunk.n) if operand is None else operand
         tally = recipe.check(kernels().group_sums(block, codes, operand, sums), chunk) or tally
         return GroupTotals(labels, sums), tally
 
     work = right.work(1 if matrix is None else width, temporaries=4 if matrix is None else width)
-    totals = right.fold(task, GroupTotals.absorb, work) or GroupTotals.empty(width)
+    lifted = 2 * right.depth if matrix is None else 0  # numbers a group, on the way to the result
+
+    def merge(a: GroupTotals, b: GroupTotals) -> GroupTotals:
+        _require_room(product, max(len(a.book), len(b.book)), lifted)
+        return a.absorb(b)
+
+    totals = right.fold(task, merge, work) or GroupTotals.empty(width)
     check_groups(right.rows, totals.book)
     labels, sums = totals.sorted()
-    _require_room(product, len(labels), 0)
+    _require_room(product, len(labels), lifted)
     if matrix is None:
         return labels.array(), product.times_sums(sums)
     table = np.ascontiguousarray(sums[:, 1:-1].T)

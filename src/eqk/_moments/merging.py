@@ -168,5 +168,6 @@ def added(a: Sums, b: Sums, name: str) -> Sums:
         return held_together([a, b], name)
     a, b = as_sums(a), as_sums(b)
     if best_split(both) is None:
+        require_dense_room(both, n_targets=a.gram.n_targets, count=4)  # both parts of both
         return a.copy().absorb(b.copy())
     return finished(merged(a.copy(), b.copy()), both)

@@ -10,6 +10,7 @@ from eqk._backend import kernels
 from eqk._block import Array, Block, Outcome
 from eqk._cached import cached_property
 from eqk._linalg import outer_gram
+from eqk._machine import require_memory
 from eqk._matrix.covariance import Covariance
 from eqk._matrix.sparse_rows import sparse_rows, used_columns
 from eqk._moments.levels.rows import LevelRows, per_level
@@ -61,6 +62,8 @@ class LevelCovariance(Covariance):
 
     def colour(self, whitened: Array) -> Array:
         shared, count = whitened[: self.shared], whitened.shape[1]
+        what = f"{count:,} queries, estimates or draws on {self.depth - 1:,} features"
+        require_memory(24 * self.depth * count, what, "Ask for fewer at a time.")
         out = np.zeros((self.depth, count))
         out[self.rest_inputs] = self.rest_root @ shared
         if len(self.slots):
@@ -127,7 +130,10 @@ class LevelCovariance(Covariance):
     @cached_property
     def _narrow_root(self) -> Array:
         """The root with all the levels' blocks in the same columns, since a row has only one."""
-        root = np.zeros((self.depth, self.shared + self.rows.n_slots))
+        shape = self.depth, self.shared + self.rows.n_slots
+        what = f"The variances of {self.rows.n_levels:,} levels beside {self.shared:,} features"
+        require_memory(8 * shape[0] * shape[1], what, "Pass fewer rows at a time.")
+        root = np.zeros(shape)
         root[self.rest_inputs, : self.shared] = self.rest_root
 
         def task(slab: slice, _: LevelRows) -> None:
