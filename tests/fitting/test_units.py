@@ -149,3 +149,13 @@ def test_the_estimator_chooses_too():
     X, y = with_flag()
     model = BayesianRegressor().fit(X[:100], y[:100]).partial_fit(X[100:], y[100:])
     assert_close(model.coef_, eqk.fit(X, y, basis=STANDARDIZED).coef, 1e-6)
+
+
+@pytest.mark.parametrize("n", [30, 450])
+def test_a_column_that_only_names_the_rows_is_refused(n):
+    X, y = with_flag(n)
+    table = {"name": [f"car {j}" for j in range(n)], "flag": X[:, -1], "y": y}
+    for rows in (table, "y"), (eqk.accumulate(table, "y"),):
+        with pytest.raises(ValueError, match="'name' has a different value in every row"):
+            eqk.fit(*rows)
+    assert abs(eqk.fit(table, "y", beta=1 / 0.09).coef[0] - 1) < 0.25

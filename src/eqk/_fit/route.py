@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from eqk._engine import interruptible
 from eqk._fit.holding import count_to_hold, hold
-from eqk._fit.units import solved
+from eqk._fit.units import Solver, solved
 from eqk._moments.forms import WIDEST_QUICK, is_wide
 from eqk._moments.gather import Training, gather, gather_again
 from eqk._moments.gram import Route
@@ -44,12 +44,25 @@ def _by_best_route(
     return stable(sums if again is None else gather_again(again, sums))
 
 
+def _model(solve: Solver, sums: Sums, settings: Settings) -> Model | None:
+    """Solve, unless text that was taken for a category only names the rows."""
+    for part in sums.design.parts:
+        is_guessed = len(part.factors) == 1 and any(own.is_guessed for own in part.categories)
+        is_learnt = settings.beta is None and None in settings.alphas[part.penalties]
+        if is_guessed and is_learnt and part.size == sums.gram.count > 1:
+            raise ValueError(
+                f"Column {part.columns[0]!r} has a different value in every row, so its effects "
+                "cannot be told from the noise. Leave it out, or give beta."
+            )
+    return solved(solve, sums, settings)
+
+
 def _from_rows(sums: Sums, settings: Settings) -> Model | None:
     """Fit held rows in the dual form, unless they need the dense one."""
     if not is_wide(sums.design, sums.gram.count):
         return None
     solve = partial(solve_dual, has_rival=sums.design.width <= WIDEST_QUICK)
-    return interruptible(lambda: solved(solve, sums, settings), sums.gram.count)
+    return interruptible(lambda: _model(solve, sums, settings), sums.gram.count)
 
 
 def _without_rows(sums: Sums) -> Sums:
@@ -75,11 +88,11 @@ def fitted(data: Training | Sums, settings: Settings) -> Model:
         data = _without_rows(data)
 
     def stable(sums: Sums) -> Model:
-        model = solved(solve_stable, sums, settings)
+        model = _model(solve_stable, sums, settings)
         assert model is not None
         return model
 
-    return _by_best_route(data, lambda sums: solved(solve_fast, sums, settings), stable)
+    return _by_best_route(data, lambda sums: _model(solve_fast, sums, settings), stable)
 
 
 def summed(training: Training) -> Sums:
