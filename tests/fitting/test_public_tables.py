@@ -17,6 +17,7 @@ REFUSALS = (
     "has a missing value in row",
     "has a different value in every row",
     "If it does hold categories",
+    "declares its categories",
     "no columns to use as features",
     "any column that is mostly missing",
 )
