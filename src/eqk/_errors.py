@@ -12,7 +12,7 @@ from eqk._caller import find_caller
 
 
 class EqkWarning(UserWarning):
-    """A result was returned, but there is a reason to doubt it."""
+    """The result is right, or NaN, and there is something to know about it."""
 
 
 class BackendWarning(EqkWarning):
@@ -32,7 +32,7 @@ class DataWarning(EqkWarning):
 
 
 class OrderWarning(DataWarning):
-    """Rows are paired or numbered by a position that cannot be trusted."""
+    """Files were listed in sorted order, and are read so, though their numbers run otherwise."""
 
 
 class EvidenceWarning(EqkWarning):

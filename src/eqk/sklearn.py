@@ -8,6 +8,7 @@ import numpy as np
 from narwhals.dependencies import is_into_dataframe
 
 import eqk
+from eqk._data.order import check_indexes, index_of
 from eqk._errors import flag, positive, require
 from eqk._fit.preparing import checked_alpha, settings_for
 from eqk._posterior.posterior import Posterior, model_of
@@ -231,6 +232,9 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
     def _training_rows(
         self, X: Any, y: Any, sample_weight: ArrayLike | None, *, reset: bool
     ) -> tuple[Any, Any, NDArray[Any] | None]:
+        check_indexes(
+            {"X": index_of(X), "y": index_of(y), "sample_weight": index_of(sample_weight)}
+        )
         # On a blank estimator, since y alone would pass for an X that has lost its feature names.
         y = validate_data(BayesianRegressor(), y=y, y_numeric=True, multi_output=True)
         needs_residual = reset and self.fit_intercept and self.beta is None

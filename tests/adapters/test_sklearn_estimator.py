@@ -165,3 +165,9 @@ def test_partial_fit_follows_the_parameters_as_they_are_now():
     assert_allclose(model.predict(X, return_std=True), whole.predict(X, return_std=True))
     with pytest.raises(ValueError, match="basis has changed"):
         model.set_params(basis=Spline()).partial_fit(X, y)
+
+
+def test_a_series_in_another_order_is_refused():
+    X = pytest.importorskip("pandas").DataFrame({"x": np.arange(9.0)})
+    with pytest.raises(ValueError, match="labels of X's in another order"):
+        BayesianRegressor().fit(X, (X.x**2)[::-1])
