@@ -18,7 +18,7 @@ from eqk._posterior.model import Model
 from eqk._solve.solution import Solution
 
 _MOST_MAGNIFIED = 1e-5 / EPSILON  # times a rounding error, so that five digits are left
-_SUSPECT = 1e-3 * _MOST_MAGNIFIED  # an estimate of the magnification that is worth a closer look
+_SUSPECT = 0.03 * _MOST_MAGNIFIED  # an estimate of the magnification that is worth a closer look
 _CAUSE = "a prior that is very weak beside the noise alone holds a direction"
 _ADVICE = "Give a larger alpha or a smaller beta, or remove the dependent features."
 
