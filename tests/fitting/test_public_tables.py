@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 
 # Each names a column or a cell, or else says what the table lacks, and gives a way out.
 REFUSALS = (
-    "has a missing value in row",
+    'pass missing="drop"',
     "has a different value in every row",
     "If it does hold categories",
     "declares its categories",

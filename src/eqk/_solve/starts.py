@@ -8,8 +8,9 @@ is given a start at which it has the signal to itself. Overlapping penalties als
 import numpy as np
 
 from eqk._block import Array
-from eqk._errors import EvidenceWarning, warn
+from eqk._errors import EvidenceWarning
 from eqk._solve.climb import REACH, Climber, Group, Summit
+from eqk._solve.doubts import warn
 from eqk._solve.evidence import Point
 from eqk._solve.search import Noise
 from eqk._solve.systems import InaccurateError, Marginal, column_squares
