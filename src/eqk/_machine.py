@@ -41,7 +41,7 @@ def address_space_left() -> int:
 
 def threads_that_fit(wanted: int) -> int:
     """Return how many more threads half the address space has room for: 0 to `wanted`."""
-    return min(wanted, address_space_left() // (2 * _THREAD_SPACE))
+    return min(wanted, min(address_space_left(), _budget.unpromised) // (2 * _THREAD_SPACE))
 
 
 def available_memory() -> int:
@@ -111,7 +111,8 @@ class _Budget:
 
     def reset(self) -> None:
         self.shares: set[Share] = set()
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()  # the collector may close a share on a thread that holds it
+        self.unpromised = sys.maxsize  # the address space that the last draw left for new threads
 
     def _must_wait(self, share: Share, size: int, available: int) -> bool:
         others = self.shares - {share}
@@ -133,6 +134,8 @@ class _Budget:
                     if share is _thread.share:
                         share.size, share.is_busy = max(share.size, size), True
                         self.shares.add(share)
+                    if size <= available:
+                        self.unpromised = max(0, address_space_left() - size)
                     return available
             time.sleep(_PAUSE)
 
@@ -140,6 +143,11 @@ class _Budget:
 _thread, _budget = _Thread(), _Budget()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_budget.reset)
+
+
+def end_promises() -> None:
+    """Say that no call is at work, so that what was drawn has been taken or never will be."""
+    _budget.unpromised = sys.maxsize
 
 
 def require_memory(size: int, what: str, advice: str) -> None:

@@ -51,7 +51,6 @@ def peak_of_fit_and_predict(X, y, **options):
         tracemalloc.stop()
 
 
-@pytest.mark.covering(1, backend="compiled")
 @pytest.mark.parametrize(
     ("dtype", "order", "step"), [("f8", "F", 1), (">f4", "C", -1), ("f2", "C", 1), ("?", "F", -1)]
 )
@@ -62,7 +61,6 @@ def test_the_input_is_not_converted_whole(backend, dtype, order, step):
     assert peak_of_fit_and_predict(table[:, :m], table[:, m]) < n * m * 8 / 3
 
 
-@pytest.mark.covering(1, backend="compiled")
 @pytest.mark.parametrize(
     "basis", [Spline(size=100), Gaussian(centers=100), RandomFourier(size=100)], ids=repr
 )

@@ -70,6 +70,27 @@ def test_a_group_in_version_1_wherever_it_is_mounted(cgroups, root, folder):
 
 
 @linux_only
+@pytest.mark.parametrize(
+    ("most", "high"), [("max", 70 * MB), (900 * MB, 70 * MB), (70 * MB, "max")]
+)
+def test_the_lower_of_two_limits_holds_in_version_2(cgroups, most, high):
+    files = {"memory.max": most, "memory.high": high, "memory.current": 30 * MB}
+    cgroups("0::/\n", "cgroup2 cgroup2 rw", files)
+    assert _machine.available_memory() == 40 * MB
+
+
+@linux_only
+def test_a_limit_above_what_a_container_sees_holds_in_version_1(cgroups):
+    files = {
+        "memory.limit_in_bytes": 2**63,
+        "memory.usage_in_bytes": 30 * MB,
+        "memory.stat": f"hierarchical_memory_limit {70 * MB}",
+    }
+    cgroups("4:memory:/pod/job\n", "cgroup cgroup rw,memory", files, "/pod/job")
+    assert _machine.available_memory() == 40 * MB
+
+
+@linux_only
 def test_groups_without_limits_take_nothing_away(cgroups):
     files = {"cpu.cfs_quota_us": -1, "cpu.cfs_period_us": 100000, "memory.limit_in_bytes": 2**63}
     cgroups("4:cpu,memory:/\n", "cgroup cgroup rw,cpu,memory", files)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from eqk._machine import BLAS_BUFFERS, address_space_left, in_units
+from eqk._machine import BLAS_BUFFERS, address_space_left, end_promises, in_units
 
 
 @functools.cache
@@ -116,6 +116,7 @@ class _Limit:
             for library, count in self._saved:
                 _set_threads(library, count)
             self._saved = []
+            end_promises()
 
     def after_fork(self) -> None:
         """Forget the threads that the child does not have."""

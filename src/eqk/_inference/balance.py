@@ -18,7 +18,7 @@ from eqk._engine import one_blas_thread
 from eqk._errors import RankWarning, listing, warn
 from eqk._frames import make_frame
 from eqk._inference.one_estimate import one_estimate
-from eqk._matrix.grouping import GroupTotals
+from eqk._matrix.grouping import GroupTotals, require_group_room
 from eqk._posterior.posterior import Posterior, model_of
 
 _LEAST_ROUNDING = 1e-10  # of a typical weight, or of a sum of many: what cannot be told from 0
@@ -146,6 +146,7 @@ def balance(
         labels = Codebook()
         codes = labels.add(chunk.group_keys() if arm is None else own.keys(arm))
         _require_values(own, counts & (codes < 0), "by", arm)
+        require_group_room(len(labels), _OWN_SUMS + 2 * len(wanted), 2)
         codes, kernel, given = codes[counts], kernel[counts], given[counts]
         s = given * kernel
         terms = [None, given, s, s**2, np.abs(s), kernel > negligible, kernel < -negligible]
@@ -155,7 +156,7 @@ def balance(
             x = own.matrix([column])[:, 0]
             _require_values(own, counts & ~np.isfinite(x), chunk.name, column)
             sums += [np.bincount(codes, by_row * x[counts], len(labels)) for by_row in (given, s)]
-        return GroupTotals(labels, np.column_stack(sums).astype(np.float64)), tally
+        return GroupTotals(labels, np.stack(sums, axis=1, dtype=np.float64)), tally
 
     work = factor.work(10 + len(wanted), temporaries=12)
     totals = factor.fold(task, GroupTotals.absorb, work)
@@ -163,6 +164,7 @@ def balance(
         raise ValueError("X has no rows, so there are no arms to compare.")
     book, sums = totals.sorted()
     check_groups(factor.rows if arm is None else rows.beside(groups=arm), book)
+    require_group_room(len(book), sums.shape[1], 3)  # as they become a table
     arms = book.levels()
     present = np.flatnonzero(sums[:, 0])
     return _table([arms[i] for i in present], sums[present], wanted, rounding)

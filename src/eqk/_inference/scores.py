@@ -12,13 +12,15 @@ from eqk._block import Array, Block, Tally
 from eqk._data import Chunk
 from eqk._data.codebook import Codebook, Keys
 from eqk._inference.fixed_effects import FixedEffect, Nesting
-from eqk._influence.census import checked_groups
+from eqk._influence.census import Census, checked_groups
 from eqk._influence.training import RowModel
+from eqk._machine import fits, require_memory
 from eqk._matrix.factor import Factor, Recipe
-from eqk._matrix.grouping import GroupTotals
+from eqk._matrix.grouping import GroupTotals, require_group_room
 
 DOMINANT = 0.05  # of an estimate's model variance; a unit with less cannot carry it alone
 _UNITS_COPIED = 1 << 13  # at a time, so that the copy stays in cache
+_TABLES_HELD = 3  # of the sums by cluster, while they move to a larger one
 _PAIRING = np.uint64(0x9E3779B97F4A7C15)  # odd, so that two clusterings' hashes mix without loss
 
 
@@ -120,6 +122,12 @@ class RowScores:
         return self
 
 
+def _require_covariance_room(scorer: Scorer) -> None:
+    count, width = len(scorer.variances), scorer.columns.shape[1]
+    what = f"The robust covariance of {count:,} estimates"
+    require_memory(32 * count**2 * (width - count), what, "Ask for fewer at a time.")
+
+
 def over_rows(factor: Factor, scorer: Scorer, power: float) -> RowScores | None:
     """Sum the scores, with each residual divided by (1 − h) to this power."""
 
@@ -141,7 +149,8 @@ def over_rows(factor: Factor, scorer: Scorer, power: float) -> RowScores | None:
 
     count, width = len(scorer.variances), scorer.columns.shape[1]
     flops = count**2 * (width - count) + (scorer.model.flops if power else 0)
-    work = factor.work(width, temporaries=3 * width)
+    _require_covariance_room(scorer)
+    work = factor.work(width, temporaries=3 * width, memory=16 * count**2 * (width - count))
     return factor.fold(task, RowScores.absorb, work._replace(per_row=work.per_row + flops))
 
 
@@ -191,6 +200,7 @@ def over_clusters(factor: Factor, scorer: Scorer, sides: Sequence[str]) -> Clust
         if not (isinstance(name, str) and name == effect.column)
     ]
     n_columns = 1 + count + count * (width - count)
+    _require_covariance_room(scorer)
 
     def task(chunk: Chunk, block: Block) -> tuple[ClusterScores, Tally | None]:
         pulls = scorer.pulls(chunk, block)
@@ -211,4 +221,8 @@ def over_clusters(factor: Factor, scorer: Scorer, sides: Sequence[str]) -> Clust
     work = factor.work(width, temporaries=width + n_columns)
     sizes = {levels.column: len(levels) for levels in scorer.recipe.design.categories}
     expected = [sizes.get(name, 0) if isinstance(name, str) else 0 for name in (*named, None)]
+    if factor.rows.in_memory and not fits(_TABLES_HELD * 8 * factor.rows.count() * n_columns):
+        # To count them is quick beside the pass, and the table then need not grow by copying.
+        expected[0] = len(Census.of(factor).sizes)
+        require_group_room(expected[0], n_columns)
     return factor.fold(task, partial(ClusterScores.absorb, expected=expected), work)

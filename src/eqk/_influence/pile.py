@@ -16,7 +16,7 @@ _SLACK_BYTES = 16 << 20
 _BUFFER_BYTES = 16 << 20  # gathered before a write, so that each batch's share is worth a seek
 _STACK_ENTRIES = 1 << 18
 _STACKS_HELD = 5  # at the peak of leaving its groups out
-_ADVICE = "Use smaller groups, or eqk.infer(..., errors='CR1') for errors by cluster."
+_ADVICE = "Use fewer or smaller groups, or eqk.infer(..., errors='CR1') for errors by cluster."
 
 # Turns (groups, rows, columns) into as few rows for each group as stand for them all.
 Shrink = Callable[[Array], Array]
