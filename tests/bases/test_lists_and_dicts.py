@@ -50,14 +50,20 @@ def test_missing_lists_are_dropped_even_for_a_whole_batch(kind, tmp_path):
 def test_a_ragged_list_is_refused_by_its_row_if_it_is_read(kind, length, tmp_path):
     rows = source_of(kind, with_lists({30: [0.5] * length}), tmp_path)
     place = r"row 0, column 'emb' \(in partition 1" if kind == "dask" else "row 30, column 'emb'"
-    with pytest.raises(ValueError, match=f"list of {length} in {place}.*first has 3"):
+    with pytest.raises(ValueError, match=f"list of {length} in {place}.*rows have 3"):
         eqk.fit(rows, "y")
     assert np.allclose(eqk.fit(rows, "y ~ x").coef, least_squares(X)[1:])
 
 
 def test_a_query_with_longer_lists_is_refused():
-    with pytest.raises(ValueError, match=r"'emb'.*list of 4.*have 3"):
+    with pytest.raises(ValueError, match=r"list of 4.*have 3"):
         eqk.fit(with_lists(), "y").predict(with_lists(form=lambda row: [*row, 1.0]))
+
+
+def test_later_rows_need_not_show_a_list():
+    post = eqk.fit(with_lists(), "y", alpha=0, missing="drop")
+    assert np.allclose(eqk.update(post, with_lists()[:0]).coef, least_squares(EMB, X)[1:])
+    assert np.isnan(post.predict(with_lists({0: None})[:1])).all()
 
 
 def test_lists_as_text_are_refused():
@@ -137,6 +143,12 @@ def test_a_type_of_pandas_is_fitted_alike_once_stored(name, kind, tmp_path):
     expected = least_squares(G == 1, G == 2)
     assert np.allclose(post.coef, [0, *expected[1:]])
     assert np.allclose(post.predict(table), np.c_[np.ones(N), G == 1, G == 2] @ expected)
+
+
+def test_an_enum_of_duckdb_keeps_its_order():
+    table = pd.DataFrame({"g": PANDAS_TYPES["declared order"](), "y": Y})
+    post = eqk.fit(pytest.importorskip("duckdb").connect().from_df(table), "y ~ g")
+    assert post.feature_names == ["g[low]", "g[mid]", "g[high]"]
 
 
 def test_a_cut_keeps_its_intervals_in_arrow(tmp_path):

@@ -214,7 +214,7 @@ class Chunk:
         if isinstance(error, Ragged):
             return ValueError(
                 f"{name} has a list of {error.value:,} in {self.place(error.row, error.column)}, "
-                f"where the first has {error.expected:,} numbers. Give lists of one length."
+                f"where earlier rows have {error.expected:,} numbers. Give lists of one length."
             )
         value = error.value.item() if isinstance(error.value, np.generic) else error.value
         kind = {str: "text", bytes: "text", complex: "a complex number"}.get(type(value))

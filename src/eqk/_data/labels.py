@@ -15,22 +15,7 @@ from eqk._data.spellings import Spellings
 # As R, Stata, SQL, spreadsheets and Python write a missing value. "None" is too often an answer.
 _MISSING_MARKS = ("", " ", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
 # Beside any of these, NA is Namibia or North America. None of them is also a US state.
-_PLACES = (
-    "AF",
-    "AO",
-    "APAC",
-    "BR",
-    "BW",
-    "CN",
-    "EMEA",
-    "EU",
-    "FR",
-    "GB",
-    "JP",
-    "LATAM",
-    "US",
-    "ZA",
-)
+_PLACES = ("AF", "APAC", "BR", "BW", "CN", "EMEA", "EU", "FR", "GB", "JP", "LATAM", "US", "ZA")
 
 _WAY_OUT = (
     "give it a type that declares its categories, with astype('category') in pandas or "

@@ -265,10 +265,10 @@ def table_frame(native: Any, name: str) -> TableFrame | None:
 
 
 def _as_table(native: Any, name: str) -> _LibraryTable | None:
-    if library_of(native) == "pandas" and not hasattr(native, "iloc") and native.ndim == 1:
+    if library_of(native) == "pandas" and hasattr(native, "categories"):
         import pandas as pd
 
-        native = pd.Series(native)  # an Index or a Categorical, whose type NumPy would lose
+        native = pd.Series(native)  # a Categorical, whose type NumPy would lose
     if nw.dependencies.is_pandas_like_series(native):
         native = native.to_frame()
     if nw.dependencies.is_pandas_like_dataframe(native):
