@@ -2,6 +2,7 @@
 
 import numpy as np
 from pair_queries import COMPLETE, ROWS, drawn_query, plain_rows
+from scipy import stats
 
 import eqk
 
@@ -40,6 +41,9 @@ def new_weights(case, query):
 def stds(case, query, weights):
     """Return those of the function and of a new target."""
     variance = case.oracle.variance(query.features)
+    spare = case.counts.sum() - case.oracle.dof
+    if case.settings["beta"] is None and spare < 0.5:  # near its rows, an interpolant gives none
+        variance[variance < 0.1 * case.counts.sum() / spare / case.typical_weight] = np.nan
     noisy = variance + query.is_noisy / weights
     return np.sqrt(variance[:, None] / case.betas), np.sqrt(noisy[:, None] / case.betas)
 
@@ -60,6 +64,7 @@ def predictive(case):
     case.assert_close(found.mean, case.shaped(case.oracle.mean(query.features)), 1)
     case.assert_close(found.latent_std, case.shaped(latent))
     case.assert_close(found.std, case.shaped(noisy))
+    case.assert_close(found.interval(0.9)[1], found.mean + stats.norm.ppf(0.95) * found.std, 1)
 
 
 @call
@@ -130,6 +135,8 @@ def assert_top(case, found, entries, k, by="abs"):
     assert all(len(set(row)) == k for row in index.tolist())
     case.assert_close(value, np.take_along_axis(entries, index, axis=1), scale)
     case.assert_close(merit(value), -np.sort(-merit(entries), axis=1)[:, :k], scale)
+    squares = np.nansum(entries**2, axis=1)
+    case.assert_close(found.share[~is_missing] * squares, np.sum(value**2, axis=1), scale**2)
 
 
 def whole(case, K, expected):
@@ -203,7 +210,7 @@ def smoother(case):
 
 
 @call
-def smoother_of_the_training_rows(case):
+def smoother_transposed(case):
     query, (X, y, weights) = plain_rows(case, "Xq"), case.training()
     K = case.post.smoother(query.Xq, X, y, weights=weights)
     expected = case.oracle.smoother(query.features)

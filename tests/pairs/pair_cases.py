@@ -22,21 +22,26 @@ class Form(NamedTuple):
 
 
 FAST = {"_moments.gram._SMALL": 0}
+STABLE = {"_fit.route.solve_fast": lambda sums, settings: None}
 BY_LEVEL = {"_moments.forms.LEAST_ELIMINATED": 5}
 WIDE = {"_moments.forms.LEAST_WIDE": 1, "_moments.forms.WIDEST_QUICK": 0}
 FORMS = {
     "dense, fast": Form("dense", FAST),
-    "dense, stable": Form("dense", {}),
+    "dense, stable": Form("dense", STABLE),
     "sparse": Form("dense", FAST, is_sparse=True),
     "by level, fast": Form("levels", BY_LEVEL | FAST),
-    "by level, stable": Form("levels", BY_LEVEL),
+    "by level, stable": Form("levels", BY_LEVEL | STABLE),
     "by level, sparse": Form("levels", BY_LEVEL, is_sparse=True),
     "wide": Form("dual", WIDE),
     "wide, sparse": Form("dual", WIDE, is_sparse=True),
 }
 SIZES = {  # limits under which a few rows go the way of very many
     "usual": {},
-    "tasks": {"_engine.local._MOST_ROWS": 13, "_data.streams._SMALL_BYTES": 0},
+    "tasks": {
+        "_engine.local._MOST_ROWS": 13,
+        "_engine.local._WORTH_A_THREAD": 0,
+        "_data.streams._SMALL_BYTES": 0,
+    },
     "panels": {
         "_matrix.product.PANEL_ENTRIES": 500,
         "_matrix.factor._LEAST_SPARSE": 1,
@@ -130,6 +135,9 @@ class Case:
         self.terms = models.drawn_terms(self.draw, block)
         self.read = {column for term in self.terms for f in term for column in f.columns}
         self.table = models.rows(rng, self.n, is_sparse=self.form.is_sparse)
+        if self.draw("sorted by level", [False, True]):
+            order = np.argsort(-self.table["g"], kind="stable")
+            self.table = {column: values[order] for column, values in self.table.items()}
         self.table["w"] = weights(rng, self.n) if weights else np.ones(self.n)
         for columns in holes:
             rows = rng.integers(self.n, size=2)
@@ -174,6 +182,11 @@ class Case:
             and draw("formula", [False, True])
             and all(f.kind != "Custom" for term in self.terms for f in term)
         )
+        self.has_bar = self.is_formula and self.settings["intercept"] and draw("bar", [False, True])
+        if self.is_formula:
+            self.terms = [tuple(map(models.as_in_a_formula, term)) for term in self.terms]
+        if self.has_bar:
+            self.terms.sort(key=models.may_follow_a_bar)
 
     # What eqk is given.
 
@@ -203,6 +216,13 @@ class Case:
         names_weights = is_discounted or (self.is_weighted and not is_remembered)
         return X, None if is_remembered else self.y, "w" if names_weights else None
 
+    def batch_of(self, rows, *, is_later):
+        """Return the same for a fit or an update, which may be able to read its rows only once."""
+        X, y, weights = self.training(rows, is_later=is_later)
+        if callable(X) and self.form.name != "dual" and self.draw("read once", [False, True]):
+            X = X()
+        return X, y, weights
+
     def targets_of(self, table):
         return (
             table[self.y]
@@ -218,11 +238,11 @@ class Case:
         return [f.features for term in self.terms for f in term if f.kind == "Custom"]
 
     def _started(self, function, rows, **settings):
-        X, y, weights = self.training(rows, is_later=False)
+        X, y, weights = self.batch_of(rows, is_later=False)
         options = {"weights": weights, "missing": "drop" if self.drops else "raise", **settings}
         if self.is_formula:
             left = " + ".join(np.atleast_1d(y))
-            right = models.as_formula(self.terms, self.own_alpha, self.spelling)
+            right = models.as_formula(self.terms, self.own_alpha, self.spelling, self.has_bar)
             return function(X, f"{left} ~ {right}", **options)
         return function(X, y, basis=self.basis(self.own_alpha), **options)
 

@@ -33,7 +33,7 @@ def rows_that_do_not_count(case, rng):
 
 
 def updated(case, post, rows, forget=1.0):
-    X, y, weights = case.training(rows, is_later=True)
+    X, y, weights = case.batch_of(rows, is_later=True)
     return eqk.update(post, X, y, weights=weights, forget=forget)
 
 

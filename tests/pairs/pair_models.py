@@ -118,7 +118,16 @@ def as_basis(terms, alpha, spelling):
     return eqk.basis.Basis(products)
 
 
-def as_formula(terms, alpha, spelling):
+def as_in_a_formula(factor):
+    return factor._replace(is_pinned="reference" in factor.options)
+
+
+def may_follow_a_bar(term):
+    first, *others = term
+    return first.kind == "Categorical" and first.is_flat and not (first.options or others)
+
+
+def as_formula(terms, alpha, spelling, has_bar):
     """Return the same as the right side of a formula."""
 
     def written(factor):
@@ -132,4 +141,6 @@ def as_formula(terms, alpha, spelling):
         arguments = [*factor.columns, *(f"{key}={value!r}" for key, value in options.items())]
         return f"{name}({', '.join(arguments)})"
 
-    return " + ".join(":".join(map(written, term)) for term in terms)
+    absorbed = [term for term in terms if has_bar and may_follow_a_bar(term)]
+    text = " + ".join(":".join(map(written, term)) for term in terms if term not in absorbed)
+    return " | ".join(filter(None, [text or "1", " + ".join(f.columns[0] for (f,) in absorbed)]))

@@ -23,6 +23,7 @@ class Factor(NamedTuple):
     features: Callable  # of the matrix of those columns
     options: dict  # of its class, but for alpha
     is_flat: bool = False
+    is_pinned: bool = False  # whatever else the model holds
 
     def at(self, table):
         values = np.column_stack([table[column] for column in self.columns])
@@ -56,7 +57,7 @@ def axes_of(factor, table, weights, is_constrained):
         bends = np.diff(free, 2, axis=0)
         values, vectors = np.linalg.eigh(bends.T @ bends)
         return free @ vectors, np.where(values > ZERO, values, 0)
-    if is_constrained:
+    if is_constrained or factor.is_pinned:
         first = np.flatnonzero(weights @ features)[0]
         axes = np.delete(axes, factor.options.get("reference", first), axis=1)
     if factor.options.get("standardize"):

@@ -52,6 +52,7 @@ def diagnose(case):
     )
     rest = np.array([fit.misfit for fit in oracle.without_each_row])[counts] * case.betas
     expected["studentized"] = r * np.sqrt((nu - 1) / rest)
+    case.assert_close(found.press, case.shaped(oracle.weights[counts] @ loo[counts] ** 2))
     for name, values in expected.items():
         case.assert_close(np.asarray(getattr(found, name))[counts], case.shaped(values))
 
@@ -95,9 +96,9 @@ def assert_covariance(case, found, expected, must_be_nan, may_be_nan, scale):
     case.assert_close(found[~is_nan][:, ~is_nan], expected[~is_nan][:, ~is_nan], scale)
 
 
-def refusal_without_spare_rows(case):
-    if case.effective_rows - case.oracle.dof < 1e-6:
-        case.expect_refusal("more rows than the fit has degrees of freedom")
+def refusal_without_spare_rows(case, least=0.5):
+    if case.effective_rows - case.oracle.dof < least:
+        case.expect_refusal("degrees of freedom")
 
 
 def squares(parts):
@@ -170,7 +171,7 @@ def infer(case):
     given = [case.side(column) for column in ways]
     options = {"weights": weights, "groups": given if len(given) > 1 else next(iter(given), None)}
     if errors != "CR3" and (errors != "model" or case.settings["beta"] is None):
-        refusal_without_spare_rows(case)
+        refusal_without_spare_rows(case, 1e-6 if errors == "HC3" else 0.5)
     if errors == "model":
         found = eqk.infer(case.post, of=query.Xq)
     else:

@@ -12,7 +12,7 @@ import numpy as np
 import pair_row_calls  # noqa: F401  (adds its calls)
 import pytest
 from pair_calls import CALLS
-from pair_cases import Case, Draws, lower
+from pair_cases import FAST, STABLE, Case, Draws, lower
 from pair_oracle import penalties_of
 from pair_sources import has
 
@@ -52,6 +52,12 @@ def check_the_form(case):
         expected = "dense"
     assert solution.covariance.form == expected
     assert solution.design.sparse == case.form.is_sparse
+    if STABLE.items() <= case.limits.items():
+        assert solution.stable
+    # A batch that is small or read only once may lose digits where the whole would not.
+    is_whole = not case.steps and not case.draw.made["fit"].get("read once")
+    if FAST.items() <= case.limits.items() and is_whole and case.is_determined(case.oracle):
+        assert not solution.stable or case.oracle.condition > 1e3
 
 
 def check_the_priors(case):

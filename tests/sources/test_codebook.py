@@ -186,10 +186,10 @@ def test_widened_levels_are_sorted_and_place_every_key(kind):
 def test_one_look_alike_is_found_among_many_levels(twin):
     ids = [*(f"id {i}" for i in range(3000)), "straße"]
     known = Levels("g").widened(objects(ids))
-    known.doubt(Codebook.of(objects(["id7", "Id 3000"])))
+    known.check(Codebook.of(objects(["id7", "Id 3000"])).keys())
     for levels, new in [(known, ["other", twin]), (Levels("g"), [*ids, twin])]:
-        with pytest.warns(eqk.DataWarning, match="both '(id 7|straße)' and"):
-            levels.doubt(Codebook.of(objects(new)))
+        with pytest.raises(ValueError, match="both '(id 7|straße)' and"):
+            levels.check(Codebook.of(objects(new)).keys())
 
 
 @pytest.mark.parametrize("kind", [int, str, "M8[s]", np.uint64])
