@@ -220,6 +220,8 @@ def smoother_transposed(case):
 
 @call
 def leverage(case):
+    if case.is_formula:  # it takes only a basis
+        return
     table = {column: values[~case.is_dropped] for column, values in case.table.items()}
     options = {"basis": case.basis(None), "intercept": case.settings["intercept"]}
     found = eqk.leverage(case.rows(table, "X"), ridge=0.3, **options)

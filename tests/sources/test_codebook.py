@@ -188,7 +188,7 @@ def test_one_look_alike_is_found_among_many_levels(twin):
     known = Levels("g").widened(objects(ids))
     known.check(Codebook.of(objects(["id7", "Id 3000"])).keys())
     for levels, new in [(known, ["other", twin]), (Levels("g"), [*ids, twin])]:
-        with pytest.raises(ValueError, match="both '(id 7|straße)' and"):
+        with pytest.raises(ValueError, match=r"both '(id 7|straße)' and"):
             levels.check(Codebook.of(objects(new)).keys())
 
 
