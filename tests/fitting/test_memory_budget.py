@@ -193,6 +193,16 @@ def test_a_second_category_is_refused_though_no_task_has_many_of_its_levels(monk
         assert peak() < 40 * MB
 
 
+def test_a_large_second_category_is_counted_before_its_first_matrix_is_made(monkeypatch):
+    monkeypatch.setattr(local, "_MOST_ROWS", 10_000)
+    worker = np.arange(100_000) // 2
+    X, y = np.column_stack([worker, worker // 2]), np.sin(worker)
+    with eqk.config(threads=1), machine_with(1000 * MB) as peak:
+        with pytest.raises(MemoryError, match=r"25,000 features beside .* would take 40 GB"):
+            eqk.fit(X, y, basis=Categorical(0) + Categorical(1))
+        assert peak() < 20 * MB
+
+
 def test_the_levels_of_rows_in_memory_are_counted_before_they_are_summed():
     X, y, basis = panel(30_000, 40)
     with machine_with(15 * MB) as peak:

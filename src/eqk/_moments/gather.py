@@ -12,7 +12,7 @@ from eqk._engine import fold
 from eqk._machine import fits
 from eqk._moments.audit import Audit
 from eqk._moments.doubts import lacks_targets
-from eqk._moments.forms import best_split, level_counts, require_dense_room
+from eqk._moments.forms import WIDEST_QUICK, best_split, level_counts, require_dense_room
 from eqk._moments.gram import Gram, Route
 from eqk._moments.level_checks import check_chunk_levels, checking_levels
 from eqk._moments.levels.gram import require_level_room
@@ -61,11 +61,8 @@ def _with_levels_of(
     return own
 
 
-def _summed(chunk: Chunk, design: Design, route: Route, drop: bool, n_targets: int) -> Summed:
+def _summed(chunk: Chunk, design: Design, split: Split | None, route: Route, drop: bool) -> Summed:
     gram: Summed | None
-    split = best_split(design)
-    if design.categories:  # whose levels this chunk has just shown
-        require_dense_room(design if split is None else split.rest, split, n_targets=n_targets)
     if split is None:
         block = design.block(chunk, np.zeros(design.layout.order), drop=drop)
         gram, outcome = Gram.along(route, block, alone=chunk.alone, repeats=repeats_of(design))
@@ -100,18 +97,51 @@ def chunk_task(
     return task
 
 
+def _could_have_too_many_levels(rows: Rows, design: Design) -> bool:
+    """Return whether the sums by level would not fit, if each row had a level of its own."""
+    size, n_targets = _TABLES_HELD * rows.count(), rows.targets.count
+    if fits(size * 8 * (design.width + n_targets)):  # as small calls do, without any split
+        return False
+    splits = (Split(design, column) for column in level_parts(design))
+    return not all(fits(size * level_bytes(split, n_targets)) for split in splits)
+
+
 def _require_room_for_levels(training: Training) -> None:
-    """Count the levels first if there could be too many, so as to refuse before the long pass."""
+    """Count the levels in a quick pass, so as to refuse before the long one, with the full size."""
     rows, design, drop, _ = training
-    if fits(_TABLES_HELD * 8 * rows.count() * (design.width + rows.targets.count)):
-        return
-    for column in level_parts(design):
-        split = Split(design, column)
-        size = _TABLES_HELD * level_bytes(split, rows.targets.count)
-        if not fits(rows.count() * size):
-            (found,) = survey(rows, design, [SurveyRequest([column], levels=True)], drop)
-            assert found is not None
-            require_level_room(len(found.levels) * size, split, len(found.levels))
+    requests = [SurveyRequest([levels.column], levels=True) for levels in design.categories]
+    pairs = zip(design.categories, survey(rows, design, requests, drop), strict=True)
+    whole = design.with_categories(
+        own.widened(found.levels.keys()) for own, found in pairs if found
+    )
+    split, n_targets = best_split(whole), rows.targets.count
+    require_dense_room(whole if split is None else split.rest, split, n_targets=n_targets)
+    if split is not None:
+        count = len(split.levels)
+        require_level_room(_TABLES_HELD * count * level_bytes(split, n_targets), split, count)
+
+
+def _summing(training: Training, route: Route) -> Callable[[Chunk, Design], Summed]:
+    """Return the function that sums a chunk, if nothing that is known yet rules the fit out."""
+    rows, design, drop, _ = training
+    n_targets, count_levels = rows.targets.count, None
+    if not design.categories:
+        require_dense_room(design, n_targets=n_targets)
+    elif rows.in_memory:
+        count_levels = functools.cache(functools.partial(_require_room_for_levels, training))
+        if _could_have_too_many_levels(rows, design):
+            count_levels()
+
+    def summed(chunk: Chunk, own: Design) -> Summed:
+        split = best_split(own)
+        if own.categories:  # whose levels this chunk has just shown
+            dense = own if split is None else split.rest
+            if count_levels is not None and dense.width > WIDEST_QUICK:
+                count_levels()
+            require_dense_room(dense, split, n_targets=n_targets)
+        return _summed(chunk, own, split, route, drop)
+
+    return summed
 
 
 @checking_levels
@@ -120,12 +150,7 @@ def gather(training: Training, route: Route) -> Sums:
     rows, design, drop, _ = training
     start, targets = _without_many_levels(design), rows.targets
     task: Callable[[Chunk], Running]
-    summed = functools.partial(_summed, route=route, drop=drop, n_targets=targets.count)
-    task = chunk_task(training, start, summed)
-    if not design.categories:
-        require_dense_room(design, n_targets=targets.count)
-    elif rows.in_memory:
-        _require_room_for_levels(training)
+    task = chunk_task(training, start, _summing(training, route))
     depth = start.layout.depth
     held = targets.count - 1  # a table's targets are copied
     if design.sparse and design.categories:  # and sums by level take a sparse matrix as dense
