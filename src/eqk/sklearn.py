@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from narwhals.dependencies import is_into_dataframe
+from narwhals.dependencies import is_into_dataframe, is_into_series
 
 import eqk
 from eqk._data.order import check_indexes, index_of
@@ -148,7 +148,7 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
         Parameters
         ----------
         X, y, sample_weight
-            One batch, as for `fit`.
+            One batch, as for `fit`. Without weights its rows have weight 1.
 
         Returns
         -------
@@ -236,13 +236,14 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
             {"X": index_of(X), "y": index_of(y), "sample_weight": index_of(sample_weight)}
         )
         # On a blank estimator, since y alone would pass for an X that has lost its feature names.
-        y = validate_data(BayesianRegressor(), y=y, y_numeric=True, multi_output=True)
+        values = validate_data(BayesianRegressor(), y=y, y_numeric=True, multi_output=True)
+        y = y if is_into_dataframe(y) or is_into_series(y) else values  # which keep their names
         needs_residual = reset and self.fit_intercept and self.beta is None
         X = self._rows(X, reset=reset, min_rows=2 if needs_residual else 1)
         check_consistent_length(X, y)
         weights = None if sample_weight is None else np.asarray(sample_weight)
         if weights is not None and not weights.ndim:
-            weights = np.full(len(y), weights)
+            weights = np.full(len(values), weights)
         if reset and weights is not None and not weights.any():
             raise ValueError("Every sample_weight is zero, so there is nothing to fit.")
         return X, y, weights

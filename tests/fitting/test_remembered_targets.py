@@ -78,3 +78,26 @@ def test_a_row_that_would_not_count_may_lack_any_targets(table):
     holed.loc[2, "w"] = 0
     post = eqk.fit(holed, "a + b ~ x", weights="w", missing="drop")
     np.testing.assert_allclose(post.coef, eqk.fit(table[3:], "a + b ~ x").coef)
+
+
+def test_a_derived_target_may_be_spelt_otherwise(table):
+    assert eqk.update(eqk.fit(table, "a - b ~ x"), table, "a-b").n_rows == 180
+
+
+def test_the_estimator_matches_targets_by_name(table):
+    pytest.importorskip("sklearn")
+    from eqk.sklearn import BayesianRegressor
+
+    X, both = table[["x"]], table[["a", "b"]]
+    model = BayesianRegressor(alpha=0).partial_fit(X, both).partial_fit(X, both[["b", "a"]])
+    np.testing.assert_allclose(model.coef_.T, eqk.fit(X, both, alpha=0).coef)
+    with pytest.raises(ValueError, match="target is 'b'"):
+        BayesianRegressor().partial_fit(X, table.a).partial_fit(X, table.b)
+
+
+def test_brackets_hide_no_sum(table):
+    with pytest.raises(ValueError, match=r"For a sum write I\(a \+ b\)"):
+        eqk.fit(table, "(a + b) ~ x")
+    for groups in ("(g + h)", "g & h", "g | h"):
+        with pytest.raises(ValueError, match="would merge levels"):
+            eqk.infer(eqk.fit(table, "a ~ x"), table, groups=groups)

@@ -121,3 +121,17 @@ def test_weights_whose_logarithms_cancel_are_still_weights():
     x, weights = np.arange(4.0), np.array([2, 0.5, 2, 0.5])
     with pytest.raises(ValueError, match="fitted with weights"):
         eqk.update(eqk.fit(x, x**2, weights=weights), x, x**2)
+
+
+def test_weights_that_are_made_of_a_feature_do_not_enter_its_contrast(table):
+    post = eqk.fit(table, FORMULA, weights="exp(x * x / 4)")
+    moved = post.contrast(table.assign(x=table.x + 1), table)
+    assert post.predict(moved) == pytest.approx(post.coef[0])
+
+
+def test_a_shard_that_lacks_the_weights_is_refused(table):
+    plain, weighted = eqk.accumulate(table, FORMULA), eqk.accumulate(table, FORMULA, weights="w")
+    for shards in ([plain, weighted], [weighted, plain]):
+        with pytest.raises(ValueError, match="weights='w', and others have none"):
+            sum(shards)
+    assert eqk.update(eqk.fit(plain), table, weights="w").n_rows == 400

@@ -104,3 +104,39 @@ def test_what_cannot_be_kept_is_refused(post, table, tmp_path):
             post.predictive(rows, **options)
     with pytest.raises(ValueError, match="other rows"):
         eqk.diagnose(post, table[1:], keep=["id"])
+
+
+def polars_renumbered(d):
+    return polars_join(d).with_row_index().sort("index")
+
+
+def duckdb_at_random(d):
+    return pytest.importorskip("duckdb").sql("select *, random() r from d order by r")
+
+
+def duckdb_renumbered(d):
+    text = "select *, row_number() over () r from (select distinct * from d) order by r"
+    return pytest.importorskip("duckdb").sql(text)
+
+
+def dask_merge(d):
+    dd = pytest.importorskip("dask.dataframe")
+    return dd.from_pandas(pd.DataFrame({"g": range(7)}), 1).merge(dd.from_pandas(d, 3), on="g")
+
+
+def dask_sample(d):
+    return pytest.importorskip("dask.dataframe").from_pandas(d, 3).sample(frac=1)
+
+
+@pytest.mark.parametrize(
+    "source", [polars_renumbered, duckdb_at_random, duckdb_renumbered, dask_merge, dask_sample]
+)
+def test_an_order_that_only_looks_fixed_needs_them(source, post, table):
+    with pytest.raises(ValueError, match="keep="):
+        post.predict(source(table))
+    found = post.predict(source(table), keep=["id"]).sort_values("id")
+    np.testing.assert_allclose(found["mean"], post.predict(table))
+
+
+def test_a_list_of_tables_is_its_batches(post, table):
+    np.testing.assert_allclose(post.predict([table[:100], table[100:]]), post.predict(table))

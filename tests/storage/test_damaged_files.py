@@ -65,7 +65,7 @@ def test_other_files_are_refused(kind, path):
 
 
 def test_a_newer_version_says_so_whatever_else_it_holds(small, path):
-    assert_refused(edited(small, "version", 3), path, "version 3, which is newer.*Upgrade eqk")
+    assert_refused(edited(small, "version", 4), path, "version 4, which is newer.*Upgrade eqk")
     future = io.BytesIO(zipped({"header.json": '{"format": "eqk", "version": 7}'}))
     with zipfile.ZipFile(future, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("novelty", bytes(100_000))

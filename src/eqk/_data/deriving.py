@@ -80,8 +80,11 @@ class ColumnReader(NamedTuple):
             return self.keys(found.value)
         if found.function == CROSS:
             return CrossedKeys([self._keys(name, part) for part in found.operands])
-        is_bare = found.text == found.source.strip()  # with no I() around it
-        if is_bare and found.function in ARITHMETIC and len(found.columns) > 1:
+        is_bare = found.text.strip("() ") == found.source.strip("() ")  # with no I() around it
+        merges = found.function in ARITHMETIC or (
+            found.function in ("&", "|") and any(o.function == COLUMN for o in found.operands)
+        )
+        if is_bare and merges and len(found.columns) > 1:
             raise ValueError(f"{name!r} is to give labels. {NO_ARITHMETIC}")
         values = self._computed(name, found)
         if found.holds == Holds.TRUTH:

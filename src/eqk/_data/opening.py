@@ -106,6 +106,8 @@ def _holds_batches(X: Any) -> bool:
     if not (hasattr(X, "__getitem__") and hasattr(X, "__len__")):
         return True
     first = next(iter(X), None)
+    if hasattr(first, "columns"):
+        return True
     if not (isinstance(first, list | tuple) and first):
         return False
     return hasattr(first[0], "__array__") and np.ndim(first[0]) > 0

@@ -18,6 +18,7 @@ _ORDERED = frozenset(
     {"IO", "Blockwise", "Partitions", "StackPartition", "Repartition", "Literal"}
     | {"TreeReduce", "CumulativeFinalize", "CreateOverlappingPartitions"}
 )
+_REARRANGED = frozenset({"Merge", "Sample"})  # though they work a partition at a time
 _SORTS = frozenset({"SortValuesBlockwise", "SortIndexBlockwise"})
 _GRAPHS = frozenset({"FromGraph", "DelayedsExpr", "_DelayedExpr"})  # which hold tasks, not steps
 # An array has no plan but its tasks, each of which gives the same rows for the same inputs. The
@@ -70,7 +71,7 @@ def _unordered(step: Any) -> str | None:
         return "a sort with ties" if any(dask.compute(*ties)) else None
     if classes & _GRAPHS:
         return _shuffle_among(step)
-    return None if classes & _ORDERED else type(step).__name__
+    return None if classes & _ORDERED and not classes & _REARRANGED else type(step).__name__
 
 
 class Partitions:

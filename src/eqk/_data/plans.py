@@ -26,6 +26,7 @@ _ORDERED_METHOD = re.compile(
     r"|(null_)?count|n_unique|(any|all)(_ignore_nulls)?|pct_change|rank|rle_id|interpolate\w*"
     r"|get|gather(_every)?|reverse|reshape|(ex|im)plode|set_sorted|(search_)?sorted|unique_stable"
 )
+_COUNTS = re.compile(r"^ROW.INDEX|int_range\(|\.cum_|\.rank\(")  # keys from an order in doubt
 _OUTER_JOINS = ("Left", "Right", "Full")  # whose unmatched rows the other side cannot order
 _SORT_BY_COLUMNS = re.compile(r'SORT BY (?:\[.*\] )?\[((?:col\("[^"]*"\)(?:, )?)+)\]')
 
@@ -83,7 +84,7 @@ class LazyFrameSource(QuerySource):
         if not steps or (steps == joins and self._joins_keep_order()):
             return None
         keys = _last_sort(lines)
-        if keys and self.schema.names.issuperset(keys):
+        if keys and self.schema.names.issuperset(keys) and not any(map(_COUNTS.search, lines)):
             has_ties = self.query.select(keys).collect().is_duplicated().any()
             return "a sort with ties" if has_ties else None
         return steps[0]

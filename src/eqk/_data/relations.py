@@ -1,6 +1,7 @@
 """Rows that a DuckDB relation computes. Imported only when one arrives."""
 
 import json
+import re
 import tempfile
 import threading
 import weakref
@@ -19,6 +20,7 @@ from eqk._data.sources import Batch, QuerySource, batch_rows
 
 _VERSION = tuple(map(int, duckdb.__version__.split(".")[:2]))
 _ORDERED = ("LIMIT", "STREAMING_LIMIT", "STREAMING_WINDOW", "UNION", "UNNEST")
+_FLEETING = re.compile(r"random\(|uuid\w*\(|STREAMING_WINDOW")
 _BY_ROW_NUMBER = ("rowid ASC", ["file_index ASC", "file_row_number ASC"])
 
 
@@ -125,8 +127,11 @@ class RelationSource(QuerySource):
         _free_connections()
         # Asked for in SQL, since under Jupyter `explain()` displays the plan and returns nothing.
         plans = self.relation.query("eqk_rows", "EXPLAIN (FORMAT JSON) FROM eqk_rows").fetchall()
-        step = _deciding(*json.loads(dict(plans)["physical_plan"]))
+        text = dict(plans)["physical_plan"]
+        step = _deciding(*json.loads(text))
         if step["name"] == "ORDER_BY":
+            if _FLEETING.search(text + self.relation.sql_query()):
+                return "a sort whose keys may be random, or number the rows as they come"
             return self._unordered_sort(step["extra_info"]["Order By"])
         setting = "count(*), current_setting('preserve_insertion_order')"
         if not self.relation.limit(0).aggregate(setting).fetchall()[0][1]:

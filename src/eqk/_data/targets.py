@@ -82,10 +82,15 @@ class Targets:
             for mine, theirs in zip(self.labels, other.labels, strict=True):
                 self._check_form(mine, other, theirs, where)
 
+    @property
+    def meanings(self) -> list[Any]:
+        """Their names, with a derived one as it reads, however it is spelt."""
+        return [parse(name) if name in self.derived else name for name in self.labels]
+
     def check_same_names(self, other: "Targets", where: str) -> None:
         """Raise if new rows name another target. Unlike the fit's own, no sums can vouch for it."""
         self.check_same(other, where)
-        if self.names and other.names and self.names != other.names:
+        if self.names and other.names and self.meanings != other.meanings:
             raise ValueError(
                 f"The target is {listing(other.names)} in {where}, but {listing(self.names)} in "
                 "the model. If they are the same thing, rename it, or pass y as an array."

@@ -16,7 +16,7 @@ from eqk._fit.preparing import (
 )
 from eqk._fit.route import fitted, summed, to_join
 from eqk._moments.gather import Training
-from eqk._moments.value import Moments, sums_of
+from eqk._moments.value import Moments, sums_of, together
 from eqk._posterior.posterior import Posterior, model_of
 from eqk.basis import Basis
 
@@ -133,7 +133,7 @@ def update(
             rows = model.new_rows(X, y, weights)
             new = to_join(Training(rows, old.design, old.drop, extend=True), old)
         kept = post.moments if forget == 1 else forget * post.moments
-        return Posterior(fitted(sums_of(kept + Moments(new)), model.settings))
+        return Posterior(fitted(together(sums_of(kept), new), model.settings))
 
 
 def accumulate(

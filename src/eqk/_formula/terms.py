@@ -123,6 +123,10 @@ def _targets(side: Expr, reader: LeafReader) -> list[Leaf]:
             "Before the ~, a + joins targets and a - subtracts, so they cannot be mixed. Put I() "
             "around each target."
         )
+    if signs == {"+"} and side.function == BRACKETS:
+        raise side.mistake(
+            "For a sum write I(a + b), and for several targets a + b, without brackets."
+        )
     targets = []
     for node in _summands(side) if signs == {"+"} else [side]:
         if (

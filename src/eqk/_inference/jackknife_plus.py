@@ -27,6 +27,7 @@ from eqk._matrix.factor import Factor
 from eqk._posterior.model import Model, row_weights
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.queries import as_question
+from eqk._posterior.rounding import for_smoother
 
 _PANEL_BYTES = 128 << 20
 _MOST_QUERIES = 256  # in a panel; more would leave a task too few rows
@@ -109,7 +110,7 @@ def jackknife_plus(
     require_memory(query_bytes, f"The jackknife+ of one query on {post.n_rows:,} rows", advice)
 
     question = as_question(Xq, solution)
-    queries = question.factor(solution, question.rows, model.sums.drop)
+    queries = for_smoother(solution, question.factor(solution, question.rows, model.sums.drop))
     mean = queries.project(solution.predictors, lazy=False)
     reach = np.full((2, *mean.shape), np.inf)
     row_model, scales = RowModel.of(solution), _noise_scales(model, queries, len(mean))

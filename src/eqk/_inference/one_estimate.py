@@ -7,6 +7,7 @@ import numpy as np
 from eqk._block import Array
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.queries import as_question
+from eqk._posterior.rounding import for_smoother
 
 
 def one_estimate(post: Posterior, query: Any) -> tuple[Array, Array]:
@@ -20,7 +21,8 @@ def one_estimate(post: Posterior, query: Any) -> tuple[Array, Array]:
             f"query has {count:,} rows, but one is needed. Give one row, a coefficient's name, or "
             "post.contrast(rows) for their mean."
         )
-    whitened = np.array(question.factor(solution, question.rows, False).held()[0])
+    factor = for_smoother(solution, question.factor(solution, question.rows, False))
+    whitened = np.array(factor.held()[0])
     if np.isnan(whitened).any():
         raise ValueError(
             "The data do not determine this estimate, since columns are dependent under a flat "

@@ -55,10 +55,13 @@ class Moments:
     def __add__(self, other: "Moments") -> "Moments":
         if not isinstance(other, Moments):
             return NotImplemented
-        self._sums.targets.check_same_names(other._sums.targets, "the added moments")
-        total = added(self._sums, other._sums, "the added moments")
-        check_joined_levels(total.design, self._sums.design, other._sums.design)
-        return Moments(total)
+        for one, another in ((self._sums, other._sums), (other._sums, self._sums)):
+            if one.weights_column and another.gram.count and not another.has_weights:
+                raise ValueError(
+                    f"Some of these moments have weights={one.weights_column!r}, and others have "
+                    "none. Give those weights too; or an array of ones, if that is what you mean."
+                )
+        return Moments(together(self._sums, other._sums))
 
     def __radd__(self, other: int) -> "Moments":
         return self if isinstance(other, int) and other == 0 else NotImplemented  # for sum()
@@ -73,6 +76,14 @@ class Moments:
 
     def __repr__(self) -> str:
         return f"<Moments of {self.n_rows:,} rows: {self.basis!r}>"
+
+
+def together(old: Sums, new: Sums) -> Sums:
+    """Return the sum of two that must have the same targets, and levels that go together."""
+    old.targets.check_same_names(new.targets, "the added moments")
+    total = added(old, new, "the added moments")
+    check_joined_levels(total.design, old.design, new.design)
+    return total
 
 
 def sums_of(moments: Moments) -> Sums:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from eqk._data import Rows
+from eqk._data.derived import underlying
 from eqk._errors import listing
 from eqk._matrix.factor import Factor
 from eqk._posterior.model import Model, row_weights
@@ -16,14 +18,20 @@ from eqk._solve.solution import Solution
 _NAMES_SHOWN = 8
 
 
+def _with_weights(model: Model, rows: Rows, weights: Any) -> Rows:
+    """Weights that are made of a feature would change with it, and confound its effect."""
+    if weights is not None:
+        return rows.beside(weights=weights)
+    column, design = model.sums.weights_column, model.sums.design
+    origins = () if column is None else underlying([column], rows.source.schema.names)
+    return rows if any(origin in design.columns for origin in origins) else model.weighted(rows)
+
+
 def between(model: Model, Xa: Any, Xb: Any, weights: Any) -> Contrast:
     """Return the mean prediction over some rows less that over others."""
     given = [(sign, name, X) for sign, name, X in ((1, "Xa", Xa), (-1, "Xb", Xb)) if X is not None]
     questions = [as_question(X, model.solution, name) for _, name, X in given]
-    sides = [
-        model.weighted(q.rows if weights is None else q.rows.beside(weights=weights))
-        for q in questions
-    ]
+    sides = [_with_weights(model, question.rows, weights) for question in questions]
     if len({rows.has("weights") for rows in sides if rows.known_count != 1}) > 1:
         raise ValueError(
             f"Only one of Xa and Xb has the weights' column {model.sums.weights_column!r}, so "

@@ -302,7 +302,7 @@ class Posterior:
             Or it is one coefficient, by index or name, or "intercept".
         weights : array or column name, optional
             Each row's weight in both means. By default those in the column that the fit named, if
-            the rows have it.
+            the rows have it and it is made of no feature.
         """
         if (coef is None) == (Xa is None and Xb is None):
             raise ValueError("Give either rows (Xa, Xb or both) or coef.")

@@ -12,7 +12,7 @@ from eqk._posterior.predictor import Coefficients, Predictor
 from eqk._tables import counted
 
 _FORMAT = "eqk"
-_VERSION = 2
+_VERSION = 3
 
 
 def save(post: Posterior, path: str | os.PathLike[str]) -> None:
