@@ -61,7 +61,8 @@ def test_posterior(case):
 def test_predictive_variance_adds_the_noise_of_the_query_weight(case):
     post, queries = case.post, case.queries
     latent, weights = case.dense.latent_std(queries) ** 2, np.linspace(0.5, 4, len(queries))
-    assert_close(post.predictive(queries).std ** 2, latent + 1 / BETA)
+    typical = 1 if case.weights is None else np.exp(np.log(case.weights[case.weights > 0]).mean())
+    assert_close(post.predictive(queries).std ** 2, latent + 1 / (BETA * typical))
     assert_close(post.predictive(queries, weights=weights).std ** 2, latent + 1 / (BETA * weights))
 
 

@@ -12,7 +12,7 @@ from eqk.basis import (
 def outputs(post, Xq):
     """Return what a user can read from a posterior, as numbers."""
     names = "coef coef_std intercept intercept_std alpha beta dof log_evidence n_rows"
-    predictive = post.predictive(Xq)
+    predictive = post.predictive(Xq, weights=np.ones(len(post.predict(Xq))))
     return {
         **{name: getattr(post, name) for name in names.split()},
         **{name: getattr(predictive, name) for name in ("mean", "std", "latent_std")},
