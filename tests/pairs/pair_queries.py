@@ -47,7 +47,7 @@ def unseen_levels(case, name):
 
 def missing_values(case, name):
     table = new_table(case, name)
-    table[case.draw(f"hole in {name}", sorted(case.read)[:3])][1] = np.nan
+    table[case.draw(f"hole in {name}", sorted(case.read)[:3])][2] = np.nan
     if not case.drops:
         case.expect_refusal("missing")
     return of_table(case, name, table)

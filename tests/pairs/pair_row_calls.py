@@ -221,14 +221,15 @@ def infer(case):
 
 
 def cluster_factor(case, clusterings, count, is_lone):
-    """Return fixest's G/(G − 1)·(N − 1)/(N − K′)."""
-    n, dof = case.effective_rows - is_lone.sum(), case.oracle.dof - is_lone.sum()
+    """Return G/(G − 1)·(N − 1)/(N − K′), where K′ lacks what nested effects add to the others."""
+    every, crossing = [case.counts], [case.counts]
     for levels in fixed_effects(case):
-        if any(
-            all(any(rows[level].all() for rows in own) for level in levels) for own in clusterings
-        ):
-            dof -= sum((level & ~is_lone).any() for level in levels) - 1
-    return count / (count - 1) * (n - 1) / (n - dof)
+        every += levels
+        lie_within = ([any(g[level].all() for g in own) for level in levels] for own in clusterings)
+        crossing += [] if any(map(all, lie_within)) else levels
+    ranks = [np.linalg.matrix_rank(1.0 * (np.array(own) & ~is_lone)) for own in (every, crossing)]
+    n, dof = case.effective_rows - is_lone.sum(), case.oracle.dof - is_lone.sum()
+    return count / (count - 1) * (n - 1) / (n - dof + ranks[0] - ranks[1])
 
 
 @call
