@@ -248,3 +248,16 @@ def test_a_shrunk_coefficient_warns():
 def test_mistakes_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         eqk.infer(eqk.fit(*rows()[:2]), **options)
+
+
+@pytest.mark.filterwarnings("ignore::eqk.RankWarning")  # the unit of one row leaves a cell empty
+@pytest.mark.parametrize("groups", ["g", "h"])
+def test_a_row_alone_in_a_level_and_in_its_cell_changes_no_error(groups):
+    rng, i = np.random.default_rng(0), np.arange(121)
+    x, y = rng.normal(size=(2, 121))
+    table = pd.DataFrame({"g": np.where(i < 120, i % 6, 6), "h": i // 6 % 5, "x": x, "y": y})
+    found, expected = (
+        eqk.infer(eqk.fit(rows, "y ~ x + C(g) * C(h)"), rows, of="x", groups=groups).std
+        for rows in (table, table[:120])
+    )
+    np.testing.assert_allclose(found, expected, rtol=1e-10)

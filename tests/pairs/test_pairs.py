@@ -54,9 +54,10 @@ def check_the_form(case):
     assert solution.design.sparse == case.form.is_sparse
     if STABLE.items() <= case.limits.items():
         assert solution.stable
-    # A batch that is small or read only once may lose digits where the whole would not.
-    is_whole = not case.steps and not case.draw.made["fit"].get("read once")
-    if FAST.items() <= case.limits.items() and is_whole and case.is_determined(case.oracle):
+    # A small batch, or a spline's thinly filled end, may lose digits that the oracle does not.
+    is_plain = not case.steps and not case.draw.made["fit"].get("read once")
+    is_plain = is_plain and all(f.kind != "Spline" for term in case.terms for f in term)
+    if FAST.items() <= case.limits.items() and is_plain and case.is_determined(case.oracle):
         assert not solution.stable or case.oracle.condition > 1e3
 
 

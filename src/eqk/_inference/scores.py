@@ -82,10 +82,18 @@ class Scorer:
         return leverage
 
     def lone_rows(self, block: Block, pulls: Pulls) -> tuple[Array, Array]:
-        """Return which rows are alone in a level, and how many are for each fixed effect."""
-        masks = [e.are_alone(e.codes(block, pulls.counted), pulls.weights) for e in self.effects]
-        lone = np.logical_or.reduce([np.zeros(len(pulls.smoother), dtype=bool), *masks])
-        return lone, np.array([np.count_nonzero(mask) for mask in masks])
+        """Return which rows are alone in a level, and how many are for each fixed effect.
+
+        A row that is alone in several counts for the one whose coefficient the fit keeps first.
+        """
+        lone, counts = np.zeros(len(pulls.smoother), dtype=bool), np.zeros(len(self.effects), int)
+        ranks = [(len(effect.shape), -len(effect.weights)) for effect in self.effects]
+        for place in sorted(range(len(ranks)), key=ranks.__getitem__):
+            effect = self.effects[place]
+            own = effect.are_alone(effect.codes(block, pulls.counted), pulls.weights)
+            counts[place] = np.count_nonzero(own & ~lone)
+            lone |= own
+        return lone, counts
 
 
 def products_by_target(scores: Array) -> Array:
