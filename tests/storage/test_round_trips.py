@@ -81,10 +81,11 @@ KINDS = [
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_loaded_or_unpickled_model_is_the_same_to_the_bit(kind, path, backend):
     post, functions, Xq, yq = model(kind)
-    updated = eqk.update(post, Xq, yq)
+    ones = np.ones(len(yq)) if kind == "weights" else None
+    updated = eqk.update(post, Xq, yq, weights=ones)
     for copy in (reloaded(post, path, functions), pickle.loads(pickle.dumps(post))):
         assert_identical(copy, post, Xq)
-        assert_identical(eqk.update(copy, Xq, yq), updated, Xq)
+        assert_identical(eqk.update(copy, Xq, yq, weights=ones), updated, Xq)
 
 
 def test_loaded_moments_merge_with_others(path):
