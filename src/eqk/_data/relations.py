@@ -5,7 +5,7 @@ import re
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import Any
 
@@ -116,6 +116,10 @@ class RelationSource(QuerySource):
     def _first_rows(self, column: str) -> pa.Table:
         own = _quoted(column)
         return self.relation.select(own).filter(f"{own} IS NOT NULL").limit(1).to_arrow_table()
+
+    def declared_levels(self, column: str) -> list[Hashable] | None:
+        kind = self.relation.types[self.relation.columns.index(column)]
+        return list(dict(kind.children)["values"]) if kind.id == "enum" else None
 
     def collected(self) -> Any:
         _free_connections()

@@ -145,5 +145,10 @@ class MemorySource(Source):
     def schema(self) -> Schema:
         return self.frame.schema
 
+    def expect(self, kinds: Kinds) -> None:
+        """A table without rows, or with no list that is present, cannot show their length."""
+        if kinds.lengths:
+            self.frame = self.frame.like(Schema((), kinds=kinds))
+
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
         yield Batch(self.frame)
