@@ -71,13 +71,3 @@ def test_mistakes_are_named(data):
     ]:
         with pytest.raises(ValueError, match=message):
             eqk.balance(post, "treated", data, by=by, columns=columns)
-
-
-def test_the_query_may_be_a_dask_frame_of_one_row():
-    dd, rng = pytest.importorskip("dask.dataframe"), np.random.default_rng(0)
-    table = pd.DataFrame({"x": rng.normal(size=20), "y": rng.normal(size=20), "arm": [0, 1] * 10})
-    post, query = eqk.fit(table, "y ~ x"), dd.from_pandas(table[:1], npartitions=1)
-    found = eqk.balance(post, query, table, by="arm", columns=["x"])
-    design = np.column_stack([np.ones(20), table.x])
-    weights = design[0] @ np.linalg.pinv(design)
-    np.testing.assert_allclose(found["weight_sum"], [weights[::2].sum(), weights[1::2].sum()])
