@@ -15,7 +15,7 @@ from eqk._data.frame import Column, Frame, Index, SparseFrame
 from eqk._data.kinds import Holds, Kinds
 from eqk._data.levels import crossed_columns, is_declared
 from eqk._data.values import NotANumber, Ragged
-from eqk._data.zones import clock_offsets
+from eqk._data.zones import MIXED, clock_offsets, mixed_clocks_error
 
 # A side is its own frame, or names a column of the rows. Several targets are a tuple of names.
 Named = str | tuple
@@ -103,7 +103,16 @@ class Chunk:
         strips = self.strips([column])
         if self.known is None or (zone := self.known.clock(column)) == "UTC":
             return strips
+        if zone == MIXED:
+            raise mixed_clocks_error(column)
         return (strips[0] + clock_offsets(strips[0], zone),)
+
+    def require_zones(self, columns: Sequence[Column], first: Kinds) -> None:
+        """Raise if some columns' times are in other zones than in the source's first batch."""
+        for own in ((self.aliases or {}).get(column, column) for column in columns):
+            old, new = first.zones.get(own), self.frame.schema.kinds.zones.get(own)
+            if old and new and old != new:
+                raise mixed_clocks_error(own)
 
     def matrix(self, columns: Sequence[Column]) -> Array:
         """Return columns as a new float64 array."""

@@ -13,7 +13,7 @@ from eqk._data.kinds import (
     first_present,
     kind_of_dtype,
     kind_of_object,
-    zone_of_object,
+    zone_of_objects,
 )
 from eqk._data.values import is_missing
 from eqk._data.zones import NAIVE, zone_name
@@ -87,7 +87,7 @@ def _of_objects(values: Any) -> ColumnType:
     if holds is Holds.TIMES:
         if len({getattr(v, "tzinfo", None) is None for v in values if not is_missing(v)}) > 1:
             return ColumnType(refused="object (times with a zone and without)")
-        return ColumnType(holds, zone=zone_of_object(first))
+        return ColumnType(holds, zone=zone_of_objects(values))
     return ColumnType(holds, categorical=holds is Holds.LABELS)
 
 

@@ -35,6 +35,13 @@ def is_records(value: Any) -> bool:
     return isinstance(first, Mapping)
 
 
+def table_if_empty(value: Any, columns: Sequence[Column]) -> Any:
+    """Return an empty list as a table with a model's columns, if they have names."""
+    if type(value) not in (list, tuple) or value or isinstance(columns, range):
+        return value
+    return dict.fromkeys(columns, np.empty(0, dtype=object))
+
+
 def as_frame(value: Any, name: str) -> Frame:
     """Wrap an array, a sparse matrix or a table. A 1-D array becomes one column."""
     if type(value) is not np.ndarray:

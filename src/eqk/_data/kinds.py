@@ -13,7 +13,7 @@ import numpy as np
 from eqk._block import Array
 from eqk._cached import cached_property
 from eqk._data.values import is_missing
-from eqk._data.zones import NAIVE, zone_name
+from eqk._data.zones import MIXED, NAIVE, zone_name
 
 Column = int | str  # a position in an array, or a name in a table
 
@@ -68,6 +68,8 @@ def kind_of_dtype(dtype: np.dtype[Any]) -> Holds:
 
 def kind_of_object(value: Any) -> Holds:
     """Return the kind of one Python value."""
+    if type(value).__name__ in ("Period", "Interval"):  # of pandas
+        return Holds.LABELS
     return next((kind for types, kind in _OF_OBJECTS if isinstance(value, types)), Holds.UNKNOWN)
 
 
@@ -76,9 +78,11 @@ def first_present(values: Iterable[Any]) -> Any:
     return next((v for v in values if isinstance(v, np.ndarray) or not is_missing(v)), None)
 
 
-def zone_of_object(time: Any) -> str:
-    """Return the zone of one date or time."""
-    return zone_name(getattr(time, "tzinfo", None))
+def zone_of_objects(times: Iterable[Any]) -> str:
+    """Return the zone of some dates or times, the first of which says whether they have one."""
+    zones = (zone_name(getattr(time, "tzinfo", None)) for time in times if not is_missing(time))
+    first = next(zones, NAIVE)
+    return MIXED if first and any(zone != first for zone in zones) else first
 
 
 @dataclass(frozen=True)
@@ -143,4 +147,4 @@ def kinds_of_array(array: Array) -> Kinds:
     firsts = list(map(first_present, np.asarray(array).T))
     kinds: dict[Column, Holds] = dict(enumerate(map(kind_of_object, firsts)))
     timed = [j for j in range(len(firsts)) if kinds[j] is Holds.TIMES]
-    return Kinds(others=kinds, zones={j: zone_of_object(firsts[j]) for j in timed})
+    return Kinds(others=kinds, zones={j: zone_of_objects(np.asarray(array)[:, j]) for j in timed})

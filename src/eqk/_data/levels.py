@@ -15,20 +15,23 @@ class StrangeLevelError(TypeError, ValueError):
     """A level is of the wrong type, and so also a value that its column cannot have."""
 
 
-def _family(kind: type) -> str:
+def _family(level: Any) -> object:
     """Levels of different families never match, so to mix them is a mistake, not a new level."""
-    if issubclass(kind, numbers.Real | decimal.Decimal):
+    if isinstance(level, numbers.Real | decimal.Decimal):
         return "number"
     bases = (str, bytes, tuple, dt.datetime, dt.timedelta)
-    return next((base for base in bases if issubclass(kind, base)), kind).__name__
+    return next((base for base in bases if isinstance(level, base)), None) or _types(level)
 
 
-def _families(levels: Iterable[Any]) -> set[str]:
-    return set(map(_family, set(map(type, levels))))
+def _families(levels: Iterable[Any]) -> set[object]:
+    return set(map(_family, levels))
 
 
 def _types(level: Any) -> object:
-    return tuple(map(_types, level)) if isinstance(level, tuple) else type(level)
+    """The frequency of a pandas period is part of its type."""
+    if isinstance(level, tuple):
+        return tuple(map(_types, level))
+    return type(level), getattr(level, "freqstr", None)
 
 
 def examples(levels: Keys) -> list[Any]:
@@ -56,7 +59,7 @@ def refuse_strangers(
 ) -> None:
     """Raise if some levels are of a type that none of those known has."""
     if known and (strange := _families(found) - _families(known)):
-        stranger = next(level for level in found if _family(type(level)) in strange)
+        stranger = next(level for level in found if _family(level) in strange)
         raise StrangeLevelError(
             f"Column {column!r} of {name} holds {stranger!r}, but its levels are of another "
             f"type, such as {known[0]!r}. Convert the column, so that both are the same."

@@ -20,9 +20,11 @@ _MOST_STRAYS = 3  # words among that many numbers
 _MAJORITY = 0.8  # of the levels, which speaks for a column
 _GLANCED, _SAMPLED = 12, 1000  # levels
 _ENOUGH_ROWS = 200  # for a word in one of them to be a slip, and no category
+_RARE = 0.01  # of the rows; censored cells in more of them are an open class
 
 _NUMBER = re.compile(r"[\s($€£¥+−-]*(?!0\d)(\d[\d.,'’\s]*|[.,]\d+)([eE][+-]?\d+)?[\s)%$€£¥-]*")
 _MEASURED = re.compile(r"[^.,]*[\d.,]*[.,]\d+[^.,]*|\s.*|.*\s")  # a fraction, or padded
+_CENSORED = re.compile(r"\s*[<>≤≥]=?\s*-?[.,]?\d[\d.,]*([eE][+-]?\d+)?\s*")
 _QUANTITY = re.compile(r"[+-]?\d[\d.,]* ?([^\W\d][\w/]{0,3}|°[CF]?)")  # and its unit
 _NO_VALUE = re.compile(
     r"\W*|#[a-z].*|err(or|:\d+)|\s*(n[./]?[ad]\.?|nan|null|none|missing|unknown|[+-]?inf)\s*", re.I
@@ -68,7 +70,7 @@ def _digits(levels: Keys) -> tuple[Array, bool]:
     return are_digits, bool((data[edges[:-1][are_digits & (lengths > 1)]] == ord("0")).any())
 
 
-def _holds_numbers(levels: Keys, is_slip: Callable[[str], bool]) -> bool:
+def _holds_numbers(levels: Keys, are_slips: Callable[[list[Any]], bool]) -> bool:
     """Digits alone are taken at their word, as zip codes are: a reader would have made numbers."""
     are_digits, are_codes = _digits(levels)
     others = spread_levels(levels[~are_digits], _SAMPLED)
@@ -79,17 +81,16 @@ def _holds_numbers(levels: Keys, is_slip: Callable[[str], bool]) -> bool:
     words = len(strays) - len(_matches(_NO_VALUE, strays))
     scale = np.count_nonzero(~are_digits) / len(others)
     count = np.count_nonzero(are_digits) + scale * len(figures)
-    is_many = count > _MANY_LEVELS
+    if is_many := count > _MANY_LEVELS:
+        words -= len(_matches(_CENSORED, strays))
     if figures and (is_many or (count > 2 and _matches(_MEASURED, figures))):
         return bool(count >= _MAJORITY * (count + scale * words) or words <= 1)
     if count < 2 or not strays:
         return False
-    if len(strays) == 1 and isinstance(strays[0], str) and is_slip(strays[0]):
-        return True
-    return bool(scale * words <= (_MOST_STRAYS if is_many else 0))
+    return bool(scale * words <= (_MOST_STRAYS if is_many else 0)) or are_slips(strays)
 
 
-def _misreading(levels: Keys, is_slip: Callable[[str], bool]) -> str | None:
+def _misreading(levels: Keys, are_slips: Callable[[list[Any]], bool]) -> str | None:
     """Return what some distinct levels hold, if that is not categories."""
     glance = spread_levels(levels, _GLANCED)
     least = max(3, _MAJORITY * (len(glance) - len(_matches(_NO_VALUE, glance))))
@@ -99,7 +100,7 @@ def _misreading(levels: Keys, is_slip: Callable[[str], bool]) -> str | None:
     units = [found[1] for level in glance if (found := _QUANTITY.fullmatch(str(level)))]
     if len(levels) > _MANY_LEVELS and len(units) >= least and len(set(units)) == 1:
         return "numbers"
-    return "numbers" if any(map(_is_figure, glance)) and _holds_numbers(levels, is_slip) else None
+    return "numbers" if any(map(_is_figure, glance)) and _holds_numbers(levels, are_slips) else None
 
 
 def _is_stray(level: Any) -> bool:
@@ -139,14 +140,17 @@ def misread_error(column: Column, cell: str, what: str, is_stray: bool) -> Misre
 def refuse_misread_chunk(chunk: Chunk, column: Column, levels: Keys) -> None:
     """Raise if a chunk's levels show that a column is no category."""
 
-    def is_slip(word: str) -> bool:
-        """One cell is, unless it is an open class such as "3+"."""
-        if chunk.n < _ENOUGH_ROWS or not set(word).isdisjoint("+<>≤≥"):
+    def are_slips(words: list[Any]) -> bool:
+        """A few censored cells are, and one of any word but an open class such as "3+"."""
+        most = _RARE * chunk.n if _matches(_CENSORED, words) == words else 1
+        if chunk.n < _ENOUGH_ROWS or len(words) > most:
             return False
-        return int(np.count_nonzero(Codebook.of(keys_of_levels([word])).find(own) == 0)) == 1
+        if not isinstance(words[0], str) or words[0].endswith("+"):
+            return False
+        return bool(np.count_nonzero(Codebook.of(keys_of_levels(words)).find(own) >= 0) <= most)
 
     own = chunk.keys(column)
-    if what := _misreading(levels, is_slip):
+    if what := _misreading(levels, are_slips):
         stray = _first_cell(chunk, column, _is_stray) if what == "numbers" else None
         cell = stray or _first_cell(chunk, column, lambda level: not _matches(_NO_VALUE, [level]))
         raise misread_error(column, str(cell), what, stray is not None)

@@ -11,6 +11,7 @@ from eqk._block import Array
 from eqk._data.values import EPOCH, as_numbers
 
 NAIVE = ""  # stands for the zone of times that have none
+MIXED = "several zones"  # and for that of objects whose zones or offsets differ
 
 _DAY = 86_400  # seconds
 _SPAN = 256  # days whose changes of the clock are looked for together
@@ -63,6 +64,15 @@ def _settings(zone: dt.tzinfo, span: int) -> list[tuple[int, int]]:
                 before, after = (before, middle) if is_set else (middle, after)
             found.append((after, offset))
     return found
+
+
+def mixed_clocks_error(column: object) -> ValueError:
+    """Return the error for training rows that leave a cycle no one clock to follow."""
+    return ValueError(
+        f"A cycle follows the clock of one time zone, but the times in column {column!r} differ in "
+        "their zones or offsets. Convert the column to one zone, such as 'Europe/Berlin', with "
+        "pd.to_datetime(times, utc=True) and tz_convert in pandas, or datetime's astimezone."
+    )
 
 
 def clock_offsets(days: Array, name: str) -> Array:

@@ -81,8 +81,12 @@ def chunk_task(
     weights, targets = rows.sides.get("weights"), rows.targets
     weights_column = weights if isinstance(weights, str) else None
     has_weights = rows.has("weights")
+    # An update keeps the model's clock, whatever the zones of its rows.
+    first = rows.schema.kinds if design.kinds.zones and not extend else None
 
     def task(chunk: Chunk) -> Sums:
+        if first is not None:
+            chunk.require_zones(design.cyclic, first)
         own = _with_levels_of(chunk, design, start, drop, extend) if design.categories else design
         return Sums(
             own,

@@ -42,11 +42,11 @@ def check_chunk_levels(chunk: Chunk, design: Design, before: Design) -> None:
 
 def _check_levels(rows: Rows, design: Design, before: Design) -> None:
     """Raise for the levels that a pass has added, if they are likely mistakes."""
-    for column, levels in _guessed(design, before).items():
-        refuse_misread(rows.name, column, levels.book.keys())
     for levels, earlier in zip(design.categories, before.categories, strict=True):
         own = (rows.aliases or {}).get(levels.column, levels.column)
         if len(levels.book) > len(earlier.book) and not is_declared(own, rows.schema.kinds):
+            if earlier.is_guessed and levels.column not in before.kinds.declared:
+                refuse_misread(rows.name, levels.column, levels.book.keys())
             new = earlier.unknown(levels.book.keys()) if len(earlier.book) else levels.book
             earlier.check(new.keys())
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from eqk._data import Chunk, Column, Rows, open_rows
-from eqk._data.convert import is_table_row
+from eqk._data.convert import is_table_row, table_if_empty
 from eqk._data.frame import ArrayFrame
 from eqk._posterior.questions import Points, Question
 from eqk._solve.solution import Solution
@@ -41,7 +41,7 @@ def open_points(Xq: Any, name: str, columns: Sequence[Column]) -> Rows:
         return open_rows(Xq.to_frame().T, name)
     if isinstance(Xq, Mapping) and any(_is_one_list(*item, columns) for item in Xq.items()):
         Xq = [Xq]
-    rows = open_rows(Xq, name)
+    rows = open_rows(table_if_empty(Xq, columns), name)
     return rows.as_point() if rows.is_vector and 1 < len(columns) == rows.source.n_rows else rows
 
 

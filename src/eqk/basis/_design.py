@@ -122,6 +122,11 @@ class Design:
         return tuple(dict.fromkeys(levels.column for levels in self.categories))
 
     @cached_property
+    def cyclic(self) -> Sequence[Column]:
+        """The columns that cycles read."""
+        return [f._inputs[0] for term in self.terms for f in term._factors if f._is_cyclic]
+
+    @cached_property
     def derived(self) -> frozenset[Column]:
         """The names, such as "log(x)", that terms read and that are made from `columns`."""
         if isinstance(self.columns, range):
@@ -296,8 +301,7 @@ class Design:
                 f"{listing(differing)} is derived in one part, and a column of that very name in "
                 "another. Settle one basis, with basis.settle(X), and use it for every part."
             )
-        cyclic = (f._inputs[0] for term in self.terms for f in term._factors if f._is_cyclic)
-        refuse_other_clocks(self.kinds, other.kinds, cyclic)
+        refuse_other_clocks(self.kinds, other.kinds, self.cyclic)
         pairs = zip(self.categories, other.categories, strict=True)
         both = self.with_categories(mine.widened(theirs.book.keys()) for mine, theirs in pairs)
         kinds = self.kinds.filled_from(other.kinds)

@@ -38,7 +38,7 @@ def term_from_json(entry: Json, codec: Decoder) -> Term:
         codec.refuse_unknown(f"a term of the kind {name!r}")
     for option in options.keys() - {*kind._options, "alpha"}:
         codec.refuse_unknown(f"a {name} term with the option {option!r}")
-    term = kind._from_json(options, codec.columns(entry["columns"]), codec)
+    term = kind._from_json(dict(options), codec.columns(entry["columns"]), codec)
     if not term._is_settled:
         raise ValueError(f"a {name} term is not settled")
     return term

@@ -91,7 +91,6 @@ class Linear(Term):
     def _from_json(
         cls, options: dict[str, Json], columns: Sequence[Column], codec: Decoder
     ) -> Self:
-        options = dict(options)
         is_default = flag("is_default", options.pop("is_default", False))
         return super()._from_json(options, columns, codec)._with(is_default=is_default)
 

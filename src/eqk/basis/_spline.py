@@ -168,7 +168,6 @@ class Spline(Term):
     def _from_json(
         cls, options: dict[str, Json], columns: Sequence[Column], codec: Decoder
     ) -> Self:
-        options = dict(options)
         if (spacing := options.pop("spacing", None)) is not None:
             one_of("spacing", spacing, _SPACINGS)
         term = super()._from_json(options, columns, codec)

@@ -291,7 +291,7 @@ class Term(Basis, ABC):
     def _from_json(
         cls, options: dict[str, Json], columns: Sequence[Column], codec: Decoder
     ) -> Self:
-        """Undo `_to_json`. An option that the file lacks takes its default."""
+        """Undo `_to_json`. It may change `options`. One that the file lacks takes its default."""
         arguments = {name: codec.value(entry) for name, entry in options.items()}
         if cls._takes_many:
             arguments["columns"] = columns
