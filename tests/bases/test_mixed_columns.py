@@ -67,3 +67,4 @@ def test_an_empty_list_is_an_empty_table(y):
     table = {"t": TIMES, "m": MONTHS, "e": np.c_[ROW % 5, ROW % 7], "w": 1 + ROW % 2, "y": Y}
     post = eqk.fit({**table, "z": np.sin(ROW)}, y, weights="w")
     assert len(post.predict([])) == 0
+    assert np.allclose(eqk.update(post, []).coef, post.coef)

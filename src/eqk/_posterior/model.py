@@ -7,6 +7,7 @@ import numpy as np
 
 from eqk._block import Array, Block
 from eqk._data import Chunk, Rows, open_rows, with_target
+from eqk._data.convert import table_if_empty
 from eqk._data.derived import is_readable
 from eqk._errors import listing
 from eqk._formula import is_formula, read_formula
@@ -113,6 +114,10 @@ class Model(NamedTuple):
 
     def new_rows(self, X: Any, y: Any, weights: Any) -> Rows:
         """Open rows that are to join those of the fit."""
+        if (table := table_if_empty(X, self.sums.design.columns)) is not X:
+            X, weights = table, np.empty(0) if np.ndim(weights) == 0 else weights
+            if y is None or np.asarray(y).dtype.kind == "U":  # it has no column to be found in
+                y = np.empty((0, self.sums.targets.count))
         rows = open_rows(X, y=self.sums.targets.in_order(y), weights=weights)
         rows = with_target(self.weighted(self._with_targets(rows, y, wants_y=True)))
         self.sums.targets.check_same_names(rows.targets, "y")
