@@ -28,4 +28,4 @@ def one_estimate(post: Posterior, query: Any) -> tuple[Array, Array]:
             "The data do not determine this estimate, since columns are dependent under a flat "
             "prior. Remove one of them, or use a positive alpha."
         )
-    return whitened, np.ravel(post.predict(query))
+    return whitened, np.asarray(post.predict(query)).ravel()
