@@ -6,8 +6,8 @@ import tracemalloc
 import numpy as np
 import pytest
 from child_python import run_python
-from covering import numpy_is_slow
 from dense_model import DenseModel, assert_close, linear_term
+from marks import numpy_is_slow
 from scipy import sparse
 
 import eqk

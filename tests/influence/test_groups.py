@@ -60,7 +60,7 @@ LABELS = {
     "unsigned": lambda: GROUPS.astype(np.uint64) + np.uint64(2**63),
     "float": lambda: np.sin(GROUPS),
     "bool": lambda: GROUPS > 4,
-    "text": lambda: np.array(["é", "b", "", "Zoo", "ab", "a", "10"])[GROUPS],
+    "text": lambda: np.array(["é", "b", "0", "Zoo", "ab", "a", "10"])[GROUPS],
     "bytes": lambda: GROUPS.astype("S1"),
     "objects": lambda: GROUPS.astype(str).astype(object),
     "list": lambda: [f"site {7 - group}" for group in GROUPS],

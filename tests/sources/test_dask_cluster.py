@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pytest
 import threadpoolctl
-from covering import numpy_is_slow
+from marks import numpy_is_slow
 from source_calls import CALLS
 from source_kinds import (
     GROUPS,

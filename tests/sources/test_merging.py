@@ -6,7 +6,7 @@ import pickle
 
 import numpy as np
 import pytest
-from covering import numpy_is_slow
+from marks import numpy_is_slow
 from numpy.testing import assert_allclose
 from source_kinds import CUTS, GROUPS, TARGET, WEIGHTS, N, X, assert_same, need, summarized
 
@@ -66,7 +66,7 @@ def test_merging_and_updating_leave_their_arguments_unchanged():
     before = summarized(post)
     total = moments
     total += moments_of(slice(100, N))
-    eqk.update(post, X, TARGET)
+    eqk.update(post, X, TARGET, weights=WEIGHTS)
     assert eqk.fit(total).n_rows == N
     for after in (post, eqk.fit(moments), eqk.fit(post.moments)):
         np.testing.assert_equal(summarized(after), before)
@@ -125,9 +125,8 @@ def test_update_starts_from_the_prior():
 
 
 @pytest.mark.parametrize("basis", [Spline(0, size=8), Gaussian([0], centers=6)], ids=repr)
-@pytest.mark.filterwarnings("ignore:.*many rows lie well beyond")
 def test_update_keeps_knots_and_centres(basis):
-    inner = np.abs(X[:, 0]) < 1
+    inner = np.abs(X[:, 0]) < np.quantile(np.abs(X[:, 0]), 0.9)
     old = eqk.fit(X[inner], TARGET[inner], basis=basis, alpha=1)
     new = eqk.update(old, X[~inner], TARGET[~inner])
     np.testing.assert_array_equal(new.basis(X), old.basis(X))

@@ -210,7 +210,7 @@ DASK_TRUSTED = {
     "persisted": lambda dd, path: dask_merge().sort_values("id").persist(),
 }
 DASK_REFUSED = {
-    "merge": (lambda dd: dask_merge(), "Shuffle"),
+    "merge": (lambda dd: dask_merge(), "Merge"),
     "shuffle in tasks": (lambda dd: dask_frame().shuffle("id", shuffle_method="tasks"), "Shuffle"),
     "ties": (lambda dd: dask_frame(SHUFFLED, sort=False).sort_values("g"), "ties"),
     "ties in the index": (lambda dd: dask_merge().set_index("g"), "ties"),

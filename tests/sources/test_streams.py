@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from covering import numpy_is_slow
+from marks import numpy_is_slow
 from source_kinds import CUTS, GROUPS, TARGET, WEIGHTS, X, assert_same, refilled, summarized, tuples
 
 import eqk
