@@ -9,7 +9,7 @@ from eqk._block import Array
 from eqk._data.codebook import Keys
 from eqk._data.convert import library_of
 from eqk._data.frame import Index
-from eqk._data.series import Series
+from eqk._data.series import Series, in_common_type
 from eqk._data.values import NotANumber, Ragged, is_missing
 
 _NULL = -1  # the length of a list that is missing
@@ -24,6 +24,7 @@ def _of_arrow(column: Any, rows: Index) -> tuple[Array, Array]:
         return np.full(len(part), _NULL), np.empty(0)
     items = pc.list_flatten(part)
     if not pa.types.is_floating(items.type):
+        items = in_common_type(items)
         items = items.cast(pa.float64(), safe=False)
     return pc.list_value_length(part).fill_null(_NULL).to_numpy(), items.to_numpy()
 

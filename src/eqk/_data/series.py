@@ -245,7 +245,7 @@ def _arrow_values(array: Any) -> Array:
     return array.to_numpy(zero_copy_only=False)
 
 
-def _in_common_type(column: Any) -> Any:
+def in_common_type(column: Any) -> Any:
     """Return an Arrow column in a type that Arrow itself can take rows of, join and factorise."""
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -253,15 +253,15 @@ def _in_common_type(column: Any) -> Any:
     dtype = column.type
     if isinstance(dtype, pa.BaseExtensionType):
         chunks = [chunk.storage for chunk in column.chunks]
-        return _in_common_type(pa.chunked_array(chunks, dtype.storage_type))
+        return in_common_type(pa.chunked_array(chunks, dtype.storage_type))
     if pa.types.is_run_end_encoded(dtype):
-        return _in_common_type(pc.run_end_decode(column))
+        return in_common_type(pc.run_end_decode(column))
     if pa.types.is_dictionary(dtype):
         has_nulls = any(chunk.dictionary.null_count for chunk in column.chunks)
         if str(dtype.value_type) in ("string", "large_string") and not has_nulls:
             return column
         values = pa.chunked_array([chunk.dictionary for chunk in column.chunks], dtype.value_type)
-        values, start, chunks = _in_common_type(values), 0, []
+        values, start, chunks = in_common_type(values), 0, []
         for chunk in column.chunks:
             chunks += values.slice(start, len(chunk.dictionary)).take(chunk.indices).chunks
             start += len(chunk.dictionary)
@@ -280,7 +280,7 @@ def arrow_series(column: Any) -> Series:
         if str(items.type) in _PLAIN and not items.null_count:
             return _NumpySeries(_arrow_values(array))
     is_uuid = getattr(column.type, "extension_name", None) == "arrow.uuid"
-    return (_UuidSeries if is_uuid else _ArrowSeries)(_in_common_type(column))
+    return (_UuidSeries if is_uuid else _ArrowSeries)(in_common_type(column))
 
 
 def polars_series(column: Any) -> Series:
