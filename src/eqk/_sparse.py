@@ -32,7 +32,10 @@ def checked_csr(values: Array, columns: Array, starts: Array, width: int) -> spa
         values, columns, starts = values[starts[0] :], columns[starts[0] :], starts - starts[0]
     height = max(0, len(starts) - 1)
     if not is_pattern(columns, starts, height, width):
-        raise ValueError("A CSR index must name a column, and starts must rise within the entries.")
+        raise ValueError(
+            "A kernel was called wrongly: a CSR index must name a column, and starts must rise "
+            "within the entries."
+        )
     return sparse.csr_array((values, columns, starts), (height, width))
 
 
