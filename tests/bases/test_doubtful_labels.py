@@ -154,6 +154,8 @@ def labels(name):
 @pytest.mark.parametrize("name", PAIRS)
 def test_groups_get_the_checks_of_levels(name):
     g = labels(name)
+    if len(pd.factorize(g)[1]) < 4:
+        pytest.skip("this pandas ends a label at its first NUL")
     table, post = rows(g), eqk.fit(rows(g), "y ~ x")
     for call in (
         lambda: eqk.fit(table, "y ~ x | g"),

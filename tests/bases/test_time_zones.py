@@ -56,10 +56,18 @@ def test_cycles_in_products_are_those_of_the_naive_clock(cycle, levels, backend)
     assert np.allclose(post.predict(zoned), expected.predict(naive), atol=1e-6)
 
 
+def require_zone(zone):
+    try:
+        pd.Timestamp("2011-01-01", tz=zone)
+    except AttributeError:
+        pytest.skip("this pandas cannot read the system's zone files through dateutil")
+
+
 @pytest.mark.parametrize(
     "zone", ["dateutil/America/Sao_Paulo", "Australia/Lord_Howe", "Pacific/Apia", "-03:30", "UTC"]
 )
 def test_the_clock_is_right_on_both_sides_of_each_change(zone):
+    require_zone(zone)
     times = pd.Series(pd.date_range("2011-01-01", "2012-06-01", freq="30min", tz=zone))
     cycle = Fourier("t", period=7, order=1)
     expected = cycle(pd.DataFrame({"t": times.dt.tz_localize(None)}))
@@ -130,6 +138,7 @@ def test_a_drawn_cycle_is_on_the_local_clock():
 
 @pytest.mark.parametrize("zone", ["dateutil/Europe/Berlin", "+05:30", "dateutil/UTC"])
 def test_intervals_of_times_in_any_zone_are_saved(zone, tmp_path):
+    require_zone(zone)
     table = TABLE.assign(t=pd.cut(TIMES.dt.tz_convert(zone), 3))
     post = eqk.fit(table, "y")
     eqk.save(post, tmp_path / "model.eqk")

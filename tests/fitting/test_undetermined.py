@@ -47,7 +47,7 @@ def test_a_column_that_is_constant_in_each_unit_gives_way(renamed, order):
     stds = dict(zip(post.feature_names, post.coef_std, strict=True))
     assert [name for name, std in stds.items() if np.isnan(std)] == ["ever"]
     dense = np.column_stack([table.x, np.eye(50)[table.unit]])
-    np.testing.assert_allclose(post.predict(table), dense @ np.linalg.lstsq(dense, y)[0])
+    np.testing.assert_allclose(post.predict(table), dense @ np.linalg.lstsq(dense, y, None)[0])
     with pytest.raises(ValueError, match="undetermined"):
         post.contrast(coef="ever")
     assert not doubts(post.predictive, post.contrast(coef="x"))
