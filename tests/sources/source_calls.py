@@ -1,6 +1,7 @@
 """Every call that takes rows. Each is given `Rows` and their posterior, and returns arrays."""
 
 import numpy as np
+import pytest
 from source_kinds import TARGET, WEIGHTS, N, X, summarized
 
 import eqk
@@ -37,6 +38,7 @@ def leave_group_out(rows, post):
 
 
 def balance(rows, post):
+    pytest.importorskip("pandas")
     options = {"by": rows.groups, "columns": rows.columns[:2], "weights": rows.weights}
     return (eqk.balance(post, "intercept", rows.train, **options).to_numpy()[:, 1:].astype(float),)
 
