@@ -15,7 +15,6 @@ from eqk._errors import (
 from eqk._fit.fitting import accumulate, fit, update
 from eqk._inference.balance import balance
 from eqk._inference.calibration import calibrate
-from eqk._inference.estimates import Estimates
 from eqk._inference.infer import infer
 from eqk._inference.influential import influential_set
 from eqk._inference.jackknife_plus import jackknife_plus
@@ -28,6 +27,7 @@ from eqk._linear_kernel import LinearKernel
 from eqk._matrix.lazy import LazyMatrix
 from eqk._matrix.ranking import TopK
 from eqk._moments.value import Moments
+from eqk._posterior.estimates.result import Estimates
 from eqk._posterior.posterior import Posterior
 from eqk._posterior.predictive import Predictive
 from eqk._posterior.predictor import Predictor

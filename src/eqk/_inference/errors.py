@@ -1,9 +1,7 @@
 """The covariance of some estimates, by each kind of standard error."""
 
-import math
 import operator
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +24,8 @@ from eqk._influence.deletion import deletions
 from eqk._influence.training import RowModel
 from eqk._matrix.factor import Factor
 from eqk._matrix.grouping import GroupTotals
+from eqk._posterior.estimates.estimands import Estimands
+from eqk._posterior.estimates.uncertainty import Uncertainty
 from eqk._posterior.model import Model
 from eqk._solve.solution import LEAST_SPARE
 from eqk._solve.stopping import FEWEST_SPARE
@@ -33,15 +33,6 @@ from eqk._solve.stopping import FEWEST_SPARE
 _POWERS = {"HC1": 0, "HC2": 0.5, "HC3": 1}  # of 1 − h, by which a residual is divided
 _LEAST_SEEN = 0.01  # of a cluster's noise, that must reach its score for the score to say anything
 _VANISHED = 1e-9  # of what its noise would give; a smaller score is zero by construction
-
-
-class Uncertainty(NamedTuple):
-    """How uncertain some estimates are."""
-
-    covariance: Array  # (estimates, estimates, targets)
-    df: float
-    is_blind: Array  # whether each rests on one row or cluster, whose noise no residual shows
-    n_clusters: tuple[int, ...] = ()
 
 
 def _spare(n: float, dof: float, kind: str) -> float:
@@ -54,22 +45,12 @@ def _spare(n: float, dof: float, kind: str) -> float:
     return n - dof
 
 
-def from_model(model: Model, kernel: Array) -> Uncertainty:
-    """S itself, given β times it."""
-    solution, df = model.solution, math.inf
-    if model.settings.beta is None:
-        df = _spare(model.sums.gram.effective, solution.dof, "Model")
-    covariance = kernel[:, :, None] / solution.betas
-    return Uncertainty(covariance, df, np.zeros(len(kernel), dtype=bool))
-
-
-def scorer_of(model: Model, factor: Factor, whitened: Array, kind: str) -> Scorer:
-    """Prepare the pass for the estimates with these whitened inputs."""
+def scorer_of(model: Model, factor: Factor, estimands: Estimands, kind: str) -> Scorer:
+    """Prepare the pass for some estimates."""
     solution = model.solution
-    variances = np.einsum("ij,ij->i", whitened, whitened)
-    columns = np.concatenate([solution.covariance.colour(whitened.T), solution.mean], axis=1)
-    columns, effects = np.ascontiguousarray(columns), fixed_effects(solution)
+    columns = np.ascontiguousarray(np.concatenate([estimands.gains, solution.mean], axis=1))
     row_model = RowModel.of(solution, few_rows=kind in ("HC1", "CR1"))
+    variances, effects = estimands.kernel.diagonal(), fixed_effects(solution)
     return Scorer(factor.recipe, row_model, columns, variances, effects)
 
 
@@ -80,7 +61,7 @@ def by_rows(model: Model, factor: Factor, scorer: Scorer, kind: str) -> Uncertai
     found = over_rows(factor, scorer, _POWERS[kind])
     assert found is not None
     scale = (n - found.n_lone) / df if kind == "HC1" else 1
-    return Uncertainty(scale * found.covariance, df, found.is_blind)
+    return Uncertainty(kind, scale * found.covariance, df, found.is_blind)
 
 
 def _fewest(counts: Sequence[int]) -> int:
@@ -114,7 +95,7 @@ def by_clusters(model: Model, factor: Factor, scorer: Scorer, sides: Sequence[st
     is_blind = np.zeros(len(scorer.variances), dtype=bool)
     for side, totals, own in zip(sides, found.totals, sums, strict=False):
         is_blind |= _rest_on_one_cluster(model, factor, scorer, side, totals, own)
-    return Uncertainty(scale * covariance, fewest - 1, is_blind, counts)
+    return Uncertainty("CR1", scale * covariance, fewest - 1, is_blind, counts)
 
 
 def _rest_on_one_cluster(
@@ -172,4 +153,4 @@ def by_jackknife(model: Model, factor: Factor, scorer: Scorer, inputs: Array) ->
     for found in deletions(scorer.model, factor, Census.of(factor), inputs):
         covariance += products_by_target(found.moves)
         is_blind |= (np.square(found.loose) > scorer.model.tolerance * scorer.variances).any(axis=0)
-    return Uncertainty(covariance, _fewest([count]) - 1, is_blind, (count,))
+    return Uncertainty("CR3", covariance, _fewest([count]) - 1, is_blind, (count,))

@@ -2,21 +2,18 @@
 
 from typing import Any
 
-import numpy as np
-
 from eqk._block import Array
 from eqk._engine import one_blas_thread
-from eqk._errors import RankWarning, listing, one_of, overflow, probability, warn
+from eqk._errors import EvidenceWarning, one_of, probability, warn
 from eqk._inference import errors as kinds
-from eqk._inference.along import levels_along
-from eqk._inference.errors import Uncertainty
-from eqk._inference.estimands import doubt_shrinkage, estimands_of
-from eqk._inference.estimates import Estimates, Report
 from eqk._inference.scores import Scorer
 from eqk._matrix.factor import Factor
+from eqk._posterior.estimates.estimands import estimands_of, shrinkage
+from eqk._posterior.estimates.freedom import Variances
+from eqk._posterior.estimates.result import Estimates
+from eqk._posterior.estimates.uncertainty import Uncertainty, concluded, from_model
 from eqk._posterior.model import Model
 from eqk._posterior.posterior import Posterior, model_of
-from eqk._posterior.rounding import hide_spoilt_errors
 
 _CLUSTERED = ("CR1", "CR3")
 _KINDS = ("model", "HC1", "HC2", "HC3", *_CLUSTERED)
@@ -66,45 +63,22 @@ def infer(
     model, level = model_of(post), probability("level", level)
     clusterings = _clusterings(groups)
     kind = _kind(errors, X, clusterings, y is not None or weights is not None)
-    solution = model.solution
     with one_blas_thread:
         estimands = estimands_of(model, of)
-        is_missing = np.isnan(estimands.inputs.sum(axis=1))
-        inputs = estimands.inputs
-        if is_missing.any():
-            inputs = np.where(is_missing[:, None], 0, inputs)
-        whitened, unseen = solution.covariance.whiten(inputs), np.nan_to_num(estimands.unseen)
-        kernel = whitened @ whitened.T + unseen @ unseen.T
         if kind == "model":
-            found = kinds.from_model(model, kernel)
+            found = from_model(model, estimands)
         else:
-            if estimands.unseen.any():
+            if estimands.unseen:
                 raise ValueError('of has unseen levels, whose variance only errors="model" holds.')
-            rows = model.rows_with_y(X, y, weights).beside(**clusterings)
-            factor = model.factor(rows)
-            scorer = kinds.scorer_of(model, factor, whitened, kind)
-            del whitened  # as large as the estimates times the levels
-            found = _robust(model, factor, scorer, inputs, kind, list(clusterings))
-        estimate = inputs @ solution.predictors
-        is_free = solution.undetermined(inputs)
-    if not np.isfinite(found.covariance).all():
-        raise overflow()
-    if kind != "model":
-        columns = scorer.columns[:, : len(inputs)]
-        hide_spoilt_errors(model, columns, scorer.variances, found.covariance)
-    doubt_shrinkage(solution, estimands, kernel.diagonal())
-    estimate[is_missing | is_free] = np.nan
-    covariance = _trusted(found, estimands.names, is_free, is_missing)
-    report = Report(
-        estimands.names,
-        kernel,
-        levels_along(solution, estimands.coefficients),
-        model.sums.targets,
-        kind,
-        level,
-        found.n_clusters,
-    )
-    return Estimates(estimate, covariance, found.df, report)
+            factor = model.factor(model.rows_with_y(X, y, weights).beside(**clusterings))
+            scorer = kinds.scorer_of(model, factor, estimands, kind)
+            found = _robust(model, factor, scorer, estimands.inputs, kind, list(clusterings))
+        estimates, doubts = concluded(Variances(model), estimands, found, level)
+    if shrunk := shrinkage(model.solution, estimands):
+        warn(shrunk, EvidenceWarning)
+    for doubt in doubts:
+        warn(*doubt)
+    return estimates
 
 
 def _clusterings(groups: Any) -> dict[str, Any]:
@@ -153,37 +127,3 @@ def _robust(
     if kind == "CR1":
         return kinds.by_clusters(model, factor, scorer, sides)
     return kinds.by_rows(model, factor, scorer, kind)
-
-
-def _trusted(found: Uncertainty, names: list[str], is_free: Array, is_missing: Array) -> Array:
-    """Return the covariance with NaN for what the data cannot tell, and say why."""
-
-    def those(mask: Array) -> str:
-        return listing([names[j] for j in np.flatnonzero(mask)])
-
-    covariance = (found.covariance + found.covariance.swapaxes(0, 1)) / 2
-    is_blind = found.is_blind & ~is_free
-    is_negative = covariance.diagonal().T < 0
-    if is_free.any():
-        warn(
-            f"The data do not determine {those(is_free)}, since columns are dependent under a flat "
-            "prior. Such an estimate is NaN.",
-            RankWarning,
-        )
-    if is_blind.any():
-        unit = "cluster" if found.n_clusters else "row"
-        warn(
-            f"The robust error of {those(is_blind)} rests on one {unit} alone, whose residuals "
-            "cannot show its noise. Such an error is NaN.",
-            RankWarning,
-        )
-    is_negative &= ~(is_free | is_blind)[:, None]
-    if is_negative.any():
-        warn(
-            f"Clustering in two ways gave {those(is_negative.any(axis=1))} a negative variance, as "
-            "it can with few clusters. Such an error is NaN. Cluster in one way.",
-            RankWarning,
-        )
-    is_void = is_negative | (is_free | is_blind | is_missing)[:, None]
-    covariance[is_void[:, None] | is_void] = np.nan
-    return covariance

@@ -88,14 +88,16 @@ def chunk_task(
         if first is not None:
             chunk.require_zones(design.cyclic, first)
         own = _with_levels_of(chunk, design, start, drop, extend) if design.categories else design
+        gram = summed(chunk, own)
         return Sums(
             own,
-            summed(chunk, own),
+            gram,
             drop,
             lacks_targets=drop and lacks_targets(chunk, own),
             weights_column=weights_column,
             has_weights=has_weights,
             targets=targets,
+            n_dropped=chunk.n - gram.count,
         )
 
     return task

@@ -140,6 +140,9 @@ class Gram(Summed):
         """Σ ω."""
         return float(self.hi[0, 0])
 
+    def among(self, span: slice) -> Array:
+        return self.hi[span, span]
+
     @property
     def low_part(self) -> Array:
         """`lo`, made if it was absent."""

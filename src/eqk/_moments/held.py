@@ -152,6 +152,11 @@ class HeldRows(Summed):
         sample = np.abs(np.hstack([first, self.targets[:_SAMPLE_ROWS]]))
         return np.append(0, sample.max(axis=0, initial=0)) + np.abs(self.shift)
 
+    def among(self, span: slice) -> Array:
+        own = self.features[:, span.start - 1 : span.stop - 1]
+        own = own if isinstance(own, np.ndarray) else own.toarray()
+        return (own.T * self.weights) @ own
+
     def gradient(self, w: Array) -> Array:
         return self.transposed_times(self.weights[:, None] * (self.targets - self.times(w))).T
 

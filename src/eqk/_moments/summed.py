@@ -69,6 +69,10 @@ class Summed(ABC):
         """The targets' products with the inputs, T × depth."""
 
     @abstractmethod
+    def among(self, span: slice) -> Array:
+        """Return the products of one term's inputs with each other."""
+
+    @abstractmethod
     def gradient(self, w: Array) -> Array:
         """Return Σ ω·[1, φ]·(t − [1, φ]·w), for w of shape (depth, T)."""
 

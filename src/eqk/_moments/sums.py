@@ -33,6 +33,7 @@ class Sums:
     weights_column: str | None = None  # if the weights were given by name
     targets: Targets = _ONE_TARGET
     has_weights: bool = False  # whether they were given at all
+    n_dropped: int | None = 0  # rows with a missing value or of weight 0; None if not recorded
 
     @property
     def dense(self) -> Gram:
@@ -86,6 +87,9 @@ class Sums:
             columns.pop() if len(columns) == 1 else None,  # of two, a later call must name one
             self.targets,
             self.has_weights or other.has_weights,
+            None
+            if self.n_dropped is None or other.n_dropped is None
+            else self.n_dropped + other.n_dropped,
         )
 
     def spelled_as(self, known: Design, name: str) -> "Sums":

@@ -72,8 +72,6 @@ def of_coefficient(solution: Solution, coef: Any) -> Contrast:
         raise ValueError(f"coef is {coef}, but there are {count:,} coefficients.")
     column = 1 + int(coef) % count
     name = design.name_of(column)
-    if column in solution.dependent:
-        raise ValueError(f"The coefficient of {name!r} is undetermined: others explain it.")
     z = np.zeros(design.layout.depth)
     z[column] = 1
     return Contrast(solution, z, f"the coefficient of {name!r}")

@@ -15,6 +15,8 @@ from eqk._matrix.lazy import LazyMatrix
 from eqk._matrix.product import Product
 from eqk._moments.value import Moments
 from eqk._posterior import contrasts
+from eqk._posterior.estimates.estimands import estimands_of
+from eqk._posterior.estimates.freedom import Variances, interval_df
 from eqk._posterior.goodness import r_squared
 from eqk._posterior.keeping import keeping
 from eqk._posterior.model import Model
@@ -55,12 +57,12 @@ class Posterior:
 
     @property
     def coef(self) -> Array:
-        """The mean m, without the intercept."""
+        """The mean m, without the intercept. Where `coef_std` is NaN, it is one of many as good."""
         return self._by_target(self._solution.mean[self._solution.design.layout.features])
 
     @property
     def coef_std(self) -> Array:
-        """Each coefficient's standard deviation; NaN for one that others explain."""
+        """Each coefficient's standard deviation; NaN for one that the data do not determine."""
         return self._by_target(self._solution.stds()[self._solution.design.layout.features])
 
     @property
@@ -73,7 +75,7 @@ class Posterior:
             advice += " post.target(j) has that of one target."
         require_memory(size, "The covariance", advice)
         matrix = solution.covariance.matrix()
-        matrix[solution.dependent] = matrix[:, solution.dependent] = np.nan
+        matrix[solution.open_inputs] = matrix[:, solution.open_inputs] = np.nan
         return self._by_target(matrix[features, features, None] / solution.betas)
 
     @property
@@ -143,13 +145,15 @@ class Posterior:
         return Moments(self._model.sums)
 
     def summary(self, *, covariance: Any = None) -> str:
-        """Describe the fit: noise, route, condition, each term's α and dof, and coefficients.
+        """Describe the fit: its rows, estimates, smooths and random effects, and then its terms.
+
+        The estimates and tests are those of `eqk.infer(post)`.
 
         Parameters
         ----------
         covariance : ndarray, shape (M, M), optional
             Take the coefficients' errors from this, as from `robust_covariance`. The
-            intercept's is then left blank; `infer` gives it.
+            intercept's error and the tests are then left out; `infer` gives them.
         """
         if covariance is None:
             return summarise(self._model, None)
@@ -221,9 +225,12 @@ class Posterior:
             raise ValueError("A contrast or a term's curve has no noise, so it takes no weights.")
         if question.is_noisy:
             rows = model.weighted(rows if weights is None else rows.beside(weights=weights))
+        df = interval_df(model)
         if isinstance(question, Contrast):
+            if (variances := Variances(model)).parts:
+                df = float(np.min(variances.freedom(estimands_of(model, Xq), np.inf).of()))
             model = model._replace(solution=question.covered(model.solution, rows, drop))
-        return predictive(model, question, rows, out, drop)
+        return predictive(model, question, rows, out, drop, df)
 
     def sample(self, Xq: Any, n: int = 1, *, seed: Any = None) -> Array:
         """Draw `n` latent functions and evaluate them at `Xq`; shape (n, rows).
@@ -342,7 +349,7 @@ class Posterior:
         solution = self._solution
         question = as_question(np.empty((0, len(solution.design.columns))), solution)
         reading = question.read(solution, question.rows, self._drops(None))
-        return Forecaster(self._model, question, reading)
+        return Forecaster(self._model, question, reading, interval_df(self._model))
 
     def _between(self, kind: str, X1: Any, X2: Any, scale: float) -> LazyMatrix:
         known, drop = self._solution, self._drops(None)

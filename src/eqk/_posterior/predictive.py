@@ -1,10 +1,11 @@
 """Predictions with their uncertainty."""
 
+import math
 from dataclasses import dataclass, field
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from eqk._block import Array
 from eqk._data import Chunk, Rows
@@ -30,9 +31,14 @@ def frozen(array: Any) -> Any:
     return array
 
 
+def student_quantile(df: Any, tail: float) -> Any:
+    """Return that of Student's t, which with infinite degrees of freedom is the normal."""
+    return np.where(np.isinf(df), special.ndtri(tail), special.stdtrit(df, tail))
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Predictive:
-    """A Gaussian for each row.
+    """A mean and its uncertainty, for each row.
 
     Attributes
     ----------
@@ -49,12 +55,16 @@ class Predictive:
     latent_std: Array
     _targets: Targets | None = field(default=None, repr=False)
     _labels: RowLabels = field(default=_UNLABELLED, repr=False)
+    _df: float = field(default=math.inf, repr=False)
 
     def interval(self, level: float = 0.95, *, latent: bool = False) -> tuple[Array, Array]:
-        """Return (low, high), which hold a new target, or the function, with chance `level`."""
+        """Return (low, high), which hold a new target, or the function, with chance `level`.
+
+        If β was learnt, the ends are those of Student's t, as in R's `predict.lm`.
+        """
         level = probability("level", level)
         std = self.latent_std if flag("latent", latent) else self.std
-        reach = -NormalDist().inv_cdf((1 - level) / 2) * std
+        reach = -float(student_quantile(self._df, (1 - level) / 2)) * std
         return self.mean - reach, self.mean + reach
 
     def to_frame(self) -> Any:
@@ -72,7 +82,7 @@ class Predictive:
 class Forecaster:
     """Turns a chunk of a query into means and deviations. It holds no rows."""
 
-    def __init__(self, model: Model, question: Question, reading: Reading) -> None:
+    def __init__(self, model: Model, question: Question, reading: Reading, df: float) -> None:
         solution, targets = model.solution, model.sums.targets
         self._recipe, self._unseen = reading.recipe, Unseen(solution, question.parts(solution))
         self._noise = question.is_noisy / model.sums.gram.typical_weight
@@ -81,7 +91,7 @@ class Forecaster:
         self._predictors = question.lift(solution, solution.predictors)
         self._first = np.append(self._predictors[:, 0], 0)  # which comes free with the norms
         self._noise_std = targets.shaped(solution.betas**-0.5)
-        self._targets = targets
+        self._targets, self._df = targets, df
         self._tail = (targets.count,) if targets.has_axis else ()
 
     def _variances(self, chunk: Chunk, mean: Array, total: Array, latent: Array) -> None:
@@ -123,7 +133,7 @@ class Forecaster:
             both = table[1:]
             self._to_deviations(both, both)
         table.setflags(write=False)
-        return Predictive(table[0], table[1], table[2], self._targets)
+        return Predictive(table[0], table[1], table[2], self._targets, _UNLABELLED, self._df)
 
     def inline_mean(self, chunk: Chunk) -> Array:
         """The same for the mean alone."""
@@ -147,7 +157,9 @@ def means(reading: Reading, predictors: Array, targets: Targets, out: Any) -> An
     return frame_by_target({"mean": targets.shaped(mean)}, targets.labels, labels)
 
 
-def predictive(model: Model, question: Question, rows: Rows, out: Any, drop: bool) -> Predictive:
+def predictive(
+    model: Model, question: Question, rows: Rows, out: Any, drop: bool, df: float
+) -> Predictive:
     """Map a query's rows to their mean and deviations."""
     solution, targets = model.solution, model.sums.targets
     reading = question.answered(solution, rows, drop)
@@ -158,7 +170,7 @@ def predictive(model: Model, question: Question, rows: Rows, out: Any, drop: boo
     flops = design.nonzeros * (design.nonzeros + 2 * targets.count)
     work = design.work(flops, temporaries=0 if out is None else 3 * targets.count)
     with explaining_nan(reading.recipe, solution.design, solution.null):
-        task = Forecaster(model, question, reading)
+        task = Forecaster(model, question, reading, df)
         arrays, labels = map_labelled(reading.rows, task, outputs, work)
     mean, std, latent_std = map(frozen, arrays)
-    return Predictive(mean, std, latent_std, targets, labels)
+    return Predictive(mean, std, latent_std, targets, labels, df)

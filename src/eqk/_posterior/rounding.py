@@ -20,6 +20,9 @@ from eqk._solve.solution import Solution
 _MOST_MAGNIFIED = 1e-5 / EPSILON  # times a rounding error, so that five digits are left
 _SUSPECT = 0.03 * _MOST_MAGNIFIED  # an estimate of the magnification that is worth a closer look
 _CAUSE = "a prior that is very weak beside the noise alone holds a direction"
+SPOILT = (
+    f"would keep under five digits after rounding: the features are nearly dependent, or {_CAUSE}"
+)
 _ADVICE = "Give a larger alpha or a smaller beta, or remove the dependent features."
 
 
@@ -54,8 +57,8 @@ def for_smoother(solution: Solution, queries: Factor) -> Factor:
     return replace(queries, recipe=replace(queries.recipe, scale=guard, temporaries=8))
 
 
-def hide_spoilt_errors(model: Model, columns: Array, variances: Array, robust: Array) -> None:
-    """Set NaN in a robust covariance, (estimates, estimates, targets), where it is rounding.
+def are_spoilt(model: Model, columns: Array, variances: Array, robust: Array) -> Array:
+    """Return, by estimate and target, whether rounding has spoilt a robust variance.
 
     `columns` are β·S·zᵀ for each estimate's inputs z, and `variances` are z·β·S·zᵀ.
     """
@@ -64,7 +67,12 @@ def hide_spoilt_errors(model: Model, columns: Array, variances: Array, robust: A
     summands = np.einsum("i,ij,ij->j", squares, columns, columns)  # of the smoother's weights
     noise = solution.misfit / solution.betas / gram.count
     is_spoilt = summands[:, None] * noise > _MOST_MAGNIFIED**2 * np.abs(robust.diagonal().T)
-    is_spoilt &= (summands > _SUSPECT * variances)[:, None]  # or else residuals of 0 made it small
+    return is_spoilt & (summands > _SUSPECT * variances)[:, None]  # or residuals of 0 made it small
+
+
+def hide_spoilt_errors(model: Model, columns: Array, variances: Array, robust: Array) -> None:
+    """Set NaN in a robust covariance, (estimates, estimates, targets), where it is rounding."""
+    is_spoilt = are_spoilt(model, columns, variances, robust)
     if count := np.count_nonzero(is_spoilt.any(axis=1)):
         robust[is_spoilt[:, None] | is_spoilt] = np.nan
         warn(

@@ -10,6 +10,7 @@ from eqk._solve.dense import DenseCovariance
 from eqk._solve.dependence import Dependence, find_dependence
 from eqk._solve.learn import Precisions
 from eqk._solve.normal import NormalSystem
+from eqk._solve.null import N_PROBES
 from eqk._solve.orthogonal import OrthogonalSystem
 from eqk._solve.problem import Problem, resolutions
 from eqk._solve.systems import Factorisation, System
@@ -58,10 +59,10 @@ class DenseProblem(Problem):
         gram, coordinates = self.gram, self.coordinates
         return reduced_triangle(gram, coordinates), *resolutions(gram, coordinates)
 
-    def dependence(self) -> Dependence:
+    def dependence(self, n_probes: int = N_PROBES) -> Dependence:
         triangle, resolution, _ = self._reduced
         return find_dependence(
-            self.design, self.gram, self.coordinates, triangle.inputs, resolution
+            self.design, self.gram, self.coordinates, triangle.inputs, resolution, n_probes
         )
 
     def orthogonal_system(self, dropped: Array) -> System:

@@ -47,7 +47,12 @@ def precedence(design: Design) -> list[Part]:
 
 
 def find_dependence(
-    design: Design, gram: Gram, coordinates: Coordinates, inputs: Array, resolution: Array
+    design: Design,
+    gram: Gram,
+    coordinates: Coordinates,
+    inputs: Array,
+    resolution: Array,
+    n_probes: int,
 ) -> Dependence:
     """Examine the columns of u, which are `inputs`, each known to within its `resolution`."""
     ranks = np.full(len(design.parts) + 1, -1)  # the last is the intercept's
@@ -66,10 +71,10 @@ def find_dependence(
     sizes = np.hypot(slack[dropped], np.linalg.norm(multiples * slack[kept, None], axis=0))
     root_weight = math.sqrt(gram.weight)
     typical = np.maximum(sizes / (root_weight or 1), _LEAST_SIZE)
-    shares = irregular(len(dropped)) / typical[:, None]
+    shares = irregular(len(dropped), n_probes) / typical[:, None]
     combinations, gauges = np.zeros((2, len(resolution), shares.shape[1]))
     combinations[dropped], combinations[kept] = shares, -multiples @ shares
-    gauges[kept] = root_weight * inverse @ irregular(len(kept))
+    gauges[kept] = root_weight * inverse @ irregular(len(kept), n_probes)
     null = NullSpace(combinations, gauges).mapped(coordinates.expand)
 
     blur = np.minimum(np.linalg.norm(inverse, axis=1), _MOST_BLURRED / np.sqrt(squares[kept]))

@@ -14,7 +14,7 @@ from eqk._moments.sums import Sums
 from eqk._solve.coordinates import Coordinates
 from eqk._solve.dependence import Dependence
 from eqk._solve.learn import Precisions, learn
-from eqk._solve.null import NullSpace
+from eqk._solve.null import N_PROBES, NullSpace
 from eqk._solve.solution import Solution
 from eqk._solve.systems import Factorisation, System
 from eqk.basis._prior import Context
@@ -81,7 +81,7 @@ class Problem(ABC):
         """Return the system of the fast route."""
 
     @abstractmethod
-    def dependence(self) -> Dependence:
+    def dependence(self, n_probes: int = N_PROBES) -> Dependence:
         """Find the flat coordinates that others explain, on the stable route."""
 
     @abstractmethod

@@ -88,12 +88,21 @@ class Solution:
 
     def intercept_stds(self) -> Array:
         """Return their standard deviations."""
-        return np.linalg.norm(self.covariance.whiten(self.intercept_row[None])) * self.betas**-0.5
+        row = self.intercept_row[None]
+        std = np.nan if self.undetermined(row)[0] else np.linalg.norm(self.covariance.whiten(row))
+        return std * self.betas**-0.5
+
+    @property
+    def open_inputs(self) -> Array:
+        """A mask of the inputs whose own coefficients the data do not determine."""
+        mask = self.null.entangled()
+        mask[self.dependent] = True
+        return mask
 
     def stds(self) -> Array:
-        """Return the standard deviation of each entry of `mean`; NaN for those that are fixed."""
+        """Return the standard deviation of each entry of `mean`; NaN if it is undetermined."""
         stds = np.sqrt(self.covariance.diagonal())[:, None] * self.betas**-0.5
-        stds[self.dependent] = np.nan
+        stds[self.open_inputs] = np.nan
         return stds
 
     def undetermined(self, inputs: Array) -> Array:

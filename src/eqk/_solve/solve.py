@@ -24,6 +24,9 @@ from eqk._solve.systems import Factorisation, InaccurateError, System
 
 _REFINED_ONCE = 1e-12  # with less error in the factorisation, one step leaves only rounding
 
+_SPARE_PROBES = 4  # so that independent directions do not look dependent by chance
+_CANCELLED = 1e-7  # of its parts' sizes: what a combination may keep of the dropped directions
+
 
 def solve_fast(sums: Sums, settings: Settings) -> Solution | None:
     """Solve the normal equations. Return None if they would lose too many digits."""
@@ -40,16 +43,38 @@ def solve_stable(sums: Sums, settings: Settings) -> Solution:
 @np.errstate(all="ignore")
 def null_space(sums: Sums, settings: Settings) -> NullSpace:
     """Find the directions that the stable route would drop, without solving."""
-    return _problem(sums, settings).dependence().null
+    return problem_of(sums, settings).dependence().null
 
 
-def _problem(sums: Sums, settings: Settings) -> Problem:
+@np.errstate(all="ignore")
+def determined_combinations(
+    sums: Sums, settings: Settings, inputs: Array, is_free: Array
+) -> Array | None:
+    """Return rows for the combinations of these inputs that the data determine; None for all.
+
+    Those that are `is_free` are not determined alone, but their dropped directions may cancel.
+    """
+    if not (count := int(np.count_nonzero(is_free))):
+        return None
+    mixed = np.empty((0, count))
+    if count > 1:
+        null = problem_of(sums, settings).dependence(count + _SPARE_PROBES).null
+        products = inputs[is_free] @ null.combinations
+        sizes = np.abs(products).max(axis=1)
+        left, values, _ = np.linalg.svd(products / sizes[:, None], full_matrices=False)
+        mixed = left.T[values < _CANCELLED] * (sizes.min() / sizes)
+    each = np.eye(len(inputs))
+    return np.vstack([each[~is_free], mixed @ each[is_free]])
+
+
+def problem_of(sums: Sums, settings: Settings) -> Problem:
+    """Return the problem of sums that hold no rows."""
     return (LevelProblem if isinstance(sums.gram, LevelGram) else DenseProblem)(sums, settings)
 
 
 @np.errstate(all="ignore")
 def _solve_fast(sums: Sums, settings: Settings) -> Solution | None:
-    problem, gram = _problem(sums, settings), sums.gram
+    problem, gram = problem_of(sums, settings), sums.gram
     coordinates = problem.coordinates
     n_flat = len(coordinates.flat())
     if problem.n <= n_flat:
@@ -93,7 +118,7 @@ def _solve_fast(sums: Sums, settings: Settings) -> Solution | None:
 
 @np.errstate(all="ignore")
 def _solve_stable(sums: Sums, settings: Settings) -> Solution:
-    problem, gram = _problem(sums, settings), sums.gram
+    problem, gram = problem_of(sums, settings), sums.gram
     coordinates = problem.coordinates
     flat = coordinates.flat()
     if not gram.count and settings.beta is not None and (None in settings.alphas or len(flat)):

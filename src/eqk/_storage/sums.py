@@ -26,6 +26,7 @@ def write(sums: Sums) -> tuple[Json, dict[str, Array]]:
         "targets": write_targets(sums.targets),
         "drop": sums.drop,
         "lacks_targets": bool(sums.lacks_targets),
+        "n_dropped": sums.n_dropped,
         "weights_column": sums.weights_column,
         "count": int(gram.count),
         "effective": float(gram.effective),
@@ -55,6 +56,7 @@ def read(entry: Json, arrays: Arrays, design: Design) -> Sums:
     if entry["form"] not in ("dense", "levels", "rows"):
         raise UnknownError(f"sums in the form {entry['form']!r}")
     targets = read_targets(entry["targets"])
+    dropped = entry.get("n_dropped")
     gram: Summed
     if entry["form"] == "dense":
         gram = _gram(entry, arrays, design.layout.depth, targets.count)
@@ -69,6 +71,7 @@ def read(entry: Json, arrays: Arrays, design: Design) -> Sums:
         lacks_targets=flag("lacks_targets", entry["lacks_targets"]),
         weights_column=None if entry["weights_column"] is None else str(entry["weights_column"]),
         targets=targets,
+        n_dropped=None if dropped is None else whole("n_dropped", dropped, least=0),
         has_weights=entry["weights_column"] is not None or not gram.has_unit_weights,
     )
 

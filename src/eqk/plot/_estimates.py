@@ -14,8 +14,8 @@ from matplotlib.ticker import MaxNLocator
 from eqk import Estimates
 from eqk._block import Array
 from eqk._data.values import level_array
-from eqk._inference.along import Along
-from eqk._inference.estimates import report_of
+from eqk._posterior.estimates.along import Along
+from eqk._posterior.estimates.result import report_of
 from eqk._tables import harmless
 from eqk.plot._axes import (
     MOST_COLOURS,

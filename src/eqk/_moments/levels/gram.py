@@ -133,6 +133,17 @@ class LevelGram(Summed):
         cross[self.split.level_inputs] = self.rows_of(self.hi).targets
         return cross.T
 
+    def among(self, span: slice) -> Array:
+        inputs = np.arange(span.start, span.stop)
+        if np.isin(span.start, self.split.rest_inputs):
+            places = np.searchsorted(self.split.rest_inputs, inputs)
+            return self.rest.inputs[np.ix_(places, places)]
+        places = self.split.level_inputs - span.start
+        slots = np.flatnonzero((places[:, 0] >= 0) & (places[:, 0] < len(inputs)))
+        products, own = np.zeros((len(inputs), len(inputs))), places[slots]
+        products[own[:, None], own] = self.blocks_of(self.hi)[np.ix_(slots, slots)]
+        return products
+
     def gradient(self, w: Array) -> Array:
         rows, gradient = self.rows_of(self.hi), np.empty(w.shape)
         of_rest, of_levels = w[self.split.rest_inputs], w[self.split.level_inputs]

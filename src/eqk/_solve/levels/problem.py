@@ -115,15 +115,17 @@ class LevelProblem(Problem):
 
         return self._system(dense, precise=True)
 
-    def _rest_dependence(self, blocks: Blocks) -> Dependence:
+    def _rest_dependence(self, blocks: Blocks, n_probes: int) -> Dependence:
         if not len(self._rest.flat()):
             none = np.empty(0, dtype=np.intp)
             return Dependence(none, NullSpace.empty(0), none, none)
         gram = reduced_gram(self._within, blocks, precise=True)
         inputs, (resolution, _) = reduced_triangle(gram, self._rest).inputs, self._resolutions(gram)
-        return find_dependence(self._split.rest, self.gram.rest, self._rest, inputs, resolution)
+        return find_dependence(
+            self._split.rest, self.gram.rest, self._rest, inputs, resolution, n_probes
+        )
 
-    def dependence(self) -> Dependence:
+    def dependence(self, n_probes: int = N_PROBES) -> Dependence:
         """The levels come first, so they keep whatever they share with the rest."""
         places, split = self._places, self._split
         is_flat = places.of_levels(self.coordinates.penalties.sum(axis=0) == 0)
@@ -134,11 +136,11 @@ class LevelProblem(Problem):
         own = factor_blocks(self._within, no_penalty, is_flat | is_reference)
         is_lost = is_flat & (own.pivots == 0)
         blocks = factor_blocks(self._within, no_penalty, is_flat & ~is_lost)
-        found = self._rest_dependence(blocks)
+        found = self._rest_dependence(blocks, n_probes)
         if not len(found.dropped) and not is_lost.any():
             return found._replace(null=NullSpace.empty(self.gram.depth))
 
-        probes = np.zeros((self.gram.depth, 2 * N_PROBES))
+        probes = np.zeros((self.gram.depth, 2 * n_probes))
         is_involved = np.zeros(is_flat.shape, dtype=bool)
         typical = np.sqrt(self.gram.level_squares.sum(axis=1) / (self.gram.weight or 1))[:, None]
         if len(found.dropped):
@@ -147,12 +149,12 @@ class LevelProblem(Problem):
                 blocks.gain, self._within.rows.times(self._rest.shifted(of_rest))
             )
             probes[split.rest_inputs], probes[split.level_inputs] = of_rest, of_levels
-            is_involved = np.abs(of_levels[..., :N_PROBES]).max(axis=2) * typical > _INVOLVED
-        directions = _lost_directions(own, is_lost, typical)
+            is_involved = np.abs(of_levels[..., :n_probes]).max(axis=2) * typical > _INVOLVED
+        directions = _lost_directions(own, is_lost, typical, n_probes)
         moved = directions[is_reference].sum(axis=0)  # to the intercept, and out of every level
-        probes[0, :N_PROBES] += moved
+        probes[0, :n_probes] += moved
         directions[0] -= moved
-        probes[split.level_inputs, :N_PROBES] += directions
+        probes[split.level_inputs, :n_probes] += directions
 
         lost = places.levels[is_lost]
         dropped = places.rest[found.dropped]
@@ -199,9 +201,9 @@ class LevelProblem(Problem):
         )
 
 
-def _lost_directions(blocks: Blocks, is_lost: Array, typical: Array) -> Array:
+def _lost_directions(blocks: Blocks, is_lost: Array, typical: Array, n_probes: int) -> Array:
     """Return irregular sums of the directions that each level's own rows leave undetermined."""
-    shares = np.zeros((*is_lost.shape, N_PROBES))
-    shares[is_lost] = irregular(int(np.count_nonzero(is_lost)))
+    shares = np.zeros((*is_lost.shape, n_probes))
+    shares[is_lost] = irregular(int(np.count_nonzero(is_lost)), n_probes)
     shares /= LEAST_DEPARTURE * np.where(typical > 0, typical, 1)[..., None]
     return shares - per_level(blocks.root, per_level(blocks.triangle, shares))

@@ -1,0 +1,192 @@
+"""What `of` asks for, as linear functions of the coefficients."""
+
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eqk._block import Array
+from eqk._errors import listing
+from eqk._machine import require_memory
+from eqk._posterior.estimates.priors import is_random, penalised
+from eqk._posterior.model import Model
+from eqk._posterior.queries import Query, as_question
+from eqk._posterior.questions import TermCurve
+from eqk._solve.solution import Solution
+from eqk.basis._part import Part
+
+_MOST_LEVELS = 100  # a category with more is taken for a nuisance
+_MOST_SHRUNK = 0.1
+_INTERCEPT = 0  # its input
+
+
+class _Rows(NamedTuple):
+    names: list[str]
+    inputs: Array
+    coefficients: Array
+    unseen: dict[int, Array]
+    term: Part | None = None
+
+
+class Estimands(NamedTuple):
+    """Rows of inputs c, whose products with the coefficients are to be estimated."""
+
+    names: list[str]
+    inputs: Array  # (estimates, depth); zero for one that is missing
+    is_missing: Array
+    coefficients: Array  # the input of each that is one coefficient; −1 for any other
+    term: Part | None  # if they are all of one term's coefficients, or points of its curve
+    gains: Array  # (depth, estimates): β·S·c, whose products with a row are its smoother weights
+    kernel: Array  # β times their covariance under the model
+    unseen: dict[int, Array]  # the part of that from what the fit did not see, by the term's place
+
+
+def _estimands(solution: Solution, rows: _Rows) -> Estimands:
+    names, inputs, coefficients, unseen, term = rows
+    if (is_missing := np.isnan(inputs.sum(axis=1))).any():
+        inputs = np.where(is_missing[:, None], 0, inputs)
+    whitened = solution.covariance.whiten(inputs)
+    kernel = whitened @ whitened.T + sum(unseen.values())
+    gains = solution.covariance.colour(whitened.T)
+    return Estimands(names, inputs, is_missing, coefficients, term, gains, kernel, unseen)
+
+
+def _is_nuisance(part: Part) -> bool:
+    return part.is_absorbed or any(len(levels) > _MOST_LEVELS for levels in part.categories)
+
+
+def _free_inputs(solution: Solution, part: Part) -> list[int]:
+    """Return a term's inputs, less those that a constraint pins to 0."""
+    kept = part.prior(solution.context).kept
+    return (part.span.start + (np.arange(part.size) if kept is None else kept)).tolist()
+
+
+def usual_inputs(solution: Solution) -> list[list[int]]:
+    """Return the coefficients that a report shows: the intercept's input, and each term's."""
+    has_intercept, chosen = solution.intercept, []
+    for part in solution.design.parts:
+        are_flat = part.are_flat(solution.ratios)
+        if _is_nuisance(part):
+            has_intercept = has_intercept and not (part.sums_to_one and all(are_flat))
+        elif all(are_flat) and not part.is_smooth:
+            chosen.append(_free_inputs(solution, part))
+    return [[_INTERCEPT], *chosen] if has_intercept else chosen
+
+
+def _named(solution: Solution, name: str) -> _Rows:
+    """Return the coefficient of that name, or else those of the term that reads that column."""
+    found = solution.design.inputs_named(name)
+    if len(found) > 1:
+        raise ValueError(f"of is {name!r}, which names {len(found)} features. Use post.contrast.")
+    if found:
+        return _of_coefficients(solution, found)
+    if name == "intercept":
+        if not solution.intercept:
+            raise ValueError('of is "intercept", but the model has none.')
+        return _of_coefficients(solution, [_INTERCEPT])
+    try:
+        part = solution.design.find(name)
+    except ValueError as error:
+        raise ValueError(f"of is {name!r}, which is no coefficient's name. {error}") from None
+    return _of_term(solution, part)
+
+
+def _of_term(solution: Solution, part: Part) -> _Rows:
+    return _of_coefficients(solution, _free_inputs(solution, part))._replace(term=part)
+
+
+def _require_room(count: int, solution: Solution) -> None:
+    size = 8 * count * (4 * solution.design.layout.depth + 3 * count * solution.n_targets)
+    require_memory(size, f"{count:,} estimates with their covariance", "Ask for fewer at a time.")
+
+
+def _of_coefficients(solution: Solution, chosen: list[int]) -> _Rows:
+    _require_room(len(chosen), solution)
+    inputs = np.zeros((len(chosen), solution.design.layout.depth))
+    inputs[np.arange(len(chosen)), chosen] = 1
+    if _INTERCEPT in chosen:
+        inputs[np.equal(chosen, _INTERCEPT)] = solution.intercept_row
+    names = ["intercept" if j == _INTERCEPT else solution.design.name_of(j) for j in chosen]
+    return _Rows(names, inputs, np.array(chosen), {})
+
+
+def _of_query(model: Model, query: Any) -> _Rows:
+    known, drop = model.solution, model.sums.drop
+    question = as_question(query, known, "of")
+    if question.rows.source.replayable:
+        _require_room(question.rows.count(), known)
+    solution = question.covered(known, question.rows, drop)
+    inputs, unseen = question.inputs(solution, drop), {}
+    if solution.design is not known.design:
+        places = known.design.places_in(solution.design)
+        others = np.nan_to_num(inputs)
+        others[:, places] = 0
+        inputs = inputs[:, places]
+        for part in solution.design.parts:
+            if (own := others[:, part.span]).any():
+                whitened = solution.covariance.whiten(own, np.arange(others.shape[1])[part.span])
+                unseen[part.place] = whitened @ whitened.T
+    term = question.parts(known)[0] if isinstance(question, TermCurve) else None
+    return _Rows(question.names(len(inputs)), inputs, np.full(len(inputs), -1), unseen, term)
+
+
+def _joined(parts: list[_Rows]) -> _Rows:
+    if len(parts) == 1:
+        return parts[0]
+    if any(part.unseen for part in parts):
+        raise ValueError("A query with unseen levels cannot be listed with others in of.")
+    inputs = np.vstack([part.inputs for part in parts])
+    coefficients = np.concatenate([part.coefficients for part in parts])
+    return _Rows([name for part in parts for name in part.names], inputs, coefficients, {})
+
+
+def of_coefficients(solution: Solution, chosen: list[int]) -> Estimands:
+    """Return some coefficients, by their inputs."""
+    return _estimands(solution, _of_coefficients(solution, chosen))
+
+
+def of_term(solution: Solution, part: Part) -> Estimands:
+    """Return a term's coefficients, less any that are pinned."""
+    return _estimands(solution, _of_term(solution, part))
+
+
+def estimands_of(model: Model, of: Any) -> Estimands:
+    """Resolve the argument of that name."""
+    solution = model.solution
+    if of is None:
+        if not (chosen := [j for inputs in usual_inputs(solution) for j in inputs]):
+            raise ValueError(
+                "The model has no coefficient to report by default. Name some with of=."
+            )
+        return of_coefficients(solution, chosen)
+    if isinstance(of, numbers.Integral):
+        raise TypeError(f"of takes names, not a position. Use post.contrast(coef={of}).")
+    items = [of] if isinstance(of, str) else of
+    if not isinstance(items, list | tuple) or not all(isinstance(i, str | Query) for i in items):
+        items = [of]
+    if not items:
+        raise ValueError("of is empty.")
+    parts = [_named(solution, i) if isinstance(i, str) else _of_query(model, i) for i in items]
+    return _estimands(solution, _joined(parts))
+
+
+def shrinkage(solution: Solution, estimands: Estimands) -> str | None:
+    """Name the slopes that a prior has pulled far towards 0. Random effects are meant to be."""
+    variances = estimands.kernel.diagonal()
+    shrunk = np.zeros(len(variances))
+    for part in penalised(solution):
+        offsets = estimands.coefficients - part.span.start
+        own = (offsets >= 0) & (offsets < part.size)
+        if own.any() and not (is_random(solution, part) or part.is_smooth):
+            prior = part.prior(solution.context)
+            if prior.rotation is None:
+                precision = np.zeros(part.size)
+                kept = slice(None) if prior.kept is None else prior.kept
+                precision[kept] = solution.ratios[part.penalties] @ prior.penalties
+                shrunk[own] = precision[offsets[own]] * variances[own]
+    if not (names := [estimands.names[j] for j in np.flatnonzero(shrunk > _MOST_SHRUNK)]):
+        return None
+    return (
+        f"The prior has shrunk {listing(names)} towards 0, by up to {shrunk.max():.0%}, so the "
+        "estimates are biased and their tests are not the usual ones. Fit with alpha=0."
+    )

@@ -1,0 +1,68 @@
+"""The test that several estimates are all 0."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from eqk._block import Array
+from eqk._posterior.estimates.freedom import Freedom
+from eqk._posterior.estimates.smooths import Curve
+
+_SINGULAR = 1e-10  # of a correlation matrix's largest eigenvalue; a smaller one is rounding error
+
+
+def _whitening(covariance: Array) -> Array:
+    """Return rows that turn estimates into uncorrelated ones of variance 1, without repeats."""
+    stds = np.sqrt(covariance.diagonal())
+    scale = 1 / np.where(stds > 0, stds, np.inf)
+    values, vectors = np.linalg.eigh(covariance * scale * scale[:, None])
+    real = values > _SINGULAR * values.max(initial=0)
+    return vectors.T[real] * scale / np.sqrt(values[real])[:, None]
+
+
+def _principal(axes: Array) -> Array:
+    """Turn whitening rows into the covariance's own eigenvectors, on which lmerTest counts."""
+    return np.linalg.svd(axes, full_matrices=False)[0].T @ axes
+
+
+class Hypothesis(NamedTuple):
+    """Estimates as the solver left them, even those that the data determine only in combination."""
+
+    estimate: Array  # (estimates, targets)
+    covariance: Array  # (estimates, estimates, targets)
+    kernel: Array  # β times their covariance under the model, whose rank is the true one
+    freedom: Freedom
+    determined: Array | None  # rows for the combinations that are; None if every estimate is
+    curve: Curve | None  # if they are a smooth term
+
+    def _combined(self, matrix: Array) -> Array:
+        return matrix if self.determined is None else self.determined @ matrix @ self.determined.T
+
+    def _spread(self, axes: Array) -> Array:
+        return axes if self.determined is None else axes @ self.determined
+
+    def tested(self) -> tuple[Array, Array, float, float]:
+        """Return each target's F and p-value, and the degrees of freedom above and below."""
+        if self.curve is not None and self.determined is None:
+            return self._as_curve(self.curve)
+        axes = self._spread(_whitening(self._combined(self.kernel)))
+        rank, statistics = len(axes), []
+        for estimate, covariance in zip(self.estimate.T, self.covariance.T, strict=True):
+            own = np.empty((0, 0))
+            if not np.isnan(covariance).any():
+                own = self._spread(_whitening(self._combined(covariance)))
+            is_full = len(own) == rank > 0
+            statistics.append(np.square(own @ estimate).mean() if is_full else math.nan)
+        statistic, df = np.array(statistics), self.freedom.jointly(_principal(axes))
+        if math.isinf(df):
+            return statistic, special.chdtrc(rank, rank * statistic), rank, df
+        return statistic, special.fdtrc(rank, df, statistic), rank, df
+
+    def _as_curve(self, curve: Curve) -> tuple[Array, Array, float, float]:
+        rank, axes = curve.leading(self.kernel)
+        df = self.freedom.jointly(axes)
+        pairs = zip(self.estimate.T, (self.covariance + curve.shrinkage).T, strict=True)
+        statistic, p = np.array([curve.test(*pair, rank, df) for pair in pairs]).T
+        return statistic, p, rank, df

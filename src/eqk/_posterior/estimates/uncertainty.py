@@ -1,0 +1,129 @@
+"""From any covariance of some estimands to their estimates, with NaN where the data cannot tell."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from eqk._block import Array
+from eqk._errors import AccuracyWarning, EqkWarning, RankWarning, listing, overflow
+from eqk._moments.summed import EPSILON
+from eqk._posterior.estimates.along import levels_along
+from eqk._posterior.estimates.estimands import Estimands
+from eqk._posterior.estimates.freedom import Freedom, Variances, residual_df
+from eqk._posterior.estimates.joint import Hypothesis
+from eqk._posterior.estimates.priors import is_random, penalised, prior_parts
+from eqk._posterior.estimates.result import Estimates, Report
+from eqk._posterior.estimates.smooths import Curve, is_smoothed, values_over_rows
+from eqk._posterior.model import Model
+from eqk._posterior.rounding import SPOILT, are_spoilt
+from eqk._solve.doubts import Doubts
+from eqk._solve.solve import determined_combinations
+from eqk._solve.stopping import FEWEST_SPARE
+
+_ROUNDINGS = 100  # of a target, times eps: residuals that are smaller say nothing of its noise
+
+_Lack = tuple[Array, str, type[EqkWarning]]
+
+
+class Uncertainty(NamedTuple):
+    """How uncertain some estimates are, by one kind of error."""
+
+    kind: str
+    covariance: Array  # (estimates, estimates, targets)
+    df: float
+    is_blind: Array  # whether each rests on one row or cluster, whose noise no residual shows
+    n_clusters: tuple[int, ...] = ()
+    # Whether it holds the model's variance of a random effect, and so the doubt about that.
+    leans_on_model: bool = False
+
+
+def from_model(model: Model, estimands: Estimands) -> Uncertainty:
+    """Return the posterior's own covariance."""
+    covariance = estimands.kernel[:, :, None] / model.solution.betas
+    is_blind = np.zeros(len(covariance), dtype=bool)
+    return Uncertainty("model", covariance, residual_df(model), is_blind, leans_on_model=True)
+
+
+def _are_rounding(model: Model, estimands: Estimands, found: Uncertainty) -> Array:
+    """Return, by estimate and target, whether the residuals behind its error are only rounding."""
+    gram = model.sums.gram
+    variances = found.covariance.diagonal().T
+    if found.kind == "model" and model.settings.beta is not None:
+        return np.zeros(variances.shape, dtype=bool)
+    least = (_ROUNDINGS * EPSILON) ** 2 * gram.raw_squares() + _ROUNDINGS * gram.floor()
+    noise = least[gram.layout.targets] / gram.effective
+    return np.abs(variances) < estimands.kernel.diagonal()[:, None] * noise
+
+
+def _curve(model: Model, estimands: Estimands, found: Uncertainty) -> Curve | None:
+    """Return the test of a smooth term, if the estimands are that."""
+    solution, part = model.solution, estimands.term
+    if part is None or not is_smoothed(solution, part):
+        return None
+    values = None
+    if (estimands.coefficients > 0).all():
+        values = values_over_rows(model, part)[:, estimands.coefficients - part.span.start]
+    shrinkage = np.zeros_like(found.covariance)
+    if found.kind != "model":
+        parts = [own for own in penalised(solution) if not is_random(solution, own)]
+        lost = prior_parts(solution, parts, estimands.gains).sum(axis=0)
+        shrinkage += lost[..., None] / solution.betas
+    return Curve.of(solution, part, values, shrinkage)
+
+
+def _lacking_errors(model: Model, estimands: Estimands, found: Uncertainty) -> Iterator[_Lack]:
+    """Yield masks of the errors that the residuals cannot tell, each with its reason."""
+    if found.df < FEWEST_SPARE:
+        yield np.array([[True]]), "needs more rows than the fit has degrees of freedom", RankWarning
+    unit = "cluster" if found.n_clusters else "row"
+    why = f"rests on one {unit} alone, whose residuals cannot show its noise"
+    yield found.is_blind[:, None], why, RankWarning
+    why = "comes from residuals that are only rounding, as when the terms fit the target exactly"
+    yield _are_rounding(model, estimands, found), why, RankWarning
+    why = "has a negative variance, as clustering in two ways can give with few clusters"
+    yield found.covariance.diagonal().T < 0, why, RankWarning
+    if found.kind != "model":
+        mask = are_spoilt(model, estimands.gains, estimands.kernel.diagonal(), found.covariance)
+        yield mask, SPOILT, AccuracyWarning
+
+
+def _blanked(covariance: Array, is_void: Array) -> Array:
+    return np.where(is_void[:, None] | is_void, np.nan, covariance)
+
+
+def concluded(
+    variances: Variances, estimands: Estimands, found: Uncertainty, level: float
+) -> tuple[Estimates, Doubts]:
+    """Return the estimates, and why any of them or of their errors is NaN."""
+    if not np.isfinite(found.covariance).all():
+        raise overflow()
+    model, names = variances.model, estimands.names
+    doubts: Doubts = []
+    solution, is_free = model.solution, model.solution.undetermined(estimands.inputs)
+
+    def those(mask: Array) -> str:
+        return listing([names[j] for j in np.flatnonzero(mask)])
+
+    if is_free.any():
+        why = "since columns are dependent under a flat prior. Such an estimate is NaN."
+        doubts.append((f"The data do not determine {those(is_free)}, {why}", RankWarning))
+    is_void = estimands.is_missing[:, None].repeat(solution.n_targets, axis=1)
+    for mask, why, category in _lacking_errors(model, estimands, found):
+        if (is_new := (mask & ~is_void).any(axis=1) & ~is_free).any():
+            doubts.append((f"The error of {those(is_new)} {why}. Such an error is NaN.", category))
+        is_void |= mask
+
+    covariance = _blanked((found.covariance + found.covariance.swapaxes(0, 1)) / 2, is_void)
+    estimate, freedom = estimands.inputs @ solution.predictors, Freedom(found.df)
+    if found.leans_on_model and variances.parts:
+        # Satterthwaite's count takes the place of the model's, but only lowers a robust one.
+        freedom = variances.freedom(estimands, np.inf if found.kind == "model" else found.df)
+    determined = determined_combinations(model.sums, model.settings, estimands.inputs, is_free)
+    curve = _curve(model, estimands, found)
+    hypothesis = Hypothesis(estimate, covariance, estimands.kernel, freedom, determined, curve)
+
+    estimate = np.where((estimands.is_missing | is_free)[:, None], np.nan, estimate)
+    along = levels_along(solution, estimands.coefficients)
+    report = Report(names, along, model.sums.targets, found.kind, level, found.n_clusters)
+    return Estimates(estimate, _blanked(covariance, is_free[:, None]), hypothesis, report), doubts

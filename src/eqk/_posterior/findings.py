@@ -1,0 +1,79 @@
+"""What a summary leads with: the estimates, the tests of smooths, and the random effects."""
+
+import numpy as np
+
+from eqk._block import Array
+from eqk._posterior.estimates.estimands import Estimands, of_coefficients, of_term, usual_inputs
+from eqk._posterior.estimates.freedom import Variances
+from eqk._posterior.estimates.priors import is_random, penalised
+from eqk._posterior.estimates.result import Estimates, cells, chance, count, hypothesis_of
+from eqk._posterior.estimates.uncertainty import concluded, from_model
+from eqk._posterior.model import Model
+from eqk._tables import MOST_ROWS, Section, Table, figures, more
+
+_ENTRIES = 1 << 22  # of the inputs of the estimates that are made at one time
+_WIDEST_TESTED = 1000  # features of a smooth; the test takes matrices of that order
+
+
+def _inferred(variances: Variances, estimands: Estimands) -> Estimates:
+    return concluded(variances, estimands, from_model(variances.model, estimands), 0.95)[0]
+
+
+def _estimates(variances: Variances, given: Array | None) -> Section:
+    solution, rows = variances.model.solution, []
+    step = max(1, _ENTRIES // solution.design.layout.depth)
+    usual = usual_inputs(solution)
+    shown = [j for inputs in usual for j in inputs[:MOST_ROWS]]
+    cut = {own[MOST_ROWS - 1]: len(own) - MOST_ROWS for own in usual if len(own) > MOST_ROWS}
+    for start in range(0, len(shown), step):
+        chosen = shown[start : start + step]
+        est = _inferred(variances, of_coefficients(solution, chosen))
+        columns = est.estimate, est.std, est.t, est.p, est.low, est.high
+        values = np.column_stack([*columns, np.broadcast_to(est.df, len(chosen))])
+        for j, name, own in zip(chosen, est.names, values, strict=True):
+            if given is None:
+                rows.append([name, *cells(*own)])
+            else:
+                rows.append([name, *figures(own[0]), *(figures(given[j - 1]) if j else [""])])
+            rows += more(cut.get(j, 0))
+    if not rows:
+        return []
+    if given is not None:
+        note = "The stds come from the covariance given. eqk.infer adds the intercept's, and tests."
+        return [Table(["coefficient", "estimate", "std"], rows), note]
+    table = Table(["coefficient", "estimate", "std", "t", "p", "2.5%", "97.5%", "df"], rows)
+    if any(part.span.start in shown for part in penalised(solution)):
+        return [
+            table,
+            "A prior shrinks some of these towards 0. For the usual tests, fit with alpha=0.",
+        ]
+    return [table]
+
+
+def _smooths(variances: Variances) -> Section:
+    solution, rows = variances.model.solution, []
+    for part in solution.design.parts:
+        if part.is_smooth:
+            row = [part.title, f"{solution.term_dofs[part.place]:.4g}", "", "", "too wide to test"]
+            if part.size <= _WIDEST_TESTED:
+                est = _inferred(variances, of_term(solution, part))
+                statistic, p, rank, _ = hypothesis_of(est).tested()
+                row[2:] = f"{statistic[0]:.4g}", count(rank), chance(p[0])
+            rows.append(row)
+    return [Table(["smooth", "dof", "F", "df", "p"], rows)] if rows else []
+
+
+def _random_effects(model: Model) -> Section:
+    solution, rows = model.solution, []
+    for part in solution.design.parts:
+        if is_random(solution, part) and not part.is_smooth:
+            std = solution.alphas[part.penalties, 0].sum() ** -0.5
+            rows.append([part.title, f"{part.size:,}", *figures(std)])
+    return [Table(["random effect", "effects", "std"], rows)] if rows else []
+
+
+def findings(model: Model, stds: Array | None) -> list[Section]:
+    """Return those of a model of one target, with the coefficients' errors if they are given."""
+    variances = Variances(model)
+    smooths = _smooths(variances) if stds is None else []
+    return [_estimates(variances, stds), smooths, _random_effects(model)]
