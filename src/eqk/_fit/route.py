@@ -104,5 +104,5 @@ def to_join(training: Training, old: Sums) -> Sums:
     """Return new rows in a form that can be added to the old."""
     count = old.gram.count + (training.rows.known_count or 0)
     if isinstance(old.gram, HeldRows) and is_wide(old.design, count):
-        return hold(training) or replace(old, gram=old.gram.emptied(), n_dropped=0)
+        return hold(training) or replace(old, gram=old.gram.emptied(), n_dropped=0, shortfall=None)
     return summed(training)

@@ -28,7 +28,7 @@ def _poly(column: str, *, degree: int = 1, raw: bool = False) -> Term:
     return kind(column, degree=degree, alpha=0)
 
 
-CATEGORIES = {"C": ["reference"], "re": ["alpha"]}  # with their options
+CATEGORIES = {"C": ["reference"], "re": ["alpha", "floor"]}  # with their options
 _CLASSES: dict[str, Callable[..., Term]] = {
     "s": Spline,
     "poly": _poly,

@@ -12,6 +12,7 @@ from eqk._data.grammar import read
 from eqk._formula.expansion import SHAPE, Expander
 from eqk._formula.factors import Leaf, LeafReader, Product
 from eqk.basis import Basis
+from eqk.basis._options import options_of
 
 _SUMS = ("+", "-", BRACKETS)
 
@@ -96,7 +97,9 @@ def _multiplied(product: Product, reader: LeafReader) -> Basis:
     if len(random) > 1:
         alpha = sum(factor.term.alpha or 0 for factor in random) or None
         terms = [factor.term for factor in product if factor not in random]
-        terms.insert(product.index(random[0]), reader.category(_columns_of(random), alpha=alpha))
+        floor = all(options_of(factor.term)["floor"] for factor in random)
+        merged = reader.category(_columns_of(random), alpha=alpha, floor=floor)
+        terms.insert(product.index(random[0]), merged)
     return functools.reduce(operator.mul, terms)
 
 

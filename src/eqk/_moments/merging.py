@@ -162,6 +162,17 @@ def added(a: Sums, b: Sums, name: str) -> Sums:
     """Return the sum of two, which are left as they are."""
     a.targets.check_same(b.targets, name)
     b = b.spelled_as(a.design, name)
+    total = _added(a, b, name)
+    if a.shortfall is None and b.shortfall is None:
+        return total
+    shortfall = np.zeros(total.design.layout.depth)
+    for own in (a, b):
+        if own.shortfall is not None:
+            shortfall[own.design.places_in(total.design)] += own.shortfall
+    return replace(total, shortfall=shortfall)
+
+
+def _added(a: Sums, b: Sums, name: str) -> Sums:
     both, count = a.design.union(b.design), a.gram.count + b.gram.count
     if isinstance(a.gram, HeldRows) and isinstance(b.gram, HeldRows) and count < both.width:
         require_held_room(both, count)

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
+from eqk._block import Array
 from eqk._data.targets import Targets
 from eqk._moments.forms import require_dense_room
 from eqk._moments.gram import Gram
@@ -15,6 +17,7 @@ from eqk.basis._split import Split
 
 _ONE_TARGET = Targets()
 _LEAST_WEIGHT = 1e-200  # in all; products with less would underflow
+_LEAST_KEPT = 1e-8  # of a level's degree of freedom, which is known to about 1e-16
 
 
 def repeats_of(design: Design) -> list[slice]:
@@ -34,6 +37,8 @@ class Sums:
     targets: Targets = _ONE_TARGET
     has_weights: bool = False  # whether they were given at all
     n_dropped: int | None = 0  # rows with a missing value or of weight 0; None if not recorded
+    # For each input that belongs to a level, Σ c·(1 − c)·ω·z², where c is each row's discount.
+    shortfall: Array | None = None
 
     @property
     def dense(self) -> Gram:
@@ -54,6 +59,30 @@ class Sums:
 
     def copy(self) -> "Sums":
         return replace(self, gram=self.gram.copy())
+
+    def scaled(self, c: float) -> "Sums":
+        """Return those of these rows with their likelihood raised to the power c."""
+        shortfall = None
+        if self.design.categories:
+            shortfall = np.zeros(self.design.layout.depth)
+            squares = self.gram.raw_squares()
+            for part in self.design.parts:
+                if part.categories:
+                    shortfall[part.span] = c * (1 - c) * squares[part.span]
+            if self.shortfall is not None:
+                shortfall += c * c * self.shortfall
+        return replace(self, gram=self.gram.scaled(c), shortfall=shortfall)
+
+    def kept_parts(self, coordinates: sparse.csc_array) -> Array:
+        """Return the part of a degree of freedom that each coordinate takes from the noise.
+
+        For a level that is its rows' mean discount, Σ c²·ω·z² / Σ c·ω·z². For any other it is 1.
+        """
+        assert self.shortfall is not None
+        mixed = coordinates.power(2).T
+        squares = mixed @ self.gram.raw_squares()[: len(self.shortfall)]
+        lost = mixed @ self.shortfall / np.where(squares > 0, squares, np.inf)
+        return np.clip(1 - lost, _LEAST_KEPT, 1)
 
     def target(self, j: int) -> "Sums":
         """Return those of one target."""

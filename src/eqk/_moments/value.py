@@ -1,7 +1,6 @@
 """The public, immutable face of some rows' sums."""
 
 import numbers
-from dataclasses import replace
 
 from eqk._errors import positive
 from eqk._moments.level_checks import check_joined_levels
@@ -69,8 +68,7 @@ class Moments:
     def __mul__(self, c: float) -> "Moments":
         if isinstance(c, bool) or not isinstance(c, numbers.Real):
             return NotImplemented
-        scaled = replace(self._sums, gram=self._sums.gram.scaled(positive("The factor", c)))
-        return Moments(scaled)
+        return Moments(self._sums.scaled(positive("The factor", c)))
 
     __rmul__ = __mul__
 

@@ -68,8 +68,9 @@ def _random_effects(model: Model) -> Section:
     for part in solution.design.parts:
         if is_random(solution, part) and not part.is_smooth:
             std = solution.alphas[part.penalties, 0].sum() ** -0.5
-            rows.append([part.title, f"{part.size:,}", *figures(std)])
-    return [Table(["random effect", "effects", "std"], rows)] if rows else []
+            mark = "at its floor" if part.penalties.start in solution.floored else ""
+            rows.append([part.title, f"{part.size:,}", *figures(std), mark])
+    return [Table(["random effect", "effects", "std", ""], rows)] if rows else []
 
 
 def findings(model: Model, stds: Array | None) -> list[Section]:

@@ -36,6 +36,11 @@ class Model(NamedTuple):
     settings: Settings
 
     @property
+    def spare(self) -> float:
+        """N − K: the degrees of freedom that are left to the noise."""
+        return self.sums.gram.effective - self.solution.dof + self.solution.faded
+
+    @property
     def least_variance(self) -> float:
         """β times the least variance that can be told: 0, unless a learnt β saw no noise.
 

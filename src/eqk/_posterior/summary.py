@@ -78,6 +78,8 @@ def _terms(model: Model) -> Section:
     for part in solution.design.parts:
         alphas = ", ".join(f"{value:.6g}" for value in values[part.penalties])
         how = ", ".join(dict.fromkeys(map(_how, model.settings.alphas[part.penalties])))
+        if any(part.penalties.start <= own < part.penalties.stop for own in solution.floored):
+            how += ", at its floor"
         dof = f"{solution.term_dofs[part.place]:.6g}"
         rows.append([part.title, f"{part.size:,}", alphas, how, dof])
         if is_standardized(part.term):

@@ -150,10 +150,13 @@ class Climber:
                 self._scan(x, group)
         return self.evidence.at(x), marginals
 
-    def newton(self, point: Point) -> tuple[Point, bool]:
+    def newton(
+        self, point: Point, held: Array | bool = False, ceilings: Array | float = math.inf
+    ) -> tuple[Point, bool]:
         """Return a better point, and whether Newton's method can get no further."""
         # Another start may have drawn the limits around itself.
-        low, high = np.minimum(self._low, point.x), np.maximum(self._high, point.x)
+        low = np.where(held, point.x, np.minimum(self._low, point.x))
+        high = np.where(held, point.x, np.maximum(np.minimum(self._high, ceilings), point.x))
         for _ in range(_NEWTON_STEPS):
             gradient, hessian = self.evidence.derivatives(point)
             free = np.where(gradient > 0, point.x > low, point.x < high)

@@ -130,7 +130,7 @@ class Coordinates:
         return w
 
     def matrix(self) -> sparse.csc_array:
-        """Return the matrix by which `expand` multiplies, before any `keep`."""
+        """Return the matrix by which `expand` multiplies."""
         inputs, entries = np.arange(self._depth), []
         for each in self._maps:
             if each.rotation is None:
@@ -141,7 +141,8 @@ class Coordinates:
                 values = each.rotation[rows, columns]
             entries.append((values, inputs[each.features][rows], each.own.start + columns))
         values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
-        return sparse.csc_array((values, (rows, columns)), (self._depth, self._size))
+        matrix = sparse.csc_array((values, (rows, columns)), (self._depth, self._size))
+        return matrix if self._kept is None else matrix[:, self._kept]
 
     def on_moments(self, u: Array) -> Array:
         """Turn rows from u into coefficients of the moments' own shifted [1, φ]."""

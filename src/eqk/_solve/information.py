@@ -46,28 +46,36 @@ def _from_sums(
     factor = system.factor(penalty)
     masks = np.array([(problem.coordinates.term == p.place) & (penalty > 0) for p in parts])
     own, mean = masks * penalty, factor.mean[:, :1] * solution.betas[0] ** 0.5
-    dofs, costs = masks @ factor.shares(penalty), own @ np.square(mean[:, 0])
-    traces = factor.curvature(own, np.zeros_like(mean))
+    counted = masks if (kept := problem.rules.kept) is None else masks * kept
+    dofs, costs = counted @ factor.shares(penalty), own @ np.square(mean[:, 0])
+    traces = factor.curvature(np.sqrt(counted) * penalty, np.zeros_like(mean))
     pulls = (factor.curvature(own, mean) - traces) / 2
     return (
-        _Forms(dofs, traces + np.diag(2 * dofs - masks.sum(axis=1))),
+        _Forms(dofs, traces + np.diag(2 * dofs - counted.sum(axis=1))),
         _Forms(costs, np.diag(costs) - pulls),
     )
 
 
-def _from_rows(solution: Solution, parts: list[Part]) -> tuple[_Forms, _Forms]:
+def _from_rows(sums: Sums, solution: Solution, parts: list[Part]) -> tuple[_Forms, _Forms]:
     covariance = solution.covariance
     assert isinstance(covariance, DualCovariance)
     rows, inverse, kernels = covariance.rows, covariance.inverse_root, []
+    dofs = []
     for part in parts:
         own = np.unique(covariance.prior_root[part.span].indices)
         root = sparse.csc_array(covariance.prior_root[:, own])
-        kernels.append(inverse.T @ rows.kernel(root) @ inverse)
+        if sums.shortfall is None:
+            kernels.append(inverse.T @ rows.kernel(root) @ inverse)
+            dofs.append(kernels[-1].trace())
+        else:
+            kept, columns = sums.kept_parts(root), inverse.T @ rows.columns(root)
+            kernels.append(columns * np.sqrt(kept) @ columns.T)
+            dofs.append(np.square(columns).sum(axis=0) @ kept)
     stack = np.array(kernels)
     targets = inverse.T @ rows.targets()[:, 0] * solution.betas[0] ** 0.5
     pulls = stack @ targets
     return (
-        _Forms(np.einsum("iaa->i", stack), np.einsum("iab,jab->ij", stack, stack)),
+        _Forms(np.array(dofs), np.einsum("iab,jab->ij", stack, stack)),
         _Forms(pulls @ targets, pulls @ pulls.T),
     )
 
@@ -78,15 +86,15 @@ def deviance_curvature(
 ) -> Array:
     """Return the Hessian of −2·log evidence in the log variances of these terms, and of the noise.
 
-    It is the observed one at a maximum. Elsewhere, as at a floor or where several targets share
-    their ratios, that need not be positive, and its mean takes its place.
+    It is the observed one at a maximum. Elsewhere, as at a floor, under discounts or where several
+    targets share their ratios, that need not be positive, and its mean takes its place.
     """
     if isinstance(solution.covariance, DualCovariance):
-        traces, squares = _from_rows(solution, parts)
+        traces, squares = _from_rows(sums, solution, parts)
     else:
         traces, squares = _from_sums(sums, settings, solution, parts)
     expected = traces.with_noise(solution.nu)
-    if np.allclose(squares.first, traces.first, _LEVEL, 0):
+    if not solution.faded and np.allclose(squares.first, traces.first, _LEVEL, 0):
         observed = 2 * squares.with_noise(float(solution.misfit[0])) - expected
         if np.linalg.eigvalsh(observed)[0] > 0:
             return observed

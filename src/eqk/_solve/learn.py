@@ -10,6 +10,7 @@ from eqk._block import Array
 from eqk._solve.band_search import band_ratio, suits_band
 from eqk._solve.climb import REACH, Climber, log_scale
 from eqk._solve.evidence import Unknowns
+from eqk._solve.random_effects import Rules, settled
 from eqk._solve.search import Noise, best_ratio
 from eqk._solve.starts import highest
 from eqk._solve.systems import Factorisation, InaccurateError, System
@@ -27,6 +28,7 @@ class Precisions(NamedTuple):
     factor: Factorisation  # at that penalty
     ignored: list[int]  # the targets that had no say in the ratios
     inflation: float = math.inf  # the most that any variance would grow with no penalty at all
+    floored: Sequence[int] = ()  # the penalties that are at their floors
 
 
 class _Best(NamedTuple):
@@ -82,25 +84,41 @@ def _best(system: System, unknowns: Unknowns) -> _Best:
 
 
 def learn(
-    system: System, penalties: Array, alphas: Sequence[float | None], beta: float | None, nu: float
+    system: System,
+    penalties: Array,
+    alphas: Sequence[float | None],
+    beta: float | None,
+    nu: float,
+    rules: Rules,
 ) -> Precisions:
-    """Maximise the sum of the targets' log evidences over whichever precisions are None."""
-    unknowns = Unknowns(penalties, alphas, beta, nu)
+    """Maximise the sum of the targets' log evidences over whichever precisions are None.
+
+    To learn them, a level's prior is discounted as its rows were, or it would pass for noise.
+    """
+    unknowns = faded = Unknowns(penalties, alphas, beta, nu)
+    if rules.kept is not None:
+        faded = Unknowns(penalties * rules.kept, alphas, beta, nu)
     n_targets, ignored, heard = len(system.squares), [], system
     if n_targets > 1 and len(unknowns) and not unknowns.share_beta:
         ignored = _without_noise(system, penalties)
     if ignored:
         heard = system.of_targets(~np.isin(np.arange(n_targets), ignored))
-    x, factor, inflation = _best(heard, unknowns)
-    penalty = unknowns.penalty(x)
+    x, factor, inflation = _best(heard, faded)
     if factor is None or ignored:
-        factor = system.factor(penalty)
+        factor = system.factor(faded.penalty(x))
+    floored: list[int] = []
+    if rules.floored or rules.kept is not None:
+        if (moved := settled(heard, unknowns, faded, rules, x, factor)) is not None:
+            (x, floored), inflation = moved, math.inf
+            factor = system.factor(faded.penalty(x))
     if beta is None and np.count_nonzero(factor.misfits > 0) < n_targets:
         raise InaccurateError
-    betas = unknowns.noise(x).precisions(factor.misfits)
+    betas, penalty = unknowns.noise(x).precisions(factor.misfits), unknowns.penalty(x)
+    if faded is not unknowns:
+        factor = system.factor(penalty)
     found = np.empty((len(alphas), n_targets))
     for i, alpha in enumerate(alphas):
         found[i] = 1.0 if alpha is None else alpha
     for i, ratio in zip(unknowns.learnt, np.exp(x).tolist(), strict=False):
         found[i] = ratio * betas
-    return Precisions(found, betas, penalty, factor, ignored, inflation)
+    return Precisions(found, betas, penalty, factor, ignored, inflation, floored)

@@ -15,6 +15,7 @@ from eqk._solve.coordinates import Coordinates
 from eqk._solve.dependence import Dependence
 from eqk._solve.learn import Precisions, learn
 from eqk._solve.null import N_PROBES, NullSpace
+from eqk._solve.random_effects import Rules
 from eqk._solve.solution import Solution
 from eqk._solve.systems import Factorisation, System
 from eqk.basis._prior import Context
@@ -48,6 +49,18 @@ def log_evidences(shared: float, nu: float, betas: Array, misfit: Array) -> Arra
     return 0.5 * (shared - nu * math.log(2 * math.pi) + nu * np.log(betas) - misfit)
 
 
+def rules_of(sums: Sums, coordinates: Coordinates) -> Rules:
+    """Return what the search must know of the categories."""
+    kept = None if sums.shortfall is None else sums.kept_parts(coordinates.matrix())
+    return Rules(sums.design.floored, kept)
+
+
+def flat_dof(rules: Rules, coordinates: Coordinates) -> float:
+    """Return the degrees of freedom that the flat coordinates take from the noise."""
+    flat = coordinates.flat()
+    return len(flat) if rules.kept is None else float(rules.kept[flat].sum())
+
+
 def require_finite(*results: Array) -> None:
     """Refuse a posterior that float64 cannot hold."""
     if not np.isfinite(np.concatenate(results, axis=None)).all():
@@ -59,6 +72,7 @@ class Problem(ABC):
 
     def __init__(self, sums: Sums, settings: Settings) -> None:
         self.design, self.gram, self.settings = sums.design, sums.gram, settings
+        self._sums = sums
         for part in self.design.parts:
             if not all(part.categories):
                 raise ValueError(f"{part.title} has no levels, since no row counts.{_NO_ROWS}")
@@ -75,6 +89,11 @@ class Problem(ABC):
         self.n = self.gram.effective  # the N of the evidence
         depth = self.gram.depth
         self.inputs, self.targets = slice(depth), slice(depth, None)
+
+    @property
+    def rules(self) -> Rules:
+        """For the coordinates that have not been dropped."""
+        return rules_of(self._sums, self.coordinates)
 
     @abstractmethod
     def normal_system(self) -> System:
@@ -111,18 +130,19 @@ class Problem(ABC):
                 return f" Or give a prior to {part.title}, which has {part.size:,} features."
         return ""
 
-    def learn(self, system: System, n_flat: int) -> Precisions:
+    def learn(self, system: System) -> Precisions:
         """Find the precisions that were not given, or raise if the rows are too few."""
-        alphas, beta, _ = self.settings
+        (alphas, beta, _), rules = self.settings, self.rules
+        n_flat = flat_dof(rules, self.coordinates)
         if beta is None and self.n <= max(n_flat, 1):
             rows = "1 row" if self.n == 1 else f"{self.n:,.10g} rows"
-            coefficients = "1 flat coefficient" if n_flat == 1 else f"{n_flat:,} flat coefficients"
+            coefficients = f"{n_flat:,.10g} flat coefficient{'' if n_flat == 1 else 's'}"
             hint = self._advice_on_terms() if self.n else _NO_ROWS
             raise ValueError(
                 f"The noise cannot be estimated from {rows} with {coefficients}. "
                 f"Give beta, or more rows.{hint}"
             )
-        return learn(system, self.coordinates.penalties, alphas, beta, self.n - n_flat)
+        return learn(system, self.coordinates.penalties, alphas, beta, self.n - n_flat, rules)
 
     def target_loss(self, rounded: Array, found: Precisions, least: Array) -> float:
         """Return by how much the misfits magnify rounding. At least `least` cancels in each."""
@@ -141,8 +161,8 @@ class Problem(ABC):
         stable: bool,
     ) -> Solution:
         coordinates, penalty, factor = self.coordinates, found.penalty, found.factor
-        proper = penalty[penalty != 0]
-        nu = self.n - len(penalty) + len(proper)
+        proper, rules = penalty[penalty != 0], self.rules
+        nu = self.n - flat_dof(rules, coordinates)
         misfit = found.betas * np.maximum(factor.misfits, 0)
         shared = float(np.log(proper).sum()) - factor.log_determinant + self.gram.log_weight
         log_evidence = log_evidences(shared, nu, found.betas, misfit)
@@ -175,5 +195,7 @@ class Problem(ABC):
             stable=stable,
             condition=math.sqrt(self.magnifications(system, penalty, factor).max(initial=1)),
             error=error,
+            faded=0.0 if rules.kept is None else float((1 - rules.kept) @ shares),
+            floored=found.floored,
             ignored=found.ignored,
         )

@@ -41,6 +41,8 @@ class Solution:
     stable: bool  # the route
     condition: float
     error: float  # the estimated relative error of a variance
+    faded: float = 0.0  # the part of `dof` that levels have lost as their rows were discounted
+    floored: Sequence[int] = ()  # the penalties that are at their floors
     ignored: Sequence[int] = ()  # the targets that had no say in the ratios; not saved
 
     @property
@@ -98,6 +100,24 @@ class Solution:
         mask = self.null.entangled()
         mask[self.dependent] = True
         return mask
+
+    def is_absorbed(self, part: Part) -> bool:
+        """Return whether a term is a category after a formula's bar, or its levels' own trends.
+
+        Such trends are known only up to a common one, which the other categories hold. A 0/1
+        column in the place of the time makes an event study, whose estimates are wanted.
+        """
+        if len(part.factors) == 1 or len(part.categories) != 1 or self.null.is_empty:
+            return part.is_absorbed
+        absorbed = [other.columns[0] for other in self.design.parts if other.is_absorbed]
+        sums, _, mean_squares = self.spread.of(part.span)
+        n_dropped = np.isin(self.dependent, range(part.span.start, part.span.stop)).sum()
+        return bool(
+            part.categories[0].column in absorbed
+            and 2 * n_dropped < part.size
+            and self.open_inputs[part.span].all()
+            and not np.allclose(sums, mean_squares * self.spread.sums[0], atol=0)
+        )
 
     def stds(self) -> Array:
         """Return the standard deviation of each entry of `mean`; NaN if it is undetermined."""

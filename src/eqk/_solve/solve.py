@@ -17,7 +17,7 @@ from eqk._solve.dense_problem import DenseProblem
 from eqk._solve.learn import NOISELESS, Precisions
 from eqk._solve.levels.problem import LevelProblem
 from eqk._solve.null import NullSpace
-from eqk._solve.problem import Problem, Settings
+from eqk._solve.problem import Problem, Settings, flat_dof
 from eqk._solve.solution import Solution
 from eqk._solve.stopping import FEWEST_SPARE, stopped
 from eqk._solve.systems import Factorisation, InaccurateError, System
@@ -76,8 +76,7 @@ def problem_of(sums: Sums, settings: Settings) -> Problem:
 def _solve_fast(sums: Sums, settings: Settings) -> Solution | None:
     problem, gram = problem_of(sums, settings), sums.gram
     coordinates = problem.coordinates
-    n_flat = len(coordinates.flat())
-    if problem.n <= n_flat:
+    if problem.n <= flat_dof(problem.rules, coordinates):
         return None
     system = problem.normal_system()
     rounded = np.maximum(gram.rounded, gram.diagonal)
@@ -90,7 +89,7 @@ def _solve_fast(sums: Sums, settings: Settings) -> Solution | None:
         return float(worst)
 
     try:
-        found = problem.learn(system, n_flat)
+        found = problem.learn(system)
         worst = loss(found.penalty, found.factor)
         # Only the stable route can tell little noise from none.
         if found.ignored or not problem.target_loss(rounded, found, system.squares) < TARGET_LOSS:
@@ -129,15 +128,17 @@ def _solve_stable(sums: Sums, settings: Settings) -> Solution:
     dependence = problem.dependence()
     dropped = dependence.dropped
     dependent = coordinates.features_of(dropped)
-    doubt = None
+    doubt, involved = "", []
     if len(dependence.reported):  # worded now, while the coordinates still hold the dropped ones
+        terms = coordinates.term[np.append(dependence.reported, dependence.explaining)]
+        involved = [part for part in sums.design.parts if part.place in terms]
         doubt = doubts.describe_dependence(sums.design, coordinates, dependence)
     system = problem.orthogonal_system(dropped)
-    found = problem.learn(system, len(flat) - len(dropped))
+    found = problem.learn(system)
     noiseless = []
     if settings.beta is None:
         if (short := stopped(system, found, gram.count)) is found:
-            noiseless = _noiseless(system, found, problem.n)
+            noiseless = _noiseless(problem, system, found)
         else:
             found, noiseless = short, [j for j in range(gram.n_targets) if j not in found.ignored]
     error = EPSILON * math.sqrt(problem.magnifications(system, found.penalty, found.factor).sum())
@@ -156,7 +157,7 @@ def _solve_stable(sums: Sums, settings: Settings) -> Solution:
         system, found, max(error, summing_error), dependent, dependence.null, stable=True
     )
 
-    if doubt:
+    if not all(map(solution.is_absorbed, involved)):
         doubts.warn(doubt, RankWarning)
     if found.ignored:
         doubts.warn_of_ignored(found.ignored)
@@ -167,11 +168,12 @@ def _solve_stable(sums: Sums, settings: Settings) -> Solution:
     return solution
 
 
-def _noiseless(system: System, found: Precisions, n: float) -> list[int]:
+def _noiseless(problem: Problem, system: System, found: Precisions) -> list[int]:
     """Return the targets, of those that had a say, whose noise is only rounding."""
     errors = found.factor.mean * system.resolution[:, None]
     rounding = np.add.reduce(errors * errors) + system.target_resolution**2
-    spare = n - found.factor.shares(found.penalty).sum()
+    shares, kept = found.factor.shares(found.penalty), problem.rules.kept
+    spare = problem.n - (shares.sum() if kept is None else kept @ shares)
     is_noiseless = spare / found.betas < NOISELESS * rounding
     is_noiseless[found.ignored] = False
     return np.flatnonzero(is_noiseless).tolist()

@@ -1,7 +1,7 @@
 """A solution in a file, as it was computed, and the settings that it was solved with."""
 
 from eqk._block import Array
-from eqk._errors import flag, positive
+from eqk._errors import flag, positive, whole
 from eqk._matrix.covariance import Covariance
 from eqk._moments.held import HeldRows
 from eqk._moments.sums import Sums
@@ -20,7 +20,7 @@ from eqk.basis._design import Design
 _FORMS: dict[str, type[Covariance]] = {
     kind.form: kind for kind in (DenseCovariance, LevelCovariance, DualCovariance)
 }
-_NUMBERS = ("dof", "nu", "condition", "error")
+_NUMBERS = ("dof", "faded", "nu", "condition", "error")
 _ARRAYS = (
     "shift",
     "target_shift",
@@ -53,6 +53,7 @@ def write(solution: Solution) -> tuple[Json, dict[str, Array]]:
     entry = {
         "covariance": {"form": solution.covariance.form},
         "stable": bool(solution.stable),
+        "floored": list(solution.floored),
         "has_null": not solution.null.is_empty,
         **{name: float(getattr(solution, name)) for name in _NUMBERS},
     }
@@ -113,4 +114,6 @@ def read(entry: Json, arrays: Arrays, sums: Sums, settings: Settings) -> Solutio
         stable=flag("stable", entry["stable"]),
         condition=finite("condition", entry["condition"]),
         error=finite("error", entry["error"]),
+        faded=finite("faded", entry.get("faded", 0.0)),
+        floored=[whole("floored", own, least=0) for own in entry.get("floored", [])],
     )

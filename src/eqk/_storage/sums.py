@@ -20,6 +20,13 @@ from eqk.basis._split import Split
 
 def write(sums: Sums) -> tuple[Json, dict[str, Array]]:
     """Return the sums' JSON and arrays."""
+    entry, arrays = _without_shortfall(sums)
+    if sums.shortfall is not None:
+        entry["has_shortfall"], arrays["shortfall"] = True, sums.shortfall
+    return entry, arrays
+
+
+def _without_shortfall(sums: Sums) -> tuple[Json, dict[str, Array]]:
     gram = sums.gram.rest if isinstance(sums.gram, LevelGram) else sums.gram
     entry: Json = {
         "form": "dense",
@@ -56,7 +63,9 @@ def read(entry: Json, arrays: Arrays, design: Design) -> Sums:
     if entry["form"] not in ("dense", "levels", "rows"):
         raise UnknownError(f"sums in the form {entry['form']!r}")
     targets = read_targets(entry["targets"])
-    dropped = entry.get("n_dropped")
+    dropped, shortfall = entry.get("n_dropped"), None
+    if flag("has_shortfall", entry.get("has_shortfall", False)):
+        shortfall = arrays.floats("shortfall", design.layout.depth)
     gram: Summed
     if entry["form"] == "dense":
         gram = _gram(entry, arrays, design.layout.depth, targets.count)
@@ -72,6 +81,7 @@ def read(entry: Json, arrays: Arrays, design: Design) -> Sums:
         weights_column=None if entry["weights_column"] is None else str(entry["weights_column"]),
         targets=targets,
         n_dropped=None if dropped is None else whole("n_dropped", dropped, least=0),
+        shortfall=shortfall,
         has_weights=entry["weights_column"] is not None or not gram.has_unit_weights,
     )
 

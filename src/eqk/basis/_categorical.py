@@ -38,9 +38,13 @@ class Categorical(Term):
         The level that is pinned to 0, in place of the first. The order stays as it is.
     alpha : float, optional
         The term's prior precision; 0 is a flat prior. By default that of `fit`.
+    floor : bool
+        Whether a learnt α must leave the term √(k/2) degrees of freedom, of the k that it would
+        have if flat. Without that it is plain REML, which for few levels often finds no variance
+        at all, and then gives intervals of no width.
     """
 
-    _options = ("levels", "reference", "declared", "origin", "pinned")
+    _options = ("levels", "reference", "declared", "origin", "pinned", "floor")
     _sums_to_one = True
     _is_ridge = True
     _temporaries = 2
@@ -48,9 +52,16 @@ class Categorical(Term):
     _pinned = False  # whether its reference is 0 even where nothing else would stand for it
 
     def __init__(
-        self, column: Any, *, levels: Any = None, reference: Any = None, alpha: float | None = None
+        self,
+        column: Any,
+        *,
+        levels: Any = None,
+        reference: Any = None,
+        alpha: float | None = None,
+        floor: bool = True,
     ) -> None:
         super().__init__((as_column(column),), alpha)
+        self._floor = flag("floor", floor)
         try:
             hash(reference)
         except TypeError:
@@ -112,6 +123,10 @@ class Categorical(Term):
             kept = np.delete(np.arange(self._size), self._repeated(context) or reference)
             return Prior(np.ones((1, len(kept))), kept=kept)
         return super()._prior(context)
+
+    @property
+    def _floored(self) -> tuple[int, ...]:
+        return (0,) if self._floor else ()
 
     def _has_flat_constant(self, alphas: Sequence[float | None]) -> bool:
         return not self._pinned and super()._has_flat_constant(alphas)
@@ -185,7 +200,7 @@ class Categorical(Term):
 
     def _agrees(self, other: Term) -> bool:
         is_alike = type(other) is type(self) and self._alpha == other._alpha
-        if not is_alike or self._inputs[0] != other._inputs[0]:
+        if not is_alike or (self._inputs[0], self._floored) != (other._inputs[0], other._floored):
             return False
         return bool(self._levels.reference == other._categories[0].reference)
 
@@ -195,6 +210,7 @@ class Categorical(Term):
             "levels": self._levels.book if self._size > LONGEST_SHOWN else self.levels,
             "reference": self._levels.reference,
             "alpha": self._alpha,
+            "floor": self._floor,
         }
 
     def _to_json(self, codec: Encoder) -> dict[str, Json]:
@@ -204,6 +220,8 @@ class Categorical(Term):
             options["reference"] = codec.levels(Levels(levels.column, book_of([levels.reference])))
         if self._pinned:
             options["pinned"] = True
+        if not self._floor:
+            options["floor"] = False
         if levels.declared:
             options["declared"] = codec.levels(Levels(levels.column, levels.declared))
         return options
@@ -223,7 +241,7 @@ class Categorical(Term):
         )
         origin = one_of("origin", options.get("origin", "basis"), ("basis", "formula", "bar"))
         pinned = flag("pinned", options.get("pinned", False))
-        term = cls(column, alpha=options["alpha"])
+        term = cls(column, alpha=options["alpha"], floor=options.get("floor", True))
         return term._with(levels=levels, origin=origin, pinned=pinned)
 
 
@@ -232,11 +250,12 @@ def formula_category(
     *,
     alpha: float | None = 0,
     reference: Any = None,
+    floor: bool = True,
     declared: Iterable[Any] | None = None,
     absorbed: bool = False,
 ) -> Categorical:
     """Return a formula's category, whose levels keep a `declared` order. A bar's are absorbed."""
-    term = Categorical(column, reference=reference, alpha=alpha)
+    term = Categorical(column, reference=reference, alpha=alpha, floor=floor)
     levels = replace(term._levels, declared=None if declared is None else book_of(list(declared)))
     return term._with(levels=levels, origin="bar" if absorbed else "formula")
 

@@ -74,6 +74,11 @@ class Design:
         """The α that the terms were given, for each penalty."""
         return [alpha for term in self.terms for alpha in term._alphas]
 
+    @cached_property
+    def floored(self) -> list[int]:
+        """The penalties of random effects that have a floor, if they are learnt."""
+        return [part.penalties.start + i for part in self.parts for i in part.term._floored]
+
     def names(self) -> list[str]:
         """Return the features' names."""
         return [name for term in self.terms for name in term._names()]

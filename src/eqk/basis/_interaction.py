@@ -120,6 +120,12 @@ class Interaction(Term):
                 found[i] = alpha
         return found
 
+    @property
+    def _floored(self) -> tuple[int, ...]:
+        groups = [[self._parts[i] for i in group] for group in self._penalised]
+        random = [[factor for factor in group if factor._categories] for group in groups]
+        return tuple(i for i, own in enumerate(random) if own and all(f._floored for f in own))
+
     def _own_sums(self, axis: int, context: Context) -> Array | None:
         """Return the sums of one factor's features, if the product's own sums hold them."""
         if all(factor._sums_to_one for i, factor in enumerate(self._parts) if i != axis):

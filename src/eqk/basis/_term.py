@@ -21,6 +21,8 @@ from eqk.basis._survey import Survey, SurveyRequest
 
 _CACHES = ("_params", "_design")  # they describe one term, so a changed copy must not inherit them
 
+_TRUE_BY_DEFAULT = ("floor",)  # a repr leaves out a flag that has its default
+
 LONGEST_SHOWN = 8  # items of a sequence in a repr
 
 
@@ -144,6 +146,11 @@ class Term(Basis, ABC):
     def _is_ridge(self) -> bool:
         """Whether its one penalty is the identity."""
         return type(self)._prior is Term._prior
+
+    @property
+    def _floored(self) -> tuple[int, ...]:
+        """Those of its penalties that are a random effect's with a floor, if they are learnt."""
+        return ()
 
     def _has_flat_constant(self, alphas: Sequence[float | None]) -> bool:
         """Return whether, with no constraint, it can make a constant at no cost under its prior."""
@@ -313,7 +320,7 @@ class Term(Basis, ABC):
     def __repr__(self) -> str:
         words = []
         for name, value in self._arguments().items():
-            if value is None or value is False:
+            if value is None or value is (name in _TRUE_BY_DEFAULT):
                 continue
             if isinstance(value, np.ndarray) or (
                 isinstance(value, list | tuple | Codebook) and len(value) > LONGEST_SHOWN

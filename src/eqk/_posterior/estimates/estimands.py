@@ -51,8 +51,8 @@ def _estimands(solution: Solution, rows: _Rows) -> Estimands:
     return Estimands(names, inputs, is_missing, coefficients, term, gains, kernel, unseen)
 
 
-def _is_nuisance(part: Part) -> bool:
-    return part.is_absorbed or any(len(levels) > _MOST_LEVELS for levels in part.categories)
+def _is_nuisance(solution: Solution, part: Part) -> bool:
+    return any(len(own) > _MOST_LEVELS for own in part.categories) or solution.is_absorbed(part)
 
 
 def _free_inputs(solution: Solution, part: Part) -> list[int]:
@@ -66,7 +66,7 @@ def usual_inputs(solution: Solution) -> list[list[int]]:
     has_intercept, chosen = solution.intercept, []
     for part in solution.design.parts:
         are_flat = part.are_flat(solution.ratios)
-        if _is_nuisance(part):
+        if _is_nuisance(solution, part):
             has_intercept = has_intercept and not (part.sums_to_one and all(are_flat))
         elif all(are_flat) and not part.is_smooth:
             chosen.append(_free_inputs(solution, part))

@@ -53,7 +53,7 @@ def residual_df(model: Model) -> float:
     """Return N − K, or infinity if the noise was given."""
     if model.settings.beta is not None:
         return math.inf
-    return model.sums.gram.effective - model.solution.dof
+    return model.spare
 
 
 def interval_df(model: Model) -> float:

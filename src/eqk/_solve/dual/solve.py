@@ -1,6 +1,7 @@
 """From held rows to a `Solution`. Each column of w gives a coordinate from the inputs."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +14,19 @@ from eqk._moments.sums import Sums
 from eqk._solve import doubts
 from eqk._solve.coordinates import Coordinates
 from eqk._solve.dual.covariance import DualCovariance
-from eqk._solve.dual.evidence import Piece, Spectrum, best_ratios, make_piece, scaled_columns
+from eqk._solve.dual.evidence import (
+    Piece,
+    Spectrum,
+    best_ratios,
+    make_piece,
+    scaled_columns,
+    spectrum_of,
+)
 from eqk._solve.dual.flat import FlatAxes
 from eqk._solve.dual.rows import WeightedRows
 from eqk._solve.null import NullSpace
-from eqk._solve.problem import Settings, log_evidences, require_finite
+from eqk._solve.problem import Settings, flat_dof, log_evidences, require_finite, rules_of
+from eqk._solve.random_effects import Rules
 from eqk._solve.search import Noise
 from eqk._solve.solution import Solution
 from eqk._solve.stopping import FEWEST_SPARE, WIDE_STRENGTH, excess
@@ -45,14 +54,13 @@ class _Maximum(NamedTuple):
     betas: Array
     spectrum: Spectrum
     is_stopped: bool  # whether β was, since the evidence saw no noise
+    floored: Sequence[int]
 
 
 def _has_rows_to_spare(sums: Sums, settings: Settings, n_flat: int, *, has_rival: bool) -> bool:
     # With no row to spare there is no evidence to learn from, but a given prior still serves.
     least_spare = 1 if has_rival or None in settings.alphas else 0
-    if len(sums.held.weights) - n_flat < least_spare:
-        return False
-    return settings.beta is not None or sums.held.effective > max(n_flat, 1)
+    return len(sums.held.weights) - n_flat >= least_spare
 
 
 def _flat_axes(rows: WeightedRows, w: sparse.csc_array) -> FlatAxes | None:
@@ -65,12 +73,13 @@ def _flat_axes(rows: WeightedRows, w: sparse.csc_array) -> FlatAxes | None:
 
 
 def _pieces(
-    rows: WeightedRows, axes: FlatAxes, coordinates: Coordinates, w: sparse.csc_array
+    rows: WeightedRows, axes: FlatAxes, coordinates: Coordinates, w: sparse.csc_array, kept: Array
 ) -> list[Piece]:
     pieces, is_penalised = [], coordinates.penalties.any(axis=0)
     for term in np.unique(coordinates.term[is_penalised]).tolist():
         own = np.flatnonzero(is_penalised & (coordinates.term == term))
-        pieces.append(make_piece(rows, axes, term, w[:, own], coordinates.penalties[:, own]))
+        penalties = coordinates.penalties[:, own]
+        pieces.append(make_piece(rows, axes, term, w[:, own], penalties, kept[own]))
     return pieces
 
 
@@ -86,13 +95,19 @@ def _projected(rows: WeightedRows, axes: FlatAxes, settings: Settings) -> _Proje
     return _Projected(values, floors, is_constant, heard)
 
 
-def _best(pieces: list[Piece], targets: _Projected, settings: Settings, nu: float) -> _Maximum:
+def _best(
+    pieces: list[Piece], targets: _Projected, settings: Settings, nu: float, rules: Rules
+) -> _Maximum:
     values, floors = targets.values[:, targets.heard], targets.floors[targets.heard]
-    ratios, beta, spectrum = best_ratios(pieces, values, floors, settings, nu)
+    ratios, beta, spectrum, floored = best_ratios(pieces, values, floors, settings, nu, rules)
     along = np.square(spectrum.axes.T @ targets.values)
-    betas = Noise(nu, beta).precisions(1 / (1 + spectrum.values) @ along + targets.floors)
+    misfits = 1 / (1 + spectrum.values) @ along
+    if any((piece.kept < 1).any() for piece in pieces):
+        faded = spectrum_of([piece.faded() for piece in pieces], ratios)
+        misfits = 1 / (1 + faded.values) @ np.square(faded.axes.T @ targets.values)
+    betas = Noise(nu, beta).precisions(misfits + targets.floors)
     if settings.beta is not None:
-        return _Maximum(ratios, betas, spectrum, is_stopped=False)
+        return _Maximum(ratios, betas, spectrum, False, floored)
 
     def squares(factor: float) -> tuple[Array, Array]:
         shrunk, heard = 1 / (1 + spectrum.values / factor), along[:, targets.heard]
@@ -100,7 +115,7 @@ def _best(pieces: list[Piece], targets: _Projected, settings: Settings, nu: floa
 
     strength = spectrum.values.sum() + sum(piece.norm(ratios) for piece in pieces)
     factor = excess(strength / WIDE_STRENGTH, squares)
-    return _Maximum(ratios * factor, betas / factor, spectrum.over(factor), is_stopped=factor > 1)
+    return _Maximum(ratios * factor, betas / factor, spectrum.over(factor), factor > 1, floored)
 
 
 def _loss(spectrum: Spectrum) -> float:
@@ -146,6 +161,12 @@ def _dofs(coordinates: Coordinates, pieces: list[Piece], best: _Maximum, inverse
     return dofs
 
 
+def _faded_dof(pieces: list[Piece], ratios: Array, inverse: Array) -> float:
+    """Return the degrees of freedom that the levels with a prior have lost to discounts."""
+    kernels = (p.kernel(ratios, 1 - p.kept) for p in pieces if (p.kept < 1).any())
+    return sum(float(np.sum(inverse * (kernel @ inverse))) for kernel in kernels)
+
+
 def _alphas(coordinates: Coordinates, settings: Settings, ratios: Array, betas: Array) -> Array:
     """Return α for each penalty and target. One that has nothing to be learnt from is 1."""
     alphas = ratios[:, None] * betas
@@ -180,14 +201,20 @@ def solve_dual(sums: Sums, settings: Settings, *, has_rival: bool) -> Solution |
     is_all_flat = w.shape[1] == len(flat)
     if is_all_flat or not _has_rows_to_spare(sums, settings, len(flat), has_rival=has_rival):
         return None
+    rules = rules_of(sums, coordinates)
+    n_flat = flat_dof(rules, coordinates)
+    if settings.beta is None and held.effective <= max(n_flat, 1):
+        return None
     if (axes := _flat_axes(rows, w[:, flat])) is None:
         return None
-    pieces = _pieces(rows, axes, coordinates, w)
+    pieces = _pieces(
+        rows, axes, coordinates, w, np.ones(w.shape[1]) if rules.kept is None else rules.kept
+    )
     if not all(np.isfinite(piece.values).all() for piece in pieces):
         return None
 
-    targets, nu = _projected(rows, axes, settings), held.effective - len(flat)
-    best = _best(pieces, targets, settings, nu)
+    targets, nu = _projected(rows, axes, settings), held.effective - n_flat
+    best = _best(pieces, targets, settings, nu, rules)
     if has_rival and not best.is_stopped and not _loss(best.spectrum) < _MOST_LOSS:
         return None
 
@@ -227,4 +254,6 @@ def solve_dual(sums: Sums, settings: Settings, *, has_rival: bool) -> Solution |
         stable=False,
         condition=math.sqrt(error / EPSILON),
         error=error,
+        faded=len(flat) - n_flat + _faded_dof(pieces, best.ratios, inverse),
+        floored=best.floored,
     )
