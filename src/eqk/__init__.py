@@ -18,10 +18,10 @@ from eqk._inference.calibration import calibrate
 from eqk._inference.infer import infer
 from eqk._inference.influential import influential_set
 from eqk._inference.jackknife_plus import jackknife_plus
+from eqk._inference.robust import robust_covariance
 from eqk._influence.diagnostics import Diagnostics, diagnose, leverage
 from eqk._influence.explanations import explain
 from eqk._influence.groups import LeaveGroupOut, leave_group_out
-from eqk._influence.robust import robust_covariance
 from eqk._info import info
 from eqk._linear_kernel import LinearKernel
 from eqk._matrix.lazy import LazyMatrix

@@ -2,21 +2,15 @@
 
 from typing import Any
 
-from eqk._block import Array
 from eqk._engine import one_blas_thread
 from eqk._errors import EvidenceWarning, one_of, probability, warn
-from eqk._inference import errors as kinds
-from eqk._inference.scores import Scorer
-from eqk._matrix.factor import Factor
+from eqk._inference.errors.engine import Engine
+from eqk._inference.errors.kinds import KINDS
 from eqk._posterior.estimates.estimands import estimands_of, shrinkage
 from eqk._posterior.estimates.freedom import Variances
 from eqk._posterior.estimates.result import Estimates
-from eqk._posterior.estimates.uncertainty import Uncertainty, concluded, from_model
-from eqk._posterior.model import Model
+from eqk._posterior.estimates.uncertainty import concluded, from_model
 from eqk._posterior.posterior import Posterior, model_of
-
-_CLUSTERED = ("CR1", "CR3")
-_KINDS = ("model", "HC1", "HC2", "HC3", *_CLUSTERED)
 
 
 def infer(
@@ -68,11 +62,8 @@ def infer(
         if kind == "model":
             found = from_model(model, estimands)
         else:
-            if estimands.unseen:
-                raise ValueError('of has unseen levels, whose variance only errors="model" holds.')
-            factor = model.factor(model.rows_with_y(X, y, weights).beside(**clusterings))
-            scorer = kinds.scorer_of(model, factor, estimands, kind)
-            found = _robust(model, factor, scorer, estimands.inputs, kind, list(clusterings))
+            rows = model.rows_with_y(X, y, weights)
+            found = KINDS[kind].of(Engine(model, estimands, rows, clusterings))
         estimates, doubts = concluded(Variances(model), estimands, found, level)
     if shrunk := shrinkage(model.solution, estimands):
         warn(shrunk, EvidenceWarning)
@@ -107,23 +98,14 @@ def _kind(errors: Any, X: Any, clusterings: dict[str, Any], has_sides: bool) -> 
         return "model"
     if errors is None:
         return "CR1" if clusterings else "HC1"
-    kind = one_of("errors", errors, _KINDS)
+    kind = one_of("errors", errors, ("model", *KINDS))
+    ways = 0 if kind == "model" else KINDS[kind].ways
     if kind != "model" and X is None:
         raise ValueError(f"errors={kind!r} needs the training rows, as X.")
-    if kind in _CLUSTERED and not clusterings:
+    if ways and not clusterings:
         raise ValueError(f"errors={kind!r} needs groups.")
-    if clusterings and kind not in _CLUSTERED:
+    if clusterings and not ways:
         raise ValueError(f'errors={kind!r} takes no groups. With groups, use "CR1" or "CR3".')
-    if kind == "CR3" and len(clusterings) > 1:
-        raise ValueError('errors="CR3" clusters in one way only. For two, use "CR1".')
+    if len(clusterings) > ways:
+        raise ValueError(f'errors={kind!r} clusters in one way only. For two, use "CR1".')
     return kind
-
-
-def _robust(
-    model: Model, factor: Factor, scorer: Scorer, inputs: Array, kind: str, sides: list[str]
-) -> Uncertainty:
-    if kind == "CR3":
-        return kinds.by_jackknife(model, factor, scorer, inputs)
-    if kind == "CR1":
-        return kinds.by_clusters(model, factor, scorer, sides)
-    return kinds.by_rows(model, factor, scorer, kind)

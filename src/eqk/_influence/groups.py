@@ -1,5 +1,6 @@
 """Leaving out each group of rows in turn."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,8 @@ from eqk._matrix.factor import Factor
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.predictive import frozen
 from eqk._solve.levels.covariance import LevelCovariance
+from eqk._solve.null import irregular
+from eqk._solve.solution import Solution
 from eqk._tables import Printed, Section, Table, counted, figures, more
 
 _GROUPS_SHOWN, _COEFFICIENTS_SHOWN = 20, 5
@@ -77,10 +80,31 @@ class _ByLevel(LeaveGroupOut):
         return self._fits.coef(min(_GROUPS_SHOWN, len(self.labels)))
 
 
+def _probes(solution: Solution) -> Array:
+    """Return irregular sums of the coefficients that are not absorbed, each over its deviation."""
+    scale = np.zeros(solution.design.layout.depth)
+    stds = np.sqrt(solution.covariance.diagonal())
+    for part in solution.design.parts:
+        if not solution.is_absorbed(part):
+            scale[part.span] = 1 / np.where(stds[part.span] > 0, stds[part.span], np.inf)
+    return irregular(len(scale)).T * scale
+
+
+def _warn_of_loose(solution: Solution, owners: Array, moves: Callable[[Array], Array]) -> None:
+    """Warn, unless only absorbed effects are lost, as a unit's own is with its rows.
+
+    `moves` gives the products of the loose directions with some rows of inputs.
+    """
+    if len(owners) and any(part.is_absorbed for part in solution.design.parts):
+        tolerance = RowModel.of(solution, few_rows=True).group_tolerance * solution.design.width
+        owners = owners[(np.square(moves(_probes(solution))) > tolerance).any(axis=1)]
+    warn_of_undetermined(len(np.unique(owners)), "group", _CONSEQUENCE)
+
+
 def _dense_fits(
     row_model: RowModel, predictor: Array, factor: Factor, census: Census
-) -> tuple[Array, Array, Array]:
-    """Return the coefficients, the predictions, and the group that owns each loose direction."""
+) -> tuple[Array, Array, Array, Array]:
+    """Return the coefficients, the predictions, and the loose directions after their groups."""
     recipe, count, depth = factor.recipe, len(census.sizes), factor.depth
     require_memory(16 * count * depth, f"The coefficients of {count:,} groups", "Use fewer groups.")
     predictors = np.tile(predictor, (count, 1))
@@ -110,7 +134,7 @@ def _dense_fits(
     coef = predictors[:, 1:].copy()
     for owner, spoilt in zip(owners, row_model.depends_on(loose), strict=True):
         coef[owner, spoilt[1:]] = np.nan
-    return coef, prediction, owners
+    return coef, prediction, owners, loose
 
 
 def leave_group_out(
@@ -145,8 +169,9 @@ def leave_group_out(
     if isinstance(row_model.covariance, LevelCovariance):
         fits = LevelFits.of(CellForm(row_model, row_model.covariance), predictor, factor, census)
         prediction = fits.predictions(factor, census)
-        warn_of_undetermined(len(np.unique(fits.owners)), "group", _CONSEQUENCE)
+        whiten = row_model.covariance.whiten
+        _warn_of_loose(model.solution, fits.owners, lambda rows: fits.loose @ whiten(rows).T)
         return _ByLevel(labels, fits, frozen(prediction), names)
-    coef, prediction, owners = _dense_fits(row_model, predictor, factor, census)
-    warn_of_undetermined(len(np.unique(owners)), "group", _CONSEQUENCE)
+    coef, prediction, owners, loose = _dense_fits(row_model, predictor, factor, census)
+    _warn_of_loose(model.solution, owners, lambda rows: loose @ rows.T)
     return LeaveGroupOut(labels, frozen(coef), frozen(prediction), names)

@@ -38,11 +38,6 @@ def _in_form(sums: Sums, column: Column | None) -> Sums:
     return replace(sums, gram=split_gram(sums.dense, Split(sums.design, column)))
 
 
-def in_dense_form(sums: Sums) -> Sums:
-    """Return the sums with a dense Gram matrix."""
-    return _in_form(sums, None)
-
-
 def _in_best_form(sums: Sums) -> Sums:
     split = best_split(sums.design)
     return _in_form(sums, None if split is None else split.column)

@@ -1,6 +1,5 @@
 """What a posterior holds, and how it reads its training rows again."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,19 +10,15 @@ from eqk._data.convert import table_if_empty
 from eqk._data.derived import is_readable
 from eqk._errors import listing
 from eqk._formula import is_formula, read_formula
-from eqk._machine import require_memory
 from eqk._matrix.factor import Factor, Recipe
 from eqk._moments.audit import Audit
 from eqk._moments.gram import Gram
-from eqk._moments.merging import in_dense_form
 from eqk._moments.sums import Sums
-from eqk._solve.dense import DenseCovariance
 from eqk._solve.problem import Settings
 from eqk._solve.solution import Solution
 from eqk._solve.stopping import FEWEST_SPARE
 from eqk.basis._restating import restates
 
-_MATRICES_HELD = 8
 _LEAST_SHARE = 0.1  # of a left-out row's variance; a row with less is near a training row
 _LEAST_KNOWN_SPARE = 1e-9  # degrees of freedom
 
@@ -56,19 +51,6 @@ class Model(NamedTuple):
         """Return the model of one target, by position or by name."""
         j = self.sums.targets.find(target)
         return Model(self.solution.target(j), self.sums.target(j), self.settings)
-
-    def in_dense_form(self, call: str) -> "Model":
-        """Return the model with dense matrices, for a call whose result is square in M anyway."""
-        covariance = self.solution.covariance
-        what = f"{call} of {self.solution.design.width:,} coefficients"
-        advice = "For the errors of some of them, use eqk.infer(post, X, of=...)."
-        require_memory(_MATRICES_HELD * 8 * covariance.depth * covariance.rank, what, advice)
-        if isinstance(covariance, DenseCovariance):
-            return self
-        root = DenseCovariance(covariance.colour(np.eye(covariance.rank)))
-        return Model(
-            replace(self.solution, covariance=root), in_dense_form(self.sums), self.settings
-        )
 
     def require_one_target(self, call: str) -> None:
         """Refuse a call whose result would differ between the targets."""

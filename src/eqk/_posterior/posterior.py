@@ -229,7 +229,7 @@ class Posterior:
         if isinstance(question, Contrast):
             if (variances := Variances(model)).parts:
                 df = float(np.min(variances.freedom(estimands_of(model, Xq), np.inf).of()))
-            model = model._replace(solution=question.covered(model.solution, rows, drop))
+            model = model._replace(solution=covering(model.solution, [(question, rows)], drop))
         return predictive(model, question, rows, out, drop, df)
 
     def sample(self, Xq: Any, n: int = 1, *, seed: Any = None) -> Array:
@@ -247,7 +247,7 @@ class Posterior:
         n, question, drop = whole("n", n), as_question(Xq, self._solution), self._drops(None)
         count, depth = self._solution.n_targets, self._solution.covariance.depth
         require_memory(24 * n * count * depth, f"{n:,} draws", "Ask for fewer.")
-        solution = question.covered(self._solution, question.rows, drop)
+        solution = covering(self._solution, [(question, question.rows)], drop)
         # Drawn by coordinate, so that a seed gives the same functions whatever levels are added.
         white = np.random.default_rng(seed).standard_normal((solution.covariance.rank, n * count))
         with one_blas_thread:

@@ -99,8 +99,7 @@ class Forecaster:
         recipe = self._recipe
         block = recipe.block(chunk)
         recipe.check(self._covariance.norms(block, self._first, latent, mean), chunk)
-        if recipe.design.categories:
-            self._unseen.add_variances(chunk, block, latent)
+        self._unseen.add_variances(chunk, block, latent)
         if self._least:
             latent[latent < self._least] = np.nan
         noise: Any = self._noise

@@ -1,6 +1,7 @@
 """Linear functions of the coefficients, one for each row: plain rows, a term, or a contrast."""
 
 import dataclasses
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from eqk._data.derived import refuse_literal
 from eqk._matrix.covariance import Covariance
 from eqk._matrix.factor import Factor, Recipe
 from eqk._posterior.undetermined import masked
+from eqk._posterior.unseen import with_walks_for
 from eqk._solve.dense import DenseCovariance
 from eqk._solve.null import N_PROBES
 from eqk._solve.solution import Solution
@@ -83,24 +85,21 @@ class Question(ABC):
         rows, recipe, _ = self.answered(solution, rows, drop)
         return Factor(rows, recipe, self.covariance(solution))
 
-    def covered(self, solution: Solution, rows: Rows, drop: bool) -> Solution:
-        """Return the solution with the levels that only these rows have."""
+    def needs(self, solution: Solution, rows: Rows, drop: bool) -> Design:
+        """Return the solution's design with the levels and the walks that only these rows have."""
         rows, recipe, ratios = self.read(solution, rows, drop)
-        own = recipe.design
+        own, design = recipe.design, with_walks_for(rows, solution, self.parts(solution))
         requests = [
             None if is_flat else SurveyRequest([levels.column], levels=True)
             for levels, is_flat in zip(own.categories, own.are_flat(ratios), strict=True)
         ]
         if not any(requests):
-            return solution
+            return design
         findings = zip(own.categories, survey(rows, own, requests, drop), strict=True)
         wider = {
             id(levels): levels.widened(found.levels.keys()) for levels, found in findings if found
         }
-        design = solution.design
-        return solution.covering(
-            design.with_categories(wider.get(id(c), c) for c in design.categories)
-        )
+        return design.with_categories(wider.get(id(c), c) for c in design.categories)
 
 
 def reading_of(rows: Rows, design: Design, shift: Array, ratios: Array, drop: bool) -> Reading:
@@ -249,21 +248,20 @@ class Contrast(Question):
         z = self._row(solution)
         return DenseCovariance(solution.covariance.whiten(np.stack([np.zeros_like(z), z])))
 
-    def covered(self, solution: Solution, rows: Rows, drop: bool) -> Solution:
-        design = solution.design
+    def needs(self, solution: Solution, rows: Rows, drop: bool) -> Design:
+        design, ratios = solution.design, solution.ratios
+        design.union(self._design)  # checks that the terms are the same
+        design = design.with_terms(
+            part.with_walks({i: w for i, w in own.walks.items() if i in part.walkers(ratios)})
+            for part, own in zip(design.parts, self._design.parts, strict=True)
+        )
         choices = zip(
-            design.categories,
-            self._design.categories,
-            design.are_flat(solution.ratios),
-            strict=True,
+            design.categories, self._design.categories, design.are_flat(ratios), strict=True
         )
-        return solution.covering(
-            design.with_categories(known if is_flat else own for known, own, is_flat in choices)
-        )
+        return design.with_categories(known if is_flat else own for known, own, is_flat in choices)
 
 
 def covering(solution: Solution, asked: Sequence[tuple[Question, Rows]], drop: bool) -> Solution:
-    """Return the solution with every level that some queries share."""
-    for question, rows in asked:
-        solution = question.covered(solution, rows, drop)
-    return solution
+    """Return the solution with all that some queries share, and that the fit did not see."""
+    designs = (question.needs(solution, rows, drop) for question, rows in asked)
+    return solution.covering(functools.reduce(Design.union, designs, solution.design))

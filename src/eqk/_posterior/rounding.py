@@ -10,7 +10,6 @@ import numpy as np
 
 from eqk._block import Array, Block
 from eqk._data import Chunk
-from eqk._errors import AccuracyWarning, warn
 from eqk._matrix.covariance import Covariance
 from eqk._matrix.factor import Factor, Recipe
 from eqk._moments.summed import EPSILON
@@ -68,15 +67,3 @@ def are_spoilt(model: Model, columns: Array, variances: Array, robust: Array) ->
     noise = solution.misfit / solution.betas / gram.count
     is_spoilt = summands[:, None] * noise > _MOST_MAGNIFIED**2 * np.abs(robust.diagonal().T)
     return is_spoilt & (summands > _SUSPECT * variances)[:, None]  # or residuals of 0 made it small
-
-
-def hide_spoilt_errors(model: Model, columns: Array, variances: Array, robust: Array) -> None:
-    """Set NaN in a robust covariance, (estimates, estimates, targets), where it is rounding."""
-    is_spoilt = are_spoilt(model, columns, variances, robust)
-    if count := np.count_nonzero(is_spoilt.any(axis=1)):
-        robust[is_spoilt[:, None] | is_spoilt] = np.nan
-        warn(
-            f"Rounding would leave under five digits in {count:,} of the robust errors, which are "
-            f"NaN: the features are nearly dependent, or {_CAUSE}. {_ADVICE}",
-            AccuracyWarning,
-        )

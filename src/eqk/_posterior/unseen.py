@@ -1,43 +1,18 @@
-"""Rows with levels that the fit did not see."""
+"""Rows with what the fit did not see: a new level, or a value beyond a spline's range."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from eqk._backend import kernels
 from eqk._block import UNSEEN_CODE, Array, Block
 from eqk._cached import cached_property
-from eqk._data import Chunk
+from eqk._data import Chunk, Rows
+from eqk._engine import Work, fold
 from eqk._solve.solution import Solution
 from eqk.basis._design import Design
 from eqk.basis._part import Part
-
-
-class NewLevels:
-    """The prior variance that one term gives to a row with such a level.
-
-    The term gains a level that stands in for all of them, since the prior treats them alike.
-    """
-
-    def __init__(self, solution: Solution, part: Part) -> None:
-        self._solution, self._part = solution, part
-
-    @cached_property
-    def _stand_in(self) -> tuple[Design, Array]:
-        alone = self._solution.design.with_terms([self._part.term])
-        are_flat = alone.are_flat(self._solution.ratios[self._part.penalties])
-        design = alone.with_categories(
-            levels if is_flat else levels.with_stand_in()
-            for levels, is_flat in zip(alone.categories, are_flat, strict=True)
-        )
-        root = self._solution.root_of_new_levels(self._part, design.parts[0])
-        return design, np.pad(root.toarray(), ((1, 0), (0, 0)))
-
-    def variances(self, chunk: Chunk) -> Array:
-        """Return β times that variance, for each row."""
-        design, root = self._stand_in
-        block = design.block(chunk, np.zeros(design.layout.order), drop=True)._replace(y=None)
-        whitened = np.empty((chunk.n, root.shape[1]))
-        design.check(kernels().project(block, root, whitened, np.nan), chunk, drop=True)
-        return np.einsum("ij,ij->i", whitened, whitened)
+from eqk.basis._walk import StandIn, Walk
 
 
 def unseen_rows(block: Block, categories: range | list[int]) -> Array:
@@ -48,20 +23,80 @@ def unseen_rows(block: Block, categories: range | list[int]) -> Array:
     return found
 
 
+class _Term:
+    """The prior variance that one term gives to such rows.
+
+    The term gains a level that stands in for all new ones, since the prior treats them alike.
+    """
+
+    def __init__(self, solution: Solution, part: Part, categories: range) -> None:
+        self._solution, self._part = solution, part
+        self._categories = range(0) if all(part.are_flat(solution.ratios)) else categories
+        self._walkers = part.walkers(solution.ratios)
+        self.has_any = bool(self._categories or self._walkers)
+
+    @cached_property
+    def _stand_in(self) -> tuple[Design, Array]:
+        term = self._part.with_walks(dict.fromkeys(self._walkers, StandIn()))
+        alone = self._solution.design.with_terms([term])
+        are_flat = alone.are_flat(self._solution.ratios[self._part.penalties])
+        design = alone.with_categories(
+            levels if is_flat else levels.with_stand_in()
+            for levels, is_flat in zip(alone.categories, are_flat, strict=True)
+        )
+        root = self._solution.root_of_new(self._part, design.parts[0])
+        return design, np.pad(root.toarray(), ((1, 0), (0, 0)))
+
+    def add_variances(self, chunk: Chunk, block: Block, squares: Array) -> None:
+        is_new = unseen_rows(block, self._categories)
+        for axis in self._walkers:
+            is_new |= self._part.distances(axis, chunk) != 0
+        if not len(rows := np.flatnonzero(is_new)):
+            return
+        (design, root), chunk = self._stand_in, chunk.part(rows, chunk.start)
+        block = design.block(chunk, np.zeros(design.layout.order), drop=True)._replace(y=None)
+        whitened = np.empty((chunk.n, root.shape[1]))
+        design.check(kernels().project(block, root, whitened, np.nan), chunk, drop=True)
+        squares[rows] += np.einsum("ij,ij->i", whitened, whitened)
+
+
 class Unseen:
-    """Adds the prior variance of unseen levels, for blocks of some of a solution's terms."""
+    """Adds that variance, for blocks of some of a solution's terms."""
 
     def __init__(self, solution: Solution, parts: tuple[Part, ...]) -> None:
-        self._terms: list[tuple[range, NewLevels]] = []
+        self._terms: list[_Term] = []
         first = 0
         for part in parts:
             categories = range(first, first + len(part.categories))
-            if not all(part.are_flat(solution.ratios)):
-                self._terms.append((categories, NewLevels(solution, part)))
+            if (term := _Term(solution, part, categories)).has_any:
+                self._terms.append(term)
             first = categories.stop
 
     def add_variances(self, chunk: Chunk, block: Block, squares: Array) -> None:
         """Add to each row's β·variance."""
-        for categories, new_levels in self._terms:
-            if len(rows := np.flatnonzero(unseen_rows(block, categories))):
-                squares[rows] += new_levels.variances(chunk.part(rows, chunk.start))
+        for term in self._terms:
+            term.add_variances(chunk, block, squares)
+
+
+def with_walks_for(rows: Rows, solution: Solution, parts: Sequence[Part]) -> Design:
+    """Return the design with the walks that some of its terms need for these rows."""
+    design = solution.design
+    walkers = [(part, axis) for part in parts for axis in part.walkers(solution.ratios)]
+
+    def task(chunk: Chunk) -> list[Walk]:
+        chunk.known = design.kinds
+        return [Walk.at(part.distances(axis, chunk)) for part, axis in walkers]
+
+    def merge(first: list[Walk], second: list[Walk]) -> list[Walk]:
+        return [Walk.at(both.points, both.is_thinned) for both in map(Walk.joined, first, second)]
+
+    found = [Walk(np.empty(0))] * len(walkers)  # which refuses any row beyond
+    if walkers and rows.source.replayable:
+        work = Work(50 * len(walkers), columns=len(design.columns), temporaries=4)
+        found = fold(rows, task, merge, work) or found
+        if not any(walk.size for walk in found):
+            return design
+    terms = list(design.terms)
+    for (part, axis), walk in zip(walkers, found, strict=True):
+        terms[part.place] = part._replace(term=terms[part.place]).with_walks({axis: walk})
+    return design.with_terms(terms) if walkers else design

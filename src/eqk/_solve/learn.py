@@ -107,10 +107,10 @@ def learn(
     if factor is None or ignored:
         factor = system.factor(faded.penalty(x))
     floored: list[int] = []
-    if rules.floored or rules.kept is not None:
-        if (moved := settled(heard, unknowns, faded, rules, x, factor)) is not None:
-            (x, floored), inflation = moved, math.inf
-            factor = system.factor(faded.penalty(x))
+    has_rules = rules.floored or rules.kept is not None
+    if has_rules and (moved := settled(heard, unknowns, faded, rules, x, factor)):
+        (x, floored), inflation = moved, math.inf
+        factor = system.factor(faded.penalty(x))
     if beta is None and np.count_nonzero(factor.misfits > 0) < n_targets:
         raise InaccurateError
     betas, penalty = unknowns.noise(x).precisions(factor.misfits), unknowns.penalty(x)

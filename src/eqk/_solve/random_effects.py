@@ -6,7 +6,7 @@ Each is an equation for one unknown. They are solved in turn, and the other unkn
 import math
 import sys
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize
@@ -126,7 +126,7 @@ def settled(
     alone = reaches & (reaches.sum(axis=0) == 1) & (unknowns.fixed == 0)
     places = [place for place, own in enumerate(unknowns.learnt) if own in rules.floored]
     floors = [_Floor(system, unknowns, place, alone[place]) for place in places]
-    fades = np.zeros(len(x), dtype=bool)
+    fades: Any = np.zeros(len(x), dtype=bool)
     if rules.kept is not None:
         fades = (reaches & (rules.kept < 1)).any(axis=1)
     if not fades.any() and not any(floor.is_broken(x, at_x) for floor in floors):

@@ -140,7 +140,7 @@ class Solution:
         return replace(self, covariance=self.covariance.target(j), ignored=(), **own)
 
     def covering(self, other: Design) -> "Solution":
-        """Add another design's levels, each with its prior. They take new columns of the root."""
+        """Add another design's levels and walks with their priors, in new columns of the root."""
         design = self.design.union(other)
         if design is self.design:
             return self
@@ -163,14 +163,14 @@ class Solution:
         roots = [sparse.csr_array((1, 0))]
         for known, part in zip(self.design.parts, design.parts, strict=True):
             if part.size > known.size:
-                roots.append(self.root_of_new_levels(known, part))
+                roots.append(self.root_of_new(known, part))
             else:
                 roots.append(sparse.csr_array((part.size, 0)))
         added = sparse.csr_array(sparse.block_diag(roots))
         return replace(wider, covariance=self.covariance.widened(places, added))
 
-    def root_of_new_levels(self, known: Part, wider: Part) -> sparse.csr_array:
-        """Return the root of the prior, times β, of the features that a term's new levels add."""
+    def root_of_new(self, known: Part, wider: Part) -> sparse.csr_array:
+        """Return the root of the prior, times β, of the features that a term has gained."""
         places, spread = known.places_in(wider), np.zeros((3, wider.size))
         spread[:, places] = self.spread.of(known.span)
         prior = wider.own_prior(self.context.of(known)._replace(spread=Spread(*spread)))
@@ -180,8 +180,8 @@ class Solution:
         if prior.rotation is None:
             new = np.flatnonzero(is_new[features])
             rows, columns, values = new, np.arange(len(new)), np.ones(len(new))
-        else:  # no coordinate mixes the levels of a category that has a prior
-            new = np.flatnonzero(prior.rotation[is_new[features]].any(axis=0))
+        else:  # no new coordinate mixes the known features in
+            new = np.flatnonzero(~prior.rotation[~is_new[features]].any(axis=0))
             rows, columns = np.nonzero(prior.rotation[:, new])
             values = prior.rotation[rows, new[columns]]
         values /= np.sqrt(self.ratios[known.penalties] @ prior.penalties[:, new])[columns]

@@ -292,7 +292,7 @@ class Design:
         return len(self.terms) == len(other.terms) and all(a._agrees(b) for a, b in pairs)
 
     def union(self, other: "Design") -> "Design":
-        """Return a design with the levels of both, which must agree in all else."""
+        """Return a design with the levels and the walks of both, which must agree in all else."""
         if other is self:
             return self
         if not self.agrees(other):
@@ -309,6 +309,9 @@ class Design:
         refuse_other_clocks(self.kinds, other.kinds, self.cyclic)
         pairs = zip(self.categories, other.categories, strict=True)
         both = self.with_categories(mine.widened(theirs.book.keys()) for mine, theirs in pairs)
+        if any(factor._walk for term in other.terms for factor in term._factors):
+            parts = zip(both.parts, other.parts, strict=True)
+            both = both.with_terms(mine.with_walks(theirs.walks) for mine, theirs in parts)
         kinds = self.kinds.filled_from(other.kinds)
         return both if kinds is self.kinds else Design(both.terms, self.columns, self.sparse, kinds)
 

@@ -11,6 +11,7 @@ from scipy import linalg
 
 from eqk._block import Array, Kind, Op
 from eqk._data import Chunk, Column
+from eqk._machine import require_memory
 from eqk.basis._codec import Decoder, Encoder, Json
 from eqk.basis._levels import Levels
 from eqk.basis._marginality import is_held, repeated_cells
@@ -177,6 +178,8 @@ class Interaction(Term):
                 np.eye(count) if prior.rotation is None else prior.rotation
                 for prior, count in zip(priors, counts, strict=True)
             ]
+            size = math.prod(map(len, rotations)) * math.prod(counts)
+            require_memory(16 * size, f"The prior of {self._title}", "Use fewer levels or rows.")
             rotation = functools.reduce(np.kron, rotations)
         return Prior(penalties, rotation, kept)
 

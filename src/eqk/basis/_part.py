@@ -1,12 +1,15 @@
 """A term in its place in a design: what the rest of eqk may ask of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from eqk._block import Array
-from eqk._data import Column
+from eqk._data import Chunk, Column
 from eqk.basis._levels import Levels
 from eqk.basis._prior import Context, Prior
+from eqk.basis._walk import Walk
 
 if TYPE_CHECKING:
     from eqk.basis._term import Term
@@ -72,9 +75,40 @@ class Part(NamedTuple):
         """Return the features' names."""
         return self.term._names()
 
+    def by_cell(self, values: Array) -> Array:
+        """Sum rows of values, one for each feature, by the levels that the features belong to."""
+        factors = self.term._factors
+        others = tuple(1 + axis for axis, factor in enumerate(factors) if not factor._categories)
+        shaped = values.reshape(len(values), *(factor._size for factor in factors))
+        return np.sum(shaped, axis=others).reshape(len(values), -1)
+
     def are_flat(self, alphas: Any) -> tuple[bool, ...]:
         """Return, for each of its categories, whether the model's α leave its levels no prior."""
         return self.term._are_flat(alphas[self.penalties])
+
+    def walkers(self, alphas: Any) -> list[int]:
+        """Return the factors whose variance grows beyond their range, under the model's α."""
+        pairs = zip(
+            self.term._factors, self.term._factor_alphas(alphas[self.penalties]), strict=True
+        )
+        return [axis for axis, (factor, alpha) in enumerate(pairs) if factor._can_walk and alpha]
+
+    def distances(self, axis: int, chunk: Chunk) -> Array:
+        """Return how far each row lies beyond the range of such a factor."""
+        return self.term._factors[axis]._distances(chunk)
+
+    @property
+    def walks(self) -> dict[int, Walk]:
+        """Those that its factors have been given."""
+        return {i: own._walk for i, own in enumerate(self.term._factors) if own._walk is not None}
+
+    def with_walks(self, walks: Mapping[int, Walk]) -> "Term":
+        """Return its term, with these joined to any walks that its factors have."""
+        factors = list(self.term._factors)
+        for axis, walk in walks.items():
+            own = factors[axis]._walk
+            factors[axis] = factors[axis]._with(walk=walk if own is None else own.joined(walk))
+        return self.term._with_factors(iter(factors)) if walks else self.term
 
     def agrees(self, other: "Part") -> bool:
         """Return whether another has the same term, but for its levels."""

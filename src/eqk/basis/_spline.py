@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import linalg
 
-from eqk._block import Array, Kind, Op
+from eqk._backend import kernels
+from eqk._block import Array, Block, Kind, Op
 from eqk._cached import cached_property
 from eqk._data import Chunk, Column
 from eqk._errors import one_of, positive, whole
@@ -26,8 +27,9 @@ _SPACINGS = ("even", "quantile")
 class Spline(Term):
     """Cubic B-splines, with a prior on the second differences of their coefficients.
 
-    The curve is linear beyond its range, unless it has a period. Beside an intercept it sums to
-    zero over the training rows, by weight.
+    The curve is linear beyond its range, unless it has a period, and its variance grows there as
+    the prior's random walk goes on. Beside an intercept it sums to zero over the training rows, by
+    weight.
 
     Parameters
     ----------
@@ -80,7 +82,7 @@ class Spline(Term):
 
     @property
     def _size(self) -> int:
-        return self._count
+        return self._count + (0 if self._walk is None else self._walk.size)
 
     def _names(self) -> list[str]:
         return [f"spline({self._label})[{j}]" for j in range(self._count)]
@@ -119,12 +121,55 @@ class Spline(Term):
         return _piece_table(self._knots)
 
     def _op(self, chunk: Chunk, offset: int) -> Op:
-        if self._period is None:
-            return Op(Kind.SPLINE, offset, self._count, chunk.strips(self._inputs), self._params)
-        return Op(Kind.CYCLIC, offset, self._count, chunk.on_clock(self._inputs[0]), self._params)
+        if self._period is not None:
+            return Op(
+                Kind.CYCLIC, offset, self._count, chunk.on_clock(self._inputs[0]), self._params
+            )
+        op = Op(Kind.SPLINE, offset, self._count, chunk.strips(self._inputs), self._params)
+        if self._walk is None:
+            return op
+        if (further := self._walk.features(self._distances(chunk))) is None:
+            raise ValueError(
+                f"{chunk.name} has rows beyond the range of {self._title}, whose covariances take "
+                "a pass of their own. Pass rows that can be read twice, and are the same each time."
+            )
+        if not self._walk.size:
+            return op
+        own = np.empty((chunk.n, self._count))
+        block = Block(chunk.n, (op._replace(offset=1),), np.zeros(self._count + 2), drop=True)
+        if kernels().features(block, own).status:
+            own[:] = np.inf  # so that the pass itself reports the fault
+        return Op(Kind.COPY, offset, self._size, (own, further))
 
-    def _nonzeros(self, sparse_rows: bool) -> int:
-        return 4
+    def _nonzeros(self, sparse_rows: bool) -> int | None:
+        return 4 if self._size == self._count else None
+
+    @property
+    def _temporaries(self) -> int:
+        return 0 if self._walk is None else 2 * self._size
+
+    @property
+    def _can_walk(self) -> bool:
+        return self._period is None
+
+    @np.errstate(over="ignore")
+    def _distances(self, chunk: Chunk) -> Array:
+        """In pieces as wide as the last on that side, and negative below."""
+        assert self._knots is not None
+        x = chunk.strips(self._inputs)[0].reshape(-1)
+        low, high = self._knots[3:4], self._knots[-4:-3]  # arrays, so as to compare in float64
+        distances = np.zeros(chunk.n)
+        if len(rows := np.flatnonzero((x < low) | (x > high))):
+            breaks, x = np.unique(self._knots[3:-3]), x[rows].astype(np.float64)
+            below, above = (x - low) / (breaks[1] - low), (x - high) / (high - breaks[-2])
+            distances[rows] = np.minimum(below, 0) + np.maximum(above, 0)
+        return distances
+
+    def _places_in(self, wider: Self) -> Array:
+        if self._walk is None or wider._walk is None:
+            return np.arange(self._count)
+        further = np.searchsorted(wider._walk.points, self._walk.points)
+        return np.append(np.arange(self._count), self._count + further)
 
     @property
     def _is_cyclic(self) -> bool:
@@ -141,12 +186,18 @@ class Spline(Term):
         wraps = self._period is not None
         differences, allowed = _second_differences(self._count, wraps), None
         if context.intercept:
-            allowed = linalg.qr(context.spread.sums[:, None], check_finite=False)[0][:, 1:]
+            sums = context.spread.sums[: self._count, None]
+            allowed = linalg.qr(sums, check_finite=False)[0][:, 1:]
             differences = differences @ allowed
         _, values, vectors = svd(differences, full=True)
         rotation = vectors[::-1].T  # the flat directions first
         penalty = np.append(np.zeros(len(rotation) - len(values)), values[::-1] ** 2)
-        return Prior(penalty[None], rotation if allowed is None else allowed @ rotation)
+        if allowed is not None:
+            rotation = allowed @ rotation
+        if self._walk is not None and self._walk.size:
+            rotation = linalg.block_diag(rotation, self._walk.root())
+            penalty = np.append(penalty, np.ones(self._walk.size))
+        return Prior(penalty[None], rotation)
 
     def _doubt(self, context: Context) -> None:
         if self._spacing is None or self._knots is None or not overshoots(self._knots, context):
@@ -159,7 +210,7 @@ class Spline(Term):
         )
 
     def _arguments(self) -> dict[str, Any]:
-        arguments = super()._arguments()
+        arguments = super()._arguments() | {"size": self._count}
         if (spacing := arguments.pop("spacing")) in _SPACINGS and self._knots is None:
             arguments["knots"] = spacing
         return arguments

@@ -18,6 +18,7 @@ from eqk.basis._codec import Decoder, Encoder, Json
 from eqk.basis._levels import Levels
 from eqk.basis._prior import Context, Prior
 from eqk.basis._survey import Survey, SurveyRequest
+from eqk.basis._walk import Walk
 
 _CACHES = ("_params", "_design")  # they describe one term, so a changed copy must not inherit them
 
@@ -235,6 +236,18 @@ class Term(Basis, ABC):
     def _is_cyclic(self) -> bool:
         """Whether its curve repeats beyond its extent."""
         return False
+
+    # The variance beyond its extent, which a query adds as further features.
+
+    _walk: Walk | None = None
+
+    @property
+    def _can_walk(self) -> bool:
+        return False
+
+    def _distances(self, chunk: Chunk) -> Array:
+        """Return how far each row lies beyond its extent."""
+        raise NotImplementedError
 
     # Levels, which differ between sets of rows that share a term.
 

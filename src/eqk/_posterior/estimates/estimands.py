@@ -11,7 +11,7 @@ from eqk._machine import require_memory
 from eqk._posterior.estimates.priors import is_random, penalised
 from eqk._posterior.model import Model
 from eqk._posterior.queries import Query, as_question
-from eqk._posterior.questions import TermCurve
+from eqk._posterior.questions import Question, TermCurve, covering
 from eqk._solve.solution import Solution
 from eqk.basis._part import Part
 
@@ -24,7 +24,6 @@ class _Rows(NamedTuple):
     names: list[str]
     inputs: Array
     coefficients: Array
-    unseen: dict[int, Array]
     term: Part | None = None
 
 
@@ -39,16 +38,30 @@ class Estimands(NamedTuple):
     gains: Array  # (depth, estimates): β·S·c, whose products with a row are its smoother weights
     kernel: Array  # β times their covariance under the model
     unseen: dict[int, Array]  # the part of that from what the fit did not see, by the term's place
+    has_new_levels: bool = False
 
 
-def _estimands(solution: Solution, rows: _Rows) -> Estimands:
-    names, inputs, coefficients, unseen, term = rows
+def _estimands(solution: Solution, rows: _Rows, wider: Solution | None = None) -> Estimands:
+    """The rows' inputs may be those of a `wider` solution, which has what the fit did not see."""
+    (names, inputs, coefficients, term), unseen, has_new_levels = rows, {}, False
     if (is_missing := np.isnan(inputs.sum(axis=1))).any():
         inputs = np.where(is_missing[:, None], 0, inputs)
+    if wider is not None and wider is not solution:
+        places, others = solution.design.places_in(wider.design), inputs.copy()
+        inputs, others[:, places] = inputs[:, places], 0
+        for known, part in zip(solution.design.parts, wider.design.parts, strict=True):
+            if (own := others[:, part.span]).any():
+                whitened = wider.covariance.whiten(own, np.arange(others.shape[1])[part.span])
+                unseen[part.place] = whitened @ whitened.T
+                has_new_levels |= list(map(len, part.categories)) != list(
+                    map(len, known.categories)
+                )
     whitened = solution.covariance.whiten(inputs)
     kernel = whitened @ whitened.T + sum(unseen.values())
     gains = solution.covariance.colour(whitened.T)
-    return Estimands(names, inputs, is_missing, coefficients, term, gains, kernel, unseen)
+    return Estimands(
+        names, inputs, is_missing, coefficients, term, gains, kernel, unseen, has_new_levels
+    )
 
 
 def _is_nuisance(solution: Solution, part: Part) -> bool:
@@ -107,37 +120,37 @@ def _of_coefficients(solution: Solution, chosen: list[int]) -> _Rows:
     if _INTERCEPT in chosen:
         inputs[np.equal(chosen, _INTERCEPT)] = solution.intercept_row
     names = ["intercept" if j == _INTERCEPT else solution.design.name_of(j) for j in chosen]
-    return _Rows(names, inputs, np.array(chosen), {})
+    return _Rows(names, inputs, np.array(chosen))
 
 
-def _of_query(model: Model, query: Any) -> _Rows:
-    known, drop = model.solution, model.sums.drop
-    question = as_question(query, known, "of")
+def _question(solution: Solution, query: Any) -> Question:
+    question = as_question(query, solution, "of")
     if question.rows.source.replayable:
-        _require_room(question.rows.count(), known)
-    solution = question.covered(known, question.rows, drop)
-    inputs, unseen = question.inputs(solution, drop), {}
-    if solution.design is not known.design:
-        places = known.design.places_in(solution.design)
-        others = np.nan_to_num(inputs)
-        others[:, places] = 0
-        inputs = inputs[:, places]
-        for part in solution.design.parts:
-            if (own := others[:, part.span]).any():
-                whitened = solution.covariance.whiten(own, np.arange(others.shape[1])[part.span])
-                unseen[part.place] = whitened @ whitened.T
-    term = question.parts(known)[0] if isinstance(question, TermCurve) else None
-    return _Rows(question.names(len(inputs)), inputs, np.full(len(inputs), -1), unseen, term)
+        _require_room(question.rows.count(), solution)
+    return question
+
+
+def _rows_of(model: Model, wider: Solution, item: str | Question) -> _Rows:
+    """Return what a name or a query stands for, with the inputs of the wider solution."""
+    known = model.solution
+    if isinstance(item, Question):
+        inputs = item.inputs(wider, model.sums.drop)
+        term = item.parts(known)[0] if isinstance(item, TermCurve) else None
+        return _Rows(item.names(len(inputs)), inputs, np.full(len(inputs), -1), term)
+    rows = _named(known, item)
+    if wider is known:
+        return rows
+    inputs = np.zeros((len(rows.names), wider.design.layout.depth))
+    inputs[:, known.design.places_in(wider.design)] = rows.inputs
+    return rows._replace(inputs=inputs)
 
 
 def _joined(parts: list[_Rows]) -> _Rows:
     if len(parts) == 1:
         return parts[0]
-    if any(part.unseen for part in parts):
-        raise ValueError("A query with unseen levels cannot be listed with others in of.")
     inputs = np.vstack([part.inputs for part in parts])
     coefficients = np.concatenate([part.coefficients for part in parts])
-    return _Rows([name for part in parts for name in part.names], inputs, coefficients, {})
+    return _Rows([name for part in parts for name in part.names], inputs, coefficients)
 
 
 def of_coefficients(solution: Solution, chosen: list[int]) -> Estimands:
@@ -166,8 +179,10 @@ def estimands_of(model: Model, of: Any) -> Estimands:
         items = [of]
     if not items:
         raise ValueError("of is empty.")
-    parts = [_named(solution, i) if isinstance(i, str) else _of_query(model, i) for i in items]
-    return _estimands(solution, _joined(parts))
+    items = [item if isinstance(item, str) else _question(solution, item) for item in items]
+    asked = [(item, item.rows) for item in items if isinstance(item, Question)]
+    wider = covering(solution, asked, model.sums.drop)
+    return _estimands(solution, _joined([_rows_of(model, wider, item) for item in items]), wider)
 
 
 def shrinkage(solution: Solution, estimands: Estimands) -> str | None:

@@ -32,6 +32,16 @@ def whitened_by_prior(solution: Solution, part: Part, coefficients: Array) -> Ar
     return np.sqrt(solution.ratios[part.penalties] @ prior.penalties)[:, None] * coefficients
 
 
+def prior_variances(solution: Solution, part: Part, rows: Array) -> Array:
+    """Return β times the prior variance of each row's product with a random effect."""
+    prior = part.prior(solution.context)
+    if prior.kept is not None:
+        rows = rows[:, prior.kept]
+    if prior.rotation is not None:
+        rows = rows @ prior.rotation
+    return np.square(rows) @ (1 / (solution.ratios[part.penalties] @ prior.penalties))
+
+
 def prior_parts(solution: Solution, parts: list[Part], gains: Array) -> Array:
     """Return β·cᵀ·S·A·S·c over each term's own coefficients, given the columns `gains` = β·S·c.
 

@@ -36,6 +36,7 @@ class Uncertainty(NamedTuple):
     n_clusters: tuple[int, ...] = ()
     # Whether it holds the model's variance of a random effect, and so the doubt about that.
     leans_on_model: bool = False
+    unit: str = "row"  # for messages
 
 
 def from_model(model: Model, estimands: Estimands) -> Uncertainty:
@@ -74,10 +75,9 @@ def _curve(model: Model, estimands: Estimands, found: Uncertainty) -> Curve | No
 
 def _lacking_errors(model: Model, estimands: Estimands, found: Uncertainty) -> Iterator[_Lack]:
     """Yield masks of the errors that the residuals cannot tell, each with its reason."""
-    if found.df < FEWEST_SPARE:
+    if found.kind == "model" and found.df < FEWEST_SPARE:
         yield np.array([[True]]), "needs more rows than the fit has degrees of freedom", RankWarning
-    unit = "cluster" if found.n_clusters else "row"
-    why = f"rests on one {unit} alone, whose residuals cannot show its noise"
+    why = f"is undetermined: it rests on one {found.unit} alone, whose residuals hide its noise"
     yield found.is_blind[:, None], why, RankWarning
     why = "comes from residuals that are only rounding, as when the terms fit the target exactly"
     yield _are_rounding(model, estimands, found), why, RankWarning
@@ -92,29 +92,50 @@ def _blanked(covariance: Array, is_void: Array) -> Array:
     return np.where(is_void[:, None] | is_void, np.nan, covariance)
 
 
+def _those(estimands: Estimands, mask: Array) -> str:
+    return listing([estimands.names[j] for j in np.flatnonzero(mask)])
+
+
+class Vouched(NamedTuple):
+    """A covariance with NaN for the errors that the residuals cannot tell."""
+
+    joint: Array  # which still holds the estimates that are determined only in combination
+    is_free: Array  # whether each is one of those
+    doubts: Doubts
+
+    @property
+    def covariance(self) -> Array:
+        """With NaN for those too."""
+        return _blanked(self.joint, self.is_free[:, None])
+
+
+def vouched(model: Model, estimands: Estimands, found: Uncertainty) -> Vouched:
+    """Hide every error that cannot be had, and say why."""
+    if not np.isfinite(found.covariance).all():
+        raise overflow()
+    doubts: Doubts = []
+    is_free = model.solution.undetermined(estimands.inputs)
+    is_void = estimands.is_missing[:, None].repeat(model.solution.n_targets, axis=1)
+    for mask, why, category in _lacking_errors(model, estimands, found):
+        if (is_new := (mask & ~is_void).any(axis=1) & ~is_free).any():
+            message = f"The error of {_those(estimands, is_new)} {why}. Such an error is NaN."
+            doubts.append((message, category))
+        is_void |= mask
+    symmetric = (found.covariance + found.covariance.swapaxes(0, 1)) / 2
+    return Vouched(_blanked(symmetric, is_void), is_free, doubts)
+
+
 def concluded(
     variances: Variances, estimands: Estimands, found: Uncertainty, level: float
 ) -> tuple[Estimates, Doubts]:
     """Return the estimates, and why any of them or of their errors is NaN."""
-    if not np.isfinite(found.covariance).all():
-        raise overflow()
-    model, names = variances.model, estimands.names
-    doubts: Doubts = []
-    solution, is_free = model.solution, model.solution.undetermined(estimands.inputs)
-
-    def those(mask: Array) -> str:
-        return listing([names[j] for j in np.flatnonzero(mask)])
-
+    model, solution, names = variances.model, variances.model.solution, estimands.names
+    covariance, is_free, doubts = errors = vouched(model, estimands, found)
     if is_free.any():
         why = "since columns are dependent under a flat prior. Such an estimate is NaN."
-        doubts.append((f"The data do not determine {those(is_free)}, {why}", RankWarning))
-    is_void = estimands.is_missing[:, None].repeat(solution.n_targets, axis=1)
-    for mask, why, category in _lacking_errors(model, estimands, found):
-        if (is_new := (mask & ~is_void).any(axis=1) & ~is_free).any():
-            doubts.append((f"The error of {those(is_new)} {why}. Such an error is NaN.", category))
-        is_void |= mask
-
-    covariance = _blanked((found.covariance + found.covariance.swapaxes(0, 1)) / 2, is_void)
+        doubts.insert(
+            0, (f"The data do not determine {_those(estimands, is_free)}, {why}", RankWarning)
+        )
     estimate, freedom = estimands.inputs @ solution.predictors, Freedom(found.df)
     if found.leans_on_model and variances.parts:
         # Satterthwaite's count takes the place of the model's, but only lowers a robust one.
@@ -126,4 +147,4 @@ def concluded(
     estimate = np.where((estimands.is_missing | is_free)[:, None], np.nan, estimate)
     along = levels_along(solution, estimands.coefficients)
     report = Report(names, along, model.sums.targets, found.kind, level, found.n_clusters)
-    return Estimates(estimate, _blanked(covariance, is_free[:, None]), hypothesis, report), doubts
+    return Estimates(estimate, errors.covariance, hypothesis, report), doubts

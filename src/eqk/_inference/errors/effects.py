@@ -1,5 +1,6 @@
-"""Flat categories, as the small-sample factors count them."""
+"""Fixed and random effects, as robust errors count them."""
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -7,26 +8,47 @@ import numpy as np
 from eqk._block import Array, Block
 from eqk._data import Column
 from eqk._data.codebook import Keys
+from eqk._posterior.estimates.priors import is_random
+from eqk._posterior.model import Model
+from eqk._solve.dependence import precedence
 from eqk._solve.solution import Solution
+from eqk.basis._part import Part
 
 _ALL_BUT = 1 - 1e-12  # a row with this share of its level's weight has all of it
 _GLANCE = 4096  # rows, which usually show that a category is not nested
 
 
-class FixedEffect(NamedTuple):
-    """A flat category, or a flat product of categories."""
+class Cells(NamedTuple):
+    """The levels of a term's category, or the combinations of those of several."""
 
     categories: range  # their places among the design's
     shape: tuple[int, ...]
     column: Column | None  # if there is only one
+
+    @classmethod
+    def of(cls, solution: Solution, part: Part) -> Self:
+        first = sum(len(other.categories) for other in solution.design.parts[: part.place])
+        levels = part.categories
+        column = levels[0].column if len(levels) == 1 else None
+        return cls(range(first, first + len(levels)), tuple(map(len, levels)), column)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def codes(self, block: Block, counted: Array | slice) -> Array:
+        """Return the cell of each row that counts."""
+        codes = [block.level_codes()[place][counted] for place in self.categories]
+        return codes[0] if len(codes) == 1 else np.ravel_multi_index(codes, self.shape)
+
+
+class FixedEffect(NamedTuple):
+    """A flat category, or a flat product of categories."""
+
+    cells: Cells
     weights: Array  # each level's Σω
     least: float  # of those that are not 0
     dof: float  # what it adds to a constant
-
-    def codes(self, block: Block, counted: Array | slice) -> Array:
-        """Return the level of each row that counts."""
-        codes = [block.level_codes()[place][counted] for place in self.categories]
-        return codes[0] if len(codes) == 1 else np.ravel_multi_index(codes, self.shape)
 
     def are_alone(self, codes: Array, weights: Array | float) -> Array:
         """Return which rows are the only ones of their levels."""
@@ -35,19 +57,15 @@ class FixedEffect(NamedTuple):
         return weights >= _ALL_BUT * self.weights[codes]
 
 
-def fixed_effects(solution: Solution) -> list[FixedEffect]:
-    """Return a model's flat categories."""
-    found, first = [], 0
-    for part in solution.design.parts:
-        levels = part.categories
-        places = range(first, first + len(levels))
-        first = places.stop
-        if len(levels) == len(part.factors) and all(part.are_flat(solution.ratios)):
-            column = levels[0].column if len(levels) == 1 else None
+def fixed_effects(model: Model) -> list[FixedEffect]:
+    """Return a model's flat categories, in the order in which they keep what they share."""
+    solution, found = model.solution, []
+    for part in precedence(solution.design):
+        if len(part.categories) == len(part.factors) and not is_random(solution, part):
             dof = min(solution.term_dofs[part.place], part.size - 1)
             weights = solution.spread.sums[part.span]
             least = weights.min(initial=np.inf, where=weights > 0)
-            found.append(FixedEffect(places, tuple(map(len, levels)), column, weights, least, dof))
+            found.append(FixedEffect(Cells.of(solution, part), weights, least, dof))
     return found
 
 
@@ -65,7 +83,8 @@ class Nesting:
             self._codes, self._clusters = codes, clusters.hashes() | 1
             self.holds = _agree(owners, codes, self._clusters)
 
-    def _pairs(self) -> tuple[Array, Array]:
+    def pairs(self) -> tuple[Array, Array]:
+        """Return levels, perhaps repeated, and the hash of each one's cluster."""
         if self._owners is None:
             return self._codes, self._clusters
         codes = np.flatnonzero(self._owners)
@@ -78,7 +97,7 @@ class Nesting:
         if self._owners is None:
             self._owners = np.zeros(self._size, dtype=np.uint64)  # no hash is 0, as all are odd
             self._owners[self._codes] = self._clusters
-        codes, clusters = other._pairs()
+        codes, clusters = other.pairs()
         before = self._owners[codes]
         self.holds = bool(((before == 0) | (before == clusters)).all())
         self._owners[codes] = clusters

@@ -1,0 +1,141 @@
+"""The passes that sum the scores by cluster."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from eqk._block import Array, Block, Tally
+from eqk._data import Chunk
+from eqk._data.codebook import Keys
+from eqk._data.labels import check_groups
+from eqk._inference.errors.dominant import InputSums
+from eqk._inference.errors.effects import Cells, Nesting
+from eqk._inference.errors.scores import Scorer, require_covariance_room
+from eqk._inference.errors.singletons import Peeling, Singletons
+from eqk._influence.census import Census, checked_groups
+from eqk._influence.pile import Pile
+from eqk._machine import fits
+from eqk._matrix.factor import Factor
+from eqk._matrix.grouping import GroupTotals, require_group_room
+
+_TABLES_HELD = 3  # of the sums by cluster, while they move to a larger one
+_PAIRING = np.uint64(0x9E3779B97F4A7C15)  # odd, so that two clusterings' hashes mix without loss
+
+
+class ClusterSums(NamedTuple):
+    """The sums of some clusters."""
+
+    keys: Keys
+    counts: Array  # of each one's rows that are not alone in a level
+    shares: Array  # (clusters, estimates): Σ s²/ω
+    scores: Array  # (clusters, estimates, columns of the residuals): Σ s·e
+
+    @classmethod
+    def of(cls, keys: Keys, table: Array, count: int) -> Self:
+        """Name the columns of a table for so many estimates."""
+        scores = table[:, 1 + count :].reshape(len(table), count, -1)
+        return cls(keys, table[:, 0], table[:, 1 : 1 + count], scores)
+
+
+def _n_columns(scorer: Scorer) -> int:
+    count = len(scorer.variances)
+    return 1 + count + count * (scorer.columns.shape[1] - count)
+
+
+@dataclass(eq=False)
+class ClusterScores:
+    """What one pass finds."""
+
+    totals: list[GroupTotals]  # of each clustering; of two, then also of their intersection
+    nestings: dict[tuple[Cells, int], Nesting]  # in each clustering, unless that is their column
+    peeling: Peeling
+    inputs: list[InputSums]  # of each clustering, if the rows cannot be read again
+
+    def absorb(self, other: Self, expected: Sequence[int]) -> Self:
+        self.totals = list(map(GroupTotals.absorb, self.totals, other.totals, expected))
+        self.nestings = {key: own.absorb(other.nestings[key]) for key, own in self.nestings.items()}
+        self.peeling.absorb(other.peeling)
+        self.inputs = list(map(InputSums.absorb, self.inputs, other.inputs))
+        return self
+
+    def nested_ways(self, cells: Cells) -> list[Nesting | None]:
+        """Return the clusterings that some cells are nested in; None for their own column."""
+        found = (self.nestings.get((cells, way)) for way in range(min(2, len(self.totals))))
+        return [nesting for nesting in found if nesting is None or nesting.holds]
+
+    def count(self, way: int, singletons: Singletons) -> int:
+        """Return the number of clusters that have rows left, once the singletons have gone."""
+        counts = self.totals[way].sums[:, 0]
+        if not singletons.clusters.size:
+            return int(np.count_nonzero(counts))
+        gone, hashes = np.sort(singletons.clusters[way]), self.totals[way].book.keys().hashes()
+        lost = np.searchsorted(gone, hashes, side="right") - np.searchsorted(gone, hashes)
+        return int(np.count_nonzero(counts > lost))
+
+
+def over_clusters(
+    factor: Factor, scorer: Scorer, sides: Sequence[str], watched: Sequence[Cells], peels: bool
+) -> ClusterScores:
+    """Sum the scores by the clusters of each side, and see which of some cells are nested."""
+    width, n_columns = scorer.columns.shape[1], _n_columns(scorer)
+    named = [factor.rows.sides.get(side) for side in sides]
+    to_watch = [
+        (cells, way)
+        for cells in watched
+        for way, name in enumerate(named)
+        if not (isinstance(name, str) and name == cells.column)
+    ]
+    require_covariance_room(scorer)
+    n_kept = 0 if factor.rows.source.replayable else len(sides)
+
+    def task(chunk: Chunk, block: Block) -> tuple[ClusterScores, Tally | None]:
+        pulls = scorer.pulls(chunk, block)
+        keys = [checked_groups(chunk, scorer.recipe, side)[pulls.counted] for side in sides]
+        lone, peeling = scorer.lone_rows(block, pulls, keys, peels)
+        nestings = {
+            (cells, way): Nesting(cells.size, cells.codes(block, pulls.counted), keys[way])
+            for cells, way in to_watch
+        }
+        if len(keys) > 1:
+            pairs = keys[0].hashes() * _PAIRING + keys[1].hashes()
+            keys.append(Keys.of_integers(pairs.view(np.int64)))
+        totals = [pulls.totals(own, 1.0 - lone) for own in keys]
+        inputs = [
+            InputSums.while_few(scorer, chunk, block, pulls, own, total.book)
+            for own, total in zip(keys[:n_kept], totals, strict=False)
+        ]
+        return ClusterScores(totals, nestings, peeling, inputs), pulls.tally
+
+    work = factor.work(width, temporaries=width + n_columns + 8 * peels)
+    sizes = {levels.column: len(levels) for levels in scorer.recipe.design.categories}
+    expected = [sizes.get(name, 0) if isinstance(name, str) else 0 for name in (*named, None)]
+    if factor.rows.in_memory and not fits(_TABLES_HELD * 8 * factor.rows.count() * n_columns):
+        # To count them is quick beside the pass, and the table then need not grow by copying.
+        expected[0] = len(Census.of(factor).sizes)
+        require_group_room(expected[0], n_columns)
+    found = factor.fold(task, partial(ClusterScores.absorb, expected=expected), work)
+    assert found is not None
+    for side, totals in zip(sides, found.totals, strict=False):
+        check_groups(factor.rows, totals.book, side)
+    return found
+
+
+def in_batches(factor: Factor, scorer: Scorer) -> Iterator[ClusterSums]:
+    """Yield the sums of some clusters at a time, for estimates that are too many to hold all."""
+    census, width, n_columns = Census.of(factor), scorer.columns.shape[1], _n_columns(scorer)
+    keys = census.book.keys()
+
+    def task(chunk: Chunk, block: Block) -> tuple[Pile, Tally | None]:
+        pulls = scorer.pulls(chunk, block)
+        codes = census.codes(chunk)[pulls.counted].astype(np.int64)
+        totals = pulls.totals(Keys.of_integers(codes), np.ones(len(codes)))
+        groups = totals.book.array().astype(np.int64)
+        return Pile(groups, totals.sums, partial(np.sum, axis=1, keepdims=True)), pulls.tally
+
+    work = factor.work(width, temporaries=width + n_columns)
+    for pile in census.folds(factor, task, work, census.batches(1, n_columns)):
+        for groups, rows, index in pile.stacks():
+            yield ClusterSums.of(keys[groups], rows[index].sum(axis=1), len(scorer.variances))

@@ -1,0 +1,230 @@
+"""What every kind of robust error needs: the passes, and the rules for fixed and random effects."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from eqk._block import Array
+from eqk._data import Rows
+from eqk._data.codebook import Codebook
+from eqk._inference.errors.clusters import ClusterScores, ClusterSums, over_clusters
+from eqk._inference.errors.dominant import InputSums, Suspects, is_reproduced, read_again
+from eqk._inference.errors.effects import Cells, fixed_effects
+from eqk._inference.errors.scores import DOMINANT, RowScores, Scorer, over_rows, products_by_target
+from eqk._inference.errors.singletons import Singletons
+from eqk._influence.training import RowModel
+from eqk._posterior.estimates.estimands import Estimands
+from eqk._posterior.estimates.priors import is_random, penalised, prior_parts, prior_variances
+from eqk._posterior.estimates.uncertainty import Uncertainty
+from eqk._posterior.model import Model
+from eqk.basis._part import Part
+
+Scores = TypeVar("Scores", RowScores, ClusterScores)
+
+_LEAST_NOISE = 1e-12  # of a variance; the noise's part is found as a difference
+# An estimate is about one cluster's own effect if the effects in it have this part of its variance,
+# and one cluster has that part of theirs.
+_LEAST_LOAD = 0.01
+_MOST_OWN = 0.4
+_SINGULAR = 1e-10  # of a correlation matrix's largest eigenvalue
+
+
+class Clustering(NamedTuple):
+    """How the model's effects lie in the clusters."""
+
+    counts: tuple[int, ...]  # of the clusters that count, in each way
+    n_lone: int
+    nested: Sequence[Part]  # the random effects that are
+    nested_dof: float  # of those, and of the fixed effects that are
+    is_own: Array  # whether each estimate is mostly about one cluster's own random effect
+
+
+class Engine:
+    """Some estimands and the training rows.
+
+    For the `whole` covariance, fixed effects count as any other coefficient does, and the sums of
+    the clusters are not all held at once.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        estimands: Estimands,
+        rows: Rows,
+        clusterings: dict[str, Any],
+        *,
+        is_whole: bool = False,
+    ) -> None:
+        if estimands.has_new_levels:
+            raise ValueError('of has unseen levels, whose variance only errors="model" holds.')
+        self.model, self.estimands, self.is_whole = model, estimands, is_whole
+        self.factor, self.sides = model.factor(rows.beside(**clusterings)), list(clusterings)
+        solution = self._solution = model.solution
+        self._fixed = [] if is_whole else fixed_effects(model)
+        self._random = [part for part in solution.design.parts if is_random(solution, part)]
+
+    @property
+    def has_effects(self) -> bool:
+        return bool(self._fixed or self._random)
+
+    def scorer(self, *, leverages: bool, effects: bool = False) -> Scorer:
+        """Prepare a pass that needs every row's leverage, or each random effect's part of a fit."""
+        solution, columns = self._solution, [self.estimands.gains, self._solution.mean]
+        for part in self._random if effects else ():
+            columns.append(np.zeros_like(solution.mean))
+            columns[-1][part.span] = solution.mean[part.span]
+        return Scorer(
+            self.factor.recipe,
+            RowModel.of(solution, few_rows=not leverages),
+            np.ascontiguousarray(np.concatenate(columns, axis=1)),
+            self.estimands.kernel.diagonal(),
+            self._fixed,
+        )
+
+    def _peeled(self, run: Callable[[bool], Scores]) -> tuple[Scores, Singletons]:
+        """Make a pass, which keeps sums by level only if singletons may leave others behind."""
+        effects, peels = self._fixed, not self.factor.rows.source.replayable
+        if self.model.sums.gram.has_unit_weights:
+            peels = any(effect.least < 2 for effect in effects)
+        found = run(peels and len(effects) > 1)
+        if len(effects) > 1 and found.peeling.count and not found.peeling.has_sums:
+            found = run(True)
+        return found, found.peeling.finished(effects, len(self.sides))
+
+    def by_rows(self, power: float) -> tuple[RowScores, int]:
+        """Return the rows' scores, with residuals over (1 − h)^power, and the singletons' count."""
+        run = partial(over_rows, self.factor, self.scorer(leverages=power > 0), power)
+        if power:
+            return run(False), 0
+        found, singletons = self._peeled(run)
+        return found, singletons.n_rows
+
+    def by_clusters(self, scorer: Scorer) -> tuple[ClusterScores, Clustering]:
+        """Return the clusters' scores, and how the effects lie in them."""
+        solution = self._solution
+        random = [Cells.of(solution, part) for part in self._random]
+        watched = [effect.cells for effect in self._fixed] + random
+        run = partial(over_clusters, self.factor, scorer, self.sides, watched)
+        found, singletons = self._peeled(run)
+        dof, nested, is_own = 0.0, [], np.zeros(len(self.estimands.names), dtype=bool)
+        for effect, lost in zip(self._fixed, singletons.dofs, strict=True):
+            if found.nested_ways(effect.cells):
+                dof += effect.dof - lost
+        for part, cells in zip(self._random, random, strict=True):
+            if ways := found.nested_ways(cells):
+                nested.append(part)
+                dof += solution.term_dofs[part.place]
+            for nesting in ways:
+                is_own |= self._are_own(part, None if nesting is None else nesting.pairs())
+        counts = tuple(found.count(way, singletons) for way in range(len(self.sides)))
+        return found, Clustering(counts, singletons.n_rows, nested, dof, is_own)
+
+    def clustering(self) -> Clustering:
+        """Return that alone. Without effects it takes no pass, and counts no clusters."""
+        if self.has_effects:
+            return self.by_clusters(self.scorer(leverages=False).narrowed())[1]
+        return Clustering((), 0, [], 0.0, np.zeros(len(self.estimands.names), dtype=bool))
+
+    def _are_own(self, part: Part, pairs: tuple[Array, Array] | None) -> Array:
+        """Return which estimates are about one cluster's effect, given each level's cluster."""
+        rows, variances = self.estimands.inputs[:, part.span], self.estimands.kernel.diagonal()
+        is_own = prior_variances(self._solution, part, rows) > _LEAST_LOAD * variances
+        for j in np.flatnonzero(is_own):
+            (loads,) = part.by_cell(np.square(rows[[j]]))
+            if pairs is not None:
+                levels, firsts = np.unique(pairs[0], return_index=True)
+                owners = np.unique(pairs[1][firsts], return_inverse=True)[1]
+                loads = np.bincount(owners, loads[levels])
+            is_own[j] = loads.max() > _MOST_OWN * loads.sum()
+        return is_own
+
+    def _least_shares(self, nested: Sequence[Part]) -> Array:
+        """Return the Σ s²/ω at which a cluster, with its nested effects, may carry an estimate."""
+        solution, variances = self._solution, self.estimands.kernel.diagonal()
+        if not nested:
+            return DOMINANT * variances
+        parts = penalised(solution)
+        priors = np.einsum("iaa->ia", prior_parts(solution, parts, self.estimands.gains))
+        noise = np.maximum(variances - priors.sum(axis=0), _LEAST_NOISE * variances)
+        own = priors[[part.place in {own.place for own in nested} for part in parts]].sum(axis=0)
+        return DOMINANT * variances * noise / np.where(noise > 0, noise + own, 1)
+
+    def sandwich(
+        self, batches: Iterable[ClusterSums], clustering: Clustering
+    ) -> tuple[Array, int, dict[int, Suspects]]:
+        """Return Σ u·uᵀ over some clusters, their number, and those that carry much of an estimate.
+
+        The residuals in a score u have the nested effects added back.
+        """
+        count, n_targets = len(self.estimands.names), self._solution.n_targets
+        places = {part.place for part in clustering.nested}
+        added = [n_targets * i for i, part in enumerate(self._random, 1) if part.place in places]
+        least = np.where(clustering.is_own, np.inf, self._least_shares(clustering.nested))
+        covariance, n = np.zeros((count, count, n_targets)), 0
+        suspects: dict[int, Suspects] = defaultdict(lambda: Suspects(Codebook(), []))
+        for keys, counts, shares, scores in batches:
+            own = scores[..., :n_targets]
+            for start in added:
+                own = own + scores[..., start : start + n_targets]
+            covariance += products_by_target(own)
+            n += int(np.count_nonzero(counts))
+            clusters, estimates = np.nonzero(shares > least)
+            for j in np.unique(estimates).tolist():
+                heavy = clusters[estimates == j]
+                suspects[j].book.add(keys[heavy])
+                suspects[j].shares.extend(shares[heavy, j])
+        return covariance, n, dict(suspects)
+
+    def rest_on_one_cluster(
+        self,
+        scorer: Scorer,
+        side: str,
+        suspects: dict[int, Suspects],
+        nested: Sequence[Part],
+        kept: InputSums | None,
+    ) -> Array:
+        """Return which estimates lean on a suspect whose residuals cannot show its noise."""
+        is_blind = np.zeros(len(scorer.variances), dtype=bool)
+        if suspects:
+            if kept is None:
+                sums = read_again(self.factor, scorer, side, suspects)
+            else:
+                sums = kept.of(suspects, len(is_blind))
+            for (j, own), inputs in zip(suspects.items(), sums, strict=True):
+                is_blind[j] = is_reproduced(self._solution, nested, own, inputs)
+        return is_blind
+
+    def completed(self, found: Uncertainty, clustering: Clustering | None = None) -> Uncertainty:
+        """Add the model's variance of what no residual shows, as of effects that are not nested."""
+        solution, places = (
+            self._solution,
+            [part.place for part in clustering.nested] if clustering else [],
+        )
+        others = [part for part in self._random if part.place not in places]
+        kernel = prior_parts(solution, others, self.estimands.gains).sum(axis=0)
+        kernel += sum(self.estimands.unseen.values())
+        found = found._replace(
+            covariance=found.covariance + kernel[..., None] / solution.betas,
+            leans_on_model=bool(others),
+            unit="row" if not self.sides else "group" if self.is_whole else "cluster",
+        )
+        if clustering is None or not clustering.is_own.any():
+            return found
+        return self._with_own_effects(found, clustering.is_own)
+
+    def _with_own_effects(self, found: Uncertainty, is_own: Array) -> Uncertainty:
+        """One cluster shows no spread. Given the other estimates, such errors are the model's."""
+        kernel, known = self.estimands.kernel, ~is_own & ~found.is_blind
+        scale = np.sqrt(np.where(kernel.diagonal() > 0, kernel.diagonal(), 1))[known]
+        correlations = kernel[np.ix_(known, known)] / scale / scale[:, None]
+        inverse = np.linalg.pinv(correlations, _SINGULAR, hermitian=True) / scale / scale[:, None]
+        mixing = np.diag(1.0 * ~is_own)
+        mixing[np.ix_(is_own, known)] = kernel[np.ix_(is_own, known)] @ inverse
+        covariance = (mixing @ found.covariance.T @ mixing.T).T
+        own = np.ix_(is_own, is_own)
+        covariance[own] += (kernel - mixing @ kernel)[own][..., None] / self._solution.betas
+        is_blind = found.is_blind & ~is_own
+        return found._replace(covariance=covariance, is_blind=is_blind, leans_on_model=True)
