@@ -9,7 +9,7 @@ PIP = .venv-$*/bin/python -m pip install --quiet --no-compile --disable-pip-vers
 unexport PYTHONDONTWRITEBYTECODE
 PYTEST = -m pytest -q $(ARGS)
 
-.PHONY: help demo test lint test-slow sanitize test-avx512 test-neon docs bench bench-compare dist clean
+.PHONY: help demo test lint test-slow sanitize test-avx512 test-neon docs calibration bench bench-compare dist clean
 .SECONDARY:
 
 help:  ## List the targets
@@ -50,6 +50,9 @@ test-neon: .venv-neon/eqk  ## Test the NEON kernels under QEMU (Debian on x86-64
 
 docs: .venv-docs/eqk  ## Build the manual into site/
 	NO_MKDOCS_2_WARNING=1 .venv-docs/bin/mkdocs build --strict
+
+calibration: .venv-test/eqk  ## Simulate how often tests and intervals are wrong, and rewrite those figures
+	.venv-test/bin/python tests/calibration/publish.py
 
 bench: .venv-bench/eqk  ## Time eqk and its peers and rewrite the published figures; K selects jobs
 	.venv-bench/bin/python $(PYTEST) benchmarks -k "$(K)" --scale $(SCALE)

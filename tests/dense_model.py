@@ -16,6 +16,7 @@ class Term(NamedTuple):
     alpha: float
     root: np.ndarray | None = None
     sums_to_zero: bool = False  # over the weighted training rows, when there is an intercept
+    beyond: Callable | None = None  # a row's distance from a spline's range, in pieces
 
 
 def linear_term(alpha, columns=slice(None)):
@@ -28,7 +29,20 @@ def categorical_term(alpha, column, levels):
 
 def spline_term(alpha, column, knots):
     differences = np.diff(np.eye(len(knots) - 4), 2, axis=0)
-    return Term(lambda X: spline_features(X[:, column], knots), alpha, differences, True)
+
+    def beyond(X):
+        return (X[:, column] - np.clip(X[:, column], knots[3], knots[-4])) / (knots[4] - knots[3])
+
+    return Term(lambda X: spline_features(X[:, column], knots), alpha, differences, True, beyond)
+
+
+def walk_covariance(term, X1, X2):
+    """What a spline with a prior adds beyond its range."""
+    if term.beyond is None or not term.alpha:
+        return np.zeros((len(X1), len(X2)))
+    a, b = term.beyond(X1)[:, None], term.beyond(X2)
+    near, far = np.minimum(abs(a), abs(b)), np.maximum(abs(a), abs(b))
+    return (a * b > 0) * near**2 * (3 * far - near) / (6 * term.alpha)
 
 
 def gaussian_term(alpha, columns, centers, width):
@@ -107,10 +121,12 @@ class DenseModel:
         return self.features(X) @ self.m
 
     def latent_std(self, X):
-        return np.linalg.norm(self.features(X) @ self.half, axis=1)
+        walks = sum(walk_covariance(term, X, X).diagonal() for term in self.terms)
+        return np.sqrt(np.square(self.features(X) @ self.half).sum(axis=1) + walks)
 
     def covariance(self, X1, X2):
-        return self.features(X1) @ self.S @ self.features(X2).T
+        walks = sum(walk_covariance(term, X1, X2) for term in self.terms)
+        return self.features(X1) @ self.S @ self.features(X2).T + walks
 
     def smoother(self, X):
         return self.beta * self.features(X) @ self.S @ self.design.T * self.weights
@@ -118,8 +134,10 @@ class DenseModel:
     def term_curve(self, index, X):
         """The mean and standard deviation of one term's part of the prediction."""
         span = self.spans[self.first + index]
-        features = self.terms[self.first + index].features(X)
-        return features @ self.m[span], np.linalg.norm(features @ self.half[span], axis=1)
+        term = self.terms[self.first + index]
+        features, walk = term.features(X), walk_covariance(term, X, X).diagonal()
+        variance = np.square(features @ self.half[span]).sum(axis=1) + walk
+        return features @ self.m[span], np.sqrt(variance)
 
     def alpha_gradient(self, index):
         """The derivative of the log evidence by one term's log alpha."""
@@ -144,7 +162,7 @@ def assert_close(actual, expected, tolerance=1e-10):
     """Assert equal shapes, and an error within `tolerance` of the largest expected entry."""
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert actual.shape == expected.shape
-    scale = np.nanmax(np.abs(expected), initial=0)
+    scale = np.abs(expected[~np.isnan(expected)]).max(initial=0)
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale)
 
 

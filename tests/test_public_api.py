@@ -64,7 +64,7 @@ MODULES = {
     ],
     "eqk.basis": [
         "Basis",
-        "Categorical(column, *, levels=None, reference=None, alpha=None)",
+        "Categorical(column, *, levels=None, reference=None, alpha=None, floor=True)",
         "Constant(*, alpha=None)",
         "Custom(function, size, *, columns=None, alpha=None)",
         "Fourier(column=0, *, period, order=3, alpha=None)",

@@ -53,10 +53,10 @@ def test_html_holds_the_rows_of_the_text(name):
 
 def test_names_stay_text():
     summary = odd_fit().summary()
-    assert [row[0] for row in html_rows(summary)[-5:]] == SHOWN
+    assert [row[0] for row in html_rows(summary)[2:7]] == SHOWN
     assert "$a$" not in summary._repr_html_()
     assert all(line.isprintable() for line in summary.split("\n"))
-    *_, narrow, wide, combined = summary.splitlines()
+    narrow, wide, combined = summary.split("\n\n")[1].splitlines()[4:7]
     assert len(wide) + 2 == len(narrow) == len(combined) - 1
 
 
@@ -79,7 +79,7 @@ def test_a_long_term_is_cut_without_naming_every_level(monkeypatch):
 def test_given_errors_leave_the_intercepts_blank():
     post = eqk.fit(X, Y[:, 0], alpha=0)
     summary = post.summary(covariance=eqk.robust_covariance(post, X, Y[:, 0]))
-    assert ["intercept", f"{post.intercept:.6g}", "", "", ""] in html_rows(summary)
+    assert ["intercept", f"{post.intercept:.6g}", ""] in html_rows(summary)
     assert "eqk.infer" in summary
 
 

@@ -32,10 +32,10 @@ def additive_rows(n, seed=0):
     return X, signal + 0.3 * rng.standard_normal(n), rng.uniform(0.5, 2, n)
 
 
-def five_terms(alphas):
+def five_terms(alphas, floor=True):
     return (
         Spline(0, size=12, knots=KNOTS, alpha=alphas[0])
-        + Categorical(1, alpha=alphas[1])
+        + Categorical(1, alpha=alphas[1], floor=floor)
         + Linear([2, 3], alpha=alphas[2])
         + Gaussian([4], centers=CENTERS, width=0.2, alpha=alphas[3])
         + Spline(5, size=12, knots=KNOTS, alpha=alphas[4])
@@ -125,7 +125,7 @@ def test_terms_without_support_shrink_away(n):
     X, y, _ = additive_rows(n)
     noise = DenseModel(five_dense_terms([1e-12] * 5), X, y, beta=1.0).residual
     y = five_dense_terms([0] * 5)[0].features(X) @ np.sin(np.arange(12)) + noise
-    post = eqk.fit(X, y, basis=five_terms([None] * 5))
+    post = eqk.fit(X, y, basis=five_terms([None] * 5, floor=False))
     reduced = eqk.fit(X, y, basis=Spline(0, size=12, knots=KNOTS) + Linear([5], alpha=0))
     assert np.isfinite([*post.alpha, post.log_evidence]).all()
     assert_close(post.predict(X), reduced.predict(X), 1e-6)

@@ -50,7 +50,7 @@ def test_each_curve_needs_only_its_own_column(gam):
 
 def test_summary_gives_each_terms_alpha_and_dof(gam):
     post, _, mgcv = gam
-    lines = post.summary().splitlines()
+    lines = post.summary().partition("\nterm ")[2].splitlines()
     for name, dof in mgcv["edf"].items():
         line = next(line for line in lines if name in line)
         numbers = [float(n) for n in re.findall(r"\d+\.?\d*(?:e[-+]\d+)?", line)]

@@ -37,7 +37,9 @@ def test_a_dependent_column_is_named_and_left_out(shape, kind):
     without = eqk.fit(X, y, alpha=0)
     assert post.coef[2] == 0
     assert_close(post.coef, np.insert(without.coef, 2, 0))
-    assert_close(post.coef_std, np.insert(without.coef_std, 2, np.nan))
+    stds = np.insert(without.coef_std, 2, np.nan)
+    stds[{"duplicate": [0], "multiple": [1], "combination": [0, 1]}.get(kind, [])] = np.nan
+    assert_close(post.coef_std, stds)
     assert_close(post.predict(wider), without.predict(X))
     assert_close(post.smoother(wider, wider).diagonal(), without.smoother(X, X).diagonal())
     assert_close(post.dof, shape[1] + 1.0)

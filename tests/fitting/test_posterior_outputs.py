@@ -20,9 +20,10 @@ def post(backend):
 
 @pytest.mark.parametrize("level", [0.5, 0.95, 0.999999])
 @pytest.mark.parametrize("latent", [False, True])
-def test_interval_is_the_central_normal_one(post, level, latent):
+def test_interval_is_the_central_one_of_students_t(post, level, latent):
     result = post.predictive(X)
-    expected = stats.norm.interval(level, result.mean, result.latent_std if latent else result.std)
+    std = result.latent_std if latent else result.std
+    expected = stats.t.interval(level, 40 - post.dof, result.mean, std)
     assert_close(result.interval(level, latent=latent), expected)
 
 

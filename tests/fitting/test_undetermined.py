@@ -45,11 +45,13 @@ def test_a_column_that_is_constant_in_each_unit_gives_way(renamed, order):
     first, second = [Linear(["x", "ever"]), Categorical("unit")][::order]
     post = dependent_fit(table, y, basis=first + second, alpha=0, match="'ever' cannot.*Categor")
     stds = dict(zip(post.feature_names, post.coef_std, strict=True))
-    assert [name for name, std in stds.items() if np.isnan(std)] == ["ever"]
+    ever = table.groupby("unit").ever.first()
+    differing = {f"unit[{unit}]" for unit in ever.index[ever != ever.iloc[0]]}
+    assert {name for name, std in stds.items() if np.isnan(std)} == {"ever", *differing}
     dense = np.column_stack([table.x, np.eye(50)[table.unit]])
     np.testing.assert_allclose(post.predict(table), dense @ np.linalg.lstsq(dense, y, None)[0])
-    with pytest.raises(ValueError, match="undetermined"):
-        post.contrast(coef="ever")
+    with pytest.warns(eqk.RankWarning, match="do not determine"):
+        assert np.isnan(post.predict(post.contrast(coef="ever")))
     assert not doubts(post.predictive, post.contrast(coef="x"))
     switched = table.assign(ever=1.0)
     for call in (post.predict, post.predictive, post.sample):
@@ -69,7 +71,9 @@ def test_nested_categories_warn_unless_both_follow_the_bar():
     assert not doubts(post.predict, table)
     assert doubts(post.predict, table.assign(block=0))
     post = dependent_fit(table, "y ~ x + C(block) | unit", match="block.*cannot.*unit")
-    assert all("block" in name for name in np.array(post.feature_names)[np.isnan(post.coef_std)])
+    stds = dict(zip(post.feature_names, post.coef_std, strict=True))
+    assert np.isnan([stds["block[1]"], stds["unit[5]"]]).all()
+    assert np.isfinite([stds["x"], stds["unit[4]"]]).all()
     dependent_fit(table, "y ~ x + ever | block + unit", match="prior, 'ever' cannot")
 
 

@@ -49,5 +49,5 @@ def test_the_term_that_leaves_no_rows_for_the_noise_is_named():
 
 def test_a_summary_gives_random_effects_a_std_and_leaves_absorbed_ones_out():
     post = eqk.fit(DATA, "y ~ x + re(k, alpha=4) | g")
-    assert "Categorical(k) have a prior std of 0.5." in post.summary()
+    assert ["Categorical(k)", "4", "0.5"] in map(str.split, post.summary().splitlines())
     assert "k[1]" in post.summary() and "g[f]" not in post.summary()

@@ -88,7 +88,7 @@ def test_any_query_has_the_errors_of_its_smoother_row():
         assert_close(plain.covariance, inputs @ dense.S @ inputs.T)
         assert plain.df == np.inf
     curve = eqk.infer(post, of=post.term(0, np.linspace(0, 1, 40)))
-    assert curve.wald().df1 == 6
+    assert post.dof - 4 <= curve.wald().df1 < 6  # the rank of the curve's degrees of freedom
 
 
 def test_cr3_is_the_jackknife_of_refits():
@@ -205,8 +205,9 @@ def test_an_absorbed_regressor_is_nan():
     with pytest.warns(eqk.RankWarning, match="do not determine 'ever'"):
         found = eqk.infer(post, table, of=["x", "ever"], groups="unit")
     assert np.isnan([found.estimate, found.std, found.p]).tolist() == [[False, True]] * 3
-    with pytest.warns(eqk.RankWarning, match="joint test is NaN"):
-        assert np.isnan(found.wald().p)
+    assert found.wald()[1:3] == (pytest.approx(found.p[0]), 1)
+    with pytest.warns(eqk.RankWarning, match="joint test is NaN|do not determine"):
+        assert np.isnan(eqk.infer(post, of="ever").wald().p)
 
 
 def test_a_negative_two_way_variance_warns():

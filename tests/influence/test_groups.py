@@ -40,6 +40,13 @@ def batches(rows, y):
     return lambda: zip(np.array_split(rows, 9), np.array_split(y, 9), strict=True)
 
 
+def of_random_effects(case, model):
+    """Return S·A·S over the levels, which come last and are not nested in any groups here."""
+    own = slice(-4, None) if "categorical" in case.terms else slice(0)
+    gains = model.covariance[case.coefs, own]
+    return gains @ model.prior[own, own] @ gains.T
+
+
 @pytest.mark.parametrize("groups", [GROUPS, None], ids=["groups", "rows"])
 @pytest.mark.parametrize("name", CASES)
 def test_against_refits(name, groups, backend):
@@ -51,7 +58,8 @@ def test_against_refits(name, groups, backend):
     assert_close(found.coef, coef[:, case.coefs])
     assert_close(found.prediction, prediction)
     jackknife = eqk.robust_covariance(post, X, TARGET, groups=groups, weights=case.weights)
-    assert_close(jackknife, spread(coef, model.coef)[case.coefs, case.coefs])
+    expected = spread(coef, model.coef)[case.coefs, case.coefs]
+    assert_close(jackknife, expected + of_random_effects(case, model))
 
 
 LABELS = {
@@ -153,7 +161,8 @@ def test_the_sandwich_of_any_model_is_the_spread_of_its_scores(name, backend):
     scores = (model.gain * model.residual)[case.coefs] @ np.eye(7)[GROUPS]
     factor = 7 / 6 * (N - 1) / (N - np.trace(model.gain @ model.design))
     options = {"groups": GROUPS, "weights": case.weights, "kind": "sandwich"}
-    assert_close(eqk.robust_covariance(post, X, TARGET, **options), factor * scores @ scores.T)
+    expected = factor * scores @ scores.T + of_random_effects(case, model)
+    assert_close(eqk.robust_covariance(post, X, TARGET, **options), expected)
 
 
 @pytest.mark.parametrize("kind", ["jackknife", "sandwich"])

@@ -20,7 +20,7 @@ TARGET = np.array([-1.0, 0.3, 2, -0.5])[LEVELS] + 0.05 * _rng.normal(size=N)
 
 @cache
 def exact(alpha, beta, kind, clustered):
-    """Return Σ δ·δᵀ to 50 digits. The rows of a level have the same inputs, so cells suffice."""
+    """Return Σ δ·δᵀ and S·A·S to 50 digits. A level's rows have the same inputs."""
     with mp.workdps(50):
         design = mp.matrix(np.column_stack([np.ones(4), np.eye(4)]).tolist())
         penalty = mp.diag([0, 1, 1, 1, 1]) * alpha / beta
@@ -46,7 +46,8 @@ def exact(alpha, beta, kind, clustered):
                     move /= 1 - (design[unit, :] * move)[0]
                 move *= mp.norm([value - fitted[unit] for value in TARGET[unit == LEVELS].tolist()])
             total += move * move.T
-        return np.array(total.tolist(), dtype=float)[1:, 1:]
+        of_model = inverse * penalty * inverse / beta
+        return [np.array(part.tolist(), dtype=float)[1:, 1:] for part in (total, of_model)]
 
 
 @pytest.mark.parametrize("alpha", [0.8, 30])
@@ -57,10 +58,13 @@ def test_well_measured_random_levels_keep_nine_digits(kind, clustered, alpha):
     found = eqk.robust_covariance(
         post, LEVELS, TARGET, groups=GROUPS if clustered else None, kind=kind
     )
-    expected, units = exact(alpha, 400, kind, clustered), 30 if clustered else N
+    (expected, of_model), units = exact(alpha, 400, kind, clustered), 30 if clustered else N
     if kind == "sandwich":
         expected = expected * units / (units - 1) * (N - 1) / (N - post.dof)
-    np.testing.assert_allclose(found, expected, rtol=1e-9)
+    np.testing.assert_allclose(found, expected + of_model, rtol=1e-9)
+    differences = np.diff(np.eye(4), axis=0)  # in which the model's large part cancels
+    expected = differences @ (expected + of_model) @ differences.T
+    np.testing.assert_allclose(differences @ found @ differences.T, expected, rtol=1e-7)
 
 
 def test_very_sparse_rows_keep_nine_digits_too():
@@ -72,5 +76,6 @@ def test_very_sparse_rows_keep_nine_digits_too():
     gain = (np.eye(levels) - 1 / levels) / (size + ratio)
     residuals = y - y.mean() - (gain @ np.bincount(codes, y))[codes]
     expected = (gain * np.bincount(codes, residuals**2)) @ gain * N / (N - post.dof)
+    expected += (ratio * gain @ gain + 1 / (levels * ratio)) / 400
     found = eqk.robust_covariance(post, codes, y, kind="sandwich")
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-9 * expected.diagonal().min())

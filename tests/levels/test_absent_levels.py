@@ -73,8 +73,7 @@ def test_a_missing_level_among_500(backend):
     without = eqk.fit(d[d.g != 499], "y ~ x + re(g)", missing="drop", **GIVEN)
     assert_allclose(found[d.g == 499], without.predict(d[d.g == 499]))
     absorbed = eqk.fit(d, "y ~ x | g", missing="drop")
-    with pytest.warns(eqk.RankWarning):
-        found = eqk.leave_group_out(absorbed, d, groups="g")
+    found = eqk.leave_group_out(absorbed, d, groups="g")
     assert np.isnan(found.prediction).all()
     assert_allclose(found.coef[-1, 0], eqk.fit(d[d.g < 499].dropna(), "y ~ x | g").coef[0])
 

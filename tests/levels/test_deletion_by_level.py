@@ -79,7 +79,11 @@ def test_deletions_match_refits(backend, groups):
     assert_allclose(without.coef, coef, atol=1e-9)
     assert_allclose(without.prediction, (features * coef[codes]).sum(axis=1), atol=1e-9)
     errors = eqk.infer(post, DATA, "y", of="x", groups=groups, weights="w", errors="CR3")
-    assert_allclose(errors.std, np.linalg.norm(coef[:, 0] - refit(1)[0]), rtol=1e-9)
+    variance = np.square(coef[:, 0] - refit(1)[0]).sum()
+    if DATA.groupby("unit")[groups].nunique().max() > 1:  # the effects are not nested
+        gains = np.linalg.inv(features.T * w @ features + np.diag(prior))[0]
+        variance += prior @ gains**2 / 2
+    assert_allclose(errors.std, np.sqrt(variance), rtol=1e-9)
 
 
 @pytest.mark.parametrize("name", ["two ways", "flat slopes", "random slopes"])

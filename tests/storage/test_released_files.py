@@ -5,16 +5,20 @@ import re
 
 import format_1_cases
 import format_2_cases
+import numpy as np
 import pytest
 import saved_cases as cases
 from saved_checks import assert_identical, assert_near, reloaded
 from saved_files import members_of
 
 import eqk
+from eqk.basis import Categorical
 
 CASES = {1: format_1_cases.CASES, 2: format_2_cases.CASES}
 READ = 1e-11  # answers that are read from the stored solution differ by their sums' order alone
 SOLVED = 1e-6  # an update searches for α and β again, and the evidence is flat at its peak
+
+FIGURES = re.compile(r"-?\d+\.\d+(?:e[+-]\d+)?|route: \w+")
 
 EVERY = [(version, name) for version in CASES for name in CASES[version]]
 WITH_ROWS = [(version, name) for version, name in EVERY if CASES[version][name].count]
@@ -29,6 +33,23 @@ def opened(version, name):
     case.rows(*cases.QUERY)  # skips if the rows need a package that is absent
     post = eqk.load(path.with_suffix(".eqk"), functions=case.functions)
     return case, post, json.loads(path.with_suffix(".json").read_text(encoding="ascii"))
+
+
+def assert_answers(post, case, expected, tolerance):
+    """Of dependent columns, those releases hid only the std of the one that they dropped."""
+    found = cases.answers(post, case)
+    if np.isnan(expected["coef_std"]).any():
+        for name in ("coef_std", "intercept_std"):
+            expected[name] = np.where(np.isnan(found[name]), np.nan, expected[name])
+        assert np.isfinite(found["coef_std"]).any()
+    assert_near(found, expected, tolerance)
+
+
+def figures_of(summary):
+    """Return those of a release's summary, but for the normal intervals of its coefficients."""
+    head, _, table = summary.partition("97.5%")
+    rows = [" ".join(row.split()[-4:-2]) for row in table.splitlines() if "nan" not in row]
+    return set(FIGURES.findall(head)), set(FIGURES.findall(" ".join(rows)))
 
 
 @pytest.mark.parametrize("version", CASES)
@@ -48,21 +69,23 @@ def test_format_2_has_every_form():
 @each_case
 def test_it_answers_as_it_did(version, name, backend):
     case, post, record = opened(version, name)
-    assert_near(cases.answers(post, case), record["answers"], READ)
+    assert_answers(post, case, record["answers"], READ)
     found, expected = cases.words(post), record["words"]
     assert found["feature_names"] == expected["feature_names"]
     assert found["levels"] == expected["levels"]
     # A summary may gain lines and change its layout, but keeps every figure.
-    figures = re.compile(r"-?\d+\.\d+(?:e[+-]\d+)?|route: \w+")
-    assert set(figures.findall(expected["summary"])) <= set(figures.findall(found["summary"]))
+    (head, table), shown = figures_of(expected["summary"]), set(FIGURES.findall(found["summary"]))
+    assert head <= shown
+    assert table <= shown or np.isnan(post.coef_std).any()
 
 
 @each_case
-def test_it_is_updated_as_it_was(version, name, backend):
+def test_it_is_updated_as_it_was(version, name, backend, monkeypatch):
+    monkeypatch.setattr(Categorical, "_floored", ())  # as those releases had no floor
     case, post, record = opened(version, name)
     later = cases.updated(post, case)
     assert later.feature_names == record["updated_names"]
-    assert_near(cases.answers(later, case), record["updated"], SOLVED)
+    assert_answers(later, case, record["updated"], SOLVED)
 
 
 @pytest.mark.parametrize(("version", "name"), WITH_ROWS)

@@ -103,8 +103,9 @@ def test_an_interpolant_has_intervals_only_away_from_its_rows(summed, tmp_path):
     near = post.predictive(X + 0.01 * Xq[:100])
     assert np.isnan([near.std, near.latent_std]).all()
     assert_allclose(near.mean, y, atol=0.05)
+    with pytest.warns(eqk.RankWarning, match="more rows than the fit has degrees of freedom"):
+        assert np.isnan(eqk.infer(post, of=Xq[:1]).std)
     for call in (
-        lambda: eqk.infer(post, of=Xq[:1]),
         lambda: eqk.infer(post, X, y, of=Xq[:1], errors="HC2"),
         lambda: eqk.infer(post, X, y, of=Xq[:1], groups=np.arange(100) // 2),
         lambda: eqk.robust_covariance(post, X, y, kind="sandwich"),
@@ -168,28 +169,39 @@ def test_a_given_prior_that_spoils_the_weights_still_predicts(width):
 def exact_hc3(Z, y, alpha):
     with mpmath.workdps(60):
         Z, y = mpmath.matrix(Z.tolist()), mpmath.matrix(y.tolist())
-        weights = (Z.T * Z + mpmath.diag([0, 0, *[alpha] * (Z.cols - 2)])) ** -1 * Z.T
+        prior = mpmath.diag([0, 0, *[alpha] * (Z.cols - 2)])
+        inverse = (Z.T * Z + prior) ** -1
+        weights = inverse * Z.T
         residuals = y - Z * (weights * y)
         left_out = [residuals[n] / (1 - (Z[n, :] * weights[:, n])[0]) for n in range(Z.rows)]
-        return np.linalg.norm(np.array((weights * mpmath.diag(left_out)).tolist(), float), axis=1)
+        moves = weights * mpmath.diag(left_out)
+        covariance = moves * moves.T + inverse * prior * inverse
+        return np.array(covariance.tolist(), float).diagonal() ** 0.5
 
 
 @pytest.mark.parametrize("form", ["dense", "levels"])
-@pytest.mark.filterwarnings("ignore:The prior has shrunk")
-@pytest.mark.parametrize(("alpha", "n_spoilt"), [(1e-3, 0), (1e-8, 0), (1e-14, 4)])
-def test_robust_errors_keep_five_digits_or_are_nan(alpha, n_spoilt, form):
+@pytest.mark.parametrize("alpha", [1e-3, 1e-8, 1e-14])
+def test_robust_errors_of_random_effects_keep_five_digits(alpha, form):
     X, y = grouped(1, n=24)
     with in_form(form):
         post = eqk.fit(X, y, basis=LEVELS, alpha=alpha, beta=1)
     Z = np.column_stack([np.ones(24), X[:, 0], np.eye(4)[np.arange(24) % 4]])
     expected = exact_hc3(Z, y, alpha)[1:]
-    expected[5 - n_spoilt :] = np.nan
     for call in (
         lambda: eqk.robust_covariance(post, X, y).diagonal() ** 0.5,
         lambda: eqk.infer(post, X, y, of=post.feature_names, errors="HC3").std,
     ):
-        with pytest.warns(eqk.AccuracyWarning) if n_spoilt else contextlib.nullcontext():
-            assert_allclose(call(), expected, rtol=1e-5)
+        assert_allclose(call(), expected, rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:The prior has shrunk")
+def test_robust_errors_that_rounding_spoils_are_nan():
+    X, y = grouped(1, n=24)
+    Z = np.column_stack([X[:, 0], np.eye(4)[np.arange(24) % 4]])
+    post = eqk.fit(Z, y, alpha=1e-14, beta=1)
+    with pytest.warns(eqk.AccuracyWarning, match="five digits"):
+        stds = eqk.robust_covariance(post, Z, y).diagonal() ** 0.5
+    assert np.isnan(stds).tolist() == [False, True, True, True, True]
 
 
 def test_a_fit_is_right_to_its_stated_digits_or_refused():

@@ -7,10 +7,9 @@ from eqk._errors import EvidenceWarning, one_of, probability, warn
 from eqk._inference.errors.engine import Engine
 from eqk._inference.errors.kinds import KINDS
 from eqk._posterior.estimates.estimands import estimands_of, shrinkage
-from eqk._posterior.estimates.freedom import Variances
 from eqk._posterior.estimates.result import Estimates
 from eqk._posterior.estimates.uncertainty import concluded, from_model
-from eqk._posterior.posterior import Posterior, model_of
+from eqk._posterior.posterior import Posterior, model_of, variances_of
 
 
 def infer(
@@ -64,7 +63,7 @@ def infer(
         else:
             rows = model.rows_with_y(X, y, weights)
             found = KINDS[kind].of(Engine(model, estimands, rows, clusterings))
-        estimates, doubts = concluded(Variances(model), estimands, found, level)
+        estimates, doubts = concluded(variances_of(post), estimands, found, level)
     if shrunk := shrinkage(model.solution, estimands):
         warn(shrunk, EvidenceWarning)
     for doubt in doubts:

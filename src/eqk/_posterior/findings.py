@@ -73,8 +73,23 @@ def _random_effects(model: Model) -> Section:
     return [Table(["random effect", "effects", "std", ""], rows)] if rows else []
 
 
-def findings(model: Model, stds: Array | None) -> list[Section]:
+def findings(variances: Variances, stds: Array | None) -> list[Section]:
     """Return those of a model of one target, with the coefficients' errors if they are given."""
-    variances = Variances(model)
     smooths = _smooths(variances) if stds is None else []
-    return [_estimates(variances, stds), smooths, _random_effects(model)]
+    return [_estimates(variances, stds), smooths, _random_effects(variances.model)]
+
+
+def effects(model: Model, given: Array | None) -> Section:
+    """Return the first effects of each category that the estimates leave out, unless absorbed."""
+    solution, rows = model.solution, []
+    shown = {j for inputs in usual_inputs(solution) for j in inputs[:1]}
+    for part in solution.design.parts:
+        inputs = range(part.span.start, part.span.stop)
+        if part.is_smooth or solution.is_absorbed(part) or any(j in inputs for j in shown):
+            continue
+        stds = solution.stds()[:, 0] if given is None else np.append(0, given)
+        means = np.where(solution.open_inputs, np.nan, solution.mean[:, 0])
+        name_of = solution.design.name_of
+        rows += [[name_of(j), *figures(means[j], stds[j])] for j in inputs[:MOST_ROWS]]
+        rows += more(part.size - MOST_ROWS)
+    return [Table(["effect", "estimate", "std"], rows)] if rows else []

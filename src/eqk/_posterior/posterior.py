@@ -156,11 +156,11 @@ class Posterior:
             intercept's error and the tests are then left out; `infer` gives them.
         """
         if covariance is None:
-            return summarise(self._model, None)
+            return summarise(self._variances, None)
         self._model.require_one_target("summary(covariance=...)")
         if np.shape(covariance) != (shape := (self._solution.design.width,) * 2):
             raise ValueError(f"covariance must have shape {shape}, not {np.shape(covariance)}.")
-        return summarise(self._model, np.sqrt(np.diagonal(covariance)))
+        return summarise(self._variances, np.sqrt(np.diagonal(covariance)))
 
     def target(self, j: int | str) -> "Posterior":
         """Return the posterior of one target, by position or by name, at the shared ratios α/β."""
@@ -227,8 +227,8 @@ class Posterior:
             rows = model.weighted(rows if weights is None else rows.beside(weights=weights))
         df = interval_df(model)
         if isinstance(question, Contrast):
-            if (variances := Variances(model)).parts:
-                df = float(np.min(variances.freedom(estimands_of(model, Xq), np.inf).of()))
+            if self._variances.parts:
+                df = float(np.min(self._variances.freedom(estimands_of(model, Xq), np.inf).of()))
             model = model._replace(solution=covering(model.solution, [(question, rows)], drop))
         return predictive(model, question, rows, out, drop, df)
 
@@ -344,6 +344,10 @@ class Posterior:
         return self._model.sums.drop if missing is None else drops_missing(missing)
 
     @cached_property
+    def _variances(self) -> Variances:
+        return Variances(self._model)
+
+    @cached_property
     def _forecaster(self) -> Forecaster:
         """For arrays of plain rows."""
         solution = self._solution
@@ -373,3 +377,8 @@ def model_of(post: Any) -> Model:
             f"{type(post).__name__}."
         )
     return post._model  # noqa: SLF001
+
+
+def variances_of(post: Posterior) -> Variances:
+    """Return what it knows of its learnt variances, which it keeps from call to call."""
+    return post._variances  # noqa: SLF001

@@ -4,7 +4,8 @@ from eqk._block import Array
 from eqk._engine import one_blas_thread
 from eqk._moments.held import HeldRows
 from eqk._moments.summed import EPSILON
-from eqk._posterior.findings import findings
+from eqk._posterior.estimates.freedom import Variances
+from eqk._posterior.findings import effects, findings
 from eqk._posterior.goodness import r_squared
 from eqk._posterior.model import Model
 from eqk._solve.doubts import correct_digits
@@ -100,11 +101,14 @@ def _targets(model: Model) -> Section:
     return [table, "For a target's coefficients, see post.target(j).summary()."]
 
 
-def summarise(model: Model, stds: Array | None) -> Summary:
-    """Describe the fit: first what it found, and then its terms and how it was computed."""
+def summarise(variances: Variances, stds: Array | None) -> Summary:
+    """Describe the fit: what it found, its terms, how it was computed, and last the long lists."""
+    model = variances.model
     with one_blas_thread:
-        found = findings(model, stds) if model.solution.n_targets == 1 else [_targets(model)]
+        found = findings(variances, stds) if model.solution.n_targets == 1 else [_targets(model)]
     sections = [_header(model), *found, _terms(model), _computation(model)]
+    if model.solution.n_targets == 1:
+        sections.append(effects(model, stds))
     summary = Summary(as_text(sections))
     summary._html = as_html(sections)  # noqa: SLF001
     return summary

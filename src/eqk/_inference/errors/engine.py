@@ -137,7 +137,7 @@ class Engine:
             if pairs is not None:
                 levels, firsts = np.unique(pairs[0], return_index=True)
                 owners = np.unique(pairs[1][firsts], return_inverse=True)[1]
-                loads = np.bincount(owners, loads[levels])
+                loads = np.append(np.bincount(owners, loads[levels]), np.delete(loads, levels))
             is_own[j] = loads.max() > _MOST_OWN * loads.sum()
         return is_own
 

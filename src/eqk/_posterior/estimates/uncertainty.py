@@ -54,7 +54,12 @@ def _are_rounding(model: Model, estimands: Estimands, found: Uncertainty) -> Arr
         return np.zeros(variances.shape, dtype=bool)
     least = (_ROUNDINGS * EPSILON) ** 2 * gram.raw_squares() + _ROUNDINGS * gram.floor()
     noise = least[gram.layout.targets] / gram.effective
-    return np.abs(variances) < estimands.kernel.diagonal()[:, None] * noise
+    reach = estimands.kernel.diagonal()  # by which the noise is multiplied, at the most
+    if found.kind != "model":  # and far less than that where a prior has shrunk the estimate away
+        squares = gram.diagonal if model.solution.intercept else gram.raw_squares()
+        bound = np.sqrt(squares[: gram.depth]) @ np.abs(estimands.gains)
+        reach = np.minimum(reach, bound**2)
+    return np.abs(variances) < reach[:, None] * noise
 
 
 def _curve(model: Model, estimands: Estimands, found: Uncertainty) -> Curve | None:
@@ -77,7 +82,7 @@ def _lacking_errors(model: Model, estimands: Estimands, found: Uncertainty) -> I
     """Yield masks of the errors that the residuals cannot tell, each with its reason."""
     if found.kind == "model" and found.df < FEWEST_SPARE:
         yield np.array([[True]]), "needs more rows than the fit has degrees of freedom", RankWarning
-    why = f"is undetermined: it rests on one {found.unit} alone, whose residuals hide its noise"
+    why = f"rests on one {found.unit} alone, whose residuals cannot show its noise"
     yield found.is_blind[:, None], why, RankWarning
     why = "comes from residuals that are only rounding, as when the terms fit the target exactly"
     yield _are_rounding(model, estimands, found), why, RankWarning
@@ -118,8 +123,8 @@ def vouched(model: Model, estimands: Estimands, found: Uncertainty) -> Vouched:
     is_void = estimands.is_missing[:, None].repeat(model.solution.n_targets, axis=1)
     for mask, why, category in _lacking_errors(model, estimands, found):
         if (is_new := (mask & ~is_void).any(axis=1) & ~is_free).any():
-            message = f"The error of {_those(estimands, is_new)} {why}. Such an error is NaN."
-            doubts.append((message, category))
+            message = f"The error of {_those(estimands, is_new)} {why}."
+            doubts.append((f"{message} Such an error is undetermined, and NaN.", category))
         is_void |= mask
     symmetric = (found.covariance + found.covariance.swapaxes(0, 1)) / 2
     return Vouched(_blanked(symmetric, is_void), is_free, doubts)

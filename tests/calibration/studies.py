@@ -1,0 +1,157 @@
+"""Simulated studies whose truth is known. `make calibration` runs them all at length."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+import eqk
+
+SIZES = {"small": (20, 6), "large": (80, 15)}  # groups, and rows in each
+FEWEST_CLUSTERS = 15  # in each way, for clustered errors to be held to their level
+NIGHTS, FORGET = 5, 0.7
+
+ROBUST = ("HC1", "HC2", "HC3")
+CLUSTERED = ("CR1", "CR3", "two-way")
+TESTS = ("model", *ROBUST, *CLUSTERED)
+INTERVALS = ("new row", "mean", "new level", "contrast", "conformal", "jackknife+")
+
+
+def drawn_rows(rng, groups, size):
+    """Return a balanced panel, and then a further row in one of its groups and one in a new one."""
+    g, t = np.divmod(np.arange(groups * size), size)
+    g, t = np.append(g, [rng.integers(groups), groups]), np.append(t, rng.integers(size, size=2))
+    x, (u, v) = rng.normal(size=len(g)), rng.random((2, len(g)))
+    treated, night = 1.0 * (g % 2), g * NIGHTS // (groups + 1)
+    table = {"g": g, "t": t, "x": x, "u": u, "v": v, "treated": treated, "night": night}
+    return table | {"part": 2 * g + t % 2, "w": np.exp(rng.normal(size=len(g)) / 2)}
+
+
+def effect(rng, codes, std=1.0):
+    return std * rng.normal(size=codes.max() + 1)[codes]
+
+
+def groups(rng, rows):
+    return effect(rng, rows["g"])
+
+
+def crossed(rng, rows):
+    return groups(rng, rows) + effect(rng, rows["t"], 0.5)
+
+
+def nested(rng, rows):
+    return groups(rng, rows) + effect(rng, rows["part"], 0.7)
+
+
+def slopes(rng, rows):
+    return groups(rng, rows) + rows["x"] * effect(rng, rows["g"], 0.5)
+
+
+def wave(rng, rows):
+    return np.sin(6 * rows["u"])
+
+
+def walk(rng, rows, step=0.05):
+    """Draw a curve from a spline's prior, and put the further rows a fifth of its range beyond."""
+    rows["u"][-2:], grid = 1.2, np.linspace(0, 1.2, 241)
+    return np.interp(rows["u"], grid, np.cumsum(np.cumsum(rng.normal(size=len(grid)))) * step)
+
+
+def faint_walk(rng, rows):
+    return walk(rng, rows, 0.005)
+
+
+def rates(rng, rows):
+    rows["g"][[0, -2]] = 0, 4  # so that the contrast is between the first arm and the last
+    return 0.04 + 0.01 * rows["g"]
+
+
+def nothing(rng, rows):
+    return np.zeros(len(rows["g"]))
+
+
+def even(rng, rows):
+    return rng.normal(size=len(rows["g"]))
+
+
+def by_weight(rng, rows):
+    return even(rng, rows) / np.sqrt(rows["w"])
+
+
+def uneven(rng, rows):
+    return even(rng, rows) * (0.5 + np.abs(rows["x"]))
+
+
+def clicks(rng, rows):
+    rate = 0.04 + 0.01 * rows["g"]
+    return (rng.random(len(rate)) < rate) - rate
+
+
+def shared(rng, rows):
+    return even(rng, rows) + groups(rng, rows)
+
+
+class Study(NamedTuple):
+    """`of` is truly 0. A method that is `unfit` does not have its own assumptions met."""
+
+    formula: str
+    of: str
+    signal: Callable = nothing
+    noise: Callable = even
+    unfit: tuple = ()
+    clusters: str = "g"
+    weights: str | None = None
+    forgets: bool = False
+    sizes: dict = SIZES
+
+    def fitted(self, rows):
+        """Return the posterior, and the weights that its training rows then have."""
+        if not self.forgets:
+            return eqk.fit(rows, self.formula, weights=self.weights), self.weights
+        total = None
+        for night in range(NIGHTS):
+            batch = {name: column[rows["night"] == night] for name, column in rows.items()}
+            new = eqk.accumulate(batch, self.formula)
+            total = new if total is None else FORGET * total + new
+        return eqk.fit(total), FORGET ** (NIGHTS - 1.0 - rows["night"])
+
+
+MIXED = "y ~ treated + re(g)"
+OF_THE_MODEL = ("model", "new row", "mean", "contrast")
+STUDIES = {
+    "No effects": Study("y ~ x", "x"),
+    "Eight rows": Study("y ~ x", "x", unfit=ROBUST, sizes={"tiny": (4, 2)}),
+    "Uneven noise": Study("y ~ x", "x", noise=uneven, unfit=OF_THE_MODEL),
+    "Noise shared in groups": Study(
+        "y ~ treated", "treated", noise=shared, unfit=(*OF_THE_MODEL, *ROBUST)
+    ),
+    "Fixed effects": Study("y ~ x | g + t", "x", crossed),
+    "Random effects": Study(MIXED, "treated", groups),
+    "Random effects of no variance": Study(MIXED, "treated"),
+    "Six random effects": Study(MIXED, "treated", groups, sizes={"tiny": (6, 8)}),
+    "Five arms": Study(
+        "y ~ x + re(g)",
+        "x",
+        rates,
+        clicks,
+        unfit=("new row", "new level"),
+        sizes={"tiny": (5, 100)},
+    ),
+    "Nested": Study(f"{MIXED} + re(part)", "treated", nested),
+    "Nested, in the inner clusters": Study(
+        f"{MIXED} + re(part)", "treated", nested, clusters="part"
+    ),
+    "Crossed": Study(f"{MIXED} + re(t)", "treated", crossed),
+    "Random slopes": Study("y ~ x + re(g) + x:re(g)", "x", slopes),
+    "A slope beside a smooth": Study("y ~ x + s(u)", "x", wave),
+    "A smooth": Study("y ~ s(u) + s(v)", "v", wave),
+    "A smooth beside random effects": Study("y ~ s(v) + re(g)", "v", groups),
+    "Beyond a smooth's range": Study("y ~ x + s(u)", "x", walk, unfit=("conformal", "jackknife+")),
+    "Beyond a curve too faint to learn α from": Study(
+        "y ~ x + s(u)", "x", faint_walk, unfit=INTERVALS, sizes={"small": SIZES["small"]}
+    ),
+    "Weights": Study("y ~ x | g", "x", groups, by_weight, weights="w"),
+    "Weights and random effects": Study(MIXED, "treated", groups, by_weight, weights="w"),
+    "Forgetting and fixed effects": Study("y ~ x | g", "x", groups, forgets=True),
+    "Forgetting and random effects": Study(MIXED, "treated", groups, forgets=True),
+}
