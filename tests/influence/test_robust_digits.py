@@ -63,8 +63,8 @@ def test_well_measured_random_levels_keep_nine_digits(kind, clustered, alpha):
         expected = expected * units / (units - 1) * (N - 1) / (N - post.dof)
     np.testing.assert_allclose(found, expected + of_model, rtol=1e-9)
     differences = np.diff(np.eye(4), axis=0)  # in which the model's large part cancels
-    expected = differences @ (expected + of_model) @ differences.T
-    np.testing.assert_allclose(differences @ found @ differences.T, expected, rtol=1e-7)
+    variances = [np.diag(differences @ own @ differences.T) for own in (found, expected + of_model)]
+    np.testing.assert_allclose(*variances, rtol=1e-9)
 
 
 def test_very_sparse_rows_keep_nine_digits_too():

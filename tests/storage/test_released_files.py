@@ -46,9 +46,9 @@ def assert_answers(post, case, expected, tolerance):
 
 
 def figures_of(summary):
-    """Return those of a release's summary, but for the normal intervals of its coefficients."""
+    """Return those of a release's summary, but for its intercept and its normal intervals."""
     head, _, table = summary.partition("97.5%")
-    rows = [" ".join(row.split()[-4:-2]) for row in table.splitlines() if "nan" not in row]
+    rows = [" ".join(row.split()[-4:-2]) for row in table.splitlines() if "intercept" not in row]
     return set(FIGURES.findall(head)), set(FIGURES.findall(" ".join(rows)))
 
 

@@ -19,7 +19,7 @@ from eqk._solve.stopping import FEWEST_SPARE
 
 
 @dataclass(frozen=True)
-class Kind(ABC):
+class Errors(ABC):
     """A value of `errors`."""
 
     name: str
@@ -38,7 +38,7 @@ class Kind(ABC):
         return spare
 
 
-class Scaled(Kind):
+class Scaled(Errors):
     """Each row's residual as it is, and the factor N/(N − K)."""
 
     def of(self, engine: Engine) -> Uncertainty:
@@ -51,7 +51,7 @@ class Scaled(Kind):
 
 
 @dataclass(frozen=True)
-class Levered(Kind):
+class Levered(Errors):
     """Each row's residual over a power of 1 − h."""
 
     power: float
@@ -71,7 +71,7 @@ def _fewest(counts: Sequence[int]) -> int:
     return min(counts)
 
 
-class Sandwich(Kind):
+class Sandwich(Errors):
     """Each cluster's score, and the factor G/(G − 1)·(N − 1)/(N − K′). Two ways: V₁ + V₂ − V₁₂."""
 
     ways = 2
@@ -105,7 +105,7 @@ class Sandwich(Kind):
         )
 
 
-class Jackknife(Kind):
+class Jackknife(Errors):
     """The sum of the squares of what leaving out each cluster does, nested effects and all."""
 
     ways = 1
