@@ -172,3 +172,16 @@ def test_a_summary_has_the_figures_of_infer(form):
         assert (cells[name][0], cells[name][3]) == (f"{estimate:.6g}", f"{p:.3g}")
     assert cells["Spline(u)"][-1] == f"{eqk.infer(post, of='u').wald().p:.3g}"
     assert cells["Categorical(g)"][1] == f"{post.alpha[-1] ** -0.5:.6g}"
+
+
+def test_a_whole_effect_gets_the_f_of_an_analysis_of_variance(form):
+    table = trial()
+    levels = table["y"].reshape(12, 6)
+    expected = 6 * levels.mean(axis=1).var(ddof=1) / levels.var(axis=1, ddof=1).mean()
+    post = form.fit(table, "y ~ re(g)")
+    found = eqk.infer(post, of="g").wald()
+    assert_allclose([found.statistic, found.df1, found.df2], [expected, 11, 60], rtol=1e-6)
+    assert eqk.infer(post, form.rows(table), of="g", groups="g").wald().df1 == 11
+    gone = form.fit(without_spread(table, "g", "g"), "y ~ re(g, floor=False)")
+    with pytest.warns(eqk.RankWarning, match="joint test is NaN"):
+        assert np.isnan(eqk.infer(gone, of="g").wald().p)

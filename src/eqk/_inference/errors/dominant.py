@@ -4,7 +4,8 @@ That is so where the fit reproduces the cluster's part s of the smoother row, so
 of sᵀs. Only the few clusters that carry much of an estimate are looked at, by their Σ sₙ·zₙ.
 """
 
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -28,23 +29,12 @@ _MOST_ENTRIES = 1 << 22
 
 
 class Suspects(NamedTuple):
-    """The clusters that carry much of one estimate."""
+    """Pairs of a cluster and an estimate that it carries much of."""
 
-    book: Codebook
-    shares: list[float]  # each one's Σ s²/ω
-
-
-def _input_sums(
-    scorer: Scorer, chunk: Chunk, block: Block, pulls: Pulls, estimate: int, codes: Array, size: int
-) -> Array:
-    """Return Σ s·z by the code of each row that counts. A negative code leaves it out."""
-    operand, places = np.zeros(chunk.n), np.zeros(chunk.n, np.int32)
-    operand[pulls.counted] = np.where(codes < 0, 0, pulls.smoother[:, estimate])
-    places[pulls.counted] = np.maximum(codes, 0)
-    sums = np.zeros((max(1, size), len(block.shift)))
-    unweighted = block.plain()._replace(weights=None)
-    scorer.recipe.check(kernels().group_sums(unweighted, places, operand, sums), chunk)
-    return sums[:size]
+    book: Codebook  # of the clusters
+    clusters: Array
+    estimates: Array
+    shares: Array  # Σ s²/ω
 
 
 def _are_few(clusters: int, width: int) -> bool:
@@ -64,9 +54,15 @@ class InputSums(NamedTuple):
         count = len(scorer.variances)
         if not _are_few(len(book), count * len(block.shift)):
             return cls(None)
-        codes = book.find(keys)
-        sums = [_input_sums(scorer, chunk, block, pulls, j, codes, len(book)) for j in range(count)]
-        return cls(GroupTotals(Codebook.of_distinct(book.keys()), np.hstack(sums)))
+        codes, operand = np.zeros(chunk.n, np.int32), np.zeros(chunk.n)
+        codes[pulls.counted], block = book.find(keys), block.plain()._replace(weights=None)
+        sums = np.zeros((count, max(1, len(book)), len(block.shift)))
+        for own, smoother in zip(sums, pulls.smoother.T, strict=True):
+            operand[pulls.counted] = smoother
+            scorer.recipe.check(kernels().group_sums(block, codes, operand, own), chunk)
+        return cls(
+            GroupTotals(Codebook.of_distinct(book.keys()), np.hstack(list(sums))[: len(book)])
+        )
 
     def absorb(self, other: "InputSums") -> "InputSums":
         if self.totals is None or other.totals is None:
@@ -74,49 +70,54 @@ class InputSums(NamedTuple):
         totals = self.totals.absorb(other.totals)
         return InputSums(totals if _are_few(*totals.sums.shape) else None)
 
-    def of(self, suspects: Mapping[int, Suspects], count: int) -> list[Array]:
-        """Return the sums of the suspects of some of that many estimates."""
+    def of(self, suspects: Suspects, count: int) -> Array:
+        """Return the sums of each pair, among that many estimates."""
         if self.totals is None:
             raise ValueError(
                 "One cluster carries much of an estimate, and it takes a second pass to see if "
                 "its residuals can show its noise. X can be read only once: pass a function that "
                 "returns a fresh iterator."
             )
-        book, sums = self.totals.book, self.totals.sums
-        sums = sums.reshape(len(sums), count, -1)
-        return [sums[book.find(own.book.keys()), j] for j, own in suspects.items()]
+        places = self.totals.book.find(suspects.book.keys())[suspects.clusters]
+        sums = self.totals.sums
+        return sums.reshape(len(sums), count, -1)[places, suspects.estimates]
 
 
-def read_again(
-    factor: Factor, scorer: Scorer, side: str, suspects: Mapping[int, Suspects]
-) -> list[Array]:
-    """Return the sums of the suspects of some estimates, from a pass of their own."""
+def read_again(factor: Factor, scorer: Scorer, side: str, suspects: Suspects) -> Array:
+    """Return the sums of each pair, from a pass of their own."""
+    recipe, shape = scorer.recipe, (len(suspects.shares), factor.depth + 1)
+    gains = np.ascontiguousarray(scorer.columns[:, : len(scorer.variances)].T)
 
-    def task(chunk: Chunk, block: Block) -> tuple[list[Array], Tally | None]:
-        pulls = scorer.pulls(chunk, block)
-        keys = checked_groups(chunk, scorer.recipe, side)[pulls.counted]
-        return [
-            _input_sums(scorer, chunk, block, pulls, j, book.find(keys), len(book))
-            for j, (book, _) in suspects.items()
-        ], pulls.tally
+    def task(chunk: Chunk, block: Block) -> tuple[Array, Tally | None]:
+        pulls, sums = first.pulls(chunk, block), np.zeros(shape)
+        rows = np.arange(chunk.n)[pulls.counted]
+        codes = suspects.book.find(checked_groups(chunk, recipe, side)[pulls.counted])
+        for cluster in np.unique(codes[codes >= 0]).tolist():
+            part, pairs = (
+                chunk.part(rows[codes == cluster], chunk.start),
+                suspects.clusters == cluster,
+            )
+            own, columns = recipe.plain_block(part), gains[suspects.estimates[pairs]].T.copy()
+            smoother, found = np.empty((part.n, columns.shape[1])), sums[pairs]
+            recipe.check(kernels().project(own, columns, smoother, np.nan), part)
+            if own.weights is not None:
+                smoother *= own.weights[:, None]
+            recipe.check(kernels().weighted_sums(own, smoother, found), part)
+            sums[pairs] = found
+        return sums, pulls.tally
 
-    def merge(a: list[Array], b: list[Array]) -> list[Array]:
-        return list(map(np.add, a, b))
-
-    width = scorer.columns.shape[1] + len(suspects)
-    # Of each task's sums; with many levels it must be long.
-    entries = sum(len(own.book) for own in suspects.values()) * (factor.depth + 1)
-    work = factor.work(width, temporaries=width + 4, per_task=10 * entries, memory=16 * entries)
-    sums = factor.fold(task, merge, work)
+    first, width = scorer.narrowed(), int(np.bincount(suspects.clusters).max()) + 2
+    entries = shape[0] * shape[1]  # of each task's sums; with many levels it must be long
+    work = factor.work(2 * width, temporaries=width + 4, per_task=10 * entries, memory=16 * entries)
+    sums = factor.fold(task, operator.iadd, work)
     assert sums is not None
     return sums
 
 
-def is_reproduced(solution: Solution, nested: Sequence[Part], own: Suspects, sums: Array) -> bool:
-    """Return whether the fit hides a suspect's noise. The nested effects are part of that noise."""
-    inputs, noise = sums[:, solution.design.layout.inputs].copy(), np.array(own.shares)
+def are_reproduced(solution: Solution, nested: Sequence[Part], shares: Array, sums: Array) -> Array:
+    """Return whether the fit hides each pair's noise, of which the nested effects are a part."""
+    inputs, noise = sums[:, solution.design.layout.inputs].copy(), shares.copy()
     for part in nested:
         noise += prior_variances(solution, part, inputs[:, part.span])
         inputs[:, part.span] = 0
-    reproduced = np.square(solution.covariance.whiten(inputs)).sum(axis=1)
-    return bool((reproduced > (1 - _LEAST_SEEN) * noise).any())
+    return np.square(solution.covariance.whiten(inputs)).sum(axis=1) > (1 - _LEAST_SEEN) * noise

@@ -1,6 +1,5 @@
 """What every kind of robust error needs: the passes, and the rules for fixed and random effects."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -11,11 +10,19 @@ from eqk._block import Array
 from eqk._data import Rows
 from eqk._data.codebook import Codebook
 from eqk._inference.errors.clusters import ClusterScores, ClusterSums, over_clusters
-from eqk._inference.errors.dominant import InputSums, Suspects, is_reproduced, read_again
+from eqk._inference.errors.dominant import InputSums, Suspects, are_reproduced, read_again
 from eqk._inference.errors.effects import Cells, fixed_effects
-from eqk._inference.errors.scores import DOMINANT, RowScores, Scorer, over_rows, products_by_target
+from eqk._inference.errors.scores import (
+    DOMINANT,
+    RowScores,
+    Scorer,
+    over_rows,
+    over_sparse_rows,
+    products_by_target,
+)
 from eqk._inference.errors.singletons import Singletons
 from eqk._influence.training import RowModel
+from eqk._matrix.covariance import has_very_sparse_rows
 from eqk._posterior.estimates.estimands import Estimands
 from eqk._posterior.estimates.priors import is_random, penalised, prior_parts, prior_variances
 from eqk._posterior.estimates.uncertainty import Uncertainty
@@ -96,6 +103,8 @@ class Engine:
 
     def by_rows(self, power: float) -> tuple[RowScores, int]:
         """Return the rows' scores, with residuals over (1 − h)^power, and the singletons' count."""
+        if self.is_whole and has_very_sparse_rows(self._solution.design):
+            return over_sparse_rows(self.factor, self.scorer(leverages=True), power), 0
         run = partial(over_rows, self.factor, self.scorer(leverages=power > 0), power)
         if power:
             return run(False), 0
@@ -154,7 +163,7 @@ class Engine:
 
     def sandwich(
         self, batches: Iterable[ClusterSums], clustering: Clustering
-    ) -> tuple[Array, int, dict[int, Suspects]]:
+    ) -> tuple[Array, int, Suspects]:
         """Return Σ u·uᵀ over some clusters, their number, and those that carry much of an estimate.
 
         The residuals in a score u have the nested effects added back.
@@ -164,7 +173,7 @@ class Engine:
         added = [n_targets * i for i, part in enumerate(self._random, 1) if part.place in places]
         least = np.where(clustering.is_own, np.inf, self._least_shares(clustering.nested))
         covariance, n = np.zeros((count, count, n_targets)), 0
-        suspects: dict[int, Suspects] = defaultdict(lambda: Suspects(Codebook(), []))
+        book, pairs = Codebook(), []
         for keys, counts, shares, scores in batches:
             own = scores[..., :n_targets]
             for start in added:
@@ -172,29 +181,26 @@ class Engine:
             covariance += products_by_target(own)
             n += int(np.count_nonzero(counts))
             clusters, estimates = np.nonzero(shares > least)
-            for j in np.unique(estimates).tolist():
-                heavy = clusters[estimates == j]
-                suspects[j].book.add(keys[heavy])
-                suspects[j].shares.extend(shares[heavy, j])
-        return covariance, n, dict(suspects)
+            pairs.append((book.add(keys[clusters]), estimates, shares[clusters, estimates]))
+        return covariance, n, Suspects(book, *map(np.concatenate, zip(*pairs, strict=True)))
 
     def rest_on_one_cluster(
         self,
         scorer: Scorer,
         side: str,
-        suspects: dict[int, Suspects],
+        suspects: Suspects,
         nested: Sequence[Part],
         kept: InputSums | None,
     ) -> Array:
         """Return which estimates lean on a suspect whose residuals cannot show its noise."""
         is_blind = np.zeros(len(scorer.variances), dtype=bool)
-        if suspects:
+        if len(suspects.shares):
             if kept is None:
                 sums = read_again(self.factor, scorer, side, suspects)
             else:
                 sums = kept.of(suspects, len(is_blind))
-            for (j, own), inputs in zip(suspects.items(), sums, strict=True):
-                is_blind[j] = is_reproduced(self._solution, nested, own, inputs)
+            are_hidden = are_reproduced(self._solution, nested, suspects.shares, sums)
+            is_blind[suspects.estimates[are_hidden]] = True
         return is_blind
 
     def completed(self, found: Uncertainty, clustering: Clustering | None = None) -> Uncertainty:

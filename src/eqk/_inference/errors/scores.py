@@ -10,12 +10,14 @@ from eqk._backend import kernels
 from eqk._block import Array, Block, Tally
 from eqk._data import Chunk
 from eqk._data.codebook import Codebook, Keys
+from eqk._errors import overflow
 from eqk._inference.errors.effects import FixedEffect
 from eqk._inference.errors.singletons import Peeling
 from eqk._influence.training import RowModel
 from eqk._machine import require_memory
 from eqk._matrix.factor import Factor, Recipe
 from eqk._matrix.grouping import GroupTotals
+from eqk._moments.gram import Gram
 
 DOMINANT = 0.05  # of an estimate's model variance; a unit with less cannot carry it alone
 _UNITS_COPIED = 1 << 13  # at a time, so that the copy stays in cache
@@ -167,3 +169,41 @@ def over_rows(factor: Factor, scorer: Scorer, power: float, peels: bool) -> RowS
     found = factor.fold(task, RowScores.absorb, work._replace(per_row=work.per_row + flops))
     assert found is not None
     return found
+
+
+def over_sparse_rows(factor: Factor, scorer: Scorer, power: float) -> RowScores:
+    """Do the same for one target and more estimates than a row has inputs, by summing those.
+
+    The sums are in double-double, since they cancel where a prior alone holds a direction.
+    """
+    recipe, model, count = scorer.recipe, scorer.model, len(scorer.variances)
+
+    def task(chunk: Chunk, block: Block) -> tuple[tuple[Gram, Array], Tally | None]:
+        leverage, pulls = np.empty((2, chunk.n))
+        tally = model.measure(chunk, block, leverage, pulls)
+        is_blind: Any = np.zeros(count, dtype=bool)
+        if block.weights is not None:
+            pulls *= block.weights
+        pulls = np.where(leverage == 1, 0, pulls / np.where(leverage < 1, 1 - leverage, 1) ** power)
+        if len(fixed := np.flatnonzero(leverage == 1)):
+            part = chunk.part(fixed, chunk.start)
+            shares = scorer.pulls(part, recipe.block(part)).shares()
+            is_blind = (shares > model.tolerance * scorer.variances).any(axis=0)
+        with np.errstate(over="ignore"):
+            gram, outcome = Gram.of(block.plain()._replace(y=None, weights=pulls**2), precise=True)
+        recipe.check(outcome, chunk)
+        return (gram, is_blind), tally
+
+    def merge(a: tuple[Gram, Array], b: tuple[Gram, Array]) -> tuple[Gram, Array]:
+        return a[0].absorb(b[0]), a[1] | b[1]
+
+    cost = Gram.cost(factor.depth, model.design.nonzeros)
+    cost["flops"] *= 3
+    found = factor.fold(task, merge, model.design.work(temporaries=3, **cost))
+    assert found is not None
+    (gram, is_blind), gains = found, scorer.columns[:, :count].copy()
+    if not np.isfinite(gram.inputs).all():
+        raise overflow()
+    gains[0] += (gram.shift - recipe.shift)[:-1] @ gains  # for the Gram matrix's own shift
+    rows = gram.triangle().inputs @ gains
+    return RowScores((rows.T @ rows)[..., None], is_blind, Peeling(np.zeros(0, bool), [], []))

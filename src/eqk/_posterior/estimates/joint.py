@@ -11,6 +11,7 @@ from eqk._posterior.estimates.freedom import Freedom
 from eqk._posterior.estimates.smooths import Curve
 
 _SINGULAR = 1e-10  # of a correlation matrix's largest eigenvalue; a smaller one is rounding error
+_LEAST_SHARE = 1e-7  # of a degree of freedom; a direction with less has been shrunk away
 
 
 def _whitening(covariance: Array) -> Array:
@@ -27,6 +28,18 @@ def _principal(axes: Array) -> Array:
     return np.linalg.svd(axes, full_matrices=False)[0].T @ axes
 
 
+class Effect(NamedTuple):
+    """What the test needs of estimates that are one random effect's coefficients.
+
+    If the effect is 0, its prior adds nothing to their spread. Without that part, the test is the F
+    of an analysis of variance, however far they were shrunk.
+    """
+
+    kernel: Array  # β times that part of their covariance
+    betas: Array
+    freedom: Freedom  # of what is left
+
+
 class Hypothesis(NamedTuple):
     """Estimates as the solver left them, even those that the data determine only in combination."""
 
@@ -35,7 +48,7 @@ class Hypothesis(NamedTuple):
     kernel: Array  # β times their covariance under the model, whose rank is the true one
     freedom: Freedom
     determined: Array | None  # rows for the combinations that are; None if every estimate is
-    curve: Curve | None  # if they are a smooth term
+    term: Curve | Effect | None  # if they are a smooth term, or a random effect
 
     def _combined(self, matrix: Array) -> Array:
         return matrix if self.determined is None else self.determined @ matrix @ self.determined.T
@@ -45,8 +58,10 @@ class Hypothesis(NamedTuple):
 
     def tested(self) -> tuple[Array, Array, float, float]:
         """Return each target's F and p-value, and the degrees of freedom above and below."""
-        if self.curve is not None and self.determined is None:
-            return self._as_curve(self.curve)
+        if isinstance(self.term, Effect):
+            return self._as_effect(self.term).tested()
+        if self.term is not None and self.determined is None:
+            return self._as_curve(self.term)
         axes = self._spread(_whitening(self._combined(self.kernel)))
         rank, statistics = len(axes), []
         for estimate, covariance in zip(self.estimate.T, self.covariance.T, strict=True):
@@ -59,6 +74,13 @@ class Hypothesis(NamedTuple):
         if math.isinf(df):
             return statistic, special.chdtrc(rank, rank * statistic), rank, df
         return statistic, special.fdtrc(rank, df, statistic), rank, df
+
+    def _as_effect(self, effect: Effect) -> "Hypothesis":
+        axes, kernel = _whitening(self.kernel), self.kernel - effect.kernel
+        shares, vectors = np.linalg.eigh(axes @ kernel @ axes.T)
+        covariance = self.covariance - effect.kernel[..., None] / effect.betas
+        seen = vectors.T[shares > _LEAST_SHARE] @ axes
+        return Hypothesis(self.estimate, covariance, kernel, effect.freedom, seen, None)
 
     def _as_curve(self, curve: Curve) -> tuple[Array, Array, float, float]:
         rank, axes = curve.leading(self.kernel)

@@ -153,7 +153,8 @@ class Estimates(Printed):
 
         Estimates that repeat others count once, and of those that the data do not determine, the
         combinations that they do are tested. A smooth term, or points of its curve, is tested at
-        the rank of its degrees of freedom, which need not be whole.
+        the rank of its degrees of freedom, which need not be whole. A random effect gets the F of
+        an analysis of variance.
         """
         statistic, p, rank, df = self._hypothesis.tested()
         if np.isnan(statistic).any():

@@ -11,7 +11,7 @@ from eqk._moments.summed import EPSILON
 from eqk._posterior.estimates.along import levels_along
 from eqk._posterior.estimates.estimands import Estimands
 from eqk._posterior.estimates.freedom import Freedom, Variances, residual_df
-from eqk._posterior.estimates.joint import Hypothesis
+from eqk._posterior.estimates.joint import Effect, Hypothesis
 from eqk._posterior.estimates.priors import is_random, penalised, prior_parts
 from eqk._posterior.estimates.result import Estimates, Report
 from eqk._posterior.estimates.smooths import Curve, is_smoothed, values_over_rows
@@ -76,6 +76,19 @@ def _curve(model: Model, estimands: Estimands, found: Uncertainty) -> Curve | No
         lost = prior_parts(solution, parts, estimands.gains).sum(axis=0)
         shrinkage += lost[..., None] / solution.betas
     return Curve.of(solution, part, values, shrinkage)
+
+
+def _effect(variances: Variances, estimands: Estimands, freedom: Freedom) -> Effect | None:
+    """Return the test of a random effect, if the estimands are that."""
+    solution, part = variances.model.solution, estimands.term
+    if part is None or not is_random(solution, part) or (estimands.coefficients < 0).any():
+        return None
+    (own,) = prior_parts(solution, [part], estimands.gains)
+    if freedom.slopes is not None:
+        slopes = freedom.slopes.copy()
+        slopes[[i for i, other in enumerate(variances.parts) if other.place == part.place]] = 0
+        freedom = freedom._replace(kernel=estimands.kernel - own, slopes=slopes)
+    return Effect(own, solution.betas, freedom)
 
 
 def _lacking_errors(model: Model, estimands: Estimands, found: Uncertainty) -> Iterator[_Lack]:
@@ -146,8 +159,8 @@ def concluded(
         # Satterthwaite's count takes the place of the model's, but only lowers a robust one.
         freedom = variances.freedom(estimands, np.inf if found.kind == "model" else found.df)
     determined = determined_combinations(model.sums, model.settings, estimands.inputs, is_free)
-    curve = _curve(model, estimands, found)
-    hypothesis = Hypothesis(estimate, covariance, estimands.kernel, freedom, determined, curve)
+    term = _curve(model, estimands, found) or _effect(variances, estimands, freedom)
+    hypothesis = Hypothesis(estimate, covariance, estimands.kernel, freedom, determined, term)
 
     estimate = np.where((estimands.is_missing | is_free)[:, None], np.nan, estimate)
     along = levels_along(solution, estimands.coefficients)
