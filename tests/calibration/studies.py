@@ -24,6 +24,7 @@ def drawn_rows(rng, groups, size):
     x, (u, v) = rng.normal(size=len(g)), rng.random((2, len(g)))
     treated, night = 1.0 * (g % 2), g * NIGHTS // (groups + 1)
     table = {"g": g, "t": t, "x": x, "u": u, "v": v, "treated": treated, "night": night}
+    table["z"] = rng.random(groups + 1)[g]
     return table | {"part": 2 * g + t % 2, "w": np.exp(rng.normal(size=len(g)) / 2)}
 
 
@@ -134,7 +135,7 @@ STUDIES = {
         "x",
         rates,
         clicks,
-        unfit=("new row", "new level"),
+        unfit=("new row", "mean", "new level"),
         sizes={"tiny": (5, 100)},
     ),
     "Nested": Study(f"{MIXED} + re(part)", "treated", nested),
@@ -146,6 +147,9 @@ STUDIES = {
     "A slope beside a smooth": Study("y ~ x + s(u)", "x", wave),
     "A smooth": Study("y ~ s(u) + s(v)", "v", wave),
     "A smooth beside random effects": Study("y ~ s(v) + re(g)", "v", groups),
+    "A smooth of the groups' own column": Study(
+        "y ~ s(z, size=8) + re(g)", "z", groups, unfit=("CR1",), sizes={"small": SIZES["small"]}
+    ),
     "Beyond a smooth's range": Study("y ~ x + s(u)", "x", walk, unfit=("conformal", "jackknife+")),
     "Beyond a curve too faint to learn α from": Study(
         "y ~ x + s(u)", "x", faint_walk, unfit=INTERVALS, sizes={"small": SIZES["small"]}

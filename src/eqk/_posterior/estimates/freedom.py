@@ -8,7 +8,7 @@ import numpy as np
 from eqk._block import Array
 from eqk._cached import cached_property
 from eqk._posterior.estimates.estimands import Estimands
-from eqk._posterior.estimates.priors import is_random, penalised, prior_parts
+from eqk._posterior.estimates.priors import is_random, prior_parts
 from eqk._posterior.model import Model
 from eqk._solve.information import deviance_curvature
 from eqk.basis._part import Part
@@ -24,6 +24,7 @@ class Freedom(NamedTuple):
     kernel: Array | None = None  # β times their covariance under the model
     slopes: Array | None = None  # its derivatives in the learnt log variances, one after another
     curvature: Array | None = None  # of the deviance, in those
+    least: Array | float = _LEAST_DF  # for each estimate
 
     def of(self, combinations: Array | None = None) -> Array | float:
         """Return 2v²/var(v) for the variance v of each estimate, or of each combination of them."""
@@ -37,7 +38,7 @@ class Freedom(NamedTuple):
         with np.errstate(divide="ignore", invalid="ignore"):
             shares = np.nan_to_num(values[1:] / values[0])
             df = 1 / np.einsum("ia,ia->a", shares, np.linalg.solve(self.curvature, shares))
-        return np.clip(df, _LEAST_DF, self.most)
+        return np.clip(df, self.least if combinations is None else _LEAST_DF, self.most)
 
     def jointly(self, axes: Array) -> float:
         """Return those of an F test on uncorrelated combinations, by matching its mean."""
@@ -45,7 +46,7 @@ class Freedom(NamedTuple):
         if isinstance(each, float) or not len(each):
             return self.most
         if each.min() <= 2 or np.isinf(each).all():  # which leave it no finite mean to match
-            return float(each.min())
+            return float(min(each.max(), max(2, each.min())))
         return float(2 + 1 / np.mean(1 / (each - 2)))
 
 
@@ -66,10 +67,10 @@ def interval_df(model: Model) -> float:
 
 
 def _learnt(model: Model) -> list[Part]:
-    """Return the terms whose α is learnt, and that it has not shrunk to their flat directions."""
+    """Return the random effects whose α is learnt, and that it has not shrunk away."""
     solution, found = model.solution, []
-    for part in penalised(solution):
-        if None in model.settings.alphas[part.penalties]:
+    for part in solution.design.parts:
+        if is_random(solution, part) and None in model.settings.alphas[part.penalties]:
             precisions = solution.ratios[part.penalties] @ part.prior(solution.context).penalties
             if solution.term_dofs[part.place] - np.count_nonzero(precisions == 0) > _LEAST_DOF:
                 found.append(part)
@@ -77,13 +78,13 @@ def _learnt(model: Model) -> list[Part]:
 
 
 class Variances:
-    """The variances that a model has learnt, if a random effect's is among them."""
+    """The variances of the random effects that a model has learnt, and of its noise.
+
+    The ratios α/β of smooths and ridges are taken as known, as they are without random effects.
+    """
 
     def __init__(self, model: Model) -> None:
-        solution, self.model = model.solution, model
-        has_random = any(is_random(solution, part) for part in solution.design.parts)
-        parts = _learnt(model) if has_random else []
-        self.parts = parts if any(is_random(solution, part) for part in parts) else []
+        self.model, self.parts = model, _learnt(model)
 
     @cached_property
     def _curvature(self) -> Array:
@@ -100,4 +101,20 @@ class Variances:
             slopes[places.index(place)] += unseen[place]
         if len(self._curvature) > len(slopes):  # whatever is left scales with the noise
             slopes = np.concatenate([slopes, [kernel - slopes.sum(axis=0)]])
-        return Freedom(most, kernel, slopes, self._curvature)
+        # Near the floor the formula gives an effect's own levels about 1, and so intervals that are
+        # far wider than with no pooling at all.
+        counts = [
+            np.where(estimands.inputs[:, part.span].any(axis=1), part.size - 1, np.inf)
+            for part in self.parts
+        ]
+        least = np.min(counts, axis=0)
+        least = np.where(np.isfinite(least), np.maximum(least, _LEAST_DF), _LEAST_DF)
+        return Freedom(most, kernel, slopes, self._curvature, least)
+
+    def without(self, part: Part, freedom: Freedom) -> Freedom:
+        """Leave out the doubt about one term's variance, for the test that the term is 0."""
+        if freedom.slopes is None:
+            return freedom
+        slopes = freedom.slopes.copy()
+        slopes[[i for i, own in enumerate(self.parts) if own.place == part.place]] = 0
+        return freedom._replace(slopes=slopes)

@@ -84,7 +84,7 @@ class Hypothesis(NamedTuple):
 
     def _as_curve(self, curve: Curve) -> tuple[Array, Array, float, float]:
         rank, axes = curve.leading(self.kernel)
-        df = self.freedom.jointly(axes)
+        df = curve.freedom.jointly(axes)
         pairs = zip(self.estimate.T, (self.covariance + curve.shrinkage).T, strict=True)
         statistic, p = np.array([curve.test(*pair, rank, df) for pair in pairs]).T
         return statistic, p, rank, df

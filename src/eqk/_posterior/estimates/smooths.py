@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from eqk._block import Array
+from eqk._posterior.estimates.freedom import Freedom
 from eqk._posterior.estimates.priors import penalised, prior_parts, whitened_by_prior
 from eqk._posterior.model import Model
 from eqk._solve.solution import Solution
@@ -75,10 +76,18 @@ class Curve(NamedTuple):
     values: Array | None  # turns coefficients into the curve; None if the estimates are that
     rank: float
     shrinkage: Array  # (estimates, estimates, targets): the prior's part, where errors lack it
+    freedom: Freedom
 
     @classmethod
-    def of(cls, solution: Solution, part: Part, values: Array | None, shrinkage: Array) -> "Curve":
-        return cls(values, max(1.0, _rank(solution, part)), shrinkage)
+    def of(
+        cls,
+        solution: Solution,
+        part: Part,
+        values: Array | None,
+        shrinkage: Array,
+        freedom: Freedom,
+    ) -> "Curve":
+        return cls(values, max(1.0, _rank(solution, part)), shrinkage, freedom)
 
     def _spectrum(self, covariance: Array) -> tuple[Array, Array]:
         """Return the curve's real eigenvalues from the largest down, and rows for their axes."""

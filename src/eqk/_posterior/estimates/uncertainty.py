@@ -62,9 +62,11 @@ def _are_rounding(model: Model, estimands: Estimands, found: Uncertainty) -> Arr
     return np.abs(variances) < reach[:, None] * noise
 
 
-def _curve(model: Model, estimands: Estimands, found: Uncertainty) -> Curve | None:
+def _curve(
+    variances: Variances, estimands: Estimands, found: Uncertainty, freedom: Freedom
+) -> Curve | None:
     """Return the test of a smooth term, if the estimands are that."""
-    solution, part = model.solution, estimands.term
+    model, solution, part = variances.model, variances.model.solution, estimands.term
     if part is None or not is_smoothed(solution, part):
         return None
     values = None
@@ -75,7 +77,7 @@ def _curve(model: Model, estimands: Estimands, found: Uncertainty) -> Curve | No
         parts = [own for own in penalised(solution) if not is_random(solution, own)]
         lost = prior_parts(solution, parts, estimands.gains).sum(axis=0)
         shrinkage += lost[..., None] / solution.betas
-    return Curve.of(solution, part, values, shrinkage)
+    return Curve.of(solution, part, values, shrinkage, variances.without(part, freedom))
 
 
 def _effect(variances: Variances, estimands: Estimands, freedom: Freedom) -> Effect | None:
@@ -84,10 +86,7 @@ def _effect(variances: Variances, estimands: Estimands, freedom: Freedom) -> Eff
     if part is None or not is_random(solution, part) or (estimands.coefficients < 0).any():
         return None
     (own,) = prior_parts(solution, [part], estimands.gains)
-    if freedom.slopes is not None:
-        slopes = freedom.slopes.copy()
-        slopes[[i for i, other in enumerate(variances.parts) if other.place == part.place]] = 0
-        freedom = freedom._replace(kernel=estimands.kernel - own, slopes=slopes)
+    freedom = variances.without(part, freedom)._replace(kernel=estimands.kernel - own)
     return Effect(own, solution.betas, freedom)
 
 
@@ -159,7 +158,7 @@ def concluded(
         # Satterthwaite's count takes the place of the model's, but only lowers a robust one.
         freedom = variances.freedom(estimands, np.inf if found.kind == "model" else found.df)
     determined = determined_combinations(model.sums, model.settings, estimands.inputs, is_free)
-    term = _curve(model, estimands, found) or _effect(variances, estimands, freedom)
+    term = _curve(variances, estimands, found, freedom) or _effect(variances, estimands, freedom)
     hypothesis = Hypothesis(estimate, covariance, estimands.kernel, freedom, determined, term)
 
     estimate = np.where((estimands.is_missing | is_free)[:, None], np.nan, estimate)
