@@ -2,6 +2,7 @@
 
 import numpy as np
 from pair_queries import COMPLETE, ROWS, drawn_query, plain_rows
+from pair_uncertainty import learnt_terms, model_kernel, satterthwaite
 from scipy import stats
 
 import eqk
@@ -40,12 +41,29 @@ def new_weights(case, query):
 
 def stds(case, query, weights):
     """Return those of the function and of a new target."""
-    variance = case.oracle.variance(query.features)
+    variance = model_kernel(case.oracle, query, query).diagonal().copy()
     spare = case.counts.sum() - case.oracle.dof
     if case.settings["beta"] is None and spare < 0.5:  # near its rows, an interpolant gives none
         variance[variance < 0.1 * case.counts.sum() / spare / case.typical_weight] = np.nan
     noisy = variance + query.is_noisy / weights
     return np.sqrt(variance[:, None] / case.betas), np.sqrt(noisy[:, None] / case.betas)
+
+
+def has_learnt_effects(case):
+    """Return whether model errors take Satterthwaite's degrees of freedom."""
+    oracle = case.oracle
+    return case.learns_alpha and not set(learnt_terms(oracle)).isdisjoint(oracle.random_terms)
+
+
+def checked_df(case, query, found, most):
+    """Assert that some degrees of freedom are Satterthwaite's, and return them."""
+    if case.forgets:  # which leaves no covariance of the targets to compare with
+        assert np.all((found >= min(1, most)) & (found <= most + 1e-6))
+        return found
+    df = satterthwaite(case.oracle, query, case.betas[0], case.settings["beta"] is None)
+    df = np.minimum(np.maximum(df, 1), most)
+    case.assert_close(1 / found, 1 / (df.min() if np.allclose(df, df[0], 1e-6, 0) else df))
+    return found
 
 
 @call
@@ -64,7 +82,10 @@ def predictive(case):
     case.assert_close(found.mean, case.shaped(case.oracle.mean(query.features)), 1)
     case.assert_close(found.latent_std, case.shaped(latent))
     case.assert_close(found.std, case.shaped(noisy))
-    case.assert_close(found.interval(0.9)[1], found.mean + stats.norm.ppf(0.95) * found.std, 1)
+    df = max(case.residual_df, case.nu - case.spare)
+    if query.is_contrast and has_learnt_effects(case):
+        df = checked_df(case, query, eqk.infer(case.post, of=query.Xq).df, np.inf)
+    case.assert_close(found.interval(0.9)[1], found.mean + stats.t.ppf(0.95, df) * found.std, 1)
 
 
 @call
@@ -118,7 +139,7 @@ def sample(case):
     errors = (draws.reshape(count, *mean.shape) - mean) * np.sqrt(case.betas)
     is_complete = ~np.isnan(mean[:, 0])
     assert np.array_equal(np.isnan(errors).any(axis=(0, 2)), ~is_complete)
-    expected = case.oracle.kernel(*[query.features[is_complete]] * 2)
+    expected = model_kernel(case.oracle, query, query)[is_complete][:, is_complete]
     sizes = np.sqrt(expected.diagonal()) + 1e-6
     for own in errors[:, is_complete].T:
         gaps = (own @ own.T / count - expected) / np.outer(sizes, sizes)
@@ -185,7 +206,7 @@ REDUCTIONS = {
 @call
 def kernel(case):
     a, b = drawn_query(case), drawn_query(case, COMPLETE, "X2")
-    expected = case.oracle.kernel(a.features, b.features)
+    expected = model_kernel(case.oracle, a, b)
     case.draw("reduction", REDUCTIONS)(case, case.post.kernel(a.Xq, b.Xq), expected)
 
 
@@ -194,7 +215,7 @@ def covariance(case):
     case = of_one_target(case)
     query = drawn_query(case)
     K = case.post.covariance(query.Xq)
-    expected = case.oracle.kernel(query.features, query.features) / case.betas[0]
+    expected = model_kernel(case.oracle, query, query) / case.betas[0]
     case.assert_close(K.to_numpy(), expected)
     case.assert_close(K.diagonal(), expected.diagonal())
     if not np.isnan(expected).any():

@@ -2,104 +2,17 @@
 
 import copy
 import itertools
-import sys
-import zlib
-from typing import NamedTuple
 
 import numpy as np
 import pair_models as models
 import pair_sources as sources
+from pair_draws import FORMS, HOLES, PRIORS, SIZES, TARGETS, WEIGHTS
 from pair_histories import STEPS
 from pair_oracle import Oracle, features_of, penalties_of
+from pair_uncertainty import flat_dof_bounds, unfaded_parts
 
 import eqk
-
-
-class Form(NamedTuple):
-    name: str  # of the covariance's form
-    limits: dict  # that make a tiny model take it
-    is_sparse: bool = False
-
-
-FAST = {"_moments.gram._SMALL": 0}
-STABLE = {"_fit.route.solve_fast": lambda sums, settings: None}
-BY_LEVEL = {"_moments.forms.LEAST_ELIMINATED": 5}
-WIDE = {"_moments.forms.LEAST_WIDE": 1, "_moments.forms.WIDEST_QUICK": 0}
-FORMS = {
-    "dense, fast": Form("dense", FAST),
-    "dense, stable": Form("dense", STABLE),
-    "sparse": Form("dense", FAST, is_sparse=True),
-    "by level, fast": Form("levels", BY_LEVEL | FAST),
-    "by level, stable": Form("levels", BY_LEVEL | STABLE),
-    "by level, sparse": Form("levels", BY_LEVEL, is_sparse=True),
-    "wide": Form("dual", WIDE),
-    "wide, sparse": Form("dual", WIDE, is_sparse=True),
-}
-SIZES = {  # limits under which a few rows go the way of very many
-    "usual": {},
-    "tasks": {
-        "_engine.local._MOST_ROWS": 13,
-        "_engine.local._WORTH_A_THREAD": 0,
-        "_data.streams._SMALL_BYTES": 0,
-    },
-    "panels": {
-        "_matrix.product.PANEL_ENTRIES": 500,
-        "_matrix.factor._LEAST_SPARSE": 1,
-        "_solve.levels.covariance._MOST_HELD": 0,
-        "_inference.candidates.POOL_ROWS": 16,
-    },
-}
-PRIORS = {  # the α of each term, that of `fit`, and β
-    "learnt": (None, None, None),
-    "noise given": (None, None, 1.5),
-    "α given": (None, 0.7, None),
-    "both given": (None, 0.7, 1.5),
-    "given to each term": (0.4, None, 2.0),
-}
-WEIGHTS = {
-    "none": None,
-    "positive": lambda rng, n: rng.uniform(0.5, 2, n),
-    "with zeros": lambda rng, n: rng.uniform(0.5, 2, n) * (rng.random(n) > 0.12),
-    "small": lambda rng, n: rng.uniform(0.5, 2, n) / 100,
-}
-HOLES = {  # the columns that lack a few values together
-    "none": [],
-    "none, but they would be dropped": [[]],
-    "numbers": [["x"], ["t", "z"], ["v1"]],
-    "levels": [["g"], ["h"]],
-    "targets": [["y", "y2"]],
-    "everywhere": [["x"], ["g"], ["y", "y2"], ["g", "y", "y2"]],
-}
-TARGETS = {"one": "y", "two": ["y", "y2"]}
-
-
-class Draws:
-    """Seeded choices. Each depends on its own name, so a new one leaves the others as they were."""
-
-    def __init__(self, seed):
-        self._seed, self.made, self.stage = seed, {}, "case"
-
-    def rng(self, name):
-        return np.random.default_rng([self._seed, zlib.crc32(f"{self.stage}/{name}".encode())])
-
-    def __call__(self, name, options):
-        """Return one of a list, or one of the values of a dict."""
-        key = list(options)[self.rng(name).integers(len(options))]
-        self.made.setdefault(self.stage, {})[name] = key
-        return options[key] if isinstance(options, dict) else key
-
-    def __str__(self):
-        return "\n".join(f"{stage}: {made}" for stage, made in self.made.items())
-
-
-def lower(limits, monkeypatch):
-    """Set constants of eqk, also in the modules that have imported them."""
-    for path, value in limits.items():
-        monkeypatch.setattr(f"eqk.{path}", value)
-        if not (name := path.rpartition(".")[2]).startswith("_"):
-            for key, module in list(sys.modules.items()):
-                if key.startswith("eqk.") and name in vars(module):
-                    monkeypatch.setattr(module, name, value)
+from eqk._posterior.posterior import model_of
 
 
 class Case:
@@ -258,6 +171,12 @@ class Case:
         self.post, self.betas = post, np.atleast_1d(post.beta)
         ratios = np.reshape(post.alpha, (-1, len(self.betas)))[:, 0] / self.betas[0]
         self.oracle = self.dense(ratios, self.counts * self.table["w"] * self.discounts)
+        self.unfaded = unfaded_parts(self.oracle, self.discounts)
+        # The bounds differ only if eqk may choose which of some faded coordinates to drop.
+        least, most = flat_dof_bounds(self.oracle, self.unfaded)
+        flat_dof = np.clip(self.effective_rows - model_of(post).solution.nu, least, most)
+        self.nu = self.effective_rows - flat_dof
+        self.spare = self.nu - self.unfaded @ self.oracle.penalised_dofs
 
     def of_target(self, j):
         """Return the case of one of several targets."""
@@ -294,6 +213,14 @@ class Case:
     @property
     def forgets(self):
         return any(step.forget < 1 for step in self.steps)
+
+    @property
+    def learns_alpha(self):
+        return self.own_alpha is None and self.settings["alpha"] is None
+
+    @property
+    def residual_df(self):
+        return self.spare if self.settings["beta"] is None else np.inf
 
     @property
     def effective_rows(self):

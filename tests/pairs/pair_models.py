@@ -73,6 +73,7 @@ CURVES = {
 FIRST_CATEGORIES = {
     "none": None,
     "random": category("g"),
+    "random, without a floor": category("g", floor=False),
     "flat": category("g", is_flat=True),
     "flat, with a reference": category("g", is_flat=True, reference=4),
 }
@@ -119,7 +120,7 @@ def as_basis(terms, alpha, spelling):
 
 
 def as_in_a_formula(factor):
-    return factor._replace(is_pinned="reference" in factor.options)
+    return factor._replace(is_in_formula=True)
 
 
 def may_follow_a_bar(term):

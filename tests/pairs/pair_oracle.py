@@ -23,7 +23,7 @@ class Factor(NamedTuple):
     features: Callable  # of the matrix of those columns
     options: dict  # of its class, but for alpha
     is_flat: bool = False
-    is_pinned: bool = False  # whatever else the model holds
+    is_in_formula: bool = False
 
     def at(self, table):
         values = np.column_stack([table[column] for column in self.columns])
@@ -31,8 +31,21 @@ class Factor(NamedTuple):
         return np.where(is_missing, np.nan, self.features(np.nan_to_num(values)))
 
     @property
+    def is_category(self):
+        return self.kind == "Categorical"
+
+    @property
+    def is_random(self):
+        return self.is_category and not self.is_flat
+
+    @property
+    def is_pinned(self):
+        """Whatever else the model holds."""
+        return self.is_in_formula and "reference" in self.options
+
+    @property
     def has_flat_constant(self):
-        return self.kind == "Spline" or (self.kind == "Categorical" and self.is_flat)
+        return self.kind == "Spline" or (self.is_category and self.is_flat)
 
 
 def features_of(term, table):
@@ -67,9 +80,13 @@ def axes_of(factor, table, weights, is_constrained):
 
 def constrained_factors(terms, intercept):
     """Yield, for each term, which of its factors repeat what the rest of the model gives."""
+    has_constant = False
     for term in terms:
         if len(term) == 1:
-            yield [term[0].has_flat_constant and intercept]
+            (a,) = term
+            is_repeat = has_constant and a.is_category and a.is_in_formula
+            yield [a.has_flat_constant and (intercept or is_repeat)]
+            has_constant |= a.has_flat_constant and not a.is_pinned
         else:
             a, b = term
             yield [a.has_flat_constant and (b,) in terms, b.has_flat_constant and (a,) in terms]
@@ -80,6 +97,9 @@ class Oracle:
 
     Both have the constant first, which stays 0 without an intercept. Rows that do not count have
     weight 0, and weights hold any discounts. What the rows leave undetermined is NaN.
+
+    The columns of `axes` are the coordinates, in which the prior is the diagonal `penalty`. Each
+    belongs to the term that `owner` gives, and `units` are the penalties of each α at 1.
     """
 
     def __init__(self, terms, intercept, ratios, table, targets, weights):
@@ -87,15 +107,20 @@ class Oracle:
         self.design, self.targets = self.features(table), targets
         edges = np.cumsum([1, *(features_of(term, table).shape[1] for term in terms)])
         self.spans = list(map(slice, edges[:-1], edges[1:]))
-        axes, self._unit_penalties = [np.ones((1, int(intercept)))], []
+        axes, units, self.factor_axes = [np.ones((1, int(intercept)))], [], []
         for term, constrained in zip(terms, constrained_factors(terms, intercept), strict=True):
             own = [axes_of(f, table, weights, c) for f, c in zip(term, constrained, strict=True)]
+            self.factor_axes.append(own)
             start = sum(block.shape[1] for block in axes)
             axes.append(reduce(np.kron, [directions for directions, _ in own]))
             for places in penalties_of(term):
                 along = [p if i in places[:1] else np.ones_like(p) for i, (_, p) in enumerate(own)]
-                self._unit_penalties.append((start, bool(places) * reduce(np.kron, along)))
-        self._axes = linalg.block_diag(*axes)
+                units.append((start, bool(places) * reduce(np.kron, along)))
+        self.axes = linalg.block_diag(*axes)
+        self.owner = np.arange(-1, len(terms)).repeat([block.shape[1] for block in axes])
+        self.units = np.zeros((len(units), len(self.owner)))
+        for row, (start, unit) in zip(self.units, units, strict=True):
+            row[start : start + len(unit)] = unit
         self._solve(ratios)
 
     def features(self, table):
@@ -105,12 +130,10 @@ class Oracle:
         return np.where(np.isnan(features).any(axis=1, keepdims=True), np.nan, features)
 
     def _solve(self, ratios):
-        self.ratios, penalty = ratios, np.zeros(self._axes.shape[1])
-        for ratio, (start, unit) in zip(ratios, self._unit_penalties, strict=True):
-            penalty[start : start + len(unit)] += ratio * unit
+        self.ratios, penalty = ratios, ratios @ self.units
         self.counts = counts = self.weights > 0
         root = np.sqrt(self.weights[counts, None])
-        rows, targets = root * self.design[counts] @ self._axes, root * self.targets[counts]
+        rows, targets = root * self.design[counts] @ self.axes, root * self.targets[counts]
         stacked = np.vstack([rows, np.diag(np.sqrt(penalty))])
         lengths = np.linalg.norm(stacked, axis=0)
         lengths[lengths < ZERO * np.linalg.norm(root)] = np.linalg.norm(root)
@@ -118,45 +141,53 @@ class Oracle:
         rank, back = np.count_nonzero(s > ZERO), vt.T / lengths[:, None]
         half = back[:, :rank] / s[:rank]
         coordinates = half @ (u[: len(rows), :rank].T @ targets)
-        self.half, self.m = self._axes @ half, self._axes @ coordinates
+        self.half, self.m = self.axes @ half, self.axes @ coordinates
         self.condition = (s[0] / s[rank - 1]) ** 2
-        self._null = self._axes @ np.linalg.qr(back[:, rank:])[0]
+        self._null = self.axes @ np.linalg.qr(back[:, rank:])[0]
         self.n_flat = rank - np.count_nonzero(penalty)
         self.rss = np.square(targets - rows @ coordinates).sum(axis=0)
         self.misfit = self.rss + penalty @ coordinates**2
-        self._rows, self._penalty = rows, penalty
+        self.rows, self.penalty, self.coordinates, self._root = rows, penalty, coordinates, half
 
-    def _refitted(self, ratios, weights):
+    def _refitted(self, ratios, **changes):
         other = copy.copy(self)
-        other.__dict__.pop("without_each_row", None)
-        other.weights = weights
+        vars(other).pop("without_each_row", None)
+        vars(other).update(changes)
         other._solve(ratios)
         return other
 
     def at_ratios(self, ratios):
-        return self._refitted(ratios, self.weights)
+        return self._refitted(ratios)
+
+    def with_penalties_times(self, scales):
+        return self._refitted(self.ratios, units=self.units * scales)
 
     def without(self, rows):
         """Return the fit without some rows. The priors and the constraints stay."""
         weights = self.weights.copy()
         weights[rows] = 0
-        return self._refitted(self.ratios, weights)
+        return self._refitted(self.ratios, weights=weights)
 
     @cached_property
     def without_each_row(self):
         return [self.without(n) if counts else self for n, counts in enumerate(self.counts)]
 
-    def log_evidence(self, betas, n_rows, log_weight):
+    def log_evidence(self, betas, nu, log_weight):
         """Return log p(t) of each target, with the flat directions integrated out."""
-        rows, penalty, spare = self._rows, self._penalty, n_rows - self.n_flat
+        rows, penalty = self.rows, self.penalty
         axes, flat, _ = np.linalg.svd(rows[:, penalty == 0])
         prior = axes[:, self.n_flat :].T @ rows[:, penalty > 0] / np.sqrt(penalty[penalty > 0])
         spread = np.linalg.svd(prior, compute_uv=False)
-        noise = spare * np.log(betas / (2 * np.pi)) + log_weight - betas * self.misfit
+        noise = nu * np.log(betas / (2 * np.pi)) + log_weight - betas * self.misfit
         return (noise - np.log1p(spread**2).sum()) / 2 - np.log(flat[: self.n_flat]).sum()
 
     def determines(self, features):
         return np.abs(features @ self._null).max(axis=1, initial=0) < 1e-6
+
+    def determined_combinations(self, features):
+        """Return a basis of those combinations of some rows that the data determine."""
+        axes, departures, _ = np.linalg.svd(features @ self._null)
+        return axes[:, np.count_nonzero(departures > 1e-6) :].T @ features
 
     def mean(self, features):
         """Return a column for each target, with NaN where the rows leave it undetermined."""
@@ -171,6 +202,25 @@ class Oracle:
     def variance(self, features):
         """Return β times that of the mean."""
         return np.square(self.whitened(features)).sum(axis=1)
+
+    def prior_part(self, features, term):
+        """Return β·cᵀ·S·A·S·c over one term's coefficients."""
+        gains = self.whitened(features) @ self._root.T
+        return gains * (self.penalty * (self.owner == term)) @ gains.T
+
+    def prior_variance(self, features, term):
+        """Return β times that of the features' load on a term that has no flat coordinate."""
+        own = self.owner == term
+        return np.square(features @ self.axes[:, own]) @ (1 / self.penalty[own])
+
+    @property
+    def penalised_dofs(self):
+        """Each coordinate's degree of freedom, but 0 for a flat one."""
+        return (self.penalty > 0) - self.penalty * np.square(self._root).sum(axis=1)
+
+    @property
+    def random_terms(self):
+        return [j for j, term in enumerate(self.terms) if any(f.is_random for f in term)]
 
     def smoother(self, features):
         return self.whitened(features) @ (np.nan_to_num(self.design) @ self.half).T * self.weights

@@ -4,20 +4,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pair_models as models
+from pair_uncertainty import Points
 
 
 class Query(NamedTuple):
     Xq: Any
     features: np.ndarray
+    points: tuple = ()  # the `Points` that it is made of
     is_noisy: bool = True
     weights: np.ndarray | None = None  # if the rows hold the fit's column of them
+    is_contrast: bool = False
 
 
 def new_table(case, name, n=5):
     """Return new rows, in cells that the training rows have and with determined means."""
     rng = case.draw.rng(name)
     table = models.rows(rng, 4 * n, is_sparse=case.form.is_sparse)
-    table["t"] = 1.2 * table["t"] - 0.1  # a little beyond a spline's knots
+    table.update({c: 1.4 * table[c] - 0.2 for c in "tu"})  # a little beyond a spline's knots
     like = rng.choice(np.flatnonzero(case.counts), 4 * n)
     copied = ["ever", *(level for level in models.LEVELS if level in case.read)]
     table.update({column: case.table[column][like] for column in copied})
@@ -30,7 +33,9 @@ def of_table(case, name, table):
     sides, weights = {"id": np.arange(len(table["x"]))}, None
     if case.is_weighted and case.names_sides and case.draw("weights in queries", [False, True]):
         sides["w"] = weights = np.linspace(2, 0.25, len(table["x"]))
-    return Query(case.rows(table, name, sides), case.oracle.features(table), weights=weights)
+    points = Points(table, np.eye(len(table["x"])), range(len(case.terms)))
+    features = case.oracle.features(table)
+    return Query(case.rows(table, name, sides), features, (points,), weights=weights)
 
 
 def plain_rows(case, name, n=5):
@@ -60,10 +65,29 @@ def undetermined_rows(case, name):
     return of_table(case, name, table)
 
 
-def contrast(case, name):
-    a, b = plain_rows(case, f"{name}, a", 4), plain_rows(case, f"{name}, b", 3)
-    features = np.average(a.features, 0, a.weights) - np.average(b.features, 0, b.weights)
-    return Query(case.post.contrast(a.Xq, b.Xq), features[None], is_noisy=False)
+def mixed(query, loads):
+    """Return the features and the points of some combinations of a query's rows."""
+    return loads @ query.features, tuple(p._replace(loads=loads @ p.loads) for p in query.points)
+
+
+def mean_over(query, sign):
+    return mixed(query, sign * np.average(np.eye(len(query.features)), 0, query.weights)[None])
+
+
+def contrast(case, name, first=lambda case, name: plain_rows(case, name, 4)):
+    a, b = first(case, f"{name}, a"), plain_rows(case, f"{name}, b", 3)
+    (plus, these), (minus, those) = mean_over(a, 1), mean_over(b, -1)
+    Xq = case.post.contrast(a.Xq, b.Xq)
+    return Query(Xq, plus + minus, these + those, is_noisy=False, is_contrast=True)
+
+
+def listed(case, name):
+    """Two queries in a list, as `infer` takes them."""
+    a, b = contrast(case, f"{name}, 1", unseen_levels), term(case, f"{name}, 2")
+    b = contrast(case, f"{name}, 2") if b.is_noisy else b
+    places = np.eye(1 + len(b.features))
+    (upper, these), (lower, those) = mixed(a, places[:, :1]), mixed(b, places[:, 1:])
+    return Query([a.Xq, b.Xq], upper + lower, these + those, is_noisy=False)
 
 
 def coefficient(case, name):
@@ -73,7 +97,7 @@ def coefficient(case, name):
     if not is_free.any():
         return contrast(case, name)
     j = case.draw(f"coefficient of {name}", np.flatnonzero(is_free).tolist())
-    return Query(case.post.contrast(coef=j), units[[j]], is_noisy=False)
+    return Query(case.post.contrast(coef=j), units[[j]], is_noisy=False, is_contrast=True)
 
 
 def term(case, name):
@@ -82,7 +106,8 @@ def term(case, name):
     features[:, span] = rows.features[:, span]
     if not case.oracle.determines(features).all():
         return rows
-    return Query(case.post.term(j, rows.Xq), features, is_noisy=False)
+    points = rows.points[0]._replace(terms=[j])
+    return Query(case.post.term(j, rows.Xq), features, (points,), is_noisy=False)
 
 
 SINGLE = {

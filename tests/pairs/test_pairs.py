@@ -9,12 +9,14 @@ import re
 from importlib import import_module
 
 import numpy as np
-import pair_row_calls  # noqa: F401  (adds its calls)
+import pair_errors  # noqa: F401  (adds its calls, and those of pair_row_calls)
 import pytest
 from pair_calls import CALLS
-from pair_cases import FAST, STABLE, Case, Draws, lower
+from pair_cases import Case
+from pair_draws import FAST, STABLE, Draws, lower
 from pair_oracle import penalties_of
 from pair_sources import has
+from pair_uncertainty import floors
 
 import eqk
 from eqk._posterior.posterior import model_of
@@ -62,7 +64,7 @@ def check_the_form(case):
 
 
 def check_the_priors(case):
-    """What was given stays, and what was learnt is at a maximum of the evidence."""
+    """What was given stays, and the rest is learnt."""
     oracle, beta, betas = case.oracle, case.settings["beta"], case.betas
     groups = [places for term in case.terms for places in penalties_of(term)]
     alphas = np.reshape(case.post.alpha, (len(groups), len(betas)))
@@ -77,16 +79,34 @@ def check_the_priors(case):
     if case.effective_rows - oracle.dof < 0.01:
         return  # the evidence rises without end, and eqk stops short of it
 
-    def evidence(ratios, betas):
-        return oracle.at_ratios(ratios).log_evidence(betas, case.effective_rows, 0).sum()
+    check_what_was_learnt(case, is_given)
 
-    nearby = []
-    for change in (0.95, 1.05):
-        if beta is None:
-            nearby.append((oracle.ratios / (change if is_given else 1), betas * change))
-        if not is_given:
-            nearby += [(oracle.ratios * change**unit, betas) for unit in np.eye(len(groups))]
-    best = evidence(oracle.ratios, betas)
+
+def check_what_was_learnt(case, is_given):
+    """Each is at a maximum of the faded evidence, or at its floor, or balances what has faded."""
+    faded, betas = case.oracle.with_penalties_times(case.unfaded), case.betas
+    ratios, fades = faded.ratios, (faded.units * (1 - case.unfaded) > 0).any(axis=1)
+    kept, nearby = case.unfaded * faded.penalised_dofs, []
+    if case.settings["beta"] is None and is_given and fades.any():
+        case.assert_close(np.mean(betas * faded.rss), case.nu - kept.sum(), case.nu)
+    elif case.settings["beta"] is None:
+        nearby += [(ratios / (step if is_given else 1), betas * step) for step in (0.95, 1.05)]
+    for i, (dof, least) in enumerate([] if is_given else floors(case.oracle)):
+        assert dof > least - 1e-6
+        is_held = least > 0 and dof < least + 1e-6
+        if fades[i]:
+            own = ratios[i] * faded.units[i]
+            cost = np.mean(own @ faded.coordinates**2 * betas)
+            excess = cost - kept @ (own / np.where(own > 0, faded.penalty, 1))
+            assert (excess if is_held else abs(excess)) < 1e-6
+        else:
+            unit = np.arange(len(ratios)) == i
+            nearby += [(ratios * step**unit, betas) for step in (0.95, 1.05)[: 2 - is_held]]
+
+    def evidence(ratios, betas):
+        return faded.at_ratios(ratios).log_evidence(betas, case.nu, 0).sum()
+
+    best = evidence(ratios, betas)
     assert all(evidence(*point) < best + 1e-6 for point in nearby)
 
 
@@ -96,22 +116,22 @@ def check_the_fit(case):
     assert f"{post.n_rows:,}" in post.summary()
     case.assert_close(post.effective_rows, case.effective_rows)
     case.assert_close(post.dof, oracle.dof, 1)
+    case.assert_close(model_of(post).solution.nu, case.nu, 1)
     units = np.eye(len(seen))[seen]
     kept = oracle.determines(units)
     means = np.concatenate([[post.intercept], post.coef])
     stds = np.concatenate([[post.intercept_std], post.coef_std])
-    covariance = oracle.kernel(units[kept], units[kept])[..., None] / case.betas
+    covariance = oracle.kernel(units, units)[..., None] / case.betas
     case.assert_close(means[kept], case.shaped(oracle.mean(units[kept])), 1)
-    case.assert_close(stds[kept], case.shaped(np.sqrt(covariance.diagonal().T)))
-    own = slice(int(kept[0]), None)
-    case.assert_close(
-        post.coef_covariance[kept[1:]][:, kept[1:]], case.shaped(covariance[own, own])
-    )
+    case.assert_close(stds, case.shaped(np.sqrt(covariance.diagonal().T)))
+    case.assert_close(post.coef_covariance, case.shaped(covariance[1:, 1:]))
+    for j in np.flatnonzero(~kept[1:])[:2].tolist():
+        assert np.isnan(post.predict(post.contrast(coef=j))).all()
     weights, targets = oracle.weights[case.counts], oracle.targets[case.counts]
     spread = weights @ (targets - weights @ targets / weights.sum()) ** 2
     case.assert_close(post.r2, case.shaped(1 - oracle.rss / spread), 1)
     if kept.all():  # otherwise it depends on which flat directions were dropped
-        evidence = oracle.log_evidence(case.betas, case.effective_rows, case.log_weight)
+        evidence = oracle.log_evidence(case.betas, case.nu, case.log_weight)
         case.assert_close(post.log_evidence, case.shaped(evidence), 1)
 
 
