@@ -80,7 +80,7 @@ def rest_on_one(case, query, groups, nested):
     priors = [oracle.prior_part(features, j).diagonal() for j in range(len(case.terms))]
     noise = np.maximum(variance - sum(priors), 1e-12 * variance) + 1e-300
     whole = variance * noise / (noise + sum(priors[j] for j in nested))
-    must, may = np.zeros((2, len(features)), dtype=bool)
+    (must, may), leverage = np.zeros((2, len(features)), dtype=bool), oracle.leverage
     for rows in np.array(groups) & case.counts:
         part = smoother[:, rows] ** 2 @ (1 / oracle.weights[rows])
         sums = smoother[:, rows] @ oracle.design[rows]
@@ -90,6 +90,8 @@ def rest_on_one(case, query, groups, nested):
         hidden = oracle.variance(sums)
         must |= (part > 0.051 * whole) & (hidden > (1 - 1e-9) * spread)
         may |= (part > 0.049 * whole) & (hidden > 0.989 * spread)
+        if rows.sum() == 1 and leverage[rows] > 1 - 1e-9:  # then any share may do
+            may |= part > 1e-12 * whole
     return must, may
 
 

@@ -60,7 +60,12 @@ def check_the_form(case):
     is_plain = not case.steps and not case.draw.made["fit"].get("read once")
     is_plain = is_plain and all(f.kind != "Spline" for term in case.terms for f in term)
     if FAST.items() <= case.limits.items() and is_plain and case.is_determined(case.oracle):
-        assert not solution.stable or case.oracle.condition > 1e3
+        # Where α is learnt, a ridge must not be all that holds a direction.
+        ridges = [j for j, term in enumerate(case.terms) if not any(f.is_category for f in term)]
+        is_bare = case.learns_alpha & np.isin(case.oracle.owner, ridges)
+        bare = case.oracle.with_penalties_times(~is_bare)
+        if case.is_determined(bare):
+            assert not solution.stable or max(case.oracle.condition, bare.condition) > 1e3
 
 
 def check_the_priors(case):
