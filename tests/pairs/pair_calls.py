@@ -51,8 +51,16 @@ def stds(case, query, weights):
 
 def has_learnt_effects(case):
     """Return whether model errors take Satterthwaite's degrees of freedom."""
-    oracle = case.oracle
-    return case.learns_alpha and not set(learnt_terms(oracle)).isdisjoint(oracle.random_terms)
+    return case.learns_alpha and bool(learnt_terms(case.oracle))
+
+
+def least_df(case, query):
+    """Return one less than the features of the smallest random effect that each estimate holds."""
+    oracle, seen, sizes = case.oracle, case.is_seen(case.oracle), []
+    for span in (oracle.spans[j] for j in learnt_terms(oracle)):
+        holds = np.abs((query.features * seen)[:, span] @ oracle.axes[span]).max(axis=1) > 1e-9
+        sizes.append(np.where(holds, seen[span].sum(), np.inf))
+    return np.maximum(np.nan_to_num(np.min(sizes, axis=0), posinf=0) - 1, 1)
 
 
 def checked_df(case, query, found, most):
@@ -61,7 +69,7 @@ def checked_df(case, query, found, most):
         assert np.all((found >= min(1, most)) & (found <= most + 1e-6))
         return found
     df = satterthwaite(case.oracle, query, case.betas[0], case.settings["beta"] is None)
-    df = np.minimum(np.maximum(df, 1), most)
+    df = np.minimum(np.maximum(df, least_df(case, query)), most)
     case.assert_close(1 / found, 1 / (df.min() if np.allclose(df, df[0], 1e-6, 0) else df))
     return found
 

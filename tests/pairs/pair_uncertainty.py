@@ -94,9 +94,9 @@ def model_kernel(oracle, a, b):
 
 
 def learnt_terms(oracle):
-    """Return those whose priors have not shrunk them away."""
+    """Return the random effects whose priors have not shrunk them away."""
     dofs = oracle.penalised_dofs
-    return [j for j in range(len(oracle.terms)) if dofs[oracle.owner == j].sum() > 1e-3]
+    return [j for j in oracle.random_terms if dofs[oracle.owner == j].sum() > 1e-3]
 
 
 def curvature(oracle, terms, beta, learns_beta):

@@ -84,7 +84,7 @@ def _from_rows(sums: Sums, solution: Solution, parts: list[Part]) -> tuple[_Form
 def deviance_curvature(
     sums: Sums, settings: Settings, solution: Solution, parts: list[Part]
 ) -> Array:
-    """Return the Hessian of −2·log evidence in the log variances of these terms, and of the noise.
+    """Return the Hessian of −2·log evidence in the log variances of these terms and a learnt noise.
 
     It is the observed one at a maximum. Elsewhere, as at a floor, under discounts or where several
     targets share their ratios, that need not be positive, and its mean takes its place.
@@ -93,9 +93,10 @@ def deviance_curvature(
         traces, squares = _from_rows(sums, solution, parts)
     else:
         traces, squares = _from_sums(sums, settings, solution, parts)
-    expected = traces.with_noise(solution.nu)
+    learnt = np.s_[:, :] if settings.beta is None else np.s_[:-1, :-1]
+    expected = traces.with_noise(solution.nu)[learnt]
     if not solution.faded and np.allclose(squares.first, traces.first, _LEVEL, 0):
-        observed = 2 * squares.with_noise(float(solution.misfit[0])) - expected
+        observed = 2 * squares.with_noise(float(solution.misfit[0]))[learnt] - expected
         if np.linalg.eigvalsh(observed)[0] > 0:
             return observed
     return expected

@@ -132,9 +132,11 @@ def settled(
     if not fades.any() and not any(floor.is_broken(x, at_x) for floor in floors):
         return None
 
-    climber, ceilings, x = Climber(system, faded), np.full(len(x), np.inf), x.copy()
-    for _ in range(_ROUNDS):
-        before = x.copy()
+    climber, ceilings = Climber(system, faded), np.full(len(x), np.inf)
+
+    def solved(x: Array) -> Array:
+        """Solve each equation in turn, and note the ceilings."""
+        x = x.copy()
         for floor in floors:
             place, is_held = floor.place, x[floor.place] >= ceilings[floor.place]
             if is_held or floor.is_broken(x, system.factor(unknowns.penalty(x))):
@@ -142,9 +144,17 @@ def settled(
         for place in np.flatnonzero(fades).tolist():
             assert rules.kept is not None
             x[place] = _balanced(climber, rules.kept, x, place, ceilings[place])
-        moves = np.abs(x - before).max()
-        point, is_settled = climber.newton(climber.evidence.at(x), fades, ceilings)
-        x = point.x.copy()
-        if is_settled and moves < _SETTLED:
+        return x
+
+    pace, last, is_settled = 1.0, np.zeros(len(x)), False
+    for _ in range(_ROUNDS):
+        move = (target := solved(x)) - x
+        if is_settled and pace * np.abs(move).max() < _SETTLED:
             break
-    return x, [unknowns.learnt[place] for place in places if x[place] >= ceilings[place]]
+        if -move @ last > last @ last / 2:  # the other unknowns are swinging it to and fro
+            pace /= 2
+        x, last = target - (1 - pace) * move, move
+        ceilings[target >= ceilings] = x[target >= ceilings]
+        point, is_settled = climber.newton(climber.evidence.at(x), fades, ceilings)
+        x = point.x
+    return target, [unknowns.learnt[place] for place in places if target[place] >= ceilings[place]]

@@ -8,13 +8,14 @@ import numpy as np
 from eqk._block import Array
 from eqk._cached import cached_property
 from eqk._posterior.estimates.estimands import Estimands
-from eqk._posterior.estimates.priors import is_random, prior_parts
+from eqk._posterior.estimates.priors import is_random, prior_parts, prior_variances
 from eqk._posterior.model import Model
 from eqk._solve.information import deviance_curvature
 from eqk.basis._part import Part
 
 _LEAST_DOF = 1e-3  # a term with fewer has shrunk away, and so has the doubt about its variance
 _LEAST_DF = 1.0  # one difference has this many
+_ROUNDING = 1e-12  # of a variance: what levels that cancel may leave
 
 
 class Freedom(NamedTuple):
@@ -68,13 +69,14 @@ def interval_df(model: Model) -> float:
 
 def _learnt(model: Model) -> list[Part]:
     """Return the random effects whose α is learnt, and that it has not shrunk away."""
-    solution, found = model.solution, []
-    for part in solution.design.parts:
-        if is_random(solution, part) and None in model.settings.alphas[part.penalties]:
-            precisions = solution.ratios[part.penalties] @ part.prior(solution.context).penalties
-            if solution.term_dofs[part.place] - np.count_nonzero(precisions == 0) > _LEAST_DOF:
-                found.append(part)
-    return found
+    solution, alphas = model.solution, model.settings.alphas
+    return [
+        part
+        for part in solution.design.parts
+        if is_random(solution, part)
+        and None in alphas[part.penalties]
+        and solution.term_dofs[part.place] > _LEAST_DOF
+    ]
 
 
 class Variances:
@@ -89,8 +91,7 @@ class Variances:
     @cached_property
     def _curvature(self) -> Array:
         solution, sums, settings = self.model
-        curvature = deviance_curvature(sums, settings, solution, self.parts)
-        return curvature if settings.beta is None else curvature[:-1, :-1]
+        return deviance_curvature(sums, settings, solution, self.parts)
 
     def freedom(self, estimands: Estimands, most: float) -> Freedom:
         """Return that of some estimates, which can have no more than `most`."""
@@ -101,15 +102,20 @@ class Variances:
             slopes[places.index(place)] += unseen[place]
         if len(self._curvature) > len(slopes):  # whatever is left scales with the noise
             slopes = np.concatenate([slopes, [kernel - slopes.sum(axis=0)]])
-        # Near the floor the formula gives an effect's own levels about 1, and so intervals that are
-        # far wider than with no pooling at all.
-        counts = [
-            np.where(estimands.inputs[:, part.span].any(axis=1), part.size - 1, np.inf)
-            for part in self.parts
-        ]
-        least = np.min(counts, axis=0)
-        least = np.where(np.isfinite(least), np.maximum(least, _LEAST_DF), _LEAST_DF)
-        return Freedom(most, kernel, slopes, self._curvature, least)
+        return Freedom(most, kernel, slopes, self._curvature, self._least(estimands))
+
+    def _least(self, estimands: Estimands) -> Array:
+        """Return one less than its levels, for each estimate that holds an effect's own.
+
+        Near the floor the formula gives about 1, and so wider intervals than no pooling would.
+        """
+        least = np.full(len(estimands.names), np.inf)
+        for part in self.parts:
+            own = prior_variances(self.model.solution, part, estimands.inputs[:, part.span])
+            least[(own > _ROUNDING * estimands.kernel.diagonal()) & (part.size <= least)] = (
+                part.size
+            )
+        return np.where(np.isinf(least), _LEAST_DF, np.maximum(least - 1, _LEAST_DF))
 
     def without(self, part: Part, freedom: Freedom) -> Freedom:
         """Leave out the doubt about one term's variance, for the test that the term is 0."""
