@@ -92,14 +92,17 @@ class Engine:
         )
 
     def _peeled(self, run: Callable[[bool], Scores]) -> tuple[Scores, Singletons]:
-        """Make a pass, which keeps sums by level only if singletons may leave others behind."""
-        effects, peels = self._fixed, not self.factor.rows.source.replayable
-        if self.model.sums.gram.has_unit_weights:
-            peels = any(effect.least < 2 for effect in effects)
-        found = run(peels and len(effects) > 1)
-        if len(effects) > 1 and found.peeling.count and not found.peeling.has_sums:
-            found = run(True)
-        return found, found.peeling.finished(effects, len(self.sides))
+        """Make a pass; and a second, with sums by level, if singletons may leave others behind.
+
+        Rows that can be read only once keep those sums from the start.
+        """
+        effects, ways = self._fixed, len(self.sides)
+        has_none = self.model.sums.gram.has_unit_weights and all(own.least > 1 for own in effects)
+        found = run(len(effects) > 1 and not (has_none or self.factor.rows.source.replayable))
+        if (singletons := found.peeling.finished(effects, ways)) is None:
+            singletons = run(True).peeling.finished(effects, ways)
+        assert singletons is not None
+        return found, singletons
 
     def by_rows(self, power: float) -> tuple[RowScores, int]:
         """Return the rows' scores, with residuals over (1 − h)^power, and the singletons' count."""

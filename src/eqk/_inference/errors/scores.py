@@ -98,8 +98,7 @@ class Scorer:
         lone = np.zeros(len(pulls.smoother), dtype=bool)
         for effect, own in zip(self.effects, codes, strict=True):
             lone |= effect.are_alone(own, pulls.weights)
-        columns = [*codes, *(keys.hashes() for keys in clusters)] if peels else []
-        return lone, Peeling(lone, [effect.cells.size for effect in self.effects], columns)
+        return lone, Peeling(self.effects, lone, pulls.weights, codes, clusters if peels else None)
 
 
 def products_by_target(scores: Array) -> Array:
@@ -206,4 +205,6 @@ def over_sparse_rows(factor: Factor, scorer: Scorer, power: float) -> RowScores:
         raise overflow()
     gains[0] += (gram.shift - recipe.shift)[:-1] @ gains  # for the Gram matrix's own shift
     rows = gram.triangle().inputs @ gains
-    return RowScores((rows.T @ rows)[..., None], is_blind, Peeling(np.zeros(0, bool), [], []))
+    return RowScores(
+        (rows.T @ rows)[..., None], is_blind, Peeling([], np.zeros(0, bool), 1.0, [], None)
+    )

@@ -10,7 +10,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from eqk._block import Array
+from eqk._data.codebook import Keys
 from eqk._inference.errors.effects import FixedEffect
+
+_ROUNDING = 1e-9  # of a level's weight
 
 
 class Singletons(NamedTuple):
@@ -22,21 +25,25 @@ class Singletons(NamedTuple):
 
 
 class Peeling:
-    """The count of the rows that are alone at first, and the sums by level of the others."""
+    """The rows that are alone at first, and perhaps the sums by level of the others."""
 
-    def __init__(self, lone: Array, sizes: Sequence[int], columns: Sequence[Array]) -> None:
-        """`columns` are each effect's codes and then each way's hashes; none, to keep no sums."""
-        self.count, self._sizes = int(np.count_nonzero(lone)), sizes
-        self._tables: list[
-            Array
-        ] = []  # (1 + columns, levels) for each effect; they may wrap around
+    def __init__(
+        self,
+        effects: Sequence[FixedEffect],
+        lone: Array,
+        weights: Array | float,
+        codes: Sequence[Array],
+        clusters: Sequence[Keys] | None,
+    ) -> None:
+        """Take some rows, with each effect's codes. Without `clusters`, no sums are kept."""
+        self._sizes, rows = [effect.cells.size for effect in effects], np.flatnonzero(lone)
+        self._lone = [(np.broadcast_to(weights, len(lone))[rows], *(own[rows] for own in codes))]
+        self._heaviest = float(np.max(weights, initial=0))
+        self._tables: list[Array] = []  # (1 + effects + ways, levels) each; they may wrap around
         self._rows = None
-        if columns:
-            self._rows = np.array([np.ones(len(lone), np.uint64), *columns], np.uint64)[:, ~lone]
-
-    @property
-    def has_sums(self) -> bool:
-        return self._rows is not None or bool(self._tables)
+        if clusters is not None:
+            columns = [np.ones(len(lone), np.uint64), *codes, *(own.hashes() for own in clusters)]
+            self._rows = np.array(columns, np.uint64)[:, ~lone]
 
     def _apply(self, operation: np.ufunc, rows: Array) -> None:
         if not self._tables:
@@ -47,7 +54,8 @@ class Peeling:
 
     def absorb(self, other: Self) -> Self:
         """Add other rows, in place."""
-        self.count += other.count
+        self._lone += other._lone
+        self._heaviest = max(self._heaviest, other._heaviest)
         for rows in (self._rows, other._rows):
             if rows is not None:
                 self._apply(np.add, rows)
@@ -56,22 +64,30 @@ class Peeling:
             table += theirs
         return self
 
-    def finished(self, effects: Sequence[FixedEffect], ways: int) -> Singletons:
-        """Take rows away until none is alone. With several effects, that needs the sums."""
-        if len(effects) < 2 or not self.count:
-            return Singletons(
-                self.count, [self.count] * len(effects), np.empty((ways, 0), np.uint64)
-            )
-        if self._rows is not None:
-            self._apply(np.add, self._rows)
-        gone = np.hstack(self._peeled())
-        count = left = self.count + gone.shape[1]
-        dofs = []
-        for effect, table in zip(effects, self._tables, strict=True):
-            emptied = np.count_nonzero(effect.weights > 0) - np.count_nonzero(table[0])
-            dofs.append(min(left, int(emptied)))
-            left -= dofs[-1]
-        return Singletons(count, dofs, gone[1 + len(effects) :])
+    def finished(self, effects: Sequence[FixedEffect], ways: int) -> Singletons | None:
+        """Take rows away until none is alone. Return None if that needs sums that were not kept."""
+        weights, *codes = map(np.concatenate, zip(*self._lone, strict=True))
+        count, clusters = len(weights), np.empty((ways, 0), np.uint64)
+        if len(effects) < 2 or not count:
+            return Singletons(count, [count] * len(effects), clusters)
+        remaining, may_go_on = [], False
+        for effect, own in zip(effects, codes, strict=True):
+            left = effect.weights - np.bincount(own, weights, len(effect.weights))
+            remaining.append(left > _ROUNDING * effect.weights)
+            is_light = left <= self._heaviest + _ROUNDING * effect.weights
+            may_go_on |= bool((is_light & remaining[-1])[own].any())
+        if may_go_on:
+            if self._rows is not None:
+                self._apply(np.add, self._rows)
+            if not self._tables:
+                return None
+            clusters = np.hstack(self._peeled())[1 + len(effects) :]
+            count, remaining = count + clusters.shape[1], [table[0] for table in self._tables]
+        dofs: list[int] = []
+        for effect, own in zip(effects, remaining, strict=True):
+            emptied = np.count_nonzero(effect.weights > 0) - np.count_nonzero(own)
+            dofs.append(min(count - sum(dofs), int(emptied)))
+        return Singletons(count, dofs, clusters)
 
     def _peeled(self) -> list[Array]:
         tables, gone = self._tables, [self._tables[0][:, :0]]
