@@ -42,7 +42,7 @@ def examples(levels: Keys) -> list[Any]:
     return list(firsts.values())
 
 
-def crossed_columns(column: Column) -> Sequence[Column]:
+def crossed_columns(column: Column) -> tuple[str, ...]:
     """Return the columns that a name such as "firm:year" crosses; none for any other."""
     found = parse(column)
     return found.columns if found and found.function == CROSS else ()

@@ -58,23 +58,36 @@ def write(solution: Solution) -> tuple[Json, dict[str, Array]]:
         **{name: float(getattr(solution, name)) for name in _NUMBERS},
     }
     arrays = {name: getattr(solution, name) for name in _ARRAYS}
-    if not solution.null.is_empty:
-        arrays["null_combinations"], arrays["null_gauges"] = solution.null
+    arrays |= null_arrays(solution.null)
     for name, array in solution.covariance.arrays().items():
         arrays[f"covariance_{name}"] = array
     return entry, arrays
 
 
-def _read_null(entry: Json, arrays: Arrays, sums: Sums, settings: Settings) -> NullSpace:
-    depth = sums.design.layout.depth
-    if "has_null" not in entry:  # not recorded; only the stable route drops anything
-        return null_space(sums, settings) if entry["stable"] else NullSpace.empty(depth)
+def null_arrays(null: NullSpace) -> dict[str, Array]:
+    """Return the arrays that a file holds if it `has_null`."""
+    return (
+        {}
+        if null.is_empty
+        else {"null_combinations": null.combinations, "null_gauges": null.gauges}
+    )
+
+
+def read_null(entry: Json, arrays: Arrays, depth: int) -> NullSpace:
+    """Undo `null_arrays`."""
     if not flag("has_null", entry["has_null"]):
         return NullSpace.empty(depth)
     return NullSpace(
         arrays.floats("null_combinations", depth, N_PROBES),
         arrays.floats("null_gauges", depth, N_PROBES),
     )
+
+
+def _null_of(entry: Json, arrays: Arrays, sums: Sums, settings: Settings) -> NullSpace:
+    depth = sums.design.layout.depth
+    if "has_null" not in entry:  # not recorded; only the stable route drops anything
+        return null_space(sums, settings) if entry["stable"] else NullSpace.empty(depth)
+    return read_null(entry, arrays, depth)
 
 
 def _read_covariance(form: str, arrays: Arrays, sums: Sums, settings: Settings) -> Covariance:
@@ -110,7 +123,7 @@ def read(entry: Json, arrays: Arrays, sums: Sums, settings: Settings) -> Solutio
         nu=finite("nu", entry["nu"]),
         misfit=arrays.floats("misfit", n_targets),
         dependent=dependent,
-        null=_read_null(entry, arrays, sums, settings),
+        null=_null_of(entry, arrays, sums, settings),
         stable=flag("stable", entry["stable"]),
         condition=finite("condition", entry["condition"]),
         error=finite("error", entry["error"]),

@@ -8,8 +8,8 @@ import numpy as np
 
 from eqk._block import Array, Kind, Op
 from eqk._data import Chunk, Column
-from eqk._data.derived import parse
 from eqk._data.expression import CROSS
+from eqk._data.levels import crossed_columns
 from eqk._data.values import as_level, is_missing
 from eqk._errors import flag, one_of
 from eqk.basis._arguments import as_column
@@ -138,11 +138,10 @@ class Categorical(Term):
     @property
     def _combined(self) -> tuple[str, ...]:
         """The columns whose combinations are its levels, if it reads the likes of `firm:year`."""
-        found = parse(self._inputs[0])
-        if found is None or found.function != CROSS:
+        if not (columns := crossed_columns(self._inputs[0])):
             return ()
         has_tuples = all(isinstance(level, tuple) for level in self._levels.examples[:1])
-        return found.columns if has_tuples else ()  # or else a column has that very name
+        return columns if has_tuples else ()  # or else a column has that very name
 
     @property
     def _crossed(self) -> tuple[str, ...]:

@@ -9,7 +9,6 @@ from eqk._block import Array, Block
 from eqk._data import Column
 from eqk._data.codebook import Keys
 from eqk._posterior.estimates.priors import is_random
-from eqk._posterior.model import Model
 from eqk._solve.dependence import precedence
 from eqk._solve.solution import Solution
 from eqk.basis._part import Part
@@ -57,9 +56,9 @@ class FixedEffect(NamedTuple):
         return weights >= _ALL_BUT * self.weights[codes]
 
 
-def fixed_effects(model: Model) -> list[FixedEffect]:
+def fixed_effects(solution: Solution) -> list[FixedEffect]:
     """Return a model's flat categories, in the order in which they keep what they share."""
-    solution, found = model.solution, []
+    found = []
     for part in precedence(solution.design):
         if len(part.categories) == len(part.factors) and not is_random(solution, part):
             dof = min(solution.term_dofs[part.place], part.size - 1)

@@ -24,6 +24,7 @@ from eqk._inference.errors.singletons import Singletons
 from eqk._influence.training import RowModel
 from eqk._matrix.covariance import has_very_sparse_rows
 from eqk._posterior.estimates.estimands import Estimands
+from eqk._posterior.estimates.joint import whitening
 from eqk._posterior.estimates.priors import is_random, penalised, prior_parts, prior_variances
 from eqk._posterior.estimates.uncertainty import Uncertainty
 from eqk._posterior.model import Model
@@ -36,7 +37,6 @@ _LEAST_NOISE = 1e-12  # of a variance; the noise's part is found as a difference
 # and one cluster has that part of theirs.
 _LEAST_LOAD = 0.01
 _MOST_OWN = 0.4
-_SINGULAR = 1e-10  # of a correlation matrix's largest eigenvalue
 
 
 class Clustering(NamedTuple):
@@ -70,12 +70,8 @@ class Engine:
         self.model, self.estimands, self.is_whole = model, estimands, is_whole
         self.factor, self.sides = model.factor(rows.beside(**clusterings)), list(clusterings)
         solution = self._solution = model.solution
-        self._fixed = [] if is_whole else fixed_effects(model)
+        self._fixed = [] if is_whole else fixed_effects(solution)
         self._random = [part for part in solution.design.parts if is_random(solution, part)]
-
-    @property
-    def has_effects(self) -> bool:
-        return bool(self._fixed or self._random)
 
     def scorer(self, *, leverages: bool, effects: bool = False) -> Scorer:
         """Prepare a pass that needs every row's leverage, or each random effect's part of a fit."""
@@ -136,7 +132,7 @@ class Engine:
 
     def clustering(self) -> Clustering:
         """Return that alone. Without effects it takes no pass, and counts no clusters."""
-        if self.has_effects:
+        if self._fixed or self._random:
             return self.by_clusters(self.scorer(leverages=False).narrowed())[1]
         return Clustering((), 0, [], 0.0, np.zeros(len(self.estimands.names), dtype=bool))
 
@@ -144,11 +140,12 @@ class Engine:
         """Return which estimates are about one cluster's effect, given each level's cluster."""
         rows, variances = self.estimands.inputs[:, part.span], self.estimands.kernel.diagonal()
         is_own = prior_variances(self._solution, part, rows) > _LEAST_LOAD * variances
+        if pairs is not None and is_own.any():
+            levels, firsts = np.unique(pairs[0], return_index=True)
+            owners = np.unique(pairs[1][firsts], return_inverse=True)[1]
         for j in np.flatnonzero(is_own):
             (loads,) = part.by_cell(np.square(rows[[j]]))
             if pairs is not None:
-                levels, firsts = np.unique(pairs[0], return_index=True)
-                owners = np.unique(pairs[1][firsts], return_inverse=True)[1]
                 loads = np.append(np.bincount(owners, loads[levels]), np.delete(loads, levels))
             is_own[j] = loads.max() > _MOST_OWN * loads.sum()
         return is_own
@@ -208,10 +205,8 @@ class Engine:
 
     def completed(self, found: Uncertainty, clustering: Clustering | None = None) -> Uncertainty:
         """Add the model's variance of what no residual shows, as of effects that are not nested."""
-        solution, places = (
-            self._solution,
-            [part.place for part in clustering.nested] if clustering else [],
-        )
+        solution = self._solution
+        places = [part.place for part in clustering.nested] if clustering else []
         others = [part for part in self._random if part.place not in places]
         kernel = prior_parts(solution, others, self.estimands.gains).sum(axis=0)
         kernel += sum(self.estimands.unseen.values())
@@ -227,11 +222,9 @@ class Engine:
     def _with_own_effects(self, found: Uncertainty, is_own: Array) -> Uncertainty:
         """One cluster shows no spread. Given the other estimates, such errors are the model's."""
         kernel, known = self.estimands.kernel, ~is_own & ~found.is_blind
-        scale = np.sqrt(np.where(kernel.diagonal() > 0, kernel.diagonal(), 1))[known]
-        correlations = kernel[np.ix_(known, known)] / scale / scale[:, None]
-        inverse = np.linalg.pinv(correlations, _SINGULAR, hermitian=True) / scale / scale[:, None]
+        axes = whitening(kernel[np.ix_(known, known)])
         mixing = np.diag(1.0 * ~is_own)
-        mixing[np.ix_(is_own, known)] = kernel[np.ix_(is_own, known)] @ inverse
+        mixing[np.ix_(is_own, known)] = kernel[np.ix_(is_own, known)] @ axes.T @ axes
         covariance = (mixing @ found.covariance.T @ mixing.T).T
         own = np.ix_(is_own, is_own)
         covariance[own] += (kernel - mixing @ kernel)[own][..., None] / self._solution.betas

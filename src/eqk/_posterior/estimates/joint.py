@@ -14,7 +14,7 @@ _SINGULAR = 1e-10  # of a correlation matrix's largest eigenvalue; a smaller one
 _LEAST_SHARE = 1e-7  # of a degree of freedom; a direction with less has been shrunk away
 
 
-def _whitening(covariance: Array) -> Array:
+def whitening(covariance: Array) -> Array:
     """Return rows that turn estimates into uncorrelated ones of variance 1, without repeats."""
     stds = np.sqrt(covariance.diagonal())
     scale = 1 / np.where(stds > 0, stds, np.inf)
@@ -62,12 +62,12 @@ class Hypothesis(NamedTuple):
             return self._as_effect(self.term).tested()
         if self.term is not None and self.determined is None:
             return self._as_curve(self.term)
-        axes = self._spread(_whitening(self._combined(self.kernel)))
+        axes = self._spread(whitening(self._combined(self.kernel)))
         rank, statistics = len(axes), []
         for estimate, covariance in zip(self.estimate.T, self.covariance.T, strict=True):
             own = np.empty((0, 0))
             if not np.isnan(covariance).any():
-                own = self._spread(_whitening(self._combined(covariance)))
+                own = self._spread(whitening(self._combined(covariance)))
             is_full = len(own) == rank > 0
             statistics.append(np.square(own @ estimate).mean() if is_full else math.nan)
         statistic, df = np.array(statistics), self.freedom.jointly(_principal(axes))
@@ -76,7 +76,7 @@ class Hypothesis(NamedTuple):
         return statistic, special.fdtrc(rank, df, statistic), rank, df
 
     def _as_effect(self, effect: Effect) -> "Hypothesis":
-        axes, kernel = _whitening(self.kernel), self.kernel - effect.kernel
+        axes, kernel = whitening(self.kernel), self.kernel - effect.kernel
         shares, vectors = np.linalg.eigh(axes @ kernel @ axes.T)
         covariance = self.covariance - effect.kernel[..., None] / effect.betas
         seen = vectors.T[shares > _LEAST_SHARE] @ axes
