@@ -3,7 +3,7 @@
 PYTHON ?= python3
 SCALE ?= 1
 
-KERNELS := setup.py src/eqk/_core.pyx $(shell find src/eqk/_kernels -type f)
+KERNELS := setup.py src/eqk/_core.pyx $(shell find src/eqk/_numerics/kernels -type f)
 PIP = .venv-$*/bin/python -m pip install --quiet --no-compile --disable-pip-version-check
 # Packages are compiled as they are imported, which is quick only if that is done once.
 unexport PYTHONDONTWRITEBYTECODE

@@ -12,7 +12,7 @@ from glob import glob
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-KERNELS = "src/eqk/_kernels"
+KERNELS = "src/eqk/_numerics/kernels"
 sanitize = os.environ.get("EQK_SANITIZE") == "1"
 
 # A free-threaded Python has no limited API, so each of its versions needs a wheel of its own.

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import eqk
-from eqk._sparse import checked_csr
+from eqk._numerics.csr import checked_csr
 
 X = np.arange(1.0, 25).reshape(6, 4) ** 2 % 7
 Y = np.arange(6.0)
@@ -67,4 +67,4 @@ def test_the_source_builds_compressed_rows_in_one_place():
                 is_compressed = re.search(r"(cs[rc]|bsr)_(array|matrix)$", ast.unparse(node.func))
                 if is_compressed and len(getattr(node.args[0], "elts", ())) == 3:
                     builders.add(path.name)
-    assert builders == {"_sparse.py"}
+    assert builders == {"_numerics.csr.py"}

@@ -32,8 +32,8 @@ rm -rf "$site/eqk"
 cp -r src/eqk "$site/eqk"
 # The flags that matter are those of setup.py: the limited API, and no fused rounding.
 aarch64-linux-gnu-gcc -shared -fPIC -O3 -Wall -ffp-contract=off -fno-math-errno \
-  -DPy_LIMITED_API=0x030B0000 -I src/eqk/_kernels -I "$(echo "$root"/usr/include/python3.*)" \
-  -idirafter "$root/usr/include" src/eqk/_core.c src/eqk/_kernels/*.c -lm \
+  -DPy_LIMITED_API=0x030B0000 -I src/eqk/_numerics/kernels -I "$(echo "$root"/usr/include/python3.*)" \
+  -idirafter "$root/usr/include" src/eqk/_core.c src/eqk/_numerics/kernels/*.c -lm \
   -o "$site/eqk/_core.abi3.so"
 
 # Python takes this wrapper for its own executable, so the processes it starts are emulated too.

@@ -4,7 +4,7 @@ on:
   push:
     tags: ["v*"]
   pull_request:
-    paths: [pyproject.toml, setup.py, MANIFEST.in, src/eqk/_kernels/**, .github/workflows/wheels.yml]
+    paths: [pyproject.toml, setup.py, MANIFEST.in, src/eqk/_numerics/kernels/**, .github/workflows/wheels.yml]
   workflow_dispatch:
 
 permissions:

@@ -216,7 +216,7 @@ def predictive_one_row(scale: float) -> Iterator[Case]:
 
 def cholesky(scale: float) -> Iterator[Case]:
     """Factor a large matrix and solve for many right-hand sides."""
-    from eqk import _linalg  # private, so an older commit under comparison may lack it
+    from eqk._numerics import linalg  # private, so an older commit may lack it
 
     order, sides = scaled(4096, scale, power=3), scaled(1000, scale, power=3)
     a, b = features(order, order), features(order, sides, seed=1)
@@ -229,7 +229,7 @@ def cholesky(scale: float) -> Iterator[Case]:
     )
     yield Case(
         f"Cholesky and solve, order {order:,}, {sides:,} right-hand sides",
-        lambda: _linalg.solve(_linalg.cholesky(a), b),
+        lambda: linalg.solve(linalg.cholesky(a), b),
         [peer],
         flops=order**3 / 3 + 2 * order**2 * sides,
         output_bytes=a.nbytes + b.nbytes,

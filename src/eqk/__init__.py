@@ -1,17 +1,6 @@
 """Exact Bayesian linear regression at any N, and the weights behind every prediction."""
 
 from eqk import basis
-from eqk._backend import config
-from eqk._distances import squared_distances
-from eqk._errors import (
-    AccuracyWarning,
-    BackendWarning,
-    DataWarning,
-    EqkWarning,
-    EvidenceWarning,
-    OrderWarning,
-    RankWarning,
-)
 from eqk._fit.fitting import accumulate, fit, update
 from eqk._inference.balance import balance
 from eqk._inference.calibration import calibrate
@@ -23,16 +12,27 @@ from eqk._influence.diagnostics import Diagnostics, diagnose, leverage
 from eqk._influence.explanations import explain
 from eqk._influence.groups import LeaveGroupOut, leave_group_out
 from eqk._info import info
-from eqk._linear_kernel import LinearKernel
+from eqk._linear.distances import squared_distances
+from eqk._linear.linear_kernel import LinearKernel
 from eqk._matrix.lazy import LazyMatrix
 from eqk._matrix.ranking import TopK
 from eqk._moments.value import Moments
+from eqk._numerics.backend import config
 from eqk._posterior.estimates.result import Estimates
 from eqk._posterior.posterior import Posterior
 from eqk._posterior.predictive import Predictive
 from eqk._posterior.predictor import Predictor
 from eqk._posterior.queries import Query
 from eqk._storage.model import export, load, save
+from eqk._support.errors import (
+    AccuracyWarning,
+    BackendWarning,
+    DataWarning,
+    EqkWarning,
+    EvidenceWarning,
+    OrderWarning,
+    RankWarning,
+)
 
 __version__ = "0.1.0"
 

@@ -1,5 +1,5 @@
 # The kernels have the signatures of their twins.
-from eqk._fallback import *  # noqa: F403
+from eqk._numerics.twins import *  # noqa: F403
 
 def instruction_sets() -> list[str]: ...
 def instruction_set() -> str: ...

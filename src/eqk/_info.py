@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from eqk._backend import backend_name, instruction_set, thread_count
-from eqk._engine.blas import blas_libraries
+from eqk._numerics.backend import backend_name, instruction_set, thread_count
+from eqk._numerics.threads.blas import blas_libraries
 
 
 def info() -> dict[str, Any]:

@@ -8,11 +8,11 @@ import numpy as np
 from narwhals.dependencies import is_into_dataframe, is_into_series
 
 import eqk
-from eqk._data.order import check_indexes, index_of
-from eqk._errors import flag, positive, require
 from eqk._fit.preparing import checked_alpha, settings_for
+from eqk._numerics.csr import require_sound
 from eqk._posterior.posterior import Posterior, model_of
-from eqk._sparse import require_sound
+from eqk._sources.order import check_indexes, index_of
+from eqk._support.errors import flag, positive, require
 from eqk.basis import Basis
 from eqk.basis._basis import reads_labels
 from eqk.basis._options import options_of, with_options

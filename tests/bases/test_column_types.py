@@ -8,7 +8,7 @@ import pytest
 from dense_model import assert_close, assert_same_fit
 
 import eqk
-from eqk._data.convert import as_frame
+from eqk._rows.convert import as_frame
 from eqk.basis import Categorical, Linear, Spline
 
 pd = pytest.importorskip("pandas")

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import eqk
-from eqk._data import open_rows
+from eqk._sources import open_rows
 from eqk.basis import Categorical, Linear
 
 pd = pytest.importorskip("pandas")

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import eqk
-from eqk._data import open_rows
-from eqk._data.derived import crossed, name_for, nearest, parse, recipe
-from eqk._data.expression import COLUMN, NUMBER, Expr
+from eqk._rows.derived import crossed, name_for, nearest, parse, recipe
+from eqk._rows.expression import COLUMN, NUMBER, Expr
+from eqk._sources import open_rows
 from eqk.basis import Categorical, Linear, Spline
 
 pd = pytest.importorskip("pandas")

@@ -11,10 +11,10 @@ from dense_model import DenseModel, assert_close
 from scipy import optimize
 
 import eqk
+from eqk._design.prior import Prior
 from eqk._solve.climb import Climber
 from eqk._solve.solve import Settings, solve_fast, solve_stable
 from eqk.basis import Categorical, Fourier, Linear, Spline
-from eqk.basis._prior import Prior
 
 
 def added(terms):

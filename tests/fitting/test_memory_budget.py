@@ -10,9 +10,10 @@ import pytest
 from dense_model import assert_close
 
 import eqk
-from eqk import _machine
-from eqk._engine import local, run_all
-from eqk._engine.pool import as_worker
+from eqk._engine import local
+from eqk._numerics.threads import run_all
+from eqk._numerics.threads.pool import as_worker
+from eqk._support import machine
 from eqk.basis import Categorical, Linear
 
 MB = 10**6
@@ -22,9 +23,9 @@ MB = 10**6
 def machine_with(room):
     """Pretend that so many bytes are free. Yield a function that gives the most in use."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_machine, "_ALWAYS_FITS", 1 << 18)
+        patch.setattr(machine, "_ALWAYS_FITS", 1 << 18)
         patch.setattr(
-            _machine, "available_memory", lambda: max(0, room - tracemalloc.get_traced_memory()[0])
+            machine, "available_memory", lambda: max(0, room - tracemalloc.get_traced_memory()[0])
         )
         tracemalloc.start()
         try:
@@ -38,7 +39,7 @@ def most_at_once(start):
     holding, counts, lock = set(), [], threading.Lock()
 
     def task(number):
-        _machine.require_memory(40 * MB, "A task", "")
+        machine.require_memory(40 * MB, "A task", "")
         with lock:
             holding.add(number)
             counts.append(len(holding))
@@ -70,17 +71,17 @@ def on_foreign_threads(calls):
 
 @pytest.mark.parametrize("start", [on_our_threads, on_foreign_threads])
 def test_tasks_that_fit_only_alone_take_turns(monkeypatch, start):
-    monkeypatch.setattr(_machine, "available_memory", lambda: 70 * MB)
+    monkeypatch.setattr(machine, "available_memory", lambda: 70 * MB)
     assert most_at_once(start) == 1
-    assert not _machine._budget.shares
+    assert not machine._budget.shares
 
 
 def test_tasks_that_fit_together_run_together(monkeypatch):
-    monkeypatch.setattr(_machine, "available_memory", lambda: 1000 * MB)
+    monkeypatch.setattr(machine, "available_memory", lambda: 1000 * MB)
     meeting = threading.Barrier(3, timeout=60)
 
     def task():
-        _machine.require_memory(40 * MB, "A task", "")
+        machine.require_memory(40 * MB, "A task", "")
         return meeting.wait()
 
     with eqk.config(threads=3):
@@ -88,11 +89,11 @@ def test_tasks_that_fit_together_run_together(monkeypatch):
 
 
 def test_a_refusal_ends_the_tasks_that_wait(monkeypatch):
-    monkeypatch.setattr(_machine, "available_memory", lambda: 70 * MB)
-    tasks = [partial(_machine.require_memory, 80 * MB, f"Task {j}", "") for j in range(6)]
+    monkeypatch.setattr(machine, "available_memory", lambda: 70 * MB)
+    tasks = [partial(machine.require_memory, 80 * MB, f"Task {j}", "") for j in range(6)]
     with pytest.raises(MemoryError, match="Task 0 would take 80 MB, but 70 MB is available"):
         on_our_threads(tasks)
-    assert not _machine._budget.shares
+    assert not machine._budget.shares
 
 
 def panel(levels, width, per=2):
@@ -217,7 +218,7 @@ def test_a_formula_of_wide_rows_gives_the_wide_fit():
     X, y = rng.normal(size=(50, len(names))), rng.normal(size=50)
     table = pd.DataFrame(np.column_stack([X, y]), columns=[*names, "y"])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_machine, "available_memory", lambda: 100 * MB)
+        patch.setattr(machine, "available_memory", lambda: 100 * MB)
         post = eqk.fit(table, f"y ~ Linear({', '.join(names)})", alpha=2, beta=1)
     centred = X - X.mean(axis=0)
     assert_close(post.coef, centred.T @ np.linalg.solve(centred @ centred.T + 2 * np.eye(50), y))

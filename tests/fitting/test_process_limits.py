@@ -7,7 +7,9 @@ import pytest
 from child_python import run_python
 
 import eqk
-from eqk import _backend, _cgroups, _machine
+from eqk._numerics import backend
+from eqk._support import cgroups as limits
+from eqk._support import machine
 from eqk.basis import Gaussian, Spline
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="the limits are Linux's")
@@ -19,8 +21,8 @@ def cgroups(tmp_path, monkeypatch):
     """Return a function that lays out control groups in a temporary folder."""
 
     def forget():
-        _cgroups._groups.cache_clear()
-        _cgroups.cpu_quota.cache_clear()
+        limits._groups.cache_clear()
+        limits.cpu_quota.cache_clear()
 
     def lay_out(membership, system, files, root="/"):
         mount = tmp_path / "the groups"
@@ -30,7 +32,7 @@ def cgroups(tmp_path, monkeypatch):
         for name, text in files.items():
             (mount / name).parent.mkdir(parents=True, exist_ok=True)
             (mount / name).write_text(f"{text}\n")
-        monkeypatch.setattr(_cgroups, "_PROCESS", tmp_path)
+        monkeypatch.setattr(limits, "_PROCESS", tmp_path)
         forget()
 
     yield lay_out
@@ -49,7 +51,7 @@ def test_a_nearly_full_group_above_ours_in_version_2(cgroups):
         "other/memory.max": MB,
     }
     cgroups("0::/job/step\n", "cgroup2 cgroup2 rw", files)
-    assert (_machine.available_memory(), _machine.usable_cores()) == (40 * MB, 1)
+    assert (machine.available_memory(), machine.usable_cores()) == (40 * MB, 1)
     with pytest.raises(MemoryError, match="72 MB, but 40 MB is available"):
         eqk.squared_distances(np.ones((3000, 1)))
 
@@ -66,7 +68,7 @@ def test_a_group_in_version_1_wherever_it_is_mounted(cgroups, root, folder):
     }
     files = {f"{folder}/{name}": text for name, text in files.items()}
     cgroups("4:cpu,memory:/pod/job\n0::/\n", "cgroup cgroup rw,cpu,memory", files, root)
-    assert (_machine.available_memory(), _cgroups.cpu_quota()) == (61 * MB, 1.5)
+    assert (machine.available_memory(), limits.cpu_quota()) == (61 * MB, 1.5)
 
 
 @linux_only
@@ -76,7 +78,7 @@ def test_a_group_in_version_1_wherever_it_is_mounted(cgroups, root, folder):
 def test_the_lower_of_two_limits_holds_in_version_2(cgroups, most, high):
     files = {"memory.max": most, "memory.high": high, "memory.current": 30 * MB}
     cgroups("0::/\n", "cgroup2 cgroup2 rw", files)
-    assert _machine.available_memory() == 40 * MB
+    assert machine.available_memory() == 40 * MB
 
 
 @linux_only
@@ -87,14 +89,14 @@ def test_a_limit_above_what_a_container_sees_holds_in_version_1(cgroups):
         "memory.stat": f"hierarchical_memory_limit {70 * MB}",
     }
     cgroups("4:memory:/pod/job\n", "cgroup cgroup rw,memory", files, "/pod/job")
-    assert _machine.available_memory() == 40 * MB
+    assert machine.available_memory() == 40 * MB
 
 
 @linux_only
 def test_groups_without_limits_take_nothing_away(cgroups):
     files = {"cpu.cfs_quota_us": -1, "cpu.cfs_period_us": 100000, "memory.limit_in_bytes": 2**63}
     cgroups("4:cpu,memory:/\n", "cgroup cgroup rw,cpu,memory", files)
-    assert (_cgroups.memory_left(MB), _cgroups.cpu_quota()) == (MB, np.inf)
+    assert (limits.memory_left(MB), limits.cpu_quota()) == (MB, np.inf)
 
 
 ULIMIT = """
@@ -133,7 +135,7 @@ def test_under_ulimit_a_call_works_or_is_refused(limit):
     [("1", "", 1), ("2,4", "", 2), ("1", "3", 3), ("99", "", 8), ("0", "", 8), ("many", "", 8)],
 )
 def test_omp_num_threads_lowers_the_default(monkeypatch, omp, own, threads):
-    monkeypatch.setattr(_backend, "usable_cores", lambda: 8)
+    monkeypatch.setattr(backend, "usable_cores", lambda: 8)
     monkeypatch.setenv("OMP_NUM_THREADS", omp)
     monkeypatch.setenv("EQK_NUM_THREADS", own)
     assert eqk.info()["threads"] == threads

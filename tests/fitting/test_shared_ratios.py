@@ -6,9 +6,9 @@ import pytest
 from dense_model import DenseModel, assert_close
 
 import eqk
-from eqk._block import Block, Kind, Op
 from eqk._moments.gram import Gram
 from eqk._moments.sums import Sums
+from eqk._numerics.block import Block, Kind, Op
 from eqk._solve.solve import Settings, solve_fast, solve_stable
 from eqk.basis import Linear
 

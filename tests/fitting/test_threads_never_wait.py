@@ -11,8 +11,8 @@ from child_python import run_python
 from numpy.testing import assert_allclose
 
 import eqk
-from eqk import _lapack
-from eqk._engine import blas, interruptible
+from eqk._numerics import lapack
+from eqk._numerics.threads import blas, interruptible
 from eqk.basis import Custom
 
 X = np.random.default_rng(0).normal(size=(200_000, 4))
@@ -102,7 +102,7 @@ def test_ctrl_c_does_not_wait_for_a_wide_solve(monkeypatch):
 def test_abandoned_work_ends_at_its_next_decomposition():
     def work():
         threading.current_thread().abandoned = True
-        return _lapack.eigh(np.eye(2))
+        return lapack.eigh(np.eye(2))
 
     with pytest.raises(CancelledError):
         interruptible(work, 10**6)
@@ -119,14 +119,14 @@ def one_blas_thread():
 def test_decompositions_without_the_gil_rebuild_their_matrices(order):
     a = np.random.default_rng(0).normal(size=(order + 2, order))
     for matrix in (a, a.T):
-        for left, values, right in (_lapack.svd(matrix), _lapack.graded_svd(matrix)):
+        for left, values, right in (lapack.svd(matrix), lapack.graded_svd(matrix)):
             assert_allclose(left * values @ right, matrix, atol=1e-11)
-    r, pivots, rank = _lapack.pivoted_cholesky(a @ a.T, 1e-9)
+    r, pivots, rank = lapack.pivoted_cholesky(a @ a.T, 1e-9)
     assert rank == order
     assert_allclose(np.triu(r[:rank]).T @ np.triu(r[:rank]), a[pivots] @ a[pivots].T, atol=1e-10)
     top = np.triu(a[:order])
     for below, triangular in ((a, False), (np.triu(a[2:]), True)):
-        r = _lapack.stacked_triangle(top, below, triangular=triangular)
+        r = lapack.stacked_triangle(top, below, triangular=triangular)
         assert_allclose(r.T @ r, top.T @ top + below.T @ below, atol=1e-10)
 
 

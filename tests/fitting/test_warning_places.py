@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import eqk
-from eqk._engine import run_all
-from eqk._errors import warn
+from eqk._numerics.threads import run_all
+from eqk._support.errors import warn
 from eqk.basis import Custom, Polynomial
 
 x = np.linspace(0, 1, 50)
@@ -86,8 +86,8 @@ def test_a_task_on_the_pool(doubting_task):
 
 def test_a_task_on_dasks_threads(doubting_task):
     da = pytest.importorskip("dask.array")
-    from eqk._data import open_rows
     from eqk._engine import Work, fold
+    from eqk._sources import open_rows
 
     rows = open_rows(da.ones((4, 1), chunks=2))
     assert places(lambda: fold(rows, doubting_task, max, Work(1))) == [here()] * 2

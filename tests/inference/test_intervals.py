@@ -136,7 +136,7 @@ def test_refusals(interval):
 def test_tails_that_cannot_fit_are_refused(monkeypatch):
     rows = np.random.default_rng(1).normal(size=(500_000, 1))
     post = fit(rows, rows[:, 0])
-    monkeypatch.setattr("eqk._machine.available_memory", lambda: 1 << 24)
+    monkeypatch.setattr("eqk._support.machine.available_memory", lambda: 1 << 24)
     with pytest.raises(MemoryError, match=r"eqk\.calibrate"):
         eqk.jackknife_plus(post, rows[:1], rows, rows[:, 0], level=0.5)
 

@@ -3,7 +3,8 @@
 import pytest
 
 import eqk
-from eqk import _core, _fallback
+from eqk import _core
+from eqk._numerics import twins
 
 
 @pytest.fixture(params=["numpy", *_core.instruction_sets()])
@@ -11,7 +12,7 @@ def kernels(request):
     """A module of kernels, which is also the one in force."""
     if request.param == "numpy":
         with eqk.config(backend="numpy"):
-            yield _fallback
+            yield twins
         return
     before = _core.instruction_set()
     _core.use_instruction_set(request.param)

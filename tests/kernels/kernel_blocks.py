@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from eqk._block import MISSING_CODE, UNSEEN_CODE, Block, Kind, Op
+from eqk._numerics.block import MISSING_CODE, UNSEEN_CODE, Block, Kind, Op
 
 EPSILON = np.finfo(float).eps
 

@@ -3,7 +3,7 @@
 import numpy as np
 from kernel_blocks import make_case
 
-from eqk._block import Kind, Op
+from eqk._numerics.block import Kind, Op
 
 ROWS = 9
 MIXED_TERMS = "dense:3 spline:5 levels:3 csr:20 dense:2*dense:2 levels:2*spline:4"

@@ -1,4 +1,4 @@
-"""Factors and solves across the edges of the kernels' blocks (64) and `_linalg`'s tiles (256).
+"""Factors and solves across the edges of the kernels' blocks (64) and `linalg`'s tiles (256).
 
 Each problem is made from its answer, in small integers with pivots that are powers of two, so that
 every step is exact.
@@ -12,7 +12,7 @@ from kernel_blocks import EPSILON, framed, integers
 from numpy.testing import assert_array_equal
 
 import eqk
-from eqk import _linalg
+from eqk._numerics import linalg
 
 
 @pytest.fixture
@@ -81,16 +81,16 @@ def test_eliminate_kernel(kernels, rng, depth, above, n):
 def test_tiled_cholesky(kernels, order):
     r, a = problem(order)
     given = upper_only(a)
-    assert np.array_equal(_linalg.cholesky(given), r)
+    assert np.array_equal(linalg.cholesky(given), r)
     assert np.array_equal(given, upper_only(a), equal_nan=True)
-    assert _linalg.cholesky(given, overwrite=True) is given
+    assert linalg.cholesky(given, overwrite=True) is given
     assert np.array_equal(given, r)
 
 
 @pytest.mark.parametrize("column", [0, 255, 256, 321, 512])
 def test_tiled_cholesky_names_the_failing_column(kernels, column):
-    with pytest.raises(_linalg.SingularError, match=f"at column {column}") as caught:
-        _linalg.cholesky(spoiled(513, column, 0))
+    with pytest.raises(linalg.SingularError, match=f"at column {column}") as caught:
+        linalg.cholesky(spoiled(513, column, 0))
     assert caught.value.column == column
 
 
@@ -98,7 +98,7 @@ def test_tiled_cholesky_of_inexact_numbers_is_stable_and_ignores_the_thread_coun
     a, factors = problem(513)[1] / 3, []
     for threads in (1, 3):
         with eqk.config(threads=threads):
-            factors.append(_linalg.cholesky(a))
+            factors.append(linalg.cholesky(a))
     assert np.array_equal(*factors)
     lengths = np.sqrt(a.diagonal())
     bound = len(a) * EPSILON * np.outer(lengths, lengths)
@@ -108,17 +108,17 @@ def test_tiled_cholesky_of_inexact_numbers_is_stable_and_ignores_the_thread_coun
 @pytest.mark.parametrize("shape", [(1,), (257,), (257, 2), (65, 256), (65, 257), (3, 513)])
 def test_tiled_solves(kernels, rng, shape):
     (r, a), x = problem(shape[0]), integers(rng, *shape)
-    assert_array_equal(_linalg.solve_triangular(r, r @ x), x)
-    assert_array_equal(_linalg.solve_triangular(r, r.T @ x, transpose=True), x)
+    assert_array_equal(linalg.solve_triangular(r, r @ x), x)
+    assert_array_equal(linalg.solve_triangular(r, r.T @ x, transpose=True), x)
     b = np.asfortranarray(a @ x)
-    assert_array_equal(_linalg.solve(r, b), x)
+    assert_array_equal(linalg.solve(r, b), x)
     assert_array_equal(b, a @ x)
 
 
 @pytest.mark.parametrize("order", [1, 256, 257, 513])
 def test_tiled_inverse(kernels, order):
     r = problem(order)[0]
-    inverse = _linalg.invert_triangular(r)
+    inverse = linalg.invert_triangular(r)
     assert not np.tril(inverse, -1).any()
     bound = order * EPSILON * np.abs(r) @ np.abs(inverse)
     assert (np.abs(r @ inverse - np.eye(order)) <= bound).all()
@@ -129,10 +129,10 @@ def test_solves_name_the_singular_column(kernels, column, pivot):
     r = problem(257)[0].copy()
     r[column, column] = pivot
     for solve in (
-        lambda: _linalg.solve(r, np.ones(257)),
-        lambda: _linalg.solve_triangular(r, np.ones((257, 300))),
-        lambda: _linalg.invert_triangular(r),
+        lambda: linalg.solve(r, np.ones(257)),
+        lambda: linalg.solve_triangular(r, np.ones((257, 300))),
+        lambda: linalg.invert_triangular(r),
     ):
-        with pytest.raises(_linalg.SingularError) as caught:
+        with pytest.raises(linalg.SingularError) as caught:
             solve()
         assert caught.value.column == column

@@ -8,7 +8,7 @@ import pytest
 from kernel_blocks import EPSILON, piecewise_cubics, plain_block, rational
 from numpy.testing import assert_allclose, assert_array_equal
 
-from eqk._block import Block, Kind, Op, Status
+from eqk._numerics.block import Block, Kind, Op, Status
 
 SIZES = [1, 7, 8, 9, 17]
 DTYPES = [order + code for code in "?bhiqBHIQefd" for order in "<>"]

@@ -4,21 +4,22 @@ import inspect
 
 import pytest
 
-from eqk import _core, _fallback
+from eqk import _core
+from eqk._numerics import twins
 
 SWITCHES = {"instruction_set", "instruction_sets", "use_instruction_set"}
 
 
 def test_every_compiled_kernel_has_a_twin():
     functions = {name for name, _ in inspect.getmembers(_core, inspect.isroutine)}
-    assert {name for name in functions if name[0] != "_"} - SWITCHES == set(_fallback.__all__)
+    assert {name for name in functions if name[0] != "_"} - SWITCHES == set(twins.__all__)
 
 
-@pytest.mark.parametrize("name", _fallback.__all__)
+@pytest.mark.parametrize("name", twins.__all__)
 def test_twins_have_one_signature(name):
     compiled, twin = (
         [(p.name, p.kind, p.default) for p in inspect.signature(kernel).parameters.values()]
-        for kernel in (getattr(_core, name), getattr(_fallback, name))
+        for kernel in (getattr(_core, name), getattr(twins, name))
     )
     assert compiled == twin
 

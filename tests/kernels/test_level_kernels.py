@@ -6,9 +6,10 @@ from kernel_blocks import SHAPES, integers, make_case, plain_block, rational
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from eqk import _core, _fallback
-from eqk._backend import kernels
-from eqk._block import Status
+from eqk import _core
+from eqk._numerics import twins
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Status
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -154,7 +155,7 @@ def test_join_entries_adds_those_of_one_cell(precise):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("module", [_core, _fallback], ids=["compiled", "numpy"])
+@pytest.mark.parametrize("module", [_core, twins], ids=["compiled", "numpy"])
 def test_scores_are_summed_by_cluster(module, weighted):
     rng = np.random.default_rng(0)
     codes = rng.integers(-1, 4, 50).astype(np.int32)

@@ -20,11 +20,12 @@ from kernel_calls import (
     unaligned,
 )
 
-from eqk import _core, _fallback
-from eqk._block import UNSEEN_CODE, Block, Kind, Op, Status
+from eqk import _core
+from eqk._numerics import twins
+from eqk._numerics.block import UNSEEN_CODE, Block, Kind, Op, Status
 
-every_kernel = pytest.mark.parametrize("name", _fallback.__all__)
-both_back_ends = pytest.mark.parametrize("module", [_core, _fallback], ids=["compiled", "numpy"])
+every_kernel = pytest.mark.parametrize("name", twins.__all__)
+both_back_ends = pytest.mark.parametrize("module", [_core, twins], ids=["compiled", "numpy"])
 
 # (kernel, argument, axis): the lengths that nothing else in the call fixes.
 FREE_LENGTHS = {

@@ -7,7 +7,7 @@ import pytest
 from kernel_blocks import EPSILON, SHAPES, framed, integers, make_case, plain_block
 from numpy.testing import assert_allclose, assert_array_equal
 
-from eqk._block import Status
+from eqk._numerics.block import Status
 
 PASSES = ["features", "project", "norms", "weighted_sums", "group_sums", "select", "moments"]
 

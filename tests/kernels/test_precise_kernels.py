@@ -8,7 +8,7 @@ from kernel_blocks import EPSILON, integers, rational
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from eqk._block import Block, Kind, Op, Status
+from eqk._numerics.block import Block, Kind, Op, Status
 
 ORDERS = [2, 3, 4, 5, 8, 9, 17]
 PRECISION = 200 * EPSILON**2  # what a fit takes for granted, relative to the columns' lengths

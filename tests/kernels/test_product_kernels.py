@@ -9,7 +9,7 @@ from kernel_calls import every_kind_of_op
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.interpolate import BSpline
 
-from eqk._block import UNSEEN_CODE, Block, Kind, Op, Status
+from eqk._numerics.block import UNSEEN_CODE, Block, Kind, Op, Status
 
 
 def block_of(op, n):

@@ -6,8 +6,8 @@ from kernel_blocks import EPSILON, framed, integers
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from eqk import _linalg
-from eqk._block import Status
+from eqk._numerics import linalg
+from eqk._numerics.block import Status
 
 
 @pytest.fixture
@@ -71,4 +71,4 @@ def test_an_overflow_in_the_last_tile_is_reported(kernels):
 @pytest.mark.parametrize("n", [1, 384, 385])
 def test_outer_gram_across_stripes(kernels, rng, n):
     a = integers(rng, n, 5)
-    assert_array_equal(_linalg.outer_gram(a), a @ a.T)
+    assert_array_equal(linalg.outer_gram(a), a @ a.T)

@@ -9,8 +9,8 @@ from level_models import MODELS, UNIT, X, flat, form_of, in_form, panel, pd
 from numpy.testing import assert_allclose
 
 import eqk
-from eqk import _machine
 from eqk._influence import census, pile
+from eqk._support import machine
 from eqk.basis import Linear
 
 pytestmark = pytest.mark.filterwarnings("ignore::eqk.RankWarning")
@@ -114,7 +114,7 @@ def test_only_what_is_groups_by_levels_is_refused(monkeypatch):
     x, y = rng.normal(size=(2, len(unit)))
     data = pd.DataFrame({"unit": unit, "year": np.arange(len(unit)) % 3, "x": x, "y": y})
     post = eqk.fit(data, "y", basis=X + flat("unit"))
-    monkeypatch.setattr(_machine, "available_memory", lambda: 1 << 30)
+    monkeypatch.setattr(machine, "available_memory", lambda: 1 << 30)
     without = pickle.loads(pickle.dumps(eqk.leave_group_out(post, data, "y", "unit")))
     assert "20,000 groups" in repr(without)
     assert np.isnan(without.prediction).all()

@@ -8,7 +8,7 @@ from dense_model import assert_close
 from level_models import UNIT, X, flat, panel, pd
 
 import eqk
-from eqk._data.codebook import Keys
+from eqk._labels import Keys
 from eqk.basis import Categorical, Linear
 
 UNITS = 200_000  # a square of these takes 320 GB

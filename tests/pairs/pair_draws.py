@@ -32,7 +32,7 @@ SIZES = {  # limits under which a few rows go the way of very many
     "tasks": {
         "_engine.local._MOST_ROWS": 13,
         "_engine.local._WORTH_A_THREAD": 0,
-        "_data.streams._SMALL_BYTES": 0,
+        "_sources.streams._SMALL_BYTES": 0,
     },
     "panels": {
         "_matrix.product.PANEL_ENTRIES": 500,

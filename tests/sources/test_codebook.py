@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 
 import eqk
-from eqk._backend import kernels
-from eqk._data.codebook import Codebook, Keys, keys_of
-from eqk._data.codebook.keys import CrossedKeys, TextKeys
-from eqk._data.convert import as_frame
-from eqk._data.values import level_array, sort_levels
+from eqk._design.levels import Levels
+from eqk._labels import Codebook, Keys, keys_of
+from eqk._labels.keys import CrossedKeys, TextKeys
+from eqk._labels.values import level_array, sort_levels
 from eqk._matrix.grouping import GroupTotals
-from eqk.basis._levels import Levels
+from eqk._numerics.backend import kernels
+from eqk._rows.convert import as_frame
 
 pytestmark = pytest.mark.usefixtures("backend")
 

@@ -6,8 +6,8 @@ from source_calls import TRAINING_CALLS
 from source_kinds import GROUPS, TABLES, TARGET, WEIGHTS, N, Rows, X, assert_same, need, summarized
 
 import eqk
-from eqk._data import open_rows
-from eqk._data.derived import crossed
+from eqk._rows.derived import crossed
+from eqk._sources import open_rows
 from eqk.basis import Categorical
 
 FEATURES = {"a": np.exp(X[:, 0]), "b b": X[:, 1] ** 2, "c": np.expm1(X[:, 2])}

@@ -22,7 +22,7 @@ def test_duckdb_computes_only_the_needed_columns():
 
 
 def test_one_duckdb_connection_serves_queries_and_training_rows(monkeypatch):
-    monkeypatch.setattr("eqk._data.sources._BATCH_ENTRIES", 1)
+    monkeypatch.setattr("eqk._sources.source._BATCH_ENTRIES", 1)
     connection = need("duckdb").connect()
     queries = connection.sql("select sin(range) as x from range(9000)")
     train = connection.sql("select cos(range) as x, cos(range) + sin(range) as y from range(50)")

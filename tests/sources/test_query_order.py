@@ -176,7 +176,7 @@ def test_duckdb_that_may_reorder_its_scans_needs_a_sort(database):
 
 
 def test_an_old_duckdb_is_refused(database, monkeypatch):
-    monkeypatch.setattr("eqk._data.relations._VERSION", (1, 4))
+    monkeypatch.setattr("eqk._sources.relations._VERSION", (1, 4))
     with pytest.raises(TypeError, match=r"1\.5 or later"):
         slope(database.table("t"), "y")
 

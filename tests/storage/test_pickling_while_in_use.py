@@ -2,7 +2,7 @@
 
 import pickle
 
-from eqk._cached import cached_property
+from eqk._support.cached import cached_property
 
 
 class Reader:

@@ -9,8 +9,8 @@ from saved_checks import fit_levels, reloaded
 from saved_files import assert_refused, members_of, npy, zipped
 
 import eqk
-from eqk._data.codebook import keys_of_levels
-from eqk._storage import levels as stored_levels
+from eqk._labels import keys_of_levels
+from eqk._storage import labels as stored_levels
 from eqk._storage.checks import Arrays
 from eqk.basis import (
     Categorical,

@@ -12,20 +12,21 @@ import dask
 import dask.array as da
 import numpy as np
 
-from eqk._backend import backend_name, config
-from eqk._block import Array
-from eqk._caller import call_for, find_caller
-from eqk._data import Chunk, Rows
-from eqk._data.aligning import length_error
-from eqk._data.chunk import Named, Side
-from eqk._data.convert import as_frame, as_side
-from eqk._data.frame import Frame, Schema
-from eqk._data.order import check_indexes, index_of
-from eqk._data.partitioned import DaskSource, Partitions
-from eqk._data.sources import MemorySource
 from eqk._engine import local
 from eqk._engine.outputs import Output
-from eqk._engine.pool import as_worker
+from eqk._numerics.backend import backend_name, config
+from eqk._numerics.block import Array
+from eqk._numerics.threads.pool import as_worker
+from eqk._rows import Chunk
+from eqk._rows.chunk import Named, Side
+from eqk._rows.convert import as_frame, as_side
+from eqk._rows.frame import Frame, Schema
+from eqk._sources import Rows
+from eqk._sources.aligning import length_error
+from eqk._sources.order import check_indexes, index_of
+from eqk._sources.partitioned import DaskSource, Partitions
+from eqk._sources.source import MemorySource
+from eqk._support.caller import call_for, find_caller
 
 _FAN_IN = 8  # values that one task merges
 _STORED_AT_ONCE = 16  # partitions whose results the client holds

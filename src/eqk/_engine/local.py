@@ -6,11 +6,11 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple, TypeVar
 
-from eqk._data import Chunk
-from eqk._engine.blas import one_blas_thread
 from eqk._engine.outputs import Output
-from eqk._engine.pool import Job, in_worker, run, stop_signal
 from eqk._engine.progress import Progress
+from eqk._numerics.threads.blas import one_blas_thread
+from eqk._numerics.threads.pool import Job, in_worker, run, stop_signal
+from eqk._rows import Chunk
 
 T = TypeVar("T")
 

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._data import Chunk, Rows
-from eqk._drafts import Draft, require_replaceable
-from eqk._machine import in_units, require_memory
+from eqk._numerics.block import Array
+from eqk._rows import Chunk
+from eqk._sources import Rows
+from eqk._support.drafts import Draft, require_replaceable
+from eqk._support.machine import in_units, require_memory
 
 _MOST_TRIES = 10**6  # for an element in common; with odd strides, the search is exponential
 

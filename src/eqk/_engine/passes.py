@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from eqk._data import Chunk, Rows
 from eqk._engine import local
 from eqk._engine.local import Work
 from eqk._engine.outputs import Output, refuse_overlap
+from eqk._rows import Chunk
+from eqk._sources import Rows
 
 T = TypeVar("T")
 

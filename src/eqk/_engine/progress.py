@@ -4,7 +4,7 @@ import sys
 import time
 from typing import Any
 
-from eqk._backend import progress_setting
+from eqk._numerics.backend import progress_setting
 
 _DELAY = 2.0  # seconds
 

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from eqk._engine import one_blas_thread
-from eqk._errors import drops_missing, flag, positive
 from eqk._fit.preparing import (
     checked_alpha,
     has_intercept,
@@ -17,7 +15,9 @@ from eqk._fit.preparing import (
 from eqk._fit.route import fitted, summed, to_join
 from eqk._moments.gather import Training
 from eqk._moments.value import Moments, sums_of, together
+from eqk._numerics.threads import one_blas_thread
 from eqk._posterior.posterior import Posterior, model_of
+from eqk._support.errors import drops_missing, flag, positive
 from eqk.basis import Basis
 
 

@@ -5,9 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from eqk._backend import kernels
-from eqk._block import Array
-from eqk._data import Chunk, Rows
+from eqk._design.design import Design
 from eqk._engine import fold
 from eqk._matrix.sparse_rows import sparse_rows
 from eqk._moments.forms import WIDEST_QUICK, require_held_room, without_columns
@@ -16,7 +14,10 @@ from eqk._moments.held import HeldRows, Matrix
 from eqk._moments.level_checks import checking_levels
 from eqk._moments.merging import held_together
 from eqk._moments.sums import Sums
-from eqk.basis._design import Design
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array
+from eqk._rows import Chunk
+from eqk._sources import Rows
 
 
 def count_to_hold(design: Design, rows: Rows) -> int | None:

@@ -4,17 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eqk._data import Rows, open_rows, with_target
-from eqk._errors import positive
+from eqk._design.design import Design
 from eqk._fit.holding import count_to_hold
 from eqk._fit.units import as_shown
 from eqk._formula import is_formula, read_formula
 from eqk._moments.forms import is_wide, require_room, without_columns
 from eqk._moments.gather import Training
 from eqk._solve.problem import Settings
+from eqk._sources import Rows, open_rows, with_target
+from eqk._support.errors import positive
 from eqk.basis import Basis, Categorical, Term
 from eqk.basis._basis import settle
-from eqk.basis._design import Design
 from eqk.basis._linear import default_linear
 
 _MANY_SLOPES = 400  # with fewer, the fit itself soon tells which of them are dependent

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from eqk._engine import interruptible
 from eqk._fit.holding import count_to_hold, hold
 from eqk._fit.units import Solver, solved
 from eqk._moments.forms import WIDEST_QUICK, is_wide
@@ -14,6 +13,7 @@ from eqk._moments.gram import Route
 from eqk._moments.held import HeldRows
 from eqk._moments.merging import as_sums
 from eqk._moments.sums import Sums
+from eqk._numerics.threads import interruptible
 from eqk._posterior.model import Model
 from eqk._solve.dual.solve import solve_dual
 from eqk._solve.problem import Settings

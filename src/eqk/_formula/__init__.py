@@ -1,10 +1,10 @@
 """From a formula to targets and a basis. No text is ever run.
 
-`_data.grammar` reads the text into a tree. Each name or call becomes a `Leaf` (`factors`, with
+`_rows.grammar` reads the text into a tree. Each name or call becomes a `Leaf` (`factors`, with
 `calls` for the likes of `s(x, size=10)`), the operators are multiplied out within a limit
 (`expansion`), and the products become terms (`terms`).
 """
 
-from eqk._formula.terms import Formula, is_formula, read_formula
+from eqk._formula.sides import Formula, is_formula, read_formula
 
 __all__ = ["Formula", "is_formula", "read_formula"]

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from eqk import basis
-from eqk._data.expression import BRACKETS, CALL, FUNCTIONS, KEYWORD, LIST, TEXT, Expr
-from eqk._data.grammar import as_argument, computed
-from eqk._errors import flag, listing
+from eqk._rows.expression import BRACKETS, CALL, FUNCTIONS, KEYWORD, LIST, TEXT, Expr
+from eqk._rows.grammar import as_argument, computed
+from eqk._support.errors import flag, listing
 from eqk.basis import Polynomial, Spline, Term
 from eqk.basis._polynomial import OrthogonalPolynomial
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from eqk._data.expression import BRACKETS, CALL, COLUMN, KEYWORD, LIST, NUMBER, TEXT, Expr
 from eqk._formula.factors import Leaf, Product
+from eqk._rows.expression import BRACKETS, CALL, COLUMN, KEYWORD, LIST, NUMBER, TEXT, Expr
 
 _MOST_TERMS = 10_000
 _MOST_FACTORS = 16  # in one product; with all its margins, that many are far past the other limit

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from eqk._data import Rows
-from eqk._data.derived import crossed, name_for, nearest, underlying
-from eqk._data.deriving import NO_ARITHMETIC, NOT_NUMBERS
-from eqk._data.expression import ARITHMETIC, CALL, COLUMN, CROSS, NUMBER, Expr, Use
-from eqk._data.grammar import computed, is_function
-from eqk._data.kinds import Holds
-from eqk._data.misreading import stray_cell
-from eqk._data.naming import index_hint
-from eqk._errors import listing
+from eqk._design.misreading import stray_cell
 from eqk._formula.calls import CATEGORIES, Call, read_call
+from eqk._rows.derived import crossed, name_for, nearest, underlying
+from eqk._rows.deriving import NO_ARITHMETIC, NOT_NUMBERS
+from eqk._rows.expression import ARITHMETIC, CALL, COLUMN, CROSS, NUMBER, Expr, Use
+from eqk._rows.grammar import computed, is_function
+from eqk._rows.kinds import Holds
+from eqk._sources import Rows
+from eqk._sources.naming import index_hint
+from eqk._support.errors import listing
 from eqk.basis import Categorical, Linear, Term
 from eqk.basis._categorical import formula_category, with_reference_pinned
 

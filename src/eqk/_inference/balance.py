@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from eqk._backend import kernels
-from eqk._block import Array, Block, Tally
-from eqk._data import Chunk, Column, Rows
-from eqk._data.codebook import Codebook
-from eqk._data.derived import hint, is_readable, underlying
-from eqk._data.labels import check_groups
-from eqk._data.values import level_array
-from eqk._engine import one_blas_thread
-from eqk._errors import RankWarning, listing, warn
-from eqk._frames import make_frame
+from eqk._design.label_checks import check_groups
 from eqk._inference.one_estimate import one_estimate
+from eqk._labels import Codebook
+from eqk._labels.values import level_array
 from eqk._matrix.grouping import GroupTotals, require_group_room
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array, Block, Tally
+from eqk._numerics.threads import one_blas_thread
 from eqk._posterior.posterior import Posterior, model_of
+from eqk._rows import Chunk, Column
+from eqk._rows.derived import hint, is_readable, underlying
+from eqk._sources import Rows
+from eqk._support.errors import RankWarning, listing, warn
+from eqk._support.exporting import make_frame
 
 _LEAST_ROUNDING = 1e-10  # of a typical weight, or of a sum of many: what cannot be told from 0
 _OWN_SUMS = 7  # for each arm, ahead of those of the columns

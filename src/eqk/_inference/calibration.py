@@ -4,8 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from eqk._block import Array, Block, Tally
-from eqk._data import Chunk
+from eqk._design.histogram import Histogram
 from eqk._inference.conformal import (
     leave_out,
     refuse_discounts,
@@ -16,9 +15,10 @@ from eqk._inference.conformal import (
 )
 from eqk._inference.extremes import Least
 from eqk._influence.training import RowModel
-from eqk._machine import require_memory
+from eqk._numerics.block import Array, Block, Tally
 from eqk._posterior.posterior import Posterior, model_of
-from eqk.basis._histogram import Histogram
+from eqk._rows import Chunk
+from eqk._support.machine import require_memory
 
 _BINS = 1 << 18  # enough to keep 12 bits of each of 10⁹ Gaussian scores
 _EXTREMES = 1 << 16  # kept exactly at each end, where one bin could be much of a tail

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from eqk._backend import kernels
-from eqk._block import Array, Block, Tally
-from eqk._data import Chunk
 from eqk._engine import fold
 from eqk._inference.downdates import Downdated
 from eqk._matrix.factor import Factor
 from eqk._matrix.sparse_rows import sparse_rows
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array, Block, Tally
+from eqk._rows import Chunk
 
 POOL_ROWS = 4096  # a step among this many costs about as much as its Python
 _POOL_ENTRIES = 1 << 22

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eqk._block import Array, Block, Tally
-from eqk._data import Chunk
-from eqk._errors import RankWarning, probability, warn
 from eqk._influence.training import RowModel
+from eqk._numerics.block import Array, Block, Tally
 from eqk._posterior.model import Model
 from eqk._posterior.queries import Query
+from eqk._rows import Chunk
+from eqk._support.errors import RankWarning, probability, warn
 
 
 class LeftOut(NamedTuple):

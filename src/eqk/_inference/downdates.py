@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._block import Array
 from eqk._influence.training import RowModel
-from eqk._machine import require_memory
+from eqk._numerics.block import Array
+from eqk._support.machine import require_memory
 
 _SLAB_ENTRIES = 1 << 20
 

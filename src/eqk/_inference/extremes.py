@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from eqk._block import Array
+from eqk._numerics.block import Array
 
 
 class Least:

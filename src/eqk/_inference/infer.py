@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from eqk._engine import one_blas_thread
-from eqk._errors import EvidenceWarning, one_of, probability, warn
 from eqk._inference.errors.engine import Engine
 from eqk._inference.errors.kinds import KINDS
+from eqk._numerics.threads import one_blas_thread
 from eqk._posterior.estimates.estimands import estimands_of, shrinkage
 from eqk._posterior.estimates.result import Estimates
 from eqk._posterior.estimates.uncertainty import concluded, from_model
 from eqk._posterior.posterior import Posterior, model_of, variances_of
+from eqk._support.errors import EvidenceWarning, one_of, probability, warn
 
 
 def infer(

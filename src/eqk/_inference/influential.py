@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._engine import checkpoint, one_blas_thread
-from eqk._errors import whole
 from eqk._inference.candidates import find_candidates, read_rows
 from eqk._inference.downdates import Downdated
 from eqk._inference.one_estimate import one_estimate
 from eqk._influence.training import RowModel
 from eqk._matrix.factor import Factor
+from eqk._numerics.block import Array
+from eqk._numerics.threads import checkpoint, one_blas_thread
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.predictive import frozen
-from eqk._tables import Printed, Section, Table, counted, figures, more
+from eqk._support.errors import whole
+from eqk._support.printing import Printed, Section, Table, counted, figures, more
 
 _DELETIONS_SHOWN = 20
 _DENSE_ENOUGH = 0.25  # the share of nonzeros from which a dense product is the quicker

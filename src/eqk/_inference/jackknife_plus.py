@@ -8,10 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from eqk._backend import kernels
-from eqk._block import Array, Block, Tally
-from eqk._data import Chunk
-from eqk._engine import one_blas_thread
 from eqk._inference.conformal import (
     leave_out,
     refuse_discounts,
@@ -22,12 +18,16 @@ from eqk._inference.conformal import (
 )
 from eqk._inference.extremes import Least
 from eqk._influence.training import RowModel
-from eqk._machine import require_memory
 from eqk._matrix.factor import Factor
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array, Block, Tally
+from eqk._numerics.threads import one_blas_thread
 from eqk._posterior.model import Model, row_weights
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.queries import as_question
 from eqk._posterior.rounding import for_smoother
+from eqk._rows import Chunk
+from eqk._support.machine import require_memory
 
 _PANEL_BYTES = 128 << 20
 _MOST_QUERIES = 256  # in a panel; more would leave a task too few rows

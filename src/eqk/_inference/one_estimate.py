@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from eqk._block import Array
+from eqk._numerics.block import Array
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.queries import as_question
 from eqk._posterior.rounding import for_smoother

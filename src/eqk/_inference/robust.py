@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from eqk._block import Array
-from eqk._engine import one_blas_thread
-from eqk._errors import one_of, warn
 from eqk._inference.errors.engine import Engine
 from eqk._inference.errors.kinds import KINDS
-from eqk._machine import require_memory
+from eqk._numerics.block import Array
+from eqk._numerics.threads import one_blas_thread
 from eqk._posterior.estimates.estimands import of_coefficients
 from eqk._posterior.estimates.uncertainty import vouched
 from eqk._posterior.posterior import Posterior, model_of
+from eqk._support.errors import one_of, warn
+from eqk._support.machine import require_memory
 
 _KINDS = {"jackknife": ("HC3", "CR3"), "sandwich": ("HC1", "CR1")}  # over rows, and over groups
 _MATRICES_HELD = 10

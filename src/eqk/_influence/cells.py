@@ -12,14 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from eqk._block import Array, Block, Tally
-from eqk._data import Chunk
 from eqk._influence.pile import Pile
 from eqk._influence.training import RowModel
 from eqk._matrix.sparse_rows import sparse_rows
 from eqk._moments.summed import EPSILON
+from eqk._numerics.block import Array, Block, Tally
+from eqk._numerics.csr import checked_csr
+from eqk._rows import Chunk
 from eqk._solve.levels.covariance import LevelCovariance
-from eqk._sparse import checked_csr
 
 
 class WhitenedDeletions(NamedTuple):

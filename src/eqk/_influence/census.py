@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from eqk._block import UNSEEN_CODE, Array, Block
-from eqk._data import Chunk
-from eqk._data.codebook import Codebook, Keys
-from eqk._data.labels import check_groups
+from eqk._design.label_checks import check_groups
 from eqk._engine import Work, fold
 from eqk._engine.local import results
 from eqk._influence.pile import BATCH_BYTES, Pile, by_batch
+from eqk._labels import Codebook, Keys
 from eqk._matrix.factor import Factor, Recipe
 from eqk._matrix.grouping import GroupTotals
+from eqk._numerics.block import UNSEEN_CODE, Array, Block
+from eqk._rows import Chunk
 
 Task = Callable[[Chunk, Block], tuple[Pile, Any]]  # and a tally
 

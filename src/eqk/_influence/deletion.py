@@ -13,14 +13,14 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from eqk._block import Array, Block, Tally
-from eqk._data import Chunk
-from eqk._engine import run_all
 from eqk._influence.cells import CellForm, WhitenedDeletions, delete_cells
 from eqk._influence.census import Census
 from eqk._influence.pile import Pile, stack_of
 from eqk._influence.training import RowModel
 from eqk._matrix.factor import Factor
+from eqk._numerics.block import Array, Block, Tally
+from eqk._numerics.threads import run_all
+from eqk._rows import Chunk
 from eqk._solve.levels.covariance import LevelCovariance
 
 T = TypeVar("T")

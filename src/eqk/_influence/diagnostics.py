@@ -5,21 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from eqk._block import Array, Tally
-from eqk._data import Chunk, open_rows
-from eqk._data.targets import Targets
-from eqk._engine import Output, folder_outputs, one_blas_thread
-from eqk._errors import flag, positive
+from eqk._engine import Output, folder_outputs
 from eqk._fit.preparing import prepare, settings_for
 from eqk._fit.route import fitted
-from eqk._frames import RowLabels, frame_by_target
 from eqk._influence.training import RowModel, remainder, warn_of_undetermined
 from eqk._matrix.factor import Factor
+from eqk._numerics.block import Array, Tally
+from eqk._numerics.threads import one_blas_thread
 from eqk._posterior.keeping import keeping, map_labelled
 from eqk._posterior.model import Model
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.predictive import frozen
-from eqk._tables import Printed, Section, Table, figures, more
+from eqk._rows import Chunk
+from eqk._rows.targets import Targets
+from eqk._sources import open_rows
+from eqk._support.errors import flag, positive
+from eqk._support.exporting import RowLabels, frame_by_target
+from eqk._support.printing import Printed, Section, Table, figures, more
 
 _COLUMNS = (
     "leverage",

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from eqk._block import Array, Block, Tally
-from eqk._data import Chunk
-from eqk._engine import one_blas_thread
-from eqk._errors import one_of, whole
 from eqk._influence.given_leverage import checked_measures, with_leverage
 from eqk._influence.training import RowModel, remainder, warn_of_undetermined
 from eqk._matrix.factor import Factor
 from eqk._matrix.product import Product
 from eqk._matrix.ranking import TopK, top_k
+from eqk._numerics.block import Array, Block, Tally
+from eqk._numerics.threads import one_blas_thread
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.queries import as_question
 from eqk._posterior.rounding import for_smoother
+from eqk._rows import Chunk
+from eqk._support.errors import one_of, whole
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from eqk._block import Array, Block
-from eqk._data import Chunk, Rows
 from eqk._influence.diagnostics import Diagnostics
 from eqk._influence.training import RowModel
 from eqk._matrix.factor import Recipe
+from eqk._numerics.block import Array, Block
+from eqk._rows import Chunk
+from eqk._sources import Rows
 
 _SAMPLE_ROWS = 16
 _AGREEMENT = 1e-6  # relative, so that values stored as float32 pass

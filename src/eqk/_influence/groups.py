@@ -6,23 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from eqk._block import MISSING_CODE, Array, Tally
-from eqk._cached import cached_property
-from eqk._data import Chunk
-from eqk._engine import Output, one_blas_thread
+from eqk._engine import Output
 from eqk._influence.cells import CellForm
 from eqk._influence.census import Census
 from eqk._influence.deletion import deletions
 from eqk._influence.level_fits import LevelFits
 from eqk._influence.training import RowModel, warn_of_undetermined
-from eqk._machine import require_memory
 from eqk._matrix.factor import Factor
+from eqk._numerics.block import MISSING_CODE, Array, Tally
+from eqk._numerics.threads import one_blas_thread
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.predictive import frozen
+from eqk._rows import Chunk
 from eqk._solve.levels.covariance import LevelCovariance
 from eqk._solve.null import irregular
 from eqk._solve.solution import Solution
-from eqk._tables import Printed, Section, Table, counted, figures, more
+from eqk._support.cached import cached_property
+from eqk._support.machine import require_memory
+from eqk._support.printing import Printed, Section, Table, counted, figures, more
 
 _GROUPS_SHOWN, _COEFFICIENTS_SHOWN = 20, 5
 _CONSEQUENCE = "The coefficients and predictions that depend on it are NaN."

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._backend import kernels
-from eqk._block import Array, Block
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array, Block
 from eqk._solve.dual.covariance import DualCovariance
 
 _SAME = 1e-12  # of a typical key: far more than its rounding, far less than between two rows

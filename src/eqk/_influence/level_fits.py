@@ -5,16 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from eqk._backend import kernels
-from eqk._block import MISSING_CODE, Array, Tally
-from eqk._data import Chunk
-from eqk._engine import Output, one_blas_thread
+from eqk._engine import Output
 from eqk._influence.cells import CellForm
 from eqk._influence.census import Census
 from eqk._influence.deletion import deletions_by_level
-from eqk._machine import require_memory
 from eqk._matrix.factor import Factor
-from eqk._sparse import checked_csr
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import MISSING_CODE, Array, Tally
+from eqk._numerics.csr import checked_csr
+from eqk._numerics.threads import one_blas_thread
+from eqk._rows import Chunk
+from eqk._support.machine import require_memory
 
 _SCRATCH = 1 << 21  # entries of coefficients that are worked out at a time
 _ADVICE = "Use fewer groups, or eqk.infer(..., errors='CR3') for the errors of some coefficients."

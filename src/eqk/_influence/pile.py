@@ -8,8 +8,8 @@ from typing import IO, Self
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._machine import require_memory
+from eqk._numerics.block import Array
+from eqk._support.machine import require_memory
 
 BATCH_BYTES = 56 << 20  # of a batch of groups; working on one takes about three times as much
 _SLACK_BYTES = 16 << 20

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from eqk._backend import kernels
-from eqk._block import Array, Block, Tally
-from eqk._data import Chunk
-from eqk._errors import RankWarning, warn
+from eqk._design.design import Design
 from eqk._influence.held_rows import HeldResiduals
 from eqk._matrix.covariance import Covariance
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array, Block, Tally
 from eqk._posterior.unseen import unseen_rows
+from eqk._rows import Chunk
 from eqk._solve.dual.covariance import DualCovariance
 from eqk._solve.solution import Solution
-from eqk._tables import counted
-from eqk.basis._design import Design
+from eqk._support.errors import RankWarning, warn
+from eqk._support.printing import counted
 
 # How near to 1 a leverage must be to count as 1.
 _ERRORS = 30  # times the solution's error, which is only an estimate

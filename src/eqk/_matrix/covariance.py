@@ -6,10 +6,10 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from eqk._block import Array, Block, Outcome
-from eqk._machine import require_memory
-from eqk._saved import SavedArrays
-from eqk.basis._design import Design
+from eqk._design.design import Design
+from eqk._numerics.block import Array, Block, Outcome
+from eqk._numerics.saved import SavedArrays
+from eqk._support.machine import require_memory
 
 SPARSE_ENOUGH = 3  # times fewer entries in a row than columns, from which to keep it sparse
 

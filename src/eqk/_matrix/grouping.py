@@ -6,15 +6,15 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from eqk._backend import kernels
-from eqk._block import Array, Block, Tally, dense_block
-from eqk._data import Chunk
-from eqk._data.codebook import Codebook, Keys
-from eqk._data.codebook.table import with_room
-from eqk._data.labels import check_groups
-from eqk._machine import require_memory
+from eqk._design.label_checks import check_groups
+from eqk._labels import Codebook, Keys
+from eqk._labels.numbering import with_room
 from eqk._matrix.product import Product
 from eqk._matrix.split import SplitRows
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array, Block, Tally, dense_block
+from eqk._rows import Chunk
+from eqk._support.machine import require_memory
 
 _SPARSE_COPIES = 5  # of the dense columns, as sparse sums are added up, sorted and split
 

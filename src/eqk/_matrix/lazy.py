@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._cached import cached_property
-from eqk._data import Rows
-from eqk._engine import one_blas_thread
-from eqk._errors import one_of, whole
 from eqk._matrix import grouping, ranking, spectrum
 from eqk._matrix.product import Product
 from eqk._matrix.ranking import TopK
-from eqk._sparse import require_sound
+from eqk._numerics.block import Array
+from eqk._numerics.csr import require_sound
+from eqk._numerics.threads import one_blas_thread
+from eqk._sources import Rows
+from eqk._support.cached import cached_property
+from eqk._support.errors import one_of, whole
 
 
 class LazyMatrix:

@@ -3,13 +3,13 @@
 import numpy as np
 from scipy import sparse
 
-from eqk._backend import kernels
-from eqk._block import Array, Block
-from eqk._data import Chunk
-from eqk._linalg import product
 from eqk._matrix.factor import Factor, Recipe
 from eqk._moments.gram import Gram
 from eqk._moments.summed import EPSILON
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array, Block
+from eqk._numerics.linalg import product
+from eqk._rows import Chunk
 
 _SCRATCH_ENTRIES = 1 << 17
 _TOLERANCE = 1e-11  # of a sum of squares that comes from a Gram matrix

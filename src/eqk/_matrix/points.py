@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from eqk._block import Array, Block
-from eqk._data import Chunk, Rows, open_rows
-from eqk._data.convert import is_table_row
+from eqk._design.design import Design
 from eqk._matrix.factor import Factor, Recipe
+from eqk._numerics.block import Array, Block
+from eqk._rows import Chunk
+from eqk._rows.convert import is_table_row
+from eqk._sources import Rows, open_rows
 from eqk.basis import Linear
 from eqk.basis._basis import bind
-from eqk.basis._design import Design
 
 Scale = Callable[[Chunk, Block], Array]
 

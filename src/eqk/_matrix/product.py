@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from eqk._block import Array, Tally
-from eqk._data import Chunk
-from eqk._engine import Output, check_out, one_blas_thread, refuse_overlap
-from eqk._errors import overflow
-from eqk._linalg import gram_into
-from eqk._machine import require_memory
+from eqk._engine import Output, check_out, refuse_overlap
 from eqk._matrix.factor import Factor
 from eqk._matrix.split import SplitRows
 from eqk._matrix.split_factor import SplitFactor
+from eqk._numerics.block import Array, Tally
+from eqk._numerics.linalg import gram_into
+from eqk._numerics.threads import one_blas_thread
+from eqk._rows import Chunk
+from eqk._support.errors import overflow
+from eqk._support.machine import require_memory
 
 PANEL_ENTRIES = 1 << 20  # of a factor held in memory
 _ROWS_ENTRIES = 1 << 23  # of a default batch of rows

@@ -6,12 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from eqk._backend import kernels
-from eqk._block import Array, Block, Tally
-from eqk._data import Chunk
-from eqk._engine import run_all
-from eqk._frames import make_frame
-from eqk._machine import require_memory
 from eqk._matrix import norms
 from eqk._matrix.product import Panel, Product
 from eqk._matrix.scanning import (
@@ -24,7 +18,13 @@ from eqk._matrix.scanning import (
     split_scanner,
 )
 from eqk._matrix.split import SplitRows
-from eqk._tables import Printed, Section, Table, counted, figures, more
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array, Block, Tally
+from eqk._numerics.threads import run_all
+from eqk._rows import Chunk
+from eqk._support.exporting import make_frame
+from eqk._support.machine import require_memory
+from eqk._support.printing import Printed, Section, Table, counted, figures, more
 
 _MOST_QUERIES = 4096  # in one pass; their rounded copies should stay in cache
 _MOST_KEPT = 1 << 19  # entries, for all the queries of a pass

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._backend import kernels
-from eqk._block import Array, Block, Tally
-from eqk._data import Chunk
 from eqk._engine import Work
 from eqk._matrix.norms import lengths
 from eqk._matrix.product import Product
 from eqk._matrix.split import SplitRows
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array, Block, Tally
+from eqk._rows import Chunk
 
 _FIRST_TILE = 25  # its columns, for each entry that is wanted
 

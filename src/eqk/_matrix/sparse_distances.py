@@ -4,10 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._engine import run_all, write_rounded
-from eqk._errors import overflow
+from eqk._engine import write_rounded
 from eqk._matrix.split import SplitRows
+from eqk._numerics.block import Array
+from eqk._numerics.threads import run_all
+from eqk._support.errors import overflow
 
 _CANCELLED = 2.0**-7  # a distance below this part of ‖x‖² + ‖y‖² has lost two digits
 _PAIR_ENTRIES = 1 << 20  # of the differences that are held at a time

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from scipy import sparse
 
-from eqk._backend import kernels
-from eqk._block import Array, Block, Kind, Op, Outcome
-from eqk._sparse import checked_csr
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array, Block, Kind, Op, Outcome
+from eqk._numerics.csr import checked_csr
 
 _NONZEROS = {Kind.SPLINE: 4, Kind.CYCLIC: 4, Kind.INDICATOR: 1}
 

@@ -9,11 +9,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
-from eqk._block import Array
-from eqk._engine import interruptible
-from eqk._lapack import eigh
-from eqk._machine import require_memory
 from eqk._matrix.sparse_rows import used_columns
+from eqk._numerics.block import Array
+from eqk._numerics.lapack import eigh
+from eqk._numerics.threads import interruptible
+from eqk._support.machine import require_memory
 
 SMALLEST = 1e-13  # singular value that is not zero, as a part of the largest
 _RESOLVED = 1e-6  # eigenvalue of AAᵀ, as a part of the largest, that keeps ten digits

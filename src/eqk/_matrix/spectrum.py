@@ -4,17 +4,17 @@ from functools import partial
 
 import numpy as np
 
-from eqk._block import Array, Block, Tally, dense_block
-from eqk._data import Chunk
-from eqk._engine import interruptible, one_blas_thread, run_all
-from eqk._errors import overflow
-from eqk._lapack import svd
-from eqk._linalg import cholesky, invert_triangular
-from eqk._machine import require_memory
 from eqk._matrix.factor import Factor
 from eqk._matrix.product import Product
 from eqk._matrix.sparse_spectrum import SMALLEST, singular_pairs
 from eqk._moments.gram import Gram, Route
+from eqk._numerics.block import Array, Block, Tally, dense_block
+from eqk._numerics.lapack import svd
+from eqk._numerics.linalg import cholesky, invert_triangular
+from eqk._numerics.threads import interruptible, one_blas_thread, run_all
+from eqk._rows import Chunk
+from eqk._support.errors import overflow
+from eqk._support.machine import require_memory
 
 _STRIDE = 1 << 15  # rows of the vectors to work on at a time
 _NEAR_TIE = 1e-6  # relative, and far above rounding, which must not decide a sign

@@ -11,12 +11,12 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from eqk._backend import kernels
-from eqk._block import Array, dense_block
-from eqk._cached import cached_property
-from eqk._data.frame import csr_view
-from eqk._errors import overflow
 from eqk._matrix.sparse_rows import used_columns
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array, dense_block
+from eqk._rows.frame import csr_view
+from eqk._support.cached import cached_property
+from eqk._support.errors import overflow
 
 _SCRATCH_ENTRIES = 1 << 18  # of a tile that should stay in cache
 _LEAST_TILE_ROWS = 256  # so that each call has enough to do

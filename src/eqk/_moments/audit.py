@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from eqk._block import Array, Tally, folded
-from eqk._data import Rows
 from eqk._moments.forgetting import LEAST_SQUARES
 from eqk._moments.summed import Summed
 from eqk._moments.sums import Sums
+from eqk._numerics.block import Array, Tally, folded
+from eqk._sources import Rows
 
 _TOLERANCE = 1e-10  # of what Cauchy-Schwarz allows; adding a million equal terms errs by 1e-11
 # A feature that is evaluated twice, perhaps on two machines, may differ by a few ulp of its shift.

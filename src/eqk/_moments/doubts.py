@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from eqk._data import Chunk
-from eqk.basis._design import Design
+from eqk._design.design import Design
+from eqk._rows import Chunk
 
 
 def lacks_targets(chunk: Chunk, design: Design) -> bool:

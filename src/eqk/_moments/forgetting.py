@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from eqk._block import Array
+from eqk._numerics.block import Array
 
 LEAST_SQUARES = 1e-260  # a smaller sum of squares has no room for its 32 digits
 _NEGLIGIBLE = LEAST_SQUARES * sys.float_info.epsilon**2  # beside the sums that are kept

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from eqk._data import Column
-from eqk._machine import in_units, require_memory
+from eqk._design.design import Design
+from eqk._design.split import Split, level_parts
 from eqk._moments.levels.gram import LevelGram
 from eqk._moments.summed import Summed
+from eqk._rows import Column
+from eqk._support.machine import in_units, require_memory
 from eqk.basis import Linear
-from eqk.basis._design import Design
-from eqk.basis._split import Split, level_parts
 
 LEAST_ELIMINATED = 400  # features of one category; with fewer, the dense form is as quick
 LEAST_WIDE = 400  # features; with fewer, the dense form is quick however few the rows are

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._data import Chunk, Rows
-from eqk._data.codebook import Codebook
+from eqk._design.design import Design
+from eqk._design.split import Split, level_parts
+from eqk._design.survey import SurveyRequest, survey
 from eqk._engine import fold
-from eqk._machine import fits
+from eqk._labels import Codebook
 from eqk._moments.audit import Audit
 from eqk._moments.doubts import lacks_targets
 from eqk._moments.forms import WIDEST_QUICK, best_split, level_counts, require_dense_room
@@ -21,9 +22,9 @@ from eqk._moments.levels.table import level_bytes
 from eqk._moments.merging import Running, finished, merged
 from eqk._moments.summed import Summed
 from eqk._moments.sums import Sums, repeats_of
-from eqk.basis._design import Design
-from eqk.basis._split import Split, level_parts
-from eqk.basis._survey import SurveyRequest, survey
+from eqk._rows import Chunk
+from eqk._sources import Rows
+from eqk._support.machine import fits
 
 _TABLES_HELD = 2  # of the sums by level, while they are moved to a larger one or put in order
 

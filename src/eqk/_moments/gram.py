@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._backend import kernels
-from eqk._block import Array, Block, Outcome
-from eqk._fallback.double_double import multiply
-from eqk._linalg import SingularError, cholesky, invert_triangular, solve_triangular
 from eqk._moments.forgetting import drifted, faded, flush
 from eqk._moments.submatrix import copy_entries
 from eqk._moments.summed import Summed
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array, Block, Outcome
+from eqk._numerics.linalg import SingularError, cholesky, invert_triangular, solve_triangular
+from eqk._numerics.twins.double_double import multiply
 
 # How far rounding errors may be magnified before the stable route is taken. These keep about ten
 # digits of the coefficients and variances, and nine of the residual sum of squares.

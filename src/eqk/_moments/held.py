@@ -8,12 +8,12 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 from scipy import sparse
 
-from eqk._block import Array, Block, Kind, Op
-from eqk._cached import cached_property
-from eqk._engine import run_all
+from eqk._design.design import Design
 from eqk._moments.gram import Gram
 from eqk._moments.summed import Summed
-from eqk.basis._design import Design
+from eqk._numerics.block import Array, Block, Kind, Op
+from eqk._numerics.threads import run_all
+from eqk._support.cached import cached_property
 
 Matrix: TypeAlias = Array | sparse.csr_array
 

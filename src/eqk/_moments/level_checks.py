@@ -5,20 +5,21 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
-from eqk._data import Chunk, Column, Rows
-from eqk._data.codebook import Codebook
-from eqk._data.labels import refuse_lookalikes
-from eqk._data.levels import is_declared
-from eqk._data.misreading import (
+from eqk._design.design import Design
+from eqk._design.label_checks import refuse_lookalikes
+from eqk._design.levels import Levels
+from eqk._design.misreading import (
     MisreadError,
     misread_error,
     refuse_misread,
     refuse_misread_chunk,
     stray_cell,
 )
-from eqk._data.spellings import Spellings
-from eqk.basis._design import Design
-from eqk.basis._levels import Levels
+from eqk._design.spellings import Spellings
+from eqk._labels import Codebook
+from eqk._rows import Chunk, Column
+from eqk._rows.level_types import is_declared
+from eqk._sources import Rows
 
 Pass = TypeVar("Pass", bound=Callable[..., Any])
 

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._data import Column
-from eqk._data.levels import refuse_disjoint
+from eqk._design.design import Design
+from eqk._design.split import Split
 from eqk._moments.forms import best_split, level_counts, require_dense_room, require_held_room
 from eqk._moments.held import HeldRows, stacked
 from eqk._moments.levels.gram import LevelGram
 from eqk._moments.levels.summing import dense_gram, split_gram
 from eqk._moments.levels.table import LevelTable
 from eqk._moments.sums import Sums
-from eqk.basis._design import Design
-from eqk.basis._split import Split
+from eqk._numerics.block import Array
+from eqk._rows import Column
+from eqk._rows.level_types import refuse_disjoint
 
 _OVERTAKEN = 2  # times the levels that another category needs, for the total to change form
 

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from eqk._block import Array
+from eqk._numerics.block import Array
 
 _LEAST_RUN = 32  # indices in the mean run, from which slices are quicker than index arrays
 

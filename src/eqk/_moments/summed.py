@@ -9,10 +9,10 @@ from typing import Self
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._layout import Layout
+from eqk._design.prior import Spread
 from eqk._moments.forgetting import LEAST_SQUARES
-from eqk.basis._prior import Spread
+from eqk._numerics.block import Array
+from eqk._numerics.layout import Layout
 
 EPSILON = sys.float_info.epsilon
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from eqk._block import Array
-from eqk._data.targets import Targets
+from eqk._design.design import Design
+from eqk._design.split import Split
 from eqk._moments.forms import require_dense_room
 from eqk._moments.gram import Gram
 from eqk._moments.held import HeldRows
 from eqk._moments.levels.gram import LevelGram
 from eqk._moments.summed import Summed
-from eqk.basis._design import Design
-from eqk.basis._split import Split
+from eqk._numerics.block import Array
+from eqk._rows.targets import Targets
 
 _ONE_TARGET = Targets()
 _LEAST_WEIGHT = 1e-200  # in all; products with less would underflow

@@ -2,10 +2,10 @@
 
 import numbers
 
-from eqk._errors import positive
 from eqk._moments.level_checks import check_joined_levels
 from eqk._moments.merging import added
 from eqk._moments.sums import Sums
+from eqk._support.errors import positive
 from eqk.basis import Basis
 from eqk.basis._basis import basis_of
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from eqk._block import Array
+from eqk._numerics.block import Array
 from eqk._posterior.estimates.estimands import Estimands, of_coefficients, of_term, usual_inputs
 from eqk._posterior.estimates.freedom import Variances
 from eqk._posterior.estimates.priors import is_random, penalised
 from eqk._posterior.estimates.result import Estimates, cells, chance, count, hypothesis_of
 from eqk._posterior.estimates.uncertainty import concluded, from_model
 from eqk._posterior.model import Model
-from eqk._tables import MOST_ROWS, Section, Table, figures, more
+from eqk._support.printing import MOST_ROWS, Section, Table, figures, more
 
 _ENTRIES = 1 << 22  # of the inputs of the estimates that are made at one time
 _WIDEST_TESTED = 1000  # features of a smooth; the test takes matrices of that order

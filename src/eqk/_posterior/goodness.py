@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from eqk._block import Array
 from eqk._moments.summed import Summed
+from eqk._numerics.block import Array
 from eqk._solve.solution import Solution
 
 

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from eqk._data import Chunk, Rows
 from eqk._engine import Output, Work, fold, local, map_rows
-from eqk._errors import listing
-from eqk._frames import RowLabels, stacked
+from eqk._rows import Chunk
+from eqk._sources import Rows
+from eqk._support.errors import listing
+from eqk._support.exporting import RowLabels, stacked
 
 
 def keeping(rows: Rows, keep: Any, out: Any, results: Sequence[str]) -> Rows:

@@ -4,19 +4,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eqk._block import Array, Block
-from eqk._data import Chunk, Rows, open_rows, with_target
-from eqk._data.convert import table_if_empty
-from eqk._data.derived import is_readable
-from eqk._errors import listing
 from eqk._formula import is_formula, read_formula
 from eqk._matrix.factor import Factor, Recipe
 from eqk._moments.audit import Audit
 from eqk._moments.gram import Gram
 from eqk._moments.sums import Sums
+from eqk._numerics.block import Array, Block
+from eqk._rows import Chunk
+from eqk._rows.convert import table_if_empty
+from eqk._rows.derived import is_readable
 from eqk._solve.problem import Settings
 from eqk._solve.solution import Solution
 from eqk._solve.stopping import FEWEST_SPARE
+from eqk._sources import Rows, open_rows, with_target
+from eqk._support.errors import listing
 from eqk.basis._restating import restates
 
 _LEAST_SHARE = 0.1  # of a left-out row's variance; a row with less is near a training row

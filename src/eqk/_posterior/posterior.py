@@ -4,16 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._cached import cached_property
-from eqk._data import Chunk, Rows
-from eqk._engine import one_blas_thread
-from eqk._errors import drops_missing, whole
-from eqk._machine import require_memory
 from eqk._matrix.factor import Factor
 from eqk._matrix.lazy import LazyMatrix
 from eqk._matrix.product import Product
 from eqk._moments.value import Moments
+from eqk._numerics.block import Array
+from eqk._numerics.threads import one_blas_thread
 from eqk._posterior import contrasts
 from eqk._posterior.estimates.estimands import estimands_of
 from eqk._posterior.estimates.freedom import Variances, interval_df
@@ -26,6 +22,11 @@ from eqk._posterior.questions import Contrast, Points, TermCurve, covering
 from eqk._posterior.rounding import for_smoother
 from eqk._posterior.summary import summarise
 from eqk._posterior.undetermined import explaining_nan
+from eqk._rows import Chunk
+from eqk._sources import Rows
+from eqk._support.cached import cached_property
+from eqk._support.errors import drops_missing, whole
+from eqk._support.machine import require_memory
 from eqk.basis import Basis
 
 

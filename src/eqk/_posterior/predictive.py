@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from eqk._block import Array
-from eqk._data import Chunk, Rows
-from eqk._data.targets import Targets
 from eqk._engine import Output, folder_outputs
-from eqk._errors import flag, probability
-from eqk._frames import RowLabels, frame_by_target
 from eqk._matrix.factor import Factor
+from eqk._numerics.block import Array
 from eqk._posterior.keeping import map_labelled
 from eqk._posterior.model import Model
 from eqk._posterior.questions import Question, Reading
 from eqk._posterior.undetermined import explaining_nan
 from eqk._posterior.unseen import Unseen
+from eqk._rows import Chunk
+from eqk._rows.targets import Targets
+from eqk._sources import Rows
+from eqk._support.errors import flag, probability
+from eqk._support.exporting import RowLabels, frame_by_target
 
 RESULTS = ("mean", "std", "latent_std")
 _UNLABELLED = RowLabels()

@@ -4,19 +4,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._data.targets import Targets
-from eqk._errors import drops_missing
+from eqk._design.design import Design
+from eqk._numerics.block import Array
 from eqk._posterior.keeping import keeping
 from eqk._posterior.model import Model
 from eqk._posterior.predictive import frozen, means
 from eqk._posterior.queries import Query, open_points
 from eqk._posterior.questions import reading_of
 from eqk._posterior.undetermined import explaining_nan, masked
+from eqk._rows.targets import Targets
 from eqk._solve.null import NullSpace
+from eqk._support.errors import drops_missing
 from eqk.basis import Basis
 from eqk.basis._basis import basis_of
-from eqk.basis._design import Design
 
 
 class Coefficients(NamedTuple):

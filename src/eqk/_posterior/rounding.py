@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from eqk._block import Array, Block
-from eqk._data import Chunk
 from eqk._matrix.covariance import Covariance
 from eqk._matrix.factor import Factor, Recipe
 from eqk._moments.summed import EPSILON
+from eqk._numerics.block import Array, Block
 from eqk._posterior.model import Model
+from eqk._rows import Chunk
 from eqk._solve.solution import Solution
 
 _MOST_MAGNIFIED = 1e-5 / EPSILON  # times a rounding error, so that five digits are left

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from eqk._backend import kernels
-from eqk._block import Array, Block
-from eqk._data import Chunk
-from eqk._errors import RankWarning, warn
+from eqk._design.design import Design
 from eqk._matrix.factor import Recipe
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array, Block
+from eqk._rows import Chunk
 from eqk._solve.doubts import name_inputs
 from eqk._solve.null import NullSpace, exceeds_rounding
-from eqk.basis._design import Design
+from eqk._support.errors import RankWarning, warn
 
 
 class Mask:

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eqk._backend import kernels
-from eqk._block import UNSEEN_CODE, Array, Block
-from eqk._cached import cached_property
-from eqk._data import Chunk, Rows
+from eqk._design.design import Design
+from eqk._design.part import Part
+from eqk._design.walk import StandIn, Walk
 from eqk._engine import Work, fold
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import UNSEEN_CODE, Array, Block
+from eqk._rows import Chunk
 from eqk._solve.solution import Solution
-from eqk.basis._design import Design
-from eqk.basis._part import Part
-from eqk.basis._walk import StandIn, Walk
+from eqk._sources import Rows
+from eqk._support.cached import cached_property
 
 
 def unseen_rows(block: Block, categories: range | list[int]) -> Array:

@@ -8,9 +8,9 @@ from functools import partial
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._engine import run_all
-from eqk._lapack import reflectors, subtract_product
+from eqk._numerics.block import Array
+from eqk._numerics.lapack import reflectors, subtract_product
+from eqk._numerics.threads import run_all
 
 _WIDTH = 64  # diagonals under the main one: more speed the reduction, and slow each factorisation
 _STRIPE = 256  # rows

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.polynomial import Chebyshev, chebyshev
 from scipy import optimize
 
-from eqk._block import Array
-from eqk._engine import run_all
-from eqk._fallback.search import FLAT, GRID_STEP, TIE
-from eqk._lapack import solve_band
+from eqk._numerics.block import Array
+from eqk._numerics.lapack import solve_band
+from eqk._numerics.threads import run_all
+from eqk._numerics.twins.ratio_search import FLAT, GRID_STEP, TIE
 from eqk._solve.band import band_norm, reduce_to_band
 from eqk._solve.search import Noise
 from eqk._solve.systems import Equations, column_squares

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._lapack import eigh
+from eqk._numerics.block import Array
+from eqk._numerics.lapack import eigh
 from eqk._solve.evidence import Evidence, Point, Unknowns
 from eqk._solve.search import Noise, best_ratio
 from eqk._solve.systems import InaccurateError, Marginal, System

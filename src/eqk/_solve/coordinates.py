@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from eqk._block import Array
-from eqk.basis._design import Design
-from eqk.basis._prior import Context, Prior
+from eqk._design.design import Design
+from eqk._design.prior import Context, Prior
+from eqk._numerics.block import Array
 
 
 class _TermMap(NamedTuple):

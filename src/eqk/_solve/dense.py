@@ -6,13 +6,13 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from eqk._backend import kernels
-from eqk._block import Array, Block, Outcome
-from eqk._cached import cached_property
-from eqk._linalg import outer_gram
+from eqk._design.design import Design
 from eqk._matrix.covariance import Covariance, has_very_sparse_rows
-from eqk._saved import SavedArrays
-from eqk.basis._design import Design
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array, Block, Outcome
+from eqk._numerics.linalg import outer_gram
+from eqk._numerics.saved import SavedArrays
+from eqk._support.cached import cached_property
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._cached import cached_property
 from eqk._moments.gram import Gram, Triangle
+from eqk._numerics.block import Array
 from eqk._solve.coordinates import Coordinates
 from eqk._solve.dense import DenseCovariance
 from eqk._solve.dependence import Dependence, find_dependence
@@ -15,6 +14,7 @@ from eqk._solve.orthogonal import OrthogonalSystem
 from eqk._solve.problem import Problem, resolutions
 from eqk._solve.systems import Factorisation, System
 from eqk._solve.triangular import Triangular
+from eqk._support.cached import cached_property
 
 
 def normal_system(gram: Gram, coordinates: Coordinates, intercept: bool) -> NormalSystem:

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._linalg import invert_triangular, solve_triangular, triangle
+from eqk._design.design import Design
+from eqk._design.part import Part
 from eqk._moments.gram import Gram
+from eqk._numerics.block import Array
+from eqk._numerics.linalg import invert_triangular, solve_triangular, triangle
 from eqk._solve.coordinates import Coordinates
 from eqk._solve.null import NullSpace, irregular
 from eqk._solve.orthogonal import dependent_columns
-from eqk.basis._design import Design
-from eqk.basis._part import Part
 
 # A row departs from a dependence if it does so by this share of the columns' sizes, and by this
 # many times their resolution, which is the larger where values lie far from 0.

@@ -7,12 +7,12 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from eqk import _errors
-from eqk._block import Array
-from eqk._errors import AccuracyWarning, EqkWarning, EvidenceWarning, listing
+from eqk._design.design import Design
+from eqk._numerics.block import Array
 from eqk._solve.coordinates import Coordinates
 from eqk._solve.dependence import Dependence
-from eqk.basis._design import Design
+from eqk._support import errors
+from eqk._support.errors import AccuracyWarning, EqkWarning, EvidenceWarning, listing
 
 # Relative errors that deserve a warning. The second is lower, since it is easily cured.
 _LARGEST_ERROR = 1e-5
@@ -29,7 +29,7 @@ _withheld: ContextVar[Doubts | None] = ContextVar("eqk_withheld", default=None)
 def warn(message: str, category: type[EqkWarning]) -> None:
     """Warn, unless warnings are being withheld."""
     if (kept := _withheld.get()) is None:
-        _errors.warn(message, category)
+        errors.warn(message, category)
     else:
         kept.append((message, category))
 

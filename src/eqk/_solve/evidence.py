@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._block import Array
+from eqk._numerics.block import Array
 from eqk._solve.search import Noise
 from eqk._solve.systems import Factorisation, InaccurateError, System
 

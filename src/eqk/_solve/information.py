@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from eqk._block import Array
+from eqk._design.part import Part
 from eqk._moments.sums import Sums
+from eqk._numerics.block import Array
 from eqk._solve.dual.covariance import DualCovariance
 from eqk._solve.problem import Settings
 from eqk._solve.solution import Solution
 from eqk._solve.solve import problem_of
-from eqk.basis._part import Part
 
 _LEVEL = 1e-4  # a slope of the deviance, relative to a term's degrees of freedom, that counts as 0
 

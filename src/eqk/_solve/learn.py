@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._block import Array
+from eqk._numerics.block import Array
 from eqk._solve.band_search import band_ratio, suits_band
 from eqk._solve.climb import REACH, Climber, log_scale
 from eqk._solve.evidence import Unknowns

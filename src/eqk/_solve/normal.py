@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._lapack import pivoted_cholesky, subtract_product
-from eqk._linalg import SingularError, cholesky, solve_triangular
+from eqk._numerics.block import Array
+from eqk._numerics.lapack import pivoted_cholesky, subtract_product
+from eqk._numerics.linalg import SingularError, cholesky, solve_triangular
 from eqk._solve.systems import Equations, InaccurateError, Marginal, System, column_squares
 from eqk._solve.triangular import Triangular
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._block import Array
+from eqk._numerics.block import Array
 
 # With two, a row's parts in several directions all but never cancel in both.
 N_PROBES = 2

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._lapack import stacked_least_squares, stacked_triangle
-from eqk._linalg import solve_triangular, trapezoid, triangle
+from eqk._numerics.block import Array
+from eqk._numerics.lapack import stacked_least_squares, stacked_triangle
+from eqk._numerics.linalg import solve_triangular, trapezoid, triangle
 from eqk._solve.systems import Marginal, System, column_squares
 from eqk._solve.triangular import Triangular
 

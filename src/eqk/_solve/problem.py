@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._block import Array
+from eqk._design.prior import Context
 from eqk._matrix.covariance import Covariance
 from eqk._moments.summed import EPSILON, Summed
 from eqk._moments.sums import Sums
+from eqk._numerics.block import Array
 from eqk._solve.coordinates import Coordinates
 from eqk._solve.dependence import Dependence
 from eqk._solve.learn import Precisions, learn
@@ -18,7 +19,6 @@ from eqk._solve.null import N_PROBES, NullSpace
 from eqk._solve.random_effects import Rules
 from eqk._solve.solution import Solution
 from eqk._solve.systems import Factorisation, System
-from eqk.basis._prior import Context
 
 _NO_ROWS = (
     " A row of weight zero does not count, nor does one that is dropped for a missing value. Leave "

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import optimize
 
-from eqk._block import Array
+from eqk._numerics.block import Array
 from eqk._solve.climb import REACH, Climber, log_scale
 from eqk._solve.evidence import Unknowns
 from eqk._solve.systems import Factorisation, System

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from eqk._backend import kernels
-from eqk._block import Array
-from eqk._lapack import eigh, graded_svd, svd
 from eqk._moments.summed import EPSILON
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array
+from eqk._numerics.lapack import eigh, graded_svd, svd
 from eqk._solve.systems import Marginal, column_squares
 
 _FEW = 32  # rows, for which a singular value decomposition is as quick as eigh

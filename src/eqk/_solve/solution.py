@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from eqk._block import Array
-from eqk._cached import cached_property
+from eqk._design.design import Design
+from eqk._design.part import Part
+from eqk._design.prior import Context, Spread
 from eqk._matrix.covariance import Covariance
 from eqk._moments.forms import require_dense_room
+from eqk._numerics.block import Array
 from eqk._solve.null import NullSpace, exceeds_rounding, irregular
-from eqk.basis._design import Design
-from eqk.basis._part import Part
-from eqk.basis._prior import Context, Spread
+from eqk._support.cached import cached_property
 
 LEAST_SPARE = 1e-6  # residual degrees of freedom; fewer cannot be told from none
 

@@ -4,14 +4,13 @@ import math
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._engine import interruptible
-from eqk._errors import RankWarning
 from eqk._moments.forms import require_solve_room
 from eqk._moments.gram import DESIGN_LOSS, TARGET_LOSS
 from eqk._moments.levels.gram import LevelGram
 from eqk._moments.summed import EPSILON
 from eqk._moments.sums import Sums
+from eqk._numerics.block import Array
+from eqk._numerics.threads import interruptible
 from eqk._solve import doubts
 from eqk._solve.dense_problem import DenseProblem
 from eqk._solve.learn import NOISELESS, Precisions
@@ -21,6 +20,7 @@ from eqk._solve.problem import Problem, Settings, flat_dof
 from eqk._solve.solution import Solution
 from eqk._solve.stopping import FEWEST_SPARE, stopped
 from eqk._solve.systems import Factorisation, InaccurateError, System
+from eqk._support.errors import RankWarning
 
 _REFINED_ONCE = 1e-12  # with less error in the factorisation, one step leaves only rounding
 

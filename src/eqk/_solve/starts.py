@@ -7,13 +7,13 @@ is given a start at which it has the signal to itself. Overlapping penalties als
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._errors import EvidenceWarning
+from eqk._numerics.block import Array
 from eqk._solve.climb import REACH, Climber, Group, Summit
 from eqk._solve.doubts import warn
 from eqk._solve.evidence import Point
 from eqk._solve.search import Noise
 from eqk._solve.systems import InaccurateError, Marginal, column_squares
+from eqk._support.errors import EvidenceWarning
 
 _CROWDED = 0.5  # the share of its squares that a direction must keep from the other terms
 _MOST_STARTS = 4  # so that the cost does not grow with the number of terms

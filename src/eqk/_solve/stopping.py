@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from eqk._block import Array
+from eqk._numerics.block import Array
 from eqk._solve.learn import NOISELESS, Precisions
 from eqk._solve.systems import System
 

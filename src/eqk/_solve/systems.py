@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._block import Array
+from eqk._numerics.block import Array
 
 
 class InaccurateError(Exception):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._cached import cached_property
-from eqk._linalg import invert_triangular, outer_gram, solve, solve_triangular
+from eqk._numerics.block import Array
+from eqk._numerics.linalg import invert_triangular, outer_gram, solve, solve_triangular
 from eqk._solve.systems import Factorisation
+from eqk._support.cached import cached_property
 
 
 class Triangular(Factorisation):

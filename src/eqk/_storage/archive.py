@@ -11,9 +11,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._drafts import Draft, require_replaceable
-from eqk._machine import require_memory
+from eqk._numerics.block import Array
+from eqk._support.drafts import Draft, require_replaceable
+from eqk._support.machine import require_memory
 
 _HEADER = "header.json"
 _DTYPES: dict[str, np.dtype[Any]] = {

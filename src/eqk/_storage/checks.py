@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from eqk._block import Array
-from eqk.basis._codec import Json
+from eqk._design.codec import Json
+from eqk._numerics.block import Array
 
 
 class UnknownError(Exception):

@@ -1,13 +1,13 @@
 """A model's coefficients in a file of `export`."""
 
-from eqk._block import Array
-from eqk._errors import flag
+from eqk._design.codec import Json
+from eqk._design.design import Design
+from eqk._numerics.block import Array
 from eqk._posterior.predictor import Coefficients
 from eqk._storage.checks import Arrays
 from eqk._storage.solution import null_arrays, read_null
 from eqk._storage.sums import read_targets, write_targets
-from eqk.basis._codec import Json
-from eqk.basis._design import Design
+from eqk._support.errors import flag
 
 
 def write(own: Coefficients) -> tuple[Json, dict[str, Array]]:

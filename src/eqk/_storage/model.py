@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from eqk._errors import listing, whole
 from eqk._posterior.model import Model
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.predictor import Coefficients, Predictor
-from eqk._tables import counted
+from eqk._support.errors import listing, whole
+from eqk._support.printing import counted
 
 _FORMAT = "eqk"
 _VERSION = 3
@@ -33,10 +33,10 @@ def save(post: Posterior, path: str | os.PathLike[str]) -> None:
         Used as it is; `.eqk` is the usual suffix.
     """
     # Imported here, so that `import eqk` does not pay for zipfile and json.
-    from eqk._storage import archive, design, solution, sums
+    from eqk._storage import archive, solution, sums, terms
 
     model = model_of(post)
-    basis_entry, basis_arrays = design.write(model.solution.design)
+    basis_entry, basis_arrays = terms.write(model.solution.design)
     sums_entry, sums_arrays = sums.write(model.sums)
     solution_entry, solution_arrays = solution.write(model.solution)
     header = {
@@ -68,10 +68,10 @@ def export(post: Posterior, path: str | os.PathLike[str]) -> None:
     path : path
         Used as it is.
     """
-    from eqk._storage import archive, coefficients, design
+    from eqk._storage import archive, coefficients, terms
 
     own = Coefficients.of(model_of(post))
-    basis_entry, basis_arrays = design.write(own.design)
+    basis_entry, basis_arrays = terms.write(own.design)
     entry, arrays = coefficients.write(own)
     header = {"format": _FORMAT, "version": _VERSION, "basis": basis_entry, "coefficients": entry}
     archive.write(Path(path), header, {**basis_arrays, **arrays}, is_private=False)
@@ -98,7 +98,7 @@ def load(path: str | os.PathLike[str], *, functions: Iterable[Callable[..., Any]
     ValueError
         If the file is damaged, is no model, or comes from a later format.
     """
-    from eqk._storage import archive, coefficients, design, migrate, solution, sums
+    from eqk._storage import archive, coefficients, migrate, solution, sums, terms
     from eqk._storage.checks import Arrays, faults_of
 
     if not isinstance(functions, Iterable) or not all(map(callable, given := list(functions))):
@@ -120,9 +120,9 @@ def load(path: str | os.PathLike[str], *, functions: Iterable[Callable[..., Any]
             if version == 1:
                 header, arrays = migrate.from_1(header, arrays)
             needed = list(map(str, header["basis"]["functions"]))
-        _check_functions(name, needed, list(map(design.function_name, given)))
+        _check_functions(name, needed, list(map(terms.function_name, given)))
         with faults_of(name):
-            basis = design.read(header["basis"], arrays, given)
+            basis = terms.read(header["basis"], arrays, given)
             if "coefficients" in header:
                 return Predictor(coefficients.read(header["coefficients"], arrays, basis))
             settings = solution.read_settings(header["settings"], basis)

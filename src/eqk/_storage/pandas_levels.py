@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from eqk._data.zones import zone_name, zone_named
+from eqk._rows.zones import zone_name, zone_named
 
 
 def write(level: Any) -> dict[str, Any] | None:

@@ -1,10 +1,11 @@
 """A solution in a file, as it was computed, and the settings that it was solved with."""
 
-from eqk._block import Array
-from eqk._errors import flag, positive, whole
+from eqk._design.codec import Json
+from eqk._design.design import Design
 from eqk._matrix.covariance import Covariance
 from eqk._moments.held import HeldRows
 from eqk._moments.sums import Sums
+from eqk._numerics.block import Array
 from eqk._solve.dense import DenseCovariance
 from eqk._solve.dual.covariance import DualCovariance
 from eqk._solve.dual.rows import WeightedRows
@@ -14,8 +15,7 @@ from eqk._solve.problem import Settings
 from eqk._solve.solution import Solution
 from eqk._solve.solve import null_space
 from eqk._storage.checks import Arrays, UnknownError, finite
-from eqk.basis._codec import Json
-from eqk.basis._design import Design
+from eqk._support.errors import flag, positive, whole
 
 _FORMS: dict[str, type[Covariance]] = {
     kind.form: kind for kind in (DenseCovariance, LevelCovariance, DualCovariance)

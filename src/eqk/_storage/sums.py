@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._data.targets import Targets
-from eqk._errors import flag, positive, whole
+from eqk._design.codec import Json
+from eqk._design.design import Design
+from eqk._design.split import Split
 from eqk._moments.gram import Gram
 from eqk._moments.held import HeldRows, Matrix
 from eqk._moments.levels.gram import LevelGram, LevelSums
 from eqk._moments.levels.rows import saved_pattern
 from eqk._moments.summed import Summed
 from eqk._moments.sums import Sums
-from eqk._sparse import checked_csr
+from eqk._numerics.block import Array
+from eqk._numerics.csr import checked_csr
+from eqk._rows.targets import Targets
 from eqk._storage.checks import Arrays, UnknownError, finite
-from eqk.basis._codec import Json
-from eqk.basis._design import Design
-from eqk.basis._split import Split
+from eqk._support.errors import flag, positive, whole
 
 
 def write(sums: Sums) -> tuple[Json, dict[str, Array]]:

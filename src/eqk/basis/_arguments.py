@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._data import Column
-from eqk._errors import positive
+from eqk._numerics.block import Array
+from eqk._rows import Column
+from eqk._support.errors import positive
 
 
 def as_column(column: Any) -> Column:

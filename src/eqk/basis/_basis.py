@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from eqk._backend import kernels
-from eqk._block import Array
-from eqk._data import Chunk, Rows, open_rows
-from eqk._data.derived import underlying
+from eqk._design.design import Design
+from eqk._design.survey import survey
 from eqk._engine import Output, map_rows
-from eqk.basis._design import Design
-from eqk.basis._survey import survey
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array
+from eqk._rows import Chunk
+from eqk._rows.derived import underlying
+from eqk._sources import Rows, open_rows
 
 if TYPE_CHECKING:
     from eqk.basis._term import Term

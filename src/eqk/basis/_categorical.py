@@ -6,18 +6,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from eqk._block import Array, Kind, Op
-from eqk._data import Chunk, Column
-from eqk._data.expression import CROSS
-from eqk._data.levels import crossed_columns
-from eqk._data.values import as_level, is_missing
-from eqk._errors import flag, one_of
+from eqk._design.codec import Decoder, Encoder, Json
+from eqk._design.levels import Levels, book_of
+from eqk._design.prior import Context, Prior
+from eqk._design.survey import Survey, SurveyRequest
+from eqk._labels.values import as_level, is_missing
+from eqk._numerics.block import Array, Kind, Op
+from eqk._rows import Chunk, Column
+from eqk._rows.expression import CROSS
+from eqk._rows.level_types import crossed_columns
+from eqk._support.errors import flag, one_of
 from eqk.basis._arguments import as_column
-from eqk.basis._codec import Decoder, Encoder, Json
-from eqk.basis._levels import Levels, book_of
 from eqk.basis._marginality import is_spanned
-from eqk.basis._prior import Context, Prior
-from eqk.basis._survey import Survey, SurveyRequest
 from eqk.basis._term import LONGEST_SHOWN, Term
 
 

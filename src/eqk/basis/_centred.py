@@ -6,9 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from eqk._block import Array, Kind, Op
-from eqk._data import Chunk, Column
-from eqk._errors import positive, whole
+from eqk._design.knots import following_breaks, has_gaps
+from eqk._design.spreads import spreads_of
+from eqk._design.survey import Survey, SurveyRequest
+from eqk._numerics.block import Array, Kind, Op
+from eqk._rows import Chunk, Column
+from eqk._support.errors import positive, whole
 from eqk.basis._arguments import (
     as_column,
     as_columns,
@@ -16,9 +19,6 @@ from eqk.basis._arguments import (
     frozen_array,
     require_one_a_column,
 )
-from eqk.basis._knots import following_breaks, has_gaps
-from eqk.basis._spreads import spreads_of
-from eqk.basis._survey import Survey, SurveyRequest
 from eqk.basis._tabulated import Tabulated
 
 _SAMPLE_PER_CENTRE = 4  # rows, for k-means

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from eqk._block import Kind, Op
-from eqk._data import Chunk
-from eqk.basis._prior import Context, Prior
+from eqk._design.prior import Context, Prior
+from eqk._numerics.block import Kind, Op
+from eqk._rows import Chunk
 from eqk.basis._term import Term
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from eqk._block import Array
-from eqk.basis._prior import Context
+from eqk._design.prior import Context
+from eqk._numerics.block import Array
 
 # The mean distance beyond an end, over all rows and as a part of the range. Evenly spread rows
 # reach this once they run a tenth of the range past the end.

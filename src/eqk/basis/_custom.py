@@ -6,11 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from eqk._block import Array, Kind, Op
-from eqk._data import Chunk, Column, Rows
-from eqk._errors import whole
+from eqk._design.codec import Decoder, Encoder, Json
+from eqk._numerics.block import Array, Kind, Op
+from eqk._rows import Chunk, Column
+from eqk._sources import Rows
+from eqk._support.errors import whole
 from eqk.basis._arguments import as_columns
-from eqk.basis._codec import Decoder, Encoder, Json
 from eqk.basis._term import Term
 
 

@@ -9,13 +9,13 @@ from typing import Any, Self
 import numpy as np
 from scipy import linalg
 
-from eqk._block import Array, Kind, Op
-from eqk._data import Chunk, Column
-from eqk._machine import require_memory
-from eqk.basis._codec import Decoder, Encoder, Json
-from eqk.basis._levels import Levels
+from eqk._design.codec import Decoder, Encoder, Json
+from eqk._design.levels import Levels
+from eqk._design.prior import Context, Prior, Spread
+from eqk._numerics.block import Array, Kind, Op
+from eqk._rows import Chunk, Column
+from eqk._support.machine import require_memory
 from eqk.basis._marginality import is_held, repeated_cells
-from eqk.basis._prior import Context, Prior, Spread
 from eqk.basis._term import Term
 
 

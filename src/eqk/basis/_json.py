@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Iterator
 
-from eqk.basis._codec import Decoder, Encoder, Json
+from eqk._design.codec import Decoder, Encoder, Json
 from eqk.basis._term import Term
 
 

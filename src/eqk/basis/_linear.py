@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from eqk._block import Array, Kind, Op
-from eqk._data import Chunk, Column
-from eqk._errors import flag
+from eqk._design.codec import Decoder, Json
+from eqk._design.prior import Context, Prior, Spread
+from eqk._numerics.block import Array, Kind, Op
+from eqk._rows import Chunk, Column
+from eqk._support.errors import flag
 from eqk.basis._arguments import as_columns, column_name
-from eqk.basis._codec import Decoder, Json
-from eqk.basis._prior import Context, Prior, Spread
 from eqk.basis._term import Term
 
 _ALIKE = 10  # spreads within this ratio count as being in the same units

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eqk._block import Array
-from eqk.basis._prior import Context
+from eqk._design.prior import Context
+from eqk._numerics.block import Array
 from eqk.basis._term import Term
 
 

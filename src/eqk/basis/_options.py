@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from eqk._errors import listing
+from eqk._support.errors import listing
 from eqk.basis._basis import Basis
 from eqk.basis._categorical import Categorical
 from eqk.basis._interaction import Interaction

@@ -4,11 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from eqk._block import Array, Kind, Op
-from eqk._data import Chunk
-from eqk._errors import whole
+from eqk._design.survey import Survey, SurveyRequest
+from eqk._numerics.block import Array, Kind, Op
+from eqk._rows import Chunk
+from eqk._support.errors import whole
 from eqk.basis._arguments import as_column, frozen_array
-from eqk.basis._survey import Survey, SurveyRequest
 from eqk.basis._term import Term
 
 _HIGHEST_DEGREE = 30  # of an orthogonal polynomial; the cost of finding it grows as the square

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from eqk._data import Schema
-from eqk._data.derived import recipe
-from eqk._data.expression import COLUMN, CROSS, Expr
+from eqk._rows import Schema
+from eqk._rows.derived import recipe
+from eqk._rows.expression import COLUMN, CROSS, Expr
 from eqk.basis._term import Term
 
 _NEVER_LEARNT = ("alpha", "period", "reference")

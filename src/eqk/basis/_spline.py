@@ -7,18 +7,18 @@ from typing import Any, Self
 import numpy as np
 from scipy import linalg
 
-from eqk._backend import kernels
-from eqk._block import Array, Block, Kind, Op
-from eqk._cached import cached_property
-from eqk._data import Chunk, Column
-from eqk._errors import one_of, positive, whole
-from eqk._lapack import svd
+from eqk._design.codec import Decoder, Json
+from eqk._design.knots import following_breaks, quantile_breaks
+from eqk._design.prior import Context, Prior
+from eqk._design.survey import Survey, SurveyRequest
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array, Block, Kind, Op
+from eqk._numerics.lapack import svd
+from eqk._rows import Chunk, Column
+from eqk._support.cached import cached_property
+from eqk._support.errors import one_of, positive, whole
 from eqk.basis._arguments import as_column, frozen_array
-from eqk.basis._codec import Decoder, Json
 from eqk.basis._coverage import overshoots
-from eqk.basis._knots import following_breaks, quantile_breaks
-from eqk.basis._prior import Context, Prior
-from eqk.basis._survey import Survey, SurveyRequest
 from eqk.basis._term import Term
 
 _SPACINGS = ("even", "quantile")

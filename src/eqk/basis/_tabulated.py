@@ -5,9 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from eqk._block import Array, Kind, Op
-from eqk._cached import cached_property
-from eqk._data import Chunk
+from eqk._numerics.block import Array, Kind, Op
+from eqk._rows import Chunk
+from eqk._support.cached import cached_property
 from eqk.basis._term import Term
 
 _PADDING = 8  # the kernels read a table's columns so many at a time; see `Kind`

@@ -6,19 +6,20 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from eqk._block import Array, Op
-from eqk._data import Chunk, Column, Rows
-from eqk._data.codebook import Codebook
-from eqk._data.derived import hint, is_readable
-from eqk._data.naming import index_hint
-from eqk._errors import listing, positive
+from eqk._design.codec import Decoder, Encoder, Json
+from eqk._design.levels import Levels
+from eqk._design.prior import Context, Prior
+from eqk._design.survey import Survey, SurveyRequest
+from eqk._design.walk import Walk
+from eqk._labels import Codebook
+from eqk._numerics.block import Array, Op
+from eqk._rows import Chunk, Column
+from eqk._rows.derived import hint, is_readable
+from eqk._sources import Rows
+from eqk._sources.naming import index_hint
+from eqk._support.errors import listing, positive
 from eqk.basis._arguments import column_name
 from eqk.basis._basis import Basis
-from eqk.basis._codec import Decoder, Encoder, Json
-from eqk.basis._levels import Levels
-from eqk.basis._prior import Context, Prior
-from eqk.basis._survey import Survey, SurveyRequest
-from eqk.basis._walk import Walk
 
 _CACHES = ("_params", "_design")  # they describe one term, so a changed copy must not inherit them
 

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from eqk._block import Array, Kind, Op
-from eqk._data import Chunk, Column
-from eqk._errors import positive, whole
+from eqk._design.survey import Survey, SurveyRequest
+from eqk._numerics.block import Array, Kind, Op
+from eqk._rows import Chunk, Column
+from eqk._support.errors import positive, whole
 from eqk.basis._arguments import as_column, as_columns, as_widths, require_one_a_column
-from eqk.basis._survey import Survey, SurveyRequest
 from eqk.basis._tabulated import Tabulated
 
 _SAMPLE = 256  # rows, for a lengthscale

@@ -12,7 +12,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
-from eqk._block import Array
+from eqk._numerics.block import Array
 
 MOST_LABELS = 40
 MOST_COLOURS = 10  # the length of matplotlib's colour cycle

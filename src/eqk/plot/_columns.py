@@ -6,13 +6,13 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from eqk._block import Array
-from eqk._data import Chunk, Column
-from eqk._data.convert import as_frame
-from eqk._data.derived import CROSS, hint, recipe
-from eqk._data.kinds import first_present
-from eqk._data.values import NotANumber, as_numbers
-from eqk._errors import listing
+from eqk._labels.values import NotANumber, as_numbers
+from eqk._numerics.block import Array
+from eqk._rows import Chunk, Column
+from eqk._rows.convert import as_frame
+from eqk._rows.derived import CROSS, hint, recipe
+from eqk._rows.kinds import first_present
+from eqk._support.errors import listing
 from eqk.plot._axes import plain
 
 BINS = 400

@@ -6,7 +6,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
 
-from eqk._block import Array
+from eqk._numerics.block import Array
 from eqk.plot._axes import MOST_COLOURS, axes_or_new, legend_above, mark_axis, plain, zero_line
 from eqk.plot._columns import BINS
 from eqk.plot._inputs import Evaluate, Labels, Numbers

@@ -12,11 +12,11 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from eqk import Estimates
-from eqk._block import Array
-from eqk._data.values import level_array
+from eqk._labels.values import level_array
+from eqk._numerics.block import Array
 from eqk._posterior.estimates.along import Along
 from eqk._posterior.estimates.result import report_of
-from eqk._tables import harmless
+from eqk._support.printing import harmless
 from eqk.plot._axes import (
     MOST_COLOURS,
     MOST_LABELS,
@@ -27,7 +27,7 @@ from eqk.plot._axes import (
     size_in_points,
     zero_line,
 )
-from eqk.plot._levels import name_across
+from eqk.plot._level_plot import name_across
 
 _LONGEST_NAME = 40
 _MOST_TICKS = 12  # past so many, not every number gets its own

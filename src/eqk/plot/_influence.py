@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.ticker import LogFormatterSciNotation, LogLocator, NullFormatter
 
-from eqk._errors import whole
+from eqk._support.errors import whole
 from eqk.plot._axes import POSITIVE, axes_or_new, mark_axis, zero_line
 from eqk.plot._columns import names_of
 from eqk.plot._labels import label_points

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqk import Posterior
-from eqk._block import Array
-from eqk._data import Column
-from eqk._data.codebook import Codebook, keys_of
-from eqk._data.derived import recipe
-from eqk._data.expression import COLUMN, CROSS, Expr
-from eqk._data.kinds import Holds
-from eqk._data.values import level_array, sort_levels
-from eqk._data.zones import clock_offsets
+from eqk._design.design import Design
+from eqk._design.part import Part
+from eqk._labels import Codebook, keys_of
+from eqk._labels.values import level_array, sort_levels
+from eqk._numerics.block import Array
+from eqk._rows import Column
+from eqk._rows.derived import recipe
+from eqk._rows.expression import COLUMN, CROSS, Expr
+from eqk._rows.kinds import Holds
+from eqk._rows.zones import clock_offsets
 from eqk.basis._arguments import column_name
-from eqk.basis._design import Design
-from eqk.basis._part import Part
 from eqk.plot._columns import BINS, column_of, extent, holds_dates, positions
 
 # From points, as one array a column, to the term's mean and the half width of its interval.

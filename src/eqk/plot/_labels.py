@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.patheffects import withStroke
 from matplotlib.text import Annotation, Text
 
-from eqk._block import Array
+from eqk._numerics.block import Array
 
 _RADIUS = 5  # of a marked point, in points
 _ANGLES = np.radians([0, 180, *range(15, 180, 15), *range(195, 360, 15)])  # in order of choice

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.ndimage import distance_transform_edt
 
-from eqk._block import Array
+from eqk._numerics.block import Array
 from eqk.plot._axes import axes_or_new, effect_map, mark_axis
 from eqk.plot._inputs import Evaluate, Numbers
 

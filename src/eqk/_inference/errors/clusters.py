@@ -7,19 +7,19 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from eqk._block import Array, Block, Tally
-from eqk._data import Chunk
-from eqk._data.codebook import Keys
-from eqk._data.labels import check_groups
+from eqk._design.label_checks import check_groups
 from eqk._inference.errors.dominant import InputSums
 from eqk._inference.errors.effects import Cells, Nesting
 from eqk._inference.errors.scores import Scorer, require_covariance_room
 from eqk._inference.errors.singletons import Peeling, Singletons
 from eqk._influence.census import Census, checked_groups
 from eqk._influence.pile import Pile
-from eqk._machine import fits
+from eqk._labels import Keys
 from eqk._matrix.factor import Factor
 from eqk._matrix.grouping import GroupTotals, require_group_room
+from eqk._numerics.block import Array, Block, Tally
+from eqk._rows import Chunk
+from eqk._support.machine import fits
 
 _TABLES_HELD = 3  # of the sums by cluster, while they move to a larger one
 _PAIRING = np.uint64(0x9E3779B97F4A7C15)  # odd, so that two clusterings' hashes mix without loss

@@ -6,9 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._data import Rows
-from eqk._data.codebook import Codebook
+from eqk._design.part import Part
 from eqk._inference.errors.clusters import ClusterScores, ClusterSums, over_clusters
 from eqk._inference.errors.dominant import InputSums, Suspects, are_reproduced, read_again
 from eqk._inference.errors.effects import Cells, fixed_effects
@@ -22,13 +20,15 @@ from eqk._inference.errors.scores import (
 )
 from eqk._inference.errors.singletons import Singletons
 from eqk._influence.training import RowModel
+from eqk._labels import Codebook
 from eqk._matrix.covariance import has_very_sparse_rows
+from eqk._numerics.block import Array
 from eqk._posterior.estimates.estimands import Estimands
 from eqk._posterior.estimates.joint import whitening
 from eqk._posterior.estimates.priors import is_random, penalised, prior_parts, prior_variances
 from eqk._posterior.estimates.uncertainty import Uncertainty
 from eqk._posterior.model import Model
-from eqk.basis._part import Part
+from eqk._sources import Rows
 
 Scores = TypeVar("Scores", RowScores, ClusterScores)
 

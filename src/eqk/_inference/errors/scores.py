@@ -6,18 +6,18 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from eqk._backend import kernels
-from eqk._block import Array, Block, Tally
-from eqk._data import Chunk
-from eqk._data.codebook import Codebook, Keys
-from eqk._errors import overflow
 from eqk._inference.errors.effects import FixedEffect
 from eqk._inference.errors.singletons import Peeling
 from eqk._influence.training import RowModel
-from eqk._machine import require_memory
+from eqk._labels import Codebook, Keys
 from eqk._matrix.factor import Factor, Recipe
 from eqk._matrix.grouping import GroupTotals
 from eqk._moments.gram import Gram
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array, Block, Tally
+from eqk._rows import Chunk
+from eqk._support.errors import overflow
+from eqk._support.machine import require_memory
 
 DOMINANT = 0.05  # of an estimate's model variance; a unit with less cannot carry it alone
 _UNITS_COPIED = 1 << 13  # at a time, so that the copy stays in cache

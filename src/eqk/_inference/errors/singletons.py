@@ -9,9 +9,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._data.codebook import Keys
 from eqk._inference.errors.effects import FixedEffect
+from eqk._labels import Keys
+from eqk._numerics.block import Array
 
 _ROUNDING = 1e-9  # of a level's weight
 

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._cached import cached_property
-from eqk._fallback.double_double import multiply
-from eqk._machine import require_memory
+from eqk._design.split import Split
 from eqk._moments.forgetting import LEAST_SQUARES, flush
 from eqk._moments.gram import DESIGN_LOSS, Gram
 from eqk._moments.levels.rows import LevelRows, per_level
 from eqk._moments.summed import Summed
-from eqk.basis._split import Split
+from eqk._numerics.block import Array
+from eqk._numerics.twins.double_double import multiply
+from eqk._support.cached import cached_property
+from eqk._support.machine import require_memory
 
 # Of an array, at the peak of arithmetic on it.
 _PLAIN_COPIES, PRECISE_COPIES = 2, 9

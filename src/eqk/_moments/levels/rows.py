@@ -7,14 +7,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from eqk._backend import kernels
-from eqk._block import Array, Block, Kind, Op, Outcome
-from eqk._engine import run_all
-from eqk._errors import overflow
 from eqk._moments.gram import Gram
 from eqk._moments.submatrix import copy_entries
-from eqk._saved import SavedArrays
-from eqk._sparse import is_pattern
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array, Block, Kind, Op, Outcome
+from eqk._numerics.csr import is_pattern
+from eqk._numerics.saved import SavedArrays
+from eqk._numerics.threads import run_all
+from eqk._support.errors import overflow
 
 T = TypeVar("T")
 

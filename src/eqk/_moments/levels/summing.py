@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from eqk._backend import kernels
-from eqk._block import Array, Block, Kind, Op, Outcome
-from eqk._data import Chunk
+from eqk._design.split import Split
 from eqk._moments.gram import DESIGN_LOSS, Gram, Route
 from eqk._moments.levels.gram import LevelGram, LevelSums, require_level_room
 from eqk._moments.levels.table import Entries, compressed, level_bytes, level_gram, tabled
 from eqk._moments.levels.within import inverse_or_zero
 from eqk._moments.sums import repeats_of
-from eqk._sparse import checked_csr
-from eqk.basis._split import Split
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array, Block, Kind, Op, Outcome
+from eqk._numerics.csr import checked_csr
+from eqk._rows import Chunk
 
 
 def _dense(op: Op) -> Op:

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.blas import dger
 
-from eqk._backend import kernels
-from eqk._block import Array
-from eqk._data.codebook import Codebook
-from eqk._engine import one_blas_thread
-from eqk._fallback.double_double import add, multiply
-from eqk._machine import fits
+from eqk._design.split import Split
+from eqk._labels import Codebook
 from eqk._moments.gram import Gram
 from eqk._moments.levels.gram import LevelGram, LevelSums, require_level_room
-from eqk.basis._split import Split
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array
+from eqk._numerics.threads import one_blas_thread
+from eqk._numerics.twins.double_double import add, multiply
+from eqk._support.machine import fits
 
 Csr = tuple[Array, Array, Array]  # starts, columns and planes of values
 

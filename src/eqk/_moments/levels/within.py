@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._fallback.double_double import Pair, add, multiply
 from eqk._moments.gram import Gram
 from eqk._moments.levels.gram import PRECISE_COPIES, LevelGram
 from eqk._moments.levels.rows import LevelRows
 from eqk._moments.summed import EPSILON, PLAIN_ROUNDINGS, PRECISE_ROUNDINGS
+from eqk._numerics.block import Array
+from eqk._numerics.twins.double_double import Pair, add, multiply
 
 _PRECISE_ERROR = PRECISE_ROUNDINGS * EPSILON  # of a sum in double-double, in units of eps
 _LIFT = 2.0**52  # brings a low part up to the size of its high part

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eqk._block import Array
+from eqk._numerics.block import Array
 from eqk._solve.solution import Solution
 from eqk.basis._arguments import column_name
 

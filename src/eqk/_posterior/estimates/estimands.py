@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._errors import listing
-from eqk._machine import require_memory
+from eqk._design.part import Part
+from eqk._numerics.block import Array
 from eqk._posterior.estimates.priors import is_random, penalised
 from eqk._posterior.model import Model
 from eqk._posterior.queries import Query, as_question
 from eqk._posterior.questions import Question, TermCurve, covering
 from eqk._solve.solution import Solution
-from eqk.basis._part import Part
+from eqk._support.errors import listing
+from eqk._support.machine import require_memory
 
 _MOST_LEVELS = 100  # a category with more is taken for a nuisance
 _MOST_SHRUNK = 0.1

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._cached import cached_property
+from eqk._design.part import Part
+from eqk._numerics.block import Array
 from eqk._posterior.estimates.estimands import Estimands
 from eqk._posterior.estimates.priors import is_random, prior_parts, prior_variances
 from eqk._posterior.model import Model
 from eqk._solve.information import deviance_curvature
-from eqk.basis._part import Part
+from eqk._support.cached import cached_property
 
 _LEAST_DOF = 1e-3  # a term with fewer has shrunk away, and so has the doubt about its variance
 _LEAST_DF = 1.0  # one difference has this many

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from eqk._block import Array
+from eqk._numerics.block import Array
 from eqk._posterior.estimates.freedom import Freedom
 from eqk._posterior.estimates.smooths import Curve
 

@@ -6,9 +6,9 @@ away. The second part is a sum over the terms.
 
 import numpy as np
 
-from eqk._block import Array
+from eqk._design.part import Part
+from eqk._numerics.block import Array
 from eqk._solve.solution import Solution
-from eqk.basis._part import Part
 
 
 def is_random(solution: Solution, part: Part) -> bool:

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from eqk._block import Array
-from eqk._cached import cached_property
-from eqk._data.targets import Targets
-from eqk._errors import RankWarning, warn
-from eqk._frames import make_frame
+from eqk._numerics.block import Array
 from eqk._posterior.estimates.along import Along
 from eqk._posterior.estimates.joint import Hypothesis
 from eqk._posterior.predictive import frozen, student_quantile
-from eqk._tables import MOST_ROWS, Printed, Section, Table, figures, more
+from eqk._rows.targets import Targets
+from eqk._support.cached import cached_property
+from eqk._support.errors import RankWarning, warn
+from eqk._support.exporting import make_frame
+from eqk._support.printing import MOST_ROWS, Printed, Section, Table, figures, more
 
 _COLUMNS = ("estimate", "std", "t", "p", "low", "high")
 _LEAST_P = 1e-16  # printed as a bound, since no error is known well enough for such a tail

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._errors import AccuracyWarning, EqkWarning, RankWarning, listing, overflow
 from eqk._moments.summed import EPSILON
+from eqk._numerics.block import Array
 from eqk._posterior.estimates.along import levels_along
 from eqk._posterior.estimates.estimands import Estimands
 from eqk._posterior.estimates.freedom import Freedom, Variances, residual_df
@@ -20,6 +19,7 @@ from eqk._posterior.rounding import SPOILT, are_spoilt
 from eqk._solve.doubts import Doubts
 from eqk._solve.solve import determined_combinations
 from eqk._solve.stopping import FEWEST_SPARE
+from eqk._support.errors import AccuracyWarning, EqkWarning, RankWarning, listing, overflow
 
 _ROUNDINGS = 100  # of a target, times eps: residuals that are smaller say nothing of its noise
 

@@ -13,15 +13,15 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from eqk._backend import kernels
-from eqk._block import Array, Block, Outcome
-from eqk._cached import cached_property
-from eqk._linalg import outer_gram
+from eqk._design.design import Design
 from eqk._matrix.covariance import Covariance
 from eqk._matrix.sparse_rows import sparse_rows
-from eqk._saved import SavedArrays
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array, Block, Outcome
+from eqk._numerics.linalg import outer_gram
+from eqk._numerics.saved import SavedArrays
 from eqk._solve.dual.rows import WeightedRows, slabs
-from eqk.basis._design import Design
+from eqk._support.cached import cached_property
 
 _MOST_CANCELLED = 1e3  # a variance that is further below its prior's is not found by subtraction
 

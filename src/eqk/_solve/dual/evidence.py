@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from eqk._backend import kernels
-from eqk._block import Array
-from eqk._lapack import eigh
-from eqk._linalg import product
 from eqk._moments.summed import EPSILON
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array
+from eqk._numerics.csr import checked_csr
+from eqk._numerics.lapack import eigh
+from eqk._numerics.linalg import product
 from eqk._solve.dual.flat import FlatAxes
 from eqk._solve.dual.rows import WeightedRows
 from eqk._solve.learn import learn
@@ -19,7 +20,6 @@ from eqk._solve.orthogonal import OrthogonalSystem
 from eqk._solve.problem import Settings
 from eqk._solve.random_effects import Rules
 from eqk._solve.systems import column_squares
-from eqk._sparse import checked_csr
 
 _ROUNDING = 32 * EPSILON  # of a kernel's norm: a smaller eigenvalue cannot be told from 0
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from eqk._block import Array
+from eqk._numerics.block import Array
 
 _BLOCK = 64  # columns of LAPACK's workspace
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from eqk._block import Array
-from eqk._engine import checkpoint, run_all
-from eqk._linalg import outer_gram
 from eqk._moments.held import HeldRows
+from eqk._numerics.block import Array
+from eqk._numerics.linalg import outer_gram
+from eqk._numerics.threads import checkpoint, run_all
 
 _SLAB = 1 << 21  # entries that are copied at a time
 _MOST_BY_COLUMNS = 2048  # rows; more have stripes to share out, and too large a kernel to copy

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from eqk._block import Array
-from eqk._linalg import product
+from eqk._design.prior import Context
 from eqk._moments.summed import EPSILON
 from eqk._moments.sums import Sums
+from eqk._numerics.block import Array
+from eqk._numerics.linalg import product
 from eqk._solve import doubts
 from eqk._solve.coordinates import Coordinates
 from eqk._solve.dual.covariance import DualCovariance
@@ -31,7 +32,6 @@ from eqk._solve.search import Noise
 from eqk._solve.solution import Solution
 from eqk._solve.stopping import FEWEST_SPARE, WIDE_STRENGTH, excess
 from eqk._solve.systems import column_squares
-from eqk.basis._prior import Context
 
 _MOST_LOSS = 1e7  # the magnification of rounding beyond which the dense form is worth its time
 _LEAST_OWN = 1e-7  # of a flat column's norm; with less, it may depend on the others

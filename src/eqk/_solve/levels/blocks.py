@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._block import Array
 from eqk._moments.levels.rows import per_level
 from eqk._moments.levels.within import Within, inverse_or_zero
+from eqk._numerics.block import Array
 
 
 class Blocks(NamedTuple):

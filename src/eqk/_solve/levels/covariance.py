@@ -6,17 +6,17 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from eqk._backend import kernels
-from eqk._block import Array, Block, Outcome
-from eqk._cached import cached_property
-from eqk._linalg import outer_gram
-from eqk._machine import require_memory
+from eqk._design.design import Design
 from eqk._matrix.covariance import Covariance
 from eqk._matrix.sparse_rows import sparse_rows, used_columns
 from eqk._moments.levels.rows import LevelRows, per_level
-from eqk._saved import SavedArrays
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array, Block, Outcome
+from eqk._numerics.linalg import outer_gram
+from eqk._numerics.saved import SavedArrays
 from eqk._solve.levels.norms import row_norms
-from eqk.basis._design import Design
+from eqk._support.cached import cached_property
+from eqk._support.machine import require_memory
 
 _MOST_HELD = 1 << 27  # entries of the narrow root, unless the sums by level are as large
 _SCRATCH = 1 << 21  # entries of whitened rows that are held at a time

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from eqk._backend import kernels
-from eqk._block import Array
-from eqk._errors import overflow
-from eqk._linalg import outer_gram
 from eqk._matrix.covariance import SPARSE_ENOUGH
 from eqk._moments.levels.rows import LevelRows
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array
+from eqk._numerics.linalg import outer_gram
+from eqk._support.errors import overflow
 
 
 def row_norms(

@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from eqk._block import Array
 from eqk._moments.gram import Gram
 from eqk._moments.levels.gram import LevelGram
 from eqk._moments.levels.rows import per_level
 from eqk._moments.levels.within import Within
 from eqk._moments.summed import EPSILON
 from eqk._moments.sums import Sums
+from eqk._numerics.block import Array
 from eqk._solve.coordinates import Coordinates
 from eqk._solve.dense_problem import columns_or_zeros, loss_of, normal_system, reduced_triangle
 from eqk._solve.dependence import LEAST_DEPARTURE, Dependence, find_dependence

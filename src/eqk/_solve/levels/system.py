@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._block import Array
-from eqk._cached import cached_property
-from eqk._linalg import product, triangular_gram
 from eqk._moments.gram import Gram
 from eqk._moments.levels.rows import per_level
 from eqk._moments.levels.within import Within
+from eqk._numerics.block import Array
+from eqk._numerics.linalg import product, triangular_gram
 from eqk._solve.coordinates import Coordinates
 from eqk._solve.levels.blocks import Blocks, factor_blocks
 from eqk._solve.levels.norms import row_norms
@@ -20,6 +19,7 @@ from eqk._solve.normal import NormalSystem
 from eqk._solve.orthogonal import OrthogonalSystem
 from eqk._solve.systems import Factorisation, InaccurateError, Marginal, System
 from eqk._solve.triangular import Triangular
+from eqk._support.cached import cached_property
 
 DenseSystem = NormalSystem | OrthogonalSystem
 

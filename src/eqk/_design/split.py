@@ -1,0 +1,132 @@
+"""A design split in two: the terms of one category, and the rest."""
+
+import math
+
+import numpy as np
+
+from eqk._design.design import Design
+from eqk._design.levels import Levels
+from eqk._design.part import Part
+from eqk._numerics.block import Array, Kind, Op
+from eqk._rows import Chunk, Column
+from eqk._support.cached import cached_property
+from eqk.basis._term import Term
+
+_MOST_SLOTS = 16  # features of a level; the algebra within a level grows as their cube
+
+
+def _multipliers(part: Part) -> list[Term]:
+    """Return the factors that are no category, such as the x of a slope for each level."""
+    return [factor for factor in part.term._factors if not factor._categories]
+
+
+def _slots_of(part: Part) -> int:
+    return math.prod(factor._size for factor in _multipliers(part))
+
+
+def level_parts(design: Design) -> dict[Column, list[Part]]:
+    """Return, by column, the terms that give each level a few features of its own.
+
+    Their prior must not mix features, so they are a category, or its product with terms whose
+    penalty is the identity.
+    """
+    found: dict[Column, list[Part]] = {}
+    for part in sorted(design.parts, key=lambda part: len(part.term._factors)):  # intercepts first
+        others = _multipliers(part)
+        if len(part.categories) == 1 and all(f._is_ridge and not f._sums_to_one for f in others):
+            column = part.categories[0].column
+            if 0 < _slots_of(part) <= _MOST_SLOTS - sum(map(_slots_of, found.get(column, ()))):
+                found.setdefault(column, []).append(part)
+    return found
+
+
+class Split:
+    """Each level of one column has the same few features, its slots: 1, or x for a slope.
+
+    No row has two levels, so the levels' own block of the Gram matrix is block diagonal.
+    """
+
+    def __init__(self, design: Design, column: Column) -> None:
+        self.design, self.column = design, column
+        self.parts = level_parts(design)[column]
+        places = {part.place for part in self.parts}
+        self.rest_parts = [part for part in design.parts if part.place not in places]
+        self.rest = design.with_terms(part.term for part in self.rest_parts)
+        self.levels = self.parts[0].categories[0]  # whose order the sums by level keep
+        self.n_slots = sum(map(_slots_of, self.parts))
+
+    @property
+    def has_intercepts(self) -> bool:
+        """Whether the first slot is 1, so that the levels' features can make the constant."""
+        return self.parts[0].sums_to_one
+
+    @cached_property
+    def rest_inputs(self) -> Array:
+        """Where each input of the rest lies among the design's."""
+        spans = [slice(0, 1), *(part.span for part in self.rest_parts)]
+        return np.concatenate([np.arange(span.start, span.stop) for span in spans])
+
+    @cached_property
+    def level_inputs(self) -> Array:
+        """The same for each slot of each level: (slots, levels)."""
+        places = []
+        for part in self.parts:
+            factors = part.term._factors
+            axis = next(i for i, factor in enumerate(factors) if factor._categories)
+            cells = np.arange(part.span.start, part.span.stop).reshape([f._size for f in factors])
+            cells = np.moveaxis(cells, axis, -1).reshape(_slots_of(part), -1)
+            own = part.categories[0]
+            places.append(cells if own is self.levels else cells[:, self.levels.places_in(own)])
+        return np.concatenate(places)
+
+    @cached_property
+    def are_sparse(self) -> Array:
+        """A mask of the rest's inputs that are sparse whatever holds the rows."""
+        mask = np.zeros(self.rest.layout.depth, dtype=bool)
+        for part in self.rest.parts:
+            mask[part.span] = part.term._nonzeros(False) is not None
+        return mask
+
+    @property
+    def sparse_entries(self) -> int:
+        """The most that a row has among those."""
+        return sum(term._nonzeros(False) or 0 for term in self.rest.terms)
+
+    def slot_ops(self, chunk: Chunk, offset: int) -> list[Op]:
+        """Return the recipes for each row's value in the slots of its level."""
+        ops = []
+        for factors in map(_multipliers, self.parts):
+            if not factors:
+                ops.append(Op(Kind.COPY, offset, 1, (np.broadcast_to(1.0, chunk.n),)))
+            elif len(factors) == 1:
+                ops.append(factors[0]._op(chunk, offset))
+            else:
+                own = tuple(factor._op(chunk, 0) for factor in factors)
+                ops.append(
+                    Op(Kind.PRODUCT, offset, math.prod(op.size for op in own), (), factors=own)
+                )
+            offset += ops[-1].size
+        return ops
+
+    def missing(self, chunk: Chunk) -> Array:
+        """Return which rows lack their level, or the value of a slot."""
+        numeric = [c for part in self.parts for f in _multipliers(part) for c in f._numeric]
+        return chunk.missing(list(dict.fromkeys(numeric)), [self.column])
+
+    def with_rest(self, rest: Design) -> "Split":
+        """Return the split with a rest that has other levels."""
+        if rest is self.rest:
+            return self
+        return Split(self.joined(rest, [part.categories[0] for part in self.parts]), self.column)
+
+    def without_levels(self) -> "Split":
+        """Return the split with no levels in its own terms, which is small."""
+        emptied = [part.categories[0].emptied() for part in self.parts]
+        return Split(self.joined(self.rest, emptied), self.column)
+
+    def joined(self, rest: Design, levels: list[Levels]) -> Design:
+        """Return the design with another rest, and these levels for each of its own terms."""
+        terms = dict(zip((part.place for part in self.rest_parts), rest.terms, strict=True))
+        for part, own in zip(self.parts, levels, strict=True):
+            terms[part.place] = part.term._with_categories(iter([own]))
+        return rest.with_terms(terms[place] for place in range(len(terms)))

@@ -1,0 +1,1 @@
+"""The linear kernel with its Gaussian process, and distances."""

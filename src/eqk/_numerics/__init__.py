@@ -1,0 +1,1 @@
+"""Arrays alone: blocks, the kernels and their NumPy twins, threads, and factorisations."""

@@ -1,0 +1,154 @@
+# What a kernel makes sure of before it reads. `twins/shapes.py` is the twin.
+#
+# A typed memoryview has had its dimensions, dtype, contiguity and writability checked by Cython,
+# but not its shape, its alignment or that it is not None. An input that is out of alignment is
+# copied, since unpickling from a shared buffer, as Dask does, makes such arrays.
+
+import numpy
+
+from cpython.buffer cimport PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from libc.limits cimport INT_MAX
+
+cdef enum:
+    ONE_OR_TWO = 0  # dimensions
+
+cdef object ndarray = numpy.ndarray
+
+
+cdef inline int require(bint holds, const char* rule) except -1:
+    if not holds:
+        raise ValueError(f"A kernel was called wrongly: {rule.decode()}.")
+    return 0
+
+
+cdef int refuse(error, const char* name, wanted, found) except -1:
+    raise error(f"A kernel was called wrongly: {name.decode()} must have {wanted}, not {found}.")
+
+
+cdef inline bint is_aligned(const void* data, size itemsize) noexcept:
+    return <uintptr_t>data % itemsize == 0
+
+
+cdef bint is_vector_aligned(const char* name, const double[::1] vector, size length) except -1:
+    """Check a vector's length, and return whether it is aligned."""
+    if vector is None:
+        refuse(TypeError, name, "the type ndarray", None)
+    if vector.shape[0] != length:
+        refuse(ValueError, name, f"the shape ({length},)", (vector.shape[0],))
+    return length == 0 or is_aligned(&vector[0], sizeof(double))
+
+
+cdef bint is_matrix_aligned(const char* name, const double[:, :] matrix, size rows,
+                            size columns) except -1:
+    """Check a matrix's shape, and return whether each entry is aligned."""
+    if matrix is None:
+        refuse(TypeError, name, "the type ndarray", None)
+    if matrix.shape[0] != rows or matrix.shape[1] != columns:
+        refuse(ValueError, name, f"the shape {(rows, columns)}", (matrix.shape[0], matrix.shape[1]))
+    if rows == 0 or columns == 0:
+        return True
+    if (rows > 1 and matrix.strides[0] % 8) or (columns > 1 and matrix.strides[1] % 8):
+        return False
+    return is_aligned(&matrix[0, 0], sizeof(double))
+
+
+cdef const double[::1] input_vector(const char* name, const double[::1] vector, size length):
+    if not is_vector_aligned(name, vector, length):
+        vector = numpy.array(vector)
+    return vector
+
+
+cdef const double[:, ::1] input_matrix(const char* name, const double[:, ::1] matrix, size rows,
+                                       size columns):
+    if not is_matrix_aligned(name, matrix, rows, columns):
+        matrix = numpy.array(matrix, order="C")
+    return matrix
+
+
+cdef const double[:, :] input_view(const char* name, const double[:, :] matrix, size rows,
+                                   size columns):
+    """As `input_matrix`, for part of a larger matrix."""
+    if not is_matrix_aligned(name, matrix, rows, columns):
+        matrix = numpy.array(matrix, order="C")
+    check_suits_blas(matrix)
+    return matrix
+
+
+cdef int check_output_vector(const char* name, const double[::1] vector, size length) except -1:
+    return require(is_vector_aligned(name, vector, length), "an output must be aligned")
+
+
+cdef int check_output_matrix(const char* name, const double[:, :] matrix, size rows,
+                             size columns) except -1:
+    return require(is_matrix_aligned(name, matrix, rows, columns), "an output must be aligned")
+
+
+cdef int check_suits_blas(const double[:, :] matrix) except -1:
+    cdef size rows = matrix.shape[0], columns = matrix.shape[1]
+    if rows > 0 and columns > 1:
+        require(matrix.strides[1] == 8, "a matrix must have contiguous rows")
+    if rows > 1 and columns > 0:
+        require(matrix.strides[0] >= 8 * columns, "a matrix's rows must follow one another")
+    return require(max(rows, columns, matrix.strides[0] // 8) <= INT_MAX,
+                   "a matrix must be small enough for BLAS to index")
+
+
+cdef eqk_strip strip_of(const char* name, array, int ndim, size rows, int flags=0) except *:
+    """Describe an array of real numbers with any strides, which the caller keeps alive."""
+    cdef Py_buffer view
+    cdef eqk_strip strip
+    if not isinstance(array, ndarray):
+        refuse(TypeError, name, "the type ndarray", type(array).__name__)
+    dtype = array.dtype
+    strip.kind, strip.swapped = ord(dtype.kind), not dtype.isnative
+    if strip.kind not in (c"b", c"i", c"u", c"f"):
+        refuse(TypeError, name, "a real dtype", dtype)
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES | flags)
+    try:
+        if view.itemsize > 8:
+            refuse(TypeError, name, "a dtype of at most 64 bits", dtype)
+        if not 1 <= view.ndim <= 2 or ndim not in (ONE_OR_TWO, view.ndim):
+            refuse(ValueError, name, f"{ndim or '1 or 2'} dimensions", view.ndim)
+        if view.shape[0] != rows:
+            refuse(ValueError, name, f"{rows} rows", view.shape[0])
+        strip.data, strip.itemsize = <const char*>view.buf, <int>view.itemsize
+        strip.row_stride = view.strides[0]
+        strip.columns = view.shape[1] if view.ndim == 2 else 1
+        strip.column_stride = view.strides[1] if view.ndim == 2 else 0
+    finally:
+        PyBuffer_Release(&view)
+    return strip
+
+
+cdef int check_packed(const char* name, const eqk_strip* strip, size rows, int kind,
+                      int itemsize) except -1:
+    """Check that a strip is a C array of one type."""
+    if strip.kind != kind or strip.itemsize != itemsize or strip.swapped:
+        refuse(TypeError, name, f"the native dtype {chr(kind)}{itemsize}", "another")
+    if rows and strip.columns:
+        if (strip.columns > 1 and strip.column_stride != itemsize) or (
+            rows > 1 and strip.row_stride != strip.columns * itemsize
+        ):
+            refuse(ValueError, name, "contiguous entries", "gaps")
+    return 0
+
+
+cdef const char* packed_input(Arena arena, const char* name, array, size length, int kind,
+                              int itemsize) except? NULL:
+    """Return the entries of a contiguous vector."""
+    cdef eqk_strip strip = strip_of(name, array, 1, length)
+    check_packed(name, &strip, length, kind, itemsize)
+    if is_aligned(strip.data, itemsize):
+        return strip.data
+    return <const char*>memcpy(arena.take(length, itemsize), strip.data, length * itemsize)
+
+
+cdef void* packed_output(const char* name, array, int ndim, size rows, size columns,
+                         int kind) except? NULL:
+    """Return the entries of a contiguous, writable array of 64-bit numbers."""
+    cdef eqk_strip strip = strip_of(name, array, ndim, rows, PyBUF_WRITABLE)
+    if strip.columns != columns:
+        refuse(ValueError, name, f"{columns} columns", strip.columns)
+    check_packed(name, &strip, rows, kind, 8)
+    require(is_aligned(strip.data, 8), "an output must be aligned")
+    return <void*>strip.data

@@ -1,0 +1,108 @@
+"""From a user's in-memory object to a `Frame`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from eqk._numerics.csr import require_sound
+from eqk._rows.frame import ArrayFrame, Column, Frame, SparseFrame
+
+_LISTS = (list, np.ndarray)
+
+
+def library_of(value: Any) -> str:
+    """Return the package that defines a value's type, so that none is imported just to ask."""
+    for base in type(value).__mro__:
+        package = base.__module__.partition(".")[0]
+        if package in ("numpy", "scipy", "pandas", "polars", "pyarrow", "dask", "narwhals"):
+            return package
+    return ""
+
+
+def is_table_row(value: Any, columns: Sequence[Column] = ()) -> bool:
+    """Return whether this is a pandas Series whose index names columns, as `table.iloc[0]` is."""
+    if not hasattr(value, "iloc") or library_of(value) != "pandas" or value.ndim != 1:
+        return False
+    if value.index.inferred_type == "string":
+        return len(columns) != 1 or columns[0] in value.index  # or else it is that one column
+    return len(columns) > 1 and set(columns) <= set(map(str, value.index))
+
+
+def is_records(value: Any) -> bool:
+    """Return whether this is a dict, or a list of dicts."""
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    return isinstance(first, Mapping)
+
+
+def table_if_empty(value: Any, columns: Sequence[Column]) -> Any:
+    """Return an empty list as a table with a model's columns, if they have names."""
+    if type(value) not in (list, tuple) or value or isinstance(columns, range):
+        return value
+    return dict.fromkeys(columns, np.empty(0, dtype=object))
+
+
+def as_frame(value: Any, name: str) -> Frame:
+    """Wrap an array, a sparse matrix or a table. A 1-D array becomes one column."""
+    if type(value) is not np.ndarray:
+        if hasattr(value, "tocsr"):
+            return _sparse_frame(value, name)
+        if is_records(value):
+            from eqk._rows.records import records_frame
+
+            return records_frame(value, name)
+        if library_of(value) not in ("", "numpy"):
+            from eqk._rows.table import table_frame
+
+            if (table := table_frame(value, name)) is not None:
+                return table
+        value = as_array(value, name)
+    if value.dtype.kind == "O" and value.ndim == 1 and isinstance(next(iter(value), 0), _LISTS):
+        value = as_array(value.tolist(), name)
+    if value.dtype.names:
+        raise TypeError(f"{name} is a structured array. Pass a table made from it.")
+    if value.ndim > 2:
+        raise ValueError(f"{name} must have one or two dimensions, but has shape {value.shape}.")
+    return ArrayFrame(value if value.ndim == 2 else value.reshape(-1, 1))
+
+
+def as_array(value: Any, name: str) -> Any:
+    """Return the array of some values, in a type that changes none of them."""
+    if np.ma.isMaskedArray(value):
+        return value
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} has rows of different lengths.") from error
+    if array.ndim == 0 and array.dtype.kind not in "biufmM":
+        raise TypeError(f"{name} must be an array or a table, not {type(value).__name__}.")
+    if array.dtype.kind == "U" and isinstance(value, list | tuple):
+        return np.array(value, dtype=object)  # or NumPy would turn its numbers into text too
+    if array.dtype.kind == "f" and isinstance(value, list | tuple) and (abs(array) > 2**53).any():
+        return np.array(value, dtype=object)  # or it would round large integers
+    return array
+
+
+def _sparse_frame(matrix: Any, name: str) -> Frame:
+    if matrix.dtype.kind == "c":
+        raise TypeError(f"{name} holds complex numbers, but must be real.")
+    require_sound(matrix, name)
+    return SparseFrame((matrix if matrix.ndim == 2 else matrix.reshape(-1, 1)).tocsr())
+
+
+def is_labels(side: str) -> bool:
+    """Return whether a side holds labels, as "groups" and "groups[1]" do."""
+    return side.startswith("groups")
+
+
+def as_side(value: Any, name: str) -> Frame:
+    """Wrap what goes beside the rows: one value for each, or for V and y one row."""
+    if is_labels(name) and isinstance(value, list) and value and isinstance(value[0], tuple):
+        value = np.fromiter(value, dtype=object, count=len(value))
+    frame = as_frame(value, name)
+    width = len(frame.schema.columns)
+    if name == "y" and not width:
+        raise ValueError("y has no columns.")
+    if width != 1 and name not in ("V", "y"):
+        raise ValueError(f"{name} must be one column, but has shape ({frame.n:,}, {width:,}).")
+    return frame

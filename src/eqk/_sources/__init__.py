@@ -1,0 +1,9 @@
+"""Any source of rows, as chunks.
+
+A `Source` yields in-memory `Frame`s. `Rows` joins it with the arrays that go beside it (targets,
+weights, groups) and with a selection, and hands out `Chunk`s, which know their row numbers.
+"""
+
+from eqk._sources.rows import Rows, open_rows, with_target
+
+__all__ = ["Rows", "open_rows", "with_target"]

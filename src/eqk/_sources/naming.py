@@ -1,0 +1,80 @@
+"""The columns that sides name, and the search for a model's columns among the rest."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from eqk._rows.chunk import Named, names_in
+from eqk._rows.derived import hint, is_readable, pieces, underlying
+from eqk._rows.frame import Column, Schema
+from eqk._rows.targets import Targets
+from eqk._sources.source import Source
+from eqk._support.errors import listing
+
+
+def index_hint(source: Source, name: Column) -> str:
+    """Return what to add to the error that a column is absent, if it is in the index."""
+    is_there = source.index is not None and name in source.index.names
+    return " It is in the index: call reset_index() first." if is_there else ""
+
+
+def named_by(source: Source, sides: Mapping[str, Any], name: str) -> Sequence[Column]:
+    """Return the columns that a side names, if it is not an array."""
+    side = sides.get(name)
+    if not isinstance(side, Named):
+        return ()
+    return source.schema.expanded(names_in(side)) if name == "y" else names_in(side)
+
+
+def read_by(source: Source, sides: Mapping[str, Any]) -> Sequence[Column]:
+    """Return the source's columns that sides name, or are derived from."""
+    named = [column for name in sides for column in named_by(source, sides, name)]
+    return underlying(named, source.schema.names) if named else ()
+
+
+def feature_schema(source: Source, sides: Mapping[str, Any]) -> Schema:
+    """Check the names that sides give, and return the columns that are left."""
+    schema = source.schema
+    named = [(name, column) for name in sides for column in named_by(source, sides, name)]
+    for name, column in named:
+        if not schema.named:
+            raise ValueError(
+                f"{name} is the column name {column!r}, but {source.name} is not a table."
+            )
+        if not is_readable(column, schema.names):
+            advice = hint(column, schema.columns)
+            raise ValueError(f"{name} is {column!r}, but {source.name} has no such column.{advice}")
+    if not (named or source.only_by_name):
+        return schema
+    aside = source.only_by_name.union(map(str, read_by(source, sides)))
+    columns = tuple(column for column in schema.columns if column not in aside)
+    return dataclasses.replace(schema, columns=columns)
+
+
+def named_targets(source: Source, y: str | tuple[str, ...]) -> Targets:
+    """Describe targets that are given by name."""
+    names = tuple(map(str, source.schema.expanded(names_in(y))))
+    if len(set(names)) < len(names):
+        raise ValueError(f"y names a column twice: {listing(names)}.")
+    absent = [name for name in names if name not in source.schema.names]
+    derived = frozenset(str(piece) for name in absent for piece in pieces(name))
+    derived -= source.schema.names
+    has_axis = len(names) > 1 or isinstance(y, tuple)
+    return Targets(len(names), has_axis, names, by_name=True, derived=derived)
+
+
+def require_features(source: Source, sides: Mapping[str, Any], columns: Sequence[Column]) -> None:
+    """Raise unless a table has a model's columns, and no target is made of them."""
+    schema = source.schema
+    if absent := [column for column in columns if column not in schema.names]:
+        advice = index_hint(source, absent[0]) or hint(absent[0], schema.columns)
+        raise ValueError(f"{source.name} has no column {listing(absent)}.{advice}")
+    for target in named_by(source, sides, "y"):
+        read = underlying([target], schema.names)
+        if all(column in columns for column in read):
+            role = "is y" if read[0] == target else "gives y"
+            beside = f" with {listing(read[1:])}" if len(read) > 1 else ""
+            raise ValueError(
+                f"Column {read[0]!r} {role}{beside}, so it cannot be a feature too, in any form. "
+                "Name the terms' columns without it, or settle the basis on a table without it."
+            )

@@ -1,0 +1,303 @@
+"""A source with its sides and a selection: what every call that takes rows works on."""
+
+import dataclasses
+from collections import deque
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self, cast
+
+import numpy as np
+
+from eqk._numerics.block import Array
+from eqk._rows.chunk import Chunk, Named
+from eqk._rows.convert import as_side
+from eqk._rows.frame import ArrayFrame, Column, Frame, Schema
+from eqk._rows.targets import Targets, targets_in
+from eqk._sources.aligning import aligned
+from eqk._sources.naming import feature_schema, index_hint, named_targets, read_by, require_features
+from eqk._sources.opening import open_query, open_source
+from eqk._sources.order import check_indexes, index_of, joined_index
+from eqk._sources.partitioned import DaskSource, is_dask
+from eqk._sources.selection import Selection, as_selection, pick, resolve
+from eqk._sources.source import MemorySource, Source
+from eqk._sources.streams import StreamSource
+from eqk._support.cached import cached_property
+from eqk._support.errors import listing
+
+
+def open_rows(X: Any, name: str = "X", **sides: Any) -> "Rows":
+    """Describe rows without reading them. Sides that are None are left out."""
+    return Rows(open_source(X, name)).beside(**sides)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Rows, as many times as the source allows."""
+
+    source: Source
+    sides: Mapping[str, Any] = field(default_factory=dict)  # each a Side or a Dask collection
+    takes: frozenset[str] = frozenset()  # the sides that this call accepts from tuple batches
+    selections: tuple[Selection, ...] = ()  # applied in turn
+    selected_sides: Mapping[str, Frame] = field(default_factory=dict)  # as long as the selection
+    needed: Sequence[Column] | None = None  # the source's columns to read
+    aliases: Mapping[Column, Column] | None = None
+    indexes: Mapping[str, Any] = field(default_factory=dict)  # the sides' own, from pandas
+    kept: tuple[Column, ...] = ()  # columns that the caller returns beside each row's results
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self.source, MemorySource)
+
+    @property
+    def distributed(self) -> bool:
+        return isinstance(self.source, DaskSource) and not self.selections
+
+    @property
+    def is_vector(self) -> bool:
+        """Whether the rows came as a 1-D array."""
+        return isinstance(self.source, MemorySource) and self.source.is_vector
+
+    @property
+    def index(self) -> Any:
+        """The pandas index of rows in memory that are not selected, or None."""
+        return None if self.selections else self.source.index
+
+    def keeping(self, names: Iterable[Column]) -> "Rows":
+        """Read these columns too. They tell the rows apart, so results need no fixed order."""
+        schema = self.source.schema
+        kept = tuple(dict.fromkeys(map(str, names) if schema.named else names))
+        if absent := [column for column in kept if column not in schema.columns]:
+            advice = index_hint(self.source, absent[0])
+            raise ValueError(f"keep names {listing(absent)}, which {self.name} lacks.{advice}")
+        return dataclasses.replace(self, kept=kept)
+
+    def as_point(self) -> "Rows":
+        """Read a 1-D array as one row."""
+        assert isinstance(self.source, MemorySource)
+        frame = self.source.frame
+        if isinstance(frame, ArrayFrame):
+            values = frame.array
+        else:
+            values = next(self.chunks()).matrix(frame.schema.columns)
+        return dataclasses.replace(self, source=MemorySource(ArrayFrame(values.T), self.name))
+
+    def beside(self, **given: Any) -> "Rows":
+        """Add sides: arrays with a value for each selected row, or column names."""
+        if not given:
+            return self
+        sides, selected, indexes = dict(self.sides), dict(self.selected_sides), {}
+        for name, value in given.items():
+            if value is None:
+                continue
+            if isinstance(value, int | np.integer) and self._names_a_column(value):
+                value = str(value)
+            if name == "y" and self._lists_columns(value):
+                sides[name] = tuple(map(str, value))
+            elif isinstance(value, str):
+                sides[name] = value
+            elif self.distributed and is_dask(value):
+                sides[name] = value
+                if not cast(DaskSource, self.source).shares_rows(value):
+                    indexes[name] = DaskSource(value, name).labels
+            else:
+                value = _collected(value, name)
+                (selected if self.selections else sides)[name] = as_side(value, name)
+                indexes[name] = index_of(value)
+        if indexes := {name: index for name, index in indexes.items() if index is not None}:
+            earlier = {} if self.selections else self.indexes
+            check_indexes({self.name: self._labels(), **earlier, **indexes})
+        indexes = {**self.indexes, **({} if self.selections else indexes)}
+        takes, rest = self.takes.union(given), (self.needed, self.aliases, indexes, self.kept)
+        return Rows(self.source, sides, takes, self.selections, selected, *rest)
+
+    def _labels(self) -> Any:
+        """Return the pandas index of the selected rows, if it is known before a pass."""
+        index = self.source.labels if isinstance(self.source, DaskSource) else self.source.index
+        return index if index is None or self._index is None else index[np.asarray(self._index)]
+
+    def _names_a_column(self, value: Any) -> bool:
+        """Return whether an integer names a column, as in pandas, and is not one row's value."""
+        return self.source.n_rows != 1 and str(value) in self.source.schema.columns
+
+    def _lists_columns(self, y: Any) -> bool:
+        """Return whether y is several columns' names, and not text in place of numbers."""
+        is_list = isinstance(y, list | tuple) or hasattr(y, "get_loc")  # a pandas Index
+        if not (is_list and len(y) and all(isinstance(name, str) for name in y)):
+            return False
+        return not self.in_memory or self.source.schema.named
+
+    def arrays(self) -> list[tuple[str, Array]]:
+        """Return the NumPy arrays that a pass reads, each with its argument's name."""
+        frames = {self.name: getattr(self.source, "frame", None), **self.sides}
+        return [
+            (name, frame.array)
+            for name, frame in (frames | dict(self.selected_sides)).items()
+            if isinstance(frame, ArrayFrame)
+        ]
+
+    def without_sides(self) -> "Rows":
+        """Return the same rows, to be read as queries."""
+        return Rows(self.source, kept=self.kept)
+
+    def has(self, side: str) -> bool:
+        """Return whether a side was given, or comes with the batches."""
+        return side in self.sides or (side in self.takes and side in self.source.carried)
+
+    @cached_property
+    def schema(self) -> Schema:
+        """The columns that may be features: all but those named as sides."""
+        return feature_schema(self.source, self.sides)
+
+    @property
+    def targets(self) -> Targets:
+        """What y is. Rows without it are taken to have one target, of zeros."""
+        y = self.sides.get("y")
+        if y is None:
+            return targets_in(self.source.carried["y"]) if self.has("y") else Targets()
+        if not isinstance(y, Named):
+            return targets_in(y.schema if isinstance(y, Frame) else DaskSource(y, "y").schema)
+        self.schema  # noqa: B018  (checks the names)
+        return named_targets(self.source, y)
+
+    def matched(self, columns: Sequence[Column]) -> "Rows":
+        """Find a model's columns: by name if both sides have names, or else by position."""
+        found, named = self.schema.columns, not isinstance(columns, range)
+        if named and self.schema.named and not (self.is_vector and len(columns) == 1):
+            require_features(self.source, self.sides, columns)
+            return dataclasses.replace(self, needed=columns)
+        if len(found) != len(columns) and len(columns):
+            if self.is_vector:
+                has = f"{self.source.n_rows:,} values in one dimension"
+                wanted = f"{len(columns):,} columns"
+            else:
+                has, wanted = f"{len(found):,} columns", f"{len(columns):,}"
+            if named:
+                wanted += f": {listing(columns)}"
+            raise ValueError(f"{self.name} has {has}, but the model has {wanted}.")
+        if found == columns:
+            return self
+        return dataclasses.replace(
+            self, needed=found, aliases=dict(zip(columns, found, strict=False))
+        )
+
+    @property
+    def columns_read(self) -> Sequence[Column] | None:
+        """What to ask the source for."""
+        if self.needed is None or not self.schema.named:
+            return None
+        named = [*read_by(self.source, self.sides), *self.kept]
+        return self.schema.stored([*self.needed, *named] or self.source.schema.columns[:1])
+
+    def declared_levels(self, column: Column) -> list[Hashable] | None:
+        """Return a column's categories in the order that its type declares, if it does."""
+        if not isinstance(column, str) or column not in self.source.schema.text:
+            return None
+        return self.source.declared_levels(column)
+
+    def select(self, key: Any) -> "Rows":
+        """Select by an integer, a slice, an array of indices or a mask."""
+        selection = as_selection(key)
+        if isinstance(selection, slice) and selection == slice(None):
+            return self
+        rows = dataclasses.replace(self, selections=(*self.selections, selection))
+        if self.in_memory:
+            rows.count()  # raises now for an index that is out of range
+        return rows
+
+    @cached_property
+    def _index(self) -> range | Array | None:
+        """The selected rows' numbers, or None for all in order."""
+        if not self.selections:
+            return None
+        index = resolve(self.selections, self.source.count())
+        return None if isinstance(index, range) and index == range(self.source.count()) else index
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether a pass sees every row of the source once."""
+        index = self._index
+        if index is None:
+            return True
+        return len(index) == self.source.count() and len(np.unique(index)) == len(index)
+
+    @property
+    def known_count(self) -> int | None:
+        """The number of rows, if that takes no reading."""
+        return None if self.source.n_rows is None else self.count()
+
+    def count(self) -> int:
+        """Return the number of rows."""
+        return self.source.count() if self._index is None else len(self._index)
+
+    def same_as(self, other: Self) -> bool:
+        """Return whether both select the same rows of one source."""
+        if self.source is not other.source:
+            return False
+        if self._index is None or other._index is None:
+            return self._index is other._index
+        return np.array_equal(self._index, other._index)
+
+    def _source_chunks(self, is_checked: bool) -> Iterator[Chunk]:
+        carried = [name for name in self.source.carried if name in self.takes]
+        if twice := [name for name in carried if name in self.sides]:
+            raise ValueError(f"{twice[0]} was given, but the batches of {self.name} carry it too.")
+        read = self.source.checked_batches if is_checked else self.source.batches
+        start, labels = 0, []
+        for frame, sides, origin, borrowed, index in read(self.columns_read):
+            numbers, taken = range(start, start + frame.n), {name: sides[name] for name in carried}
+            yield Chunk(frame, taken, start, numbers, self.name, self.aliases, origin, borrowed)
+            start += frame.n
+            if self.indexes and index is not None:
+                labels.append(index)
+        if labels:
+            check_indexes({self.name: joined_index(labels), **self.indexes})
+
+    def chunks(self, *, numbered: bool = True, audited: bool = False) -> Iterator[Chunk]:
+        """Make one pass, in pieces as large as the source gives them.
+
+        Without `numbered`, the caller promises that its result is the same in any order of rows.
+        With `audited`, it promises to compare their sums with y to the fit's. If y is an array,
+        that shows whether the rows are in its order, and spares a function its checksums.
+        """
+        self.schema  # noqa: B018  (checks the named sides)
+        arrays = {name: side for name, side in self.sides.items() if not isinstance(side, Named)}
+        numbered = (numbered and not self.kept) or bool(self.selections)
+        if numbered or arrays:
+            self.source.check_order()
+        sides = dict(self.sides)
+        for name, side in arrays.items():
+            if not isinstance(side, Frame):
+                sides[name] = as_side(_collected(side, name), name)
+        is_checked = numbered or (bool(arrays) and not (audited and "y" in arrays))
+        chunks = aligned(self.name, self._source_chunks(is_checked), sides, self.source.n_rows)
+        if self._index is not None:
+            chosen = pick(chunks, self._index, self.in_memory)
+            chunks = _finishing(chosen, chunks) if isinstance(self.source, StreamSource) else chosen
+        if self.selected_sides:
+            chunks = aligned(self.name, chunks, self.selected_sides, self.count())
+        return chunks
+
+
+def _finishing(chosen: Iterator[Chunk], whole: Iterator[Chunk]) -> Iterator[Chunk]:
+    """Read a stream to its end, where its last checks are, even if no more rows are chosen."""
+    yield from chosen
+    deque(whole, maxlen=0)
+
+
+def _collected(side: Any, name: str) -> Any:
+    """Bring a side that is a query into memory."""
+    if type(side) is np.ndarray or (query := open_query(side, name)) is None:
+        return side
+    query.check_order()
+    return query.collected()
+
+
+def with_target(rows: Rows) -> Rows:
+    """Return rows that must have a y."""
+    if not rows.has("y"):
+        raise TypeError("y is required: an array or a column name, unless X yields (X, y) batches.")
+    return rows

@@ -1,0 +1,113 @@
+"""Selecting rows by slices, indices and masks."""
+
+import numbers
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from eqk._numerics.block import Array
+from eqk._rows.chunk import Chunk, Named
+from eqk._rows.joined import joined
+
+Selection = slice | Array
+
+_GATHERED_ENTRIES = 1 << 21  # in a chunk of chosen rows, which is a copy
+
+
+def as_selection(key: Any) -> Selection:
+    """Return a slice, or a 1-D array of integers or booleans that nobody else holds."""
+    if key is Ellipsis:
+        return slice(None)
+    if isinstance(key, slice):
+        key.indices(0)  # raises for a step of 0 or a bound that is no integer
+        return key
+    is_integer = isinstance(key, numbers.Integral) and not isinstance(key, bool)
+    array = np.array([key] if is_integer else key)
+    if array.ndim == 1 and not array.size and array.dtype.kind != "b":
+        return array.astype(np.int64)
+    if array.ndim != 1 or array.dtype.kind not in "iub":
+        raise IndexError(
+            f"An index must be an integer, a slice, or a 1-D array of integers or booleans, not "
+            f"{key!r}."
+        )
+    return array if array.dtype.kind == "b" else array.astype(np.int64)
+
+
+def resolve(selections: Sequence[Selection], n: int) -> range | Array:
+    """Return the row numbers left after applying each selection in turn to `n` rows."""
+    index: Any = range(n)
+    for key in selections:
+        if isinstance(key, slice):
+            index = index[key]
+            continue
+        size = len(index)
+        if key.dtype.kind == "b":
+            if len(key) != size:
+                raise IndexError(f"A mask of length {len(key):,} does not fit an axis of {size:,}.")
+            key = np.flatnonzero(key)
+        if (outside := key[(key < -size) | (key >= size)]).size:
+            raise IndexError(f"Index {outside[0]:,} is out of range for an axis of {size:,}.")
+        key = np.where(key < 0, key + size, key)
+        index = index.start + key * index.step if isinstance(index, range) else index[key]
+    return index
+
+
+def _as_array(index: range | Array) -> Array:
+    return np.arange(index.start, index.stop, index.step) if isinstance(index, range) else index
+
+
+def pick(chunks: Iterator[Chunk], index: range | Array, in_memory: bool) -> Iterator[Chunk]:
+    """Yield the rows that `index` names, in its order."""
+    if not len(index):
+        return
+    if isinstance(index, range) and index.step == 1:
+        yield from _window(chunks, index)
+    elif in_memory:
+        yield from _gathered(next(chunks), index)
+    else:
+        index = _as_array(index)
+        if (np.diff(index) >= 0).all():
+            yield from _ascending(chunks, index)
+        else:
+            yield from _reordered(chunks, index)
+
+
+def _gathered(whole: Chunk, index: range | Array) -> Iterator[Chunk]:
+    step = max(256, _GATHERED_ENTRIES // max(1, len(whole.frame.schema.columns)))
+    for start in range(0, len(index), step):
+        yield whole.part(_as_array(index[start : start + step]), start)
+
+
+def _window(chunks: Iterator[Chunk], index: range) -> Iterator[Chunk]:
+    for chunk in chunks:
+        first, last = max(index.start - chunk.start, 0), min(index.stop - chunk.start, chunk.n)
+        if first < last:
+            part = chunk.part(slice(first, last), chunk.start + first - index.start)
+            part.borrowed = chunk.borrowed
+            yield part
+        if chunk.start + chunk.n >= index.stop:
+            return
+
+
+def _ascending(chunks: Iterator[Chunk], index: Array) -> Iterator[Chunk]:
+    for chunk in chunks:
+        first, last = np.searchsorted(index, [chunk.start, chunk.start + chunk.n]).tolist()
+        if first < last:
+            part = chunk.part(index[first:last] - chunk.start, first)
+            part.borrowed = chunk.borrowed
+            yield part
+        if last == len(index):
+            return
+
+
+def _reordered(chunks: Iterator[Chunk], index: Array) -> Iterator[Chunk]:
+    """A stream cannot go back, so hold the chosen rows in memory."""
+    distinct, places = np.unique(index, return_inverse=True)
+    held = [part.detached(None) for part in _ascending(chunks, distinct)]
+    sides = {
+        name: side if isinstance(side, Named) else joined([part.sides[name] for part in held])  # type: ignore[misc]
+        for name, side in held[0].sides.items()
+    }
+    frame = joined([part.frame for part in held])
+    yield from _gathered(Chunk(frame, sides, 0, distinct, held[0].name, held[0].aliases), places)

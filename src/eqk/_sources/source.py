@@ -1,0 +1,154 @@
+"""Where rows come from: the interface, and memory."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import Any, NamedTuple
+
+from eqk._rows.frame import Column, Frame, Schema
+from eqk._rows.kinds import Kinds
+from eqk._sources.order import refusal
+from eqk._support.cached import cached_property
+
+_BATCH_ENTRIES = 1 << 22
+
+
+def batch_rows(width: int) -> int:
+    """Return how many rows of this many columns to ask a reader for at a time."""
+    return max(1024, min(1 << 18, _BATCH_ENTRIES // max(width, 1)))
+
+
+def stored_index(schema: Any) -> frozenset[str]:
+    """Return the columns of an Arrow schema that were the index of a pandas table."""
+    columns = (schema.pandas_metadata or {}).get("index_columns", ())
+    return frozenset(column for column in columns if isinstance(column, str))  # a range is a dict
+
+
+class Batch(NamedTuple):
+    """Rows as a source yields them."""
+
+    frame: Frame
+    sides: Mapping[str, Frame] = {}  # y and weights, where the source carries them
+    origin: str = ""  # the file, for messages
+    borrowed: bool = False  # whether asking for the next batch may overwrite this one
+    index: Any = None  # of a pandas table
+
+
+class Source(ABC):
+    """Yields batches. Making one reads nothing."""
+
+    replayable = True
+    # Columns that are features only where they are named. They are known once the schema is.
+    only_by_name: frozenset[str] = frozenset()
+    index: Any = None  # of a pandas table in memory; it is not read
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.n_rows: int | None = None  # once known
+        # Whether a stream's passes are compared by value. That costs a read of every batch, so it
+        # is set only where several passes follow that nothing else checks.
+        self.watched = False
+
+    @property
+    @abstractmethod
+    def schema(self) -> Schema:
+        """The columns; this may read a header or the first batch."""
+
+    @property
+    def carried(self) -> Mapping[str, Schema]:
+        """The sides that come in the batches, and their columns."""
+        return {}
+
+    @abstractmethod
+    def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
+        """Yield batches that have at least these columns; None asks for all."""
+
+    def declared_levels(self, column: str) -> list[Hashable] | None:
+        """Return the order of categories that a column's type declares. It may read a batch."""
+        with closing(self.read([column])) as batches:  # type: ignore[type-var]
+            first = next((batch for batch in batches if batch.frame.n), None)
+            return None if first is None else first.frame.declared_levels(column)
+
+    def expect(self, kinds: Kinds) -> None:  # noqa: B027
+        """Learn what a model's columns hold, where the types of this source's are only a guess."""
+
+    def check_order(self) -> None:  # noqa: B027
+        """Raise unless a row's position can be trusted, as far as is known before a pass."""
+
+    def checked_batches(self, columns: Sequence[Column] | None) -> Iterator[Batch]:
+        """Make one pass, in which position matters."""
+        return self.batches(columns)
+
+    def batches(self, columns: Sequence[Column] | None) -> Iterator[Batch]:
+        """Make one pass, and check that it has as many rows as the last."""
+        count = 0
+        for batch in self.read(columns):
+            count += batch.frame.n
+            if self.n_rows is not None and count > self.n_rows:
+                break
+            if batch.frame.n:
+                yield batch._replace(frame=batch.frame.like(self.schema))
+        if self.n_rows is not None and count != self.n_rows:
+            now = "more" if count > self.n_rows else f"{count:,}"
+            raise ValueError(
+                f"{self.name} changed between passes: it had {self.n_rows:,} rows, and now has "
+                f"{now}. A function must return a fresh iterator of the same rows each time, not "
+                "a spent one."
+            )
+        self.n_rows = count
+
+    def count(self) -> int:
+        """Return the number of rows, reading them once if that is the only way."""
+        columns = self.schema.stored(self.schema.columns[:1])
+        if self.n_rows is None:
+            for _ in self.batches(columns):
+                pass
+        assert self.n_rows is not None
+        return self.n_rows
+
+
+class QuerySource(Source):
+    """Rows that another library computes from a plan."""
+
+    remedy: str  # how to fix their order once and for all
+
+    @abstractmethod
+    def collected(self) -> Any:
+        """Return all the rows, in memory."""
+
+    @abstractmethod
+    def unordered_step(self) -> str | None:
+        """Return a step that is not known to keep the order, unless a sort makes up for it."""
+
+    @cached_property
+    def _doubt(self) -> str | None:
+        try:
+            step = self.unordered_step()
+        except Exception as error:  # each library has its own, and plans change between versions
+            return f"The plan of {self.name} cannot be read ({error!r})"
+        return step and f"The plan of {self.name} has a step that may give any order ({step})"
+
+    def check_order(self) -> None:
+        if self._doubt:
+            remedy = f"End it in a sort by unique columns that it returns, or {self.remedy}"
+            raise refusal(self._doubt, remedy)
+
+
+class MemorySource(Source):
+    """One frame."""
+
+    def __init__(self, frame: Frame, name: str, *, is_vector: bool = False) -> None:
+        super().__init__(name)
+        self.frame, self.n_rows, self.is_vector = frame, frame.n, is_vector
+
+    @property
+    def schema(self) -> Schema:
+        return self.frame.schema
+
+    def expect(self, kinds: Kinds) -> None:
+        """A table without rows, or with no list that is present, cannot show their length."""
+        if kinds.lengths:
+            self.frame = self.frame.like(Schema((), kinds=kinds))
+
+    def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
+        yield Batch(self.frame)
