@@ -67,4 +67,4 @@ def test_the_source_builds_compressed_rows_in_one_place():
                 is_compressed = re.search(r"(cs[rc]|bsr)_(array|matrix)$", ast.unparse(node.func))
                 if is_compressed and len(getattr(node.args[0], "elts", ())) == 3:
                     builders.add(path.name)
-    assert builders == {"_numerics.csr.py"}
+    assert builders == {"csr.py"}

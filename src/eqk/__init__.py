@@ -16,14 +16,14 @@ from eqk._linear.distances import squared_distances
 from eqk._linear.linear_kernel import LinearKernel
 from eqk._matrix.lazy import LazyMatrix
 from eqk._matrix.ranking import TopK
-from eqk._moments.value import Moments
 from eqk._numerics.backend import config
 from eqk._posterior.estimates.result import Estimates
+from eqk._posterior.moments import Moments
 from eqk._posterior.posterior import Posterior
 from eqk._posterior.predictive import Predictive
 from eqk._posterior.predictor import Predictor
 from eqk._posterior.queries import Query
-from eqk._storage.model import export, load, save
+from eqk._storage.saving import export, load, save
 from eqk._support.errors import (
     AccuracyWarning,
     BackendWarning,

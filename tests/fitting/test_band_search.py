@@ -5,7 +5,7 @@ import pytest
 from dense_model import DenseModel, assert_close, assert_same_fit, linear_term
 
 import eqk
-from eqk._solve import band, band_search, learn
+from eqk._evidence import band, band_search, learn
 
 pytestmark = pytest.mark.usefixtures("backend")
 

@@ -12,8 +12,8 @@ from scipy import optimize
 
 import eqk
 from eqk._design.prior import Prior
-from eqk._solve.climb import Climber
-from eqk._solve.solve import Settings, solve_fast, solve_stable
+from eqk._evidence.climb import Climber
+from eqk._forms.solve import Settings, solve_fast, solve_stable
 from eqk.basis import Categorical, Fourier, Linear, Spline
 
 

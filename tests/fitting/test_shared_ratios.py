@@ -6,10 +6,10 @@ import pytest
 from dense_model import DenseModel, assert_close
 
 import eqk
-from eqk._moments.gram import Gram
-from eqk._moments.sums import Sums
+from eqk._forms.solve import Settings, solve_fast, solve_stable
+from eqk._forms.sums import Sums
 from eqk._numerics.block import Block, Kind, Op
-from eqk._solve.solve import Settings, solve_fast, solve_stable
+from eqk._numerics.moments.gram import Gram
 from eqk.basis import Linear
 
 pytestmark = pytest.mark.usefixtures("backend")

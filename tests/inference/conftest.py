@@ -3,11 +3,11 @@
 import pytest
 from every_form import Form
 
-from eqk._moments import forms
+from eqk._forms import choose
 
 
 @pytest.fixture(params=["dense", "levels", "dual"])
 def form(request, monkeypatch):
     if request.param == "levels":
-        monkeypatch.setattr(forms, "LEAST_ELIMINATED", 3)
+        monkeypatch.setattr(choose, "LEAST_ELIMINATED", 3)
     return Form(request.param)

@@ -5,9 +5,9 @@ import pytest
 from dense_model import assert_close
 
 import eqk
+from eqk._forms.row_model import RowModel
 from eqk._influence.census import Census
-from eqk._influence.deletion import deletions
-from eqk._influence.training import RowModel
+from eqk._influence.leaving_out import deletions
 from eqk._posterior.posterior import model_of
 from eqk.basis import Categorical, Linear
 

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 from kernel_blocks import EPSILON, plain_block, rational
 
-from eqk._moments.gram import Gram
 from eqk._numerics.block import Status
+from eqk._numerics.moments.gram import Gram
 
 PRECISION = 200 * EPSILON**2  # what a fit takes for granted, relative to the columns' lengths
 WITH_Y = SimpleNamespace(has=lambda name: True)

@@ -8,9 +8,9 @@ import pytest
 from kernel_blocks import EPSILON, plain_block, rational
 from kernel_grams import PRECISION, WITH_Y, exact_rows, gram_of, stored, table
 
-from eqk._moments.audit import Audit
-from eqk._moments.gram import Gram
+from eqk._forms.audit import Audit
 from eqk._numerics.block import Block, Kind, Op
+from eqk._numerics.moments.gram import Gram
 
 
 def errors(gram, z, discounts):

@@ -8,9 +8,9 @@ from kernel_blocks import EPSILON, integers, make_case, plain_block, rational
 from kernel_grams import PRECISION, WITH_Y, assert_holds, exact_rows, gram_of, table
 from numpy.testing import assert_allclose, assert_array_equal
 
-from eqk._moments.audit import Audit
-from eqk._moments.gram import Gram
+from eqk._forms.audit import Audit
 from eqk._numerics.block import Status
+from eqk._numerics.moments.gram import Gram
 
 
 @pytest.mark.parametrize("precise", [False, True])

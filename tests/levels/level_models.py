@@ -6,7 +6,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from eqk._moments import forms
+from eqk._forms import choose
 from eqk._posterior.posterior import model_of
 from eqk.basis import Categorical, Fourier, Linear, Spline
 
@@ -15,7 +15,7 @@ pd = pytest.importorskip("pandas")
 
 @contextlib.contextmanager
 def in_form(form):
-    with mock.patch.object(forms, "LEAST_ELIMINATED", 1 if form == "levels" else 10**9):
+    with mock.patch.object(choose, "LEAST_ELIMINATED", 1 if form == "levels" else 10**9):
         yield
 
 

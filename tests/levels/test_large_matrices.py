@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from eqk._moments.submatrix import copy_entries
 from eqk._numerics.linalg import triangular_gram
+from eqk._numerics.moments.submatrix import copy_entries
 
 
 @pytest.mark.parametrize("order", [0, 1, 256, 600])

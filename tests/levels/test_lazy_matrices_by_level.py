@@ -8,7 +8,7 @@ from level_models import MODELS, flat, form_of, in_form, panel, pd
 from scipy import sparse
 
 import eqk
-from eqk._matrix import product, split
+from eqk._matrix import product, split_rows
 from eqk.basis import Linear
 
 NAMES = ["flat", "flat alone, no intercept", "two ways", "random", "random slopes", "flat slopes"]
@@ -17,8 +17,8 @@ NAMES = ["flat", "flat alone, no intercept", "two ways", "random", "random slope
 @pytest.fixture
 def small_tiles(monkeypatch):
     monkeypatch.setattr(product, "PANEL_ENTRIES", 1)
-    monkeypatch.setattr(split, "_SCRATCH_ENTRIES", 1)
-    monkeypatch.setattr(split, "_LEAST_TILE_ROWS", 70)
+    monkeypatch.setattr(split_rows, "_SCRATCH_ENTRIES", 1)
+    monkeypatch.setattr(split_rows, "_LEAST_TILE_ROWS", 70)
 
 
 def both(table, **options):

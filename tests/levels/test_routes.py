@@ -8,9 +8,9 @@ from dense_model import assert_close
 from level_models import MODELS, UNIT, X, flat, form_of, in_form, panel, pd
 
 import eqk
-from eqk._moments import forms
-from eqk._moments.levels.table import LevelTable
-from eqk._moments.merging import _Total
+from eqk._forms import choose
+from eqk._forms.levels.running import LevelTable
+from eqk._forms.merging import _Total
 from eqk.basis import Categorical, Linear
 
 TABLE = panel()
@@ -74,7 +74,7 @@ def test_moments_of_either_form_add(name, kinds):
 
 def test_levels_grow_past_the_threshold(backend):
     (old, new), options = halves(), MODELS["two ways"]
-    with mock.patch.object(forms, "LEAST_ELIMINATED", 15):
+    with mock.patch.object(choose, "LEAST_ELIMINATED", 15):
         post = eqk.fit(old, **options)
         assert form_of(post) == "dense"
         grown = eqk.update(post, new, weights="w")

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 import eqk
-from eqk._matrix import sparse_distances, split
+from eqk._matrix import sparse_distances, split_rows
 
 WIDTH = 2100
 KERNEL = eqk.LinearKernel(2)
@@ -48,8 +48,8 @@ PAIRS += [(np.asarray, sparse.csr_array), (sparse.csr_array, np.asarray)]
 
 @pytest.fixture
 def small_tiles(monkeypatch):
-    monkeypatch.setattr(split, "_SCRATCH_ENTRIES", 1)
-    monkeypatch.setattr(split, "_LEAST_TILE_ROWS", 30)
+    monkeypatch.setattr(split_rows, "_SCRATCH_ENTRIES", 1)
+    monkeypatch.setattr(split_rows, "_LEAST_TILE_ROWS", 30)
     monkeypatch.setattr(sparse_distances, "_TASK_ENTRIES", 400)
 
 

@@ -13,10 +13,10 @@ class Form(NamedTuple):
     is_sparse: bool = False
 
 
-FAST = {"_moments.gram._SMALL": 0}
+FAST = {"_numerics.moments.gram._SMALL": 0}
 STABLE = {"_fit.route.solve_fast": lambda sums, settings: None}
-BY_LEVEL = {"_moments.forms.LEAST_ELIMINATED": 5}
-WIDE = {"_moments.forms.LEAST_WIDE": 1, "_moments.forms.WIDEST_QUICK": 0}
+BY_LEVEL = {"_forms.choose.LEAST_ELIMINATED": 5}
+WIDE = {"_forms.choose.LEAST_WIDE": 1, "_forms.choose.WIDEST_QUICK": 0}
 FORMS = {
     "dense, fast": Form("dense", FAST),
     "dense, stable": Form("dense", STABLE),
@@ -37,7 +37,7 @@ SIZES = {  # limits under which a few rows go the way of very many
     "panels": {
         "_matrix.product.PANEL_ENTRIES": 500,
         "_matrix.factor._LEAST_SPARSE": 1,
-        "_solve.levels.covariance._MOST_HELD": 0,
+        "_forms.levels.covariance._MOST_HELD": 0,
         "_inference.candidates.POOL_ROWS": 16,
     },
 }

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import eqk
-from eqk._moments import forms
+from eqk._forms import choose
 from eqk._posterior.posterior import model_of
 from eqk.basis import Categorical, Linear, Spline
 
@@ -32,7 +32,7 @@ MODELS = {
 
 @contextlib.contextmanager
 def in_form(form):
-    with mock.patch.object(forms, "LEAST_WIDE", 1 if form == "dual" else 10**9):
+    with mock.patch.object(choose, "LEAST_WIDE", 1 if form == "dual" else 10**9):
         yield
 
 

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import eqk
-from eqk._moments import forms
+from eqk._forms import choose
 from eqk._posterior.posterior import model_of
 from eqk.basis import Categorical, Linear
 
@@ -23,7 +23,7 @@ def form_of(post):
 @contextlib.contextmanager
 def in_form(form):
     eliminated, wide = (1 if form == own else 10**9 for own in ("levels", "dual"))
-    with mock.patch.multiple(forms, LEAST_ELIMINATED=eliminated, LEAST_WIDE=wide):
+    with mock.patch.multiple(choose, LEAST_ELIMINATED=eliminated, LEAST_WIDE=wide):
         yield
 
 

@@ -13,9 +13,9 @@ from eqk._fit.preparing import (
     settings_for,
 )
 from eqk._fit.route import fitted, summed, to_join
-from eqk._moments.gather import Training
-from eqk._moments.value import Moments, sums_of, together
+from eqk._forms.gather import Training
 from eqk._numerics.threads import one_blas_thread
+from eqk._posterior.moments import Moments, sums_of, together
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._support.errors import drops_missing, flag, positive
 from eqk.basis import Basis

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqk._design.design import Design
-from eqk._fit.holding import count_to_hold
 from eqk._fit.units import as_shown
+from eqk._forms.choose import is_wide, require_room, without_columns
+from eqk._forms.dual.holding import count_to_hold
+from eqk._forms.gather import Training
+from eqk._forms.problem import Settings
 from eqk._formula import is_formula, read_formula
-from eqk._moments.forms import is_wide, require_room, without_columns
-from eqk._moments.gather import Training
-from eqk._solve.problem import Settings
 from eqk._sources import Rows, open_rows, with_target
 from eqk._support.errors import positive
 from eqk.basis import Basis, Categorical, Term

@@ -5,19 +5,19 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from eqk._fit.holding import count_to_hold, hold
 from eqk._fit.units import Solver, solved
-from eqk._moments.forms import WIDEST_QUICK, is_wide
-from eqk._moments.gather import Training, gather, gather_again
-from eqk._moments.gram import Route
-from eqk._moments.held import HeldRows
-from eqk._moments.merging import as_sums
-from eqk._moments.sums import Sums
+from eqk._forms.choose import WIDEST_QUICK, is_wide
+from eqk._forms.dual.held import HeldRows
+from eqk._forms.dual.holding import count_to_hold, hold
+from eqk._forms.dual.problem import solve_dual
+from eqk._forms.gather import Training, gather, gather_again
+from eqk._forms.merging import as_sums
+from eqk._forms.problem import Settings
+from eqk._forms.solve import solve_fast, solve_stable
+from eqk._forms.sums import Sums
+from eqk._numerics.moments.gram import Route
 from eqk._numerics.threads import interruptible
 from eqk._posterior.model import Model
-from eqk._solve.dual.solve import solve_dual
-from eqk._solve.problem import Settings
-from eqk._solve.solve import solve_fast, solve_stable
 
 T = TypeVar("T")
 

@@ -10,11 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from eqk._design.design import Design
-from eqk._moments.sums import Sums
+from eqk._forms.doubts import warn, withheld
+from eqk._forms.problem import Settings
+from eqk._forms.solution import Solution
+from eqk._forms.sums import Sums
 from eqk._posterior.model import Model
-from eqk._solve.doubts import warn, withheld
-from eqk._solve.problem import Settings
-from eqk._solve.solution import Solution
 from eqk.basis._linear import as_given, differ_in_units, is_default, is_standardized, with_prior
 
 Solver = Callable[[Sums, Settings], Solution | None]

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from eqk._design.histogram import Histogram
+from eqk._forms.row_model import RowModel
 from eqk._inference.conformal import (
     leave_out,
     refuse_discounts,
@@ -14,7 +15,6 @@ from eqk._inference.conformal import (
     warn_of_too_few,
 )
 from eqk._inference.extremes import Least
-from eqk._influence.training import RowModel
 from eqk._numerics.block import Array, Block, Tally
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._rows import Chunk

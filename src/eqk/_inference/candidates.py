@@ -14,9 +14,9 @@ from scipy import sparse
 from eqk._engine import fold
 from eqk._inference.downdates import Downdated
 from eqk._matrix.factor import Factor
-from eqk._matrix.sparse_rows import sparse_rows
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Tally
+from eqk._numerics.sparse_rows import sparse_rows
 from eqk._rows import Chunk
 
 POOL_ROWS = 4096  # a step among this many costs about as much as its Python

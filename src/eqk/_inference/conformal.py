@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eqk._influence.training import RowModel
+from eqk._forms.row_model import RowModel
 from eqk._numerics.block import Array, Block, Tally
 from eqk._posterior.model import Model
 from eqk._posterior.queries import Query

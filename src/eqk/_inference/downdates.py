@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._influence.training import RowModel
+from eqk._forms.row_model import RowModel
 from eqk._numerics.block import Array
 from eqk._support.machine import require_memory
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from eqk._inference.errors.engine import Engine
-from eqk._inference.errors.kinds import KINDS
+from eqk._inference.errors.estimators import KINDS
 from eqk._numerics.threads import one_blas_thread
 from eqk._posterior.estimates.estimands import estimands_of, shrinkage
 from eqk._posterior.estimates.result import Estimates

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from eqk._forms.row_model import RowModel
 from eqk._inference.conformal import (
     leave_out,
     refuse_discounts,
@@ -17,7 +18,6 @@ from eqk._inference.conformal import (
     warn_of_too_few,
 )
 from eqk._inference.extremes import Least
-from eqk._influence.training import RowModel
 from eqk._matrix.factor import Factor
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Tally

@@ -3,7 +3,7 @@
 from typing import Any
 
 from eqk._inference.errors.engine import Engine
-from eqk._inference.errors.kinds import KINDS
+from eqk._inference.errors.estimators import KINDS
 from eqk._numerics.block import Array
 from eqk._numerics.threads import one_blas_thread
 from eqk._posterior.estimates.estimands import of_coefficients

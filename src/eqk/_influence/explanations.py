@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from eqk._forms.row_model import RowModel, remainder, warn_of_undetermined
 from eqk._influence.given_leverage import checked_measures, with_leverage
-from eqk._influence.training import RowModel, remainder, warn_of_undetermined
 from eqk._matrix.factor import Factor
 from eqk._matrix.product import Product
 from eqk._matrix.ranking import TopK, top_k

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from eqk._forms.row_model import RowModel
 from eqk._influence.diagnostics import Diagnostics
-from eqk._influence.training import RowModel
 from eqk._matrix.factor import Recipe
 from eqk._numerics.block import Array, Block
 from eqk._rows import Chunk

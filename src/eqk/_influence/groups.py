@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 
 from eqk._engine import Output
-from eqk._influence.cells import CellForm
+from eqk._forms.levels.covariance import LevelCovariance
+from eqk._forms.levels.deletion import CellForm
+from eqk._forms.levels.fits import LevelFits
+from eqk._forms.null import irregular
+from eqk._forms.row_model import RowModel, warn_of_undetermined
+from eqk._forms.solution import Solution
 from eqk._influence.census import Census
-from eqk._influence.deletion import deletions
-from eqk._influence.level_fits import LevelFits
-from eqk._influence.training import RowModel, warn_of_undetermined
+from eqk._influence.leaving_out import deletions
 from eqk._matrix.factor import Factor
 from eqk._numerics.block import MISSING_CODE, Array, Tally
 from eqk._numerics.threads import one_blas_thread
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.predictive import frozen
 from eqk._rows import Chunk
-from eqk._solve.levels.covariance import LevelCovariance
-from eqk._solve.null import irregular
-from eqk._solve.solution import Solution
 from eqk._support.cached import cached_property
 from eqk._support.machine import require_memory
 from eqk._support.printing import Printed, Section, Table, counted, figures, more

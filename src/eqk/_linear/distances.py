@@ -9,7 +9,7 @@ from eqk._engine import check_out, refuse_overlap, write_rounded
 from eqk._matrix.points import open_pair, plain_factors
 from eqk._matrix.product import PANEL_ENTRIES, Product, is_plain, mirror
 from eqk._matrix.sparse_distances import fill_distances
-from eqk._matrix.split import SplitRows
+from eqk._matrix.split_rows import SplitRows
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array
 from eqk._numerics.linalg import gram_into

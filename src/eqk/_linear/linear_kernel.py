@@ -12,9 +12,9 @@ from eqk._matrix.lazy import LazyMatrix
 from eqk._matrix.norms import lengths, sparse_lengths
 from eqk._matrix.points import open_pair, plain_factor, plain_factors
 from eqk._matrix.product import Product
-from eqk._matrix.sparse_rows import given_rows
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Kind
+from eqk._numerics.sparse_rows import given_rows
 from eqk._numerics.threads import one_blas_thread
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._rows import Chunk

@@ -11,11 +11,11 @@ import numpy as np
 from eqk._design.design import Design
 from eqk._engine import Output, Work, fold, map_rows
 from eqk._engine.local import results
-from eqk._matrix.covariance import Covariance
-from eqk._moments.audit import Audit
-from eqk._moments.gram import Gram
+from eqk._forms.audit import Audit
+from eqk._forms.covariance import Covariance
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Outcome, Tally
+from eqk._numerics.moments.gram import Gram
 from eqk._rows import Chunk
 from eqk._sources import Rows
 from eqk._support.machine import require_memory

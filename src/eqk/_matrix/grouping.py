@@ -10,7 +10,7 @@ from eqk._design.label_checks import check_groups
 from eqk._labels import Codebook, Keys
 from eqk._labels.numbering import with_room
 from eqk._matrix.product import Product
-from eqk._matrix.split import SplitRows
+from eqk._matrix.split_rows import SplitRows
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Tally, dense_block
 from eqk._rows import Chunk

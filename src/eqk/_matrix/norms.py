@@ -4,11 +4,11 @@ import numpy as np
 from scipy import sparse
 
 from eqk._matrix.factor import Factor, Recipe
-from eqk._moments.gram import Gram
-from eqk._moments.summed import EPSILON
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block
 from eqk._numerics.linalg import product
+from eqk._numerics.moments.gram import Gram
+from eqk._numerics.moments.summed import EPSILON
 from eqk._rows import Chunk
 
 _SCRATCH_ENTRIES = 1 << 17

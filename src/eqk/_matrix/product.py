@@ -10,8 +10,8 @@ import numpy as np
 
 from eqk._engine import Output, check_out, refuse_overlap
 from eqk._matrix.factor import Factor
-from eqk._matrix.split import SplitRows
 from eqk._matrix.split_factor import SplitFactor
+from eqk._matrix.split_rows import SplitRows
 from eqk._numerics.block import Array, Tally
 from eqk._numerics.linalg import gram_into
 from eqk._numerics.threads import one_blas_thread

@@ -17,7 +17,7 @@ from eqk._matrix.scanning import (
     sign_of,
     split_scanner,
 )
-from eqk._matrix.split import SplitRows
+from eqk._matrix.split_rows import SplitRows
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Tally
 from eqk._numerics.threads import run_all

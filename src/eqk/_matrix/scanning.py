@@ -8,7 +8,7 @@ import numpy as np
 from eqk._engine import Work
 from eqk._matrix.norms import lengths
 from eqk._matrix.product import Product
-from eqk._matrix.split import SplitRows
+from eqk._matrix.split_rows import SplitRows
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Tally
 from eqk._rows import Chunk

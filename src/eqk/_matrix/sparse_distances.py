@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from eqk._engine import write_rounded
-from eqk._matrix.split import SplitRows
+from eqk._matrix.split_rows import SplitRows
 from eqk._numerics.block import Array
 from eqk._numerics.threads import run_all
 from eqk._support.errors import overflow

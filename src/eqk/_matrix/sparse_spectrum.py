@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
-from eqk._matrix.sparse_rows import used_columns
 from eqk._numerics.block import Array
 from eqk._numerics.lapack import eigh
+from eqk._numerics.sparse_rows import used_columns
 from eqk._numerics.threads import interruptible
 from eqk._support.machine import require_memory
 

@@ -7,10 +7,10 @@ import numpy as np
 from eqk._matrix.factor import Factor
 from eqk._matrix.product import Product
 from eqk._matrix.sparse_spectrum import SMALLEST, singular_pairs
-from eqk._moments.gram import Gram, Route
 from eqk._numerics.block import Array, Block, Tally, dense_block
 from eqk._numerics.lapack import svd
 from eqk._numerics.linalg import cholesky, invert_triangular
+from eqk._numerics.moments.gram import Gram, Route
 from eqk._numerics.threads import interruptible, one_blas_thread, run_all
 from eqk._rows import Chunk
 from eqk._support.errors import overflow

@@ -11,11 +11,11 @@ from scipy import sparse
 
 from eqk._engine import Output, Work
 from eqk._engine.local import results
-from eqk._matrix.covariance import Covariance
+from eqk._forms.covariance import Covariance
 from eqk._matrix.factor import Factor, Recipe
-from eqk._matrix.sparse_rows import given_rows, sparse_rows
-from eqk._matrix.split import SplitRows
+from eqk._matrix.split_rows import SplitRows
 from eqk._numerics.block import Array, Block, Tally
+from eqk._numerics.sparse_rows import given_rows, sparse_rows
 from eqk._rows import Chunk
 
 _READ_ENTRIES = 1 << 21  # of the rows that are split at a time, however small the panels

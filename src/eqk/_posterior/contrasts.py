@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from eqk._forms.solution import Solution
 from eqk._matrix.factor import Factor
 from eqk._posterior.model import Model, row_weights
 from eqk._posterior.queries import as_question
 from eqk._posterior.questions import Contrast, covering
 from eqk._rows.derived import underlying
-from eqk._solve.solution import Solution
 from eqk._sources import Rows
 from eqk._support.errors import listing
 

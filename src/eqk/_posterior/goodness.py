@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from eqk._moments.summed import Summed
+from eqk._forms.solution import Solution
 from eqk._numerics.block import Array
-from eqk._solve.solution import Solution
+from eqk._numerics.moments.summed import Summed
 
 
 def r_squared(solution: Solution, gram: Summed) -> Array:

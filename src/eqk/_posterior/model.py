@@ -4,18 +4,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from eqk._evidence.stopping import FEWEST_SPARE
+from eqk._forms.audit import Audit
+from eqk._forms.problem import Settings
+from eqk._forms.solution import Solution
+from eqk._forms.sums import Sums
 from eqk._formula import is_formula, read_formula
 from eqk._matrix.factor import Factor, Recipe
-from eqk._moments.audit import Audit
-from eqk._moments.gram import Gram
-from eqk._moments.sums import Sums
 from eqk._numerics.block import Array, Block
+from eqk._numerics.moments.gram import Gram
 from eqk._rows import Chunk
 from eqk._rows.convert import table_if_empty
 from eqk._rows.derived import is_readable
-from eqk._solve.problem import Settings
-from eqk._solve.solution import Solution
-from eqk._solve.stopping import FEWEST_SPARE
 from eqk._sources import Rows, open_rows, with_target
 from eqk._support.errors import listing
 from eqk.basis._restating import restates

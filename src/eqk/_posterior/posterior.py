@@ -7,7 +7,6 @@ import numpy as np
 from eqk._matrix.factor import Factor
 from eqk._matrix.lazy import LazyMatrix
 from eqk._matrix.product import Product
-from eqk._moments.value import Moments
 from eqk._numerics.block import Array
 from eqk._numerics.threads import one_blas_thread
 from eqk._posterior import contrasts
@@ -16,6 +15,7 @@ from eqk._posterior.estimates.freedom import Variances, interval_df
 from eqk._posterior.goodness import r_squared
 from eqk._posterior.keeping import keeping
 from eqk._posterior.model import Model
+from eqk._posterior.moments import Moments
 from eqk._posterior.predictive import RESULTS, Forecaster, Predictive, frozen, means, predictive
 from eqk._posterior.queries import Query, as_question, few_rows, open_points
 from eqk._posterior.questions import Contrast, Points, TermCurve, covering

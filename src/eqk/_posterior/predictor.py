@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqk._design.design import Design
+from eqk._forms.null import NullSpace
 from eqk._numerics.block import Array
 from eqk._posterior.keeping import keeping
 from eqk._posterior.model import Model
@@ -13,7 +14,6 @@ from eqk._posterior.queries import Query, open_points
 from eqk._posterior.questions import reading_of
 from eqk._posterior.undetermined import explaining_nan, masked
 from eqk._rows.targets import Targets
-from eqk._solve.null import NullSpace
 from eqk._support.errors import drops_missing
 from eqk.basis import Basis
 from eqk.basis._basis import basis_of

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from eqk._design.design import Design
+from eqk._forms.solution import Solution
 from eqk._posterior.questions import Points, Question
 from eqk._rows import Chunk, Column
 from eqk._rows.convert import is_table_row, table_if_empty
 from eqk._rows.frame import ArrayFrame
-from eqk._solve.solution import Solution
 from eqk._sources import Rows, open_rows
 
 _FEW = 1 << 16  # rows × columns²

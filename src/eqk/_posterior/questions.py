@@ -11,15 +11,15 @@ import numpy as np
 from eqk._design.design import Design
 from eqk._design.part import Part
 from eqk._design.survey import SurveyRequest, survey
-from eqk._matrix.covariance import Covariance
+from eqk._forms.covariance import Covariance
+from eqk._forms.dense.covariance import DenseCovariance
+from eqk._forms.null import N_PROBES
+from eqk._forms.solution import Solution
 from eqk._matrix.factor import Factor, Recipe
 from eqk._numerics.block import Array
 from eqk._posterior.undetermined import masked
 from eqk._posterior.unseen import with_walks_for
 from eqk._rows.derived import refuse_literal
-from eqk._solve.dense import DenseCovariance
-from eqk._solve.null import N_PROBES
-from eqk._solve.solution import Solution
 from eqk._sources import Rows, open_rows
 from eqk.basis import Linear
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from eqk._matrix.covariance import Covariance
+from eqk._forms.covariance import Covariance
+from eqk._forms.solution import Solution
 from eqk._matrix.factor import Factor, Recipe
-from eqk._moments.summed import EPSILON
 from eqk._numerics.block import Array, Block
+from eqk._numerics.moments.summed import EPSILON
 from eqk._posterior.model import Model
 from eqk._rows import Chunk
-from eqk._solve.solution import Solution
 
 _MOST_MAGNIFIED = 1e-5 / EPSILON  # times a rounding error, so that five digits are left
 _SUSPECT = 0.03 * _MOST_MAGNIFIED  # an estimate of the magnification that is worth a closer look

@@ -1,15 +1,15 @@
 """A posterior as text and as HTML."""
 
 from eqk._design.part import Part
-from eqk._moments.held import HeldRows
-from eqk._moments.summed import EPSILON
+from eqk._forms.doubts import correct_digits
+from eqk._forms.dual.held import HeldRows
 from eqk._numerics.block import Array
+from eqk._numerics.moments.summed import EPSILON
 from eqk._numerics.threads import one_blas_thread
 from eqk._posterior.estimates.freedom import Variances
 from eqk._posterior.findings import effects, findings
 from eqk._posterior.goodness import r_squared
 from eqk._posterior.model import Model
-from eqk._solve.doubts import correct_digits
 from eqk._support.printing import MOST_ROWS, Section, Table, as_html, as_text, more
 from eqk.basis._linear import differ_in_units, is_default, is_standardized
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from eqk._design.design import Design
+from eqk._forms.doubts import name_inputs
+from eqk._forms.null import NullSpace, exceeds_rounding
 from eqk._matrix.factor import Recipe
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block
 from eqk._rows import Chunk
-from eqk._solve.doubts import name_inputs
-from eqk._solve.null import NullSpace, exceeds_rounding
 from eqk._support.errors import RankWarning, warn
 
 

@@ -8,10 +8,10 @@ from eqk._design.design import Design
 from eqk._design.part import Part
 from eqk._design.walk import StandIn, Walk
 from eqk._engine import Work, fold
+from eqk._forms.solution import Solution
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import UNSEEN_CODE, Array, Block
 from eqk._rows import Chunk
-from eqk._solve.solution import Solution
 from eqk._sources import Rows
 from eqk._support.cached import cached_property
 

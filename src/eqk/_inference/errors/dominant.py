@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from eqk._design.part import Part
+from eqk._forms.solution import Solution
 from eqk._inference.errors.scores import Pulls, Scorer
 from eqk._influence.census import checked_groups
 from eqk._labels import Codebook, Keys
@@ -20,7 +21,6 @@ from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Tally
 from eqk._posterior.estimates.priors import prior_variances
 from eqk._rows import Chunk
-from eqk._solve.solution import Solution
 
 _LEAST_SEEN = 0.01  # of a cluster's noise, that must reach its score for the score to say anything
 # Rows that cannot be read again keep the sums of every cluster, up to so many.

@@ -6,12 +6,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from eqk._design.part import Part
+from eqk._forms.dependence import precedence
+from eqk._forms.solution import Solution
 from eqk._labels import Keys
 from eqk._numerics.block import Array, Block
 from eqk._posterior.estimates.priors import is_random
 from eqk._rows import Column
-from eqk._solve.dependence import precedence
-from eqk._solve.solution import Solution
 
 _ALL_BUT = 1 - 1e-12  # a row with this share of its level's weight has all of it
 _GLANCE = 4096  # rows, which usually show that a category is not nested

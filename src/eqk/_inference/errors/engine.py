@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from eqk._design.part import Part
+from eqk._forms.covariance import has_very_sparse_rows
+from eqk._forms.row_model import RowModel
 from eqk._inference.errors.clusters import ClusterScores, ClusterSums, over_clusters
 from eqk._inference.errors.dominant import InputSums, Suspects, are_reproduced, read_again
 from eqk._inference.errors.effects import Cells, fixed_effects
@@ -19,9 +21,7 @@ from eqk._inference.errors.scores import (
     products_by_target,
 )
 from eqk._inference.errors.singletons import Singletons
-from eqk._influence.training import RowModel
 from eqk._labels import Codebook
-from eqk._matrix.covariance import has_very_sparse_rows
 from eqk._numerics.block import Array
 from eqk._posterior.estimates.estimands import Estimands
 from eqk._posterior.estimates.joint import whitening

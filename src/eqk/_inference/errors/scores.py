@@ -6,15 +6,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from eqk._forms.row_model import RowModel
 from eqk._inference.errors.effects import FixedEffect
 from eqk._inference.errors.singletons import Peeling
-from eqk._influence.training import RowModel
 from eqk._labels import Codebook, Keys
 from eqk._matrix.factor import Factor, Recipe
 from eqk._matrix.grouping import GroupTotals
-from eqk._moments.gram import Gram
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Tally
+from eqk._numerics.moments.gram import Gram
 from eqk._rows import Chunk
 from eqk._support.errors import overflow
 from eqk._support.machine import require_memory

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from eqk._forms.solution import Solution
 from eqk._numerics.block import Array
-from eqk._solve.solution import Solution
 from eqk.basis._arguments import column_name
 
 

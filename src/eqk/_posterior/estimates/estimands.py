@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqk._design.part import Part
+from eqk._forms.solution import Solution
 from eqk._numerics.block import Array
 from eqk._posterior.estimates.priors import is_random, penalised
 from eqk._posterior.model import Model
 from eqk._posterior.queries import Query, as_question
 from eqk._posterior.questions import Question, TermCurve, covering
-from eqk._solve.solution import Solution
 from eqk._support.errors import listing
 from eqk._support.machine import require_memory
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from eqk._design.part import Part
+from eqk._forms.information import deviance_curvature
 from eqk._numerics.block import Array
 from eqk._posterior.estimates.estimands import Estimands
 from eqk._posterior.estimates.priors import is_random, prior_parts, prior_variances
 from eqk._posterior.model import Model
-from eqk._solve.information import deviance_curvature
 from eqk._support.cached import cached_property
 
 _LEAST_DOF = 1e-3  # a term with fewer has shrunk away, and so has the doubt about its variance

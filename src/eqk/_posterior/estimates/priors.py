@@ -7,8 +7,8 @@ away. The second part is a sum over the terms.
 import numpy as np
 
 from eqk._design.part import Part
+from eqk._forms.solution import Solution
 from eqk._numerics.block import Array
-from eqk._solve.solution import Solution
 
 
 def is_random(solution: Solution, part: Part) -> bool:

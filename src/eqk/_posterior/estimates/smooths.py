@@ -11,11 +11,11 @@ import numpy as np
 from scipy import special
 
 from eqk._design.part import Part
+from eqk._forms.solution import Solution
 from eqk._numerics.block import Array
 from eqk._posterior.estimates.freedom import Freedom
 from eqk._posterior.estimates.priors import penalised, prior_parts, whitened_by_prior
 from eqk._posterior.model import Model
-from eqk._solve.solution import Solution
 
 _SINGULAR = 1e-11  # of the largest eigenvalue
 _NODES = 48  # in each of two dimensions

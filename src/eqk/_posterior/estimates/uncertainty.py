@@ -5,8 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._moments.summed import EPSILON
+from eqk._evidence.stopping import FEWEST_SPARE
+from eqk._forms.doubts import Doubts
+from eqk._forms.solve import determined_combinations
 from eqk._numerics.block import Array
+from eqk._numerics.moments.summed import EPSILON
 from eqk._posterior.estimates.along import levels_along
 from eqk._posterior.estimates.estimands import Estimands
 from eqk._posterior.estimates.freedom import Freedom, Variances, residual_df
@@ -16,9 +19,6 @@ from eqk._posterior.estimates.result import Estimates, Report
 from eqk._posterior.estimates.smooths import Curve, is_smoothed, values_over_rows
 from eqk._posterior.model import Model
 from eqk._posterior.rounding import SPOILT, are_spoilt
-from eqk._solve.doubts import Doubts
-from eqk._solve.solve import determined_combinations
-from eqk._solve.stopping import FEWEST_SPARE
 from eqk._support.errors import AccuracyWarning, EqkWarning, RankWarning, listing, overflow
 
 _ROUNDINGS = 100  # of a target, times eps: residuals that are smaller say nothing of its noise

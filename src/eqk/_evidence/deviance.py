@@ -1,0 +1,110 @@
+"""The evidence as a function of x, the log λ of each unknown, with its derivatives.
+
+There is an unknown for each penalty whose α is learnt. If β is learnt there is one more, the last,
+for all the penalties whose α is given: its λ is 1/β. The penalty is Λ = fixed + Σ λᵢ·diagonals[i],
+and the deviance, −2·log evidence less a constant, is the mean over the targets of
+
+    log det(G + Λ) − Σ log Λₖ + β·Q − ν·log β.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from eqk._evidence.search import Noise
+from eqk._evidence.systems import Factorisation, InaccurateError, System
+from eqk._numerics.block import Array
+
+
+class Point(NamedTuple):
+    """An x, with its deviance and the factorisation there."""
+
+    x: Array
+    deviance: float
+    factor: Factorisation
+
+
+class Unknowns:
+    """How the penalty and β follow from x.
+
+    Attributes
+    ----------
+    learnt : the penalties that have an unknown of their own
+    diagonals : (unknowns, coordinates)
+    fixed : the penalty that no unknown changes
+    tied : whether the last unknown's λ is 1/β
+    """
+
+    def __init__(
+        self, penalties: Array, alphas: Sequence[float | None], beta: float | None, nu: float
+    ) -> None:
+        self.nu, self.beta = nu, beta
+        self.learnt = [
+            i for i, alpha in enumerate(alphas) if alpha is None and np.count_nonzero(penalties[i])
+        ]
+        self.diagonals = penalties.take(self.learnt, axis=0)
+        given = np.dot([alpha or 0.0 for alpha in alphas], penalties)
+        self.tied = beta is None and bool(np.count_nonzero(given))
+        if self.tied:
+            self.diagonals = np.concatenate((self.diagonals, given[None]))
+        self.fixed = np.zeros(len(given)) if beta is None else given / beta
+
+    def __len__(self) -> int:
+        return len(self.diagonals)
+
+    @property
+    def noise_place(self) -> int:
+        """The place of the unknown whose λ is 1/β. Unless they are `tied`, there is none there."""
+        return len(self.learnt)
+
+    @property
+    def share_beta(self) -> bool:
+        """Whether one β serves all targets."""
+        return self.tied or self.beta is not None
+
+    def penalty(self, x: Array) -> Array:
+        return self.fixed + np.exp(x).dot(self.diagonals)
+
+    def noise(self, x: Array) -> Noise:
+        return Noise(self.nu, math.exp(-x[self.noise_place]) if self.tied else self.beta)
+
+
+class Evidence:
+    """The deviance of one system."""
+
+    def __init__(self, system: System, unknowns: Unknowns) -> None:
+        self.system, self.unknowns = system, unknowns
+        self._reached = unknowns.diagonals.any(axis=0)
+
+    def at(self, x: Array) -> Point:
+        penalty = self.unknowns.penalty(x)
+        factor = self.system.factor(penalty)
+        if not factor.misfits.min() > 0:
+            raise InaccurateError
+        betas = self.unknowns.noise(x).precisions(factor.misfits)
+        fit = (betas @ factor.misfits - self.unknowns.nu * np.log(betas).sum()) / len(betas)
+        volume = factor.log_determinant - np.log(penalty[self._reached]).sum()
+        return Point(x, float(volume + fit), factor)
+
+    def derivatives(self, point: Point) -> tuple[Array, Array]:
+        """Return the deviance's gradient and Hessian."""
+        unknowns, factor = self.unknowns, point.factor
+        parts = np.exp(point.x)[:, None] * unknowns.diagonals  # ∂Λ
+        shares = parts / np.where(self._reached, unknowns.penalty(point.x), 1)
+        betas = unknowns.noise(point.x).precisions(factor.misfits)
+        means = factor.mean * np.sqrt(betas / len(betas))
+        costs = parts @ np.square(means)  # β·∂Q/T, for each target
+        cost = costs.sum(axis=1)
+        gradient = parts @ factor.variances - shares.sum(axis=1) + cost
+        hessian = np.diag(gradient) + shares @ shares.T - factor.curvature(parts, means)
+        if unknowns.tied:
+            last, misfit = unknowns.noise_place, betas @ factor.misfits / len(betas)
+            gradient[last] += unknowns.nu - misfit
+            hessian[last] -= cost
+            hessian[:, last] -= cost
+            hessian[last, last] += misfit
+        elif unknowns.beta is None:
+            hessian -= costs @ costs.T * (len(betas) / unknowns.nu)
+        return gradient, hessian

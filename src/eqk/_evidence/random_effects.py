@@ -1,0 +1,160 @@
+"""Where a random effect's α departs from the evidence's maximum: at its floor, and as rows fade.
+
+Each is an equation for one unknown. They are solved in turn, and the other unknowns climb between.
+"""
+
+import math
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import optimize
+
+from eqk._evidence.climb import REACH, Climber, log_scale
+from eqk._evidence.deviance import Unknowns
+from eqk._evidence.systems import Factorisation, System
+from eqk._numerics.block import Array
+
+# In log λ. The first two are from an unknown's own scale.
+_NEARLY_FLAT = 16.0
+_NEARLY_GONE = 20.0  # beyond it, what is left of the degrees of freedom is mostly rounding
+_SETTLED = 1e-9
+_ROUNDS = 200
+
+
+class Rules(NamedTuple):
+    """What the search must know of the categories."""
+
+    floored: Sequence[int] = ()  # the penalties that have a floor
+    kept: Array | None = None  # the part of each coordinate's degree of freedom that has not faded
+
+
+def _root(rising: Callable[[float], float], start: float, low: float, high: float) -> float:
+    """Return where a function with a slope of about 1 or less is 0, or else the nearer limit."""
+    near = min(max(start, low), high)
+    known = {near: rising(near)}
+    step = -2 * known[near]
+    while abs(known[near]) > _SETTLED / 10:
+        if (far := min(max(near + step, low), high)) == near:
+            break
+        known[far] = rising(far)
+        if known[far] * known[near] < 0:
+            return optimize.brentq(
+                lambda x: known.get(x) or rising(x), near, far, xtol=_SETTLED / 10
+            )
+        near, step = far, 4 * step
+    return near
+
+
+def _log(value: float) -> float:
+    return math.log(max(value, sys.float_info.min))
+
+
+def _moved(x: Array, place: int, value: float) -> Array:
+    x = x.copy()
+    x[place] = value
+    return x
+
+
+class _Floor:
+    """The √(k/2) degrees of freedom that a term keeps, of the k that it would have if flat.
+
+    Where penalties overlap, they are counted on the coordinates that this one alone reaches.
+    """
+
+    def __init__(self, system: System, unknowns: Unknowns, place: int, inside: Array) -> None:
+        self._system, self._unknowns = system, unknowns
+        self.place, self._inside = place, inside
+        self._least: float | None = None
+
+    def _dof(self, x: Array, factor: Factorisation | None = None) -> float:
+        penalty = self._unknowns.penalty(x)
+        return float((factor or self._system.factor(penalty)).shares(penalty)[self._inside].sum())
+
+    @property
+    def _scale(self) -> float:
+        return log_scale(self._system, self._unknowns.diagonals[self.place] * self._inside)
+
+    def is_broken(self, x: Array, factor: Factorisation) -> bool:
+        """Return whether the term has too few."""
+        if (dof := self._dof(x, factor)) ** 2 >= np.count_nonzero(self._inside) / 2:
+            return False
+        if self._least is None:
+            flat = self._dof(_moved(x, self.place, self._scale - _NEARLY_FLAT))
+            self._least = math.sqrt(max(0, round(flat)) / 2)
+        return self._least > max(0, dof)
+
+    def ceiling(self, x: Array) -> float:
+        """Return the log λ that leaves it just enough."""
+        least, scale = self._least, self._scale
+        assert least
+
+        def lack(value: float) -> float:
+            return math.log(least) - _log(self._dof(_moved(x, self.place, value)))
+
+        highest = scale + math.log(np.count_nonzero(self._inside) / least)
+        return _root(lack, x[self.place], scale - _NEARLY_FLAT, highest)
+
+
+def _balanced(climber: Climber, kept: Array, x: Array, place: int, ceiling: float) -> float:
+    """Return the log λ at which a term's cost under its prior equals the dof that it has kept."""
+    unknowns, scale = climber.unknowns, climber.scale[place]
+
+    def excess(value: float) -> float:
+        at = _moved(x, place, value)
+        penalty, own = unknowns.penalty(at), math.exp(value) * unknowns.diagonals[place]
+        factor, inside = climber.system.factor(penalty), own > 0
+        betas = unknowns.noise(at).precisions(factor.misfits)
+        cost = own @ np.square(factor.mean) @ betas / len(betas)
+        dof = (kept * factor.shares(penalty))[inside] @ (own[inside] / penalty[inside])
+        if unknowns.tied and place == unknowns.noise_place:
+            cost, dof = cost + unknowns.nu, dof + betas @ factor.misfits / len(betas)
+        return _log(cost) - _log(dof)
+
+    return _root(excess, x[place], scale - 2 * REACH, min(scale + _NEARLY_GONE, ceiling))
+
+
+def settled(
+    system: System, unknowns: Unknowns, faded: Unknowns, rules: Rules, x: Array, at_x: Factorisation
+) -> tuple[Array, list[int]] | None:
+    """Return another x and the penalties that are at their floors, or None if x may stay.
+
+    `faded` are the unknowns whose penalties are scaled by `rules.kept`, under which x was found.
+    """
+    reaches = unknowns.diagonals > 0
+    alone = reaches & (reaches.sum(axis=0) == 1) & (unknowns.fixed == 0)
+    places = [place for place, own in enumerate(unknowns.learnt) if own in rules.floored]
+    floors = [_Floor(system, unknowns, place, alone[place]) for place in places]
+    fades: Any = np.zeros(len(x), dtype=bool)
+    if rules.kept is not None:
+        fades = (reaches & (rules.kept < 1)).any(axis=1)
+    if not fades.any() and not any(floor.is_broken(x, at_x) for floor in floors):
+        return None
+
+    climber, ceilings = Climber(system, faded), np.full(len(x), np.inf)
+
+    def solved(x: Array) -> Array:
+        """Solve each equation in turn, and note the ceilings."""
+        x = x.copy()
+        for floor in floors:
+            place, is_held = floor.place, x[floor.place] >= ceilings[floor.place]
+            if is_held or floor.is_broken(x, system.factor(unknowns.penalty(x))):
+                x[place] = ceilings[place] = floor.ceiling(x)
+        for place in np.flatnonzero(fades).tolist():
+            assert rules.kept is not None
+            x[place] = _balanced(climber, rules.kept, x, place, ceilings[place])
+        return x
+
+    pace, last, is_settled = 1.0, np.zeros(len(x)), False
+    for _ in range(_ROUNDS):
+        move = (target := solved(x)) - x
+        if is_settled and pace * np.abs(move).max() < _SETTLED:
+            break
+        if -move @ last > last @ last / 2:  # the other unknowns are swinging it to and fro
+            pace /= 2
+        x, last = target - (1 - pace) * move, move
+        ceilings[target >= ceilings] = x[target >= ceilings]
+        point, is_settled = climber.newton(climber.evidence.at(x), fades, ceilings)
+        x = point.x
+    return target, [unknowns.learnt[place] for place in places if target[place] >= ceilings[place]]

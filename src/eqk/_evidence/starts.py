@@ -1,0 +1,97 @@
+"""More starts for the search, where terms compete for one signal.
+
+Whichever term takes a shared signal first leaves the others nothing to gain, so each such choice is
+a maximum of its own. A term is crowded if the others, as fitted, can imitate it. Each crowded term
+is given a start at which it has the signal to itself. Overlapping penalties also get a start.
+"""
+
+import numpy as np
+
+from eqk._evidence.climb import REACH, Climber, Group, Summit
+from eqk._evidence.deviance import Point
+from eqk._evidence.search import Noise
+from eqk._evidence.systems import InaccurateError, Marginal, column_squares
+from eqk._forms.doubts import warn
+from eqk._numerics.block import Array
+from eqk._support.errors import EvidenceWarning
+
+_CROWDED = 0.5  # the share of its squares that a direction must keep from the other terms
+_MOST_STARTS = 4  # so that the cost does not grow with the number of terms
+
+
+def _shrunk_away(climber: Climber, x: Array) -> Array:
+    """Return x with every learnt α so large that its term is left only its flat directions."""
+    x = x.copy()
+    learnt = len(climber.unknowns.learnt)
+    x[:learnt] = climber.scale[:learnt] + REACH
+    return x
+
+
+def _share_kept(beside: Marginal, alone: Array, projections: Array, prior: Array) -> float:
+    """Return the least share that the others leave, of a column or of the fit to the targets."""
+    squares = column_squares(alone)
+    real = squares > beside.resolution**2
+    shares = column_squares(beside.inputs)[real] / squares[real]
+    # The coefficients with which the term would begin to fit, as its penalty came down.
+    directions = alone.T @ projections / prior[:, None]
+    directions /= np.abs(directions).max() or 1
+    whole = np.square(alone @ directions).sum()
+    of_fit = np.square(beside.inputs @ directions).sum() / whole if whole else 1.0
+    return float(shares.min(initial=of_fit))
+
+
+def _crowded(climber: Climber, summit: Summit) -> list[Group]:
+    """Return the groups that deserve a start, the most crowded first."""
+    groups, x = climber.groups, summit.point.x
+    places = [place for place in summit.marginals if not groups[place].holds_noise]
+    if len(groups) < 2 or not places:
+        return []
+    inside = np.any([groups[place].inside for place in places], axis=0)
+    try:
+        bare = climber.system.marginal(inside, climber.unknowns.penalty(_shrunk_away(climber, x)))
+    except InaccurateError:  # together they can fit anything
+        return [groups[place] for place in places]
+    projections = bare.projections / np.sqrt(summit.point.factor.misfits)
+    prior, shares = climber.unknowns.diagonals.sum(axis=0), {}
+    for place in places:
+        own = groups[place].inside
+        alone = bare.inputs[:, own[inside]]
+        shares[place] = _share_kept(summit.marginals[place], alone, projections, prior[own])
+    places.sort(key=shares.__getitem__)
+    return [groups[place] for place in places if shares[place] < _CROWDED]
+
+
+def _start_for(climber: Climber, group: Group, best: Point) -> Point:
+    """Fit one group alone, and then the others to what it leaves."""
+    x = _shrunk_away(climber, best.x)
+    marginal = climber.system.marginal(group.inside, climber.unknowns.penalty(x))
+    # The noise is held where it was found, or the others' signal would pass for noise.
+    betas = climber.unknowns.noise(best.x).precisions(best.factor.misfits)
+    marginal = marginal._replace(
+        projections=marginal.projections * np.sqrt(betas), rests=marginal.rests * betas
+    )
+    climber.rescale(x, group, marginal, Noise(climber.unknowns.nu, beta=1.0))
+    return climber.sweep(x, skip=group)[0]
+
+
+def _start_within(climber: Climber, group: Group, best: Point) -> Point:
+    """Put overlapping penalties where each has an effect, so that all can move at once."""
+    x = best.x.copy()
+    learnt = [member for member in group.members if member < len(climber.unknowns.learnt)]
+    x[learnt] = climber.scale[learnt]
+    return climber.evidence.at(x)
+
+
+def highest(climber: Climber) -> Point:
+    """Return the highest maximum that any start leads to."""
+    summit = climber.climb(climber.sweep(climber.start)[0])
+    starts = [(_start_for, group) for group in _crowded(climber, summit)[:_MOST_STARTS]]
+    overlapping = [group for group in climber.groups if group.is_scanned]
+    starts += [(_start_within, group) for group in overlapping[:_MOST_STARTS]]
+    for start, group in starts:
+        point = climber.newton(start(climber, group, summit.point))[0]
+        if climber.beats(point, summit.point):
+            summit = climber.climb(point)
+    if not summit.is_reached:
+        warn("The search for α stopped while the evidence was still rising.", EvidenceWarning)
+    return summit.point

@@ -1,0 +1,209 @@
+"""Sums by level, made ready for either route."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from eqk._evidence.learn import Precisions
+from eqk._evidence.normal import LEAST_REST
+from eqk._evidence.orthogonal import OrthogonalSystem
+from eqk._evidence.systems import Factorisation, System
+from eqk._forms.coordinates import Coordinates
+from eqk._forms.dense.problem import columns_or_zeros, loss_of, normal_system, reduced_triangle
+from eqk._forms.dependence import LEAST_DEPARTURE, Dependence, find_dependence
+from eqk._forms.levels.blocks import Blocks, factor_blocks
+from eqk._forms.levels.covariance import LevelCovariance
+from eqk._forms.levels.level_gram import LevelGram
+from eqk._forms.levels.level_rows import per_level
+from eqk._forms.levels.system import (
+    DenseSystem,
+    LevelFactorisation,
+    LevelSystem,
+    Places,
+    reduced_gram,
+)
+from eqk._forms.levels.within import Within
+from eqk._forms.null import N_PROBES, NullSpace, irregular
+from eqk._forms.problem import Problem, Settings, resolutions
+from eqk._forms.sums import Sums
+from eqk._numerics.block import Array
+from eqk._numerics.moments.gram import Gram
+from eqk._numerics.moments.summed import EPSILON
+
+_LEAST_NOISE = 1e-20  # of a target's squares; with less, the search loses the levels' prior
+_INVOLVED = 1e3  # times what rounding would give: levels with more help to explain a column
+
+
+class LevelProblem(Problem):
+    """The problem of a Gram matrix that keeps one category apart."""
+
+    gram: LevelGram
+
+    def __init__(self, sums: Sums, settings: Settings) -> None:
+        super().__init__(sums, settings)
+        self._split = split = self.gram.split
+        self._within = Within(self.gram)
+        alphas = [alpha for part in split.rest_parts for alpha in settings.alphas[part.penalties]]
+        priors = [self.coordinates.priors[part.place] for part in split.rest_parts]
+        context = self.context._replace(alphas=alphas)
+        self._rest = Coordinates(split.rest, self.gram.rest.shift, context, priors)
+        self._places = self._find_places()
+
+    def _find_places(self) -> Places:
+        terms = self.coordinates.term
+        is_rest = np.ones(len(self.design.parts) + 1, dtype=bool)  # the last is the intercept's
+        is_rest[[part.place for part in self._split.parts]] = False
+        numbered = self.coordinates.expand(np.arange(1.0, len(terms) + 1))
+        levels = numbered[self._split.level_inputs].astype(np.intp) - 1
+        return Places(np.flatnonzero(is_rest[terms]), levels, len(terms))
+
+    def _system(self, dense: Callable[[Gram], DenseSystem], *, precise: bool) -> LevelSystem:
+        gram, coordinates = self.gram, self.coordinates
+        of_rest = normal_system(gram.rest, self._rest, self.settings.intercept)
+        diagonal = self._places.whole(of_rest.diagonal, gram.level_squares)
+        if precise:
+            resolution, target_resolution = resolutions(gram.rest, self._rest)
+            target_resolution = np.hypot(target_resolution, np.sqrt(self._least_noise()))
+            floor = math.sqrt(gram.rest.floor()[0] / (gram.weight or 1))
+            resolution = self._places.whole(resolution, floor * np.sqrt(gram.level_squares))
+        else:
+            resolution = np.sqrt(LEAST_REST * diagonal)
+            target_resolution = of_rest.target_resolution
+
+        def cross() -> Array:
+            products = coordinates.unshift_targets(gram.cross.T, gram.sums[self.inputs])
+            return coordinates.reduce(products.T).T
+
+        sizes = diagonal, of_rest.squares, resolution, target_resolution
+        return LevelSystem(self._within, self._places, self._rest, dense, precise, cross, *sizes)
+
+    def normal_system(self) -> System:
+        dense = partial(normal_system, coordinates=self._rest, intercept=self.settings.intercept)
+        return self._system(dense, precise=False)
+
+    def _resolutions(self, reduced: Gram) -> tuple[Array, Array]:
+        """The rest's values were rounded before the levels took their part."""
+        errors, layout = EPSILON**2 * self.gram.rest.raw_squares(), reduced.layout
+        errors[0] = 0  # the constant is exact
+        before = self._rest.reduce_errors(errors[layout.inputs], errors[layout.targets])
+        after = resolutions(reduced, self._rest)
+        return np.hypot(np.sqrt(before[0]), after[0]), np.hypot(np.sqrt(before[1]), after[1])
+
+    def _least_noise(self) -> Array:
+        """Return the squares that are added to each target's, which keeps a learnt β finite."""
+        has_prior = self._places.of_levels(self.coordinates.penalties.sum(axis=0)).any()
+        share = _LEAST_NOISE if has_prior and self.settings.beta is None else EPSILON**2
+        squares = self.gram.diagonal[self.targets]
+        return share * np.where(squares > 0, squares, self.gram.weight)
+
+    def orthogonal_system(self, dropped: Array) -> System:
+        if len(dropped):
+            is_kept = np.ones(self._places.size, dtype=bool)
+            is_kept[dropped] = False
+            self._rest.keep(np.flatnonzero(is_kept[self._places.rest]))
+            self.coordinates.keep(np.flatnonzero(is_kept))
+            self._places = self._find_places()
+
+        # The rests include what the levels' prior costs, which a floor on them would hide.
+        noise = self._least_noise()
+
+        def dense(gram: Gram) -> OrthogonalSystem:
+            inputs, projections, rests = reduced_triangle(gram, self._rest)
+            return OrthogonalSystem(inputs, projections, rests + noise, *self._resolutions(gram))
+
+        return self._system(dense, precise=True)
+
+    def _rest_dependence(self, blocks: Blocks, n_probes: int) -> Dependence:
+        if not len(self._rest.flat()):
+            none = np.empty(0, dtype=np.intp)
+            return Dependence(none, NullSpace.empty(0), none, none)
+        gram = reduced_gram(self._within, blocks, precise=True)
+        inputs, (resolution, _) = reduced_triangle(gram, self._rest).inputs, self._resolutions(gram)
+        return find_dependence(
+            self._split.rest, self.gram.rest, self._rest, inputs, resolution, n_probes
+        )
+
+    def dependence(self, n_probes: int = N_PROBES) -> Dependence:
+        """The levels come first, so they keep whatever they share with the rest."""
+        places, split = self._places, self._split
+        is_flat = places.of_levels(self.coordinates.penalties.sum(axis=0) == 0)
+        is_reference = np.zeros(is_flat.shape, dtype=bool)  # whose own intercept is the model's
+        if split.has_intercepts and self.settings.intercept:
+            is_reference[0] = places.levels[0] < 0
+        no_penalty = np.zeros(is_flat.shape)
+        own = factor_blocks(self._within, no_penalty, is_flat | is_reference)
+        is_lost = is_flat & (own.pivots == 0)
+        blocks = factor_blocks(self._within, no_penalty, is_flat & ~is_lost)
+        found = self._rest_dependence(blocks, n_probes)
+        if not len(found.dropped) and not is_lost.any():
+            return found._replace(null=NullSpace.empty(self.gram.depth))
+
+        probes = np.zeros((self.gram.depth, 2 * n_probes))
+        is_involved = np.zeros(is_flat.shape, dtype=bool)
+        typical = np.sqrt(self.gram.level_squares.sum(axis=1) / (self.gram.weight or 1))[:, None]
+        if len(found.dropped):
+            of_rest = found.null.probes
+            of_levels = -per_level(
+                blocks.gain, self._within.rows.times(self._rest.shifted(of_rest))
+            )
+            probes[split.rest_inputs], probes[split.level_inputs] = of_rest, of_levels
+            is_involved = np.abs(of_levels[..., :n_probes]).max(axis=2) * typical > _INVOLVED
+        directions = _lost_directions(own, is_lost, typical, n_probes)
+        moved = directions[is_reference].sum(axis=0)  # to the intercept, and out of every level
+        probes[0, :n_probes] += moved
+        directions[0] -= moved
+        probes[split.level_inputs, :n_probes] += directions
+
+        lost = places.levels[is_lost]
+        dropped = places.rest[found.dropped]
+        reported = places.rest[found.reported]
+        if not all(part.is_absorbed for part in split.parts):
+            reported = np.append(dropped if is_involved.any() else reported, lost)
+            is_involved |= is_flat & ~is_lost & is_lost.any(axis=0)
+        explaining = np.append(places.rest[found.explaining], places.levels[is_involved])
+        null = NullSpace(*(part.copy() for part in np.hsplit(probes, 2)))
+        return Dependence(np.sort(np.append(dropped, lost)), null, reported, explaining)
+
+    def magnifications(self, system: System, penalty: Array, factor: Factorisation) -> Array:
+        """Each level is solved alone, so their errors do not add up: the worst stands for all."""
+        assert isinstance(factor, LevelFactorisation)
+        rest, squares = self._places.rest, self.gram.level_squares + self._places.of_levels(penalty)
+        diagonal = system.diagonal[rest]
+        if self._split.has_intercepts and len(rest) and self.coordinates.term[rest[0]] < 0:
+            diagonal[0] = factor.gram.weight  # the levels take their part of it without rounding
+        worst = (squares * factor.blocks.variances()).max(initial=1)
+        return np.append((diagonal + penalty[rest]) * factor.rest.variances, worst)
+
+    def design_loss(self, factor: Factorisation, *, as_rounded: bool) -> float:
+        assert isinstance(factor, LevelFactorisation)
+        within = (self.gram.level_squares * factor.blocks.variances()).max(initial=0)
+        variances = np.einsum("ij,ij->i", factor.coupling, factor.coupling)
+        return max(loss_of(factor.gram, variances, as_rounded), self.gram.rounded_share * within)
+
+    def refine(self, found: Precisions) -> None:
+        """Sums by level give no residual in double-double, so the mean stays as QR leaves it."""
+
+    def covariance(self, factor: Factorisation) -> LevelCovariance:
+        assert isinstance(factor, LevelFactorisation)
+        split = self._split
+        return LevelCovariance(
+            n_inputs=self.gram.depth,
+            rest_inputs=split.rest_inputs,
+            rest_root=columns_or_zeros(self._rest.expand(factor.rest.root())),
+            slots=np.arange(split.n_slots),
+            level_inputs=split.level_inputs,
+            level_root=factor.blocks.root,
+            gain=factor.blocks.gain,
+            rows=self._within.rows.without_targets(),
+            coupling=columns_or_zeros(factor.coupling),
+        )
+
+
+def _lost_directions(blocks: Blocks, is_lost: Array, typical: Array, n_probes: int) -> Array:
+    """Return irregular sums of the directions that each level's own rows leave undetermined."""
+    shares = np.zeros((*is_lost.shape, n_probes))
+    shares[is_lost] = irregular(int(np.count_nonzero(is_lost)), n_probes)
+    shares /= LEAST_DEPARTURE * np.where(typical > 0, typical, 1)[..., None]
+    return shares - per_level(blocks.root, per_level(blocks.triangle, shares))

@@ -1,0 +1,203 @@
+"""A running total of sums by level, to which a part adds at a cost set by its own size."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.blas import dger
+
+from eqk._design.split import Split
+from eqk._forms.levels.level_gram import LevelGram, LevelSums, require_level_room
+from eqk._labels import Codebook
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array
+from eqk._numerics.moments.gram import Gram
+from eqk._numerics.threads import one_blas_thread
+from eqk._numerics.twins.double_double import add, multiply
+from eqk._support.machine import fits
+
+Csr = tuple[Array, Array, Array]  # starts, columns and planes of values
+
+_MOST_LOOSE = 1 << 24  # entries that may wait before those of one cell are added up
+_SLAB_ENTRIES = 1 << 16  # of a table, worked on at a time, since double-double makes many copies
+
+
+class Entries(NamedTuple):
+    """Products of levels with sparse inputs, in any order, perhaps several for one cell."""
+
+    levels: Array
+    columns: Array
+    values: Array  # a plane for each slot; and then, if there are any, the low parts of those
+
+
+def compressed(parts: list[Entries], n_levels: int, width: int, planes: int, precise: bool) -> Csr:
+    """Return entries as CSR rows, one for each cell. The list is emptied on the way."""
+    starts = np.zeros(n_levels + 1, dtype=np.int64)
+    for part in parts:
+        kernels().count_codes(part.levels, starts[1:])
+    np.cumsum(starts, out=starts)
+    cursor, columns = starts[:-1].copy(), np.empty(starts[-1], dtype=np.int32)
+    values = np.zeros((planes, len(columns)))
+    while parts:
+        part = parts.pop(0)
+        kernels().file_entries(*part, cursor, columns, values[: len(part.values)])
+    kernels().join_entries(starts, columns, values, width, precise)
+    count = int(starts[-1])
+    if 2 * count < len(columns):
+        return starts, columns[:count].copy(), values[:, :count].copy()
+    return starts, columns[:count], values[:, :count]
+
+
+def level_gram(split: Split, rest: Gram, tables: list[Array], csr: Csr) -> LevelGram:
+    """Put the parts together. A second table holds low parts."""
+    starts, columns, values = csr
+    hi, *lo = map(LevelSums, tables, np.split(values, len(tables)))
+    return LevelGram(split, rest, hi, lo[0] if lo else None, starts, columns)
+
+
+def tabled(split: Split, n_targets: int) -> Array:
+    """Return a mask of the rest's columns that a table has: the dense inputs, and the targets."""
+    return np.append(~split.are_sparse, np.ones(n_targets, dtype=bool))
+
+
+def level_bytes(split: Split, n_targets: int) -> int:
+    """Return the size of one level's part of a table."""
+    return 8 * split.n_slots * (int(np.count_nonzero(tabled(split, n_targets))) + split.n_slots)
+
+
+def _slabs(table: Array) -> Iterator[slice]:
+    step = max(1, _SLAB_ENTRIES // (table.shape[1] * table.shape[2]))
+    return (slice(first, first + step) for first in range(0, len(table), step))
+
+
+def _dense_shift(split: Split, rest: Gram) -> Array:
+    """Return the shift of each column of a table."""
+    return np.append(rest.shift[tabled(split, rest.n_targets)], np.zeros(split.n_slots))
+
+
+def _reshifted(tables: list[Array], old: Array, new: Array) -> list[Array]:
+    """Return tables at another shift: each column gains the constant's, times the step."""
+    if (old == new).all():
+        return tables
+    if len(tables) == 1:
+        flat = tables[0].reshape(-1, len(old))
+        with one_blas_thread:
+            return [dger(1.0, old - new, flat[:, 0], a=flat.T).T.reshape(tables[0].shape)]
+    hi, lo = tables
+    return list(add((hi, lo), multiply((hi[..., :1], lo[..., :1]), add((old, 0.0), (-new, 0.0)))))
+
+
+class LevelTable:
+    """Sums by level, with the levels in the order in which they came."""
+
+    def __init__(self, first: LevelGram) -> None:
+        self.book = Codebook()
+        self._n_slots, self._shift = first.split.n_slots, _dense_shift(first.split, first.rest)
+        self._tables = [first.hi.table[:0].copy()]
+        self._split = first.split.without_levels()
+        self._level_bytes = level_bytes(first.split, first.n_targets)
+        # Each with the split that numbers its columns.
+        self._loose: list[tuple[Entries, Split]] = []
+        self._n_loose, self._n_joined = 0, 0
+
+    def _require_room(self, size: int) -> None:
+        require_level_room(size, self._split, len(self.book))
+
+    def _make_room(self, is_precise: bool) -> None:
+        (rows, *shape), count = self._tables[0].shape, len(self.book)
+        if is_precise and len(self._tables) == 1:
+            self._require_room(rows * self._level_bytes)
+            self._tables.append(np.zeros((rows, *shape)))
+        if count > rows:
+            is_roomy = fits(4 * rows * self._level_bytes * len(self._tables))
+            room = max(count, 2 * rows if is_roomy else rows * 9 // 8)
+            for i, table in enumerate(self._tables):
+                self._require_room(room * self._level_bytes)
+                self._tables[i] = np.zeros((room, *shape))
+                self._tables[i][:rows] = table
+
+    def add(self, gram: LevelGram) -> None:
+        """Add a part's sums by level."""
+        codes = self.book.add(gram.split.levels.book.keys())
+        self._make_room(gram.lo is not None)
+        parts = [gram.hi] if gram.lo is None else [gram.hi, gram.lo]
+        shift = _dense_shift(gram.split, gram.rest)
+        for slab in _slabs(gram.hi.table):
+            tables = _reshifted([part.table[slab] for part in parts], shift, self._shift)
+            self._add_rows(codes[slab], tables)
+        # The entries that wait will be copied once more, when they are put in order.
+        self._n_loose += len(gram.columns)
+        entry_bytes = 8 + 8 * len(self._tables) * self._n_slots
+        self._require_room((self._n_loose + len(gram.columns)) * entry_bytes)
+        values = np.concatenate([part.values for part in parts])
+        entries = Entries(np.repeat(codes, np.diff(gram.starts)), gram.columns.copy(), values)
+        self._loose.append((entries, gram.split.without_levels()))
+
+    def _add_rows(self, codes: Array, tables: list[Array]) -> None:
+        if len(self._tables) == 1:
+            total = self._tables[0]
+            flat = np.ascontiguousarray(tables[0]).reshape(len(codes), -1)
+            kernels().add_rows(codes, flat, total.reshape(len(total), -1))
+        else:
+            hi, lo = self._tables
+            low = 0.0 if len(tables) == 1 else tables[1]
+            hi[codes], lo[codes] = add((hi[codes], lo[codes]), (tables[0], low))
+
+    def tidy(self, split: Split) -> None:
+        """Add up the entries of each cell if many wait, given a split with all their columns."""
+        if self._n_loose > max(_MOST_LOOSE, 2 * self._n_joined):
+            starts, columns, values = self._csr(split, split, None, len(self.book))
+            levels = np.repeat(np.arange(len(self.book), dtype=np.int32), np.diff(starts))
+            self._loose = [(Entries(levels, columns, values), split)]
+            self._n_loose = self._n_joined = len(columns)
+
+    def _csr(self, every: Split, split: Split, places: Array | None, n_levels: int) -> Csr:
+        """Use up the entries. `every` has all their columns, and `split` all that are not zero."""
+        kept = split.rest.places_in(every.rest)[split.are_sparse]
+        numbers = np.zeros(every.rest.layout.depth, dtype=np.int32)
+        numbers[kept] = np.arange(len(kept))
+        parts, drops_levels = [], places is not None and (places < 0).any()
+        while self._loose:
+            (levels, columns, values), own = self._loose.pop(0)
+            renumbered = numbers[own.rest.places_in(every.rest)[own.are_sparse]]
+            if (renumbered != np.arange(len(renumbered))).any():
+                columns = renumbered[columns]
+            if places is not None:
+                levels = places[levels]
+            if drops_levels:  # whose entries are all 0
+                stay = levels >= 0
+                levels, columns, values = levels[stay], columns[stay], values.compress(stay, axis=1)
+            parts.append(Entries(levels, columns, values))
+        planes, precise = len(self._tables) * self._n_slots, len(self._tables) > 1
+        return compressed(parts, n_levels, len(kept), planes, precise)
+
+    def used(self) -> Array:
+        """Return a mask of the book's levels that some row of weight above zero has."""
+        blocks = self._tables[0][: len(self.book), :, -self._n_slots :]
+        return np.einsum("gii->g", blocks) > 0
+
+    def finished(self, every: Split, split: Split, rest: Gram) -> LevelGram:
+        """Return the total for a split that has all the levels in use. This table is spent."""
+        count, n_levels = len(self.book), len(split.levels)
+        places: Array | None = split.levels.book.find(self.book.keys())
+        assert places is not None
+        tables = [table[:count] for table in self._tables]
+        if count == n_levels and (places == np.arange(count)).all():
+            places = None
+        csr = self._csr(every, split, places, n_levels)
+        self._tables = []
+        if places is not None:
+            sources = np.full(n_levels, -1)
+            sources[places[places >= 0]] = np.flatnonzero(places >= 0)
+            for i, table in enumerate(tables):
+                require_level_room(n_levels * self._level_bytes, split, n_levels)
+                tables[i] = (
+                    table.take(sources, axis=0) if count else np.zeros((n_levels, *table.shape[1:]))
+                )
+                tables[i][sources < 0] = 0
+        if (self._shift != (shift := _dense_shift(split, rest))).any():
+            for slab in _slabs(tables[0]):
+                own = [table[slab] for table in tables]
+                for old, new in zip(own, _reshifted(own, self._shift, shift), strict=True):
+                    old[:] = new
+        return level_gram(split, rest, tables, csr)

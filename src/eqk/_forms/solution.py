@@ -1,0 +1,188 @@
+"""A posterior as plain arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from eqk._design.design import Design
+from eqk._design.part import Part
+from eqk._design.prior import Context, Spread
+from eqk._forms.choose import require_dense_room
+from eqk._forms.covariance import Covariance
+from eqk._forms.null import NullSpace, exceeds_rounding, irregular
+from eqk._numerics.block import Array
+from eqk._support.cached import cached_property
+
+LEAST_SPARE = 1e-6  # residual degrees of freedom; fewer cannot be told from none
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Coefficients of the inputs [1, φ − shift], for each of T targets that share one smoother."""
+
+    design: Design
+    intercept: bool
+    spread: Spread  # of the training rows, on which the priors depend
+    shift: Array  # (M + 1,), of the inputs; zero without an intercept
+    target_shift: Array  # (T,)
+    mean: Array  # (M + 1, T), for the shifted targets
+    covariance: Covariance
+    alphas: Array  # (penalties, T)
+    betas: Array  # (T,)
+    term_dofs: Array
+    dof: float
+    log_evidence: Array  # (T,)
+    nu: float  # N less the flat directions
+    misfit: Array  # (T,): Q = β·RSS + mᵀAm
+    dependent: Array  # inputs whose coefficients are fixed at 0, because others explain them
+    null: NullSpace  # the directions that were dropped
+    stable: bool  # the route
+    condition: float
+    error: float  # the estimated relative error of a variance
+    faded: float = 0.0  # the part of `dof` that levels have lost as their rows were discounted
+    floored: Sequence[int] = ()  # the penalties that are at their floors
+    ignored: Sequence[int] = ()  # the targets that had no say in the ratios; not saved
+
+    @property
+    def n_targets(self) -> int:
+        return len(self.betas)
+
+    @property
+    def ratios(self) -> Array:
+        """α/β for each penalty, which the targets share."""
+        return self.alphas[:, 0] / self.betas[0]
+
+    @property
+    def context(self) -> Context:
+        """What the terms need to give their priors again."""
+        return Context(self.ratios.tolist(), self.intercept, self.spread, self.design.parts)
+
+    @property
+    def block_shift(self) -> Array:
+        """The shift of a block, whose one target is the model's, or else a mix of them all."""
+        return np.append(self.shift, self.target_shift[0] if self.n_targets == 1 else 0)
+
+    @property
+    def predictors(self) -> Array:
+        """The columns that turn the inputs into predictions."""
+        predictors = self.mean.copy()
+        predictors[0] += self.target_shift
+        return predictors
+
+    @property
+    def intercept_row(self) -> Array:
+        """The inputs whose prediction is the intercept."""
+        row = -self.shift
+        row[0] = 1
+        return row
+
+    @cached_property
+    def inflation(self) -> float:
+        """About the sum of the variance inflation factors, by two irregular rows of inputs."""
+        sizes = np.sqrt(self.spread.sums[0] * self.spread.variances[: len(self.shift)])
+        return float(np.square(self.covariance.whiten(irregular(len(sizes)).T * sizes)).sum())
+
+    def intercepts(self) -> Array:
+        """Return each target's intercept."""
+        return self.intercept_row @ self.mean + self.target_shift
+
+    def intercept_stds(self) -> Array:
+        """Return their standard deviations."""
+        row = self.intercept_row[None]
+        std = np.nan if self.undetermined(row)[0] else np.linalg.norm(self.covariance.whiten(row))
+        return std * self.betas**-0.5
+
+    @property
+    def open_inputs(self) -> Array:
+        """A mask of the inputs whose own coefficients the data do not determine."""
+        mask = self.null.entangled()
+        mask[self.dependent] = True
+        return mask
+
+    def is_absorbed(self, part: Part) -> bool:
+        """Return whether a term is a category after a formula's bar, or its levels' own trends.
+
+        Such trends are known only up to a common one, which the other categories hold. A 0/1
+        column in the place of the time makes an event study, whose estimates are wanted.
+        """
+        if len(part.factors) == 1 or len(part.categories) != 1 or self.null.is_empty:
+            return part.is_absorbed
+        absorbed = [other.columns[0] for other in self.design.parts if other.is_absorbed]
+        sums, _, mean_squares = self.spread.of(part.span)
+        n_dropped = np.isin(self.dependent, range(part.span.start, part.span.stop)).sum()
+        return bool(
+            part.categories[0].column in absorbed
+            and 2 * n_dropped < part.size
+            and self.open_inputs[part.span].all()
+            and not np.allclose(sums, mean_squares * self.spread.sums[0], atol=0)
+        )
+
+    def stds(self) -> Array:
+        """Return the standard deviation of each entry of `mean`; NaN if it is undetermined."""
+        stds = np.sqrt(self.covariance.diagonal())[:, None] * self.betas**-0.5
+        stds[self.open_inputs] = np.nan
+        return stds
+
+    def undetermined(self, inputs: Array) -> Array:
+        """Return a mask of the rows of shifted inputs that have a part in a dropped direction."""
+        if self.null.is_empty:
+            return np.zeros(len(inputs), dtype=bool)
+        # A row that picks out one coefficient is exact, whatever the size of its column.
+        is_rounded = (inputs[:, 0] != 0) | (np.count_nonzero(inputs, axis=1) > 1)
+        return exceeds_rounding(inputs @ self.null.probes, floor=is_rounded)
+
+    def target(self, j: int) -> "Solution":
+        """Return the solution of one target."""
+        by_target = ("target_shift", "mean", "alphas", "betas", "log_evidence", "misfit")
+        own = {name: getattr(self, name)[..., [j]] for name in by_target}
+        return replace(self, covariance=self.covariance.target(j), ignored=(), **own)
+
+    def covering(self, other: Design) -> "Solution":
+        """Add another design's levels and walks with their priors, in new columns of the root."""
+        design = self.design.union(other)
+        if design is self.design:
+            return self
+        if self.covariance.form == "dense":
+            require_dense_room(design)
+        places, depth = self.design.places_in(design), design.layout.depth
+        shift = np.zeros(depth)
+        mean = np.zeros((depth, self.n_targets))
+        spread = np.zeros((3, depth))
+        shift[places], mean[places] = self.shift, self.mean
+        spread[:, places] = [values[: len(places)] for values in self.spread]
+        wider = replace(self, design=design, shift=shift, mean=mean, spread=Spread(*spread))
+
+        def placed(rows: Array) -> Array:
+            wide = np.zeros((depth, rows.shape[1]))
+            wide[places] = rows
+            return wide
+
+        wider = replace(wider, dependent=places[self.dependent], null=self.null.mapped(placed))
+        roots = [sparse.csr_array((1, 0))]
+        for known, part in zip(self.design.parts, design.parts, strict=True):
+            if part.size > known.size:
+                roots.append(self.root_of_new(known, part))
+            else:
+                roots.append(sparse.csr_array((part.size, 0)))
+        added = sparse.csr_array(sparse.block_diag(roots))
+        return replace(wider, covariance=self.covariance.widened(places, added))
+
+    def root_of_new(self, known: Part, wider: Part) -> sparse.csr_array:
+        """Return the root of the prior, times β, of the features that a term has gained."""
+        places, spread = known.places_in(wider), np.zeros((3, wider.size))
+        spread[:, places] = self.spread.of(known.span)
+        prior = wider.own_prior(self.context.of(known)._replace(spread=Spread(*spread)))
+        features = np.arange(wider.size) if prior.kept is None else prior.kept
+        is_new = np.ones(wider.size, dtype=bool)
+        is_new[places] = False
+        if prior.rotation is None:
+            new = np.flatnonzero(is_new[features])
+            rows, columns, values = new, np.arange(len(new)), np.ones(len(new))
+        else:  # no new coordinate mixes the known features in
+            new = np.flatnonzero(~prior.rotation[~is_new[features]].any(axis=0))
+            rows, columns = np.nonzero(prior.rotation[:, new])
+            values = prior.rotation[rows, new[columns]]
+        values /= np.sqrt(self.ratios[known.penalties] @ prior.penalties[:, new])[columns]
+        return sparse.csr_array((values, (features[rows], columns)), (wider.size, len(new)))

@@ -1,0 +1,89 @@
+"""The public, immutable face of some rows' sums."""
+
+import numbers
+
+from eqk._design.new_levels import check_joined_levels
+from eqk._forms.merging import added
+from eqk._forms.sums import Sums
+from eqk._support.errors import positive
+from eqk.basis import Basis
+from eqk.basis._basis import basis_of
+
+
+class Moments:
+    """All that a fit needs to know about some rows, from `accumulate`.
+
+    Its size does not grow with the rows. `a + b` gives the moments of both sets of
+    rows, in any order and without losing digits, and `eqk.fit(moments)` fits them. It pickles.
+    The `moments` of a posterior of wide rows are those rows, until they outnumber the features.
+
+    `c * moments`, for c > 0, raises the rows' likelihood to the power c, so that `2 * m` fits like
+    `m + m`. Below 1 it discounts them, and leaves the estimate of the noise right.
+
+    Attributes
+    ----------
+    n_rows : int
+        The rows that count: those with a positive weight and no missing value.
+    effective_rows : float
+        Their count after any discounts: the N of the evidence.
+    basis : Basis
+        The settled basis, with every level that these rows have.
+    """
+
+    __array_ufunc__ = None  # so that NumPy leaves `c * moments` to us
+
+    def __init__(self, sums: Sums) -> None:
+        self._sums = sums
+
+    @property
+    def n_rows(self) -> int:
+        return self._sums.gram.count
+
+    @property
+    def effective_rows(self) -> float:
+        return self._sums.gram.effective
+
+    @property
+    def basis(self) -> Basis:
+        return basis_of(self._sums.design)
+
+    def target(self, j: int | str) -> "Moments":
+        """Return the moments of one of several targets, by position or by name."""
+        return Moments(self._sums.target(self._sums.targets.find(j)))
+
+    def __add__(self, other: "Moments") -> "Moments":
+        if not isinstance(other, Moments):
+            return NotImplemented
+        for one, another in ((self._sums, other._sums), (other._sums, self._sums)):
+            if one.weights_column and another.gram.count and not another.has_weights:
+                raise ValueError(
+                    f"Some of these moments have weights={one.weights_column!r}, and others have "
+                    "none. Give those weights too; or an array of ones, if that is what you mean."
+                )
+        return Moments(together(self._sums, other._sums))
+
+    def __radd__(self, other: int) -> "Moments":
+        return self if isinstance(other, int) and other == 0 else NotImplemented  # for sum()
+
+    def __mul__(self, c: float) -> "Moments":
+        if isinstance(c, bool) or not isinstance(c, numbers.Real):
+            return NotImplemented
+        return Moments(self._sums.scaled(positive("The factor", c)))
+
+    __rmul__ = __mul__
+
+    def __repr__(self) -> str:
+        return f"<Moments of {self.n_rows:,} rows: {self.basis!r}>"
+
+
+def together(old: Sums, new: Sums) -> Sums:
+    """Return the sum of two that must have the same targets, and levels that go together."""
+    old.targets.check_same_names(new.targets, "the added moments")
+    total = added(old, new, "the added moments")
+    check_joined_levels(total.design, old.design, new.design)
+    return total
+
+
+def sums_of(moments: Moments) -> Sums:
+    """Return what lies behind the public class."""
+    return moments._sums  # noqa: SLF001

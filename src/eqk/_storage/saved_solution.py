@@ -1,0 +1,133 @@
+"""A solution in a file, as it was computed, and the settings that it was solved with."""
+
+from eqk._design.codec import Json
+from eqk._design.design import Design
+from eqk._design.prior import Spread
+from eqk._forms.covariance import Covariance
+from eqk._forms.dense.covariance import DenseCovariance
+from eqk._forms.dual.covariance import DualCovariance
+from eqk._forms.dual.held import HeldRows
+from eqk._forms.dual.weighted import WeightedRows
+from eqk._forms.levels.covariance import LevelCovariance
+from eqk._forms.null import N_PROBES, NullSpace
+from eqk._forms.problem import Settings
+from eqk._forms.solution import Solution
+from eqk._forms.solve import null_space
+from eqk._forms.sums import Sums
+from eqk._numerics.block import Array
+from eqk._storage.checks import Arrays, UnknownError, finite
+from eqk._support.errors import flag, positive, whole
+
+_FORMS: dict[str, type[Covariance]] = {
+    kind.form: kind for kind in (DenseCovariance, LevelCovariance, DualCovariance)
+}
+_NUMBERS = ("dof", "faded", "nu", "condition", "error")
+_ARRAYS = (
+    "shift",
+    "target_shift",
+    "mean",
+    "alphas",
+    "betas",
+    "term_dofs",
+    "log_evidence",
+    "misfit",
+    "dependent",
+)
+
+
+def write_settings(settings: Settings) -> Json:
+    """Return the settings as JSON."""
+    return {"alpha": list(settings.alphas), "beta": settings.beta, "intercept": settings.intercept}
+
+
+def read_settings(entry: Json, design: Design) -> Settings:
+    """Undo `write_settings`."""
+    alphas = tuple(a if a is None else positive("alpha", a, or_zero=True) for a in entry["alpha"])
+    if len(alphas) != len(design.alphas):
+        raise ValueError("its settings do not have one alpha for each penalty")
+    beta = None if entry["beta"] is None else positive("beta", entry["beta"])
+    return Settings(alphas, beta, flag("intercept", entry["intercept"]))
+
+
+def write(solution: Solution) -> tuple[Json, dict[str, Array]]:
+    """Return a solution's JSON and arrays."""
+    entry = {
+        "covariance": {"form": solution.covariance.form},
+        "stable": bool(solution.stable),
+        "floored": list(solution.floored),
+        "has_null": not solution.null.is_empty,
+        **{name: float(getattr(solution, name)) for name in _NUMBERS},
+    }
+    arrays = {name: getattr(solution, name) for name in _ARRAYS}
+    arrays |= null_arrays(solution.null)
+    for name, array in solution.covariance.arrays().items():
+        arrays[f"covariance_{name}"] = array
+    return entry, arrays
+
+
+def null_arrays(null: NullSpace) -> dict[str, Array]:
+    """Return the arrays that a file holds if it `has_null`."""
+    return (
+        {}
+        if null.is_empty
+        else {"null_combinations": null.combinations, "null_gauges": null.gauges}
+    )
+
+
+def read_null(entry: Json, arrays: Arrays, depth: int) -> NullSpace:
+    """Undo `null_arrays`."""
+    if not flag("has_null", entry["has_null"]):
+        return NullSpace.empty(depth)
+    return NullSpace(
+        arrays.floats("null_combinations", depth, N_PROBES),
+        arrays.floats("null_gauges", depth, N_PROBES),
+    )
+
+
+def _null_of(entry: Json, arrays: Arrays, sums: Sums, settings: Settings) -> NullSpace:
+    depth = sums.design.layout.depth
+    if "has_null" not in entry:  # not recorded; only the stable route drops anything
+        return null_space(sums, settings) if entry["stable"] else NullSpace.empty(depth)
+    return read_null(entry, arrays, depth)
+
+
+def _read_covariance(form: str, arrays: Arrays, sums: Sums, settings: Settings) -> Covariance:
+    if form == DualCovariance.form and isinstance(sums.gram, HeldRows):
+        return DualCovariance.beside(WeightedRows(sums.gram, settings.intercept), arrays)
+    return _FORMS[form].from_arrays(arrays, sums.design)
+
+
+def read(entry: Json, arrays: Arrays, sums: Sums, settings: Settings) -> Solution:
+    """Undo `write`."""
+    design, n_targets = sums.design, sums.targets.count
+    form, depth = entry["covariance"]["form"], design.layout.depth
+    if form not in _FORMS:
+        raise UnknownError(f"a covariance in the form {form!r}")
+    betas, dependent = arrays.floats("betas", n_targets), arrays.integers("dependent", None)
+    if (betas <= 0).any():
+        raise ValueError("betas is not positive")
+    if ((dependent < 0) | (dependent >= depth)).any():
+        raise ValueError("dependent names an input that the model lacks")
+    return Solution(
+        design=design,
+        intercept=settings.intercept,
+        spread=Spread(*sums.gram.spread()),
+        shift=arrays.floats("shift", depth),
+        target_shift=arrays.floats("target_shift", n_targets),
+        mean=arrays.floats("mean", depth, n_targets),
+        covariance=_read_covariance(form, arrays.under("covariance_"), sums, settings),
+        alphas=arrays.floats("alphas", len(design.alphas), n_targets),
+        betas=betas,
+        term_dofs=arrays.floats("term_dofs", len(design.terms)),
+        dof=finite("dof", entry["dof"]),
+        log_evidence=arrays.floats("log_evidence", n_targets),
+        nu=finite("nu", entry["nu"]),
+        misfit=arrays.floats("misfit", n_targets),
+        dependent=dependent,
+        null=_null_of(entry, arrays, sums, settings),
+        stable=flag("stable", entry["stable"]),
+        condition=finite("condition", entry["condition"]),
+        error=finite("error", entry["error"]),
+        faded=finite("faded", entry.get("faded", 0.0)),
+        floored=[whole("floored", own, least=0) for own in entry.get("floored", [])],
+    )
