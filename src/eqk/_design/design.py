@@ -154,7 +154,7 @@ class Design:
 
     def match(self, rows: Rows) -> Rows:
         """Find the columns in later rows, and refuse those that hold another kind of value."""
-        rows.source.expect(self.kinds)
+        rows = rows.expecting(self.kinds)
         refuse_literal(rows.name, self.derived, rows.source.schema.names, self.columns)
         refuse_other_lengths(rows.name, self.kinds, rows.schema.kinds)  # ahead of absent items
         return self.checked(rows.matched(self.columns))

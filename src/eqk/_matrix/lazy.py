@@ -39,8 +39,8 @@ class LazyMatrix:
         flipped: bool = False,
     ) -> None:
         self._kind, self._build, self._flipped = kind, build, flipped
-        self._sides = (left, right)  # as `build` takes them
-        left.source.watched = right.source.watched = True
+        first = left.watched()
+        self._sides = (first, first if right is left else right.watched())  # as `build` takes them
 
     @cached_property
     def _product(self) -> Product:

@@ -122,19 +122,21 @@ def _part(fragment: ds.ParquetFileFragment, schema: pa.Schema) -> KeyedFile:
     return KeyedFile(fragment, keys, groups)
 
 
-def _refuse_merged_keys(dataset: ds.Dataset, common: CommonColumns, name: str) -> None:
-    """Refuse to read a key whose type makes two folders one, as with 007 and 07."""
+def _merged_keys(dataset: ds.Dataset, name: str) -> dict[str, str]:
+    """Return the fault of each key whose type makes two folders one, as with 007 and 07."""
     if not isinstance(dataset.partitioning, ds.HivePartitioning):
-        return
+        return {}
+    faults = {}
     spellings: dict[tuple[str, object], str | None] = {}
     for path in dataset.files:
         texts = keys_in(path)
         for key, value in ds.get_partition_keys(dataset.partitioning.parse(path)).items():
             if (first := spellings.setdefault((key, value), texts[key])) != texts[key]:
-                common.faults[key] = (
+                faults[key] = (
                     f"{name} reads the keys {first!r} and {texts[key]!r} of {key!r} as one. Pass "
                     "the folder's path, or a partitioning in which they are strings"
                 )
+    return faults
 
 
 def _refuse_repeats(dataset: ds.Dataset, name: str) -> None:
@@ -164,6 +166,5 @@ def open_dataset(dataset: ds.Dataset, name: str) -> Source:
         _refuse_repeats(dataset, name)
     if _has_own_schema(dataset, fragments[0]):
         return ScannedSource(dataset, name)
-    files = ParquetSource(parts, [paths], name)
-    _refuse_merged_keys(dataset, files.common, name)
+    files = ParquetSource(parts, [paths], name, faults=_merged_keys(dataset, name))
     return _FilteredSource(dataset, files.common, name) if is_filtered else files

@@ -65,9 +65,9 @@ def _in_memory(X: Any, name: str) -> Source:
         is_flat = np.ndim(X) < 2
     else:
         is_flat = not (hasattr(X, "columns") or is_records(X))  # a series
-    source = MemorySource(frame, name, is_vector=is_flat and len(frame.schema.columns) == 1)
-    source.index = index_of(X)
-    return source
+    is_vector = is_flat and len(frame.schema.columns) == 1
+    aside = stored_index(X)
+    return MemorySource(frame, name, is_vector=is_vector, index=index_of(X), only_by_name=aside)
 
 
 def _open_arrow(X: Any, name: str) -> Source:
@@ -79,10 +79,7 @@ def _open_arrow(X: Any, name: str) -> Source:
         return open_scanner(X, name)
     if isinstance(X, Iterator) or hasattr(X, "read_next_batch"):
         return StreamSource(iter(X), name)
-    source = _in_memory(X, name)
-    if hasattr(X, "schema"):
-        source.only_by_name = stored_index(X.schema)
-    return source
+    return _in_memory(X, name)
 
 
 def _open_iterator(items: Iterator[Any], name: str) -> Source:

@@ -1,7 +1,9 @@
 """Rows in Parquet files, however they were named. Imported only when they arrive."""
 
+import copy
+import operator
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -61,6 +63,18 @@ def _footer(part: KeyedFile) -> _Footer:
     return _Footer(part, n_rows, types, stored_index(schema), schema.metadata)
 
 
+def _with_text_keys(footer: _Footer, kinds: Kinds) -> _Footer:
+    """Return a footer in which no key is an integer if `kinds` has it as labels."""
+    part = footer.part
+    texts = {
+        key: pa.scalar(text, pa.string())
+        for key, text in keys_in(part.fragment.path).items()
+        if key in part.keys and key not in footer.types
+        if kinds[key] is Holds.LABELS and part.keys[key].type == pa.int32()
+    }
+    return footer._replace(part=part._replace(keys=part.keys | texts)) if texts else footer
+
+
 class ParquetSource(FileSource):
     """Parquet files, of which only the needed columns are decoded."""
 
@@ -70,12 +84,13 @@ class ParquetSource(FileSource):
         found: Sequence[Sequence[str]],
         name: str,
         optional_keys: frozenset[str] = frozenset(),
+        faults: Mapping[str, str] = {},  # as in `CommonColumns`
     ) -> None:
         super().__init__([part.fragment.path for part in parts], found, name)
-        self._parts, self._optional_keys = parts, optional_keys
+        self._parts, self._optional_keys, self._faults = parts, optional_keys, faults
 
     @cached_property
-    def _footers(self) -> list[_Footer]:
+    def footers(self) -> list[_Footer]:
         """Those of the files that have rows: an empty file may not know its types."""
         footers = [_footer(part) for part in self._parts]
         return [footer for footer in footers if footer.n_rows] or footers[:1]
@@ -84,38 +99,39 @@ class ParquetSource(FileSource):
     def common(self) -> CommonColumns:
         """The stored columns, and then the keys that no stored column hides."""
         files = []
-        for part, _, types, *_ in self._footers:
+        for part, _, types, *_ in self.footers:
             keys = {key: value.type for key, value in part.keys.items() if key not in types}
             files.append((part.fragment.path, {**types, **keys}))
-        return CommonColumns(files)
+        return CommonColumns(files, self._faults)
 
     @cached_property
     def schema(self) -> Schema:
-        self.n_rows = sum(footer.n_rows for footer in self._footers)
-        keys = self._optional_keys.difference(*(footer.types for footer in self._footers))
-        self.only_by_name = keys.union(*(footer.stored_index for footer in self._footers))
-        schema = pa.schema(self.common.types, self._footers[0].metadata)
+        self.n_rows = sum(footer.n_rows for footer in self.footers)
+        keys = self._optional_keys.difference(*(footer.types for footer in self.footers))
+        self.only_by_name = keys.union(*(footer.stored_index for footer in self.footers))
+        schema = pa.schema(self.common.types, self.footers[0].metadata)
         return schema_of(schema, self.name, self._first_rows)
 
     def _first_rows(self, column: str) -> pa.RecordBatch | None:
-        batches = (b for f in self._footers for b in _decoded(f, [column], _PROBED_ROWS))
+        batches = (b for f in self.footers for b in _decoded(f, [column], _PROBED_ROWS))
         return next((b for b in batches if b.num_columns and b[0].null_count < len(b)), None)
 
-    def expect(self, kinds: Kinds) -> None:
+    def expecting(self, kinds: Kinds) -> Self:
         """Read keys as text where the model did: `site=12` alone would pass for a number."""
-        for part, _, types, *_ in self._footers:
-            for key, text in keys_in(part.fragment.path).items():
-                is_guessed = key in part.keys and key not in types
-                if is_guessed and kinds[key] is Holds.LABELS and part.keys[key].type == pa.int32():
-                    part.keys[key] = pa.scalar(text, pa.string())
-                    for cached in ("common", "schema"):
-                        vars(self).pop(cached, None)
+        footers = [_with_text_keys(footer, kinds) for footer in self.footers]
+        if all(map(operator.is_, footers, self.footers)):
+            return self
+        source = copy.copy(self)
+        vars(source).pop("common", None)
+        vars(source).pop("schema", None)
+        source.footers = footers
+        return source
 
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
         names = list(map(str, columns or self.schema.stored(self.schema.columns)))
         self.common.check(names)
         step = batch_rows(len(self.schema.expanded(names)))
-        for footer in self._footers:
+        for footer in self.footers:
             path, keys = footer.part.fragment.path, footer.part.keys
             for batch in _decoded(footer, names, step):
                 arrays = []
@@ -123,7 +139,7 @@ class ParquetSource(FileSource):
                     is_stored = name in footer.types
                     values = batch[name] if is_stored else pa.repeat(keys[name], len(batch))
                     arrays.append(self.common.widened(values, name, path))
-                table = pa.table(arrays, names, metadata=self._footers[0].metadata)
+                table = pa.table(arrays, names, metadata=self.footers[0].metadata)
                 yield Batch(as_frame(table, self.name), origin=repr(path))
 
 

@@ -12,6 +12,7 @@ from eqk._numerics.block import Array
 from eqk._rows.chunk import Chunk, Named
 from eqk._rows.convert import as_side
 from eqk._rows.frame import ArrayFrame, Column, Frame, Schema
+from eqk._rows.kinds import Kinds
 from eqk._rows.targets import Targets, targets_in
 from eqk._sources.aligning import aligned
 from eqk._sources.naming import feature_schema, index_hint, named_targets, read_by, require_features
@@ -43,6 +44,7 @@ class Rows:
     aliases: Mapping[Column, Column] | None = None
     indexes: Mapping[str, Any] = field(default_factory=dict)  # the sides' own, from pandas
     kept: tuple[Column, ...] = ()  # columns that the caller returns beside each row's results
+    is_watched: bool = False  # whether a function's passes are compared by value
 
     @property
     def name(self) -> str:
@@ -74,6 +76,21 @@ class Rows:
             advice = index_hint(self.source, absent[0])
             raise ValueError(f"keep names {listing(absent)}, which {self.name} lacks.{advice}")
         return dataclasses.replace(self, kept=kept)
+
+    def watched(self) -> "Rows":
+        """Return rows whose passes, if a function gives them, are compared by value.
+
+        That costs a read of every batch, so it is for several passes that nothing else checks.
+        """
+        is_function = isinstance(self.source, StreamSource) and self.source.replayable
+        if self.is_watched or not is_function:
+            return self
+        return dataclasses.replace(self, is_watched=True)
+
+    def expecting(self, kinds: Kinds) -> "Rows":
+        """Return rows with a model's types, where the source's own are only a guess."""
+        source = self.source.expecting(kinds)
+        return self if source is self.source else dataclasses.replace(self, source=source)
 
     def as_point(self) -> "Rows":
         """Read a 1-D array as one row."""
@@ -111,8 +128,8 @@ class Rows:
             earlier = {} if self.selections else self.indexes
             check_indexes({self.name: self._labels(), **earlier, **indexes})
         indexes = {**self.indexes, **({} if self.selections else indexes)}
-        takes, rest = self.takes.union(given), (self.needed, self.aliases, indexes, self.kept)
-        return Rows(self.source, sides, takes, self.selections, selected, *rest)
+        rest = self.needed, self.aliases, indexes, self.kept, self.is_watched
+        return Rows(self.source, sides, self.takes.union(given), self.selections, selected, *rest)
 
     def _labels(self) -> Any:
         """Return the pandas index of the selected rows, if it is known before a pass."""
@@ -141,7 +158,7 @@ class Rows:
 
     def without_sides(self) -> "Rows":
         """Return the same rows, to be read as queries."""
-        return Rows(self.source, kept=self.kept)
+        return Rows(self.source, kept=self.kept, is_watched=self.is_watched)
 
     def has(self, side: str) -> bool:
         """Return whether a side was given, or comes with the batches."""
@@ -235,7 +252,7 @@ class Rows:
 
     def same_as(self, other: Self) -> bool:
         """Return whether both select the same rows of one source."""
-        if self.source is not other.source:
+        if self.source.identity is not other.source.identity:
             return False
         if self._index is None or other._index is None:
             return self._index is other._index
@@ -246,8 +263,11 @@ class Rows:
         if twice := [name for name in carried if name in self.sides]:
             raise ValueError(f"{twice[0]} was given, but the batches of {self.name} carry it too.")
         read = self.source.checked_batches if is_checked else self.source.batches
+        batches = read(self.columns_read)
+        if self.is_watched:
+            batches = cast(StreamSource, self.source).compared(batches, self.columns_read)
         start, labels = 0, []
-        for frame, sides, origin, borrowed, index in read(self.columns_read):
+        for frame, sides, origin, borrowed, index in batches:
             numbers, taken = range(start, start + frame.n), {name: sides[name] for name in carried}
             yield Chunk(frame, taken, start, numbers, self.name, self.aliases, origin, borrowed)
             start += frame.n

@@ -1,10 +1,12 @@
 """Where rows come from: the interface, and memory."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+from eqk._rows.convert import library_of
 from eqk._rows.frame import Column, Frame, Schema
 from eqk._rows.kinds import Kinds
 from eqk._sources.order import refusal
@@ -18,9 +20,12 @@ def batch_rows(width: int) -> int:
     return max(1024, min(1 << 18, _BATCH_ENTRIES // max(width, 1)))
 
 
-def stored_index(schema: Any) -> frozenset[str]:
-    """Return the columns of an Arrow schema that were the index of a pandas table."""
-    columns = (schema.pandas_metadata or {}).get("index_columns", ())
+def stored_index(table: Any) -> frozenset[str]:
+    """Return the columns of an Arrow table, dataset or schema that were a pandas table's index."""
+    if library_of(table) != "pyarrow":
+        return frozenset()
+    notes = getattr(getattr(table, "schema", table), "pandas_metadata", None)
+    columns = (notes or {}).get("index_columns", ())
     return frozenset(column for column in columns if isinstance(column, str))  # a range is a dict
 
 
@@ -45,9 +50,7 @@ class Source(ABC):
     def __init__(self, name: str) -> None:
         self.name = name
         self.n_rows: int | None = None  # once known
-        # Whether a stream's passes are compared by value. That costs a read of every batch, so it
-        # is set only where several passes follow that nothing else checks.
-        self.watched = False
+        self.identity = object()  # shared with the copies that `expecting` makes
 
     @property
     @abstractmethod
@@ -69,8 +72,9 @@ class Source(ABC):
             first = next((batch for batch in batches if batch.frame.n), None)
             return None if first is None else first.frame.declared_levels(column)
 
-    def expect(self, kinds: Kinds) -> None:  # noqa: B027
-        """Learn what a model's columns hold, where the types of this source's are only a guess."""
+    def expecting(self, kinds: Kinds) -> Self:
+        """Return the source with a model's types, where its own are only a guess."""
+        return self
 
     def check_order(self) -> None:  # noqa: B027
         """Raise unless a row's position can be trusted, as far as is known before a pass."""
@@ -137,18 +141,30 @@ class QuerySource(Source):
 class MemorySource(Source):
     """One frame."""
 
-    def __init__(self, frame: Frame, name: str, *, is_vector: bool = False) -> None:
+    def __init__(
+        self,
+        frame: Frame,
+        name: str,
+        *,
+        is_vector: bool = False,
+        index: Any = None,
+        only_by_name: frozenset[str] = frozenset(),
+    ) -> None:
         super().__init__(name)
+        self.index, self.only_by_name = index, only_by_name
         self.frame, self.n_rows, self.is_vector = frame, frame.n, is_vector
 
     @property
     def schema(self) -> Schema:
         return self.frame.schema
 
-    def expect(self, kinds: Kinds) -> None:
+    def expecting(self, kinds: Kinds) -> Self:
         """A table without rows, or with no list that is present, cannot show their length."""
-        if kinds.lengths:
-            self.frame = self.frame.like(Schema((), kinds=kinds))
+        if not kinds.lengths:
+            return self
+        source = copy.copy(self)
+        source.frame = self.frame.like(Schema((), kinds=kinds))
+        return source
 
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
         yield Batch(self.frame)

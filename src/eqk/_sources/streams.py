@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from eqk._rows.convert import as_frame, as_side, library_of
+from eqk._rows.convert import as_frame, as_side
 from eqk._rows.derived import recipe
 from eqk._rows.frame import ArrayFrame, Column, Frame, Schema, is_native_array
 from eqk._rows.kind_changes import change_error, changes
@@ -63,8 +63,8 @@ class StreamSource(Source):
         sides = {name: as_side(value, name) for name, value in given.items() if value is not None}
         indexes = {name: index_of(part) for name, part in {self.name: X, **given}.items()}
         check_indexes(indexes)
-        if number == 0 and library_of(X) == "pyarrow" and hasattr(X, "schema"):
-            self.only_by_name = stored_index(X.schema)
+        if number == 0:
+            self.only_by_name = stored_index(X)
         for name, side in sides.items():
             if side.n != frame.n:
                 raise ValueError(
@@ -162,12 +162,10 @@ class StreamSource(Source):
             targets = targets_in(batch.sides["y"].schema)
             targets_in(self.carried["y"]).check_same(targets, f"a batch of {self.name}")
 
-    def batches(self, columns: Sequence[Column] | None) -> Iterator[Batch]:
-        if not (self.watched and self.replayable):
-            yield from super().batches(columns)
-            return
+    def compared(self, batches: Iterator[Batch], columns: Sequence[Any] | None) -> Iterator[Batch]:
+        """Hand on a pass, and raise at its end if the last one handed on had other values."""
         seen = Fingerprint()
-        for batch in super().batches(columns):
+        for batch in batches:
             seen.add(batch.frame, columns)
             yield batch
         if self._fingerprint is not None and seen.differs(self._fingerprint):

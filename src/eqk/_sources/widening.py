@@ -45,9 +45,11 @@ def wider(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
 class CommonColumns:
     """Every column that some file has, at its widest. A fault matters once its column is read."""
 
-    def __init__(self, files: Sequence[tuple[str, Mapping[str, pa.DataType]]]) -> None:
+    def __init__(
+        self, files: Sequence[tuple[str, Mapping[str, pa.DataType]]], faults: Mapping[str, str]
+    ) -> None:
         self.types: dict[str, pa.DataType] = {}
-        self.faults: dict[str, str] = {}  # by column: the cause, and a way out
+        self.faults = dict(faults)  # by column: the cause, and a way out
         typed_by: dict[str, str] = {}
         for path, columns in files:
             for column, kind in columns.items():

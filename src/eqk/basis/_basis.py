@@ -174,7 +174,7 @@ def settle(basis: Basis, rows: Rows, *, drop: bool, levels: bool) -> tuple[Desig
             "own to find its range. Pass a function that returns a fresh iterator, or a basis "
             "from basis.settle(sample)."
         )
-    rows.source.watched = not levels
+    rows = rows if levels else rows.watched()
     findings = survey(rows, design, requests, drop)
     settled = [
         term if found is None else term._settle(found)
