@@ -6,6 +6,7 @@ Over several targets, it is the mean of theirs.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +17,46 @@ from eqk._numerics.twins.shapes import check_shape, require
 FLAT = math.log(1e13)  # this far from the spectrum, in log λ, the evidence is flat to rounding
 GRID_STEP = 0.5  # in log λ
 TIE = 1e-11  # in the deviance; with its rounding, a smaller difference is none
-_SUBGRID = np.linspace(0, 1, 33)
+_SUBGRID = 33  # points
 _LOG_RANGE = 690.0  # of float64
+
+Curve = Callable[[Array], Array]  # of an array of log λ
+
+
+def _turns(slope: Curve, low: float, high: float, rounds: int = 4) -> list[float]:
+    """Return where the slope turns from negative to positive."""
+    x = np.linspace(low, high, _SUBGRID)
+    slopes = slope(x)
+    found: list[float] = []
+    for i in np.flatnonzero((slopes[:-1] < 0) & (slopes[1:] >= 0)):
+        finer = _turns(slope, x[i], x[i + 1], rounds - 1) if rounds > 1 else []
+        found += finer or [x[i] + (x[i + 1] - x[i]) * slopes[i] / (slopes[i] - slopes[i + 1])]
+    return found
+
+
+def least_deviance(
+    deviance: Curve,
+    slope_between: Callable[[float, float], Curve],
+    low: float,
+    high: float,
+    tie: float = TIE,
+) -> float:
+    """Return the log λ of least deviance in a range: find its dips on a grid, and polish each.
+
+    `slope_between(a, b)` gives the deviance's slope, which need hold only on those two steps.
+    """
+    grid = np.linspace(low, high, max(math.ceil((high - low) / GRID_STEP), 1) + 1)
+    values = np.nan_to_num(deviance(grid), nan=np.inf, posinf=np.inf)
+    tie += 4 * np.spacing(1.0) * abs(values.min())
+    padded = np.pad(values, 1, constant_values=np.inf)
+    dips = (values <= padded[:-2]) & (values < padded[2:])
+    dips &= np.abs(values - values[-1]) > tie
+    candidates = [high, low]  # an end wins a tie: a maximum that only rounding makes is none
+    for i in np.flatnonzero(dips):
+        ends = grid[max(i - 1, 0)], grid[min(i + 1, len(grid) - 1)]
+        candidates += _turns(slope_between(*ends), *ends) or [grid[i]]
+    values = deviance(np.array(candidates))
+    return float(candidates[np.argmax(values <= np.fmin.reduce(values) + tie)])
 
 
 class _Profile(NamedTuple):
@@ -69,15 +108,6 @@ class _Profile(NamedTuple):
             low, high = log_s2.min() + below - 3, log_s2.max() + FLAT
         return float(max(low, -_LOG_RANGE)), float(min(high, _LOG_RANGE))
 
-    def polish(self, low: float, high: float) -> float:
-        """Return where the slope turns from negative to positive."""
-        for _ in range(4):
-            x = low + (high - low) * _SUBGRID
-            slope = self.slope(x)
-            i = max(1, int(np.argmax(slope >= 0)))
-            low, high, before, after = x[i - 1], x[i], slope[i - 1], slope[i]
-        return float(low + (high - low) * before / (before - after) if before < 0 <= after else low)
-
 
 @np.errstate(all="ignore")
 def search_ratio(
@@ -93,12 +123,4 @@ def search_ratio(
     require(len(rests) > 0, "there must be a target")
     profile = _Profile(s2, c2, rests, nu, beta, alpha)
     low, high = profile.limits()
-    grid = low + GRID_STEP * np.arange(math.ceil((high - low) / GRID_STEP) + 1)
-    slope = profile.slope(grid)
-    turns = np.flatnonzero((slope[:-1] < 0) & (slope[1:] >= 0))
-    candidates = np.array([high, low, *(profile.polish(grid[i], grid[i + 1]) for i in turns)])
-    values = profile.deviance(candidates)
-    least = np.fmin.reduce(values)
-    # An end wins a tie: a maximum that only rounding makes is none.
-    best = np.argmax(values <= least + TIE + 4 * np.spacing(1.0) * abs(least))
-    return float(candidates[best]), low, high
+    return least_deviance(profile.deviance, lambda *_: profile.slope, low, high), low, high
