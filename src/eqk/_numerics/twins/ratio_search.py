@@ -52,7 +52,7 @@ def least_deviance(
     dips = (values <= padded[:-2]) & (values < padded[2:])
     dips &= np.abs(values - values[-1]) > tie
     candidates = [high, low]  # an end wins a tie: a maximum that only rounding makes is none
-    for i in np.flatnonzero(dips):
+    for i in np.flatnonzero(dips).tolist():
         ends = grid[max(i - 1, 0)], grid[min(i + 1, len(grid) - 1)]
         candidates += _turns(slope_between(*ends), *ends) or [grid[i]]
     values = deviance(np.array(candidates))
