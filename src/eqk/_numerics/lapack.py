@@ -1,7 +1,7 @@
 """Decompositions that release the GIL, so that Ctrl-C and other threads are not kept waiting.
 
-SciPy's Python wrappers of these routines hold it. NumPy's do not, and the routines that NumPy lacks
-are called through the pointers that SciPy exports for Cython.
+SciPy's Python wrappers of these routines hold it, so they serve only where a call is brief. NumPy's
+do not, and the routines that NumPy lacks are called through the pointers that SciPy has for Cython.
 """
 
 import ctypes
@@ -92,15 +92,9 @@ def pivoted_cholesky(a: Array, tolerance: float) -> tuple[Array, Array, int]:
 
 
 def stacked_triangle(top: Array, below: Array, *, triangular: bool) -> Array:
-    """Return the triangular factor of a triangle `top` over more rows, which may be a triangle."""
+    """Return the triangular factor of a triangle `top` over a few rows, which may be a triangle."""
     m, n = below.shape
-    block, sloping = min(32, n), m if triangular else 0
-    if below.size <= _SMALL:
-        return np.ascontiguousarray(lapack.dtpqrt(sloping, block, top, below)[0])
-    top, below = np.array(top, np.float64, order="F"), np.array(below, np.float64, order="F")
-    reflectors, work = np.empty((2, block * n))
-    _call("dtpqrt", m, n, sloping, block, top, n, below, m, reflectors, block, work)
-    return np.ascontiguousarray(top)
+    return np.ascontiguousarray(lapack.dtpqrt(m if triangular else 0, min(32, n), top, below)[0])
 
 
 def stacked_least_squares(diagonal: Array, r: Array, right: Array) -> tuple[Array, Array, Array]:
@@ -134,11 +128,9 @@ def subtract_product(c: Array, a: Array, b: Array) -> None:
 
 
 def reflectors(a: Array) -> tuple[Array, Array, Array]:
-    """Return V, T and the thin R of a's QR decomposition, where Q = I − V·T·Vᵀ."""
-    a = np.array(a, np.float64, order="F")
-    (m, n), k = a.shape, min(a.shape)
-    t = np.zeros((k, k), order="F")
-    _call("dgeqrt", m, n, k, a, m, t, k, np.empty(k * n))
+    """Return V, T and the thin R of a narrow panel's QR decomposition, where Q = I − V·T·Vᵀ."""
+    k = min(a.shape)
+    a, t, _ = lapack.dgeqrt(k, a)
     r, v = np.triu(a[:k]), a[:, :k]
     v[:k] = np.tril(v[:k], -1) + np.eye(k)
     return v, np.triu(t), r

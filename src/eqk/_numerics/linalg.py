@@ -52,29 +52,28 @@ def cholesky(a: Array, *, overwrite: bool = False) -> Array:
 
 def solve_triangular(r: Array, b: Array, *, transpose: bool = False) -> Array:
     """Return R⁻¹b or R⁻ᵀb, for a vector or a matrix b. R's rows must be contiguous."""
-    x = np.array(b, np.float64, order="C")
-    _solve_in_place(r, x if x.ndim == 2 else x[:, None], [transpose])
-    return x
+    return _solved(r, b, [transpose])
 
 
 def solve(r: Array, b: Array) -> Array:
     """Return A⁻¹b from A's factor."""
-    x = np.array(b, np.float64, order="C")
-    _solve_in_place(r, x if x.ndim == 2 else x[:, None], [True, False])
-    return x
+    return _solved(r, b, [True, False])
 
 
-def _solve_in_place(r: Array, x: Array, transposes: list[bool]) -> None:
-    kernel = kernels().solve_triangular
+def _solved(r: Array, b: Array, transposes: list[bool]) -> Array:
+    x, kernel = np.array(b, np.float64, order="C"), kernels().solve_triangular
 
     def solve_columns(columns: Array) -> None:
         for transpose in transposes:
             _raise_if_failed(kernel(r, columns, transpose))
 
-    if x.shape[1] <= _TILE:
+    if x.ndim == 1:
+        solve_columns(x[:, None])
+    elif x.shape[1] <= _TILE:
         solve_columns(x)
     else:
         run_all(partial(solve_columns, x[:, c]) for c in _tiles(0, x.shape[1]))
+    return x
 
 
 def invert_triangular(r: Array) -> Array:

@@ -55,7 +55,7 @@ def interruptible(call: Callable[[], T], order: int) -> T:
     """Return the result of algebra on matrices of this order, but let Ctrl-C through at once.
 
     The call may outlast this one, so it must change nothing that it did not make. Its long steps
-    must release the GIL, as those of NumPy and `eqk._linalg` do and many of SciPy's do not.
+    must release the GIL, as those of NumPy and `linalg.py` do and many of SciPy's do not.
     """
     if order <= _BRIEF_ORDER or threading.current_thread() is not threading.main_thread():
         return call()
