@@ -59,7 +59,7 @@ def test_the_shift_follows_columns_that_drift(kernels, precise):
     discounts = rational(np.repeat(0.5 ** np.arange(steps)[::-1], 2))
     error, squares = errors(gram, exact_rows(x, y), discounts)
     assert (error <= PRECISION * bound(squares, 3) + 4 * EPSILON * bound(gram.rounded, 3)).all()
-    variances = gram.spread().variances[1:] * gram.weight
+    variances = gram.spread()[1][1:] * gram.weight
     assert (np.maximum(squares, gram.rounded)[1:] < 300 * variances).all()
 
 
