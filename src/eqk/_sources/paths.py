@@ -5,8 +5,8 @@ import fnmatch
 import glob
 import os
 import re
-from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from urllib.parse import quote
 
 from eqk._support.errors import require
@@ -26,12 +26,15 @@ _LOGS = {
 }
 _WILDCARD = re.compile(r"[*?[]")
 
+Store: TypeAlias = "FileSystem | None"  # None is this machine, as .npy files need no PyArrow
+Found = dict[str, bool]  # paths, and whether each is a folder
+
 
 class File(NamedTuple):
     """A file that was found."""
 
     path: str
-    filesystem: "FileSystem | None" = None  # None for this machine's
+    filesystem: Store = None
     below: str = ""  # the part of the path below the folder that it was found in, if any
 
     @property
@@ -62,135 +65,105 @@ def is_npy(path: str) -> bool:
     return path.lower().endswith(".npy")
 
 
-class _Disk:
-    """This machine's files. They are found without PyArrow, which .npy files do not need."""
-
-    filesystem: "FileSystem | None" = None
-
-    def is_file(self, path: str) -> bool:
-        return os.path.exists(path) and not os.path.isdir(path)
-
-    def is_folder(self, path: str) -> bool:
-        return os.path.isdir(path)
-
-    def names(self, folder: str) -> list[str]:
-        return os.listdir(folder or os.curdir)
-
-    def join(self, folder: str, name: str) -> str:
-        return os.path.join(folder, name)
-
-
-class _Store(_Disk):
-    """The files behind a URI."""
-
-    def __init__(self, filesystem: "FileSystem") -> None:
-        self._fs = require("pyarrow.fs", extra="parquet")
-        self._store = filesystem
-        self._types: dict[str, object] = {}  # from listings, to save a request for each file
-        self._listed: set[str] = set()
-        if not isinstance(filesystem, self._fs.LocalFileSystem):
-            self.filesystem = filesystem
-
-    def _type(self, path: str) -> object:
-        if path.rpartition("/")[0] in self._listed:
-            return self._types.get(path)
-        return self._types.get(path) or self._store.get_file_info(path).type
-
-    def is_file(self, path: str) -> bool:
-        return bool(self._type(path) == self._fs.FileType.File)
-
-    def is_folder(self, path: str) -> bool:
-        return bool(self._type(path) == self._fs.FileType.Directory)
-
-    def names(self, folder: str) -> list[str]:
-        entries = self._store.get_file_info(self._fs.FileSelector(folder))
-        self._types.update({entry.path: entry.type for entry in entries})
-        self._listed.add(folder.rstrip("/"))
-        return [entry.base_name for entry in entries]
-
-    def join(self, folder: str, name: str) -> str:
-        return f"{folder.rstrip('/')}/{name}"
-
-
-def _locate(pattern: str) -> tuple[_Disk, str]:
+def _locate(pattern: str) -> tuple[Store, str]:
     """Return where a pattern's files are, and the pattern as it is written there."""
     if not _URI.match(pattern):
-        return _Disk(), os.path.expanduser(pattern)
+        return None, os.path.expanduser(pattern)
     fs = require("pyarrow.fs", extra="parquet")
     uri = re.sub(r"\?(?!\w+=)", "%3F", pattern)  # a wildcard, unless it begins the options
-    filesystem, path = fs.FileSystem.from_uri(quote(uri, safe="%/:?&=@+*"))
-    return _Store(filesystem), path
+    store, path = fs.FileSystem.from_uri(quote(uri, safe="%/:?&=@+*"))
+    return None if isinstance(store, fs.LocalFileSystem) else store, path
 
 
-def _visible(place: _Disk, folder: str) -> list[str]:
-    return [name for name in place.names(folder) if not name.startswith(_HIDDEN)]
+def _found_at(store: Store, path: str) -> Found:
+    """Return what has this very path, if anything does."""
+    if store is None:
+        return {path: os.path.isdir(path)} if os.path.exists(path) else {}
+    info = store.get_file_info(path)
+    return {path: not info.is_file} if info.type.name in ("File", "Directory") else {}
 
 
-def _walk(place: _Disk, folder: str) -> list[str]:
-    """Return the files in a folder and in those below it."""
-    paths = []
-    for name in _visible(place, folder):
-        path = place.join(folder, name)
-        paths += _walk(place, path) if place.is_folder(path) else [path]
-    return paths
+def _names(path: str) -> list[str]:
+    return [name for name in path.replace(os.sep, "/").split("/") if name]
 
 
-def _match(place: _Disk, folder: str, parts: Sequence[str]) -> list[str]:
-    """Return what the parts of a glob match in a folder. Wildcards pass over hidden names."""
-    if not parts:
-        return [folder]
-    if folder and not place.is_folder(folder):
-        return []
-    part, *rest = parts
+def _fits(names: Sequence[str], parts: Sequence[str]) -> bool:
+    """Return whether the parts of a glob mean a path. Wildcards pass over hidden names."""
+    if not (names and parts):
+        return not names and set(parts) <= {"**"}
+    name, part = names[0], parts[0]
     if part == "**":
-        if not rest:
-            return _walk(place, folder)
-        paths = _match(place, folder, rest)
-        for name in _visible(place, folder):
-            paths += _match(place, place.join(folder, name), parts)
-        return paths
-    if not _WILDCARD.search(part):
-        path = place.join(folder, part)
-        return _match(place, path, rest) if place.is_file(path) or place.is_folder(path) else []
-    names = fnmatch.filter(place.names(folder), part)
-    if not part.startswith(_HIDDEN):
-        asks_for_data = part.lower().endswith(_DATA_SUFFIXES)  # so "_a.npy" is meant too
-        names = [name for name in names if not name.startswith("." if asks_for_data else _HIDDEN)]
-    return [path for name in names for path in _match(place, place.join(folder, name), rest)]
+        return _fits(names, parts[1:]) or (not name.startswith(_HIDDEN) and _fits(names[1:], parts))
+    hidden = "." if part.lower().endswith(_DATA_SUFFIXES) else _HIDDEN  # "*.npy" means "_a.npy" too
+    is_seen = part.startswith(_HIDDEN) or not name.startswith(hidden)
+    return is_seen and fnmatch.fnmatch(name, part) and _fits(names[1:], parts[1:])
 
 
-def _files_at(place: _Disk, path: str) -> list[File]:
-    """Return a file, or a folder's own .npy files, or else all the files below it."""
-    if not place.is_folder(path):
-        return [File(path, place.filesystem)]
-    paths = _match(place, path, ["*.npy"]) or _walk(place, path)
-    return [File(found, place.filesystem, found[len(path) :]) for found in paths]
+def _on_disk(folder: str, parts: Sequence[str]) -> Found:
+    paths = glob.glob(os.path.join(glob.escape(folder), *parts), recursive=True)
+    return {p: os.path.isdir(p) for p in paths if _fits(_names(p[len(folder) :]), parts)}
 
 
-def _refuse_logged(place: _Disk, files: Sequence[File], name: str, seen: set[str]) -> None:
+def _require_open(folder: str, parts: Sequence[str]) -> None:
+    """Raise for a folder that a wildcard cannot list: `glob` would leave out its rows unsaid."""
+    wild = [(depth, part) for depth, part in enumerate(parts) if _WILDCARD.search(part)]
+    for depth in {depth + 1 if part == "**" else depth for depth, part in wild}:
+        for path, is_folder in _on_disk(folder, parts[:depth]).items():
+            if is_folder:
+                os.scandir(path).close()
+
+
+def _in_store(store: "FileSystem", folder: str, parts: Sequence[str]) -> Found:
+    from pyarrow.fs import FileSelector
+
+    is_deep = len(parts) > 1 or "**" in parts
+    listed = store.get_file_info(FileSelector(folder, allow_not_found=True, recursive=is_deep))
+    found = {folder: True} | {info.path: not info.is_file for info in listed}
+    return {p: kind for p, kind in found.items() if _fits(_names(p[len(folder) :]), parts)}
+
+
+def _glob(store: Store, pattern: str, within: str = "") -> Found:
+    """Return what a glob matches. It may lie `within` a folder, whose name has no wildcards."""
+    if within:
+        within = os.path.join(within, "") if store is None else within.rstrip("/") + "/"
+    if not (wildcard := _WILDCARD.search(pattern)):
+        return _found_at(store, within + pattern)
+    start = pattern.replace(os.sep, "/").rfind("/", 0, wildcard.start()) + 1
+    folder, parts = within + pattern[:start], _names(pattern[start:])
+    wants_folders = pattern.endswith(("/", os.sep))
+    if wants_files := parts[-1] == "**" and not wants_folders:
+        parts.append("*")
+    if store is None:
+        _require_open(folder, parts)
+    found = _on_disk(folder, parts) if store is None else _in_store(store, folder, parts)
+    if wants_files or wants_folders:
+        return {path: is_folder for path, is_folder in found.items() if is_folder == wants_folders}
+    return found
+
+
+def _files(store: Store, found: Found) -> Iterator[File]:
+    """Yield each file; and of each folder its own .npy files, or else all the files below it."""
+    for path, is_folder in found.items():
+        if is_folder:
+            inside = _glob(store, "*.npy", path) or _glob(store, "**", path)
+            yield from (File(inner, store, inner[len(path) :]) for inner in inside)
+        else:
+            yield File(path, store)
+
+
+def _refuse_logged(files: Sequence[File], name: str, seen: set[str]) -> None:
     """Refuse files that lie anywhere in a table with a log, since it keeps those it has deleted."""
-    for file in files:
-        folder = file.path if file.filesystem else os.path.abspath(file.path)
+    for path, store, _ in files:
+        folder = path if store else os.path.abspath(path)
         while (folder := os.path.dirname(folder)) not in seen:
             seen.add(folder)
             for log, reader in _LOGS.items():
                 with contextlib.suppress(OSError):  # a folder further up may be closed to us
-                    if _match(place, folder, log.split("/")):
+                    if _glob(store, log, folder):
                         raise ValueError(
                             f"{name} has files of the table {folder!r}, where only {log} tells "
                             f"which hold its rows: the others were deleted. Pass {reader}."
                         )
-
-
-def _expand(place: _Disk, pattern: str) -> list[File]:
-    if place.is_file(pattern) or place.is_folder(pattern):
-        return _files_at(place, pattern)
-    if not (wildcard := _WILDCARD.search(pattern)):
-        return []
-    slashed = pattern.replace(os.sep, "/")
-    start = slashed.rfind("/", 0, wildcard.start()) + 1
-    matches = _match(place, pattern[:start], slashed[start:].split("/"))
-    return [file for path in dict.fromkeys(matches) for file in _files_at(place, path)]
 
 
 def _is_marker(path: str) -> bool:
@@ -209,10 +182,11 @@ def find_files(patterns: Sequence[str], name: str, *, is_listed: bool) -> list[l
         patterns = [pattern for pattern in patterns if not _is_marker(pattern)] or patterns
     runs, seen, folders = [], set(), {""}
     for pattern in patterns if is_listed else sorted(patterns):
-        place, path = _locate(pattern)
-        files = sorted(_expand(place, path), key=lambda file: file.path)
-        if not (place.is_file(path) and (is_listed or len(patterns) == 1)):
-            _refuse_logged(place, files, name, folders)
+        store, path = _locate(pattern)
+        found = _found_at(store, path) or _glob(store, path)
+        files = sorted(_files(store, found), key=lambda file: file.path)
+        if not (found == {path: False} and (is_listed or len(patterns) == 1)):
+            _refuse_logged(files, name, folders)
         paths = [file.path for file in files] or [pattern]
         if all(path.lower().removesuffix(".gz").endswith(_TEXT_SUFFIXES) for path in paths):
             raise ValueError(
