@@ -1,6 +1,7 @@
 """Selecting rows by slices, indices and masks."""
 
 import numbers
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -62,15 +63,13 @@ def pick(chunks: Iterator[Chunk], index: range | Array, in_memory: bool) -> Iter
     if not len(index):
         return
     if isinstance(index, range) and index.step == 1:
-        yield from _window(chunks, index)
+        yield from _ascending(chunks, index)
     elif in_memory:
         yield from _gathered(next(chunks), index)
+    elif (np.diff(index := _as_array(index)) >= 0).all():
+        yield from _ascending(chunks, index)
     else:
-        index = _as_array(index)
-        if (np.diff(index) >= 0).all():
-            yield from _ascending(chunks, index)
-        else:
-            yield from _reordered(chunks, index)
+        yield from _reordered(chunks, index)
 
 
 def _gathered(whole: Chunk, index: range | Array) -> Iterator[Chunk]:
@@ -79,22 +78,16 @@ def _gathered(whole: Chunk, index: range | Array) -> Iterator[Chunk]:
         yield whole.part(_as_array(index[start : start + step]), start)
 
 
-def _window(chunks: Iterator[Chunk], index: range) -> Iterator[Chunk]:
+def _ascending(chunks: Iterator[Chunk], index: range | Array) -> Iterator[Chunk]:
+    """Neighbouring rows, which come as a range, are views of their chunks."""
     for chunk in chunks:
-        first, last = max(index.start - chunk.start, 0), min(index.stop - chunk.start, chunk.n)
+        first, last = bisect_left(index, chunk.start), bisect_left(index, chunk.start + chunk.n)
         if first < last:
-            part = chunk.part(slice(first, last), chunk.start + first - index.start)
-            part.borrowed = chunk.borrowed
-            yield part
-        if chunk.start + chunk.n >= index.stop:
-            return
-
-
-def _ascending(chunks: Iterator[Chunk], index: Array) -> Iterator[Chunk]:
-    for chunk in chunks:
-        first, last = np.searchsorted(index, [chunk.start, chunk.start + chunk.n]).tolist()
-        if first < last:
-            part = chunk.part(index[first:last] - chunk.start, first)
+            own = index[first:last]
+            if isinstance(own, range):
+                part = chunk.part(slice(own.start - chunk.start, own.stop - chunk.start), first)
+            else:
+                part = chunk.part(own - chunk.start, first)
             part.borrowed = chunk.borrowed
             yield part
         if last == len(index):
