@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import dask
@@ -21,6 +21,7 @@ from eqk._rows import Chunk
 from eqk._rows.chunk import Named, Side
 from eqk._rows.convert import as_frame, as_side
 from eqk._rows.frame import Frame, Schema
+from eqk._rows.libraries import rows_of
 from eqk._sources import Rows
 from eqk._sources.aligning import length_error
 from eqk._sources.order import check_indexes, index_of
@@ -39,7 +40,7 @@ class _Errand:
     action: Callable[[Iterator[Chunk], int], Any]
     name: str
     schema: Schema
-    named_sides: dict[str, Side]
+    named_sides: Mapping[str, Side]
     shared_sides: tuple[str, ...]  # those that are computed with the partition
     aliases: Any
     backend: str
@@ -67,7 +68,7 @@ def _run(errand: _Errand, partition: Any, number: int, first_row: int | None, **
 def _cut(partitions: list[Any], start: int, stop: int) -> Any:
     """Return rows of some partitions laid end to end."""
     if len(partitions) == 1:
-        return getattr(partitions[0], "iloc", partitions[0])[start:stop]
+        return rows_of(partitions[0], slice(start, stop))
     if hasattr(partitions[0], "iloc"):
         import pandas as pd
 
@@ -104,9 +105,7 @@ def _per_partition(
 ) -> tuple[list[Any], list[int] | None]:
     """Return each partition's delayed result, and the partitions' sizes if they are known."""
     assert isinstance(rows.source, DaskSource)
-    named: dict[str, Side] = {
-        name: side for name, side in rows.sides.items() if isinstance(side, Named)
-    }
+    named = {name: side for name, side in rows.sides.items() if isinstance(side, Named)}
     arrays = {name: side for name, side in rows.sides.items() if name not in named}
     shared = {name: side for name, side in arrays.items() if rows.source.shares_rows(side)}
     arrays = {name: side for name, side in arrays.items() if name not in shared}
@@ -118,28 +117,13 @@ def _per_partition(
     sides = {name: _aligned(rows, name, side, bounds) for name, side in arrays.items()}
     action = functools.partial(call_for, find_caller(), action)  # for its warnings to point at
     sides.update(partitions.sides)
-    errand = dask.delayed(
-        _Errand(
-            action,
-            rows.name,
-            rows.source.schema,
-            named,
-            tuple(shared),
-            rows.aliases,
-            backend_name(),
-        ),
-        traverse=False,
-    )
-    tasks = [
-        dask.delayed(_run)(
-            errand,
-            partition,
-            i,
-            bounds[i] if bounds else None,
-            **{name: pieces[i] for name, pieces in sides.items()},
-        )
-        for i, partition in enumerate(partitions.delayed)
-    ]
+    schema, backend = rows.source.schema, backend_name()
+    errand = _Errand(action, rows.name, schema, named, tuple(shared), rows.aliases, backend)
+    sent = dask.delayed(errand, traverse=False)
+    tasks = []
+    for i, partition in enumerate(partitions.delayed):
+        own = {name: pieces[i] for name, pieces in sides.items()}
+        tasks.append(dask.delayed(_run)(sent, partition, i, bounds[i] if bounds else None, **own))
     return tasks, sizes
 
 
@@ -185,13 +169,9 @@ def map_rows(
     is_paired = not all(isinstance(side, Named) for side in rows.sides.values())
     tasks, sizes = _per_partition(rows, action, numbered=is_paired)
     lengths: Sequence[float] = [math.nan] * len(tasks) if sizes is None else sizes
+    parts = list(zip(tasks, lengths, strict=True))
     return [
-        da.concatenate(
-            [
-                da.from_delayed(result[i], (n, *tail), dtype=np.float64)
-                for result, n in zip(tasks, lengths, strict=True)
-            ]
-        )
+        da.concatenate([da.from_delayed(part[i], (n, *tail), np.float64) for part, n in parts])
         for i, tail in enumerate(tails)
     ]
 

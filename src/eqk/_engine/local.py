@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from eqk._engine.outputs import Output
 from eqk._engine.progress import Progress
 from eqk._numerics.threads.blas import one_blas_thread
-from eqk._numerics.threads.pool import Job, in_worker, run, stop_signal
+from eqk._numerics.threads.pool import Job, run, stop_signal
 from eqk._rows import Chunk
 
 T = TypeVar("T")
@@ -58,7 +58,7 @@ def results(
     total: int | None = None,
 ) -> Iterator[T]:
     """Yield each task's result in order. `prepare` runs here, and returns what a thread calls."""
-    stop, progress = stop_signal(), None if in_worker() else Progress(total)
+    stop, progress = stop_signal(), Progress(total)
     sizes: list[int] = []
 
     def jobs() -> Iterator[Job]:
@@ -75,14 +75,11 @@ def results(
         with one_blas_thread, closing(run(jobs(), stop)) as done:  # type: ignore[type-var]
             for result in done:
                 yield result
-                if progress is not None:
-                    progress.advance(sizes[0])
-                del sizes[0]
+                progress.advance(sizes.pop(0))
     finally:
         if isinstance(pieces, Generator):  # so that a source lets go of its files or connections
             pieces.close()
-        if progress is not None:
-            progress.close()
+        progress.close()
 
 
 def fold(

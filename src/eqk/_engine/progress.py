@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from eqk._numerics.backend import progress_setting
+from eqk._numerics.threads.pool import in_worker
 
 _DELAY = 2.0  # seconds
 
@@ -15,11 +16,11 @@ def _is_watched() -> bool:
 
 
 class Progress:
-    """Counts rows, and starts to show them once the pass has lasted two seconds."""
+    """Counts rows, and shows them once the pass has lasted two seconds; never on a worker."""
 
     def __init__(self, total: int | None) -> None:
         self._total, self._done = total, 0
-        self._due: float | None = time.monotonic() + _DELAY
+        self._due: float | None = None if in_worker() else time.monotonic() + _DELAY
         self._bar: Any = None
 
     def advance(self, rows: int) -> None:

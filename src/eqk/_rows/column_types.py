@@ -1,6 +1,6 @@
 """The one map from the types of pandas, Polars and Arrow to what eqk reads."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from eqk._rows.kinds import (
     kind_of_object,
     zone_of_objects,
 )
+from eqk._rows.libraries import unwrapped
 from eqk._rows.zones import NAIVE, zone_name
 
 
@@ -148,7 +149,7 @@ def pandas_type(dtype: Any, table: Any, name: str) -> ColumnType:
         holds = kind_of_dtype(dtype)
         return ColumnType(holds, categorical=holds is Holds.LABELS)
     if isinstance(dtype, pd.ArrowDtype):
-        return arrow_type(dtype.pyarrow_dtype, {name: table[name].array.__arrow_array__()}, name)
+        return arrow_type(dtype.pyarrow_dtype, {name: unwrapped(table[name])}, name)
     if isinstance(dtype, pd.CategoricalDtype):
         levels = pandas_type(dtype.categories.dtype, {name: dtype.categories}, name)
         return _categories_of(ColumnType(levels.holds, zone=levels.zone))
@@ -161,6 +162,15 @@ def pandas_type(dtype: Any, table: Any, name: str) -> ColumnType:
     if hasattr(dtype, "numpy_dtype"):  # the nullable numbers and truth values
         return ColumnType(kind_of_dtype(dtype.numpy_dtype))
     return _of_objects(table[name])
+
+
+# By library. Each takes a column's type, and the table and name by which to look at its values.
+TYPE_READERS: dict[str, Callable[[Any, Any, str], ColumnType]] = {
+    "numpy": numpy_type,
+    "pandas": pandas_type,
+    "polars": polars_type,
+    "pyarrow": arrow_type,
+}
 
 
 def noted_type(stored: ColumnType, note: str) -> ColumnType:

@@ -7,17 +7,11 @@ import numpy as np
 
 from eqk._numerics.csr import require_sound
 from eqk._rows.frame import ArrayFrame, Column, Frame, SparseFrame
+from eqk._rows.libraries import library_of
+from eqk._rows.records import as_array, records_frame
+from eqk._rows.table import table_frame
 
 _LISTS = (list, np.ndarray)
-
-
-def library_of(value: Any) -> str:
-    """Return the package that defines a value's type, so that none is imported just to ask."""
-    for base in type(value).__mro__:
-        package = base.__module__.partition(".")[0]
-        if package in ("numpy", "scipy", "pandas", "polars", "pyarrow", "dask", "narwhals"):
-            return package
-    return ""
 
 
 def is_table_row(value: Any, columns: Sequence[Column] = ()) -> bool:
@@ -48,14 +42,10 @@ def as_frame(value: Any, name: str) -> Frame:
         if hasattr(value, "tocsr"):
             return _sparse_frame(value, name)
         if is_records(value):
-            from eqk._rows.records import records_frame
-
             return records_frame(value, name)
-        if library_of(value) not in ("", "numpy"):
-            from eqk._rows.table import table_frame
-
-            if (table := table_frame(value, name)) is not None:
-                return table
+        is_of_library = library_of(value) not in ("", "numpy")
+        if is_of_library and (table := table_frame(value, name)) is not None:
+            return table
         value = as_array(value, name)
     if value.dtype.kind == "O" and value.ndim == 1 and isinstance(next(iter(value), 0), _LISTS):
         value = as_array(value.tolist(), name)
@@ -64,23 +54,6 @@ def as_frame(value: Any, name: str) -> Frame:
     if value.ndim > 2:
         raise ValueError(f"{name} must have one or two dimensions, but has shape {value.shape}.")
     return ArrayFrame(value if value.ndim == 2 else value.reshape(-1, 1))
-
-
-def as_array(value: Any, name: str) -> Any:
-    """Return the array of some values, in a type that changes none of them."""
-    if np.ma.isMaskedArray(value):
-        return value
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"{name} has rows of different lengths.") from error
-    if array.ndim == 0 and array.dtype.kind not in "biufmM":
-        raise TypeError(f"{name} must be an array or a table, not {type(value).__name__}.")
-    if array.dtype.kind == "U" and isinstance(value, list | tuple):
-        return np.array(value, dtype=object)  # or NumPy would turn its numbers into text too
-    if array.dtype.kind == "f" and isinstance(value, list | tuple) and (abs(array) > 2**53).any():
-        return np.array(value, dtype=object)  # or it would round large integers
-    return array
 
 
 def _sparse_frame(matrix: Any, name: str) -> Frame:

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from eqk._rows.convert import library_of
+from eqk._rows.libraries import library_of
 
 CATEGORICAL = "categorical"
 

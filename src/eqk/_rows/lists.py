@@ -8,37 +8,34 @@ import numpy as np
 from eqk._labels import Keys
 from eqk._labels.values import NotANumber, Ragged, is_missing
 from eqk._numerics.block import Array
-from eqk._rows.convert import library_of
 from eqk._rows.frame import Index
+from eqk._rows.libraries import library_of, rows_of, unwrapped
 from eqk._rows.series import Series, in_common_type
 
 _NULL = -1  # the length of a list that is missing
 
 
-def _of_arrow(column: Any, rows: Index) -> tuple[Array, Array]:
+def _of_arrow(part: Any) -> tuple[Array, Array]:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    part = column[rows] if isinstance(rows, slice) else column.take(rows)
     if pa.types.is_null(part.type):
         return np.full(len(part), _NULL), np.empty(0)
     items = pc.list_flatten(part)
     if not pa.types.is_floating(items.type):
-        items = in_common_type(items)
-        items = items.cast(pa.float64(), safe=False)
+        items = in_common_type(items).cast(pa.float64(), safe=False)
     return pc.list_value_length(part).fill_null(_NULL).to_numpy(), items.to_numpy()
 
 
-def _of_polars(column: Any, rows: Index) -> tuple[Array, Array]:
+def _of_polars(part: Any) -> tuple[Array, Array]:
     import polars as pl
 
-    part = column[rows].cast(pl.List(pl.Float64))
+    part = part.cast(pl.List(pl.Float64))
     lengths = part.list.len().cast(pl.Int64).fill_null(_NULL)
     return lengths.to_numpy(), part.filter(lengths > 0).explode().to_numpy()
 
 
-def _of_objects(column: Array, rows: Index) -> tuple[Array, Array]:
-    cells = column[rows]
+def _of_objects(cells: Array) -> tuple[Array, Array]:
     lengths = np.full(len(cells), _NULL)
     for row, cell in enumerate(cells):
         if isinstance(cell, list | tuple) or np.ndim(cell) == 1:
@@ -54,15 +51,13 @@ class ListSeries(Series):
     """An Arrow or Polars column of lists, or an array of objects, read as so many columns."""
 
     def __init__(self, native: Any, width: int) -> None:
-        if library_of(native) == "pandas":
-            is_arrow = hasattr(native.dtype, "pyarrow_dtype")
-            native = native.array.__arrow_array__() if is_arrow else native.to_numpy()
-        super().__init__(native)
+        native = unwrapped(native)
+        super().__init__(native.to_numpy() if library_of(native) == "pandas" else native)
         self._width = width
 
     def values(self, rows: Index) -> Array:
         read = {"pyarrow": _of_arrow, "polars": _of_polars, "numpy": _of_objects}
-        lengths, items = read[library_of(self.native)](self.native, rows)
+        lengths, items = read[library_of(self.native)](rows_of(self.native, rows))
         present = lengths != _NULL
         if (is_odd := present & (lengths != self._width)).any():
             row = int(is_odd.argmax())

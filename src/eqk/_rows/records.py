@@ -1,14 +1,13 @@
-"""Tables of plain Python: a dict of columns, one row as a dict, and a list of such rows."""
+"""Rows in plain Python: lists of values, a dict of columns, and one or more dicts of a row."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from eqk._rows import column_types
-from eqk._rows.column_types import ColumnType
-from eqk._rows.convert import as_array, library_of
+from eqk._rows.column_types import TYPE_READERS, ColumnType
 from eqk._rows.frame import Index
+from eqk._rows.libraries import library_of, rows_of
 from eqk._rows.table import Table, TableFrame
 from eqk._support.cached import cached_property
 
@@ -25,19 +24,13 @@ class _Columns(Table):
 
     @cached_property
     def types(self) -> dict[str, ColumnType]:
-        find = {
-            "numpy": column_types.numpy_type,
-            "pandas": column_types.pandas_type,
-            "polars": column_types.polars_type,
-            "pyarrow": column_types.arrow_type,
-        }
         return {
-            name: find[library_of(column)](_dtype_of(column), self._columns, name)
+            name: TYPE_READERS[library_of(column)](_dtype_of(column), self._columns, name)
             for name, column in self._columns.items()
         }
 
     def select(self, rows: Index, names: Sequence[str]) -> dict[str, Any]:
-        return {name: _rows_of(self._columns[name], rows) for name in names}
+        return {name: rows_of(self._columns[name], rows) for name in names}
 
     def part(self, rows: Index) -> "_Columns":
         return _Columns(self.select(rows, self.names), self.argument)
@@ -47,15 +40,26 @@ def _dtype_of(column: Any) -> Any:
     return column.type if library_of(column) == "pyarrow" else column.dtype
 
 
-def _rows_of(column: Any, rows: Index) -> Any:
-    if library_of(column) == "pyarrow" and not isinstance(rows, slice):
-        return column.take(rows)
-    return getattr(column, "iloc", column)[rows]
-
-
 def is_single(value: Any) -> bool:
     """Return whether this is one value, and no column."""
     return isinstance(value, str | bytes) or not getattr(value, "ndim", hasattr(value, "__len__"))
+
+
+def as_array(value: Any, name: str) -> Any:
+    """Return the array of some values, in a type that changes none of them."""
+    if np.ma.isMaskedArray(value):
+        return value
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} has rows of different lengths.") from error
+    if array.ndim == 0 and array.dtype.kind not in "biufmM":
+        raise TypeError(f"{name} must be an array or a table, not {type(value).__name__}.")
+    if array.dtype.kind == "U" and isinstance(value, list | tuple):
+        return np.array(value, dtype=object)  # or NumPy would turn its numbers into text too
+    if array.dtype.kind == "f" and isinstance(value, list | tuple) and (abs(array) > 2**53).any():
+        return np.array(value, dtype=object)  # or it would round large integers
+    return array
 
 
 def _as_column(values: Any, name: str) -> Any:

@@ -5,7 +5,6 @@ import uuid
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
-import narwhals as nw
 import numpy as np
 
 from eqk._labels import Keys, keys_of
@@ -13,8 +12,8 @@ from eqk._labels.keys import CodedKeys, TextKeys
 from eqk._labels.reading import coded_keys
 from eqk._labels.values import is_native
 from eqk._numerics.block import MISSING_CODE, Array
-from eqk._rows.convert import library_of
 from eqk._rows.frame import Index
+from eqk._rows.libraries import library_of, rows_of
 from eqk._support.cached import cached_property
 
 # Arrow's and Polars' names of the types that NumPy shares.
@@ -67,6 +66,8 @@ class _NumpySeries(Series):
 
 class _PandasSeries(Series):
     def values(self, rows: Index) -> Array:
+        import narwhals as nw
+
         series = nw.from_native(self.native.iloc[rows], series_only=True)
         if series.dtype == nw.Boolean:
             series = series.cast(nw.Float64)
@@ -156,7 +157,7 @@ class _ArrowSeries(Series):
     _dictionary: tuple[Any, Keys] | None = None  # the last one met, which many chunks may share
 
     def _array(self, rows: Index) -> Any:
-        part = self.native[rows] if isinstance(rows, slice) else self.native.take(rows)
+        part = rows_of(self.native, rows)
         return part.chunk(0) if part.num_chunks == 1 else part.combine_chunks()
 
     def values(self, rows: Index) -> Array:

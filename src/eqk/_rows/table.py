@@ -1,4 +1,4 @@
-"""pandas, Polars and Arrow tables, through narwhals. Imported only when one arrives."""
+"""pandas, Polars and Arrow tables, through narwhals."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 
 from eqk._labels import Keys, keys_of
@@ -14,11 +13,11 @@ from eqk._labels.values import NotANumber, as_numbers, is_native
 from eqk._numerics.block import Array
 from eqk._rows import column_types
 from eqk._rows.column_types import ColumnType
-from eqk._rows.convert import library_of
 from eqk._rows.declared import declared_levels
 from eqk._rows.frame import ArrayFrame, Frame, Index, Schema
 from eqk._rows.from_pandas import CATEGORICAL, arrow_notes, polars_notes, restored
 from eqk._rows.kinds import Holds, Kinds, kind_of_dtype
+from eqk._rows.libraries import library_of
 from eqk._rows.lists import ListSeries
 from eqk._rows.series import Series, series_of
 from eqk._support.cached import cached_property
@@ -116,41 +115,35 @@ class Table(ABC):
 
 
 class _LibraryTable(Table):
-    """A table of pandas, Polars or Arrow."""
+    """A table of pandas, Polars or Arrow, given as a narwhals DataFrame."""
 
-    def __init__(self, table: nw.DataFrame[Any], argument: str) -> None:
+    def __init__(self, table: Any, argument: str) -> None:
         super().__init__(table.columns, argument)
         self._table, self.n = table, len(table)
+        self._native, self._library = table.to_native(), library_of(table.to_native())
 
     def native(self, name: str) -> Any:
-        column, note = self._table.to_native()[name], self.notes.get(name, CATEGORICAL)
+        column, note = self._native[name], self.notes.get(name, CATEGORICAL)
         return column if note == CATEGORICAL else restored(column, note)
 
     @cached_property
     def notes(self) -> dict[str, str]:
-        library = self._table.implementation
-        if library.is_pandas_like():
-            return {}
-        read = arrow_notes if library.is_pyarrow() else polars_notes
-        return read(self._table.to_native().schema)
+        read = {"pyarrow": arrow_notes, "polars": polars_notes}.get(self._library)
+        return {} if read is None else read(self._native.schema)
 
     @cached_property
     def types(self) -> dict[str, ColumnType]:
-        native, library = self._table.to_native(), self._table.implementation
-        find: Callable[[Any, Any, str], ColumnType]
-        if library.is_pyarrow():
-            find, dtypes = column_types.arrow_type, native.schema.types
-        else:
-            find = column_types.polars_type if library.is_polars() else column_types.pandas_type
-            dtypes = native.dtypes
+        native = self._native
+        find = column_types.TYPE_READERS.get(self._library, column_types.pandas_type)
+        dtypes = native.schema.types if self._library == "pyarrow" else native.dtypes
         types = {n: find(dtype, native, n) for n, dtype in zip(self.names, dtypes, strict=True)}
         return types | {n: column_types.noted_type(types[n], was) for n, was in self.notes.items()}
 
     @cached_property
     def matrix(self) -> Array | None:
-        if not self._table.implementation.is_pandas() or len(self.names) < 2:
+        if self._library != "pandas" or len(self.names) < 2:
             return None
-        native = self._table.to_native()
+        native = self._native
         dtype, *others = set(native.dtypes)
         if others or not isinstance(dtype, np.dtype) or dtype.kind not in "iuf":
             return None
@@ -265,6 +258,8 @@ def table_frame(native: Any, name: str) -> TableFrame | None:
 
 
 def _as_table(native: Any, name: str) -> _LibraryTable | None:
+    import narwhals as nw
+
     if library_of(native) == "pandas" and hasattr(native, "categories"):
         import pandas as pd
 
@@ -288,6 +283,4 @@ def _as_table(native: Any, name: str) -> _LibraryTable | None:
     table = nw.from_native(native, allow_series=True, pass_through=True)
     if isinstance(table, nw.Series):
         table = table.to_frame()
-    if not isinstance(table, nw.DataFrame):
-        return None
-    return _LibraryTable(table, name)
+    return _LibraryTable(table, name) if isinstance(table, nw.DataFrame) else None

@@ -1,21 +1,13 @@
-"""Arrow's schemas, and its streams of batches."""
+"""Arrow's streams of batches."""
 
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from eqk._rows.frame import Schema
 from eqk._sources.streams import StreamSource
 from eqk._support.errors import require
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-
-def schema_of(schema: "pa.Schema", name: str, first_rows: Callable[[str], Any]) -> Schema:
-    """Return the columns of a source with this Arrow schema. See `measured_schema`."""
-    from eqk._rows.table import measured_schema
-
-    return measured_schema(schema.empty_table(), name, first_rows)
 
 
 class _Passes:

@@ -10,7 +10,7 @@ from pyarrow.fs import LocalFileSystem
 
 from eqk._rows.convert import as_frame
 from eqk._rows.frame import Schema
-from eqk._sources.arrow import schema_of
+from eqk._rows.table import measured_schema
 from eqk._sources.files import FileSource, reading
 from eqk._sources.hive import keys_in
 from eqk._sources.parquet import KeyedFile, ParquetSource
@@ -29,12 +29,12 @@ class ScannedSource(FileSource):
     def __init__(self, dataset: ds.Dataset, name: str) -> None:
         paths = getattr(dataset, "files", [])
         super().__init__(paths, [paths], name)
-        self._dataset = dataset
+        self._dataset, self._fields = dataset, dataset.schema
+        self.only_by_name = stored_index(dataset)
 
     @cached_property
     def schema(self) -> Schema:
-        self.only_by_name = stored_index(self._dataset.schema)
-        return schema_of(self._dataset.schema, self.name, self._first_rows)
+        return measured_schema(self._fields.empty_table(), self.name, self._first_rows)
 
     def _first_rows(self, column: str) -> pa.Table:
         with reading(self.name):
@@ -42,12 +42,13 @@ class ScannedSource(FileSource):
 
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
         names = list(columns or self._dataset.schema.names)
+        verifying = ds.ParquetFragmentScanOptions(page_checksum_verification=True)
         scanner = self._dataset.scanner(
             columns=names,
             batch_size=batch_rows(len(self.schema.expanded(names))),
             batch_readahead=2,
             fragment_readahead=1,
-            fragment_scan_options=_verifying(self._dataset),
+            fragment_scan_options=verifying if _is_plain_parquet(self._dataset) else None,
         )
         with reading(self.name):
             for batch, fragment in scanner.scan_batches():
@@ -62,15 +63,10 @@ class _FilteredSource(ScannedSource):
         super().__init__(dataset, name)
         self._common = common
         self._types = dict(zip(dataset.schema.names, dataset.schema.types, strict=True))
-
-    @cached_property
-    def schema(self) -> Schema:
-        self.only_by_name = stored_index(self._dataset.schema)
-        schema = pa.schema(self._common.types | self._types, self._dataset.schema.metadata)
-        return schema_of(schema, self.name, self._first_rows)
+        self._fields = pa.schema(common.types | self._types, dataset.schema.metadata)
 
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
-        names = list(columns or self._common.types | self._types)
+        names = list(columns or self._fields.names)
         self._common.check(names)
         for column in names:
             kind = self._types.get(column, pa.null())
@@ -91,12 +87,6 @@ def _is_plain_parquet(dataset: ds.Dataset) -> bool:
     if any(getattr(options, name, None) for name in _DECRYPTION):
         return False
     return bool(dataset.files) and dataset.format.read_options == ds.ParquetReadOptions()
-
-
-def _verifying(dataset: ds.Dataset) -> ds.FragmentScanOptions | None:
-    if not _is_plain_parquet(dataset):
-        return None
-    return ds.ParquetFragmentScanOptions(page_checksum_verification=True)
 
 
 def _has_own_schema(dataset: ds.Dataset, first: ds.ParquetFileFragment) -> bool:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from eqk._rows.convert import as_frame, is_records, library_of
+from eqk._rows.convert import as_frame, is_records
 from eqk._rows.frame import ArrayFrame, SparseFrame
+from eqk._rows.libraries import library_of
 from eqk._sources.arrow import open_scanner, open_stream
 from eqk._sources.npy import NpySource
 from eqk._sources.order import index_of

@@ -15,7 +15,7 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
-from eqk._rows.convert import library_of
+from eqk._rows.libraries import library_of
 
 
 def refusal(cause: str, remedy: str) -> ValueError:

@@ -13,7 +13,7 @@ from pyarrow.fs import LocalFileSystem
 from eqk._rows.convert import as_frame
 from eqk._rows.frame import Schema
 from eqk._rows.kinds import Holds, Kinds
-from eqk._sources.arrow import schema_of
+from eqk._rows.table import measured_schema
 from eqk._sources.files import FileSource, reading
 from eqk._sources.hive import keys_in, typed_keys
 from eqk._sources.paths import File
@@ -110,7 +110,7 @@ class ParquetSource(FileSource):
         keys = self._optional_keys.difference(*(footer.types for footer in self.footers))
         self.only_by_name = keys.union(*(footer.stored_index for footer in self.footers))
         schema = pa.schema(self.common.types, self.footers[0].metadata)
-        return schema_of(schema, self.name, self._first_rows)
+        return measured_schema(schema.empty_table(), self.name, self._first_rows)
 
     def _first_rows(self, column: str) -> pa.RecordBatch | None:
         batches = (b for f in self.footers for b in _decoded(f, [column], _PROBED_ROWS))

@@ -6,9 +6,11 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from eqk._labels.values import sort_levels
-from eqk._rows.convert import as_frame, library_of
+from eqk._rows.convert import as_frame
 from eqk._rows.frame import Schema
 from eqk._rows.kinds import Kinds, kind_of_dtype
+from eqk._rows.libraries import library_of
+from eqk._rows.table import measured_schema
 from eqk._sources.order import joined_index
 from eqk._sources.source import Batch, QuerySource
 from eqk._support.cached import cached_property
@@ -130,8 +132,6 @@ class DaskSource(QuerySource):
         if _is_array(self.collection):
             width = self.collection.shape[1] if self.collection.ndim == 2 else 1
             return Schema(range(width), kinds=Kinds(kind_of_dtype(self.collection.dtype)))
-        from eqk._rows.table import measured_schema
-
         meta = self.collection._meta  # noqa: SLF001
         objects = [str(column) for column, dtype in meta.dtypes.items() if dtype == "O"]
         return measured_schema(meta, self.name, self._first_rows, objects)
@@ -203,9 +203,8 @@ class DaskSource(QuerySource):
 
     def count(self) -> int:
         if self.n_rows is None:
-            self.n_rows = sum(
-                self.partitions(self.schema.stored(self.schema.columns[:1])).measured()
-            )
+            first = self.schema.stored(self.schema.columns[:1])
+            self.n_rows = sum(self.partitions(first).measured())
         return self.n_rows
 
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:

@@ -5,7 +5,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from eqk._rows.convert import as_frame
-from eqk._rows.frame import Frame, Schema
+from eqk._rows.frame import Schema
+from eqk._rows.table import measured_schema
 from eqk._sources.source import Batch, QuerySource, batch_rows
 from eqk._support.cached import cached_property
 
@@ -62,13 +63,8 @@ class LazyFrameSource(QuerySource):
         super().__init__(name)
         self.query = query
 
-    def _without_rows(self) -> Frame:
-        return as_frame(self.query.collect_schema().to_frame(), self.name)
-
     @cached_property
     def schema(self) -> Schema:
-        from eqk._rows.table import measured_schema
-
         return measured_schema(self.query.collect_schema().to_frame(), self.name, self._first_rows)
 
     def _first_rows(self, column: str) -> Any:
@@ -104,7 +100,7 @@ class LazyFrameSource(QuerySource):
         )
 
     def declared_levels(self, column: str) -> list[Hashable] | None:
-        return self._without_rows().declared_levels(column)
+        return as_frame(self.query.collect_schema().to_frame(), self.name).declared_levels(column)
 
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
         if not hasattr(self.query, "collect_batches"):

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from eqk._rows.convert import as_frame
 from eqk._rows.frame import Schema
-from eqk._sources.arrow import schema_of
+from eqk._rows.table import measured_schema
 from eqk._sources.source import Batch, QuerySource, batch_rows
 from eqk._support.cached import cached_property
 
@@ -110,8 +110,8 @@ class RelationSource(QuerySource):
     @cached_property
     def schema(self) -> Schema:
         _free_connections()
-        schema = self.relation.limit(0).to_arrow_table().schema
-        return schema_of(schema, self.name, self._first_rows)
+        empty = self.relation.limit(0).to_arrow_table().schema.empty_table()
+        return measured_schema(empty, self.name, self._first_rows)
 
     def _first_rows(self, column: str) -> pa.Table:
         own = _quoted(column)

@@ -6,9 +6,9 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple, Self
 
-from eqk._rows.convert import library_of
 from eqk._rows.frame import Column, Frame, Schema
 from eqk._rows.kinds import Kinds
+from eqk._rows.libraries import library_of
 from eqk._sources.order import refusal
 from eqk._support.cached import cached_property
 

@@ -15,7 +15,7 @@ from eqk._labels.keys import Form, IntegerKeys, TextKeys
 from eqk._labels.reading import FIRST_TICK, LAST_TICK
 from eqk._labels.values import as_level, is_missing
 from eqk._numerics.block import Array
-from eqk._rows.convert import library_of
+from eqk._rows.libraries import library_of
 from eqk._storage import pandas_levels
 from eqk._storage.checks import Arrays, UnknownError
 
