@@ -71,7 +71,7 @@ def test_given_centres_in_different_units_get_a_width_each():
 
 
 def test_columns_that_are_alike_share_a_width():
-    assert isinstance(Gaussian().settle(rows()[0] / [1, 700])._width, float)
+    assert isinstance(Gaussian().settle(rows()[0] / [1, 700])._factors[0].width, float)
 
 
 @pytest.mark.parametrize("basis", [RandomFourier(), Gaussian(centers=150)], ids=repr)

@@ -28,7 +28,7 @@ def error(post, x, truth):
 
 
 def breaks_of(basis):
-    return basis.terms[0]._knots[3:-3]
+    return basis.terms[0]._factors[0].knots[3:-3]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -83,7 +83,9 @@ def test_repeated_knots_give_the_dense_model(backend, tmp_path):
     eqk.save(eqk.fit(x, y, basis=Spline(), weights=weights, alpha=2, beta=9), tmp_path / "m.eqk")
     post = eqk.load(tmp_path / "m.eqk")
     assert len(np.unique(breaks_of(post.basis))) == 14
-    dense = DenseModel([spline_term(2, 0, post.basis._knots)], x, y, beta=9, weights=weights)
+    dense = DenseModel(
+        [spline_term(2, 0, post.basis._factors[0].knots)], x, y, beta=9, weights=weights
+    )
     assert_matches_dense(post, dense, x, 1e-8)
 
 

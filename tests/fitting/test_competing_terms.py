@@ -15,6 +15,7 @@ from eqk._design.prior import Prior
 from eqk._evidence.climb import Climber
 from eqk._forms.solve import Settings, solve_fast, solve_stable
 from eqk.basis import Categorical, Fourier, Linear, Spline
+from eqk.basis._linear import _Columns
 
 
 def added(terms):
@@ -119,15 +120,20 @@ ROUGHNESS = np.array([0, 0, 0.2, 1.7, 6.3, 12.0])
 OVERLAPPING = np.array([np.repeat(ROUGHNESS, 6), np.tile(ROUGHNESS, 6)])
 
 
-class Tensor(Linear):
+class Grid(_Columns):
     """Columns on a 6×6 grid, with a penalty along each side."""
 
     @property
-    def _alphas(self):
+    def alphas(self):
         return (None, None)
 
-    def _prior(self, context):
+    def prior(self, context):
         return Prior(OVERLAPPING)
+
+
+class Tensor(eqk.basis.Term):
+    def __init__(self, columns):
+        super().__init__(Grid(columns), None)
 
 
 def tensor_evidence(X, y, precisions):

@@ -12,7 +12,6 @@ from saved_checks import assert_identical, assert_near, reloaded
 from saved_files import members_of
 
 import eqk
-from eqk.basis import Categorical
 
 CASES = {1: format_1_cases.CASES, 2: format_2_cases.CASES}
 READ = 1e-11  # answers that are read from the stored solution differ by their sums' order alone
@@ -81,7 +80,7 @@ def test_it_answers_as_it_did(version, name, backend):
 
 @each_case
 def test_it_is_updated_as_it_was(version, name, backend, monkeypatch):
-    monkeypatch.setattr(Categorical, "_floored", ())  # as those releases had no floor
+    monkeypatch.setattr("eqk._design.part.Part.floored", ())  # as those releases had no floor
     case, post, record = opened(version, name)
     later = cases.updated(post, case)
     assert later.feature_names == record["updated_names"]

@@ -1,13 +1,9 @@
 """A term's prior, and what the term may consult to give it."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 from eqk._numerics.block import Array
-
-if TYPE_CHECKING:
-    from eqk._design.part import Part
-    from eqk.basis._term import Term
 
 
 class Prior(NamedTuple):
@@ -40,19 +36,19 @@ class Context(NamedTuple):
     alphas: Sequence[float | None]  # by penalty; None is to be learnt
     intercept: bool
     spread: Spread
-    parts: Sequence["Part"] = ()  # of the model
+    parts: Sequence[Any] = ()  # the model's, each a `Part`
     model: "Context | None" = None  # None for the model's own
     place: int = 0  # the term's, in the model
     n_rows: int = 0  # that count
 
-    def of(self, part: "Part") -> "Context":
+    def of(self, part: Any) -> "Context":
         """Turn the model's context into that of one of its terms."""
         alphas, spread = self.alphas[part.penalties], self.spread.of(part.span)
         return Context(alphas, self.intercept, spread, self.parts, self, part.place, self.n_rows)
 
-    def others(self) -> list[tuple["Term", "Context"]]:
-        """Return a term's fellow terms, each with its context."""
+    def others(self) -> list[tuple[Any, "Context"]]:
+        """Return the factors of each of a term's fellow terms, and its context."""
         model = self.model
         if model is None:
             return []
-        return [(part.term, model.of(part)) for part in self.parts if part.place != self.place]
+        return [(part.factors, model.of(part)) for part in self.parts if part.place != self.place]

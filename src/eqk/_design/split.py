@@ -1,27 +1,28 @@
 """A design split in two: the terms of one category, and the rest."""
 
-import math
+from dataclasses import replace
 
 import numpy as np
 
 from eqk._design.design import Design
+from eqk._design.features import Category
 from eqk._design.levels import Levels
 from eqk._design.part import Part
-from eqk._numerics.block import Array, Kind, Op
+from eqk._design.products import Factors, columns_of, nonzeros_of, op_of, shape_of, size_of
+from eqk._numerics.block import Array, Op
 from eqk._rows import Chunk, Column
 from eqk._support.cached import cached_property
-from eqk.basis._term import Term
 
 _MOST_SLOTS = 16  # features of a level; the algebra within a level grows as their cube
 
 
-def _multipliers(part: Part) -> list[Term]:
+def _multipliers(part: Part) -> Factors:
     """Return the factors that are no category, such as the x of a slope for each level."""
-    return [factor for factor in part.term._factors if not factor._categories]
+    return tuple(factor for factor in part.factors if not isinstance(factor, Category))
 
 
 def _slots_of(part: Part) -> int:
-    return math.prod(factor._size for factor in _multipliers(part))
+    return size_of(_multipliers(part))
 
 
 def level_parts(design: Design) -> dict[Column, list[Part]]:
@@ -31,9 +32,11 @@ def level_parts(design: Design) -> dict[Column, list[Part]]:
     penalty is the identity.
     """
     found: dict[Column, list[Part]] = {}
-    for part in sorted(design.parts, key=lambda part: len(part.term._factors)):  # intercepts first
+    for part in sorted(design.parts, key=lambda part: len(part.factors)):  # intercepts first
         others = _multipliers(part)
-        if len(part.categories) == 1 and all(f._is_ridge and not f._sums_to_one for f in others):
+        if len(part.categories) == 1 and all(
+            f.is_ridge and not f.traits.sums_to_one for f in others
+        ):
             column = part.categories[0].column
             if 0 < _slots_of(part) <= _MOST_SLOTS - sum(map(_slots_of, found.get(column, ()))):
                 found.setdefault(column, []).append(part)
@@ -51,7 +54,7 @@ class Split:
         self.parts = level_parts(design)[column]
         places = {part.place for part in self.parts}
         self.rest_parts = [part for part in design.parts if part.place not in places]
-        self.rest = design.with_terms(part.term for part in self.rest_parts)
+        self.rest = design.with_terms(part.factors for part in self.rest_parts)
         self.levels = self.parts[0].categories[0]  # whose order the sums by level keep
         self.n_slots = sum(map(_slots_of, self.parts))
 
@@ -71,10 +74,8 @@ class Split:
         """The same for each slot of each level: (slots, levels)."""
         places = []
         for part in self.parts:
-            factors = part.term._factors
-            axis = next(i for i, factor in enumerate(factors) if factor._categories)
-            cells = np.arange(part.span.start, part.span.stop).reshape([f._size for f in factors])
-            cells = np.moveaxis(cells, axis, -1).reshape(_slots_of(part), -1)
+            cells = np.arange(part.span.start, part.span.stop).reshape(shape_of(part.factors))
+            cells = np.moveaxis(cells, part.level_axes[0], -1).reshape(_slots_of(part), -1)
             own = part.categories[0]
             places.append(cells if own is self.levels else cells[:, self.levels.places_in(own)])
         return np.concatenate(places)
@@ -84,33 +85,25 @@ class Split:
         """A mask of the rest's inputs that are sparse whatever holds the rows."""
         mask = np.zeros(self.rest.layout.depth, dtype=bool)
         for part in self.rest.parts:
-            mask[part.span] = part.term._nonzeros(False) is not None
+            mask[part.span] = nonzeros_of(part.factors, False) is not None
         return mask
 
     @property
     def sparse_entries(self) -> int:
         """The most that a row has among those."""
-        return sum(term._nonzeros(False) or 0 for term in self.rest.terms)
+        return sum(nonzeros_of(term, False) or 0 for term in self.rest.terms)
 
     def slot_ops(self, chunk: Chunk, offset: int) -> list[Op]:
         """Return the recipes for each row's value in the slots of its level."""
         ops = []
         for factors in map(_multipliers, self.parts):
-            if not factors:
-                ops.append(Op(Kind.COPY, offset, 1, (np.broadcast_to(1.0, chunk.n),)))
-            elif len(factors) == 1:
-                ops.append(factors[0]._op(chunk, offset))
-            else:
-                own = tuple(factor._op(chunk, 0) for factor in factors)
-                ops.append(
-                    Op(Kind.PRODUCT, offset, math.prod(op.size for op in own), (), factors=own)
-                )
+            ops.append(op_of(factors, chunk, offset))
             offset += ops[-1].size
         return ops
 
     def missing(self, chunk: Chunk) -> Array:
         """Return which rows lack their level, or the value of a slot."""
-        numeric = [c for part in self.parts for f in _multipliers(part) for c in f._numeric]
+        numeric = [c for part in self.parts for c in columns_of(_multipliers(part))]
         return chunk.missing(list(dict.fromkeys(numeric)), [self.column])
 
     def with_rest(self, rest: Design) -> "Split":
@@ -128,5 +121,7 @@ class Split:
         """Return the design with another rest, and these levels for each of its own terms."""
         terms = dict(zip((part.place for part in self.rest_parts), rest.terms, strict=True))
         for part, own in zip(self.parts, levels, strict=True):
-            terms[part.place] = part.term._with_categories(iter([own]))
+            terms[part.place] = tuple(
+                replace(f, levels=own) if isinstance(f, Category) else f for f in part.factors
+            )
         return rest.with_terms(terms[place] for place in range(len(terms)))

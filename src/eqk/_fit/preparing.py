@@ -14,7 +14,7 @@ from eqk._formula import is_formula, read_formula
 from eqk._sources import Rows, open_rows, with_target
 from eqk._support.errors import positive
 from eqk.basis import Basis, Categorical, Term
-from eqk.basis._basis import settle
+from eqk.basis._basis import factors_of, settle, term_of
 from eqk.basis._linear import default_linear
 
 _MANY_SLOPES = 400  # with fewer, the fit itself soon tells which of them are dependent
@@ -37,12 +37,14 @@ def read_request(X: Any, y: Any, weights: Any, basis: Basis | None) -> Request:
     if basis is not None:
         raise ValueError("y is a formula, which gives the terms. Leave out basis.")
     formula = read_formula(y, rows)
-    asked = Design(formula.basis.terms, (), False).guessing(formula.guessed)
+    asked = Design(factors_of(formula.basis), (), False).guessing(formula.guessed)
     try:
         require_room(without_columns(asked))
     except (MemoryError, OverflowError) as error:
         raise ValueError(f"The formula asks for too many features. {error}") from None
-    return Request(formula.rows, Basis(asked.terms), formula.intercept, formula.n_slopes)
+    return Request(
+        formula.rows, Basis(map(term_of, asked.terms)), formula.intercept, formula.n_slopes
+    )
 
 
 def refuse_wide_formula(request: Request) -> None:
@@ -69,7 +71,8 @@ def _default_basis(rows: Rows) -> Basis:
         return default_linear()
     terms: list[Term] = [default_linear()] if not text.issuperset(columns) else []
     terms += [Categorical(column) for column in columns if column in text]
-    return Basis(Design(tuple(terms), (), False).guessing(text).terms)
+    asked = Design(factors_of(Basis(terms)), (), False).guessing(text)
+    return Basis(map(term_of, asked.terms))
 
 
 def prepare(basis: Any, rows: Rows, drop: bool, *, may_hold: bool = True) -> Training:
@@ -78,7 +81,7 @@ def prepare(basis: Any, rows: Rows, drop: bool, *, may_hold: bool = True) -> Tra
         basis = _default_basis(rows)
     elif not isinstance(basis, Basis):
         raise TypeError(f"basis must be terms of eqk.basis joined with +, not {basis!r}.")
-    asked = Design(basis.terms, (), False)  # the sizes that are known before any pass
+    asked = Design(factors_of(basis), (), False)  # the sizes that are known before any pass
     require_room(without_columns(asked) if may_hold else asked)
     design, rows = settle(basis, rows, drop=drop, levels=False)
     design = as_shown(design)

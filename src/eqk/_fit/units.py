@@ -24,7 +24,7 @@ _LEAST_GAIN = 1e-3  # in log evidence, so that rounding never breaks a tie
 
 def solved(solve: Solver, sums: Sums, settings: Settings) -> Model | None:
     """Return the model of greater evidence, or None if `solve` gives up."""
-    part = next((part for part in sums.design.parts if is_default(part.term)), None)
+    part = next((part for part in sums.design.parts if is_default(part.factors)), None)
     if part is not None:
         sums = _under(sums, part.place, standardize=False)
     if part is None or None not in settings.alphas[part.penalties]:

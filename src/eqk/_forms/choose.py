@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from eqk._design.design import Design
+from eqk._design.products import only_copies
 from eqk._design.split import Split, level_parts
 from eqk._forms.levels.level_gram import LevelGram
 from eqk._numerics.moments.summed import Summed
 from eqk._rows import Column
 from eqk._support.machine import in_units, require_memory
-from eqk.basis import Linear
 
 LEAST_ELIMINATED = 400  # features of one category; with fewer, the dense form is as quick
 LEAST_WIDE = 400  # features; with fewer, the dense form is quick however few the rows are
@@ -48,7 +48,7 @@ def is_wide(design: Design, n_rows: int | None) -> bool:
 
 def without_columns(design: Design) -> Design:
     """Return the terms other than `Linear`, whose priors may take square matrices in any form."""
-    return design.with_terms(term for term in design.terms if not isinstance(term, Linear))
+    return design.with_terms(term for term in design.terms if not only_copies(term))
 
 
 def require_room(design: Design, n_rows: int | None = None) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from eqk._design.design import Design
 from eqk._design.split import Split
+from eqk._design.unions import spelled_as, union
 from eqk._forms.choose import best_split, level_counts, require_dense_room, require_held_room
 from eqk._forms.dual.held import HeldRows, stacked
 from eqk._forms.levels.level_gram import LevelGram
@@ -72,7 +73,7 @@ class _Total:
             refuse_disjoint(name, self._split.column, self._examples, gram.split.levels.examples)
         rest = replace(other, design=gram.split.rest, gram=gram.rest)
         if name is not None and rest.design is not self._rest.design:
-            rest = replace(rest, design=rest.design.spelled_as(self._rest.design, name))
+            rest = replace(rest, design=spelled_as(rest.design, self._rest.design, name))
             gram = replace(gram, split=gram.split.with_rest(rest.design))
         self._table.add(gram)
         self._rest = self._rest.absorb(rest)
@@ -88,7 +89,7 @@ class _Total:
         start = every
         if known is not None:
             start = Split(known, every.column)
-            wider = start.rest.union(rest.design)  # the rows may lack levels that are known
+            wider = union(start.rest, rest.design)  # the rows may lack levels that are known
             rest = replace(rest, design=wider, gram=rest.padded(wider)).without_unused(start.rest)
             every, keys = every.with_rest(wider), keys[self._table.used()]
         first, *others = (part.categories[0] for part in start.parts)
@@ -139,7 +140,7 @@ def held_together(parts: list[Sums], name: str, whole: Array | None = None) -> S
     total, spelled = parts[0], parts[:1]
     for part in parts[1:]:
         spelled.append(part.spelled_as(total.design, name))
-        total = total.joined(part, total.design.union(spelled[-1].design), total.gram)
+        total = total.joined(part, union(total.design, spelled[-1].design), total.gram)
     design, rows = total.design, []
     for part in spelled:
         if part.design is design:
@@ -168,7 +169,7 @@ def added(a: Sums, b: Sums, name: str) -> Sums:
 
 
 def _added(a: Sums, b: Sums, name: str) -> Sums:
-    both, count = a.design.union(b.design), a.gram.count + b.gram.count
+    both, count = union(a.design, b.design), a.gram.count + b.gram.count
     if isinstance(a.gram, HeldRows) and isinstance(b.gram, HeldRows) and count < both.width:
         require_held_room(both, count)
         return held_together([a, b], name)

@@ -9,6 +9,7 @@ from scipy import sparse
 from eqk._design.design import Design
 from eqk._design.part import Part
 from eqk._design.prior import Context, Spread
+from eqk._design.unions import union
 from eqk._forms.choose import require_dense_room
 from eqk._forms.covariance import Covariance
 from eqk._forms.null import NullSpace, exceeds_rounding, irregular
@@ -141,7 +142,7 @@ class Solution:
 
     def covering(self, other: Design) -> "Solution":
         """Add another design's levels and walks with their priors, in new columns of the root."""
-        design = self.design.union(other)
+        design = union(self.design, other)
         if design is self.design:
             return self
         if self.covariance.form == "dense":

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from eqk._design.design import Design
 from eqk._design.split import Split
+from eqk._design.unions import spelled_as, union
 from eqk._forms.choose import require_dense_room
 from eqk._forms.dual.held import HeldRows
 from eqk._forms.levels.level_gram import LevelGram
@@ -101,7 +102,7 @@ class Sums:
         if other.design is self.design:
             design, gram = self.design, self.dense.absorb(other.dense)
         else:
-            design = self.design.union(other.design)
+            design = union(self.design, other.design)
             gram = self.padded(design).absorb(other.padded(design))
         return self.joined(other, design, gram)
 
@@ -123,7 +124,7 @@ class Sums:
 
     def spelled_as(self, known: Design, name: str) -> "Sums":
         """Return the sums, of rows whose columns may have other types, with the known levels."""
-        design = self.design if self.design is known else self.design.spelled_as(known, name)
+        design = self.design if self.design is known else spelled_as(self.design, known, name)
         if design is self.design:
             return self
         gram = self.gram

@@ -73,7 +73,7 @@ class Model(NamedTuple):
         """Return the targets of a formula that must have the model's own terms."""
         formula, design = read_formula(text, self.weighted(rows)), self.sums.design
         if formula.intercept not in (None, self.settings.intercept) or not restates(
-            formula.basis.terms, design.terms, rows.source.schema
+            formula.basis, design.terms, rows.source.schema
         ):
             raise ValueError(
                 "y is a formula with other terms than the model's, which are "

@@ -11,6 +11,7 @@ import numpy as np
 from eqk._design.design import Design
 from eqk._design.part import Part
 from eqk._design.survey import SurveyRequest, survey
+from eqk._design.unions import union
 from eqk._forms.covariance import Covariance
 from eqk._forms.dense.covariance import DenseCovariance
 from eqk._forms.null import N_PROBES
@@ -22,6 +23,7 @@ from eqk._posterior.unseen import with_walks_for
 from eqk._rows.derived import refuse_literal
 from eqk._sources import Rows, open_rows
 from eqk.basis import Linear
+from eqk.basis._basis import factors_of
 
 
 class Reading(NamedTuple):
@@ -162,7 +164,7 @@ class TermCurve(Question):
             rows = dataclasses.replace(rows, aliases=dict(zip(columns, own, strict=False)))
         else:
             rows = rows.matched(columns)
-        design = Design((part.term,), columns, solution.design.sparse, solution.design.kinds)
+        design = Design((part.factors,), columns, solution.design.sparse, solution.design.kinds)
         ratios = solution.ratios[part.penalties]
         return reading_of(design.checked(rows), design, np.zeros(design.layout.order), ratios, drop)
 
@@ -198,12 +200,12 @@ class Contrast(Question):
     def read(self, solution: Solution, rows: Rows, drop: bool) -> Reading:
         if solution.design is not self._design:
             self._refuse_unseen(solution)
-        design = Design((Linear(0),), range(1), False)
+        design = Design(factors_of(Linear(0)), range(1), False)
         return reading_of(rows, design, np.zeros(design.layout.order), np.zeros(1), drop)
 
     def _refuse_unseen(self, solution: Solution) -> None:
         """Raise if it was made by another model, and needs a fixed effect that this one lacks."""
-        solution.design.union(self._design)  # checks that only the levels differ
+        union(solution.design, self._design)  # checks that only the levels differ
         design, own = solution.design, self._design
         used, are_flat = own.used_levels(self._z != 0), design.are_flat(solution.ratios)
         for known, levels, mask, is_flat in zip(
@@ -227,7 +229,7 @@ class Contrast(Question):
 
     def _row(self, solution: Solution) -> Array:
         """Return z for a solution, which may have other levels and another shift."""
-        both = solution.design.union(self._design)
+        both = union(solution.design, self._design)
         z, shift = np.zeros((2, both.layout.depth))
         places = self._design.places_in(both)
         z[places], shift[places] = self._z, self._shift
@@ -250,7 +252,7 @@ class Contrast(Question):
 
     def needs(self, solution: Solution, rows: Rows, drop: bool) -> Design:
         design, ratios = solution.design, solution.ratios
-        design.union(self._design)  # checks that the terms are the same
+        union(design, self._design)  # checks that the terms are the same
         design = design.with_terms(
             part.with_walks({i: w for i, w in own.walks.items() if i in part.walkers(ratios)})
             for part, own in zip(design.parts, self._design.parts, strict=True)
@@ -264,4 +266,4 @@ class Contrast(Question):
 def covering(solution: Solution, asked: Sequence[tuple[Question, Rows]], drop: bool) -> Solution:
     """Return the solution with all that some queries share, and that the fit did not see."""
     designs = (question.needs(solution, rows, drop) for question, rows in asked)
-    return solution.covering(functools.reduce(Design.union, designs, solution.design))
+    return solution.covering(functools.reduce(union, designs, solution.design))

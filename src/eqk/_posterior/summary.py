@@ -66,7 +66,7 @@ def _computation(model: Model) -> list[str]:
 
 def _why(model: Model, part: Part) -> str:
     """Say why a linear term has the prior that it has, if there was a choice."""
-    is_open = is_default(part.term) and None in model.settings.alphas[part.penalties]
+    is_open = is_default(part.factors) and None in model.settings.alphas[part.penalties]
     if is_open and differ_in_units(model.solution.spread.of(part.span)):
         return ", which the evidence favours"
     return ""
@@ -83,7 +83,7 @@ def _terms(model: Model) -> Section:
             how += ", at its floor"
         dof = f"{solution.term_dofs[part.place]:.6g}"
         rows.append([part.title, f"{part.size:,}", alphas, how, dof])
-        if is_standardized(part.term):
+        if is_standardized(part.factors):
             notes.append(
                 f"The prior of {part.title} is on standardized columns{_why(model, part)}."
             )

@@ -99,5 +99,5 @@ def with_walks_for(rows: Rows, solution: Solution, parts: Sequence[Part]) -> Des
             return design
     terms = list(design.terms)
     for (part, axis), walk in zip(walkers, found, strict=True):
-        terms[part.place] = part._replace(term=terms[part.place]).with_walks({axis: walk})
+        terms[part.place] = part._replace(factors=terms[part.place]).with_walks({axis: walk})
     return design.with_terms(terms) if walkers else design

@@ -3,11 +3,13 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from eqk._design.codec import Json
 from eqk._numerics.block import Array
+
+Json = Any  # what `json` writes; on the way back, whatever the file held
 
 
 class UnknownError(Exception):

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from eqk._design.codec import Json
 from eqk._labels import Codebook, Keys, keys_of_levels
 from eqk._labels.hashing import ERRORS, MICROSECOND
 from eqk._labels.keys import Form, IntegerKeys, TextKeys
@@ -17,7 +16,7 @@ from eqk._labels.values import as_level, is_missing
 from eqk._numerics.block import Array
 from eqk._rows.libraries import library_of
 from eqk._storage import pandas_levels
-from eqk._storage.checks import Arrays, UnknownError
+from eqk._storage.checks import Arrays, Json, UnknownError
 
 _ARRAYS = {"integers": Form.INTEGER, "unsigned": Form.UNSIGNED, "times": Form.TIME}
 

@@ -1,6 +1,5 @@
 """A solution in a file, as it was computed, and the settings that it was solved with."""
 
-from eqk._design.codec import Json
 from eqk._design.design import Design
 from eqk._design.prior import Spread
 from eqk._forms.covariance import Covariance
@@ -15,7 +14,7 @@ from eqk._forms.solution import Solution
 from eqk._forms.solve import null_space
 from eqk._forms.sums import Sums
 from eqk._numerics.block import Array
-from eqk._storage.checks import Arrays, UnknownError, finite
+from eqk._storage.checks import Arrays, Json, UnknownError, finite
 from eqk._support.errors import flag, positive, whole
 
 _FORMS: dict[str, type[Covariance]] = {

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from eqk._design.codec import Json
 from eqk._design.design import Design
 from eqk._design.split import Split
 from eqk._forms.dual.held import HeldRows, Matrix
@@ -14,7 +13,7 @@ from eqk._numerics.csr import checked_csr
 from eqk._numerics.moments.gram import Gram
 from eqk._numerics.moments.summed import Summed
 from eqk._rows.targets import Targets
-from eqk._storage.checks import Arrays, UnknownError, finite
+from eqk._storage.checks import Arrays, Json, UnknownError, finite
 from eqk._support.errors import flag, positive, whole
 
 

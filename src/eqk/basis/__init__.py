@@ -3,7 +3,7 @@
 A column is a position, or a name in a table.
 """
 
-from eqk.basis._basis import Basis
+from eqk.basis._basis import Basis, Term
 from eqk.basis._categorical import Categorical
 from eqk.basis._centred import Gaussian, Sigmoid
 from eqk.basis._constant import Constant
@@ -11,7 +11,6 @@ from eqk.basis._custom import Custom
 from eqk.basis._linear import Linear
 from eqk.basis._polynomial import Polynomial
 from eqk.basis._spline import Spline
-from eqk.basis._term import Term
 from eqk.basis._waves import Fourier, RandomFourier
 
 __all__ = [

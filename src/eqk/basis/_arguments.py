@@ -18,19 +18,14 @@ def as_column(column: Any) -> Column:
     return str(column) if isinstance(column, str) else int(column)
 
 
-def as_columns(columns: Any) -> Sequence[Column] | None:
-    """Check a reference to one column or several; None stands for all."""
+def as_columns(columns: Any) -> Sequence[Column]:
+    """Check a reference to one column or several; None, which stands for all, gives none yet."""
     if columns is None:
-        return None
+        return ()
     chosen = tuple(map(as_column, [columns] if np.ndim(columns) == 0 else columns))
     if not chosen:
         raise ValueError("columns is empty.")
     return chosen
-
-
-def column_name(column: Column) -> str:
-    """Return a column's name; an array's are x0, x1 and so on."""
-    return column if isinstance(column, str) else f"x{column}"
 
 
 def as_widths(name: str, value: Any) -> float | tuple[float, ...]:

@@ -1,21 +1,21 @@
-"""Sums of terms, and how they are tied to the columns of some rows."""
+"""Terms, their products and their sums, and the ways from those to a design and back."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from eqk._design.binding import bound, is_settled, settled
 from eqk._design.design import Design
-from eqk._design.survey import survey
+from eqk._design.features import Category, Features
+from eqk._design.products import Factors, alphas_of, repr_of
 from eqk._engine import Output, map_rows
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array
 from eqk._rows import Chunk
-from eqk._rows.derived import underlying
 from eqk._sources import Rows, open_rows
-
-if TYPE_CHECKING:
-    from eqk.basis._term import Term
+from eqk._support.errors import positive
 
 
 class Basis:
@@ -47,8 +47,6 @@ class Basis:
         return self if isinstance(other, int) and other == 0 else NotImplemented  # for sum()
 
     def __mul__(self, other: "Basis") -> "Basis":
-        from eqk.basis._interaction import Interaction  # which is itself a basis
-
         if not isinstance(other, Basis):
             return NotImplemented
         terms = [Interaction(a._factors + b._factors) for a in self.terms for b in other.terms]
@@ -57,29 +55,20 @@ class Basis:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Basis):
             return NotImplemented
-        mine, theirs = self.terms, other.terms
-        return len(mine) == len(theirs) and all(
-            a._equals(b) for a, b in zip(mine, theirs, strict=True)
-        )
+        return factors_of(self) == factors_of(other)
 
     def __hash__(self) -> int:
         return hash(tuple(type(term) for term in self.terms))
 
     def __repr__(self) -> str:
-        return " + ".join(map(repr, self.terms))
+        return " + ".join(map(repr_of, factors_of(self)))
 
     @property
     def feature_names(self) -> list[str]:
         """The name of each feature of a settled basis."""
-        self._require_settled()
-        return [name for term in self.terms for name in term._names()]
-
-    def _require_settled(self) -> None:
-        for term in self.terms:
-            if not term._is_settled:
-                raise ValueError(
-                    f"{term!r} has not seen data yet. Use basis.settle(X), or post.basis."
-                )
+        design = self._design or Design(factors_of(self), (), False)
+        _require_settled(design)
+        return design.names()
 
     def settle(self, X: Any, *, weights: Any = None) -> "Basis":
         """Fix what the terms learn from the rows that count: ranges, centres and levels.
@@ -104,7 +93,7 @@ class Basis:
     def __call__(self, X: Any) -> Array:
         """Return the dense features of some rows, shape (rows, M), without an intercept."""
         design, rows = bind(self, open_rows(X))
-        Basis(design.terms)._require_settled()
+        _require_settled(design)
         shift = np.zeros(design.layout.order)
 
         def task(chunk: Chunk, out: Array) -> None:
@@ -114,70 +103,100 @@ class Basis:
         return map_rows(rows, task, [Output(design.width)], work)[0]
 
 
+class Term(Basis):
+    """One kind of feature, with its prior. Terms are immutable.
+
+    Attributes
+    ----------
+    alpha : float or None
+        Its prior precision: 0 for a flat prior, or None to leave it to `fit`.
+    """
+
+    _factors: Factors  # all of its state
+
+    def __init__(self, features: Features, alpha: float | None) -> None:
+        alpha = None if alpha is None else positive("alpha", alpha, or_zero=True)
+        self._factors = (replace(features, kind=type(self), alpha=alpha),)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self) or not name.startswith("_"):
+            raise AttributeError(f"A term cannot be changed. Make a new {type(self).__name__}.")
+        super().__setattr__(name, value)
+
+    @property
+    def terms(self) -> tuple["Term", ...]:
+        return (self,)
+
+    @property
+    def alpha(self) -> float | None:
+        return self._factors[0].alpha
+
+
+class Interaction(Term):
+    """All products of one feature from each factor, the last factor's varying fastest."""
+
+    def __init__(self, factors: Factors) -> None:
+        for factor in factors:
+            if factor.arguments().get("standardize") and factor.alpha != 0:
+                raise ValueError(
+                    f"{factor!r} cannot be a factor, since a product's moments do not hold its "
+                    "columns' variances. Scale the columns yourself."
+                )
+        self._factors = factors
+
+    @property
+    def alpha(self) -> Any:
+        """The α of its penalty, or a tuple of them if it has several."""
+        alphas = alphas_of(self._factors)
+        return alphas[0] if len(alphas) == 1 else alphas
+
+
+def _require_settled(design: Design) -> None:
+    for term in design.terms:
+        if not is_settled(term):
+            raise ValueError(
+                f"{repr_of(term)} has not seen data yet. Use basis.settle(X), or post.basis."
+            )
+
+
+def factors_of(basis: Basis) -> tuple[Factors, ...]:
+    """Return each term as a design holds it."""
+    return tuple([term._factors for term in basis.terms])
+
+
+def features_of(term: Term) -> Any:
+    """Return the `Features` of a term that is no product."""
+    (features,) = term._factors
+    return features
+
+
+def term_of(factors: Factors) -> Term:
+    """Return a design's term as users see it."""
+    term: Term = object.__new__(factors[0].kind if len(factors) == 1 else Interaction)
+    term._factors = factors
+    return term
+
+
 def basis_of(design: Design) -> Basis:
     """Return a design as users see it."""
-    basis = design.terms[0]._with() if len(design.terms) == 1 else Basis(design.terms)
+    terms = list(map(term_of, design.terms))
+    basis = terms[0] if len(terms) == 1 else Basis(terms)
     basis._design = design
     return basis
 
 
-def factors_of(terms: Iterable["Term"]) -> list["Term"]:
-    """Return the terms, with a product's factors in its place."""
-    return [factor for term in terms for factor in term._factors]
-
-
-def with_factors(terms: Iterable["Term"], factors: Iterable["Term"]) -> tuple["Term", ...]:
-    """Return the terms, made of these factors instead."""
-    remaining = iter(factors)
-    return tuple(term._with_factors(remaining) for term in terms)
-
-
 def reads_labels(basis: Basis) -> bool:
     """Return whether any term takes a column as categories."""
-    return any(term._categories for term in basis.terms)
+    return any(isinstance(factor, Category) for term in factors_of(basis) for factor in term)
 
 
 def bind(basis: Basis, rows: Rows) -> tuple[Design, Rows]:
-    """Tie each term to columns of these rows."""
-    if basis._design is not None:
-        return basis._design, basis._design.match(rows)
-    schema = rows.schema
-    given = factors_of(basis.terms)
-    claimed = {c for term in given if term._categories for c in term._find(rows)}
-    claimed = set(underlying(claimed, rows.source.schema.names))
-    free = tuple(c for c in schema.columns if c not in claimed) if claimed else schema.columns
-    bound = [
-        term._on(term._choose(free, rows) if term._columns is None else term._find(rows))
-        for term in given
-    ]
-    terms = with_factors(basis.terms, bound)
-    columns = schema.columns
-    if schema.named:
-        used = {column for term in terms for column in term._inputs}
-        used = set(underlying(used, rows.source.schema.names))
-        columns = tuple(column for column in rows.source.schema.columns if column in used)
-    design = Design(terms, columns, schema.sparse, schema.kinds.of(columns))
-    return design, rows.matched(columns)
+    """Tie a basis to columns of these rows. One that is settled keeps its own."""
+    if basis._design is None:
+        return bound(factors_of(basis), rows)
+    return basis._design, basis._design.match(rows)
 
 
 def settle(basis: Basis, rows: Rows, *, drop: bool, levels: bool) -> tuple[Design, Rows]:
     """Bind a basis, and let it learn from the rows. A fit finds the `levels` in its own pass."""
-    design, rows = bind(basis, rows)
-    factors = factors_of(design.terms)
-    requests = [term._request() for term in factors]
-    requests = [r if r and (levels or not r.levels) else None for r in requests]
-    if not any(requests):
-        return design, rows
-    if not levels and not rows.source.replayable:
-        raise ValueError(
-            f"{rows.name} is an iterator, which gives one pass, but the basis needs one of its "
-            "own to find its range. Pass a function that returns a fresh iterator, or a basis "
-            "from basis.settle(sample)."
-        )
-    rows = rows if levels else rows.watched()
-    findings = survey(rows, design, requests, drop)
-    settled = [
-        term if found is None else term._settle(found)
-        for term, found in zip(factors, findings, strict=True)
-    ]
-    return design.with_terms(with_factors(design.terms, settled)), rows
+    return settled(*bind(basis, rows), drop=drop, levels=levels)

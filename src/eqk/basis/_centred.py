@@ -1,16 +1,20 @@
 """A bump or a step at each of some centres."""
 
 import numbers
+import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
+from eqk._design.features import Traits
 from eqk._design.knots import following_breaks, has_gaps
+from eqk._design.requests import Survey, SurveyRequest
 from eqk._design.spreads import spreads_of
-from eqk._design.survey import Survey, SurveyRequest
 from eqk._numerics.block import Array, Kind, Op
 from eqk._rows import Chunk, Column
+from eqk._support.cached import cached_property
 from eqk._support.errors import positive, whole
 from eqk.basis._arguments import (
     as_column,
@@ -19,6 +23,7 @@ from eqk.basis._arguments import (
     frozen_array,
     require_one_a_column,
 )
+from eqk.basis._basis import Term
 from eqk.basis._tabulated import Tabulated
 
 _SAMPLE_PER_CENTRE = 4  # rows, for k-means
@@ -35,77 +40,76 @@ Widths = float | tuple[float, ...]
 class _Centred(Tabulated):
     """A bump or a step at each centre."""
 
-    _options = ("centers", "width")
+    centers: Any  # a count until they are found, and then an array
+    width: Widths | None
 
-    def __init__(
-        self, columns: Sequence[Column] | None, centers: Any, width: Any, alpha: float | None
-    ) -> None:
-        super().__init__(columns, alpha)
-        if width is not None:
-            width = as_widths("width", width) if self._takes_many else positive("width", width)
-        if isinstance(centers, numbers.Number):
-            centers = whole("centers", centers)
-        else:
-            centers = frozen_array("centers", centers)
-            if centers.ndim not in (1, 2):
-                raise ValueError("centers must be a count, or an array with a row for each centre.")
-            if width is None:
-                points = centers.reshape(len(centers), -1)
-                # A grid may be oblong by design.
-                units = _units(spreads_of(points, np.zeros(points.shape[1])), _ALIKE_AS_GIVEN)
-                width = _width(points, units)
-        self._centers, self._width = centers, width
+    options = ("centers", "width")
 
     @property
-    def _size(self) -> int:
-        return self._centers if isinstance(self._centers, int) else len(self._centers)
+    def size(self) -> int:
+        return self.centers if isinstance(self.centers, int) else len(self.centers)
 
-    def _names(self) -> list[str]:
-        return [f"{type(self).__name__.lower()}({self._label})[{j}]" for j in range(self._size)]
+    def names(self) -> list[str]:
+        return [f"{self.kind.__name__.lower()}({self.label})[{j}]" for j in range(self.size)]
 
-    def _on(self, columns: Sequence[Column]) -> Self:
-        if not isinstance(self._centers, int) and self._centers.size != self._size * len(columns):
+    def on(self, columns: Sequence[Column]) -> Self:
+        if not isinstance(self.centers, int) and self.centers.size != self.size * len(columns):
             raise ValueError(
-                f"centers has shape {self._centers.shape}, but {type(self).__name__} reads "
+                f"centers has shape {self.centers.shape}, but {self.kind.__name__} reads "
                 f"{len(columns):,} columns."
             )
-        require_one_a_column("width", self._width, columns)
-        return super()._on(columns)
+        require_one_a_column("width", self.width, columns)
+        return super().on(columns)
 
-    def _request(self) -> SurveyRequest | None:
-        if not isinstance(self._centers, int):
+    def request(self) -> SurveyRequest | None:
+        if not isinstance(self.centers, int):
             return None
-        if len(self._inputs) == 1:
-            return SurveyRequest(self._inputs, histogram=self._width is None, if_crowded=True)
-        sample = max(_LEAST_SAMPLE, _SAMPLE_PER_CENTRE * self._centers)
-        return SurveyRequest(self._inputs, sample=sample)
+        if len(self.columns) == 1:
+            return SurveyRequest(self.columns, histogram=self.width is None, if_crowded=True)
+        sample = max(_LEAST_SAMPLE, _SAMPLE_PER_CENTRE * self.centers)
+        return SurveyRequest(self.columns, sample=sample)
 
-    def _settle(self, found: Survey) -> Self:
+    def settle(self, found: Survey) -> Self:
         spacing: Widths
-        if len(self._inputs) == 1:
-            low, high = found.range_of(type(self).__name__, self._inputs[0])
-            spacing = (high - low) / max(1, self._size - 1)
-            centers = np.linspace(low, high, self._size) if self._size > 1 else [(low + high) / 2]
+        if len(self.columns) == 1:
+            low, high = found.range_of(self.kind.__name__, self.columns[0])
+            spacing = (high - low) / max(1, self.size - 1)
+            centers = np.linspace(low, high, self.size) if self.size > 1 else [(low + high) / 2]
             # One width can serve the rows beside a gap, though not those of a long tail.
-            if found.histogram and found.is_crowded and has_gaps(found.histogram, self._size - 1):
-                centers = np.unique(following_breaks(found.histogram, high, self._size - 1))
+            if found.histogram and found.is_crowded and has_gaps(found.histogram, self.size - 1):
+                centers = np.unique(following_breaks(found.histogram, high, self.size - 1))
                 spacing = float(np.quantile(np.diff(centers), 0.75, method="lower"))
         else:
-            if len(found.points) < max(2, self._size):
+            if len(found.points) < max(2, self.size):
                 raise ValueError(
-                    f"{self._title} has {self._size:,} centres, but there are only "
+                    f"{self.title} has {self.size:,} centres, but there are only "
                     f"{len(found.points):,} distinct rows. Ask for fewer."
                 )
-            units = self._width if isinstance(self._width, tuple) else 1.0
-            if self._width is None:
+            units = self.width if isinstance(self.width, tuple) else 1.0
+            if self.width is None:
                 units = _units(found.spreads(), _ALIKE)
-            centers = _cluster(found.points / np.array(units), self._size) * units
-            spacing = _width(centers if self._size > 1 else found.points, units)
-        return self._with(centers=frozen_array("centers", centers), width=self._width or spacing)
+            centers = _cluster(found.points / np.array(units), self.size) * units
+            spacing = _width(centers if self.size > 1 else found.points, units)
+        return replace(self, centers=frozen_array("centers", centers), width=self.width or spacing)
 
     def _table(self) -> tuple[float, Array]:
-        assert self._width is not None
-        return 1 / self._width, self._centers.reshape(self._size, -1).T
+        assert isinstance(self.width, float)
+        return 1 / self.width, self.centers.reshape(self.size, -1).T
+
+
+def _checked(centers: Any, width: Widths | None) -> tuple[Any, Widths | None]:
+    """Check a count of centres or an array of them, whose spacing gives a width if none is."""
+    if isinstance(centers, numbers.Number):
+        return whole("centers", centers), width
+    centers = frozen_array("centers", centers)
+    if centers.ndim not in (1, 2):
+        raise ValueError("centers must be a count, or an array with a row for each centre.")
+    if width is None:
+        points = centers.reshape(len(centers), -1)
+        # A grid may be oblong by design.
+        units = _units(spreads_of(points, np.zeros(points.shape[1])), _ALIKE_AS_GIVEN)
+        width = _width(points, units)
+    return centers, width
 
 
 def _units(spreads: Array, alike: float) -> Widths:
@@ -126,20 +130,16 @@ def _width(points: Array, units: Widths) -> Widths:
 
 def _cluster(points: Array, count: int) -> Array:
     """Spread the first `count` points among the rest, by a few steps of k-means."""
-    from scipy.cluster.vq import vq
+    from scipy.cluster.vq import kmeans2
 
     origin = points.mean(axis=0)
     points = points - origin
-    centers = points[:count].copy()
-    for _ in range(_LLOYD_STEPS):
-        nearest = vq(points, centers, check_finite=False)[0]
-        sums, members = np.zeros_like(centers), np.bincount(nearest, minlength=count)[:, None]
-        np.add.at(sums, nearest, points)
-        np.divide(sums, members, out=centers, where=members > 0)
-    return centers + origin
+    with warnings.catch_warnings():  # a centre that loses all its points stays where it is
+        warnings.filterwarnings("ignore", "One of the clusters is empty")
+        return kmeans2(points, points[:count], _LLOYD_STEPS, minit="matrix")[0] + origin
 
 
-class Gaussian(_Centred):
+class Gaussian(Term):
     """exp(−‖x − μⱼ‖² / (2·width²)) for each centre μⱼ.
 
     Parameters
@@ -156,9 +156,6 @@ class Gaussian(_Centred):
         The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
-    _kind = Kind.GAUSSIAN
-    _takes_many = True
-
     def __init__(
         self,
         columns: Any = None,
@@ -167,40 +164,46 @@ class Gaussian(_Centred):
         width: float | Sequence[float] | None = None,
         alpha: float | None = None,
     ) -> None:
-        super().__init__(as_columns(columns), centers, width, alpha)
+        widths = None if width is None else as_widths("width", width)
+        super().__init__(_Bumps(as_columns(columns), *_checked(centers, widths)), alpha)
+
+
+class _Bumps(_Centred):
+    _kind = Kind.GAUSSIAN
 
     @property
     def _has_one_width(self) -> bool:
-        return not isinstance(self._width, tuple)
+        return not isinstance(self.width, tuple)
 
     # The kernels take one width, so with several they get the columns in units of their widths.
 
-    @property
-    def _temporaries(self) -> int:
-        return 0 if self._has_one_width else len(self._inputs)
+    @cached_property
+    def traits(self) -> Traits:
+        held = 0 if self._has_one_width else len(self.columns)
+        return Traits(takes_many=True, is_smooth=True, temporaries=held)
 
     def _in_widths(self, points: Array) -> Array:
         """Rescale in place, about the first centre so that a large offset costs no digits."""
         with np.errstate(over="ignore"):
-            points -= self._centers[0]
-            points /= self._width
+            points -= self.centers[0]
+            points /= self.width
         return points
 
     def _table(self) -> tuple[float, Array]:
         if self._has_one_width:
             return super()._table()
-        return 1.0, self._in_widths(self._centers.reshape(self._size, -1).copy()).T
+        return 1.0, self._in_widths(self.centers.reshape(self.size, -1).copy()).T
 
-    def _op(self, chunk: Chunk, offset: int) -> Op:
+    def op(self, chunk: Chunk, offset: int) -> Op:
         if self._has_one_width:
-            return super()._op(chunk, offset)
+            return super().op(chunk, offset)
         # Column by column, since NumPy is slow along short rows.
-        points = np.empty((chunk.n, len(self._inputs)), order="F")
-        np.concatenate([np.atleast_2d(s.T).T for s in chunk.strips(self._inputs)], 1, out=points)
-        return Op(self._kind, offset, self._size, (self._in_widths(points),), self._params)
+        points = np.empty((chunk.n, len(self.columns)), order="F")
+        np.concatenate([np.atleast_2d(s.T).T for s in chunk.strips(self.columns)], 1, out=points)
+        return Op(self._kind, offset, self.size, (self._in_widths(points),), self._params)
 
 
-class Sigmoid(_Centred):
+class Sigmoid(Term):
     """1 / (1 + exp(−(x − μⱼ) / width)) for each centre μⱼ.
 
     Parameters
@@ -216,8 +219,6 @@ class Sigmoid(_Centred):
         The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
-    _kind = Kind.SIGMOID
-
     def __init__(
         self,
         column: Any = 0,
@@ -226,4 +227,10 @@ class Sigmoid(_Centred):
         width: float | None = None,
         alpha: float | None = None,
     ) -> None:
-        super().__init__((as_column(column),), centers, width, alpha)
+        width = None if width is None else positive("width", width)
+        super().__init__(_Steps((as_column(column),), *_checked(centers, width)), alpha)
+
+
+class _Steps(_Centred):
+    traits = Traits(is_smooth=True)
+    _kind = Kind.SIGMOID

@@ -1,11 +1,11 @@
 """The feature 1."""
 
-import numpy as np
-
+from eqk._design.features import Features, Traits
 from eqk._design.prior import Context, Prior
-from eqk._numerics.block import Kind, Op
+from eqk._design.products import op_of
+from eqk._numerics.block import Op
 from eqk._rows import Chunk
-from eqk.basis._term import Term
+from eqk.basis._basis import Term
 
 
 class Constant(Term):
@@ -17,20 +17,22 @@ class Constant(Term):
         The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
-    _sums_to_one = True
-    _is_ridge = True
-    _size = 1
-
     def __init__(self, *, alpha: float | None = None) -> None:
-        super().__init__((), alpha)
+        super().__init__(_One(()), alpha)
 
-    def _names(self) -> list[str]:
+
+class _One(Features):
+    traits = Traits(sums_to_one=True)
+    is_ridge = True
+    size = 1
+
+    def names(self) -> list[str]:
         return ["constant"]
 
-    def _op(self, chunk: Chunk, offset: int) -> Op:
-        return Op(Kind.COPY, offset, 1, (np.broadcast_to(1.0, chunk.n),))
+    def op(self, chunk: Chunk, offset: int) -> Op:
+        return op_of((), chunk, offset)
 
-    def _prior(self, context: Context) -> Prior:
+    def prior(self, context: Context) -> Prior:
         if context.intercept:
             raise ValueError("Constant() repeats the intercept. Pass intercept=False with it.")
-        return super()._prior(context)
+        return super().prior(context)

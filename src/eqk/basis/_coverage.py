@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from eqk._design.prior import Context
 from eqk._numerics.block import Array
 
 # The mean distance beyond an end, over all rows and as a part of the range. Evenly spread rows
@@ -11,14 +10,13 @@ _MOST_OVERSHOOT = 0.005
 _MOST_STRAGGLERS = 10  # rows
 
 
-def overshoots(knots: Array, context: Context) -> bool:
+def overshoots(knots: Array, sums: Array, squares: Array, n_rows: int) -> bool:
     """Return whether many rows lie well beyond the range of these knots."""
-    sums, squares = context.spread.sums, context.spread.mean_squares
     if not sums.sum() > 0:
         return False
     means = sums / sums.sum()
-    return _overshoots_top(knots, means, squares[-1], context.n_rows) or _overshoots_top(
-        -knots[::-1], means[::-1], squares[0], context.n_rows
+    return _overshoots_top(knots, means, squares[-1], n_rows) or _overshoots_top(
+        -knots[::-1], means[::-1], squares[0], n_rows
     )
 
 

@@ -1,18 +1,18 @@
 """Features from the user's own function."""
 
 import uuid
-from collections.abc import Callable, Sequence
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from eqk._design.codec import Decoder, Encoder, Json
+from eqk._design.features import Features, Traits
 from eqk._numerics.block import Array, Kind, Op
-from eqk._rows import Chunk, Column
-from eqk._sources import Rows
+from eqk._rows import Chunk
+from eqk._support.cached import cached_property
 from eqk._support.errors import whole
 from eqk.basis._arguments import as_columns
-from eqk.basis._term import Term
+from eqk.basis._basis import Term
 
 
 class Custom(Term):
@@ -32,9 +32,6 @@ class Custom(Term):
         The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
-    _options = ("function", "size")
-    _takes_many = True
-
     def __init__(
         self,
         function: Callable[[Array], Any],
@@ -45,75 +42,57 @@ class Custom(Term):
     ) -> None:
         if not callable(function):
             raise TypeError(f"function must be callable, not {type(function).__name__}.")
-        super().__init__(as_columns(columns), alpha)
-        self._function, self._count = function, whole("size", size)
-        self._identity = uuid.uuid4()  # survives the pickling that gives a lambda a new address
+        features = _Computed(as_columns(columns), function, whole("size", size), uuid.uuid4())
+        super().__init__(features, alpha)
+
+
+class _Computed(Features):
+    function: Callable[[Array], Any]
+    count: int
+    identity: uuid.UUID  # survives the pickling that gives a lambda a new address
 
     @property
-    def _size(self) -> int:
-        return self._count
+    def size(self) -> int:
+        return self.count
 
-    @property
-    def _temporaries(self) -> int:
-        return len(self._inputs) + self._count
+    @cached_property
+    def traits(self) -> Traits:
+        return Traits(takes_many=True, skips_text=True, temporaries=len(self.columns) + self.count)
 
-    def _choose(self, free: Sequence[Column], rows: Rows) -> Sequence[Column]:
-        # The function takes numbers, so text is left out.
-        if text := rows.schema.text:
-            free = tuple(column for column in free if column not in text)
-        return super()._choose(free, rows)
+    def arguments(self) -> dict[str, Any]:
+        return {"function": self.function, "size": self.count, **super().arguments()}
 
-    def _arguments(self) -> dict[str, Any]:
-        columns = None if self._columns is None else list(self._columns)
-        return {
-            "function": self._function,
-            "size": self._count,
-            "columns": columns,
-            "alpha": self._alpha,
-        }
-
-    def _to_json(self, codec: Encoder) -> dict[str, Json]:
-        function = codec.function(self._function)
-        return {"function": function, "size": self._count, "alpha": self._alpha}
-
-    @classmethod
-    def _from_json(
-        cls, options: dict[str, Json], columns: Sequence[Column], codec: Decoder
-    ) -> Self:
-        function = codec.function(options["function"])
-        return cls(function, options["size"], alpha=options["alpha"])._on(columns)
-
-    def _equals(self, other: Term) -> bool:
+    def __eq__(self, other: object) -> bool:
         return (
-            isinstance(other, Custom)
-            and (self._identity == other._identity or super()._equals(other))
-            and tuple(self._inputs) == tuple(other._inputs)
+            isinstance(other, _Computed)
+            and (self.identity == other.identity or super().__eq__(other))
+            and tuple(self.columns) == tuple(other.columns)
         )
 
-    def _names(self) -> list[str]:
-        name = getattr(self._function, "__name__", "custom").replace("<lambda>", "custom")
-        return [f"{name}[{j}]" for j in range(self._count)]
+    def names(self) -> list[str]:
+        name = getattr(self.function, "__name__", "custom").replace("<lambda>", "custom")
+        return [f"{name}[{j}]" for j in range(self.count)]
 
-    def _op(self, chunk: Chunk, offset: int) -> Op:
-        x = np.ascontiguousarray(chunk.matrix(self._inputs))
+    def op(self, chunk: Chunk, offset: int) -> Op:
+        x = np.ascontiguousarray(chunk.matrix(self.columns))
         usable = np.isfinite(x).all(axis=1)
         if usable.all():
             features = self._call(x, chunk, np.arange(chunk.n))
         else:  # the kernel then drops those rows, or refuses them
-            features = np.full((chunk.n, self._count), np.nan)
+            features = np.full((chunk.n, self.count), np.nan)
             features[np.isinf(x).any(axis=1)] = np.inf
             if usable.any():
                 features[usable] = self._call(x[usable], chunk, np.flatnonzero(usable))
-        return Op(Kind.COPY, offset, self._count, (features,))
+        return Op(Kind.COPY, offset, self.count, (features,))
 
     def _call(self, x: Array, chunk: Chunk, rows: Array) -> Array:
-        features = np.asarray(self._function(x))
-        if features.shape == (len(x),) and self._count == 1:
+        features = np.asarray(self.function(x))
+        if features.shape == (len(x),) and self.count == 1:
             features = features[:, None]
-        if features.shape != (len(x), self._count) or features.dtype.kind not in "biuf":
+        if features.shape != (len(x), self.count) or features.dtype.kind not in "biuf":
             raise ValueError(
                 f"The function of a Custom term returned {features.dtype} of shape "
-                f"{features.shape}, where real numbers of shape {(len(x), self._count)} are needed."
+                f"{features.shape}, where real numbers of shape {(len(x), self.count)} are needed."
             )
         features = features.astype(np.float64, copy=False)
         if not np.isfinite(features).all():

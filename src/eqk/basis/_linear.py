@@ -1,22 +1,22 @@
 """The columns themselves."""
 
 import sys
-from collections.abc import Sequence
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
-from eqk._design.codec import Decoder, Json
+from eqk._design.features import Features, Traits, column_name
 from eqk._design.prior import Context, Prior, Spread
+from eqk._design.products import Factors
 from eqk._numerics.block import Array, Kind, Op
-from eqk._rows import Chunk, Column
+from eqk._rows import Chunk
 from eqk._support.errors import flag
-from eqk.basis._arguments import as_columns, column_name
-from eqk.basis._term import Term
+from eqk.basis._arguments import as_columns
+from eqk.basis._basis import Term, term_of
 
 _ALIKE = 10  # spreads within this ratio count as being in the same units
 _ROUNDING = 16 * sys.float_info.epsilon  # of a column's size: with less spread it is constant
-_CSR_ENTRIES = 32  # a guess at those in a row
 
 
 class Linear(Term):
@@ -33,91 +33,74 @@ class Linear(Term):
         The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
-    _options = ("standardize", "is_default")
-    _takes_many = True
-    _only_copies = True
-
     def __init__(
         self, columns: Any = None, *, standardize: bool = False, alpha: float | None = None
     ) -> None:
-        super().__init__(as_columns(columns), alpha)
-        self._standardize = flag("standardize", standardize)
-        self._is_default = False  # whether each fit chooses `standardize` anew
+        super().__init__(_Columns(as_columns(columns), flag("standardize", standardize)), alpha)
+
+
+class _Columns(Features):
+    standardize: bool = False
+    is_default: bool = False  # whether each fit chooses `standardize` anew
+
+    options = ("standardize",)
+    traits = Traits(takes_many=True, only_copies=True)
 
     @property
-    def _size(self) -> int:
-        return len(self._inputs)
+    def size(self) -> int:
+        return len(self.columns)
 
-    def _names(self) -> list[str]:
-        return [column_name(column) for column in self._inputs]
+    def names(self) -> list[str]:
+        return [column_name(column) for column in self.columns]
 
-    def _name_of(self, feature: int) -> str:
-        return column_name(self._inputs[feature])
+    def name_of(self, feature: int) -> str:
+        return column_name(self.columns[feature])
 
-    def _op(self, chunk: Chunk, offset: int) -> Op:
-        return Op(Kind.COPY, offset, self._size, chunk.strips(self._inputs))
+    def op(self, chunk: Chunk, offset: int) -> Op:
+        return Op(Kind.COPY, offset, self.size, chunk.strips(self.columns))
 
-    def _csr_op(self, chunk: Chunk, offset: int) -> Op | None:
-        csr = chunk.csr(self._inputs)
-        return None if csr is None else Op(Kind.CSR, offset, self._size, csr)
+    def holds(self, other: Features) -> bool:
+        return other.kind is self.kind and set(other.columns) <= set(self.columns)
 
-    def _nonzeros(self, sparse_rows: bool) -> int | None:
-        return min(self._size, _CSR_ENTRIES) if sparse_rows else None
-
-    def _holds(self, other: Term) -> bool:
-        return type(other) is type(self) and set(other._inputs) <= set(self._inputs)
-
-    def _agrees(self, other: Term) -> bool:
-        if isinstance(other, Linear) and (self._is_default or other._is_default):
-            other = with_prior(other, standardize=self._standardize)
-        return self._equals(other)
+    def agrees(self, other: Features) -> bool:
+        if isinstance(other, _Columns) and (self.is_default or other.is_default):
+            other = replace(other, standardize=self.standardize)
+        return self == other
 
     @property
-    def _is_ridge(self) -> bool:
-        return not self._standardize
+    def is_ridge(self) -> bool:
+        return not self.standardize
 
-    def _prior(self, context: Context) -> Prior:
-        if not self._standardize:
-            return super()._prior(context)
+    def prior(self, context: Context) -> Prior:
+        if not self.standardize:
+            return super().prior(context)
         _, variances, squares = spread = context.spread
         return Prior(np.where(_vary(spread), variances, np.where(squares > 0, squares, 1))[None])
 
-    def _arguments(self) -> dict[str, Any]:
-        arguments = super()._arguments()
-        del arguments["is_default"]
-        return arguments
 
-    @classmethod
-    def _from_json(
-        cls, options: dict[str, Json], columns: Sequence[Column], codec: Decoder
-    ) -> Self:
-        is_default = flag("is_default", options.pop("is_default", False))
-        return super()._from_json(options, columns, codec)._with(is_default=is_default)
-
-
-def default_linear() -> Linear:
+def default_linear() -> Term:
     """Return the term that a fit with no basis gives to the numeric columns."""
-    return Linear()._with(is_default=True)
+    return term_of((_Columns((), is_default=True, kind=Linear),))
 
 
-def is_default(term: Term) -> bool:
+def is_default(term: Factors) -> bool:
     """Return whether a term is that one."""
-    return isinstance(term, Linear) and term._is_default
+    return len(term) == 1 and isinstance(term[0], _Columns) and term[0].is_default
 
 
-def as_given(term: Term) -> Term:
-    """Return that term with the prior that it has, for good."""
-    return term._with(is_default=False)
-
-
-def is_standardized(term: Term) -> bool:
+def is_standardized(term: Factors) -> bool:
     """Return whether a term has its prior on columns of unit variance."""
-    return isinstance(term, Linear) and term._standardize
+    return len(term) == 1 and isinstance(term[0], _Columns) and term[0].standardize
 
 
-def with_prior(term: Term, *, standardize: bool) -> Term:
+def as_given(term: Factors) -> Factors:
+    """Return the default term with the prior that it has, for good."""
+    return (replace(cast(_Columns, term[0]), is_default=False),)
+
+
+def with_prior(term: Factors, *, standardize: bool) -> Factors:
     """Return a linear term with the raw prior or the standardized one."""
-    return term._with(standardize=standardize)
+    return (replace(cast(_Columns, term[0]), standardize=standardize),)
 
 
 def differ_in_units(spread: Spread) -> bool:

@@ -4,16 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from eqk._support.errors import listing
-from eqk.basis._basis import Basis
+from eqk.basis._basis import Basis, Interaction, Term, features_of, term_of
 from eqk.basis._categorical import Categorical
-from eqk.basis._interaction import Interaction
-from eqk.basis._term import Term
 
 
 def options_of(basis: Basis) -> dict[str, Any]:
     """Return a term's arguments, or each member of a sum or a product and then its own."""
     if isinstance(basis, Term) and not isinstance(basis, Interaction):
-        arguments = basis._arguments()
+        arguments: dict[str, Any] = features_of(basis).arguments()
         if isinstance(basis, Categorical):  # whose many levels are not yet Python objects
             arguments["levels"] = basis.levels
         return arguments
@@ -45,7 +43,9 @@ def with_options(basis: Basis, changes: Mapping[str, Any]) -> Basis:
 
 
 def _members(basis: Basis) -> Sequence[Term]:
-    return basis._factors if isinstance(basis, Interaction) else basis.terms
+    if isinstance(basis, Interaction):
+        return [term_of((factor,)) for factor in basis._factors]
+    return basis.terms
 
 
 def _changed(member: Basis, place: str, changes: Mapping[str, Any]) -> Basis:

@@ -1,15 +1,17 @@
 """Powers of a column."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from eqk._design.survey import Survey, SurveyRequest
+from eqk._design.features import Features, Traits
+from eqk._design.requests import Survey, SurveyRequest
 from eqk._numerics.block import Array, Kind, Op
 from eqk._rows import Chunk
 from eqk._support.errors import whole
 from eqk.basis._arguments import as_column, frozen_array
-from eqk.basis._term import Term
+from eqk.basis._basis import Term
 
 _HIGHEST_DEGREE = 30  # of an orthogonal polynomial; the cost of finding it grows as the square
 _WORST_CONDITION = 1e8  # of its features, which is 1 until rounding swamps them at an outlier
@@ -28,21 +30,24 @@ class Polynomial(Term):
         The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
-    _options = ("degree",)
-
     def __init__(self, column: Any = 0, *, degree: int = 3, alpha: float | None = None) -> None:
-        super().__init__((as_column(column),), alpha)
-        self._degree = whole("degree", degree, least=0)
+        super().__init__(_Powers((as_column(column),), whole("degree", degree, least=0)), alpha)
+
+
+class _Powers(Features):
+    degree: int
+
+    options = ("degree",)
 
     @property
-    def _size(self) -> int:
-        return self._degree
+    def size(self) -> int:
+        return self.degree
 
-    def _names(self) -> list[str]:
-        return [self._label + (f"^{k}" if k > 1 else "") for k in range(1, self._degree + 1)]
+    def names(self) -> list[str]:
+        return [self.label + (f"^{k}" if k > 1 else "") for k in range(1, self.degree + 1)]
 
-    def _op(self, chunk: Chunk, offset: int) -> Op:
-        return Op(Kind.POWERS, offset, self._degree, chunk.strips(self._inputs))
+    def op(self, chunk: Chunk, offset: int) -> Op:
+        return Op(Kind.POWERS, offset, self.degree, chunk.strips(self.columns))
 
 
 class OrthogonalPolynomial(Term):
@@ -52,58 +57,64 @@ class OrthogonalPolynomial(Term):
     where b′ is the b of the pair before.
     """
 
-    _options = ("degree", "recurrence")
-
     def __init__(
         self, column: Any, *, degree: int, recurrence: Any = None, alpha: float | None = None
     ) -> None:
-        super().__init__((as_column(column),), alpha)
-        self._degree = whole("degree", degree)
-        if self._degree > _HIGHEST_DEGREE:
+        degree = whole("degree", degree)
+        if degree > _HIGHEST_DEGREE:
             raise ValueError(f"degree is at most {_HIGHEST_DEGREE}. For a freer curve, use s(x).")
-        self._recurrence = None if recurrence is None else frozen_array("recurrence", recurrence)
-        if self._recurrence is not None and self._recurrence.shape != (2 * self._degree + 1,):
-            raise ValueError("recurrence must hold one number, and two more for each degree.")
+        if recurrence is not None:
+            recurrence = frozen_array("recurrence", recurrence)
+            if recurrence.shape != (2 * degree + 1,):
+                raise ValueError("recurrence must hold one number, and two more for each degree.")
+        super().__init__(_Orthogonal((as_column(column),), degree, recurrence), alpha)
+
+
+class _Orthogonal(Features):
+    degree: int
+    recurrence: Array | None
+
+    options = ("degree", "recurrence")
 
     @property
-    def _size(self) -> int:
-        return self._degree
+    def size(self) -> int:
+        return self.degree
 
     @property
-    def _title(self) -> str:
-        return f"poly({self._label}, {self._degree})"
+    def title(self) -> str:
+        return f"poly({self.label}, {self.degree})"
 
-    def _names(self) -> list[str]:
-        return [f"{self._title}[{k}]" for k in range(1, self._degree + 1)]
+    def names(self) -> list[str]:
+        return [f"{self.title}[{k}]" for k in range(1, self.degree + 1)]
 
-    def _holds(self, other: Term) -> bool:
-        return super()._holds(other) and other._size <= self._size
+    def holds(self, other: Features) -> bool:
+        return super().holds(other) and other.size <= self.size
 
-    def _request(self) -> SurveyRequest | None:
-        is_known = self._recurrence is not None
-        return None if is_known else SurveyRequest(self._inputs, nodes=self._degree + 1)
+    def request(self) -> SurveyRequest | None:
+        is_known = self.recurrence is not None
+        return None if is_known else SurveyRequest(self.columns, nodes=self.degree + 1)
 
-    def _settle(self, found: Survey) -> Self:
+    def settle(self, found: Survey) -> Self:
         points, counts = found.quadrature
-        if len(points) > self._degree:
-            centres, steps = found.quadrature.recurrence(self._degree + 1)
+        if len(points) > self.degree:
+            centres, steps = found.quadrature.recurrence(self.degree + 1)
             recurrence = np.r_[counts.sum() ** -0.5, np.column_stack([centres[:-1], steps]).ravel()]
             features = np.sqrt(counts) * _orthogonal(points, recurrence)
             if np.isfinite(features).all() and np.linalg.cond(features) < _WORST_CONDITION:
-                return self._with(recurrence=frozen_array("recurrence", recurrence))
+                return replace(self, recurrence=frozen_array("recurrence", recurrence))
         raise ValueError(
-            f"{self._title} needs more than {self._degree} distinct values of {self._inputs[0]!r}, "
+            f"{self.title} needs more than {self.degree} distinct values of {self.columns[0]!r}, "
             "and no outlier that dwarfs their spread. Use a lower degree, or transform the column."
         )
 
     @property
-    def _temporaries(self) -> int:
-        return self._degree + 4
+    def traits(self) -> Traits:
+        return Traits(temporaries=self.degree + 4)
 
-    def _op(self, chunk: Chunk, offset: int) -> Op:
-        assert self._recurrence is not None
-        features = _orthogonal(chunk.matrix(self._inputs)[:, 0], self._recurrence)
-        return Op(Kind.COPY, offset, self._degree, tuple(features))
+    def op(self, chunk: Chunk, offset: int) -> Op:
+        assert self.recurrence is not None
+        features = _orthogonal(chunk.matrix(self.columns)[:, 0], self.recurrence)
+        return Op(Kind.COPY, offset, self.degree, tuple(features))
 
 
 def _orthogonal(x: Array, recurrence: Array) -> list[Array]:

@@ -1,27 +1,27 @@
 """Cubic P-splines."""
 
 import functools
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from scipy import linalg
 
-from eqk._design.codec import Decoder, Json
+from eqk._design.features import Curve, Traits
 from eqk._design.knots import following_breaks, quantile_breaks
 from eqk._design.prior import Context, Prior
-from eqk._design.survey import Survey, SurveyRequest
+from eqk._design.requests import Survey, SurveyRequest
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Kind, Op
 from eqk._numerics.lapack import svd
-from eqk._rows import Chunk, Column
+from eqk._rows import Chunk
 from eqk._support.cached import cached_property
 from eqk._support.errors import one_of, positive, whole
 from eqk.basis._arguments import as_column, frozen_array
+from eqk.basis._basis import Term
 from eqk.basis._coverage import overshoots
-from eqk.basis._term import Term
 
-_SPACINGS = ("even", "quantile")
+SPACINGS = ("even", "quantile")
 
 
 class Spline(Term):
@@ -50,10 +50,6 @@ class Spline(Term):
         The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
-    _options = ("size", "knots", "period", "spacing")
-    _is_smooth = True
-    _sums_to_one = True
-
     def __init__(
         self,
         column: Any = 0,
@@ -63,130 +59,125 @@ class Spline(Term):
         period: float | None = None,
         alpha: float | None = None,
     ) -> None:
-        super().__init__((as_column(column),), alpha)
         count = whole("size", size, least=4)
-        self._period = None if period is None else positive("period", period)
+        period = None if period is None else positive("period", period)
         if period is not None and knots is not None:
             raise ValueError(
                 "A spline with a period has even knots. Give period or knots, not both."
             )
-        self._knots = None if knots is None or isinstance(knots, str) else _checked_knots(knots)
-        self._spacing = _spacing_for(knots, period)
-        if self._knots is not None:
-            if count not in (20, len(self._knots) - 4):  # the default yields to the knots
+        spacing = "auto" if knots is None and period is None else None
+        if isinstance(knots, str):
+            knots, spacing = None, one_of("knots", knots, SPACINGS)
+        elif knots is not None:
+            knots = _checked_knots(knots)
+            if count not in (20, len(knots) - 4):  # the default yields to the knots
                 raise ValueError(
-                    f"A spline of size {size} takes {size + 4} knots, not {len(self._knots)}."
+                    f"A spline of size {size} takes {size + 4} knots, not {len(knots)}."
                 )
-            count = len(self._knots) - 4
-        self._count = count
+            count = len(knots) - 4
+        super().__init__(_BSplines((as_column(column),), count, knots, period, spacing), alpha)
 
-    @property
-    def _size(self) -> int:
-        return self._count + (0 if self._walk is None else self._walk.size)
 
-    def _names(self) -> list[str]:
-        return [f"spline({self._label})[{j}]" for j in range(self._count)]
+class _BSplines(Curve):
+    count: int
+    knots: Array | None
+    period: float | None
+    spacing: str | None  # how the knots are found from the rows, if they are
 
-    def _request(self) -> SurveyRequest | None:
-        if self._knots is not None or self._period is not None:
-            return None
-        return SurveyRequest(
-            self._inputs, histogram=self._spacing != "even", if_crowded=self._spacing == "auto"
+    options = ("size", "knots", "period")
+
+    @cached_property
+    def traits(self) -> Traits:
+        extent = None if self.knots is None else (self.knots[3], self.knots[-4])
+        return Traits(
+            sums_to_one=True,
+            is_smooth=True,
+            is_cyclic=self.period is not None,
+            extent=extent if self.period is None else (0.0, self.period),
+            nonzeros=4 if self.size == self.count else None,
+            temporaries=0 if self.walk is None else 2 * self.size,
         )
 
-    def _settle(self, found: Survey) -> Self:
-        low, high = found.range_of("Spline", self._inputs[0])
-        spacing, pieces = self._spacing, self._count - 3
+    @property
+    def size(self) -> int:
+        return self.count + (0 if self.walk is None else self.walk.size)
+
+    def names(self) -> list[str]:
+        return [f"spline({self.label})[{j}]" for j in range(self.count)]
+
+    def request(self) -> SurveyRequest | None:
+        if self.knots is not None or self.period is not None:
+            return None
+        return SurveyRequest(
+            self.columns, histogram=self.spacing != "even", if_crowded=self.spacing == "auto"
+        )
+
+    def settle(self, found: Survey) -> Self:
+        low, high = found.range_of("Spline", self.columns[0])
+        spacing, pieces = self.spacing, self.count - 3
         if spacing == "auto":
             spacing = "quantile" if found.is_crowded else "even"
         if found.histogram is None or spacing == "even":
-            knots = low + np.arange(-3, self._count + 1) * ((high - low) / pieces)
+            knots = low + np.arange(-3, self.count + 1) * ((high - low) / pieces)
             knots[-4] = high
             are_apart = (np.diff(knots) > 0).all()
         else:
-            breaks = following_breaks if self._spacing == "auto" else quantile_breaks
+            breaks = following_breaks if self.spacing == "auto" else quantile_breaks
             knots, are_apart = _continued(breaks(found.histogram, high, pieces)), np.True_
         if not (np.isfinite(knots).all() and are_apart):
             raise ValueError(
-                f"Column {self._inputs[0]!r} runs from {low!r} to {high!r}, which float64 cannot "
+                f"Column {self.columns[0]!r} runs from {low!r} to {high!r}, which float64 cannot "
                 f"cut into {pieces} pieces. Centre or rescale it."
             )
-        return self._with(knots=_checked_knots(knots), count=len(knots) - 4, spacing=spacing)
+        return replace(self, knots=_checked_knots(knots), count=len(knots) - 4, spacing=spacing)
 
     @cached_property
     def _params(self) -> Array:
-        if self._period is not None:
-            return np.array([self._period])
-        assert self._knots is not None
-        return _piece_table(self._knots)
+        if self.period is not None:
+            return np.array([self.period])
+        assert self.knots is not None
+        return _piece_table(self.knots)
 
-    def _op(self, chunk: Chunk, offset: int) -> Op:
-        if self._period is not None:
+    def op(self, chunk: Chunk, offset: int) -> Op:
+        if self.period is not None:
             return Op(
-                Kind.CYCLIC, offset, self._count, chunk.on_clock(self._inputs[0]), self._params
+                Kind.CYCLIC, offset, self.count, chunk.on_clock(self.columns[0]), self._params
             )
-        op = Op(Kind.SPLINE, offset, self._count, chunk.strips(self._inputs), self._params)
-        if self._walk is None:
+        op = Op(Kind.SPLINE, offset, self.count, chunk.strips(self.columns), self._params)
+        if self.walk is None:
             return op
-        if (further := self._walk.features(self._distances(chunk))) is None:
+        if (further := self.walk.features(self.distances(chunk))) is None:
             raise ValueError(
-                f"{chunk.name} has rows beyond the range of {self._title}, whose covariances take "
+                f"{chunk.name} has rows beyond the range of {self.title}, whose covariances take "
                 "a pass of their own. Pass rows that can be read twice, and are the same each time."
             )
-        if not self._walk.size:
+        if not self.walk.size:
             return op
-        own = np.empty((chunk.n, self._count))
-        block = Block(chunk.n, (op._replace(offset=1),), np.zeros(self._count + 2), drop=True)
+        own = np.empty((chunk.n, self.count))
+        block = Block(chunk.n, (op._replace(offset=1),), np.zeros(self.count + 2), drop=True)
         if kernels().features(block, own).status:
             own[:] = np.inf  # so that the pass itself reports the fault
-        return Op(Kind.COPY, offset, self._size, (own, further))
-
-    def _nonzeros(self, sparse_rows: bool) -> int | None:
-        return 4 if self._size == self._count else None
-
-    @property
-    def _temporaries(self) -> int:
-        return 0 if self._walk is None else 2 * self._size
-
-    @property
-    def _can_walk(self) -> bool:
-        return self._period is None
+        return Op(Kind.COPY, offset, self.size, (own, further))
 
     @np.errstate(over="ignore")
-    def _distances(self, chunk: Chunk) -> Array:
+    def distances(self, chunk: Chunk) -> Array:
         """In pieces as wide as the last on that side, and negative below."""
-        assert self._knots is not None
-        x = chunk.strips(self._inputs)[0].reshape(-1)
-        low, high = self._knots[3:4], self._knots[-4:-3]  # arrays, so as to compare in float64
+        assert self.knots is not None
+        x = chunk.strips(self.columns)[0].reshape(-1)
+        low, high = self.knots[3:4], self.knots[-4:-3]  # arrays, so as to compare in float64
         distances = np.zeros(chunk.n)
         if len(rows := np.flatnonzero((x < low) | (x > high))):
-            breaks, x = np.unique(self._knots[3:-3]), x[rows].astype(np.float64)
+            breaks, x = np.unique(self.knots[3:-3]), x[rows].astype(np.float64)
             below, above = (x - low) / (breaks[1] - low), (x - high) / (high - breaks[-2])
             distances[rows] = np.minimum(below, 0) + np.maximum(above, 0)
         return distances
 
-    def _places_in(self, wider: Self) -> Array:
-        if self._walk is None or wider._walk is None:
-            return np.arange(self._count)
-        further = np.searchsorted(wider._walk.points, self._walk.points)
-        return np.append(np.arange(self._count), self._count + further)
-
-    @property
-    def _is_cyclic(self) -> bool:
-        return self._period is not None
-
-    @property
-    def _extent(self) -> tuple[float, float] | None:
-        if self._period is not None:
-            return 0.0, self._period
-        return None if self._knots is None else (self._knots[3], self._knots[-4])
-
-    def _prior(self, context: Context) -> Prior:
+    def prior(self, context: Context) -> Prior:
         """Diagonalise DᵀD; beside an intercept, on the curves that sum to zero."""
-        wraps = self._period is not None
-        differences, allowed = _second_differences(self._count, wraps), None
+        wraps = self.period is not None
+        differences, allowed = _second_differences(self.count, wraps), None
         if context.intercept:
-            sums = context.spread.sums[: self._count, None]
+            sums = context.spread.sums[: self.count, None]
             allowed = linalg.qr(sums, check_finite=False)[0][:, 1:]
             differences = differences @ allowed
         _, values, vectors = svd(differences, full=True)
@@ -194,42 +185,28 @@ class Spline(Term):
         penalty = np.append(np.zeros(len(rotation) - len(values)), values[::-1] ** 2)
         if allowed is not None:
             rotation = allowed @ rotation
-        if self._walk is not None and self._walk.size:
-            rotation = linalg.block_diag(rotation, self._walk.root())
-            penalty = np.append(penalty, np.ones(self._walk.size))
+        if self.walk is not None and self.walk.size:
+            rotation = linalg.block_diag(rotation, self.walk.root())
+            penalty = np.append(penalty, np.ones(self.walk.size))
         return Prior(penalty[None], rotation)
 
-    def _doubt(self, context: Context) -> None:
-        if self._spacing is None or self._knots is None or not overshoots(self._knots, context):
+    def doubt(self, sums: Array, mean_squares: Array, n_rows: int) -> None:
+        if self.spacing is None or self.knots is None:
+            return
+        if not overshoots(self.knots, sums, mean_squares, n_rows):
             return
         raise ValueError(
-            f"{self._title} was settled on {self._knots[3]:.6g} to {self._knots[-4]:.6g}, but many "
+            f"{self.title} was settled on {self.knots[3]:.6g} to {self.knots[-4]:.6g}, but many "
             "rows lie well beyond that, where it can only be a straight line. Fit all the rows "
             "again. To leave room for rows to come, use basis.settle(rows) with rows that reach "
             "as far, or give knots."
         )
 
-    def _arguments(self) -> dict[str, Any]:
-        arguments = super()._arguments() | {"size": self._count}
-        if (spacing := arguments.pop("spacing")) in _SPACINGS and self._knots is None:
-            arguments["knots"] = spacing
+    def arguments(self) -> dict[str, Any]:
+        arguments = super().arguments() | {"size": self.count}
+        if self.spacing in SPACINGS and self.knots is None:
+            arguments["knots"] = self.spacing
         return arguments
-
-    @classmethod
-    def _from_json(
-        cls, options: dict[str, Json], columns: Sequence[Column], codec: Decoder
-    ) -> Self:
-        if (spacing := options.pop("spacing", None)) is not None:
-            one_of("spacing", spacing, _SPACINGS)
-        term = super()._from_json(options, columns, codec)
-        return term._with(spacing=spacing)
-
-
-def _spacing_for(knots: Any, period: float | None) -> str | None:
-    """Return how the knots are to be found from the rows, if they are."""
-    if isinstance(knots, str):
-        return one_of("knots", knots, _SPACINGS)
-    return "auto" if knots is None and period is None else None
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -5,19 +5,18 @@ from typing import ClassVar
 
 import numpy as np
 
+from eqk._design.features import Features
 from eqk._numerics.block import Array, Kind, Op
 from eqk._rows import Chunk
 from eqk._support.cached import cached_property
-from eqk.basis._term import Term
 
 _PADDING = 8  # the kernels read a table's columns so many at a time; see `Kind`
 
 
-class Tabulated(Term):
-    """A term that the kernels evaluate from one number and a table with a column a feature."""
+class Tabulated(Features):
+    """Features that the kernels evaluate from one number and a table with a column a feature."""
 
     _kind: ClassVar[Kind]
-    _is_smooth = True
 
     @abstractmethod
     def _table(self) -> tuple[float, Array]:
@@ -26,8 +25,8 @@ class Tabulated(Term):
     @cached_property
     def _params(self) -> Array:
         scalar, table = self._table()
-        padded = np.pad(table, ((0, 0), (0, -self._size % _PADDING)))
+        padded = np.pad(table, ((0, 0), (0, -self.size % _PADDING)))
         return np.concatenate([[scalar], padded.ravel()])
 
-    def _op(self, chunk: Chunk, offset: int) -> Op:
-        return Op(self._kind, offset, self._size, chunk.strips(self._inputs), self._params)
+    def op(self, chunk: Chunk, offset: int) -> Op:
+        return Op(self._kind, offset, self.size, chunk.strips(self.columns), self._params)

@@ -2,22 +2,25 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from eqk._design.survey import Survey, SurveyRequest
+from eqk._design.features import Traits
+from eqk._design.requests import Survey, SurveyRequest
 from eqk._numerics.block import Array, Kind, Op
 from eqk._rows import Chunk, Column
 from eqk._support.errors import positive, whole
 from eqk.basis._arguments import as_column, as_columns, as_widths, require_one_a_column
+from eqk.basis._basis import Term
 from eqk.basis._tabulated import Tabulated
 
 _SAMPLE = 256  # rows, for a lengthscale
 _MANY_COLUMNS = 16  # with which it is the whole of the median distance between rows
 
 
-class Fourier(Tabulated):
+class Fourier(Term):
     """sin and then cos of 2π·j·x / period, for j = 1 … order.
 
     Parameters
@@ -33,32 +36,36 @@ class Fourier(Tabulated):
         The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
-    _kind = Kind.FOURIER
-    _options = ("period", "order")
-    _is_cyclic = True
-
     def __init__(
         self, column: Any = 0, *, period: float, order: int = 3, alpha: float | None = None
     ) -> None:
-        super().__init__((as_column(column),), alpha)
-        self._period, self._order = positive("period", period), whole("order", order)
+        period, order = positive("period", period), whole("order", order)
+        super().__init__(_Harmonics((as_column(column),), period, order), alpha)
+
+
+class _Harmonics(Tabulated):
+    period: float
+    order: int
+
+    options = ("period", "order")
+    traits = Traits(is_smooth=True, is_cyclic=True)
 
     @property
-    def _size(self) -> int:
-        return 2 * self._order
+    def size(self) -> int:
+        return 2 * self.order
 
-    def _names(self) -> list[str]:
-        harmonics = range(1, self._order + 1)
-        return [f"{wave}{j}({self._label})" for j in harmonics for wave in ("sin", "cos")]
+    def names(self) -> list[str]:
+        harmonics = range(1, self.order + 1)
+        return [f"{wave}{j}({self.label})" for j in harmonics for wave in ("sin", "cos")]
 
-    def _op(self, chunk: Chunk, offset: int) -> Op:
-        return Op(self._kind, offset, self._size, chunk.on_clock(self._inputs[0]), self._params)
+    def op(self, chunk: Chunk, offset: int) -> Op:
+        return Op(Kind.FOURIER, offset, self.size, chunk.on_clock(self.columns[0]), self._params)
 
     def _table(self) -> tuple[float, Array]:
-        return self._period, np.repeat(np.arange(1.0, self._order + 1), 2)[None]
+        return self.period, np.repeat(np.arange(1.0, self.order + 1), 2)[None]
 
 
-class RandomFourier(Tabulated):
+class RandomFourier(Term):
     """√(2/size)·cos(ωⱼᵀx + bⱼ), whose products tend to exp(−‖x − x′‖² / (2·lengthscale²)).
 
     Parameters
@@ -76,10 +83,6 @@ class RandomFourier(Tabulated):
         The term's prior precision; 0 is a flat prior. By default that of `fit`.
     """
 
-    _kind = Kind.COSINES
-    _options = ("size", "lengthscale", "seed")
-    _takes_many = True
-
     def __init__(
         self,
         columns: Any = None,
@@ -89,21 +92,31 @@ class RandomFourier(Tabulated):
         seed: int = 0,
         alpha: float | None = None,
     ) -> None:
-        super().__init__(as_columns(columns), alpha)
-        self._count, self._seed = whole("size", size), whole("seed", seed, least=0)
-        self._lengthscale = None if lengthscale is None else as_widths("lengthscale", lengthscale)
+        size, seed = whole("size", size), whole("seed", seed, least=0)
+        scales = None if lengthscale is None else as_widths("lengthscale", lengthscale)
+        super().__init__(_Cosines(as_columns(columns), size, scales, seed), alpha)
 
-    def _on(self, columns: Sequence[Column]) -> Self:
-        require_one_a_column("lengthscale", self._lengthscale, columns)
-        return super()._on(columns)
 
-    def _request(self) -> SurveyRequest | None:
-        return SurveyRequest(self._inputs, sample=_SAMPLE) if self._lengthscale is None else None
+class _Cosines(Tabulated):
+    count: int
+    lengthscale: float | tuple[float, ...] | None
+    seed: int
 
-    def _settle(self, found: Survey) -> Self:
+    options = ("size", "lengthscale", "seed")
+    traits = Traits(takes_many=True, is_smooth=True)
+    _kind = Kind.COSINES
+
+    def on(self, columns: Sequence[Column]) -> Self:
+        require_one_a_column("lengthscale", self.lengthscale, columns)
+        return super().on(columns)
+
+    def request(self) -> SurveyRequest | None:
+        return SurveyRequest(self.columns, sample=_SAMPLE) if self.lengthscale is None else None
+
+    def settle(self, found: Survey) -> Self:
         if len(found.points) < 2:
             raise ValueError(
-                f"{self._title} takes its lengthscale from the distances between rows, but no two "
+                f"{self.title} takes its lengthscale from the distances between rows, but no two "
                 "rows differ. Give lengthscale."
             )
         spreads = found.spreads()
@@ -112,20 +125,20 @@ class RandomFourier(Tabulated):
         # In a few dimensions the features can resolve finer detail than that.
         n_varying = np.count_nonzero(np.ptp(found.points, axis=0))
         part = min(1, math.sqrt(n_varying / _MANY_COLUMNS))
-        return self._with(lengthscale=as_widths("lengthscale", part * distance * spreads))
+        return replace(self, lengthscale=as_widths("lengthscale", part * distance * spreads))
 
     @property
-    def _size(self) -> int:
-        return self._count
+    def size(self) -> int:
+        return self.count
 
-    def _names(self) -> list[str]:
-        return [f"random_fourier({self._label})[{j}]" for j in range(self._count)]
+    def names(self) -> list[str]:
+        return [f"random_fourier({self.label})[{j}]" for j in range(self.count)]
 
     def _table(self) -> tuple[float, Array]:
-        assert self._lengthscale is not None
+        assert self.lengthscale is not None
         # Saved models keep only the seed, and this is the generator whose stream NumPy has frozen.
-        random = np.random.RandomState(np.random.MT19937(self._seed))
-        frequencies = random.standard_normal((len(self._inputs), self._count))
-        frequencies /= np.reshape(self._lengthscale, (-1, 1))
-        phases = random.uniform(0, 2 * np.pi, self._count)
-        return math.sqrt(2 / self._count), np.vstack([frequencies, phases])
+        random = np.random.RandomState(np.random.MT19937(self.seed))
+        frequencies = random.standard_normal((len(self.columns), self.count))
+        frequencies /= np.reshape(self.lengthscale, (-1, 1))
+        phases = random.uniform(0, 2 * np.pi, self.count)
+        return math.sqrt(2 / self.count), np.vstack([frequencies, phases])

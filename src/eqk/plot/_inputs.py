@@ -7,6 +7,7 @@ import numpy as np
 
 from eqk import Posterior
 from eqk._design.design import Design
+from eqk._design.features import Features, column_name
 from eqk._design.part import Part
 from eqk._labels import Codebook, keys_of
 from eqk._labels.values import level_array, sort_levels
@@ -16,7 +17,6 @@ from eqk._rows.derived import recipe
 from eqk._rows.expression import COLUMN, CROSS, Expr
 from eqk._rows.kinds import Holds
 from eqk._rows.zones import clock_offsets
-from eqk.basis._arguments import column_name
 from eqk.plot._columns import BINS, column_of, extent, holds_dates, positions
 
 # From points, as one array a column, to the term's mean and the half width of its interval.
@@ -163,8 +163,10 @@ def _categories(design: Design, part: Part) -> dict[Column, list[Any]]:
 def _period(design: Design, part: Part, column: Column) -> float | None:
     """Return the period of a column that the term reads only through cyclic splines."""
     factors = [factor for factor in part.factors if column in design.columns_for(factor)]
-    cycle = factors[0].extent
-    is_cycle = all(f.is_cyclic and f.extent == cycle and column in f.columns for f in factors)
+    cycle = factors[0].traits.extent
+    is_cycle = all(
+        f.traits.is_cyclic and f.traits.extent == cycle and column in f.columns for f in factors
+    )
     return cycle[1] if cycle and is_cycle else None
 
 
@@ -197,16 +199,16 @@ def _numbers(design: Design, part: Part, column: Column, values: Array | None) -
     return Numbers(column, name, *span, rows, dates, functions)
 
 
-def _own_range(design: Design, factors: list[Part]) -> tuple[float, float] | None:
+def _own_range(design: Design, factors: list[Features]) -> tuple[float, float] | None:
     """Return the range of their column that one of these factors covers, if any has one."""
     for factor in factors:
-        if factor.extent is None:
+        if factor.traits.extent is None:
             continue
         found = _recipe(design, factor.columns[0])
         if found is None:
-            return factor.extent
+            return factor.traits.extent
         if found.function in _INVERSES and _is_direct(found):
-            low, high = _INVERSES[found.function](np.array(factor.extent))
+            low, high = _INVERSES[found.function](np.array(factor.traits.extent))
             return low, high
     return None
 

@@ -7,12 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize, SymLogNorm
 
 from eqk import Posterior
+from eqk._design.features import column_name
 from eqk._labels.values import as_level, is_missing, level_array
 from eqk._numerics.block import Array
 from eqk._posterior.posterior import model_of
 from eqk._rows import Column
 from eqk._support.errors import listing, one_of
-from eqk.basis._arguments import column_name
 from eqk.plot._axes import (
     MOST_COLOURS,
     axes_or_new,

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from eqk._design.features import column_name
 from eqk._forms.solution import Solution
 from eqk._numerics.block import Array
-from eqk.basis._arguments import column_name
 
 
 class Along(NamedTuple):

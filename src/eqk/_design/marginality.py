@@ -5,51 +5,57 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from eqk._design.features import Category, Features
 from eqk._design.prior import Context
+from eqk._design.products import Factors, factor_alphas, shape_of
 from eqk._numerics.block import Array
-from eqk.basis._term import Term
 
 
-def _left_over(held: Sequence[Term], wanted: Sequence[Term]) -> list[Term] | None:
+def has_flat_constant(factor: Features, alpha: float | None) -> bool:
+    """Return whether, with no constraint, it can make a constant at no cost under its prior."""
+    if isinstance(factor, Category) and factor.pinned:
+        return False
+    return factor.traits.sums_to_one and (alpha == 0 or not factor.is_ridge)
+
+
+def _left_over(held: Sequence[Features], wanted: Sequence[Features]) -> list[Features] | None:
     """Return the factors held beyond those wanted, or None if some of those are lacking."""
     left = list(held)
     for factor in wanted:
-        place = next((i for i, other in enumerate(left) if other._holds(factor)), None)
+        place = next((i for i, other in enumerate(left) if other.holds(factor)), None)
         if place is None:
             return None
         del left[place]
     return left
 
 
-def _comes_first(other: Term, theirs: Context, term: Term, context: Context) -> bool:
+def _comes_first(other: Factors, theirs: Context, term: Factors, context: Context) -> bool:
     """Of two terms that overlap, the one of fewer factors, or else the earlier, stays whole."""
-    return (len(other._factors), theirs.place) < (len(term._factors), context.place)
+    return (len(other), theirs.place) < (len(term), context.place)
 
 
-def _spans_flatly(other: Term, theirs: Context, wanted: Sequence[Term]) -> bool:
+def _spans_flatly(other: Factors, theirs: Context, wanted: Sequence[Features]) -> bool:
     """Return whether a term makes the product of some factors, with flat constants for the rest."""
-    left = _left_over(other._factors, wanted)
+    left = _left_over(other, wanted)
     if left is None:
         return False
-    alphas = dict(zip(map(id, other._factors), other._factor_alphas(theirs.alphas), strict=True))
     return all(
-        factor._has_flat_constant([alphas[id(factor)]])
-        or (alphas[id(factor)] == 0 and factor not in left)
-        for factor in other._factors
+        has_flat_constant(factor, alpha) or (alpha == 0 and factor not in left)
+        for factor, alpha in zip(other, factor_alphas(other, theirs.alphas), strict=True)
     )
 
 
-def is_held(wanted: Sequence[Term], term: Term, context: Context) -> bool:
+def is_held(wanted: Sequence[Features], term: Factors, context: Context) -> bool:
     """Return whether the model has the product of some of a term's factors."""
     for other, theirs in context.others():
-        if _left_over(other._factors, wanted) == []:
+        if _left_over(other, wanted) == []:
             return True
         if _comes_first(other, theirs, term, context) and _spans_flatly(other, theirs, wanted):
             return True
     return False
 
 
-def is_spanned(wanted: Sequence[Term], term: Term, context: Context) -> bool:
+def is_spanned(wanted: Sequence[Features], term: Factors, context: Context) -> bool:
     """Return whether a term that comes first already makes this product under a flat prior."""
     return any(
         _comes_first(other, theirs, term, context) and _spans_flatly(other, theirs, wanted)
@@ -57,22 +63,21 @@ def is_spanned(wanted: Sequence[Term], term: Term, context: Context) -> bool:
     )
 
 
-def repeated_cells(term: Term, free: Sequence[int], context: Context) -> Array:
+def repeated_cells(term: Factors, free: dict[int, Category], context: Context) -> Array:
     """Return a mask of the features of a flat product that other terms make redundant.
 
-    `free` are the places of the categories that were not pinned. Where the model has a margin
+    `free` are the categories that were not pinned, by place. Where the model has a margin
     that leaves several of them out, as `a + a:b:c` does, it repeats the cells in which exactly
     those are at their reference levels.
     """
-    factors = term._factors
-    repeated = np.zeros([factor._size for factor in factors], dtype=bool)
+    repeated = np.zeros(shape_of(term), dtype=bool)
     at_reference = {}
-    for axis in free:
-        mask = np.arange(factors[axis]._size) == factors[axis]._categories[0].reference_place
-        at_reference[axis] = mask.reshape([-1 if i == axis else 1 for i in range(len(factors))])
+    for axis, category in free.items():
+        mask = np.arange(category.size) == category.levels.reference_place
+        at_reference[axis] = mask.reshape([-1 if i == axis else 1 for i in range(len(term))])
     for count in range(2, len(free) + 1):
         for absent in itertools.combinations(free, count):
-            margin = [factor for axis, factor in enumerate(factors) if axis not in absent]
+            margin = [factor for axis, factor in enumerate(term) if axis not in absent]
             if is_spanned(margin, term, context):
                 cells = np.ones_like(repeated)
                 for axis in free:
