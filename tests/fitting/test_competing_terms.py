@@ -13,7 +13,8 @@ from scipy import optimize
 import eqk
 from eqk._design.prior import Prior
 from eqk._evidence.climb import Climber
-from eqk._forms.solve import Settings, solve_fast, solve_stable
+from eqk._forms.problem import Settings
+from eqk._forms.solve import solve
 from eqk.basis import Categorical, Fourier, Linear, Spline
 from eqk.basis._linear import _Columns
 
@@ -163,8 +164,9 @@ def test_overlapping_penalties_reach_the_best_of_many_starts(n, truth, given):
     first, second, last, beta = map(given.get, range(4))
     basis = Tensor(list(range(36))) + Linear(36)
     sums = eqk.fit(X, y, basis=basis, alpha=1, intercept=False).moments._sums
-    solve = solve_stable if sums.gram.is_precise else solve_fast
-    found = solve(sums, Settings((first, second, last), beta, False))
+    found = solve(
+        sums, Settings((first, second, last), beta, False), has_rival=not sums.gram.is_precise
+    )
     free = [i for i in range(4) if i not in given]
 
     def log_evidence(values):

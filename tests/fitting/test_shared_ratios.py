@@ -6,8 +6,9 @@ import pytest
 from dense_model import DenseModel, assert_close
 
 import eqk
-from eqk._forms.solve import Settings, solve_fast, solve_stable
-from eqk._forms.sums import Sums
+from eqk._forms.dense.sums import DenseSums
+from eqk._forms.problem import Settings
+from eqk._forms.solve import solve
 from eqk._numerics.block import Block, Kind, Op
 from eqk._numerics.moments.gram import Gram
 from eqk.basis import Linear
@@ -29,8 +30,14 @@ def solved(X, Y, alphas, beta=None, *, intercept=True, stable=True):
     design = eqk.fit(X, X[:, 0], basis=sum(rest, first), alpha=1, beta=1).moments._sums.design
     ops = (Op(Kind.COPY, 1, 6, (X,)),)
     block = Block(n=len(X), ops=ops, shift=np.zeros(8), y=np.ascontiguousarray(Y))
-    sums = Sums(design, Gram.of(block, precise=stable)[0])
-    return (solve_stable if stable else solve_fast)(sums, Settings(alphas, beta, intercept))
+    sums = DenseSums(design, Gram.of(block, precise=stable)[0])
+    return solve(sums, Settings(alphas, beta, intercept), has_rival=not stable)
+
+
+def assert_says_no_noise(solution, position):
+    ((message, category),) = solution.doubts
+    assert f"target at position {position} without noise" in message
+    assert category is eqk.EvidenceWarning
 
 
 @pytest.mark.parametrize("stable", [True, False])
@@ -73,8 +80,8 @@ def test_a_target_without_noise_has_no_say(alphas, kind):
     odd = {"zero": 0, "constant": 0.1, "linear": X @ np.arange(6) / 7}[kind]
     more = np.insert(Y, 1, odd, axis=1)
     assert solved(X, more, alphas, stable=False) is None
-    with pytest.warns(eqk.EvidenceWarning, match="target at position 1 without noise"):
-        found = solved(X, more, alphas)
+    found = solved(X, more, alphas)
+    assert_says_no_noise(found, 1)
     expected = solved(X, Y, alphas)
     assert_close(found.ratios, expected.ratios, 1e-7)
     assert_close(found.mean[1:, [0, 2, 3]], expected.mean[1:], 1e-7)
@@ -82,8 +89,8 @@ def test_a_target_without_noise_has_no_say(alphas, kind):
 
 def test_a_constant_target_has_no_say_when_rows_are_few():
     X, Y = rows(n=7, targets=30)
-    with pytest.warns(eqk.EvidenceWarning, match="target at position 0 without noise"):
-        found = solved(X, np.insert(Y, 0, 0.1, axis=1), (None,))
+    found = solved(X, np.insert(Y, 0, 0.1, axis=1), (None,))
+    assert_says_no_noise(found, 0)
     assert_close(found.ratios, solved(X, Y, (None,)).ratios, 1e-7)
 
 

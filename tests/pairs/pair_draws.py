@@ -14,7 +14,7 @@ class Form(NamedTuple):
 
 
 FAST = {"_numerics.moments.gram._SMALL": 0}
-STABLE = {"_fit.route.solve_fast": lambda sums, settings: None}
+STABLE = {"_forms.factored.FactoredProblem._fast": lambda problem, start: None}
 BY_LEVEL = {"_forms.choose.LEAST_ELIMINATED": 5}
 WIDE = {"_forms.choose.LEAST_WIDE": 1, "_forms.choose.WIDEST_QUICK": 0}
 FORMS = {

@@ -9,9 +9,9 @@ from saved_checks import fit_levels, reloaded
 from saved_files import assert_refused, members_of, npy, zipped
 
 import eqk
+from eqk._forms.saved import Arrays
 from eqk._labels import keys_of_levels
 from eqk._storage import labels as stored_levels
-from eqk._storage.checks import Arrays
 from eqk.basis import (
     Categorical,
 )

@@ -4,8 +4,9 @@ Where tasks begin and the order in which they merge depend on the rows alone, ne
 of threads.
 """
 
+from eqk._engine.local import Work
 from eqk._engine.outputs import Output, check_out, folder_outputs, refuse_overlap, write_rounded
-from eqk._engine.passes import Work, fold, map_rows
+from eqk._engine.passes import fold, map_rows
 
 __all__ = [
     "Output",

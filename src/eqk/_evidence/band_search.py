@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import Chebyshev, chebyshev
-from scipy import optimize
 
 from eqk._evidence.band import band_norm, reduce_to_band
 from eqk._evidence.search import Noise
@@ -19,7 +18,7 @@ from eqk._evidence.systems import Equations, column_squares
 from eqk._numerics.block import Array
 from eqk._numerics.lapack import solve_band
 from eqk._numerics.threads import run_all
-from eqk._numerics.twins.ratio_search import FLAT, GRID_STEP, TIE
+from eqk._numerics.twins.ratio_search import FLAT, TIE, least_deviance
 
 _FEWEST = 768  # coordinates; with fewer, the spectrum is as quick
 _PER_TARGET = 16  # coordinates; likewise, since every λ costs a solve for each target
@@ -75,16 +74,16 @@ class _Profile(NamedTuple):
         """Return the fields of `_Value`, as rows."""
         return np.array(run_all(partial(self.at, x) for x in xs.tolist())).T
 
-    def polish(self, low: float, high: float) -> list[float]:
-        """Return where the slope turns from negative to positive."""
+    def deviance(self, xs: Array) -> Array:
+        return self.over(xs)[:2].sum(axis=0)
+
+    def slope_between(self, low: float, high: float) -> Chebyshev:
+        """Return the deviance's slope, interpolated over two steps of the grid."""
         xs = low + (high - low) * (chebyshev.chebpts2(_NODES) + 1) / 2
         volumes, _, fit_slopes = self.over(xs)
         # Only the volume is differentiated, since the fit grows with N and so does its rounding.
         volume = Chebyshev.fit(xs, volumes - volumes[0], _NODES - 1)
-        slope = volume.deriv() + Chebyshev.fit(xs, fit_slopes, _NODES - 1)
-        slopes = slope(xs)
-        turns = np.flatnonzero((slopes[:-1] < 0) & (slopes[1:] >= 0))
-        return [optimize.brentq(slope, xs[i], xs[i + 1]) for i in turns]
+        return volume.deriv() + Chebyshev.fit(xs, fit_slopes, _NODES - 1)
 
     def exceeds(self, bound: float) -> bool:
         """Return whether every eigenvalue is above a bound."""
@@ -119,23 +118,6 @@ class _Profile(NamedTuple):
             low, high = np.log((variances / sizes).min(initial=least)) - 3, np.log(norm) + FLAT
         return (low, high) if np.abs([low, high, np.log(norm)]).max() < _LOG_RANGE else None
 
-    def best(self, low: float, high: float) -> float:
-        """Return the log λ of least deviance."""
-        grid = np.linspace(low, high, math.ceil((high - low) / GRID_STEP) + 1)
-        deviances = self.over(grid)[:2].sum(axis=0)
-        tie = TIE + _ROUNDING * len(self.band)
-        padded = np.pad(deviances, 1, constant_values=np.inf)
-        dips = (deviances <= padded[:-2]) & (deviances < padded[2:])
-        dips &= np.abs(deviances - deviances[-1]) > tie  # a maximum that rounding makes is none
-        candidates = [high, grid[deviances.argmin()]]
-        for i in np.flatnonzero(dips).tolist():
-            found = self.polish(grid[max(i - 1, 0)], grid[min(i + 1, len(grid) - 1)])
-            if found and i == deviances.argmin():
-                del candidates[1]
-            candidates += found
-        deviances = self.over(np.array(candidates))[:2].sum(axis=0)
-        return float(candidates[np.argmax(deviances <= deviances.min() + tie)])
-
 
 def suits_band(coordinates: int, targets: int, nu: float) -> bool:
     """Return whether a band is quicker than a spectrum, and the rows are enough for one."""
@@ -162,5 +144,6 @@ def band_ratio(equations: Equations, prior: Array, noise: Noise) -> Ratio | None
     limits = profile.limits(least, norm, equations.least_rests)
     if limits is None:
         return None
-    at = profile.best(*limits)
+    tie = TIE + _ROUNDING * len(band)
+    at = least_deviance(profile.deviance, profile.slope_between, *limits, tie)
     return Ratio(at, 1 + math.exp(at) / least)

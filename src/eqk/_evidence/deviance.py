@@ -26,6 +26,13 @@ class Point(NamedTuple):
     factor: Factorisation
 
 
+class Start(NamedTuple):
+    """The precisions of a similar problem, from which the search may begin."""
+
+    ratios: Array  # α/β, by penalty
+    beta: float
+
+
 class Unknowns:
     """How the penalty and β follow from x.
 
@@ -63,6 +70,10 @@ class Unknowns:
     def share_beta(self) -> bool:
         """Whether one β serves all targets."""
         return self.tied or self.beta is not None
+
+    def at(self, start: Start) -> Array:
+        """Return the x of some precisions."""
+        return np.log(np.append(start.ratios[self.learnt], 1 / start.beta)[: len(self)])
 
     def penalty(self, x: Array) -> Array:
         return self.fixed + np.exp(x).dot(self.diagonals)

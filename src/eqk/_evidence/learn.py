@@ -8,7 +8,7 @@ import numpy as np
 
 from eqk._evidence.band_search import band_ratio, suits_band
 from eqk._evidence.climb import REACH, Climber, log_scale
-from eqk._evidence.deviance import Unknowns
+from eqk._evidence.deviance import Start, Unknowns
 from eqk._evidence.random_effects import Rules, settled
 from eqk._evidence.search import Noise, best_ratio
 from eqk._evidence.starts import highest
@@ -29,6 +29,7 @@ class Precisions(NamedTuple):
     ignored: list[int]  # the targets that had no say in the ratios
     inflation: float = math.inf  # the most that any variance would grow with no penalty at all
     floored: Sequence[int] = ()  # the penalties that are at their floors
+    is_reached: bool = True  # False if the search stopped while the evidence was still rising
 
 
 class _Best(NamedTuple):
@@ -37,6 +38,7 @@ class _Best(NamedTuple):
     x: Array
     factor: Factorisation | None = None
     inflation: float = math.inf
+    is_reached: bool = True
 
 
 def _fits_exactly(system: System, free: Array) -> Array:
@@ -58,7 +60,7 @@ def _without_noise(system: System, penalties: Array) -> list[int]:
     return []
 
 
-def _best(system: System, unknowns: Unknowns) -> _Best:
+def _best(system: System, unknowns: Unknowns, start: Start | None) -> _Best:
     if not len(unknowns):
         return _Best(np.empty(0))
     diagonal = unknowns.diagonals[0]
@@ -68,8 +70,9 @@ def _best(system: System, unknowns: Unknowns) -> _Best:
         or np.count_nonzero(unknowns.fixed[inside])
         or not system.has_marginal(inside)
     ):
-        point = highest(Climber(system, unknowns))
-        return _Best(point.x, point.factor)
+        earlier = None if start is None else unknowns.at(start)
+        point, _, is_reached = highest(Climber(system, unknowns), earlier)
+        return _Best(point.x, point.factor, is_reached=is_reached)
     noise = Noise(unknowns.nu, unknowns.beta, 1.0 if unknowns.tied else None)
     if suits_band(int(np.count_nonzero(inside)), len(system.squares), unknowns.nu):
         equations = system.equations(inside, unknowns.fixed)
@@ -90,6 +93,7 @@ def learn(
     beta: float | None,
     nu: float,
     rules: Rules,
+    start: Start | None = None,
 ) -> Precisions:
     """Maximise the sum of the targets' log evidences over whichever precisions are None.
 
@@ -103,7 +107,7 @@ def learn(
         ignored = _without_noise(system, penalties)
     if ignored:
         heard = system.of_targets(~np.isin(np.arange(n_targets), ignored))
-    x, factor, inflation = _best(heard, faded)
+    x, factor, inflation, is_reached = _best(heard, faded, start)
     if factor is None or ignored:
         factor = system.factor(faded.penalty(x))
     floored: list[int] = []
@@ -121,4 +125,4 @@ def learn(
         found[i] = 1.0 if alpha is None else alpha
     for i, ratio in zip(unknowns.learnt, np.exp(x).tolist(), strict=False):
         found[i] = ratio * betas
-    return Precisions(found, betas, penalty, factor, ignored, inflation, floored)
+    return Precisions(found, betas, penalty, factor, ignored, inflation, floored, is_reached)

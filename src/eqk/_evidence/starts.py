@@ -11,11 +11,10 @@ from eqk._evidence.climb import REACH, Climber, Group, Summit
 from eqk._evidence.deviance import Point
 from eqk._evidence.search import Noise
 from eqk._evidence.systems import InaccurateError, Marginal, column_squares
-from eqk._forms.doubts import warn
 from eqk._numerics.block import Array
-from eqk._support.errors import EvidenceWarning
 
 _CROWDED = 0.5  # the share of its squares that a direction must keep from the other terms
+_SLOPING = 8.0  # in log λ from an unknown's scale; further out, the evidence is nearly level
 _MOST_STARTS = 4  # so that the cost does not grow with the number of terms
 
 
@@ -82,8 +81,32 @@ def _start_within(climber: Climber, group: Group, best: Point) -> Point:
     return climber.evidence.at(x)
 
 
-def highest(climber: Climber) -> Point:
-    """Return the highest maximum that any start leads to."""
+def _resumed(climber: Climber, x: Array) -> Summit | None:
+    """Climb from an earlier maximum. Return None if the usual starts might end elsewhere.
+
+    They might if terms compete, or on a level stretch, where Newton's method alone stops anywhere.
+    """
+    if any(group.is_scanned for group in climber.groups):
+        return None
+    unswept = [group.members[0] for group in climber.groups if not group.is_swept]
+
+    def is_level(x: Array) -> bool:
+        return bool((np.abs(x - climber.scale)[unswept] > _SLOPING).any())
+
+    if is_level(x):
+        return None
+    try:
+        summit = climber.climb(climber.evidence.at(np.minimum(x, climber.scale + REACH)))
+    except InaccurateError:
+        return None
+    is_sure = summit.is_reached and not is_level(summit.point.x)
+    return summit if is_sure and not _crowded(climber, summit) else None
+
+
+def highest(climber: Climber, earlier: Array | None) -> Summit:
+    """Return the highest maximum that any start leads to. An `earlier` x only saves steps."""
+    if earlier is not None and (summit := _resumed(climber, earlier)) is not None:
+        return summit
     summit = climber.climb(climber.sweep(climber.start)[0])
     starts = [(_start_for, group) for group in _crowded(climber, summit)[:_MOST_STARTS]]
     overlapping = [group for group in climber.groups if group.is_scanned]
@@ -92,6 +115,4 @@ def highest(climber: Climber) -> Point:
         point = climber.newton(start(climber, group, summit.point))[0]
         if climber.beats(point, summit.point):
             summit = climber.climb(point)
-    if not summit.is_reached:
-        warn("The search for α stopped while the evidence was still rising.", EvidenceWarning)
-    return summit.point
+    return summit

@@ -1,1 +1,1 @@
-"""`fit`, `update` and `accumulate`, and the one place that chooses how to compute them."""
+"""`fit`, `update` and `accumulate`: from their arguments to a model, and its warnings."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from eqk._fit.fitted import fitted
 from eqk._fit.preparing import (
     checked_alpha,
     has_intercept,
@@ -12,8 +13,8 @@ from eqk._fit.preparing import (
     refuse_wide_formula,
     settings_for,
 )
-from eqk._fit.route import fitted, summed, to_join
-from eqk._forms.gather import Training
+from eqk._forms.attempts import summed, to_join
+from eqk._forms.training import Training
 from eqk._numerics.threads import one_blas_thread
 from eqk._posterior.moments import Moments, sums_of, together
 from eqk._posterior.posterior import Posterior, model_of
@@ -133,7 +134,8 @@ def update(
             rows = model.new_rows(X, y, weights)
             new = to_join(Training(rows, old.design, old.drop, extend=True), old)
         kept = post.moments if forget == 1 else forget * post.moments
-        return Posterior(fitted(together(sums_of(kept), new), model.settings))
+        sums = together(sums_of(kept), new)
+        return Posterior(fitted(sums, model.settings, model.solution.start))
 
 
 def accumulate(

@@ -6,10 +6,9 @@ import numpy as np
 
 from eqk._design.design import Design
 from eqk._fit.units import as_shown
-from eqk._forms.choose import is_wide, require_room, without_columns
-from eqk._forms.dual.holding import count_to_hold
-from eqk._forms.gather import Training
+from eqk._forms.attempts import require_fit_room, require_terms_room
 from eqk._forms.problem import Settings
+from eqk._forms.training import Training
 from eqk._formula import is_formula, read_formula
 from eqk._sources import Rows, open_rows, with_target
 from eqk._support.errors import positive
@@ -39,7 +38,7 @@ def read_request(X: Any, y: Any, weights: Any, basis: Basis | None) -> Request:
     formula = read_formula(y, rows)
     asked = Design(factors_of(formula.basis), (), False).guessing(formula.guessed)
     try:
-        require_room(without_columns(asked))
+        require_terms_room(asked)
     except (MemoryError, OverflowError) as error:
         raise ValueError(f"The formula asks for too many features. {error}") from None
     return Request(
@@ -81,20 +80,10 @@ def prepare(basis: Any, rows: Rows, drop: bool, *, may_hold: bool = True) -> Tra
         basis = _default_basis(rows)
     elif not isinstance(basis, Basis):
         raise TypeError(f"basis must be terms of eqk.basis joined with +, not {basis!r}.")
-    asked = Design(factors_of(basis), (), False)  # the sizes that are known before any pass
-    require_room(without_columns(asked) if may_hold else asked)
+    require_terms_room(Design(factors_of(basis), (), False), may_hold=may_hold)
     design, rows = settle(basis, rows, drop=drop, levels=False)
     design = as_shown(design)
-    n_rows = count_to_hold(design, rows) if may_hold else None
-    try:
-        require_room(design, n_rows)
-    except MemoryError as error:
-        if may_hold and n_rows is None and is_wide(design, 1) and not rows.source.replayable:
-            raise MemoryError(
-                f"{error} Or, if the rows are fewer than the features, pass a function that "
-                "returns the iterator, so that they can be counted."
-            ) from None
-        raise
+    require_fit_room(design, rows, may_hold=may_hold)
     return Training(rows, design, drop)
 
 

@@ -5,47 +5,38 @@ as pixels do, that is just what is wanted. The sums serve both priors, so the ev
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from eqk._design.design import Design
-from eqk._forms.doubts import warn, withheld
 from eqk._forms.problem import Settings
 from eqk._forms.solution import Solution
 from eqk._forms.sums import Sums
 from eqk._posterior.model import Model
 from eqk.basis._linear import as_given, differ_in_units, is_default, is_standardized, with_prior
 
-Solver = Callable[[Sums, Settings], Solution | None]
+Solver = Callable[[Sums], Solution | None]
 
 _LEAST_GAIN = 1e-3  # in log evidence, so that rounding never breaks a tie
 
 
-def solved(solve: Solver, sums: Sums, settings: Settings) -> Model | None:
+def in_best_units(solve: Solver, sums: Sums, settings: Settings) -> Model | None:
     """Return the model of greater evidence, or None if `solve` gives up."""
     part = next((part for part in sums.design.parts if is_default(part.factors)), None)
     if part is not None:
         sums = _under(sums, part.place, standardize=False)
-    if part is None or None not in settings.alphas[part.penalties]:
-        solution = solve(sums, settings)
-        return None if solution is None else Model(solution, sums, settings)
-
-    with withheld() as doubts:
-        solution = solve(sums, settings)
-    if solution is None:
+    if (solution := solve(sums)) is None:
         return None
-    if differ_in_units(solution.spread.of(part.span)):
+    is_open = part is not None and None in settings.alphas[part.penalties]
+    if part is not None and is_open and differ_in_units(solution.spread.of(part.span)):
         other_sums = _under(sums, part.place, standardize=True)
-        with withheld() as other_doubts:
-            other = solve(other_sums, settings)
-        if other is None:
+        if (other := solve(other_sums)) is None:
             return None
-        gains = np.delete(other.log_evidence - solution.log_evidence, solution.ignored)
-        if gains.sum() > _LEAST_GAIN:
-            solution, sums, doubts = other, other_sums, other_doubts
-    for doubt in doubts:
-        warn(*doubt)
+        if (
+            np.delete(other.log_evidence - solution.log_evidence, solution.ignored).sum()
+            > _LEAST_GAIN
+        ):
+            solution, sums = other, other_sums
     return Model(solution, sums, settings)
 
 
@@ -54,7 +45,7 @@ def _under(sums: Sums, place: int, *, standardize: bool) -> Sums:
     if is_standardized(terms[place]) == standardize:
         return sums
     terms[place] = with_prior(terms[place], standardize=standardize)
-    return replace(sums, design=sums.design.with_terms(terms))
+    return sums.with_design(sums.design.with_terms(terms))
 
 
 def as_shown(design: Design) -> Design:

@@ -1,13 +1,13 @@
 """The posterior's covariance as an operator, whatever form holds it."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 
 from eqk._design.design import Design
-from eqk._forms.saved import SavedArrays
+from eqk._forms.saved import Arrays
 from eqk._numerics.block import Array, Block, Outcome
 from eqk._support.machine import require_memory
 
@@ -20,11 +20,7 @@ def has_very_sparse_rows(design: Design) -> bool:
 
 
 class Covariance(ABC):
-    """β·S = R·Rᵀ, for the coefficients of the inputs z = [1, φ].
-
-    The root R has `depth` rows and `rank` columns, and need not be stored. A row's whitened
-    features are z·R, whose products are the equivalent kernel.
-    """
+    """β·S, for the coefficients of the inputs z = [1, φ]. Every form can apply it to vectors."""
 
     form: ClassVar[str]  # its name in a saved model
 
@@ -34,13 +30,47 @@ class Covariance(ABC):
 
     @classmethod
     @abstractmethod
-    def from_arrays(cls, saved: SavedArrays, design: Design) -> Self:
-        """Undo `arrays`, and raise `ValueError` if they do not fit the design."""
+    def from_arrays(cls, saved: Arrays, sums: Any, intercept: bool) -> Self:
+        """Undo `arrays`, and raise `ValueError` if they do not fit the form's own sums."""
 
     @property
     @abstractmethod
     def depth(self) -> int:
         """The number of inputs."""
+
+    def target(self, j: int) -> Self:
+        """Return the same covariance, without anything that it holds of the other targets."""
+        return self
+
+    @abstractmethod
+    def widened(self, places: Array, added: sparse.csr_array) -> Self:
+        """Return it with the inputs at `places`, and with more columns of the root.
+
+        `added` has a row for each input, zero at those places.
+        """
+
+    def require_room_for(self, design: Design) -> None:  # noqa: B027
+        """Refuse to be `widened` to a design, if the result would not fit in memory."""
+
+    @abstractmethod
+    def times(self, rows: Array) -> Array:
+        """Return rows·β·S."""
+
+    @property
+    @abstractmethod
+    def root(self) -> "Root":
+        """The same covariance, for all that needs more than its products."""
+
+
+class Root(Covariance):
+    """β·S = R·Rᵀ, where R has `depth` rows and `rank` columns, and need not be stored.
+
+    A row's whitened features are z·R, whose products are the equivalent kernel.
+    """
+
+    @property
+    def root(self) -> Self:
+        return self
 
     @property
     @abstractmethod
@@ -79,7 +109,6 @@ class Covariance(ABC):
         return whitened[:, :shared], sparse.csr_array(whitened[:, shared:])
 
     def times(self, rows: Array) -> Array:
-        """Return rows·β·S."""
         return self.colour(self.whiten(rows).T).T
 
     @abstractmethod
@@ -98,21 +127,18 @@ class Covariance(ABC):
     def norms(self, block: Block, vector: Array, squares: Array, dots: Array) -> Outcome:
         """Write each row's z·β·S·zᵀ and, while it is at hand, its product with a vector."""
 
-    def target(self, j: int) -> "Covariance":
-        """Return the same covariance, without anything that it holds of the other targets."""
-        return self
+    def mend(
+        self, block: Block, targets: Array, leverage: Array | None, residuals: Array | None
+    ) -> None:
+        """Overwrite the training rows' values where the form knows them without a subtraction.
 
-    def for_rows(self, design: Design) -> "Covariance":
+        The residuals have a column for each target.
+        """
+
+    def for_rows(self, design: Design) -> "Root":
         """Return the same covariance, ready to give the `norms` of many rows."""
         return self
 
     @abstractmethod
-    def of_term(self, span: slice) -> "Covariance":
+    def of_term(self, span: slice) -> "Root":
         """Return that of [0, one term's features], with the same whitened features."""
-
-    @abstractmethod
-    def widened(self, places: Array, added: sparse.csr_array) -> "Covariance":
-        """Return it with the inputs at `places`, and with more columns of the root.
-
-        `added` has a row for each input, zero at those places.
-        """

@@ -1,6 +1,7 @@
 """Which flat coordinates to drop, and what explains them."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -93,3 +94,12 @@ def _regress(kept: Array, dropped: Array) -> tuple[Array, Array]:
     r = triangle(np.hstack([kept, dropped]))
     own = np.ascontiguousarray(r[:count, :count])
     return solve_triangular(own, r[:count, count:]), invert_triangular(own)
+
+
+class Dropped(NamedTuple):
+    """The same, in the terms of a design."""
+
+    inputs: Array  # those whose coefficients are fixed at 0
+    null: NullSpace
+    involved: Sequence[Part] = ()  # the terms that are to be warned of
+    description: str = ""

@@ -1,17 +1,14 @@
-"""What a solve warns of."""
+"""What is doubtful about a solution, in words. A solve returns these, and never warns."""
 
-import contextlib
 import math
-from collections.abc import Iterable, Iterator
-from contextvars import ContextVar
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from eqk._design.design import Design
 from eqk._forms.coordinates import Coordinates
-from eqk._forms.dependence import Dependence
+from eqk._forms.dependence import Dependence, Dropped
 from eqk._numerics.block import Array
-from eqk._support import errors
 from eqk._support.errors import AccuracyWarning, EqkWarning, EvidenceWarning, listing
 
 # Relative errors that deserve a warning. The second is lower, since it is easily cured.
@@ -21,28 +18,16 @@ _FEWEST_DIGITS = 2  # the error is only an estimate, so with fewer there may be 
 
 _MOST_NAMED = 20  # columns in one list
 
-Doubts = list[tuple[str, type[EqkWarning]]]
+Doubt = tuple[str, type[EqkWarning]]
+Doubts = list[Doubt]
 
-_withheld: ContextVar[Doubts | None] = ContextVar("eqk_withheld", default=None)
-
-
-def warn(message: str, category: type[EqkWarning]) -> None:
-    """Warn, unless warnings are being withheld."""
-    if (kept := _withheld.get()) is None:
-        errors.warn(message, category)
-    else:
-        kept.append((message, category))
-
-
-@contextlib.contextmanager
-def withheld() -> Iterator[Doubts]:
-    """Collect the warnings of a solve whose result may be thrown away."""
-    kept: Doubts = []
-    token = _withheld.set(kept)
-    try:
-        yield kept
-    finally:
-        _withheld.reset(token)
+STILL_RISING = "The search for α stopped while the evidence was still rising.", EvidenceWarning
+INTERPOLATION = (
+    "The model fits the targets without noise, as it could fit any. The fit is nearly the "
+    "interpolant of least norm, and the noise cannot be told from the signal, so intervals "
+    "are NaN at and near the training rows. Give beta if you know it.",
+    EvidenceWarning,
+)
 
 
 def _labels(design: Design, features: Iterable[int], *, by_level: bool) -> list[str]:
@@ -65,8 +50,11 @@ def name_inputs(design: Design, features: Iterable[int]) -> str:
     return listing(_labels(design, features, by_level=False), _MOST_NAMED)
 
 
-def describe_dependence(design: Design, coordinates: Coordinates, found: Dependence) -> str:
-    """Name the dropped coordinates, and those that explain them."""
+def described(design: Design, coordinates: Coordinates, found: Dependence) -> Dropped:
+    """Name the dropped coordinates, and those that explain them. None has been taken out yet."""
+    inputs = coordinates.features_of(found.dropped)
+    if not len(found.reported):
+        return Dropped(inputs, found.null)
 
     def names(chosen: Array, by_level: bool) -> str:
         terms = coordinates.term[chosen]
@@ -80,44 +68,19 @@ def describe_dependence(design: Design, coordinates: Coordinates, found: Depende
     if len(found.explaining):
         cause = names(found.explaining, by_level=False)
     culprits = names(found.reported, by_level=len(found.reported) <= _MOST_NAMED)
-    return (
+    description = (
         f"Under a flat prior, {culprits} cannot be told from {cause}: the columns are constant, "
         "duplicated or linearly dependent. A dropped column gets coefficient 0 and std NaN, and "
         "those that explain it take its effect."
     )
+    terms = coordinates.term[np.append(found.reported, found.explaining)]
+    return Dropped(inputs, found.null, [p for p in design.parts if p.place in terms], description)
 
 
-def _targets(positions: list[int]) -> str:
+def _targets(positions: Sequence[int]) -> str:
     if len(positions) == 1:
         return f"the target at position {positions[0]}"
     return f"the targets at positions {listing(positions)}"
-
-
-def warn_of_ignored(positions: list[int]) -> None:
-    warn(
-        f"The features fit {_targets(positions)} without noise, so the ratios α/β were learnt from "
-        "the other targets alone. Fit a constant or noiseless target by itself, giving beta.",
-        EvidenceWarning,
-    )
-
-
-def warn_of_no_noise(positions: list[int], n_targets: int) -> None:
-    which = "the targets" if len(positions) == n_targets else _targets(positions)
-    warn(
-        f"The model fits {which} without noise, though it has rows to spare. So β is as large as "
-        "rounding allows, and intervals allow for no noise. If you expect some, look for repeated "
-        "rows or a feature that gives the target away, or give beta.",
-        EvidenceWarning,
-    )
-
-
-def warn_of_interpolation() -> None:
-    warn(
-        "The model fits the targets without noise, as it could fit any. The fit is nearly the "
-        "interpolant of least norm, and the noise cannot be told from the signal, so intervals "
-        "are NaN at and near the training rows. Give beta if you know it.",
-        EvidenceWarning,
-    )
 
 
 def correct_digits(error: float) -> int:
@@ -125,17 +88,38 @@ def correct_digits(error: float) -> int:
     return max(0, math.floor(-math.log10(error)))
 
 
-def warn_if_inaccurate(error: float, summing_error: float) -> None:
-    """Warn of large relative errors of the factorisation or the moments, or refuse the fit."""
-    if error > _LARGEST_ERROR or summing_error > _LARGEST_SUMMING_ERROR:
-        digits = correct_digits(max(error, summing_error))
-        cause = (
-            "The features are nearly dependent: use fewer, or a larger alpha."
-            if error > summing_error
-            else "The moments were summed in plain doubles: fit from the rows themselves."
+def of_ignored(positions: Sequence[int]) -> Doubt:
+    """Say that some targets had no say in the ratios."""
+    return (
+        f"The features fit {_targets(positions)} without noise, so the ratios α/β were learnt from "
+        "the other targets alone. Fit a constant or noiseless target by itself, giving beta.",
+        EvidenceWarning,
+    )
+
+
+def of_no_noise(positions: Sequence[int], n_targets: int) -> Doubt:
+    """Say that some targets' noise is only rounding."""
+    which = "the targets" if len(positions) == n_targets else _targets(positions)
+    return (
+        f"The model fits {which} without noise, though it has rows to spare. So β is as large as "
+        "rounding allows, and intervals allow for no noise. If you expect some, look for repeated "
+        "rows or a feature that gives the target away, or give beta.",
+        EvidenceWarning,
+    )
+
+
+def of_rounding(error: float, summing_error: float = 0) -> Doubts:
+    """Tell of large relative errors of the factorisation or the moments, or refuse the fit."""
+    if not (error > _LARGEST_ERROR or summing_error > _LARGEST_SUMMING_ERROR):
+        return []
+    digits = correct_digits(max(error, summing_error))
+    cause = (
+        "The features are nearly dependent: use fewer, or a larger alpha."
+        if error > summing_error
+        else "The moments were summed in plain doubles: fit from the rows themselves."
+    )
+    if digits < _FEWEST_DIGITS:
+        raise ValueError(
+            f"Rounding would leave the fit under {_FEWEST_DIGITS} correct digits. {cause}"
         )
-        if digits < _FEWEST_DIGITS:
-            raise ValueError(
-                f"Rounding would leave the fit under {_FEWEST_DIGITS} correct digits. {cause}"
-            )
-        warn(f"Rounding has left about {digits} correct digits. {cause}", AccuracyWarning)
+    return [(f"Rounding has left about {digits} correct digits. {cause}", AccuracyWarning)]

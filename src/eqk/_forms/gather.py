@@ -2,26 +2,24 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
-
-import numpy as np
 
 from eqk._design.design import Design
-from eqk._design.new_levels import check_chunk_levels, checking_levels
-from eqk._design.response import lacks_targets
+from eqk._design.new_levels import checking_levels
+from eqk._design.requests import SurveyRequest
 from eqk._design.split import Split, level_parts
-from eqk._design.survey import SurveyRequest, survey
+from eqk._design.survey import survey
 from eqk._engine import fold
 from eqk._forms.audit import Audit
-from eqk._forms.choose import WIDEST_QUICK, best_split, level_counts, require_dense_room
+from eqk._forms.choose import WIDEST_QUICK, choose, level_counts
+from eqk._forms.dense.room import require_dense_room
+from eqk._forms.dense.sums import DenseSums
 from eqk._forms.levels.level_gram import require_level_room
 from eqk._forms.levels.running import level_bytes
-from eqk._forms.levels.summing import sum_by_level
+from eqk._forms.levels.sums import LevelSums
 from eqk._forms.merging import Running, finished, merged
-from eqk._forms.sums import Sums, repeats_of
-from eqk._labels import Codebook
+from eqk._forms.sums import Sums
+from eqk._forms.training import Training, chunk_task
 from eqk._numerics.moments.gram import Gram, Route
-from eqk._numerics.moments.summed import Summed
 from eqk._rows import Chunk
 from eqk._sources import Rows
 from eqk._support.machine import fits
@@ -29,79 +27,10 @@ from eqk._support.machine import fits
 _TABLES_HELD = 2  # of the sums by level, while they are moved to a larger one or put in order
 
 
-class Training(NamedTuple):
-    """Rows that are ready to be summed."""
-
-    rows: Rows
-    design: Design
-    drop: bool
-    extend: bool = False  # whether even a term whose levels were listed takes new ones
-
-
 def _without_many_levels(design: Design) -> Design:
     """Return the design that tasks start from, so that each holds only the levels that it sees."""
     many = level_counts(design)
     return design.with_categories(c.emptied() if c.column in many else c for c in design.categories)
-
-
-def _with_levels_of(
-    chunk: Chunk, design: Design, start: Design, drop: bool, extend: bool
-) -> Design:
-    """Add the chunk's levels, so that finding them takes no pass of its own."""
-    design.recognise(chunk)
-    categories = []
-    for known, levels in zip(design.categories, start.categories, strict=True):
-        if known.is_listed and not extend:
-            why = "which is not among its levels."
-            design.refuse_unseen(chunk, known.column, known.codes(chunk), drop, why)
-        if extend or not levels.is_listed:
-            levels = levels.widened((levels.unseen(chunk) or Codebook()).keys())
-        categories.append(levels)
-    own = start.with_categories(categories)
-    check_chunk_levels(chunk, own, design)
-    return own
-
-
-def _summed(chunk: Chunk, design: Design, split: Split | None, route: Route, drop: bool) -> Summed:
-    gram: Summed | None
-    if split is None:
-        block = design.block(chunk, np.zeros(design.layout.order), drop=drop)
-        gram, outcome = Gram.along(route, block, alone=chunk.alone, repeats=repeats_of(design))
-    else:
-        gram, outcome = sum_by_level(split, chunk, route, drop)
-    design.check(outcome, chunk, drop=drop)
-    assert gram is not None
-    return gram
-
-
-def chunk_task(
-    training: Training, start: Design, summed: Callable[[Chunk, Design], Summed]
-) -> Callable[[Chunk], Sums]:
-    """Return a function that gives a chunk's sums, with its levels added to those of `start`."""
-    rows, design, drop, extend = training
-    weights, targets = rows.sides.get("weights"), rows.targets
-    weights_column = weights if isinstance(weights, str) else None
-    has_weights = rows.has("weights")
-    # An update keeps the model's clock, whatever the zones of its rows.
-    first = rows.schema.kinds if design.kinds.zones and not extend else None
-
-    def task(chunk: Chunk) -> Sums:
-        if first is not None:
-            chunk.require_zones(design.cyclic, first)
-        own = _with_levels_of(chunk, design, start, drop, extend) if design.categories else design
-        gram = summed(chunk, own)
-        return Sums(
-            own,
-            gram,
-            drop,
-            lacks_targets=drop and lacks_targets(chunk, own),
-            weights_column=weights_column,
-            has_weights=has_weights,
-            targets=targets,
-            n_dropped=chunk.n - gram.count,
-        )
-
-    return task
 
 
 def _could_have_too_many_levels(rows: Rows, design: Design) -> bool:
@@ -121,14 +50,14 @@ def _require_room_for_levels(training: Training) -> None:
     whole = design.with_categories(
         own.widened(found.levels.keys()) for own, found in pairs if found
     )
-    split, n_targets = best_split(whole), rows.targets.count
-    require_dense_room(whole if split is None else split.rest, split, n_targets=n_targets)
-    if split is not None:
+    choice, n_targets = choose(whole), rows.targets.count
+    choice.require_room(n_targets)
+    if (split := choice.split) is not None:
         count = len(split.levels)
         require_level_room(_TABLES_HELD * count * level_bytes(split, n_targets), split, count)
 
 
-def _summing(training: Training, route: Route) -> Callable[[Chunk, Design], Summed]:
+def _summing(training: Training, route: Route) -> Callable[[Chunk, Design], Sums]:
     """Return the function that sums a chunk, if nothing that is known yet rules the fit out."""
     rows, design, drop, _ = training
     n_targets, count_levels = rows.targets.count, None
@@ -139,14 +68,15 @@ def _summing(training: Training, route: Route) -> Callable[[Chunk, Design], Summ
         if _could_have_too_many_levels(rows, design):
             count_levels()
 
-    def summed(chunk: Chunk, own: Design) -> Summed:
-        split = best_split(own)
+    def summed(chunk: Chunk, own: Design) -> Sums:
+        choice = choose(own)
         if own.categories:  # whose levels this chunk has just shown
-            dense = own if split is None else split.rest
-            if count_levels is not None and dense.width > WIDEST_QUICK:
+            if count_levels is not None and choice.dense.width > WIDEST_QUICK:
                 count_levels()
-            require_dense_room(dense, split, n_targets=n_targets)
-        return _summed(chunk, own, split, route, drop)
+            choice.require_room(n_targets)
+        if choice.split is None:
+            return DenseSums.of(chunk, own, route, drop)
+        return LevelSums.of(chunk, choice.split, route, drop)
 
     return summed
 
@@ -167,7 +97,7 @@ def gather(training: Training, route: Route) -> Sums:
     merge = functools.partial(merged, name=None if rows.in_memory else rows.name)
     total = fold(rows, task, merge, work)
     if total is None:
-        total = Sums(start, Gram.empty(depth, targets.count), drop, targets=targets)
+        total = DenseSums(start, Gram.empty(depth, targets.count), drop, targets=targets)
     sums = finished(total, design)
     sums.check_range()
     return sums

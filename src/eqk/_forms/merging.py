@@ -6,51 +6,26 @@ import numpy as np
 
 from eqk._design.design import Design
 from eqk._design.split import Split
-from eqk._design.unions import spelled_as, union
-from eqk._forms.choose import best_split, level_counts, require_dense_room, require_held_room
-from eqk._forms.dual.held import HeldRows, stacked
-from eqk._forms.levels.level_gram import LevelGram
+from eqk._design.unions import union
+from eqk._forms.choose import as_dense, by_level, choose, in_best_form, level_counts
+from eqk._forms.dense.room import require_dense_room
+from eqk._forms.dense.sums import DenseSums
+from eqk._forms.dual.sums import HeldSums, held_together, require_held_room
 from eqk._forms.levels.running import LevelTable
-from eqk._forms.levels.summing import dense_gram, split_gram
+from eqk._forms.levels.sums import LevelSums
 from eqk._forms.sums import Sums
-from eqk._numerics.block import Array
 from eqk._rows import Column
 from eqk._rows.level_types import refuse_disjoint
 
 _OVERTAKEN = 2  # times the levels that another category needs, for the total to change form
 
 
-def _column_of(sums: Sums) -> Column | None:
-    return sums.gram.split.column if isinstance(sums.gram, LevelGram) else None
-
-
-def _in_form(sums: Sums, column: Column | None) -> Sums:
-    """Return the sums with this column kept apart, or dense."""
-    if isinstance(sums.gram, HeldRows):
-        require_dense_room(sums.design, n_rows=sums.gram.count)
-        sums = replace(sums, gram=sums.gram.dense_gram())
-    if _column_of(sums) == column:
-        return sums
-    if isinstance(sums.gram, LevelGram):
-        require_dense_room(sums.design)
-        sums = replace(sums, gram=dense_gram(sums.gram))
-    if column is None:
-        return sums
-    return replace(sums, gram=split_gram(sums.dense, Split(sums.design, column)))
-
-
-def _in_best_form(sums: Sums) -> Sums:
-    split = best_split(sums.design)
-    return _in_form(sums, None if split is None else split.column)
-
-
 class _Total:
     """A running total with one category kept apart."""
 
-    def __init__(self, first: Sums) -> None:
-        assert isinstance(first.gram, LevelGram)
+    def __init__(self, first: LevelSums) -> None:
         self._split = first.gram.split.without_levels()
-        self._rest = replace(first, design=self._split.rest, gram=first.gram.rest)
+        self._rest = first.rest.with_design(self._split.rest)
         self._table = LevelTable(first.gram)
         self._table.add(first.gram)
         self._examples = first.gram.split.levels.examples  # to tell a level of another type
@@ -65,25 +40,23 @@ class _Total:
     def absorb(self, other: Sums, name: str | None) -> "_Total":
         """Return the sum, which takes the place of both."""
         if (column := self._is_overtaken(other.design)) is not None:
-            return _Total(_in_form(other, column)).absorb(self.finished(), name)
-        other = _in_form(other, self._split.column)
-        gram = other.gram
-        assert isinstance(gram, LevelGram)
+            return _Total(by_level(other, column)).absorb(self.finished(), name)
+        other = by_level(other, self._split.column)
+        gram, rest = other.gram, other.rest
         if name is not None:
             refuse_disjoint(name, self._split.column, self._examples, gram.split.levels.examples)
-        rest = replace(other, design=gram.split.rest, gram=gram.rest)
         if name is not None and rest.design is not self._rest.design:
-            rest = replace(rest, design=spelled_as(rest.design, self._rest.design, name))
+            rest = rest.spelled_as(self._rest.design, name)
             gram = replace(gram, split=gram.split.with_rest(rest.design))
         self._table.add(gram)
         self._rest = self._rest.absorb(rest)
         self._split = self._split.with_rest(self._rest.design)
         self._table.tidy(self._split)
         if (column := self._is_overtaken(self._rest.design)) is not None:
-            return _Total(_in_form(self.finished(), column))
+            return _Total(by_level(self.finished(), column))
         return self
 
-    def finished(self, known: Design | None = None) -> Sums:
+    def finished(self, known: Design | None = None) -> LevelSums:
         """Return the sums, with the levels that are `known` or in use; by default with all."""
         every, rest, keys = self._split, self._rest, self._table.book.keys()
         start = every
@@ -98,9 +71,7 @@ class _Total:
         first = first.widened(keys)
         levels = [first, *(own.widened(first.book.keys()) for own in others)]
         split = Split(start.joined(rest.design, levels), every.column)
-        return replace(
-            rest, design=split.design, gram=self._table.finished(every, split, rest.dense)
-        )
+        return rest.held_as(LevelSums, split.design, self._table.finished(every, split, rest.gram))
 
 
 Running = Sums | _Total
@@ -114,44 +85,24 @@ def merged(a: Running, b: Running, name: str | None = None) -> Running:
     b = b.finished() if isinstance(b, _Total) else b
     if isinstance(a, _Total):
         return a.absorb(b, name)
-    if (column := _column_of(a)) is None and (column := _column_of(b)) is None:
-        total = a.absorb(b if name is None else b.spelled_as(a.design, name))
-        return total if best_split(total.design) is None else _Total(_in_best_form(total))
-    return _Total(_in_form(a, column)).absorb(b, name)
+    for own in (a, b):
+        if isinstance(own, LevelSums):
+            return _Total(by_level(a, own.gram.split.column)).absorb(b, name)
+    total = as_dense(a).absorb(as_dense(b if name is None else b.spelled_as(a.design, name)))
+    column = choose(total.design).apart
+    return total if column is None else _Total(by_level(total, column))
 
 
 def finished(total: Running, known: Design) -> Sums:
     """Return a running total as sums in their best form, with the levels `known` or in use."""
-    if isinstance(total, Sums) and _column_of(total) is None:
-        split = best_split(known)
-        if split is None:
-            return _in_best_form(total.without_unused(known)) if known.categories else total
-        total = _in_form(total, split.column)
-    return _in_best_form((total if isinstance(total, _Total) else _Total(total)).finished(known))
-
-
-def as_sums(sums: Sums) -> Sums:
-    """Return the sums in the best of the forms that hold no rows."""
-    return _in_best_form(sums) if isinstance(sums.gram, HeldRows) else sums
-
-
-def held_together(parts: list[Sums], name: str, whole: Array | None = None) -> Sums:
-    """Return several sets of held rows as one. Their features may already lie in a `whole`."""
-    total, spelled = parts[0], parts[:1]
-    for part in parts[1:]:
-        spelled.append(part.spelled_as(total.design, name))
-        total = total.joined(part, union(total.design, spelled[-1].design), total.gram)
-    design, rows = total.design, []
-    for part in spelled:
-        if part.design is design:
-            rows.append(part.held)
-        else:
-            every, places = np.arange(part.gram.depth), part.design.places_in(design)
-            rows.append(part.held.moved(every, places, design.layout.depth))
-    if whole is None:
-        return replace(total, gram=stacked(rows).centred(design))
-    targets, weights = np.vstack([r.targets for r in rows]), np.hstack([r.weights for r in rows])
-    return replace(total, gram=HeldRows.of(whole, targets, weights).centred(design))
+    if isinstance(total, DenseSums):
+        if (column := choose(known).apart) is None:
+            return in_best_form(total.without_unused(known)) if known.categories else total
+        total = by_level(total, column)
+    if isinstance(total, LevelSums):
+        total = _Total(total)
+    assert isinstance(total, _Total)
+    return in_best_form(total.finished(known))
 
 
 def added(a: Sums, b: Sums, name: str) -> Sums:
@@ -170,11 +121,11 @@ def added(a: Sums, b: Sums, name: str) -> Sums:
 
 def _added(a: Sums, b: Sums, name: str) -> Sums:
     both, count = union(a.design, b.design), a.gram.count + b.gram.count
-    if isinstance(a.gram, HeldRows) and isinstance(b.gram, HeldRows) and count < both.width:
+    if isinstance(a, HeldSums) and isinstance(b, HeldSums) and count < both.width:
         require_held_room(both, count)
         return held_together([a, b], name)
-    a, b = as_sums(a), as_sums(b)
-    if best_split(both) is None:
+    a, b = (in_best_form(own) if isinstance(own, HeldSums) else own for own in (a, b))
+    if choose(both).split is None:
         require_dense_room(both, n_targets=a.gram.n_targets, count=4)  # both parts of both
-        return a.copy().absorb(b.copy())
+        return as_dense(a.copy()).absorb(as_dense(b.copy()))
     return finished(merged(a.copy(), b.copy()), both)

@@ -10,8 +10,9 @@ from eqk._design.design import Design
 from eqk._design.part import Part
 from eqk._design.prior import Context, Spread
 from eqk._design.unions import union
-from eqk._forms.choose import require_dense_room
-from eqk._forms.covariance import Covariance
+from eqk._evidence.deviance import Start
+from eqk._forms.covariance import Covariance, Root
+from eqk._forms.doubts import Doubt
 from eqk._forms.null import NullSpace, exceeds_rounding, irregular
 from eqk._numerics.block import Array
 from eqk._support.cached import cached_property
@@ -45,6 +46,16 @@ class Solution:
     faded: float = 0.0  # the part of `dof` that levels have lost as their rows were discounted
     floored: Sequence[int] = ()  # the penalties that are at their floors
     ignored: Sequence[int] = ()  # the targets that had no say in the ratios; not saved
+    doubts: Sequence[Doubt] = ()  # nor are these
+
+    @property
+    def root(self) -> Root:
+        return self.covariance.root
+
+    @property
+    def start(self) -> Start:
+        """Where the search for a similar problem's precisions may begin."""
+        return Start(self.ratios, float(self.betas[0]))
 
     @property
     def n_targets(self) -> int:
@@ -83,7 +94,7 @@ class Solution:
     def inflation(self) -> float:
         """About the sum of the variance inflation factors, by two irregular rows of inputs."""
         sizes = np.sqrt(self.spread.sums[0] * self.spread.variances[: len(self.shift)])
-        return float(np.square(self.covariance.whiten(irregular(len(sizes)).T * sizes)).sum())
+        return float(np.square(self.root.whiten(irregular(len(sizes)).T * sizes)).sum())
 
     def intercepts(self) -> Array:
         """Return each target's intercept."""
@@ -92,7 +103,7 @@ class Solution:
     def intercept_stds(self) -> Array:
         """Return their standard deviations."""
         row = self.intercept_row[None]
-        std = np.nan if self.undetermined(row)[0] else np.linalg.norm(self.covariance.whiten(row))
+        std = np.nan if self.undetermined(row)[0] else np.linalg.norm(self.root.whiten(row))
         return std * self.betas**-0.5
 
     @property
@@ -122,7 +133,7 @@ class Solution:
 
     def stds(self) -> Array:
         """Return the standard deviation of each entry of `mean`; NaN if it is undetermined."""
-        stds = np.sqrt(self.covariance.diagonal())[:, None] * self.betas**-0.5
+        stds = np.sqrt(self.root.diagonal())[:, None] * self.betas**-0.5
         stds[self.open_inputs] = np.nan
         return stds
 
@@ -145,8 +156,7 @@ class Solution:
         design = union(self.design, other)
         if design is self.design:
             return self
-        if self.covariance.form == "dense":
-            require_dense_room(design)
+        self.covariance.require_room_for(design)
         places, depth = self.design.places_in(design), design.layout.depth
         shift = np.zeros(depth)
         mean = np.zeros((depth, self.n_targets))

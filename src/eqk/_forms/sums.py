@@ -1,20 +1,21 @@
 """All that a fit needs to know about some rows."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from eqk._design.design import Design
-from eqk._design.split import Split
-from eqk._design.unions import spelled_as, union
-from eqk._forms.choose import require_dense_room
-from eqk._forms.dual.held import HeldRows
-from eqk._forms.levels.level_gram import LevelGram
+from eqk._design.prior import Spread
+from eqk._design.unions import spelled_as
+from eqk._forms.saved import Arrays, Json
 from eqk._numerics.block import Array
-from eqk._numerics.moments.gram import Gram
 from eqk._numerics.moments.summed import Summed
 from eqk._rows.targets import Targets
+
+S = TypeVar("S", bound="Sums")
 
 _ONE_TARGET = Targets()
 _LEAST_WEIGHT = 1e-200  # in all; products with less would underflow
@@ -27,8 +28,10 @@ def repeats_of(design: Design) -> list[slice]:
 
 
 @dataclass(frozen=True, eq=False)
-class Sums:
-    """A Gram matrix, and what its columns are. `Moments` is its public face."""
+class Sums(ABC):
+    """A Gram matrix in some form, and what its columns are. `Moments` is its public face."""
+
+    form: ClassVar[str]  # its name in a saved model
 
     design: Design
     gram: Summed
@@ -41,27 +44,41 @@ class Sums:
     # For each input that belongs to a level, Σ c·(1 − c)·ω·z², where c is each row's discount.
     shortfall: Array | None = None
 
-    @property
-    def dense(self) -> Gram:
-        """The Gram matrix, for the methods that serve only the dense form. See `merging`."""
-        assert isinstance(self.gram, Gram)
-        return self.gram
+    @abstractmethod
+    def saved(self) -> tuple[Json, dict[str, Array]]:
+        """Return the JSON and the arrays that hold `gram`, but for its counts."""
+
+    @staticmethod
+    @abstractmethod
+    def read_gram(entry: Json, saved: Arrays, design: Design, n_targets: int) -> Summed:
+        """Undo `saved`, and raise `ValueError` if the arrays do not fit the design."""
 
     @property
-    def held(self) -> HeldRows:
-        """The rows, for what serves only the form that holds them."""
-        assert isinstance(self.gram, HeldRows)
-        return self.gram
-
-    @property
+    @abstractmethod
     def is_accurate(self) -> bool:
         """Whether they would serve least squares, the hardest use that they may be put to."""
-        return self.gram.resolves(repeats_of(self.design))
 
-    def copy(self) -> "Sums":
+    def route(self, stable: bool) -> str:
+        """Return what a summary calls the way in which they were solved."""
+        return "stable (double-double moments and QR)" if stable else "fast (normal equations)"
+
+    def held_as(self, kind: type[S], design: Design, gram: Summed) -> S:
+        """Return the sums of the same rows in another form."""
+        fields: dict[str, Any] = {**vars(self), "design": design, "gram": gram}
+        return kind(**fields)
+
+    def with_design(self, design: Design) -> Self:
+        """Return them for a design whose features differ only in their names or priors."""
+        return self if design is self.design else replace(self, design=design)
+
+    def spread(self) -> Spread:
+        """Return what priors may depend on."""
+        return Spread(*self.gram.spread())
+
+    def copy(self) -> Self:
         return replace(self, gram=self.gram.copy())
 
-    def scaled(self, c: float) -> "Sums":
+    def scaled(self, c: float) -> Self:
         """Return those of these rows with their likelihood raised to the power c."""
         shortfall = None
         if self.design.categories:
@@ -85,31 +102,14 @@ class Sums:
         lost = mixed @ self.shortfall / np.where(squares > 0, squares, np.inf)
         return np.clip(1 - lost, _LEAST_KEPT, 1)
 
-    def target(self, j: int) -> "Sums":
+    def target(self, j: int) -> Self:
         """Return those of one target."""
         return replace(self, gram=self.gram.target(j), targets=self.targets.only(j))
 
-    def padded(self, wider: Design) -> Gram:
-        """Return the Gram matrix with zeros for more levels."""
-        places, every = self.design.places_in(wider), np.arange(self.design.layout.depth)
-        if wider.width == self.design.width and (places == every).all():
-            return self.dense
-        require_dense_room(wider, n_targets=self.gram.n_targets)
-        return self.dense.moved(every, places, wider.layout.depth)
-
-    def absorb(self, other: "Sums") -> "Sums":
-        """Return the sum, which takes the place of both."""
-        if other.design is self.design:
-            design, gram = self.design, self.dense.absorb(other.dense)
-        else:
-            design = union(self.design, other.design)
-            gram = self.padded(design).absorb(other.padded(design))
-        return self.joined(other, design, gram)
-
-    def joined(self, other: "Sums", design: Design, gram: Summed) -> "Sums":
+    def joined(self, other: "Sums", design: Design, gram: Summed) -> Self:
         """Return the sums of both sets of rows, given their design and Gram matrix."""
         columns = {self.weights_column, other.weights_column} - {None}
-        return Sums(
+        return type(self)(
             design,
             gram,
             self.drop or other.drop,
@@ -122,15 +122,11 @@ class Sums:
             else self.n_dropped + other.n_dropped,
         )
 
-    def spelled_as(self, known: Design, name: str) -> "Sums":
+    def spelled_as(self, known: Design, name: str) -> Self:
         """Return the sums, of rows whose columns may have other types, with the known levels."""
-        design = self.design if self.design is known else spelled_as(self.design, known, name)
-        if design is self.design:
+        if self.design is known:
             return self
-        gram = self.gram
-        if isinstance(gram, LevelGram):
-            gram = replace(gram, split=Split(design, gram.split.column))
-        return replace(self, design=design, gram=gram)
+        return self.with_design(spelled_as(self.design, known, name))
 
     def used_design(self, known: Design) -> Design:
         """Return the design with the levels that are `known`, or that a row of any weight has."""
@@ -143,14 +139,6 @@ class Sums:
                 known.categories, self.design.categories, used, strict=True
             )
         )
-
-    def without_unused(self, known: Design) -> "Sums":
-        """Remove the levels that `used_design` lacks."""
-        design = self.used_design(known)
-        if design.width == self.design.width:
-            return replace(self, design=design)
-        places, depth = design.places_in(self.design), design.layout.depth
-        return replace(self, design=design, gram=self.dense.moved(places, np.arange(depth), depth))
 
     def check_range(self) -> None:
         """Refuse columns whose squares float64 cannot hold."""

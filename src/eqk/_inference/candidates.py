@@ -130,7 +130,7 @@ def find_candidates(
     """Measure every row but those whose sorted numbers are `gone`, and keep the best."""
     model, recipe = state.model, factor.recipe
     size = min(POOL_ROWS, max(64, _POOL_ENTRIES // model.design.nonzeros))
-    probe = model.covariance.colour(np.random.default_rng(0).normal(size=(factor.rank, 1)))
+    probe = model.root.colour(np.random.default_rng(0).normal(size=(factor.rank, 1)))
     forms = np.ascontiguousarray(np.column_stack([state.weight_form, probe]))
     added_entries = state.height * factor.depth
     held = list(state.added_root()) if added_entries <= _HELD_ENTRIES else None
@@ -138,7 +138,7 @@ def find_candidates(
     def task(chunk: Chunk, block: Block) -> tuple[Candidates, Tally | None]:
         (residual, leverage), products = np.empty((2, 2, chunk.n))
         block, plain = block._replace(scale=None), block.plain()
-        outcome = model.covariance.norms(block, state.residual_form, leverage, residual)
+        outcome = model.root.norms(block, state.residual_form, leverage, residual)
         tally = recipe.check(outcome, chunk)
         recipe.check(kernels().project(plain, forms, products.T, np.nan), chunk)
         weight, fingerprint = products

@@ -31,9 +31,9 @@ class Downdated:
     def __init__(self, model: RowModel, query: Array) -> None:
         self.model = model
         self.residual_form = model.residual_form.copy()
-        self.weight_form = model.covariance.colour(query[:, None])[:, 0].copy()  # z·this = k(q, x)
+        self.weight_form = model.root.colour(query[:, None])[:, 0].copy()  # z·this = k(q, x)
         self._used = np.empty(0, dtype=np.intp)
-        self._places = np.full(model.covariance.depth, -1)  # of each input among the used
+        self._places = np.full(model.root.depth, -1)  # of each input among the used
         self._store, self.height = np.zeros((0, 0)), 0  # L, with room to grow
 
     @property
@@ -42,7 +42,7 @@ class Downdated:
 
     def pull(self, columns: Array, values: Array) -> Pull:
         """Return the product for the row that has these entries."""
-        covariance, factor, known = self.model.covariance, self._factor, len(self._used)
+        covariance, factor, known = self.model.root, self._factor, len(self._used)
         places = self._places[columns]
         is_new = places < 0
         used = np.append(self._used, columns[is_new])
@@ -69,7 +69,7 @@ class Downdated:
         self._places[pull.used] = np.arange(width)
 
     def _grow(self, width: int) -> None:
-        shape = (self.height * 5 // 4 + 32, min(width * 5 // 4, self.model.covariance.depth))
+        shape = (self.height * 5 // 4 + 32, min(width * 5 // 4, self.model.root.depth))
         what = f"Deleting rows that use {width:,} features"
         require_memory(8 * shape[0] * shape[1], what, "Pass a smaller most.")
         store = np.zeros(shape)
@@ -78,7 +78,7 @@ class Downdated:
 
     def added_root(self) -> Iterator[Array]:
         """Yield the columns of β·S·Lᵀ, a few at a time."""
-        covariance = self.model.covariance
+        covariance = self.model.root
         step = max(1, _SLAB_ENTRIES // covariance.depth)
         for start in range(0, self.height, step):
             whitened = covariance.whiten(self._factor[start : start + step], self._used)

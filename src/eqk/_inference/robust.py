@@ -49,7 +49,7 @@ def robust_covariance(
     name = _KINDS[one_of("kind", kind, tuple(_KINDS))][groups is not None]
     model = model_of(post)
     model.require_one_target("robust_covariance")
-    width, rank = model.solution.design.width, model.solution.covariance.rank
+    width, rank = model.solution.design.width, model.solution.root.rank
     require_memory(
         _MATRICES_HELD * 8 * width * max(width, rank),
         f"robust_covariance of {width:,} coefficients",

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from eqk._engine import Output, folder_outputs
+from eqk._fit.fitted import fitted
 from eqk._fit.preparing import prepare, settings_for
-from eqk._fit.route import fitted
-from eqk._forms.row_model import RowModel, remainder, warn_of_undetermined
+from eqk._forms.row_model import RowModel
+from eqk._influence.undeletable import remainder, warn_of_undetermined
 from eqk._matrix.factor import Factor
 from eqk._numerics.block import Array, Tally
 from eqk._numerics.threads import one_blas_thread

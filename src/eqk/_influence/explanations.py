@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from eqk._forms.row_model import RowModel, remainder, warn_of_undetermined
+from eqk._forms.row_model import RowModel
 from eqk._influence.given_leverage import checked_measures, with_leverage
+from eqk._influence.undeletable import remainder, warn_of_undetermined
 from eqk._matrix.factor import Factor
 from eqk._matrix.product import Product
 from eqk._matrix.ranking import TopK, top_k
@@ -105,7 +106,7 @@ def explain(
             return _weighted(residual / remainder(h), block)
 
         recipe = dataclasses.replace(recipe, scale=deletion, temporaries=4)
-    right = _Watched(factor.rows, recipe, factor.covariance, factor.gram)
+    right = _Watched(factor.rows, recipe, factor.root, factor.gram)
     with one_blas_thread:
         queries = for_smoother(solution, question.factor(solution, question.rows, recipe.drop))
         found = top_k(Product(queries, right), k, "abs")

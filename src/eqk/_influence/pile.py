@@ -8,13 +8,13 @@ from typing import IO, Self
 
 import numpy as np
 
+from eqk._forms.deletion import stacks_of
 from eqk._numerics.block import Array
 from eqk._support.machine import require_memory
 
 BATCH_BYTES = 56 << 20  # of a batch of groups; working on one takes about three times as much
 _SLACK_BYTES = 16 << 20
 _BUFFER_BYTES = 16 << 20  # gathered before a write, so that each batch's share is worth a seek
-_STACK_ENTRIES = 1 << 18
 _STACKS_HELD = 5  # at the peak of leaving its groups out
 _ADVICE = "Use fewer or smaller groups, or eqk.infer(..., errors='CR1') for errors by cluster."
 
@@ -66,13 +66,8 @@ class Pile:
         A stack leaves room for `results` numbers for each group.
         """
         codes, rows = self.take()
-        order = np.argsort(codes, kind="stable")
-        groups, starts, sizes = np.unique(codes[order], return_index=True, return_counts=True)
-        for size in np.unique(sizes):
-            alike = np.flatnonzero(sizes == size)
-            step = max(1, _STACK_ENTRIES // max(size * rows.shape[1], results))
-            for chosen in np.split(alike, range(step, len(alike), step)):
-                yield groups[chosen], rows, order[starts[chosen, None] + np.arange(size)]
+        for groups, index in stacks_of(codes, rows.shape[1], results):
+            yield groups, rows, index
 
     def reduced(self) -> "Pile":
         """Shrink every group."""

@@ -12,10 +12,10 @@ from eqk._design.design import Design
 from eqk._engine import Output, Work, fold, map_rows
 from eqk._engine.local import results
 from eqk._forms.audit import Audit
-from eqk._forms.covariance import Covariance
+from eqk._forms.covariance import Root
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Outcome, Tally
-from eqk._numerics.moments.gram import Gram
+from eqk._numerics.moments.summed import Summed
 from eqk._rows import Chunk
 from eqk._sources import Rows
 from eqk._support.machine import require_memory
@@ -75,8 +75,8 @@ class Factor:
 
     rows: Rows
     recipe: Recipe
-    covariance: Covariance | None = None  # None takes the features as they are
-    gram: Gram | None = None  # of training rows, if the fit holds their sums in the dense form
+    root: Root | None = None  # None takes the features as they are
+    gram: Summed | None = None  # the fit's, if they are its training rows
 
     @property
     def depth(self) -> int:
@@ -86,13 +86,13 @@ class Factor:
     @property
     def rank(self) -> int:
         """The number of columns, which both sides of a product have."""
-        return self.recipe.design.width if self.covariance is None else self.covariance.rank
+        return self.recipe.design.width if self.root is None else self.root.rank
 
     @property
     def shared(self) -> int:
         """How many of the leading columns are dense. A row has few entries in the others."""
-        if self.covariance is not None:
-            return self.covariance.shared
+        if self.root is not None:
+            return self.root.shared
         return 0 if self.is_wide_and_sparse else self.rank
 
     @property
@@ -101,23 +101,23 @@ class Factor:
         design = self.recipe.design
         return design.sparse and design.width >= _LEAST_SPARSE
 
-    def ready_covariance(self) -> Covariance | None:
+    def ready_root(self) -> Root | None:
         """Return the covariance, prepared for many rows unless there are too few to repay that."""
         count = self.rows.known_count
-        if self.covariance is None or (count is not None and 8 * count < self.depth):
-            return self.covariance
-        return self.covariance.for_rows(self.recipe.design)
+        if self.root is None or (count is not None and 8 * count < self.depth):
+            return self.root
+        return self.root.for_rows(self.recipe.design)
 
     def lifted(self, columns: Array) -> Array:
         """Return R·columns: what multiplies z to give products with these columns."""
-        if self.covariance is None:
+        if self.root is None:
             return np.vstack([np.zeros((1, columns.shape[1])), columns])
-        return self.covariance.colour(columns)
+        return self.root.colour(columns)
 
     def lowered(self, sums: Array) -> Array:
         """Return sums·R, for rows that are sums of z."""
         sums = sums[:, : self.depth]
-        return sums[:, 1:] if self.covariance is None else self.covariance.whiten(sums)
+        return sums[:, 1:] if self.root is None else self.root.whiten(sums)
 
     def work(self, columns: int, **rest: Any) -> Work:
         """Return the cost of multiplying each row by this many columns."""
@@ -193,12 +193,12 @@ class Factor:
 
     def whitener(self) -> Callable[[Chunk, Block, Array], Tally | None]:
         """Return a function that writes a block's rows of the factor. It holds no rows."""
-        recipe, covariance = self.recipe, self.covariance
+        recipe, root = self.recipe, self.root
 
         def whiten(chunk: Chunk, block: Block, out: Array) -> Tally | None:
-            if covariance is None:
+            if root is None:
                 return recipe.check(kernels().features(block, out), chunk)
-            return recipe.check(covariance.whiten_block(block, out, recipe.fill), chunk)
+            return recipe.check(root.whiten_block(block, out, recipe.fill), chunk)
 
         return whiten
 
@@ -210,7 +210,7 @@ class Factor:
     def panels(self, size: int) -> Iterator[tuple[slice, Array]]:
         """Yield the factor's rows, `size` at a time. Nothing runs between one and the next."""
         whiten, recipe = self.whitener(), self.recipe
-        work = self.work(1 if self.covariance is None else self.rank, dense_passes=1)
+        work = self.work(1 if self.root is None else self.rank, dense_passes=1)
         known = self.rows.known_count
         size = size if known is None else max(1, min(size, known))
         panel, start, filled, tally = np.empty((0, self.rank)), 0, 0, None

@@ -6,16 +6,11 @@ from scipy import sparse
 from eqk._matrix.factor import Factor, Recipe
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block
-from eqk._numerics.linalg import product
 from eqk._numerics.moments.gram import Gram
-from eqk._numerics.moments.summed import EPSILON
 from eqk._rows import Chunk
 
 _SCRATCH_ENTRIES = 1 << 17
-_TOLERANCE = 1e-11  # of a sum of squares that comes from a Gram matrix
 _LEAST_NORM, _MOST_NORM = 1e-140, 1e140
-# Within these, what underflowed in a Gram matrix is nothing beside a query's sum of squares.
-_LEAST_SQUARES, _MOST_SQUARES, _LARGEST_QUERY = 1e-100, 1e200, 1e50
 
 
 def _is_ordinary(norms: Array) -> Array:
@@ -43,26 +38,11 @@ def sparse_lengths(rows: sparse.csr_array) -> Array:
     return found
 
 
-@np.errstate(all="ignore")
-def _by_gram(gram: Gram, shift: Array, queries: Array) -> Array:
-    """Return the norms of the queries' products with the summed rows; NaN where digits are lost."""
-    moved, inputs = queries.copy(), gram.layout.inputs
-    parts = queries * (gram.shift[inputs] - shift[inputs])
-    moved[:, 0] += parts.sum(axis=1)
-    squares = np.einsum("ij,ij->i", product(moved, gram.inputs), moved)
-    bound = np.square(np.einsum("ij,j->i", np.abs(moved), np.sqrt(gram.diagonal[inputs])))
-    bound += 2 * np.abs(parts).sum(axis=1) * np.sqrt(gram.weight * squares)  # those may cancel too
-    in_range = (squares > _LEAST_SQUARES) & (squares < _MOST_SQUARES)
-    in_range &= np.abs(queries).max(axis=1) < _LARGEST_QUERY
-    norms = np.where(in_range & (EPSILON * bound < _TOLERANCE * squares), np.sqrt(squares), np.nan)
-    return np.where(queries.any(axis=1), norms, 0)
-
-
 def from_fit(factor: Factor, queries: Array) -> Array | None:
     """Return the norms over all a factor's rows, if the sums of its fit give every one of them."""
     if factor.gram is None or factor.recipe.scale is not None or not factor.rows.is_whole:
         return None
-    norms = _by_gram(factor.gram, factor.recipe.shift, queries)
+    norms = factor.gram.norms(factor.recipe.shift, queries)
     return None if np.isnan(norms).any() else norms
 
 
@@ -95,7 +75,7 @@ def of_chunk(
         weighted = block._replace(weights=weights, scale=None, drop=True)
         gram, outcome = Gram.of(weighted, precise=False)
         if not outcome.status:
-            norms = _by_gram(gram, block.shift, queries)
+            norms = gram.norms(block.shift, queries)
     if (unknown := np.isnan(norms)).any():
         norms[unknown] = _by_entries(recipe, chunk, block, queries[unknown])
     return norms

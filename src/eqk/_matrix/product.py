@@ -204,13 +204,13 @@ class Product:
 
     def diagonal(self) -> Any:
         factor = self.symmetric_factor
-        if factor is not None and (covariance := factor.ready_covariance()) is not None:
+        if factor is not None and (root := factor.ready_root()) is not None:
             recipe, scale = factor.recipe, self.scale
             nothing = np.zeros(recipe.design.layout.order)
 
             def task(chunk: Chunk, out: Array) -> Tally | None:
                 block = recipe.block(chunk)
-                outcome = covariance.norms(block, nothing, out, np.empty(chunk.n))
+                outcome = root.norms(block, nothing, out, np.empty(chunk.n))
                 tally = recipe.check(outcome, chunk)
                 out *= scale
                 return tally

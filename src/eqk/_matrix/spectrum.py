@@ -24,7 +24,7 @@ _WIDEST_RANGE = 30  # of singular values; beyond it, rounding leaves the vectors
 def _stand_in(factor: Factor) -> Array:
     """Return a few rows B with BᵀB = ΨᵀΨ, in one pass."""
     whiten, recipe, rank = factor.whitener(), factor.recipe, factor.rank
-    is_raw = factor.covariance is None and recipe.scale is None
+    is_raw = factor.root is None and recipe.scale is None
 
     def task(chunk: Chunk, block: Block) -> tuple[Gram, Tally | None]:
         tally = None
@@ -109,7 +109,7 @@ def _held(product: Product, factor: Factor, count: int) -> Array:
 def _sparse_pairs(product: Product, factor: Factor, k: int | None) -> tuple[Array, Array] | None:
     """Return the singular pairs of plain sparse rows, unless they are too many to hold."""
     rows = factor.rows
-    if not product.is_split or factor.covariance is not None or not rows.source.replayable:
+    if not product.is_split or factor.root is not None or not rows.source.replayable:
         return None
     if not rows.in_memory and rows.count() > factor.rank:
         return None

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from eqk._engine import Output, Work
 from eqk._engine.local import results
-from eqk._forms.covariance import Covariance
+from eqk._forms.covariance import Root
 from eqk._matrix.factor import Factor, Recipe
 from eqk._matrix.split_rows import SplitRows
 from eqk._numerics.block import Array, Block, Tally
@@ -26,20 +26,20 @@ class Splitter:
     """How a factor's rows are split. It holds no rows, so it can be sent to where they are."""
 
     recipe: Recipe
-    covariance: Covariance | None
+    root: Root | None
     shared: int  # the columns of the head
 
     def of_block(self, chunk: Chunk, block: Block) -> tuple[SplitRows, Tally | None]:
         """Return a block's rows of the factor."""
         missing = np.zeros(chunk.n, dtype=bool)
-        if self.covariance is None and (given := given_rows(block)) is not None:
+        if self.root is None and (given := given_rows(block)) is not None:
             return SplitRows(np.empty((chunk.n, 0)), given, missing), None
         inputs, absent, outcome = sparse_rows(block)
         tally = self.recipe.check(outcome, chunk)
         missing[absent] = True
-        if self.covariance is None:
+        if self.root is None:
             return SplitRows(np.empty((chunk.n, 0)), inputs[:, 1:], missing), tally
-        return SplitRows(*self.covariance.whiten_sparse(inputs, self.shared), missing), tally
+        return SplitRows(*self.root.whiten_sparse(inputs, self.shared), missing), tally
 
     def of_chunk(self, chunk: Chunk) -> tuple[SplitRows, Tally | None]:
         """Return a chunk's rows of the factor."""
@@ -56,7 +56,7 @@ class SplitFactor:
     @classmethod
     def of(cls, factor: Factor, shared: int) -> "SplitFactor":
         """Split a factor after so many columns."""
-        return cls(factor, Splitter(factor.recipe, factor.ready_covariance(), shared))
+        return cls(factor, Splitter(factor.recipe, factor.ready_root(), shared))
 
     @property
     def row_entries(self) -> int:

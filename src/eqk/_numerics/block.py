@@ -3,6 +3,7 @@
 Kernels see row n as z = [1, φ(x) − shift, t − shift]: M + 2 columns, the last 0 without a target.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -80,6 +81,13 @@ class Block(NamedTuple):
         """Return each row's level, for each category in turn, including those in products."""
         simple = (factor for op in self.ops for factor in op.factors or (op,))
         return [op.inputs[0] for op in simple if op.kind == Kind.INDICATOR]
+
+    def has_unseen(self, categories: Iterable[int]) -> Array:
+        """Return a mask of the rows that have an unseen level in any of some categories."""
+        codes, found = self.level_codes(), np.zeros(self.n, dtype=bool)
+        for category in categories:
+            found |= codes[category] == UNSEEN_CODE
+        return found
 
     def plain(self) -> "Block":
         """Return the rows with no scale and no audit."""

@@ -12,7 +12,6 @@ from eqk._forms.sums import Sums
 from eqk._formula import is_formula, read_formula
 from eqk._matrix.factor import Factor, Recipe
 from eqk._numerics.block import Array, Block
-from eqk._numerics.moments.gram import Gram
 from eqk._rows import Chunk
 from eqk._rows.convert import table_if_empty
 from eqk._rows.derived import is_readable
@@ -138,8 +137,7 @@ class Model(NamedTuple):
             self.sums.targets.check_same(rows.targets, "y")
         scale = row_weights if rows.has("weights") else None
         recipe = Recipe(solution.design, solution.block_shift, self.sums.drop, scale, audit=audit)
-        gram = self.sums.gram if isinstance(self.sums.gram, Gram) else None
-        return Factor(rows, recipe, solution.covariance, gram)
+        return Factor(rows, recipe, solution.root, self.sums.gram)
 
 
 def row_weights(chunk: Chunk, block: Block) -> Array | None:

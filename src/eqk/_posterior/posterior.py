@@ -75,7 +75,7 @@ class Posterior:
         if solution.n_targets > 1:
             advice += " post.target(j) has that of one target."
         require_memory(size, "The covariance", advice)
-        matrix = solution.covariance.matrix()
+        matrix = solution.root.matrix()
         matrix[solution.open_inputs] = matrix[:, solution.open_inputs] = np.nan
         return self._by_target(matrix[features, features, None] / solution.betas)
 
@@ -246,13 +246,13 @@ class Posterior:
             Anything that `numpy.random.default_rng` takes.
         """
         n, question, drop = whole("n", n), as_question(Xq, self._solution), self._drops(None)
-        count, depth = self._solution.n_targets, self._solution.covariance.depth
+        count, depth = self._solution.n_targets, self._solution.root.depth
         require_memory(24 * n * count * depth, f"{n:,} draws", "Ask for fewer.")
         solution = covering(self._solution, [(question, question.rows)], drop)
         # Drawn by coordinate, so that a seed gives the same functions whatever levels are added.
-        white = np.random.default_rng(seed).standard_normal((solution.covariance.rank, n * count))
+        white = np.random.default_rng(seed).standard_normal((solution.root.rank, n * count))
         with one_blas_thread:
-            errors = solution.covariance.colour(white).reshape(-1, n, count) * solution.betas**-0.5
+            errors = solution.root.colour(white).reshape(-1, n, count) * solution.betas**-0.5
         draws = (solution.predictors[:, None] + errors).reshape(-1, n * count)
         rows, recipe, _ = question.answered(solution, question.rows, drop)
         draws = question.lift(solution, draws)

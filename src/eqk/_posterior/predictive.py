@@ -88,7 +88,7 @@ class Forecaster:
         self._recipe, self._unseen = reading.recipe, Unseen(solution, question.parts(solution))
         self._noise = question.is_noisy / model.sums.gram.typical_weight
         self._least = model.least_variance
-        self._covariance = question.covariance(solution).for_rows(self._recipe.design)
+        self._root = question.root(solution).for_rows(self._recipe.design)
         self._predictors = question.lift(solution, solution.predictors)
         self._first = np.append(self._predictors[:, 0], 0)  # which comes free with the norms
         self._noise_std = targets.shaped(solution.betas**-0.5)
@@ -99,7 +99,7 @@ class Forecaster:
         """Write the first target's mean, and β times each variance."""
         recipe = self._recipe
         block = recipe.block(chunk)
-        recipe.check(self._covariance.norms(block, self._first, latent, mean), chunk)
+        recipe.check(self._root.norms(block, self._first, latent, mean), chunk)
         self._unseen.add_variances(chunk, block, latent)
         if self._least:
             latent[latent < self._least] = np.nan

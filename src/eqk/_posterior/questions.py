@@ -10,10 +10,11 @@ import numpy as np
 
 from eqk._design.design import Design
 from eqk._design.part import Part
-from eqk._design.survey import SurveyRequest, survey
+from eqk._design.requests import SurveyRequest
+from eqk._design.survey import survey
 from eqk._design.unions import union
-from eqk._forms.covariance import Covariance
-from eqk._forms.dense.covariance import DenseCovariance
+from eqk._forms.choose import root_of_rows
+from eqk._forms.covariance import Root
 from eqk._forms.null import N_PROBES
 from eqk._forms.solution import Solution
 from eqk._matrix.factor import Factor, Recipe
@@ -49,8 +50,8 @@ class Question(ABC):
         """Turn rows that go with the solution's z into rows that go with the question's own."""
 
     @abstractmethod
-    def covariance(self, solution: Solution) -> Covariance:
-        """Return the covariance that goes with the question's own z."""
+    def root(self, solution: Solution) -> Root:
+        """Return the root that goes with the question's own z."""
 
     def parts(self, solution: Solution) -> tuple[Part, ...]:
         """Return the solution's terms that the rows are read by."""
@@ -85,7 +86,7 @@ class Question(ABC):
 
     def factor(self, solution: Solution, rows: Rows, drop: bool) -> Factor:
         rows, recipe, _ = self.answered(solution, rows, drop)
-        return Factor(rows, recipe, self.covariance(solution))
+        return Factor(rows, recipe, self.root(solution))
 
     def needs(self, solution: Solution, rows: Rows, drop: bool) -> Design:
         """Return the solution's design with the levels and the walks that only these rows have."""
@@ -133,8 +134,8 @@ class Points(Question):
     def parts(self, solution: Solution) -> tuple[Part, ...]:
         return solution.design.parts
 
-    def covariance(self, solution: Solution) -> Covariance:
-        return solution.covariance
+    def root(self, solution: Solution) -> Root:
+        return solution.root
 
 
 class TermCurve(Question):
@@ -183,8 +184,8 @@ class TermCurve(Question):
     def parts(self, solution: Solution) -> tuple[Part, ...]:
         return (solution.design.parts[self._index],)
 
-    def covariance(self, solution: Solution) -> Covariance:
-        return solution.covariance.of_term(solution.design.parts[self._index].span)
+    def root(self, solution: Solution) -> Root:
+        return solution.root.of_term(solution.design.parts[self._index].span)
 
 
 class Contrast(Question):
@@ -246,9 +247,9 @@ class Contrast(Question):
         probes[1, 0] = 2 * solution.undetermined(self._row(solution)[None])[0]
         return probes
 
-    def covariance(self, solution: Solution) -> Covariance:
+    def root(self, solution: Solution) -> Root:
         z = self._row(solution)
-        return DenseCovariance(solution.covariance.whiten(np.stack([np.zeros_like(z), z])))
+        return root_of_rows(solution.root, np.stack([np.zeros_like(z), z]))
 
     def needs(self, solution: Solution, rows: Rows, drop: bool) -> Design:
         design, ratios = solution.design, solution.ratios

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from eqk._forms.covariance import Covariance
+from eqk._forms.covariance import Root
 from eqk._forms.solution import Solution
 from eqk._matrix.factor import Factor, Recipe
 from eqk._numerics.block import Array, Block
@@ -30,14 +30,14 @@ class _Guard:
     """A recipe's own scale, which first refuses rows whose weights would lose their digits."""
 
     recipe: Recipe
-    covariance: Covariance
+    root: Root
     largest: float  # of β times a row's variance
 
     def __call__(self, chunk: Chunk, block: Block) -> Array | None:
         scale = None if self.recipe.scale is None else self.recipe.scale(chunk, block)
         squares, unused = np.empty((2, chunk.n))
         vector = np.zeros(len(block.shift))
-        self.recipe.check(self.covariance.norms(block, vector, squares, unused), chunk)
+        self.recipe.check(self.root.norms(block, vector, squares, unused), chunk)
         if (is_lost := squares * (1 if scale is None else scale) > self.largest).any():
             raise ValueError(
                 "Rounding would leave under five digits in the smoother's weights for "
@@ -51,8 +51,8 @@ def for_smoother(solution: Solution, queries: Factor) -> Factor:
     """Return the left factor of a smoother, which refuses rows that rounding would spoil."""
     if not solution.ratios.any() or solution.inflation < _SUSPECT:
         return queries
-    assert queries.covariance is not None
-    guard = _Guard(queries.recipe, queries.covariance, _MOST_MAGNIFIED / solution.spread.sums[0])
+    assert queries.root is not None
+    guard = _Guard(queries.recipe, queries.root, _MOST_MAGNIFIED / solution.spread.sums[0])
     return replace(queries, recipe=replace(queries.recipe, scale=guard, temporaries=8))
 
 

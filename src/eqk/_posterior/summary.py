@@ -2,7 +2,6 @@
 
 from eqk._design.part import Part
 from eqk._forms.doubts import correct_digits
-from eqk._forms.dual.held import HeldRows
 from eqk._numerics.block import Array
 from eqk._numerics.moments.summed import EPSILON
 from eqk._numerics.threads import one_blas_thread
@@ -49,17 +48,13 @@ def _header(model: Model) -> list[str]:
 
 
 def _computation(model: Model) -> list[str]:
-    solution, route = model.solution, "fast (normal equations)"
-    if solution.stable:
-        route = "stable (double-double moments and QR)"
-    if isinstance(model.sums.gram, HeldRows):
-        route = "dual (N×N); the model and its file hold the training rows"
+    solution = model.solution
     digits = min(_MOST_DIGITS, correct_digits(solution.error or EPSILON))
     return [
         f"features: {solution.design.width:,}",
         f"degrees of freedom: {solution.dof:.6g}",
         f"log evidence: {solution.log_evidence.sum():.10g}",
-        f"route: {route}",
+        f"route: {model.sums.route(solution.stable)}",
         f"condition estimate: {solution.condition:.3g} (about {digits} digits kept)",
     ]
 

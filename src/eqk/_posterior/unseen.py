@@ -10,18 +10,10 @@ from eqk._design.walk import StandIn, Walk
 from eqk._engine import Work, fold
 from eqk._forms.solution import Solution
 from eqk._numerics.backend import kernels
-from eqk._numerics.block import UNSEEN_CODE, Array, Block
+from eqk._numerics.block import Array, Block
 from eqk._rows import Chunk
 from eqk._sources import Rows
 from eqk._support.cached import cached_property
-
-
-def unseen_rows(block: Block, categories: range | list[int]) -> Array:
-    """Return a mask of the rows that have an unseen level in any of some categories."""
-    codes, found = block.level_codes(), np.zeros(block.n, dtype=bool)
-    for category in categories:
-        found |= codes[category] == UNSEEN_CODE
-    return found
 
 
 class _Term:
@@ -49,7 +41,7 @@ class _Term:
         return design, np.pad(root.toarray(), ((1, 0), (0, 0)))
 
     def add_variances(self, chunk: Chunk, block: Block, squares: Array) -> None:
-        is_new = unseen_rows(block, self._categories)
+        is_new = block.has_unseen(self._categories)
         for axis in self._walkers:
             is_new |= self._part.distances(axis, chunk) != 0
         if not len(rows := np.flatnonzero(is_new)):

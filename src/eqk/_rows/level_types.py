@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from eqk._labels import Keys
-from eqk._rows.derived import CROSS, parse
+from eqk._rows.derived import parse
+from eqk._rows.expression import CROSS
 from eqk._rows.kinds import Column, Holds, Kinds
 
 

@@ -1,9 +1,9 @@
 """A model's coefficients in a file of `export`."""
 
 from eqk._design.design import Design
+from eqk._forms.saved import Arrays, Json
 from eqk._numerics.block import Array
 from eqk._posterior.predictor import Coefficients
-from eqk._storage.checks import Arrays, Json
 from eqk._storage.saved_solution import null_arrays, read_null
 from eqk._storage.saved_sums import read_targets, write_targets
 from eqk._support.errors import flag

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from eqk._forms.saved import Arrays, Json
 from eqk._labels import Codebook, Keys, keys_of_levels
 from eqk._labels.hashing import ERRORS, MICROSECOND
 from eqk._labels.keys import Form, IntegerKeys, TextKeys
@@ -16,7 +17,7 @@ from eqk._labels.values import as_level, is_missing
 from eqk._numerics.block import Array
 from eqk._rows.libraries import library_of
 from eqk._storage import pandas_levels
-from eqk._storage.checks import Arrays, Json, UnknownError
+from eqk._storage.checks import UnknownError
 
 _ARRAYS = {"integers": Form.INTEGER, "unsigned": Form.UNSIGNED, "times": Form.TIME}
 

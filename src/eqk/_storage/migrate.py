@@ -6,8 +6,8 @@ so it stays as it is while they change. The present format's reader checks the r
 
 import numpy as np
 
+from eqk._forms.saved import Arrays, Json
 from eqk._numerics.block import Array
-from eqk._storage.checks import Arrays, Json
 from eqk._support.errors import whole
 
 _KINDS_1 = (

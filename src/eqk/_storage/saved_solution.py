@@ -1,25 +1,19 @@
 """A solution in a file, as it was computed, and the settings that it was solved with."""
 
+import numpy as np
+
 from eqk._design.design import Design
-from eqk._design.prior import Spread
-from eqk._forms.covariance import Covariance
-from eqk._forms.dense.covariance import DenseCovariance
-from eqk._forms.dual.covariance import DualCovariance
-from eqk._forms.dual.held import HeldRows
-from eqk._forms.dual.weighted import WeightedRows
-from eqk._forms.levels.covariance import LevelCovariance
+from eqk._forms.choose import FORMS, form_of
 from eqk._forms.null import N_PROBES, NullSpace
 from eqk._forms.problem import Settings
+from eqk._forms.saved import Arrays, Json, finite
 from eqk._forms.solution import Solution
-from eqk._forms.solve import null_space
+from eqk._forms.solve import problem_of
 from eqk._forms.sums import Sums
 from eqk._numerics.block import Array
-from eqk._storage.checks import Arrays, Json, UnknownError, finite
+from eqk._storage.checks import UnknownError
 from eqk._support.errors import flag, positive, whole
 
-_FORMS: dict[str, type[Covariance]] = {
-    kind.form: kind for kind in (DenseCovariance, LevelCovariance, DualCovariance)
-}
 _NUMBERS = ("dof", "faded", "nu", "condition", "error")
 _ARRAYS = (
     "shift",
@@ -86,22 +80,21 @@ def read_null(entry: Json, arrays: Arrays, depth: int) -> NullSpace:
 def _null_of(entry: Json, arrays: Arrays, sums: Sums, settings: Settings) -> NullSpace:
     depth = sums.design.layout.depth
     if "has_null" not in entry:  # not recorded; only the stable route drops anything
-        return null_space(sums, settings) if entry["stable"] else NullSpace.empty(depth)
+        if not entry["stable"]:
+            return NullSpace.empty(depth)
+        with np.errstate(all="ignore"):
+            return problem_of(sums, settings).null_space()
     return read_null(entry, arrays, depth)
-
-
-def _read_covariance(form: str, arrays: Arrays, sums: Sums, settings: Settings) -> Covariance:
-    if form == DualCovariance.form and isinstance(sums.gram, HeldRows):
-        return DualCovariance.beside(WeightedRows(sums.gram, settings.intercept), arrays)
-    return _FORMS[form].from_arrays(arrays, sums.design)
 
 
 def read(entry: Json, arrays: Arrays, sums: Sums, settings: Settings) -> Solution:
     """Undo `write`."""
     design, n_targets = sums.design, sums.targets.count
     form, depth = entry["covariance"]["form"], design.layout.depth
-    if form not in _FORMS:
+    if all(known.covariance.form != form for known in FORMS):
         raise UnknownError(f"a covariance in the form {form!r}")
+    if (kind := form_of(sums).covariance).form != form:
+        raise ValueError(f"its covariance is in the {form} form, but its sums are not")
     betas, dependent = arrays.floats("betas", n_targets), arrays.integers("dependent", None)
     if (betas <= 0).any():
         raise ValueError("betas is not positive")
@@ -110,11 +103,11 @@ def read(entry: Json, arrays: Arrays, sums: Sums, settings: Settings) -> Solutio
     return Solution(
         design=design,
         intercept=settings.intercept,
-        spread=Spread(*sums.gram.spread()),
+        spread=sums.spread(),
         shift=arrays.floats("shift", depth),
         target_shift=arrays.floats("target_shift", n_targets),
         mean=arrays.floats("mean", depth, n_targets),
-        covariance=_read_covariance(form, arrays.under("covariance_"), sums, settings),
+        covariance=kind.from_arrays(arrays.under("covariance_"), sums, settings.intercept),
         alphas=arrays.floats("alphas", len(design.alphas), n_targets),
         betas=betas,
         term_dofs=arrays.floats("term_dofs", len(design.terms)),

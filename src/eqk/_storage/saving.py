@@ -98,8 +98,9 @@ def load(path: str | os.PathLike[str], *, functions: Iterable[Callable[..., Any]
     ValueError
         If the file is damaged, is no model, or comes from a later format.
     """
+    from eqk._forms.saved import Arrays
     from eqk._storage import archive, coefficients, migrate, saved_solution, saved_sums, terms
-    from eqk._storage.checks import Arrays, faults_of
+    from eqk._storage.checks import faults_of
 
     if not isinstance(functions, Iterable) or not all(map(callable, given := list(functions))):
         raise TypeError("functions must be a sequence of functions, one for each Custom term.")

@@ -14,13 +14,14 @@ from eqk._design.design import Design
 from eqk._design.features import Category, Features
 from eqk._design.levels import Levels, book_of
 from eqk._design.products import Factors, columns_of
+from eqk._forms.saved import Arrays, Json
 from eqk._labels import Codebook
 from eqk._numerics.block import Array
 from eqk._rows import Column
 from eqk._rows.derived import is_readable
 from eqk._rows.kinds import Holds, Kinds
 from eqk._storage import labels as stored_levels
-from eqk._storage.checks import Arrays, Json, UnknownError
+from eqk._storage.checks import UnknownError
 from eqk._support.errors import flag, one_of, whole
 from eqk.basis._arguments import as_column
 from eqk.basis._basis import Interaction, factors_of, features_of

@@ -10,7 +10,8 @@ from eqk._labels.values import NotANumber, as_numbers
 from eqk._numerics.block import Array
 from eqk._rows import Chunk, Column
 from eqk._rows.convert import as_frame
-from eqk._rows.derived import CROSS, hint, recipe
+from eqk._rows.derived import hint, recipe
+from eqk._rows.expression import CROSS
 from eqk._rows.kinds import first_present
 from eqk._support.errors import listing
 from eqk.plot._axes import plain

@@ -9,9 +9,12 @@ from eqk._evidence.systems import Factorisation, System
 from eqk._evidence.triangular import Triangular
 from eqk._forms.coordinates import Coordinates
 from eqk._forms.dense.covariance import DenseCovariance
+from eqk._forms.dense.room import require_dense_room
+from eqk._forms.dense.sums import DenseSums
 from eqk._forms.dependence import Dependence, find_dependence
+from eqk._forms.factored import FactoredProblem, resolutions
 from eqk._forms.null import N_PROBES
-from eqk._forms.problem import Problem, resolutions
+from eqk._forms.problem import Settings
 from eqk._numerics.block import Array
 from eqk._numerics.moments.gram import Gram, Triangle
 from eqk._support.cached import cached_property
@@ -46,10 +49,17 @@ def columns_or_zeros(root: Array) -> Array:
     return root if root.size else np.zeros((len(root), 1))
 
 
-class DenseProblem(Problem):
+class DenseProblem(FactoredProblem):
     """The problem of a dense Gram matrix."""
 
     gram: Gram
+
+    @classmethod
+    def require_room(cls, sums: DenseSums, settings: Settings, *, has_rival: bool) -> int:
+        # The counts are those of measured peaks.
+        count = 9 if not has_rival else 6 if settings.alphas.count(None) > 1 else 4
+        require_dense_room(sums.design, n_targets=sums.gram.n_targets, count=count)
+        return sums.design.width
 
     def normal_system(self) -> System:
         return normal_system(self.gram, self.coordinates, self.settings.intercept)

@@ -1,6 +1,6 @@
 """The form for wide rows: N×N algebra on the rows themselves.
 
-`rows` multiplies by the held rows, `flat` takes the flat directions out, `evidence` finds the
-precisions from each term's kernel, `solve` makes the `Solution`, and `covariance` applies its
-root without storing it.
+`holding` keeps the rows, `weighted` multiplies by them, `flat` takes the flat directions out, and
+`spectra` finds the precisions from each term's kernel. The covariance applies its root without
+storing it.
 """

@@ -13,10 +13,11 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from eqk._design.design import Design
-from eqk._forms.covariance import Covariance
+from eqk._forms.covariance import Root
+from eqk._forms.dual.residuals import HeldResiduals
+from eqk._forms.dual.sums import HeldSums
 from eqk._forms.dual.weighted import WeightedRows, slabs
-from eqk._forms.saved import SavedArrays
+from eqk._forms.saved import Arrays
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Outcome
 from eqk._numerics.linalg import outer_gram
@@ -31,7 +32,7 @@ def _dense(a: Array | sparse.csr_array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class DualCovariance(Covariance):
+class DualCovariance(Root):
     """β·S for N rows, P penalised coordinates and F flat ones."""
 
     rows: WeightedRows
@@ -56,12 +57,8 @@ class DualCovariance(Covariance):
         }
 
     @classmethod
-    def from_arrays(cls, saved: SavedArrays, design: Design) -> Self:
-        raise ValueError("its covariance is in the dual form, but its sums are not rows")
-
-    @classmethod
-    def beside(cls, rows: WeightedRows, saved: SavedArrays) -> Self:
-        """Undo `arrays`, which leaves the rows to the sums."""
+    def from_arrays(cls, saved: Arrays, sums: HeldSums, intercept: bool) -> Self:
+        rows = WeightedRows(sums.gram, intercept)  # which `arrays` leaves to the sums
         depth, n = rows.held.depth, len(rows.held.weights)
         values = saved.floats("prior_values", None)
         inputs = saved.integers("prior_inputs", len(values))
@@ -182,6 +179,20 @@ class DualCovariance(Covariance):
         if not outcome.status:
             squares += self._squares(sparse_rows(block._replace(audited=False))[0])
         return outcome
+
+    @cached_property
+    def _residuals(self) -> HeldResiduals:
+        return HeldResiduals.of(self.rows, self.inverse_root)
+
+    def mend(
+        self, block: Block, targets: Array, leverage: Array | None, residuals: Array | None
+    ) -> None:
+        if self.chosen is None:
+            found, places = self._residuals.find(block, targets)
+            if leverage is not None:
+                leverage[found] = np.maximum(1 - self._residuals.remainders[places], 0)
+            if residuals is not None:
+                residuals[found] = self._residuals.residuals[places]
 
     def target(self, j: int) -> "DualCovariance":
         return replace(self, rows=self.rows._replace(held=self.rows.held.target(j)))

@@ -175,9 +175,6 @@ class HeldRows(Summed):
         shift = np.append(self.shift[: self.depth], self.shift[self.depth :][j])
         return replace(self, targets=self.targets[:, [j]], shift=shift)
 
-    def resolves(self, repeats: Sequence[slice]) -> bool:
-        return True
-
     def copy(self) -> "HeldRows":
         return self
 

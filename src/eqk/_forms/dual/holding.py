@@ -8,23 +8,13 @@ from scipy import sparse
 from eqk._design.design import Design
 from eqk._design.new_levels import checking_levels
 from eqk._engine import fold
-from eqk._forms.choose import WIDEST_QUICK, require_held_room, without_columns
 from eqk._forms.dual.held import HeldRows, Matrix
-from eqk._forms.gather import Training, chunk_task
-from eqk._forms.merging import held_together
-from eqk._forms.sums import Sums
+from eqk._forms.dual.sums import HeldSums, held_together, require_held_room
+from eqk._forms.training import Training, chunk_task
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array
 from eqk._numerics.sparse_rows import sparse_rows
 from eqk._rows import Chunk
-from eqk._sources import Rows
-
-
-def count_to_hold(design: Design, rows: Rows) -> int | None:
-    """Return the number of rows, if it is known or the features are enough to repay counting."""
-    if design.width - without_columns(design).width > WIDEST_QUICK and rows.source.replayable:
-        return rows.count()
-    return rows.known_count
 
 
 def _held(chunk: Chunk, design: Design, drop: bool, out: Array | None) -> HeldRows:
@@ -52,29 +42,29 @@ def _held(chunk: Chunk, design: Design, drop: bool, out: Array | None) -> HeldRo
     return HeldRows.of(features, targets, weights)
 
 
-def _without_unused(sums: Sums, known: Design) -> Sums:
-    design, rows = sums.used_design(known), sums.held
+def _without_unused(sums: HeldSums, known: Design) -> HeldSums:
+    design, rows = sums.used_design(known), sums.gram
     places, depth = design.places_in(sums.design), design.layout.depth
     return replace(sums, design=design, gram=rows.moved(places, np.arange(depth), depth))
 
 
 @checking_levels
-def hold(training: Training) -> Sums | None:
+def hold(training: Training) -> HeldSums | None:
     """Make one pass, and return its rows; None if there are none."""
     rows, design, drop, _ = training
     whole = None  # where tasks write side by side, so that the rows are copied only once
     if rows.in_memory and rows.is_whole and not (design.sparse or design.categories):
         whole = np.empty((rows.count(), design.width))
 
-    def held(chunk: Chunk, own: Design) -> HeldRows:
-        return _held(chunk, own, drop, None if whole is None else whole[chunk.span])
+    def held(chunk: Chunk, own: Design) -> HeldSums:
+        return HeldSums(own, _held(chunk, own, drop, None if whole is None else whole[chunk.span]))
 
     sums_of = chunk_task(training, design, held)
 
-    def task(chunk: Chunk) -> list[Sums]:
+    def task(chunk: Chunk) -> list[HeldSums]:
         return [sums_of(chunk)]
 
-    def merge(a: list[Sums], b: list[Sums]) -> list[Sums]:
+    def merge(a: list[HeldSums], b: list[HeldSums]) -> list[HeldSums]:
         a += b
         require_held_room(design, sum(part.gram.count for part in a))
         return a

@@ -1,4 +1,4 @@
-"""From held rows to a `Solution`. Each column of w gives a coordinate from the inputs."""
+"""The problem of held rows, solved by N×N matrices. Column k of w is coordinate k's inputs."""
 
 import math
 from collections.abc import Sequence
@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from eqk._design.prior import Context, Spread
-from eqk._evidence.random_effects import Rules
+from eqk._design.part import Part
+from eqk._evidence.deviance import Start
 from eqk._evidence.search import Noise
-from eqk._evidence.stopping import FEWEST_SPARE, WIDE_STRENGTH, excess
+from eqk._evidence.stopping import WIDE_STRENGTH, excess
 from eqk._evidence.systems import column_squares
-from eqk._forms import doubts
 from eqk._forms.coordinates import Coordinates
 from eqk._forms.dual.covariance import DualCovariance
 from eqk._forms.dual.flat import FlatAxes
+from eqk._forms.dual.held import HeldRows
 from eqk._forms.dual.spectra import (
     Piece,
     Spectrum,
@@ -24,11 +24,10 @@ from eqk._forms.dual.spectra import (
     scaled_columns,
     spectrum_of,
 )
+from eqk._forms.dual.sums import HeldSums
 from eqk._forms.dual.weighted import WeightedRows
-from eqk._forms.null import NullSpace
-from eqk._forms.problem import Settings, flat_dof, log_evidences, require_finite, rules_of
+from eqk._forms.problem import Found, Problem, Scales, Settings
 from eqk._forms.solution import Solution
-from eqk._forms.sums import Sums
 from eqk._numerics.block import Array
 from eqk._numerics.linalg import product
 from eqk._numerics.moments.summed import EPSILON
@@ -55,12 +54,7 @@ class _Maximum(NamedTuple):
     spectrum: Spectrum
     is_stopped: bool  # whether β was, since the evidence saw no noise
     floored: Sequence[int]
-
-
-def _has_rows_to_spare(sums: Sums, settings: Settings, n_flat: int, *, has_rival: bool) -> bool:
-    # With no row to spare there is no evidence to learn from, but a given prior still serves.
-    least_spare = 1 if has_rival or None in settings.alphas else 0
-    return len(sums.held.weights) - n_flat >= least_spare
+    is_reached: bool
 
 
 def _flat_axes(rows: WeightedRows, w: sparse.csc_array) -> FlatAxes | None:
@@ -96,10 +90,13 @@ def _projected(rows: WeightedRows, axes: FlatAxes, settings: Settings) -> _Proje
 
 
 def _best(
-    pieces: list[Piece], targets: _Projected, settings: Settings, nu: float, rules: Rules
+    problem: Problem, pieces: list[Piece], targets: _Projected, start: Start | None
 ) -> _Maximum:
+    settings, nu = problem.settings, problem.n - problem.n_flat
     values, floors = targets.values[:, targets.heard], targets.floors[targets.heard]
-    ratios, beta, spectrum, floored = best_ratios(pieces, values, floors, settings, nu, rules)
+    ratios, beta, spectrum, floored, is_reached = best_ratios(
+        problem, pieces, values, floors, start
+    )
     along = np.square(spectrum.axes.T @ targets.values)
     misfits = 1 / (1 + spectrum.values) @ along
     if any((piece.kept < 1).any() for piece in pieces):
@@ -107,7 +104,7 @@ def _best(
         misfits = 1 / (1 + faded.values) @ np.square(faded.axes.T @ targets.values)
     betas = Noise(nu, beta).precisions(misfits + targets.floors)
     if settings.beta is not None:
-        return _Maximum(ratios, betas, spectrum, False, floored)
+        return _Maximum(ratios, betas, spectrum, False, floored, is_reached)
 
     def squares(factor: float) -> tuple[Array, Array]:
         shrunk, heard = 1 / (1 + spectrum.values / factor), along[:, targets.heard]
@@ -115,7 +112,8 @@ def _best(
 
     strength = spectrum.values.sum() + sum(piece.norm(ratios) for piece in pieces)
     factor = excess(strength / WIDE_STRENGTH, squares)
-    return _Maximum(ratios * factor, betas / factor, spectrum.over(factor), factor > 1, floored)
+    ratios, betas, spectrum = ratios * factor, betas / factor, spectrum.over(factor)
+    return _Maximum(ratios, betas, spectrum, factor > 1, floored, is_reached)
 
 
 def _loss(spectrum: Spectrum) -> float:
@@ -178,82 +176,75 @@ def _alphas(coordinates: Coordinates, settings: Settings, ratios: Array, betas: 
     return alphas
 
 
-def _warn_of_doubts(targets: _Projected, best: _Maximum, settings: Settings, spare: float) -> None:
-    if not targets.heard.all():
-        doubts.warn_of_ignored(np.flatnonzero(~targets.heard).tolist())
-    if settings.beta is None and spare < FEWEST_SPARE:
-        doubts.warn_of_interpolation()
-    elif settings.beta is None and (best.is_stopped or targets.is_constant.all()):
-        doubts.warn_of_no_noise(np.flatnonzero(targets.heard).tolist(), len(targets.heard))
-    doubts.warn_if_inaccurate(_error(best), 0)
+class DualProblem(Problem):
+    """It gives up, rival or none, if the flat coordinates are many or dependent."""
 
+    gram: HeldRows
 
-@np.errstate(all="ignore")
-def solve_dual(sums: Sums, settings: Settings, *, has_rival: bool) -> Solution | None:
-    """Solve by N×N matrices, or return None if the flat coordinates are many or dependent.
+    @classmethod
+    def require_room(cls, sums: HeldSums, settings: Settings, *, has_rival: bool) -> int:
+        return sums.gram.count  # the room was counted with the rows
 
-    If the dense form is a rival, return None also where that would keep more digits.
-    """
-    design, held, (alphas, _, intercept) = sums.design, sums.held, settings
-    context = Context(alphas, intercept, Spread(*held.spread()), design.parts, n_rows=held.count)
-    coordinates, rows = Coordinates(design, held.shift, context), WeightedRows(held, intercept)
-    flat, w = coordinates.flat(), coordinates.matrix()
-    is_all_flat = w.shape[1] == len(flat)
-    if is_all_flat or not _has_rows_to_spare(sums, settings, len(flat), has_rival=has_rival):
-        return None
-    rules = rules_of(sums, coordinates)
-    n_flat = flat_dof(rules, coordinates)
-    if settings.beta is None and held.effective <= max(n_flat, 1):
-        return None
-    if (axes := _flat_axes(rows, w[:, flat])) is None:
-        return None
-    pieces = _pieces(
-        rows, axes, coordinates, w, np.ones(w.shape[1]) if rules.kept is None else rules.kept
-    )
-    if not all(np.isfinite(piece.values).all() for piece in pieces):
-        return None
+    def attempt(self, start: Start | None, *, has_rival: bool) -> Found | None:
+        coordinates, settings, kept = self.coordinates, self.settings, self.rules.kept
+        rows = WeightedRows(self.gram, settings.intercept)
+        flat, w = coordinates.flat(), coordinates.matrix()
+        # With no row to spare there is no evidence to learn from, but a given prior still serves.
+        least_spare = 1 if has_rival or None in settings.alphas else 0
+        if w.shape[1] == len(flat) or len(self.gram.weights) - len(flat) < least_spare:
+            return None
+        if settings.beta is None and self.n <= max(self.n_flat, 1):
+            return None
+        if (axes := _flat_axes(rows, w[:, flat])) is None:
+            return None
+        pieces = _pieces(rows, axes, coordinates, w, np.ones(w.shape[1]) if kept is None else kept)
+        if not all(np.isfinite(piece.values).all() for piece in pieces):
+            return None
 
-    targets, nu = _projected(rows, axes, settings), held.effective - n_flat
-    best = _best(pieces, targets, settings, nu, rules)
-    if has_rival and not best.is_stopped and not _loss(best.spectrum) < _MOST_LOSS:
-        return None
+        targets = _projected(rows, axes, settings)
+        best = _best(self, pieces, targets, start)
+        if has_rival and not best.is_stopped and not _loss(best.spectrum) < _MOST_LOSS:
+            return None
 
-    inverse = best.spectrum.axes / np.sqrt(1 + best.spectrum.values)
-    misfits = column_squares(inverse.T @ targets.values) + targets.floors
-    betas = best.betas
-    covariance = _covariance(rows, axes, inverse, w, flat, best.ratios @ coordinates.penalties)
-    mean = covariance.coefficients(rows.targets())
-    dofs = _dofs(coordinates, pieces, best, inverse)
-    volume = np.log1p(best.spectrum.values).sum() + axes.log_determinant
-    log_evidence = log_evidences(held.log_weight - volume, nu, betas, betas * misfits)
-    found = _alphas(coordinates, settings, best.ratios, betas)
-    require_finite(log_evidence, dofs, found, mean)
+        inverse, error = best.spectrum.axes / np.sqrt(1 + best.spectrum.values), _error(best)
+        covariance = _covariance(rows, axes, inverse, w, flat, best.ratios @ coordinates.penalties)
+        sees_no_noise = settings.beta is None and (best.is_stopped or targets.is_constant.all())
+        return Found(
+            alphas=_alphas(coordinates, settings, best.ratios, best.betas),
+            betas=best.betas,
+            mean=covariance.coefficients(rows.targets()),
+            covariance=covariance,
+            dofs=_dofs(coordinates, pieces, best, inverse),
+            volume=np.log1p(best.spectrum.values).sum() + axes.log_determinant,
+            misfits=column_squares(inverse.T @ targets.values) + targets.floors,
+            faded=len(flat) - self.n_flat + _faded_dof(pieces, best.ratios, inverse),
+            floored=best.floored,
+            ignored=np.flatnonzero(~targets.heard).tolist(),
+            is_reached=best.is_reached,
+            condition=math.sqrt(error / EPSILON),
+            error=error,
+            noiseless=np.flatnonzero(targets.heard).tolist() if sees_no_noise else [],
+        )
 
-    for part in design.parts:
-        part.doubt(context)
-    _warn_of_doubts(targets, best, settings, held.count - dofs.sum())
-    shift = held.shift.copy() if intercept else np.zeros_like(held.shift)
-    error = _error(best)
-    return Solution(
-        design=design,
-        intercept=intercept,
-        spread=context.spread,
-        shift=shift[: held.depth],
-        target_shift=shift[held.depth :],
-        mean=mean,
-        covariance=covariance,
-        alphas=found,
-        betas=betas,
-        term_dofs=dofs[1:],
-        dof=sum(dofs.tolist()),
-        log_evidence=log_evidence,
-        nu=nu,
-        misfit=betas * misfits,
-        dependent=np.empty(0, np.int64),
-        null=NullSpace.empty(held.depth),
-        stable=False,
-        condition=math.sqrt(error / EPSILON),
-        error=error,
-        faded=len(flat) - n_flat + _faded_dof(pieces, best.ratios, inverse),
-        floored=best.floored,
-    )
+    def scales(self, solution: Solution, parts: list[Part]) -> tuple[Scales, Scales]:
+        covariance = solution.covariance
+        assert isinstance(covariance, DualCovariance)
+        rows, inverse, kernels = covariance.rows, covariance.inverse_root, []
+        dofs = []
+        for part in parts:
+            own = np.unique(covariance.prior_root[part.span].indices)
+            root = sparse.csc_array(covariance.prior_root[:, own])
+            if self.sums.shortfall is None:
+                kernels.append(inverse.T @ rows.kernel(root) @ inverse)
+                dofs.append(kernels[-1].trace())
+            else:
+                kept, columns = self.sums.kept_parts(root), inverse.T @ rows.columns(root)
+                kernels.append(columns * np.sqrt(kept) @ columns.T)
+                dofs.append(np.square(columns).sum(axis=0) @ kept)
+        stack = np.array(kernels)
+        targets = inverse.T @ rows.targets()[:, 0] * solution.betas[0] ** 0.5
+        pulls = stack @ targets
+        return (
+            Scales(np.array(dofs), np.einsum("iab,jab->ij", stack, stack)),
+            Scales(pulls @ targets, pulls @ pulls.T),
+        )

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from eqk._evidence.deviance import Start
 from eqk._evidence.learn import learn
 from eqk._evidence.orthogonal import OrthogonalSystem
-from eqk._evidence.random_effects import Rules
 from eqk._evidence.systems import column_squares
 from eqk._forms.dual.flat import FlatAxes
 from eqk._forms.dual.weighted import WeightedRows
-from eqk._forms.problem import Settings
+from eqk._forms.problem import Problem
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array
 from eqk._numerics.csr import checked_csr
@@ -119,13 +119,14 @@ class Ratios(NamedTuple):
     beta: float | None  # that the targets share, if they do
     spectrum: Spectrum  # of the kernel there
     floored: Sequence[int] = ()  # the penalties that are at their floors
+    is_reached: bool = True
 
 
 def best_ratios(
-    pieces: list[Piece], targets: Array, floors: Array, settings: Settings, nu: float, rules: Rules
+    problem: Problem, pieces: list[Piece], targets: Array, floors: Array, start: Start | None
 ) -> Ratios:
     """Search. `floors` are the sums of squares that are rounding error in each target."""
-    alphas, beta, _ = settings
+    (alphas, beta, _), nu, rules = problem.settings, problem.n - problem.n_flat, problem.rules
     active = np.hstack([piece.penalties for piece in pieces]).sum(axis=1) > 0
     learnt = active & [alpha is None for alpha in alphas]
     given = np.array([1.0 if alpha is None else alpha for alpha in alphas])
@@ -133,7 +134,7 @@ def best_ratios(
         return Ratios(given / beta, beta, spectrum_of(pieces, given / beta))
     has_rules = learnt[list(rules.floored)].any() or any((p.kept < 1).any() for p in pieces)
     if has_rules or (learnt.any() and np.count_nonzero(active) > 1):
-        return _climb(pieces, targets, floors, settings, nu, rules)
+        return _climb(problem, pieces, targets, floors, start)
 
     spectrum, is_tied = spectrum_of(pieces, given), not learnt.any()
     squares, real = np.square(spectrum.axes.T @ targets), spectrum.values > 0
@@ -146,16 +147,16 @@ def best_ratios(
 
 
 def _climb(
-    pieces: list[Piece], targets: Array, floors: Array, settings: Settings, nu: float, rules: Rules
+    problem: Problem, pieces: list[Piece], targets: Array, floors: Array, start: Start | None
 ) -> Ratios:
     """Give the dense form's search a problem with the same evidence, and N columns a piece."""
-    alphas, beta, _ = settings
+    (alphas, beta, _), nu, rules = problem.settings, problem.n - problem.n_flat, problem.rules
     inputs, penalties, kept = map(np.hstack, zip(*(p.columns() for p in pieces), strict=True))
     resolution = _ROUNDING * np.sqrt(column_squares(inputs))
     system = OrthogonalSystem(inputs, targets, floors, resolution, np.sqrt(floors))
     rules = rules._replace(kept=kept if (kept < 1).any() else None)
-    found = learn(system, penalties, alphas, beta, nu, rules)
+    found = learn(system, penalties, alphas, beta, nu, rules, start)
     if any(alpha and reach.any() for alpha, reach in zip(alphas, penalties, strict=True)):
         beta = float(found.betas[0])
     ratios = found.alphas[:, 0] / found.betas[0]
-    return Ratios(ratios, beta, spectrum_of(pieces, ratios), found.floored)
+    return Ratios(ratios, beta, spectrum_of(pieces, ratios), found.floored, found.is_reached)

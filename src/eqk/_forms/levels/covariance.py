@@ -7,10 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from eqk._design.design import Design
-from eqk._forms.covariance import Covariance
+from eqk._forms.covariance import Root
 from eqk._forms.levels.level_norms import row_norms
 from eqk._forms.levels.level_rows import LevelRows, per_level
-from eqk._forms.saved import SavedArrays
+from eqk._forms.saved import Arrays
+from eqk._forms.sums import Sums
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Outcome
 from eqk._numerics.linalg import outer_gram
@@ -23,7 +24,7 @@ _SCRATCH = 1 << 21  # entries of whitened rows that are held at a time
 
 
 @dataclass(frozen=True, eq=False)
-class LevelCovariance(Covariance):
+class LevelCovariance(Root):
     """A root with `shared` dense columns, then a small block for each level, then any `added`.
 
     In the shared columns, the rest's inputs have `rest_root` and a level's −gain·rows·coupling.
@@ -237,10 +238,10 @@ class LevelCovariance(Covariance):
         return {name: getattr(self, name) for name in names} | self.rows.arrays()
 
     @classmethod
-    def from_arrays(cls, saved: SavedArrays, design: Design) -> Self:
+    def from_arrays(cls, saved: Arrays, sums: Sums, intercept: bool) -> Self:
         rest_inputs = saved.integers("rest_inputs", None)
         level_inputs = saved.integers("level_inputs", None, None)
-        inputs, depth = np.append(rest_inputs, level_inputs), design.layout.depth
+        inputs, depth = np.append(rest_inputs, level_inputs), sums.design.layout.depth
         if not np.array_equal(np.sort(inputs), np.arange(depth)):
             raise ValueError("its covariance does not have each input once")
         slots, levels = level_inputs.shape

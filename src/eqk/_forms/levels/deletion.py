@@ -6,15 +6,16 @@ has a small block for each cell. Eliminating those leaves the same problem in th
 alone, for the rows (I − OOᵀ)^(−½)·[Ψ, E].
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from eqk._forms.deletion import Deletion, Fits, Moves, left_out, stacks_of, triangles
 from eqk._forms.levels.covariance import LevelCovariance
+from eqk._forms.levels.fits import LevelFits
 from eqk._forms.row_model import RowModel
-from eqk._influence.pile import Pile
 from eqk._numerics.block import Array, Block, Tally
 from eqk._numerics.csr import checked_csr
 from eqk._numerics.moments.summed import EPSILON
@@ -22,33 +23,22 @@ from eqk._numerics.sparse_rows import sparse_rows
 from eqk._rows import Chunk
 
 
-class WhitenedDeletions(NamedTuple):
-    """What leaving out each of some groups does to the whitened coefficients."""
-
-    groups: Array
-    moves: sparse.csr_array  # (groups·T, rank): with the group less without
-    owners: Array  # of each loose direction: the group that alone determines it
-    loose: sparse.csr_array  # (owners, rank), unit vectors
-
-
-@dataclass(frozen=True, eq=False)
-class CellForm:
+class CellDeletion(Deletion):
     """What is piled up for a row: its level, O, Ψ, and then its residuals."""
 
-    model: RowModel
-    covariance: LevelCovariance
+    shrinks_early = False  # a chunk's cells are mostly too small
 
-    @property
-    def slots(self) -> int:
-        return self.covariance.rows.n_slots
+    def __init__(self, model: RowModel) -> None:
+        super().__init__(model)
+        assert isinstance(model.root, LevelCovariance)
+        self.covariance, self.slots = model.root, model.root.rows.n_slots
+        self.width = 1 + self.slots + model.root.shared
+        self.most_rows = self.width + self.slots * model.root.rows.n_levels
 
-    @property
-    def width(self) -> int:
-        """The number of columns before the residuals."""
-        return 1 + self.slots + self.covariance.shared
+    def weigh(self, rows: Array, roots: Array) -> None:
+        rows[:, 1:] *= roots
 
     def features(self, chunk: Chunk, block: Block, out: Array) -> Tally | None:
-        """Write the first `width` columns, unweighted."""
         inputs, _, outcome = sparse_rows(block._replace(scale=None))
         tally = self.model.design.check(outcome, chunk, drop=block.drop)
         own = (inputs @ self.covariance.sparse_root).tocoo()
@@ -57,16 +47,6 @@ class CellForm:
         out[own.row, 0], out[own.row, 1 + slots] = levels, own.data
         out[:, 1 + self.slots : self.width] = self.covariance.shared_features(inputs)
         return tally
-
-    def rows(self, chunk: Chunk, block: Block) -> tuple[Array, Tally | None]:
-        """Return a chunk's rows, weighted. The residuals of one that was dropped are NaN."""
-        rows = np.empty((chunk.n, self.width + self.model.n_targets))
-        tally = self.features(chunk, block, rows)
-        self.model.residuals(chunk, block, residuals := np.empty((chunk.n, self.model.n_targets)))
-        rows[:, self.width :] = residuals
-        if block.weights is not None:
-            rows[:, 1:] *= np.sqrt(block.weights, dtype=np.float64)[:, None]
-        return rows, tally
 
     def columns(self, levels: Array) -> Array:
         """Return the whitened columns of some levels: (levels, slots)."""
@@ -85,7 +65,7 @@ class CellForm:
         if size <= self.slots + shared:
             return stack
         rows, codes, tops = stack.reshape(-1, columns).copy(), [], []
-        for cells, _, index in Pile(self.cell_codes(stack), rows, self.shrunk).stacks():
+        for cells, index in stacks_of(self.cell_codes(stack), columns):
             top = rows[index]
             if index.shape[1] > self.slots:
                 axes, triangle = np.linalg.qr(top[..., own])
@@ -101,10 +81,42 @@ class CellForm:
         if shared + counts.max() >= size:
             return stack
         out = np.zeros((count, shared + counts.max(), columns))
-        rest = _triangles(rows.reshape(stack.shape)[..., own.stop :], shared)
+        rest = triangles(rows.reshape(stack.shape)[..., own.stop :], shared)
         out[:, :shared, own.stop :] = rest
         out[groups[order], shared + _ranks(counts)] = np.concatenate(tops)[order]
         return out
+
+    def delete(self, groups: Array, sizes: Array, stack: Array) -> Moves:
+        # A level's sums may drift by a rounding for each row, and its leverage with them.
+        tolerances = np.maximum(self.model.group_tolerance, EPSILON * sizes)
+        width = self.covariance.shared
+        cells, left, owners, loose = _eliminate(self, stack, tolerances)
+        left = triangles(left, width)
+        # The tolerance is for a whole vector of length 1, which is longer than its shared part.
+        squares = np.square(cells.gains[..., :width]).sum(axis=(1, 2))
+        bounds = tolerances * (1 + np.bincount(cells.groups, squares))
+
+        def are_loose(group: Array, directions: Array, values: Array) -> Array:
+            squares = cells.completed(group, directions, None).power(2).sum(axis=1)
+            return np.asarray(values <= tolerances[group] * np.maximum(squares, 1))
+
+        shared, group, parts = left_out(left[..., :width], left[..., width:], bounds, are_loose)
+        if len(group):
+            directions = cells.completed(group, parts, None)
+            lengths = np.sqrt(directions.power(2).sum(axis=1))
+            directions.data /= np.repeat(lengths, np.diff(directions.indptr))
+            owners, loose = np.append(owners, group), sparse.vstack([loose, directions], "csr")
+        group, target = np.divmod(np.arange(len(shared)), self.model.n_targets)
+        return Moves(groups, cells.completed(group, shared, target), groups[owners], loose)
+
+    def fits(self, predictor: Array, count: int, parts: Iterable[Moves]) -> Fits:
+        fits = LevelFits.of(self.model, predictor, count, self.width, parts)
+        return Fits(fits.coef, fits.predictions(self._whitened), fits.owners, fits.loose)
+
+    def _whitened(self, chunk: Chunk, block: Block) -> tuple[Array, Array, Tally | None]:
+        """Return the whitened columns of each row's level, and its values in [O, Ψ]."""
+        tally = self.features(chunk, block, rows := np.empty((chunk.n, self.width)))
+        return self.columns(rows[:, 0]), rows[:, 1:], tally
 
 
 def _ranks(counts: Array) -> Array:
@@ -112,18 +124,11 @@ def _ranks(counts: Array) -> Array:
     return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
 
 
-def _triangles(stack: Array, width: int) -> Array:
-    """Return at most `width` rows with the same products with the first `width` columns."""
-    if stack.shape[1] <= width:
-        return stack
-    return np.linalg.qr(stack[..., :width])[0].swapaxes(1, 2) @ stack
-
-
 @dataclass(frozen=True, eq=False)
 class _Cells:
     """The cells of a stack of groups. A cell's own move is gains·[the shared move, I]."""
 
-    form: CellForm
+    form: CellDeletion
     groups: Array  # places in the stack, sorted
     columns: Array  # (cells, slots)
     gains: Array  # (cells, slots, shared + T)
@@ -150,7 +155,7 @@ def _cell_sums(own: Array, rows: Array, cell_of: Array) -> Array:
 
 
 def _eliminate(
-    form: CellForm, stack: Array, tolerances: Array
+    form: CellDeletion, stack: Array, tolerances: Array
 ) -> tuple[_Cells, Array, Array, sparse.csr_array]:
     """Return the cells, the rows that are left, and the owners and directions of loose cells."""
     rows, slots = stack.reshape(-1, stack.shape[2]), form.slots
@@ -178,36 +183,3 @@ def _eliminate(
     values = axes.swapaxes(1, 2)[is_loose].ravel()
     loose = checked_csr(values, cells.columns[which].ravel(), starts, form.covariance.rank)
     return cells, left.reshape(*stack.shape[:2], -1), groups[which], loose
-
-
-def delete_cells(form: CellForm, groups: Array, sizes: Array, stack: Array) -> WhitenedDeletions:
-    """Leave out each of a stack of groups, which had `sizes` rows before any shrinking."""
-    # A level's sums in the fit may drift by a rounding for each row, and its leverage with them.
-    tolerances = np.maximum(form.model.group_tolerance, EPSILON * sizes)
-    width, targets = form.covariance.shared, form.model.n_targets
-    cells, left, owners, loose = _eliminate(form, stack, tolerances)
-    left = _triangles(left, width)
-    whitened, residuals, identity = left[..., :width], left[..., width:], np.eye(left.shape[1])
-    rest = identity - whitened @ whitened.swapaxes(1, 2)
-    # The tolerance is for a whole vector of length 1, which is longer than its shared part.
-    longest = 1 + np.bincount(cells.groups, np.square(cells.gains[..., :width]).sum(axis=(1, 2)))
-    try:
-        np.linalg.cholesky(rest - (tolerances * longest)[:, None, None] * identity)
-    except np.linalg.LinAlgError:
-        values, vectors = np.linalg.eigh(rest)
-        axes = vectors.swapaxes(1, 2)
-        group, axis = np.nonzero(values <= (tolerances * longest)[:, None])
-        directions = cells.completed(group, (axes @ whitened)[group, axis], None)
-        squares = directions.power(2).sum(axis=1)
-        kept = np.flatnonzero(values[group, axis] <= tolerances[group] * np.maximum(squares, 1))
-        values[group[kept], axis[kept]] = np.inf
-        pulls = vectors @ (axes @ residuals / values[..., None])
-        directions = directions[kept]
-        directions.data /= np.repeat(np.sqrt(squares[kept]), np.diff(directions.indptr))
-        owners = np.append(owners, group[kept])
-        loose = sparse.vstack([loose, directions], format="csr")
-    else:
-        pulls = np.linalg.solve(rest, residuals)
-    shared = (pulls.swapaxes(1, 2) @ whitened).reshape(len(groups) * targets, width)
-    group, target = np.divmod(np.arange(len(shared)), targets)
-    return WhitenedDeletions(groups, cells.completed(group, shared, target), groups[owners], loose)

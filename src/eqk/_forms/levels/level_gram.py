@@ -1,6 +1,6 @@
 """The Gram matrix of a split design."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from eqk._design.split import Split
 from eqk._forms.levels.level_rows import LevelRows, per_level
 from eqk._numerics.block import Array
 from eqk._numerics.moments.forgetting import LEAST_SQUARES, flush
-from eqk._numerics.moments.gram import DESIGN_LOSS, Gram
+from eqk._numerics.moments.gram import Gram
 from eqk._numerics.moments.summed import Summed
 from eqk._numerics.twins.double_double import multiply
 from eqk._support.cached import cached_property
@@ -30,7 +30,7 @@ def require_level_room(size: int, split: Split, n_levels: int) -> None:
     )
 
 
-class LevelSums(NamedTuple):
+class LevelArrays(NamedTuple):
     """D and B, or their low parts."""
 
     table: Array  # (levels, slots, columns): products with the dense inputs, targets and slots
@@ -43,8 +43,8 @@ class LevelGram(Summed):
 
     split: Split
     rest: Gram
-    hi: LevelSums
-    lo: LevelSums | None
+    hi: LevelArrays
+    lo: LevelArrays | None
     starts: Array  # of each level's sparse entries
     columns: Array  # of each entry, counted among the sparse inputs
 
@@ -62,12 +62,12 @@ class LevelGram(Summed):
         """Draw so many bytes for work on these sums."""
         require_level_room(size, self.split, len(self.hi.table))
 
-    def rows_of(self, sums: LevelSums) -> LevelRows:
+    def rows_of(self, sums: LevelArrays) -> LevelRows:
         """Return B."""
         dense = sums.table[..., : -self.split.n_slots].swapaxes(0, 1)
         return LevelRows(dense, self.starts, self.columns, sums.values, self.split.are_sparse)
 
-    def blocks_of(self, sums: LevelSums) -> Array:
+    def blocks_of(self, sums: LevelArrays) -> Array:
         """Return D: (slots, slots, levels)."""
         return sums.table[..., -self.split.n_slots :].transpose(1, 2, 0)
 
@@ -160,7 +160,7 @@ class LevelGram(Summed):
     def copy(self) -> "LevelGram":
         return replace(self, rest=self.rest.copy())  # the sums by level are never changed
 
-    def _each_part(self, rest: Gram, change: Callable[[LevelSums], LevelSums]) -> "LevelGram":
+    def _each_part(self, rest: Gram, change: Callable[[LevelArrays], LevelArrays]) -> "LevelGram":
         lo = None if self.lo is None else change(self.lo)
         return replace(self, rest=rest, hi=change(self.hi), lo=lo)
 
@@ -174,23 +174,13 @@ class LevelGram(Summed):
         self.require_room(self.nbytes * (_PLAIN_COPIES if self.lo is None else PRECISE_COPIES))
         rest, lo = self.rest.scaled(c), self.lo
         if lo is None:
-            hi = LevelSums(c * self.hi.table, c * self.hi.values)
+            hi = LevelArrays(c * self.hi.table, c * self.hi.values)
         else:
             table, values = (multiply(pair, (c, 0.0)) for pair in zip(self.hi, lo, strict=True))
-            hi, lo = (LevelSums(*parts) for parts in zip(table, values, strict=True))
+            hi, lo = (LevelArrays(*parts) for parts in zip(table, values, strict=True))
         is_gone = c * self.level_squares.max(axis=0) < LEAST_SQUARES  # a level that has faded
         for sums in (hi, lo) if lo else (hi,):
             sums.table[is_gone] = sums.values[:, np.repeat(is_gone, np.diff(self.starts))] = 0
             flush(sums.table)
             flush(sums.values)
         return replace(self, rest=rest, hi=hi, lo=lo)
-
-    def resolves(self, repeats: Sequence[slice]) -> bool:
-        from eqk._forms.levels.within import Within  # which is made from this class
-
-        if self.is_precise:
-            return True
-        within, inputs = Within(self), self.split.rest_inputs
-        own = [slice(*np.searchsorted(inputs, [span.start, span.stop])) for span in repeats]
-        own = [span for span in own if span.stop > span.start]
-        return within.loss < DESIGN_LOSS and within.gram.resolves(own)

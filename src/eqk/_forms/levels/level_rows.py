@@ -7,10 +7,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from eqk._forms.saved import SavedArrays
+from eqk._forms.saved import Arrays, saved_pattern
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Kind, Op, Outcome
-from eqk._numerics.csr import is_pattern
 from eqk._numerics.moments.gram import Gram
 from eqk._numerics.moments.submatrix import copy_entries
 from eqk._numerics.threads import run_all
@@ -26,14 +25,6 @@ _FEW = 0.25  # of the levels; if no more have a part in a sum, they are picked o
 def per_level(matrices: Array, vectors: Array) -> Array:
     """Multiply each level's matrix, (a, b, levels), by its vectors, (b, levels, …)."""
     return np.einsum("abg,bg...->ag...", matrices, vectors)
-
-
-def saved_pattern(saved: SavedArrays, levels: int, width: int) -> tuple[Array, Array]:
-    """Return the starts and the columns of saved CSR rows."""
-    starts, columns = saved.integers("starts", levels + 1), saved.integers("columns", None)
-    if not is_pattern(columns, starts, levels, width) or starts[-1] < len(columns):
-        raise ValueError("its sparse sums by level are out of range")
-    return starts, columns.astype(np.int32)
 
 
 def _checked(outcome: Outcome) -> None:
@@ -84,7 +75,7 @@ class LevelRows:
         return {"dense": self.dense, "values": self.values, **integers}
 
     @classmethod
-    def from_arrays(cls, saved: SavedArrays, slots: int, levels: int, depth: int) -> "LevelRows":
+    def from_arrays(cls, saved: Arrays, slots: int, levels: int, depth: int) -> "LevelRows":
         """Undo `arrays`, for rows without targets."""
         are_sparse = saved.integers("are_sparse", depth) != 0
         n_sparse = int(np.count_nonzero(are_sparse))

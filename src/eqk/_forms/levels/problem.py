@@ -12,11 +12,14 @@ from eqk._evidence.orthogonal import OrthogonalSystem
 from eqk._evidence.systems import Factorisation, System
 from eqk._forms.coordinates import Coordinates
 from eqk._forms.dense.problem import columns_or_zeros, loss_of, normal_system, reduced_triangle
+from eqk._forms.dense.room import matrix_bytes, require_dense_room
 from eqk._forms.dependence import LEAST_DEPARTURE, Dependence, find_dependence
+from eqk._forms.factored import FactoredProblem, resolutions
 from eqk._forms.levels.blocks import Blocks, factor_blocks
 from eqk._forms.levels.covariance import LevelCovariance
 from eqk._forms.levels.level_gram import LevelGram
 from eqk._forms.levels.level_rows import per_level
+from eqk._forms.levels.sums import LevelSums
 from eqk._forms.levels.system import (
     DenseSystem,
     LevelFactorisation,
@@ -26,7 +29,7 @@ from eqk._forms.levels.system import (
 )
 from eqk._forms.levels.within import Within
 from eqk._forms.null import N_PROBES, NullSpace, irregular
-from eqk._forms.problem import Problem, Settings, resolutions
+from eqk._forms.problem import Settings
 from eqk._forms.sums import Sums
 from eqk._numerics.block import Array
 from eqk._numerics.moments.gram import Gram
@@ -36,7 +39,7 @@ _LEAST_NOISE = 1e-20  # of a target's squares; with less, the search loses the l
 _INVOLVED = 1e3  # times what rounding would give: levels with more help to explain a column
 
 
-class LevelProblem(Problem):
+class LevelProblem(FactoredProblem):
     """The problem of a Gram matrix that keeps one category apart."""
 
     gram: LevelGram
@@ -50,6 +53,23 @@ class LevelProblem(Problem):
         context = self.context._replace(alphas=alphas)
         self._rest = Coordinates(split.rest, self.gram.rest.shift, context, priors)
         self._places = self._find_places()
+
+    @classmethod
+    def require_room(cls, sums: LevelSums, settings: Settings, *, has_rival: bool) -> int:
+        # The counts are those of measured peaks.
+        split, n_targets = sums.gram.split, sums.gram.n_targets
+        learns = any(None in settings.alphas[part.penalties] for part in split.parts)
+        count = (21 if has_rival else 26) if learns else (9 if has_rival else 11)
+        per_slot = (28 if learns else 16) * split.n_slots + 20 + 3 * n_targets
+        of_levels = 8 * len(split.levels) * split.n_slots * per_slot
+        of_rest = count * matrix_bytes(split.rest, n_targets)
+        if of_rest > of_levels:
+            require_dense_room(
+                split.rest, split.column, n_targets=n_targets, count=count, beside=of_levels
+            )
+        else:
+            sums.gram.require_room(of_levels + of_rest)
+        return sums.design.width
 
     def _find_places(self) -> Places:
         terms = self.coordinates.term
@@ -73,7 +93,7 @@ class LevelProblem(Problem):
             target_resolution = of_rest.target_resolution
 
         def cross() -> Array:
-            products = coordinates.unshift_targets(gram.cross.T, gram.sums[self.inputs])
+            products = coordinates.unshift_targets(gram.cross.T, gram.sums[: gram.depth])
             return coordinates.reduce(products.T).T
 
         sizes = diagonal, of_rest.squares, resolution, target_resolution
@@ -95,7 +115,7 @@ class LevelProblem(Problem):
         """Return the squares that are added to each target's, which keeps a learnt β finite."""
         has_prior = self._places.of_levels(self.coordinates.penalties.sum(axis=0)).any()
         share = _LEAST_NOISE if has_prior and self.settings.beta is None else EPSILON**2
-        squares = self.gram.diagonal[self.targets]
+        squares = self.gram.diagonal[self.gram.depth :]
         return share * np.where(squares > 0, squares, self.gram.weight)
 
     def orthogonal_system(self, dropped: Array) -> System:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg.blas import dger
 
 from eqk._design.split import Split
-from eqk._forms.levels.level_gram import LevelGram, LevelSums, require_level_room
+from eqk._forms.levels.level_gram import LevelArrays, LevelGram, require_level_room
 from eqk._labels import Codebook
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array
@@ -51,7 +51,7 @@ def compressed(parts: list[Entries], n_levels: int, width: int, planes: int, pre
 def level_gram(split: Split, rest: Gram, tables: list[Array], csr: Csr) -> LevelGram:
     """Put the parts together. A second table holds low parts."""
     starts, columns, values = csr
-    hi, *lo = map(LevelSums, tables, np.split(values, len(tables)))
+    hi, *lo = map(LevelArrays, tables, np.split(values, len(tables)))
     return LevelGram(split, rest, hi, lo[0] if lo else None, starts, columns)
 
 

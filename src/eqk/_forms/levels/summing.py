@@ -3,7 +3,7 @@
 import numpy as np
 
 from eqk._design.split import Split
-from eqk._forms.levels.level_gram import LevelGram, LevelSums, require_level_room
+from eqk._forms.levels.level_gram import LevelArrays, LevelGram, require_level_room
 from eqk._forms.levels.running import Entries, compressed, level_bytes, level_gram, tabled
 from eqk._forms.levels.within import inverse_or_zero
 from eqk._forms.sums import repeats_of
@@ -112,7 +112,7 @@ def dense_gram(gram: LevelGram) -> Gram:
     dense = _tabled_columns(split, gram.n_targets)
     n_square = len(dense) - gram.n_targets + 1  # later targets have no column of their own
 
-    def fill(part: Array, sums: LevelSums) -> None:
+    def fill(part: Array, sums: LevelArrays) -> None:
         rows = gram.rows_of(sums)
         part[dense, own[..., None]] = rows.dense
         part[own[..., None], dense[:n_square]] = rows.dense[..., :n_square]

@@ -66,14 +66,10 @@ class Scorer:
     def pulls(self, chunk: Chunk, block: Block) -> Pulls:
         count, products = len(self.variances), np.empty((self.columns.shape[1], chunk.n)).T
         outcome = kernels().project(block._replace(scale=None), self.columns, products, np.nan)
-        tally, targets = self.recipe.check(outcome, chunk), chunk.side("y")
-        assert tally is not None and targets is not None
+        tally = self.recipe.check(outcome, chunk)
+        assert tally is not None
         smoother, residuals = products[:, :count], products[:, count:]
-        own = residuals[:, : self.model.n_targets]
-        if self.model.held is None:
-            np.subtract(targets.reshape(chunk.n, -1) - self.model.target_shift, own, own)
-        else:
-            self.model.residuals(chunk, block, own)
+        self.model.subtract(chunk, block, residuals[:, : self.model.n_targets])
         counted: Array | slice = slice(None)
         if tally.counted < chunk.n:
             counted = ~np.isnan(smoother[:, 0])

@@ -11,16 +11,26 @@ import numpy as np
 
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Outcome
-from eqk._numerics.linalg import SingularError, cholesky, invert_triangular, solve_triangular
+from eqk._numerics.linalg import (
+    SingularError,
+    cholesky,
+    invert_triangular,
+    product,
+    solve_triangular,
+)
 from eqk._numerics.moments.forgetting import drifted, faded, flush
 from eqk._numerics.moments.submatrix import copy_entries
-from eqk._numerics.moments.summed import Summed
+from eqk._numerics.moments.summed import EPSILON, Summed
 from eqk._numerics.twins.double_double import multiply
 
 # How far rounding errors may be magnified before the stable route is taken. These keep about ten
 # digits of the coefficients and variances, and nine of the residual sum of squares.
 DESIGN_LOSS = 1e6
 TARGET_LOSS = 1e7
+
+_NORM_ERROR = 1e-11  # of a sum of squares that comes from the matrix
+# Within these, what underflowed in the matrix is nothing beside a query's sum of squares.
+_LEAST_SQUARES, _MOST_SQUARES, _LARGEST_QUERY = 1e-100, 1e200, 1e50
 
 _SMALL = 5e6  # rows × columns², under which double-double costs next to nothing
 
@@ -49,7 +59,7 @@ class Triangle(NamedTuple):
 
 @dataclass(eq=False)
 class Gram(Summed):
-    """The dense form: the whole matrix, as the double-double `hi + lo`.
+    """The whole matrix, as the double-double `hi + lo`.
 
     They open with the square for the inputs and the first target. Each later row has a target's
     products with the inputs and, last, its own square: targets never multiply one another.
@@ -293,3 +303,20 @@ class Gram(Summed):
         out = np.empty((self.n_targets, self.depth))
         kernels().precise_product(self.hi, self.low_part, np.ascontiguousarray(w.T), out)
         return out.T
+
+    @np.errstate(all="ignore")
+    def norms(self, shift: Array, queries: Array) -> Array:
+        moved, inputs = queries.copy(), self.layout.inputs
+        parts = queries * (self.shift[inputs] - shift[inputs])
+        moved[:, 0] += parts.sum(axis=1)
+        squares = np.einsum("ij,ij->i", product(moved, self.inputs), moved)
+        bound = np.square(np.einsum("ij,j->i", np.abs(moved), np.sqrt(self.diagonal[inputs])))
+        bound += (
+            2 * np.abs(parts).sum(axis=1) * np.sqrt(self.weight * squares)
+        )  # those may cancel too
+        in_range = (squares > _LEAST_SQUARES) & (squares < _MOST_SQUARES)
+        in_range &= np.abs(queries).max(axis=1) < _LARGEST_QUERY
+        norms = np.where(
+            in_range & (EPSILON * bound < _NORM_ERROR * squares), np.sqrt(squares), np.nan
+        )
+        return np.where(queries.any(axis=1), norms, 0)

@@ -4,7 +4,6 @@ import copy
 import math
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -87,9 +86,12 @@ class Summed(ABC):
     def target(self, j: int) -> Self:
         """Return a copy that has only one of the targets."""
 
-    @abstractmethod
-    def resolves(self, repeats: Sequence[slice]) -> bool:
-        """Return whether least squares would keep its digits, less one column of each repeat."""
+    def norms(self, shift: Array, queries: Array) -> Array:
+        """Return the norms of the queries' products with the rows, for inputs at another shift.
+
+        One is NaN if it cannot be had quickly from the sums, with its digits.
+        """
+        return np.full(len(queries), np.nan)
 
     def copy(self) -> Self:
         return copy.deepcopy(self)

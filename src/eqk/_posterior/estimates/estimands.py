@@ -51,14 +51,14 @@ def _estimands(solution: Solution, rows: _Rows, wider: Solution | None = None) -
         inputs, others[:, places] = inputs[:, places], 0
         for known, part in zip(solution.design.parts, wider.design.parts, strict=True):
             if (own := others[:, part.span]).any():
-                whitened = wider.covariance.whiten(own, np.arange(others.shape[1])[part.span])
+                whitened = wider.root.whiten(own, np.arange(others.shape[1])[part.span])
                 unseen[part.place] = whitened @ whitened.T
                 has_new_levels |= list(map(len, part.categories)) != list(
                     map(len, known.categories)
                 )
-    whitened = solution.covariance.whiten(inputs)
+    whitened = solution.root.whiten(inputs)
     kernel = whitened @ whitened.T + sum(unseen.values())
-    gains = solution.covariance.colour(whitened.T)
+    gains = solution.root.colour(whitened.T)
     return Estimands(
         names, inputs, is_missing, coefficients, term, gains, kernel, unseen, has_new_levels
     )

@@ -6,12 +6,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from eqk._forms.problem import Settings
+from eqk._forms.solve import problem_of
+from eqk._forms.sums import Sums
 from eqk._numerics.block import Array
 from eqk._posterior.estimates.freedom import Freedom
 from eqk._posterior.estimates.smooths import Curve
 
 _SINGULAR = 1e-10  # of a correlation matrix's largest eigenvalue; a smaller one is rounding error
 _LEAST_SHARE = 1e-7  # of a degree of freedom; a direction with less has been shrunk away
+
+_SPARE_PROBES = 4  # so that independent directions do not look dependent by chance
+_CANCELLED = 1e-7  # of its parts' sizes: what a combination may keep of the dropped directions
 
 
 def whitening(covariance: Array) -> Array:
@@ -88,3 +94,24 @@ class Hypothesis(NamedTuple):
         pairs = zip(self.estimate.T, (self.covariance + curve.shrinkage).T, strict=True)
         statistic, p = np.array([curve.test(*pair, rank, df) for pair in pairs]).T
         return statistic, p, rank, df
+
+
+@np.errstate(all="ignore")
+def determined_combinations(
+    sums: Sums, settings: Settings, inputs: Array, is_free: Array
+) -> Array | None:
+    """Return rows for the combinations of these inputs that the data determine; None for all.
+
+    Those that are `is_free` are not determined alone, but their dropped directions may cancel.
+    """
+    if not (count := int(np.count_nonzero(is_free))):
+        return None
+    mixed = np.empty((0, count))
+    if count > 1:
+        null = problem_of(sums, settings).null_space(count + _SPARE_PROBES)
+        products = inputs[is_free] @ null.combinations
+        sizes = np.abs(products).max(axis=1)
+        left, values, _ = np.linalg.svd(products / sizes[:, None], full_matrices=False)
+        mixed = left.T[values < _CANCELLED] * (sizes.min() / sizes)
+    each = np.eye(len(inputs))
+    return np.vstack([each[~is_free], mixed @ each[is_free]])

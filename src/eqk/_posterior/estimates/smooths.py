@@ -32,7 +32,7 @@ def _rank(solution: Solution, part: Part) -> float:
     root = whitened_by_prior(solution, part, np.eye(part.size))
     rows = np.zeros((len(root), solution.design.layout.depth))
     rows[:, part.span] = root
-    gains = solution.covariance.times(rows).T
+    gains = solution.root.times(rows).T
     twice = np.einsum("iaa->", prior_parts(solution, penalised(solution), gains))
     return float(solution.term_dofs[part.place] + np.einsum("ab,ba->", rows, gains) - twice)
 

@@ -7,13 +7,12 @@ import numpy as np
 
 from eqk._evidence.stopping import FEWEST_SPARE
 from eqk._forms.doubts import Doubts
-from eqk._forms.solve import determined_combinations
 from eqk._numerics.block import Array
 from eqk._numerics.moments.summed import EPSILON
 from eqk._posterior.estimates.along import levels_along
 from eqk._posterior.estimates.estimands import Estimands
 from eqk._posterior.estimates.freedom import Freedom, Variances, residual_df
-from eqk._posterior.estimates.joint import Effect, Hypothesis
+from eqk._posterior.estimates.joint import Effect, Hypothesis, determined_combinations
 from eqk._posterior.estimates.priors import is_random, penalised, prior_parts
 from eqk._posterior.estimates.result import Estimates, Report
 from eqk._posterior.estimates.smooths import Curve, is_smoothed, values_over_rows

@@ -1,0 +1,38 @@
+"""From training rows or their sums to a model. Every warning of a fit is given here."""
+
+from functools import partial
+
+from eqk._evidence.deviance import Start
+from eqk._fit.units import in_best_units
+from eqk._forms.attempts import attempts
+from eqk._forms.problem import Settings
+from eqk._forms.solve import solve
+from eqk._forms.sums import Sums
+from eqk._forms.training import Training
+from eqk._posterior.model import Model
+from eqk._support.errors import warn
+
+
+def _refuse_row_names(sums: Sums, settings: Settings) -> None:
+    """Raise if text that was taken for a category only names the rows."""
+    for part in sums.design.parts:
+        is_guessed = len(part.factors) == 1 and any(own.is_guessed for own in part.categories)
+        is_learnt = settings.beta is None and None in settings.alphas[part.penalties]
+        if is_guessed and is_learnt and part.size == sums.gram.count > 1:
+            raise ValueError(
+                f"Column {part.columns[0]!r} has a different value in every row, so its effects "
+                "cannot be told from the noise. Leave it out, or give beta."
+            )
+
+
+def fitted(data: Training | Sums, settings: Settings, start: Start | None = None) -> Model:
+    """Fit as accurately as the data allow."""
+    for sums, has_rival in attempts(data):
+        _refuse_row_names(sums, settings)
+        solver = partial(solve, settings=settings, start=start, has_rival=has_rival)
+        if (model := in_best_units(solver, sums, settings)) is not None:
+            break
+    assert model is not None
+    for doubt in model.solution.doubts:
+        warn(*doubt)
+    return model
