@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import eqk
-from eqk._inference import candidates, influential
+from eqk._influence import candidates, influential
 from eqk.basis import Categorical, Linear
 
 

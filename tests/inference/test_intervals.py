@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import eqk
-from eqk._inference import jackknife_plus as jackknife_module
+from eqk._inference.intervals import jackknife_plus as jackknife_module
 from eqk.basis import Categorical, Linear
 
 ALPHA, BETA, N = 0.7, 2.0, 59

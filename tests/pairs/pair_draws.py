@@ -38,7 +38,7 @@ SIZES = {  # limits under which a few rows go the way of very many
         "_matrix.product.PANEL_ENTRIES": 500,
         "_matrix.factor._LEAST_SPARSE": 1,
         "_forms.levels.covariance._MOST_HELD": 0,
-        "_inference.candidates.POOL_ROWS": 16,
+        "_influence.candidates.POOL_ROWS": 16,
     },
 }
 PRIORS = {  # the α of each term, that of `fit`, and β

@@ -1,1 +1,1 @@
-"""Estimates and tests, calibrated intervals, influential sets and balance."""
+"""Estimates with their errors and tests, and intervals that do not trust the noise model."""

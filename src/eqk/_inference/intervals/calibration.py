@@ -6,7 +6,7 @@ import numpy as np
 
 from eqk._design.histogram import Histogram
 from eqk._forms.row_model import RowModel
-from eqk._inference.conformal import (
+from eqk._inference.intervals.conformal import (
     leave_out,
     refuse_discounts,
     refuse_noiseless,
@@ -14,7 +14,7 @@ from eqk._inference.conformal import (
     tail_rank,
     warn_of_too_few,
 )
-from eqk._inference.extremes import Least
+from eqk._inference.intervals.extremes import Least
 from eqk._numerics.block import Array, Block, Tally
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._rows import Chunk

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from eqk._engine import fold
-from eqk._inference.downdates import Downdated
+from eqk._influence.downdates import Downdated
 from eqk._matrix.factor import Factor
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Tally

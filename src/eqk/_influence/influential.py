@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from eqk._forms.row_model import RowModel
-from eqk._inference.candidates import find_candidates, read_rows
-from eqk._inference.downdates import Downdated
-from eqk._inference.one_estimate import one_estimate
+from eqk._influence.candidates import find_candidates, read_rows
+from eqk._influence.downdates import Downdated
+from eqk._influence.one_estimate import one_estimate
 from eqk._matrix.factor import Factor
 from eqk._numerics.block import Array
 from eqk._numerics.threads import checkpoint, one_blas_thread

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from eqk._design.label_checks import check_groups
-from eqk._inference.one_estimate import one_estimate
+from eqk._influence.one_estimate import one_estimate
 from eqk._labels import Codebook
 from eqk._labels.values import level_array
 from eqk._matrix.grouping import GroupTotals, require_group_room

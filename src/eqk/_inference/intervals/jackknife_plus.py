@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from eqk._forms.row_model import RowModel
-from eqk._inference.conformal import (
+from eqk._inference.intervals.conformal import (
     leave_out,
     refuse_discounts,
     refuse_noiseless,
@@ -17,7 +17,7 @@ from eqk._inference.conformal import (
     tail_rank,
     warn_of_too_few,
 )
-from eqk._inference.extremes import Least
+from eqk._inference.intervals.extremes import Least
 from eqk._matrix.factor import Factor
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Tally

@@ -1,0 +1,1 @@
+"""Intervals for new targets that do not rest on the model: split conformal, and jackknife+."""
