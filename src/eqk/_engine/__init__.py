@@ -1,7 +1,7 @@
 """Fold chunks into one value, or map them to per-row outputs, on threads or on Dask.
 
 Where tasks begin and the order in which they merge depend on the rows alone, never on the number
-of threads.
+of threads. `passes` picks between `local` and `cluster`, and `outputs` holds what a map writes.
 """
 
 from eqk._engine.local import Work

@@ -56,6 +56,10 @@ def _by_name(dtype: Any) -> ColumnType:
     return ColumnType(refused=str(dtype))
 
 
+def _holding(holds: Holds) -> ColumnType:
+    return ColumnType(holds, categorical=holds is Holds.LABELS)
+
+
 def _categories_of(values: ColumnType) -> ColumnType:
     return values._replace(categorical=True, declared=True)
 
@@ -89,13 +93,12 @@ def _of_objects(values: Any) -> ColumnType:
         if len({getattr(v, "tzinfo", None) is None for v in values if not is_missing(v)}) > 1:
             return ColumnType(refused="object (times with a zone and without)")
         return ColumnType(holds, zone=zone_of_objects(values))
-    return ColumnType(holds, categorical=holds is Holds.LABELS)
+    return _holding(holds)
 
 
 def numpy_type(dtype: np.dtype[Any], table: Any, name: str) -> ColumnType:
     """Return how an array is read. One of two dimensions is a list in each row."""
-    holds = kind_of_dtype(dtype)
-    found = ColumnType(holds, categorical=holds is Holds.LABELS)
+    found = _holding(kind_of_dtype(dtype))
     if table[name].ndim == 2:
         return _list_of(found, table[name].shape[1], dtype, is_fixed=True)
     return _of_objects(table[name]) if dtype.kind == "O" else found
@@ -146,8 +149,7 @@ def pandas_type(dtype: Any, table: Any, name: str) -> ColumnType:
     if isinstance(dtype, np.dtype):
         if dtype.kind == "O":
             return _of_objects(table[name].to_numpy())
-        holds = kind_of_dtype(dtype)
-        return ColumnType(holds, categorical=holds is Holds.LABELS)
+        return _holding(kind_of_dtype(dtype))
     if isinstance(dtype, pd.ArrowDtype):
         return arrow_type(dtype.pyarrow_dtype, {name: unwrapped(table[name])}, name)
     if isinstance(dtype, pd.CategoricalDtype):

@@ -1,4 +1,4 @@
-"""The types of pandas that Arrow keeps only in a note: periods, intervals and categories."""
+"""What Arrow keeps of pandas only in a note: periods, intervals, categories and the index."""
 
 import json
 from typing import Any
@@ -32,6 +32,15 @@ def arrow_notes(schema: Any) -> dict[str, str]:
         elif f"{was[:6]} {stored}".startswith(("period int64", "interv struct")):
             notes[field.name] = was
     return notes
+
+
+def stored_index(table: Any) -> frozenset[str]:
+    """Return the columns of an Arrow table, dataset or schema that were a pandas table's index."""
+    if library_of(table) != "pyarrow":
+        return frozenset()
+    notes = getattr(getattr(table, "schema", table), "pandas_metadata", None)
+    columns = (notes or {}).get("index_columns", ())
+    return frozenset(column for column in columns if isinstance(column, str))  # a range is a dict
 
 
 def polars_notes(schema: Any) -> dict[str, str]:

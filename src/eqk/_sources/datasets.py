@@ -10,12 +10,13 @@ from pyarrow.fs import LocalFileSystem
 
 from eqk._rows.convert import as_frame
 from eqk._rows.frame import Schema
+from eqk._rows.from_pandas import stored_index
 from eqk._rows.table import measured_schema
 from eqk._sources.files import FileSource, reading
 from eqk._sources.hive import keys_in
 from eqk._sources.parquet import KeyedFile, ParquetSource
 from eqk._sources.paths import File
-from eqk._sources.source import Batch, Source, batch_rows, stored_index
+from eqk._sources.source import Batch, Source, batch_rows
 from eqk._sources.widening import CommonColumns
 from eqk._support.cached import cached_property
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from eqk._rows.convert import as_frame, is_records
 from eqk._rows.frame import ArrayFrame, SparseFrame
+from eqk._rows.from_pandas import stored_index
 from eqk._rows.libraries import library_of
 from eqk._sources.arrow import open_scanner, open_stream
 from eqk._sources.npy import NpySource
@@ -16,7 +17,7 @@ from eqk._sources.order import index_of
 from eqk._sources.partitioned import DaskSource, is_dask
 from eqk._sources.paths import are_paths, find_files, is_npy
 from eqk._sources.plans import LazyFrameSource
-from eqk._sources.source import MemorySource, QuerySource, Source, stored_index
+from eqk._sources.source import MemorySource, QuerySource, Source
 from eqk._sources.streams import StreamSource
 from eqk._support.errors import require
 

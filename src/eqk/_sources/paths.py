@@ -105,7 +105,7 @@ def _on_disk(folder: str, parts: Sequence[str]) -> Found:
 
 
 def _require_open(folder: str, parts: Sequence[str]) -> None:
-    """Raise for a folder that a wildcard cannot list: `glob` would leave out its rows unsaid."""
+    """Raise for a folder that a wildcard cannot list: `glob` would silently leave out its rows."""
     wild = [(depth, part) for depth, part in enumerate(parts) if _WILDCARD.search(part)]
     for depth in {depth + 1 if part == "**" else depth for depth, part in wild}:
         for path, is_folder in _on_disk(folder, parts[:depth]).items():

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 
 from eqk._rows.frame import Column, Frame, Schema
 from eqk._rows.kinds import Kinds
-from eqk._rows.libraries import library_of
 from eqk._sources.order import refusal
 from eqk._support.cached import cached_property
 
@@ -18,15 +17,6 @@ _BATCH_ENTRIES = 1 << 22
 def batch_rows(width: int) -> int:
     """Return how many rows of this many columns to ask a reader for at a time."""
     return max(1024, min(1 << 18, _BATCH_ENTRIES // max(width, 1)))
-
-
-def stored_index(table: Any) -> frozenset[str]:
-    """Return the columns of an Arrow table, dataset or schema that were a pandas table's index."""
-    if library_of(table) != "pyarrow":
-        return frozenset()
-    notes = getattr(getattr(table, "schema", table), "pandas_metadata", None)
-    columns = (notes or {}).get("index_columns", ())
-    return frozenset(column for column in columns if isinstance(column, str))  # a range is a dict
 
 
 class Batch(NamedTuple):

@@ -10,11 +10,12 @@ import numpy as np
 from eqk._rows.convert import as_frame, as_side
 from eqk._rows.derived import recipe
 from eqk._rows.frame import ArrayFrame, Column, Frame, Schema, is_native_array
+from eqk._rows.from_pandas import stored_index
 from eqk._rows.kind_changes import change_error, changes
 from eqk._rows.targets import targets_in
 from eqk._sources.fingerprint import Fingerprint, checksum
 from eqk._sources.order import check_indexes, index_of, refusal
-from eqk._sources.source import Batch, Source, stored_index
+from eqk._sources.source import Batch, Source
 from eqk._support.cached import cached_property
 from eqk._support.errors import listing
 
