@@ -201,7 +201,7 @@ class DaskSource(QuerySource):
             self._partitions[key] = Partitions(chosen)
         return self._partitions[key]
 
-    def count(self) -> int:
+    def count(self, watched: bool) -> int:
         if self.n_rows is None:
             first = self.schema.stored(self.schema.columns[:1])
             self.n_rows = sum(self.partitions(first).measured())

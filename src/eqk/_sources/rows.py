@@ -230,8 +230,9 @@ class Rows:
         """The selected rows' numbers, or None for all in order."""
         if not self.selections:
             return None
-        index = resolve(self.selections, self.source.count())
-        return None if isinstance(index, range) and index == range(self.source.count()) else index
+        total = self.source.count(self.is_watched)
+        index = resolve(self.selections, total)
+        return None if isinstance(index, range) and index == range(total) else index
 
     @property
     def is_whole(self) -> bool:
@@ -239,7 +240,7 @@ class Rows:
         index = self._index
         if index is None:
             return True
-        return len(index) == self.source.count() and len(np.unique(index)) == len(index)
+        return len(index) == self.source.n_rows and len(np.unique(index)) == len(index)
 
     @property
     def known_count(self) -> int | None:
@@ -248,7 +249,7 @@ class Rows:
 
     def count(self) -> int:
         """Return the number of rows."""
-        return self.source.count() if self._index is None else len(self._index)
+        return self.source.count(self.is_watched) if self._index is None else len(self._index)
 
     def same_as(self, other: Self) -> bool:
         """Return whether both select the same rows of one source."""
@@ -263,9 +264,7 @@ class Rows:
         if twice := [name for name in carried if name in self.sides]:
             raise ValueError(f"{twice[0]} was given, but the batches of {self.name} carry it too.")
         read = self.source.checked_batches if is_checked else self.source.batches
-        batches = read(self.columns_read)
-        if self.is_watched:
-            batches = cast(StreamSource, self.source).compared(batches, self.columns_read)
+        batches = read(self.columns_read, self.is_watched)
         start, labels = 0, []
         for frame, sides, origin, borrowed, index in batches:
             numbers, taken = range(start, start + frame.n), {name: sides[name] for name in carried}

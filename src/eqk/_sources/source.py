@@ -69,12 +69,15 @@ class Source(ABC):
     def check_order(self) -> None:  # noqa: B027
         """Raise unless a row's position can be trusted, as far as is known before a pass."""
 
-    def checked_batches(self, columns: Sequence[Column] | None) -> Iterator[Batch]:
+    def checked_batches(self, columns: Sequence[Column] | None, watched: bool) -> Iterator[Batch]:
         """Make one pass, in which position matters."""
-        return self.batches(columns)
+        return self.batches(columns, watched)
 
-    def batches(self, columns: Sequence[Column] | None) -> Iterator[Batch]:
-        """Make one pass, and check that it has as many rows as the last."""
+    def batches(self, columns: Sequence[Column] | None, watched: bool) -> Iterator[Batch]:
+        """Make one pass, and check that it has as many rows as the last.
+
+        A function's pass that is `watched` must also have the values of the last such pass.
+        """
         count = 0
         for batch in self.read(columns):
             count += batch.frame.n
@@ -91,11 +94,11 @@ class Source(ABC):
             )
         self.n_rows = count
 
-    def count(self) -> int:
+    def count(self, watched: bool) -> int:
         """Return the number of rows, reading them once if that is the only way."""
         columns = self.schema.stored(self.schema.columns[:1])
         if self.n_rows is None:
-            for _ in self.batches(columns):
+            for _ in self.batches(columns, watched):
                 pass
         assert self.n_rows is not None
         return self.n_rows

@@ -101,10 +101,10 @@ class StreamSource(Source):
     def carried(self) -> Mapping[str, Schema]:
         return self._schemas[1]
 
-    def count(self) -> int:
+    def count(self, watched: bool) -> int:
         if self.n_rows is None and not self.replayable:
             raise self._needs_replay()
-        return super().count()
+        return super().count(watched)
 
     def declared_levels(self, column: str) -> list[Hashable] | None:
         self.schema  # noqa: B018  (looks at the first batch)
@@ -114,22 +114,25 @@ class StreamSource(Source):
         self._opened = itertools.chain([first], self._opened)
         return first.frame.declared_levels(column)
 
-    def _summed(self, columns: Sequence[Column] | None) -> Iterator[tuple[Batch, int, int]]:
+    def _summed(
+        self, columns: Sequence[Column] | None, watched: bool
+    ) -> Iterator[tuple[Batch, int, int]]:
         """Yield each batch, with the count and the checksum of the rows up to its end."""
         count = total = 0
-        for batch in self.batches(columns):
+        for batch in self.batches(columns, watched):
             count += batch.frame.n
             total = checksum(batch.frame, columns, batch.sides.values(), total)
             yield batch, count, total
 
-    def checked_batches(self, columns: Sequence[Column] | None) -> Iterator[Batch]:
+    def checked_batches(self, columns: Sequence[Column] | None, watched: bool) -> Iterator[Batch]:
         if not self.replayable:
-            yield from self.batches(columns)
+            yield from self.batches(columns, watched)
             return
         key = tuple(columns or ())
         if key not in self._checksums:
-            self._checksums[key] = {count: total for _, count, total in self._summed(columns)}
-        for batch, count, total in self._summed(columns):
+            first = self._summed(columns, watched)
+            self._checksums[key] = {count: total for _, count, total in first}
+        for batch, count, total in self._summed(columns, watched):
             if self._checksums[key].get(count, total) != total:
                 raise refusal(
                     f"{self.name} changed between passes: it gave its rows in another order, or "
@@ -163,10 +166,12 @@ class StreamSource(Source):
             targets = targets_in(batch.sides["y"].schema)
             targets_in(self.carried["y"]).check_same(targets, f"a batch of {self.name}")
 
-    def compared(self, batches: Iterator[Batch], columns: Sequence[Any] | None) -> Iterator[Batch]:
-        """Hand on a pass, and raise at its end if the last one handed on had other values."""
+    def batches(self, columns: Sequence[Column] | None, watched: bool) -> Iterator[Batch]:
+        if not watched:
+            yield from super().batches(columns, watched)
+            return
         seen = Fingerprint()
-        for batch in batches:
+        for batch in super().batches(columns, watched):
             seen.add(batch.frame, columns)
             yield batch
         if self._fingerprint is not None and seen.differs(self._fingerprint):
