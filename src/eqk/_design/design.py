@@ -21,6 +21,7 @@ from eqk._design.products import (
     op_of,
     size_of,
 )
+from eqk._design.response import Response
 from eqk._engine import Work
 from eqk._numerics.block import Array, Block, Kind, Op
 from eqk._numerics.layout import Layout
@@ -147,7 +148,7 @@ class Design(Inputs):
         if self._timed or self.categories:
             self._check_values(chunk, drop)
         ops = [_op(term, chunk, at) for term, at in self._runs]
-        y, weights = chunk.side("y"), chunk.side("weights")
+        y, weights = Response.read(chunk)
         return Block(chunk.n, tuple(ops), shift, y, weights, drop=drop, stop=chunk.stop)
 
     # Levels.

@@ -7,6 +7,7 @@ import numpy as np
 
 from eqk._design.features import Category, Features
 from eqk._design.part import Part
+from eqk._design.response import Response
 from eqk._numerics.block import UNSEEN_CODE, Array, Outcome, Status, Tally
 from eqk._rows import Chunk, Column
 from eqk._rows.derived import refuse_literal, underlying
@@ -112,7 +113,7 @@ class Inputs:
     def counted(self, chunk: Chunk, drop: bool) -> Array | None:
         """Return which rows are neither dropped nor of weight 0; None if no row can be either."""
         counted = ~self.missing(chunk) if drop else None
-        if (weights := chunk.side("weights")) is None:
+        if (weights := Response.weights_of(chunk)) is None:
             return counted
         return weights != 0 if counted is None else counted & (weights != 0)
 
@@ -137,7 +138,7 @@ class Inputs:
             return
         if drop:
             strange &= ~self.missing(chunk)
-        if "y" in chunk.sides and (weights := chunk.side("weights")) is not None:
+        if "y" in chunk.sides and (weights := Response.weights_of(chunk)) is not None:
             strange &= weights != 0
         if strange.any():
             row = int(np.argmax(strange))

@@ -10,6 +10,7 @@ from eqk._design.design import Design
 from eqk._design.histogram import Histogram
 from eqk._design.quadrature import Quadrature
 from eqk._design.requests import Survey, SurveyRequest
+from eqk._design.response import Response
 from eqk._engine import Work, fold
 from eqk._labels import Codebook
 from eqk._numerics.block import Array
@@ -91,7 +92,7 @@ def _one_pass(
     def task(chunk: Chunk) -> list[Any]:
         design.recognise(chunk)
         counted = design.counted(chunk, drop)
-        if (weights := chunk.side("weights")) is not None and (weights < 0).any():
+        if (weights := Response.weights_of(chunk)) is not None and (weights < 0).any():
             chunk.check(design.numeric, design.labelled, drop)
         chosen = slice(None) if counted is None else counted
         found = [_look(chunk, request, chosen, may_thin) for request in asked]

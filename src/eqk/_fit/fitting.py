@@ -22,12 +22,18 @@ from eqk._support.errors import drops_missing, flag, positive
 from eqk.basis import Basis
 
 
+def _refuse_beside_moments(*arguments: Any) -> None:
+    if any(argument is not None for argument in arguments):
+        raise ValueError("X is Moments, which already hold their y, weights, offset and basis.")
+
+
 def fit(
     X: Any,
     y: Any = None,
     *,
     basis: Basis | None = None,
     weights: Any = None,
+    offset: Any = None,
     alpha: float | Sequence[float] | None = None,
     beta: float | None = None,
     intercept: bool = True,
@@ -35,7 +41,7 @@ def fit(
 ) -> Posterior:
     """Fit Bayesian linear regression exactly, in memory that does not grow with the rows.
 
-    The model is tₙ = φ(xₙ)ᵀw + εₙ, with εₙ ~ N(0, 1/(β·ωₙ)) and prior precision α on w.
+    The model is tₙ = φ(xₙ)ᵀw + offsetₙ + εₙ, with εₙ ~ N(0, 1/(β·ωₙ)) and prior precision α on w.
 
     With 400 features or more, and fewer rows than features, the rows are kept in the posterior and
     in its file. A fit of `accumulate(X, y)` keeps none.
@@ -59,6 +65,9 @@ def fit(
     weights : array or column name, optional
         Precisions ω, not repeat counts. A row of weight 0 does not count. Later calls use a column
         that is named here, in any table that has it.
+    offset : array, column name or number, optional
+        A known part of each prediction, as a formula's ``offset()`` is. Later calls use a column
+        that is named here, and otherwise must be given it.
     alpha : float or sequence of float, optional
         The prior precision of every term that has none of its own, or one for each term. 0 is a
         flat prior: least squares. By default each term's is learnt by maximising the evidence.
@@ -85,11 +94,10 @@ def fit(
     intercept = flag("intercept", intercept)
     with one_blas_thread:
         if isinstance(X, Moments):
-            if y is not None or weights is not None or (basis is not None and basis != X.basis):
-                raise ValueError("X is Moments, which already hold their y, weights and basis.")
+            _refuse_beside_moments(y, weights, offset, None if basis == X.basis else basis)
             sums = replace(sums_of(X), drop=sums_of(X).drop or drop)
             return Posterior(fitted(sums, settings_for(sums.design, alphas, beta, intercept)))
-        request = read_request(X, y, weights, basis)
+        request = read_request(X, y, weights, offset, basis)
         refuse_wide_formula(request)
         intercept = has_intercept(intercept, request.intercept)
         training = prepare(request.basis, request.rows, drop)
@@ -98,7 +106,13 @@ def fit(
 
 
 def update(
-    post: Posterior, X: Any, y: Any = None, *, weights: Any = None, forget: float = 1.0
+    post: Posterior,
+    X: Any,
+    y: Any = None,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    forget: float = 1.0,
 ) -> Posterior:
     """Return the posterior of the old rows and these new ones together.
 
@@ -109,9 +123,9 @@ def update(
     ----------
     post : Posterior
         The model of the old rows, which is left as it is.
-    X, y, weights
-        The new rows, or their moments, as for `fit`. A target or weights that were given by name
-        may be left out. Another target is refused, and so is a formula with other terms.
+    X, y, weights, offset
+        The new rows, or their moments, as for `fit`. What was given by name may be left out.
+        Another target is refused, and so is a formula with other terms.
     forget : float
         Discount the old rows by this factor, in (0, 1]: the fit is that of
         `forget * post.moments + new`.
@@ -126,12 +140,11 @@ def update(
     old = model.sums
     with one_blas_thread:
         if isinstance(X, Moments):
-            if y is not None or weights is not None:
-                raise ValueError("X is Moments, which already hold their y and weights.")
+            _refuse_beside_moments(y, weights, offset)
             new = sums_of(X)
-            model.require_weights(new.has_weights or not new.gram.count)
+            model.require_weights(new.response.has_weights or not new.gram.count)
         else:
-            rows = model.new_rows(X, y, weights)
+            rows = model.new_rows(X, y, weights, offset)
             new = to_join(Training(rows, old.design, old.drop, extend=True), old)
         kept = post.moments if forget == 1 else forget * post.moments
         sums = together(sums_of(kept), new)
@@ -144,13 +157,14 @@ def accumulate(
     *,
     basis: Basis | None = None,
     weights: Any = None,
+    offset: Any = None,
     missing: str = "raise",
 ) -> Moments:
     """Reduce rows to their moments, ΦᵀΩΦ, ΦᵀΩt and tᵀΩt, to be merged with `+` and fitted later.
 
     Parameters
     ----------
-    X, y, basis, weights, missing
+    X, y, basis, weights, offset, missing
         As for `fit`. Parts that are to be merged need the same settled basis, though each may
         have levels that the others lack.
 
@@ -160,7 +174,7 @@ def accumulate(
     """
     drop = drops_missing(missing)
     with one_blas_thread:
-        request = read_request(X, y, weights, basis)
+        request = read_request(X, y, weights, offset, basis)
         if request.intercept is False:
             raise ValueError(
                 "Moments serve a model with an intercept or without. Leave - 1 or 0 out of the "

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqk._design.design import Design
+from eqk._design.response import beside_offset
 from eqk._fit.units import as_shown
 from eqk._forms.attempts import require_fit_room, require_terms_room
 from eqk._forms.problem import Settings
@@ -28,9 +29,9 @@ class Request(NamedTuple):
     n_slopes: int = 0  # its bare columns of numbers
 
 
-def read_request(X: Any, y: Any, weights: Any, basis: Basis | None) -> Request:
+def read_request(X: Any, y: Any, weights: Any, offset: Any, basis: Basis | None) -> Request:
     """Open rows that must have a target."""
-    rows = open_rows(X, y=y, weights=weights)
+    rows = beside_offset(open_rows(X, y=y, weights=weights), offset)
     if not is_formula(y, rows):
         return Request(with_target(rows), basis)
     if basis is not None:

@@ -44,7 +44,7 @@ class Audit:
             bound = (self._mix * lengths[layout.targets]).sum()
             lengths = np.append(lengths[layout.inputs], bound)
         self._lengths = folded(lengths)
-        self._lacks_targets = sums.lacks_targets
+        self._lacks_targets = sums.response.lacks_targets
         self._is_weighted = not gram.has_unit_weights
 
     def _summarise(self, gram: Summed) -> tuple[Array, Array]:
@@ -108,7 +108,8 @@ class Audit:
         """Raise for what is plainly wrong before any row is read."""
         if self._lacks_targets and not rows.has("y"):
             raise ValueError(
-                "y is required: the fit dropped rows for a missing target, and only y tells which."
+                "y is required: the fit dropped rows for a missing target or offset, and only "
+                "y tells which."
             )
         if self._is_discounted and not rows.has("weights"):
             raise ValueError(f"The model's rows were discounted, so weights are required. {_HOW}")
@@ -135,6 +136,6 @@ class Audit:
             return
         message = (
             f"These are other rows or other weights than the model was fitted on: {reason}. Pass "
-            "the same X, y and weights as to fit, in any order."
+            "the same X, y, weights and offset as to fit, in any order."
         )
         raise ValueError(f"{message} {_HOW}" if self._is_discounted else message)

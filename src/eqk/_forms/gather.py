@@ -6,6 +6,7 @@ from collections.abc import Callable
 from eqk._design.design import Design
 from eqk._design.new_levels import checking_levels
 from eqk._design.requests import SurveyRequest
+from eqk._design.response import Response
 from eqk._design.split import Split, level_parts
 from eqk._design.survey import survey
 from eqk._engine import fold
@@ -97,7 +98,7 @@ def gather(training: Training, route: Route) -> Sums:
     merge = functools.partial(merged, name=None if rows.in_memory else rows.name)
     total = fold(rows, task, merge, work)
     if total is None:
-        total = DenseSums(start, Gram.empty(depth, targets.count), drop, targets=targets)
+        total = DenseSums(start, Gram.empty(depth, targets.count), Response.of(rows), drop)
     sums = finished(total, design)
     sums.check_range()
     return sums

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eqk._design.design import Design
+from eqk._design.response import Response
 from eqk._forms.covariance import Root
 from eqk._forms.solution import Solution
 from eqk._numerics.backend import kernels
@@ -52,6 +53,10 @@ class RowModel:
         """For each row."""
         return self.design.nonzeros**2
 
+    def _targets(self, chunk: Chunk, block: Block) -> Array | None:
+        """Of several, a block holds only their witness."""
+        return block.y if self.n_targets == 1 else Response.read(chunk).targets
+
     def norms(self, chunk: Chunk, block: Block, squares: Array, residual: Array) -> Tally | None:
         """Write ‖ψ‖² and e = t − φᵀm."""
         form, block = self.residual_form, block._replace(scale=None)
@@ -63,7 +68,7 @@ class RowModel:
         tally = self.norms(chunk, block, leverage, residual)
         if block.weights is not None:
             leverage *= block.weights
-        if (targets := chunk.side("y")) is not None:
+        if (targets := self._targets(chunk, block)) is not None:
             own = residual[:, None] if self.n_targets == 1 else None
             self.root.mend(block, targets, leverage, own)
         leverage[leverage > 1 - self.tolerance] = 1
@@ -77,7 +82,7 @@ class RowModel:
 
     def subtract(self, chunk: Chunk, block: Block, fits: Array) -> None:
         """Turn the rows' products with `mean` into their residuals."""
-        targets = chunk.side("y")
+        targets = self._targets(chunk, block)
         assert targets is not None
         np.subtract(targets.reshape(chunk.n, -1) - self.target_shift, fits, fits)
         self.root.mend(block, targets, None, fits)

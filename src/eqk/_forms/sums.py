@@ -9,6 +9,7 @@ from scipy import sparse
 
 from eqk._design.design import Design
 from eqk._design.prior import Spread
+from eqk._design.response import Response
 from eqk._design.unions import spelled_as
 from eqk._forms.saved import Arrays, Json
 from eqk._numerics.block import Array
@@ -17,7 +18,7 @@ from eqk._rows.targets import Targets
 
 S = TypeVar("S", bound="Sums")
 
-_ONE_TARGET = Targets()
+_PLAIN = Response()
 _LEAST_WEIGHT = 1e-200  # in all; products with less would underflow
 _LEAST_KEPT = 1e-8  # of a level's degree of freedom, which is known to about 1e-16
 
@@ -35,11 +36,8 @@ class Sums(ABC):
 
     design: Design
     gram: Summed
+    response: Response = _PLAIN
     drop: bool = False
-    lacks_targets: bool = False  # whether rows were dropped for a missing target
-    weights_column: str | None = None  # if the weights were given by name
-    targets: Targets = _ONE_TARGET
-    has_weights: bool = False  # whether they were given at all
     n_dropped: int | None = 0  # rows with a missing value or of weight 0; None if not recorded
     # For each input that belongs to a level, Σ c·(1 − c)·ω·z², where c is each row's discount.
     shortfall: Array | None = None
@@ -57,6 +55,10 @@ class Sums(ABC):
     @abstractmethod
     def is_accurate(self) -> bool:
         """Whether they would serve least squares, the hardest use that they may be put to."""
+
+    @property
+    def targets(self) -> Targets:
+        return self.response.targets
 
     def route(self, stable: bool) -> str:
         """Return what a summary calls the way in which they were solved."""
@@ -104,23 +106,14 @@ class Sums(ABC):
 
     def target(self, j: int) -> Self:
         """Return those of one target."""
-        return replace(self, gram=self.gram.target(j), targets=self.targets.only(j))
+        return replace(self, gram=self.gram.target(j), response=self.response.only(j))
 
     def joined(self, other: "Sums", design: Design, gram: Summed) -> Self:
         """Return the sums of both sets of rows, given their design and Gram matrix."""
-        columns = {self.weights_column, other.weights_column} - {None}
-        return type(self)(
-            design,
-            gram,
-            self.drop or other.drop,
-            self.lacks_targets or other.lacks_targets,
-            columns.pop() if len(columns) == 1 else None,  # of two, a later call must name one
-            self.targets,
-            self.has_weights or other.has_weights,
-            None
-            if self.n_dropped is None or other.n_dropped is None
-            else self.n_dropped + other.n_dropped,
-        )
+        counts = self.n_dropped, other.n_dropped
+        n_dropped = None if None in counts else sum(filter(None, counts))
+        response, drop = self.response.joined(other.response), self.drop or other.drop
+        return type(self)(design, gram, response, drop, n_dropped)
 
     def spelled_as(self, known: Design, name: str) -> Self:
         """Return the sums, of rows whose columns may have other types, with the known levels."""

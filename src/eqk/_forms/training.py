@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from eqk._design.design import Design
 from eqk._design.new_levels import check_chunk_levels
-from eqk._design.response import lacks_targets
+from eqk._design.response import Response
 from eqk._forms.sums import S
 from eqk._labels import Codebook
 from eqk._rows import Chunk
@@ -45,9 +47,7 @@ def chunk_task(
 ) -> Callable[[Chunk], S]:
     """Return a function that gives a chunk's sums, with its levels added to those of `start`."""
     rows, design, drop, extend = training
-    weights, targets = rows.sides.get("weights"), rows.targets
-    weights_column = weights if isinstance(weights, str) else None
-    has_weights = rows.has("weights")
+    response = Response.of(rows)
     # An update keeps the model's clock, whatever the zones of its rows.
     first = rows.schema.kinds if design.kinds.zones and not extend else None
 
@@ -56,14 +56,31 @@ def chunk_task(
             chunk.require_zones(design.cyclic, first)
         own = _with_levels_of(chunk, design, start, drop, extend) if design.categories else design
         sums = summed(chunk, own)
-        return replace(
-            sums,
-            drop=drop,
-            lacks_targets=drop and lacks_targets(chunk, own),
-            weights_column=weights_column,
-            has_weights=has_weights,
-            targets=targets,
-            n_dropped=chunk.n - sums.gram.count,
-        )
+        lacks_targets = drop and _lacks_targets(chunk, own)
+        seen = replace(response, lacks_targets=True) if lacks_targets else response
+        return replace(sums, response=seen, drop=drop, n_dropped=chunk.n - sums.gram.count)
 
     return task
+
+
+def _lacks_targets(chunk: Chunk, design: Design) -> bool:
+    """Return whether a row lacks its targets. One that is lost for only some of them is refused."""
+    if (y := Response.read(chunk).targets) is None:
+        return False
+    absent = np.isnan(y).reshape(chunk.n, -1)
+    if not absent.any():
+        return False
+    if (is_lost := absent.any(axis=1) & ~absent.all(axis=1)).any():
+        others = {name: side for name, side in chunk.sides.items() if name != "y"}
+        counted = design.counted(replace(chunk, sides=others, _sides_read={}), drop=True)
+        assert counted is not None
+        is_lost &= counted
+    if is_lost.any():
+        row = int(is_lost.argmax())
+        raise ValueError(
+            f"y lacks its target at position {int(absent[row].argmax())} in {chunk.place(row)}, "
+            "but has others there. The targets share one smoother, so those would lose the row "
+            "too. Fit each target alone, to keep such rows; or leave them out of the data, to fit "
+            "all the targets on the same rows."
+        )
+    return True

@@ -77,7 +77,7 @@ def read_call(node: Expr) -> tuple[list[Call], Expr | None]:
 def _function(node: Expr) -> str:
     function = _ALIASES.get(node.value, node.value)
     if function == "offset":
-        raise node.mistake("eqk has no offset(). Subtract it from the target, as in y - z ~ x.")
+        raise node.mistake("An offset() is added on its own, as in y ~ x + offset(z).")
     if function not in CATEGORIES and function not in _CLASSES:
         raise node.mistake(
             f"A formula has no function {node.value[:40]!r}. Its terms are "

@@ -9,7 +9,7 @@ from eqk._formula.expansion import SHAPE, Expander
 from eqk._formula.factors import Leaf, LeafReader, Product
 from eqk._rows import Column
 from eqk._rows.derived import is_readable
-from eqk._rows.expression import BRACKETS, COLUMN, CROSS, Expr
+from eqk._rows.expression import BRACKETS, COLUMN, CROSS, KEYWORD, Expr
 from eqk._rows.grammar import read
 from eqk._sources import Rows
 from eqk.basis import Basis
@@ -21,7 +21,7 @@ _SUMS = ("+", "-", BRACKETS)
 class Formula(NamedTuple):
     """What a formula asks for."""
 
-    rows: Rows  # with its targets
+    rows: Rows  # with its targets and its offset
     basis: Basis
     intercept: bool | None  # None if it says nothing of one
     guessed: frozenset[str]  # the columns that are categories only because they hold text
@@ -44,11 +44,17 @@ def read_formula(text: str, rows: Rows) -> Formula:
     targets = _targets(left, reader)
     names = [target.columns[0] for target in targets]
     rows = rows.beside(y=names[0] if len(names) == 1 else names)
+    offsets = _offsets(middle, reader)
+    if offsets and rows.has("offset"):
+        raise offsets[0].mistake("The formula has an offset(), so leave out offset.")
+    rows = rows.beside(offset=_sum_of(offsets, reader))
     absorbed = [] if after_bar is None else _absorbed(after_bar, reader)
     fixed = [factor for product in absorbed for factor in product]
     dotted: list[Leaf] = []
 
     def products_of(node: Expr) -> list[Product]:
+        if any(node is offset for offset in offsets):
+            return []
         if node.text != ".":
             return [reader.product(node)]
         if not dotted:
@@ -89,6 +95,27 @@ def _two_operands(node: Expr) -> tuple[Expr, Expr]:
         sign = replace(node, operands=(second, *more)).sign
         raise sign.mistake(f"This {node.function} is out of place. {SHAPE}")
     return first, second
+
+
+def _offsets(node: Expr, reader: LeafReader) -> list[Expr]:
+    """Return the calls of offset() that a sum adds."""
+    if node.function in ("+", BRACKETS):
+        return [offset for operand in node.operands for offset in _offsets(operand, reader)]
+    return [node] if reader.is_term(node) and node.value == "offset" else []
+
+
+def _sum_of(offsets: list[Expr], reader: LeafReader) -> str | None:
+    """Return the name of the column that some offsets add up to."""
+    texts = []
+    for offset in offsets:
+        if len(offset.operands) != 1 or offset.operands[0].function == KEYWORD:
+            raise offset.mistake("offset takes one column, as in offset(log(years)).")
+        name = reader.column(offset.operands[0]).columns[0]
+        reader.require_numbers("An offset", name, offset)
+        texts.append(f"({offset.operands[0].text})")
+    if len(texts) > 1:
+        return reader.column(read(" + ".join(dict.fromkeys(texts)))).columns[0]
+    return name if texts else None
 
 
 def _multiplied(product: Product, reader: LeafReader) -> Basis:

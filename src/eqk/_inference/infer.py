@@ -20,6 +20,7 @@ def infer(
     of: Any = None,
     groups: Any = None,
     weights: Any = None,
+    offset: Any = None,
     errors: str | None = None,
     level: float = 0.95,
 ) -> Estimates:
@@ -29,7 +30,7 @@ def infer(
     ----------
     post : Posterior
         The fitted model. Several targets get an estimate each.
-    X, y, weights : optional
+    X, y, weights, offset : optional
         The training rows, in any order, for errors that do not trust the noise model.
     of : str, query or list, optional
         A coefficient's name, a term's column, any query (rows, a contrast or a term's curve), or a
@@ -55,13 +56,13 @@ def infer(
     """
     model, level = model_of(post), probability("level", level)
     clusterings = _clusterings(groups)
-    kind = _kind(errors, X, clusterings, y is not None or weights is not None)
+    kind = _kind(errors, X, clusterings, any(side is not None for side in (y, weights, offset)))
     with one_blas_thread:
         estimands = estimands_of(model, of)
         if kind == "model":
             found = from_model(model, estimands)
         else:
-            rows = model.rows_with_y(X, y, weights)
+            rows = model.rows_with_y(X, y, weights, offset)
             found = KINDS[kind].of(Engine(model, estimands, rows, clusterings))
         estimates, doubts = concluded(variances_of(post), estimands, found, level)
     if shrunk := shrinkage(model.solution, estimands):
@@ -92,7 +93,9 @@ def _clusterings(groups: Any) -> dict[str, Any]:
 
 def _kind(errors: Any, X: Any, clusterings: dict[str, Any], has_sides: bool) -> str:
     if X is None and (clusterings or has_sides):
-        raise ValueError("y, groups and weights go with the training rows, so X is required.")
+        raise ValueError(
+            "y, groups, weights and offset go with the training rows, so X is required."
+        )
     if errors is None and X is None:
         return "model"
     if errors is None:

@@ -23,6 +23,7 @@ def robust_covariance(
     *,
     groups: Any = None,
     weights: Any = None,
+    offset: Any = None,
     kind: str = "jackknife",
 ) -> Array:
     """Return a covariance of `coef` that allows for unequal noise, or noise shared within groups.
@@ -31,7 +32,7 @@ def robust_covariance(
     ----------
     post : Posterior
         The fitted model, of one target.
-    X, y, weights
+    X, y, weights, offset
         The training rows, in any order.
     groups : array or column name, optional
         A label of any type for each row. By default each row is a group.
@@ -56,7 +57,7 @@ def robust_covariance(
         "For the errors of some of them, use eqk.infer(post, X, of=...).",
     )
     rows, clusterings = (
-        model.rows_with_y(X, y, weights),
+        model.rows_with_y(X, y, weights, offset),
         {} if groups is None else {"groups": groups},
     )
     with one_blas_thread:

@@ -87,7 +87,14 @@ def _table(arms: list[Any], sums: Array, columns: list[Column], rounding: float)
 
 
 def balance(
-    post: Posterior, query: Any, X: Any, *, by: Any, columns: Any, weights: Any = None
+    post: Posterior,
+    query: Any,
+    X: Any,
+    *,
+    by: Any,
+    columns: Any,
+    weights: Any = None,
+    offset: Any = None,
 ) -> Any:
     """Return what an estimate's implied weights make of each arm, in one pass.
 
@@ -100,7 +107,7 @@ def balance(
         The fitted model.
     query : str, row or query
         A coefficient's name, one row to predict at, or a query of one row.
-    X, weights
+    X, weights, offset
         The training rows, in any order.
     by : column or array
         Each row's arm: a column's name or position, or a label for each row.
@@ -117,8 +124,8 @@ def balance(
     if by is None:
         raise TypeError("by must be a column or an array, not None.")
     model = model_of(post)
-    rows = model.rows(X, None, weights, wants_y=False)
-    if model.sums.lacks_targets and not rows.has("y"):
+    rows = model.rows(X, None, weights, offset, wants_y=False)
+    if model.response.lacks_targets and not rows.has("y"):
         raise ValueError(
             "The fit dropped rows for a missing target, and balance cannot tell which. Name the "
             "target as a column of X in the fit, or fit without those rows."
@@ -131,7 +138,7 @@ def balance(
     read = wanted if arm is None else [*wanted, arm]
     factor = dataclasses.replace(factor, rows=_also_reading(factor.rows, read))
     with one_blas_thread:
-        whitened, _ = one_estimate(post, query)
+        whitened = one_estimate(post, query)
         form, recipe = np.ascontiguousarray(factor.lifted(whitened[:, None])), factor.recipe
     rounding = max(_LEAST_ROUNDING, model.solution.error)
     negligible = rounding * np.linalg.norm(whitened) / np.sqrt(model.sums.gram.weight or 1)

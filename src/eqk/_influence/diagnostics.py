@@ -163,7 +163,9 @@ def _measure_all(
     """Fill leverage, residual and perhaps weights; count the rows of leverage 1."""
     row_model, recipe, ones = RowModel.of(model.solution), factor.recipe, []
 
-    def task(chunk: Chunk, leverage: Array, residual: Array, weights: Any = None) -> Tally:
+    def task(
+        chunk: Chunk, leverage: Array, residual: Array, weights: Any = None, offset: Any = None
+    ) -> Tally:
         block = recipe.block(chunk)
         first = residual if residual.ndim == 1 else np.empty(chunk.n)
         tally = row_model.measure(chunk, block, leverage, first)
@@ -191,6 +193,7 @@ def diagnose(
     y: Any = None,
     *,
     weights: Any = None,
+    offset: Any = None,
     out: Any = None,
     keep: Any = None,
 ) -> Diagnostics:
@@ -200,7 +203,7 @@ def diagnose(
     ----------
     post : Posterior
         The fitted model.
-    X, y, weights
+    X, y, weights, offset
         The training rows, in any order.
     out : path, optional
         A folder, in which what is stored is written as .npy files and mapped.
@@ -215,7 +218,7 @@ def diagnose(
         `.cooks_distance`, `.press` and `.to_frame()`.
     """
     model = model_of(post)
-    factor = model.factor(keeping(model.rows_with_y(X, y, weights), keep, out, _COLUMNS))
+    factor = model.factor(keeping(model.rows_with_y(X, y, weights, offset), keep, out, _COLUMNS))
     solution = model.solution
     targets = model.sums.targets
     widths = {"leverage": None, "residual": targets.count if targets.has_axis else None}

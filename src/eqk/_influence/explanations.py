@@ -48,6 +48,7 @@ def explain(
     y: Any = None,
     *,
     weights: Any = None,
+    offset: Any = None,
     k: int = 10,
     by: str = "weight",
     leverage: Any = None,
@@ -63,14 +64,14 @@ def explain(
         The fitted model.
     Xq : rows or query
         The rows to predict at, or a query from `Posterior.contrast` or `Posterior.term`.
-    X, y, weights
+    X, y, weights, offset
         The training rows, in any order. `y` is not needed for "weight".
     k : int
         How many rows to return for each prediction.
     by : {"weight", "contribution", "deletion"}
         Rank by the magnitude of the smoother's entry (whose target does the prediction listen
-        to?), of that times the target (what are its largest terms?), or of the prediction less the
-        prediction without the row (whose removal would move it most?).
+        to?), of that times the target less any offset (what are its largest terms?), or of the
+        prediction less the prediction without the row (whose removal would move it most?).
     leverage : Diagnostics or array, optional
         For "deletion": what `diagnose` gave for these rows in this order, or its `leverage`, to
         spare their cost. A sample of the rows is checked.
@@ -85,7 +86,7 @@ def explain(
     model = model_of(post)
     if by != "weight":
         model.require_one_target(f"explain(by={by!r})")
-    solution, rows = model.solution, model.rows(X, y, weights, wants_y=by != "weight")
+    solution, rows = model.solution, model.rows(X, y, weights, offset, wants_y=by != "weight")
     if by != "weight" and not rows.has("y"):
         raise ValueError(f"y is required for by={by!r}.")
     if leverage is not None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from eqk._design.response import Response
 from eqk._engine import Output
 from eqk._forms.deletion import Fits
 from eqk._forms.null import irregular
@@ -82,7 +83,13 @@ def _warn_of_loose(solution: Solution, fits: Fits) -> None:
 
 
 def leave_group_out(
-    post: Posterior, X: Any, y: Any = None, groups: Any = None, *, weights: Any = None
+    post: Posterior,
+    X: Any,
+    y: Any = None,
+    groups: Any = None,
+    *,
+    weights: Any = None,
+    offset: Any = None,
 ) -> LeaveGroupOut:
     """Return the fit without each group, exactly and without refitting.
 
@@ -92,7 +99,7 @@ def leave_group_out(
     ----------
     post : Posterior
         The fitted model, of one target.
-    X, y, weights
+    X, y, weights, offset
         The training rows, in any order. They are read three times.
     groups : array or column name
         A label of any type for each row.
@@ -106,7 +113,7 @@ def leave_group_out(
         raise TypeError("groups must be an array or a column name, not None.")
     model = model_of(post)
     model.require_one_target("leave_group_out")
-    factor = model.factor(model.rows_with_y(X, y, weights).beside(groups=groups))
+    factor = model.factor(model.rows_with_y(X, y, weights, offset).beside(groups=groups))
     row_model, census = RowModel.of(model.solution), Census.of(factor)
     predictor, labels = model.solution.predictors[:, 0], frozen(census.book.array())
     names = tuple(map(row_model.design.name_of, range(1, factor.depth)[:_COEFFICIENTS_SHOWN]))
@@ -119,6 +126,8 @@ def leave_group_out(
     def task(chunk: Chunk, out: Array) -> Tally | None:
         block, codes = recipe.block(chunk), census.codes(chunk)
         tally = predict(chunk, block, codes, out)
+        if (offsets := Response.offset_of(chunk)) is not None:
+            out += offsets
         out[codes == MISSING_CODE] = np.nan
         row_model.forget_unseen(out, block)
         return tally

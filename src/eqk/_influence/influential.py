@@ -11,7 +11,7 @@ import numpy as np
 from eqk._forms.row_model import RowModel
 from eqk._influence.candidates import find_candidates, read_rows
 from eqk._influence.downdates import Downdated
-from eqk._influence.one_estimate import one_estimate
+from eqk._influence.one_estimate import named, one_estimate
 from eqk._matrix.factor import Factor
 from eqk._numerics.block import Array
 from eqk._numerics.threads import checkpoint, one_blas_thread
@@ -123,6 +123,7 @@ def influential_set(
     y: Any = None,
     *,
     weights: Any = None,
+    offset: Any = None,
     crosses: float = 0.0,
     most: int | None = None,
 ) -> InfluentialSet:
@@ -138,7 +139,7 @@ def influential_set(
         The fitted model, of one target.
     query : str, row or query
         A coefficient's name, one row to predict at, or a query of one row.
-    X, y, weights
+    X, y, weights, offset
         The training rows. They are read several times, and must keep their order.
     crosses : float
         The value to reach.
@@ -157,7 +158,7 @@ def influential_set(
     model = model_of(post)
     model.require_one_target("influential_set")
     most = max(1, model.sums.gram.count // 100) if most is None else whole("most", most)
-    factor = model.factor(model.rows_with_y(X, y, weights))
+    factor = model.factor(model.rows_with_y(X, y, weights, offset))
     if not factor.rows.source.replayable:
         raise ValueError(
             "influential_set reads X several times, but an iterator can be read only once. Pass a "
@@ -166,8 +167,8 @@ def influential_set(
     index: list[int] = []
     path: list[float] = []
     with one_blas_thread:
-        whitened, estimates = one_estimate(post, query)
-        start = float(estimates[0])
+        whitened = one_estimate(post, query)
+        start = float(np.ravel(post.predict(named(post, query)))[0])
         direction, moved, reached = math.copysign(1, crosses - start), 0.0, start == crosses
         steps = _greedy(factor, Downdated(RowModel.of(model.solution), whitened), direction)
         while not reached and len(index) < most and (step := next(steps, None)):

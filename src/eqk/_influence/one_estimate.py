@@ -10,12 +10,15 @@ from eqk._posterior.queries import as_question
 from eqk._posterior.rounding import for_smoother
 
 
-def one_estimate(post: Posterior, query: Any) -> tuple[Array, Array]:
-    """Return the whitened features of a query of one row, and its estimate for each target."""
-    if isinstance(query, str):
-        query = post.contrast(coef=query)
+def named(post: Posterior, query: Any) -> Any:
+    """Return the query that a coefficient's name stands for, and any other as it is."""
+    return post.contrast(coef=query) if isinstance(query, str) else query
+
+
+def one_estimate(post: Posterior, query: Any) -> Array:
+    """Return the whitened features of a query of one row."""
     solution = model_of(post).solution
-    question = as_question(query, solution, "query")
+    question = as_question(named(post, query), solution, "query")
     if (count := question.rows.count()) != 1:
         raise ValueError(
             f"query has {count:,} rows, but one is needed. Give one row, a coefficient's name, or "
@@ -28,4 +31,4 @@ def one_estimate(post: Posterior, query: Any) -> tuple[Array, Array]:
             "The data do not determine this estimate, since columns are dependent under a flat "
             "prior. Remove one of them, or use a positive alpha."
         )
-    return whitened, np.asarray(post.predict(query)).ravel()
+    return whitened

@@ -22,33 +22,38 @@ def _with_weights(model: Model, rows: Rows, weights: Any) -> Rows:
     """Weights that are made of a feature would change with it, and confound its effect."""
     if weights is not None:
         return rows.beside(weights=weights)
-    column, design = model.sums.weights_column, model.sums.design
+    column, design = model.response.weights_column, model.sums.design
     origins = () if column is None else underlying([column], rows.source.schema.names)
-    return rows if any(origin in design.columns for origin in origins) else model.weighted(rows)
+    is_confounded = any(origin in design.columns for origin in origins)
+    return rows if is_confounded else model.response.weighted(rows)
 
 
-def between(model: Model, Xa: Any, Xb: Any, weights: Any) -> Contrast:
+def between(model: Model, Xa: Any, Xb: Any, weights: Any, offset: Any) -> Contrast:
     """Return the mean prediction over some rows less that over others."""
     given = [(sign, name, X) for sign, name, X in ((1, "Xa", Xa), (-1, "Xb", Xb)) if X is not None]
-    questions = [as_question(X, model.solution, name) for _, name, X in given]
+    questions = [
+        as_question(X, model.solution, name).with_offset(model.response, offset)
+        for _, name, X in given
+    ]
     sides = [_with_weights(model, question.rows, weights) for question in questions]
     if len({rows.has("weights") for rows in sides if rows.known_count != 1}) > 1:
         raise ValueError(
-            f"Only one of Xa and Xb has the weights' column {model.sums.weights_column!r}, so "
+            f"Only one of Xa and Xb has the weights' column {model.response.weights_column!r}, so "
             "their means would not compare. Give it to both, or to neither."
         )
     drop = model.sums.drop
     solution = covering(model.solution, [(q, q.rows) for q in questions], drop)
-    z = np.zeros(solution.design.layout.depth)
+    z, constant = np.zeros(solution.design.layout.depth), 0.0
     for (sign, name, _), question, rows in zip(given, questions, sides, strict=True):
         rows, recipe, _ = question.read(solution, rows, drop)
         factor = Factor(rows, replace(recipe, scale=row_weights))
-        sums = factor.weighted_sums(1)[0, recipe.design.layout.inputs]
+        sums = factor.weighted_sums(1)[0]
         if not sums[0]:
             raise ValueError(f"{name} has no rows of weight above zero to take a mean over.")
-        z += sign * question.as_inputs(solution, sums / sums[0])
+        z += sign * question.as_inputs(solution, sums[:-1] / sums[0])
+        constant += sign * sums[-1] / sums[0]
     label = " less ".join(f"the mean over {name}" for _, name, _ in given)
-    return Contrast(solution, z, label if Xa is not None else f"minus {label}")
+    return Contrast(solution, z, label if Xa is not None else f"minus {label}", constant)
 
 
 def of_coefficient(solution: Solution, coef: Any) -> Contrast:

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from eqk._design.response import Response, beside_offset
 from eqk._evidence.stopping import FEWEST_SPARE
 from eqk._forms.audit import Audit
 from eqk._forms.problem import Settings
@@ -14,7 +15,7 @@ from eqk._matrix.factor import Factor, Recipe
 from eqk._numerics.block import Array, Block
 from eqk._rows import Chunk
 from eqk._rows.convert import table_if_empty
-from eqk._rows.derived import is_readable
+from eqk._rows.derived import parse
 from eqk._sources import Rows, open_rows, with_target
 from eqk._support.errors import listing
 from eqk.basis._restating import restates
@@ -47,6 +48,10 @@ class Model(NamedTuple):
         spare = max(gram.count - self.solution.dof, _LEAST_KNOWN_SPARE)
         return _LEAST_SHARE * gram.count / spare / gram.typical_weight
 
+    @property
+    def response(self) -> Response:
+        return self.sums.response
+
     def target(self, target: Any) -> "Model":
         """Return the model of one target, by position or by name."""
         j = self.sums.targets.find(target)
@@ -60,60 +65,51 @@ class Model(NamedTuple):
                 "post.target(j), by position or by name."
             )
 
-    def weighted(self, rows: Rows) -> Rows:
-        """Give rows without weights those in the fit's column, if they have that column."""
-        column = self.sums.weights_column
-        if column is None or rows.has("weights"):
+    def _opened(self, X: Any, y: Any, weights: Any, offset: Any) -> Rows:
+        """Open rows, and read a formula in y, which must have the model's own terms."""
+        targets, design = self.sums.targets, self.sums.design
+        rows = beside_offset(open_rows(X, y=targets.in_order(y), weights=weights), offset)
+        if not is_formula(y, rows):
             return rows
-        is_there = is_readable(column, rows.source.schema.names)
-        return rows.beside(weights=column) if is_there else rows
-
-    def _left_side(self, text: str, rows: Rows) -> str | list[str]:
-        """Return the targets of a formula that must have the model's own terms."""
-        formula, design = read_formula(text, self.weighted(rows)), self.sums.design
-        if formula.intercept not in (None, self.settings.intercept) or not restates(
-            formula.basis, design.terms, rows.source.schema
+        formula, own = read_formula(y, self.response.weighted(rows)), self.response.offset_column
+        written = None if rows.has("offset") else formula.rows.sides.get("offset")
+        if (
+            formula.intercept not in (None, self.settings.intercept)
+            or not restates(formula.basis, design.terms, rows.source.schema)
+            or (written and own and (parse(written) or written) != (parse(own) or own))
         ):
             raise ValueError(
                 "y is a formula with other terms than the model's, which are "
                 f"{listing([part.title for part in design.parts])}. Give the target's name in "
                 "place of the formula; or, to change the terms, fit again."
             )
-        return formula.rows.targets.as_y
+        return rows.beside(y=targets.in_order(formula.rows.targets.as_y), offset=written)
 
-    def _with_targets(self, rows: Rows, y: Any, wants_y: bool) -> Rows:
-        """Read a formula in y. A y that is wanted and left out is found by name."""
-        targets = self.sums.targets
-        if is_formula(y, rows):
-            rows = rows.beside(y=targets.in_order(self._left_side(y, rows)))
-        if targets.by_name and (wants_y or self.sums.lacks_targets) and not rows.has("y"):
-            present = rows.source.schema.names
-            if all(is_readable(name, present) for name in targets.labels):
-                rows = rows.beside(y=targets.as_y)
-        return rows
-
-    def rows(self, X: Any, y: Any, weights: Any, *, wants_y: bool) -> Rows:
+    def rows(self, X: Any, y: Any, weights: Any, offset: Any, *, wants_y: bool) -> Rows:
         """Open the training rows again, with the columns that the fit named."""
-        rows = open_rows(X, y=self.sums.targets.in_order(y), weights=weights)
-        rows = self._with_targets(rows, y, wants_y)
+        rows, response = self._opened(X, y, weights, offset), self.response
+        if wants_y or response.lacks_targets:
+            rows = response.with_targets(rows)
+        rows = response.with_offset(rows, is_needed=rows.has("y"))
         # After discounts, a row's weight is no longer the one in the column.
-        return rows if self.sums.gram.is_discounted else self.weighted(rows)
+        return rows if self.sums.gram.is_discounted else response.weighted(rows)
 
-    def new_rows(self, X: Any, y: Any, weights: Any) -> Rows:
+    def new_rows(self, X: Any, y: Any, weights: Any, offset: Any) -> Rows:
         """Open rows that are to join those of the fit."""
         if (table := table_if_empty(X, self.sums.design.columns)) is not X:
             X, weights = table, np.empty(0) if np.ndim(weights) == 0 else weights
+            offset = np.empty(0) if self.response.has_offset and np.ndim(offset) == 0 else offset
             if y is None or np.asarray(y).dtype.kind == "U":  # it has no column to be found in
                 y = np.empty((0, self.sums.targets.count))
-        rows = open_rows(X, y=self.sums.targets.in_order(y), weights=weights)
-        rows = with_target(self.weighted(self._with_targets(rows, y, wants_y=True)))
+        rows = with_target(self.response.with_targets(self._opened(X, y, weights, offset)))
+        rows = self.response.with_offset(self.response.weighted(rows))
         self.sums.targets.check_same_names(rows.targets, "y")
         self.require_weights(rows.has("weights"))
         return self.sums.design.match(rows)
 
     def require_weights(self, are_given: bool) -> None:
         """Refuse new rows without weights, if the old ones had them."""
-        column = self.sums.weights_column
+        column = self.response.weights_column
         if are_given or (column is None and self.sums.gram.has_unit_weights):
             return
         named = "" if column is None else f", in column {column!r}"
@@ -122,9 +118,9 @@ class Model(NamedTuple):
             "on the same scale; or an array of ones, if that is what you mean."
         )
 
-    def rows_with_y(self, X: Any, y: Any, weights: Any) -> Rows:
+    def rows_with_y(self, X: Any, y: Any, weights: Any, offset: Any = None) -> Rows:
         """Open rows that must have the targets."""
-        rows = with_target(self.rows(X, y, weights, wants_y=True))
+        rows = with_target(self.rows(X, y, weights, offset, wants_y=True))
         self.sums.targets.check_same(rows.targets, "y")
         return rows
 

@@ -55,9 +55,13 @@ class Moments:
         if not isinstance(other, Moments):
             return NotImplemented
         for one, another in ((self._sums, other._sums), (other._sums, self._sums)):
-            if one.weights_column and another.gram.count and not another.has_weights:
+            if (
+                (column := one.response.weights_column)
+                and another.gram.count
+                and not another.response.has_weights
+            ):
                 raise ValueError(
-                    f"Some of these moments have weights={one.weights_column!r}, and others have "
+                    f"Some of these moments have weights={column!r}, and others have "
                     "none. Give those weights too; or an array of ones, if that is what you mean."
                 )
         return Moments(together(self._sums, other._sums))
@@ -79,6 +83,11 @@ class Moments:
 def together(old: Sums, new: Sums) -> Sums:
     """Return the sum of two that must have the same targets, and levels that go together."""
     old.targets.check_same_names(new.targets, "the added moments")
+    if old.gram.count and new.gram.count and old.response.has_offset != new.response.has_offset:
+        raise ValueError(
+            "Some of these rows have an offset, and others have none. Give those an offset too; or "
+            "offset=0, if that is what you mean."
+        )
     total = added(old, new, "the added moments")
     check_joined_levels(total.design, old.design, new.design)
     return total

@@ -18,7 +18,7 @@ from eqk._posterior.model import Model
 from eqk._posterior.moments import Moments
 from eqk._posterior.predictive import RESULTS, Forecaster, Predictive, frozen, means, predictive
 from eqk._posterior.queries import Query, as_question, few_rows, open_points
-from eqk._posterior.questions import Contrast, Points, TermCurve, covering
+from eqk._posterior.questions import Contrast, Points, Question, TermCurve, covering
 from eqk._posterior.rounding import for_smoother
 from eqk._posterior.summary import summarise
 from eqk._posterior.undetermined import explaining_nan
@@ -117,7 +117,7 @@ class Posterior:
 
     @property
     def r2(self) -> Any:
-        """1 − RSS/TSS on the training rows, weighted, with TSS about the mean; NaN if that is 0."""
+        """1 − RSS/TSS of the training targets less any offset, weighted; NaN if TSS is 0."""
         return self._by_target(r_squared(self._solution, self._model.sums.gram))
 
     @property
@@ -168,7 +168,13 @@ class Posterior:
         return Posterior(self._model.target(j))
 
     def predict(
-        self, Xq: Any, *, out: Array | None = None, missing: str | None = None, keep: Any = None
+        self,
+        Xq: Any,
+        *,
+        offset: Any = None,
+        out: Array | None = None,
+        missing: str | None = None,
+        keep: Any = None,
     ) -> Any:
         """Return the mean φᵀm of each row; NaN where the training rows do not determine it.
 
@@ -176,6 +182,8 @@ class Posterior:
         ----------
         Xq : rows or query
             The rows to predict at, or a query from `Posterior.contrast` or `Posterior.term`.
+        offset : array, column name or number, optional
+            The rows' offset, if the fit had one. By default it is in the column that the fit named.
         out : ndarray or memmap, optional
             A float array of the result's shape, to fill and return.
         missing : {"raise", "drop"}, optional
@@ -184,19 +192,23 @@ class Posterior:
             Return a table of these columns and `mean`, in place of an array. The rows may then
             come in any order, as those of a join do.
         """
-        if out is None and missing is None and keep is None and (chunk := self._few_rows(Xq)):
+        is_plain = offset is None and out is None and missing is None and keep is None
+        if is_plain and (chunk := self._few_rows(Xq)):
             return self._forecaster.inline_mean(chunk)
-        solution, question = self._solution, as_question(Xq, self._solution)
+        solution, question = self._solution, self._asked(Xq, offset)
         rows = keeping(question.rows, keep, out, ["mean"])
         reading = question.answered(solution, rows, self._drops(missing))
         with explaining_nan(reading.recipe, solution.design, solution.null):
-            return means(reading, question.lift(solution, solution.predictors), self._targets, out)
+            return means(
+                reading, question.predictors(solution, solution.predictors), self._targets, out
+            )
 
     def predictive(
         self,
         Xq: Any,
         *,
         weights: Any = None,
+        offset: Any = None,
         out: Any = None,
         missing: str | None = None,
         keep: Any = None,
@@ -210,6 +222,8 @@ class Posterior:
         weights : array or column name, optional
             The new targets' precision weights. By default those in the column that the fit named,
             or without it the geometric mean of the fit's weights.
+        offset : optional
+            As for `predict`.
         out : path, optional
             A folder, in which the results are written as .npy files and mapped.
         missing : {"raise", "drop"}, optional
@@ -217,15 +231,17 @@ class Posterior:
         keep : list of column names, optional
             Columns to put first in `.to_frame()`. The rows may then come in any order.
         """
-        is_plain = weights is None and out is None and missing is None and keep is None
+        is_plain = all(given is None for given in (weights, offset, out, missing, keep))
         if is_plain and (chunk := self._few_rows(Xq)):
             return self._forecaster.inline(chunk)
-        model, question, drop = self._model, as_question(Xq, self._solution), self._drops(missing)
+        model, question, drop = self._model, self._asked(Xq, offset), self._drops(missing)
         rows = keeping(question.rows, keep, out, RESULTS)
         if weights is not None and not question.is_noisy:
             raise ValueError("A contrast or a term's curve has no noise, so it takes no weights.")
         if question.is_noisy:
-            rows = model.weighted(rows if weights is None else rows.beside(weights=weights))
+            rows = model.response.weighted(
+                rows if weights is None else rows.beside(weights=weights)
+            )
         df = interval_df(model)
         if isinstance(question, Contrast):
             if self._variances.parts:
@@ -233,7 +249,7 @@ class Posterior:
             model = model._replace(solution=covering(model.solution, [(question, rows)], drop))
         return predictive(model, question, rows, out, drop, df)
 
-    def sample(self, Xq: Any, n: int = 1, *, seed: Any = None) -> Array:
+    def sample(self, Xq: Any, n: int = 1, *, seed: Any = None, offset: Any = None) -> Array:
         """Draw `n` latent functions and evaluate them at `Xq`; shape (n, rows).
 
         Parameters
@@ -244,8 +260,10 @@ class Posterior:
             How many functions to draw.
         seed : optional
             Anything that `numpy.random.default_rng` takes.
+        offset : optional
+            As for `predict`.
         """
-        n, question, drop = whole("n", n), as_question(Xq, self._solution), self._drops(None)
+        n, question, drop = whole("n", n), self._asked(Xq, offset), self._drops(None)
         count, depth = self._solution.n_targets, self._solution.root.depth
         require_memory(24 * n * count * depth, f"{n:,} draws", "Ask for fewer.")
         solution = covering(self._solution, [(question, question.rows)], drop)
@@ -255,7 +273,7 @@ class Posterior:
             errors = solution.root.colour(white).reshape(-1, n, count) * solution.betas**-0.5
         draws = (solution.predictors[:, None] + errors).reshape(-1, n * count)
         rows, recipe, _ = question.answered(solution, question.rows, drop)
-        draws = question.lift(solution, draws)
+        draws = question.predictors(solution, draws)
         with explaining_nan(recipe, solution.design, solution.null):
             factor = Factor(rows, recipe)
             if not self._targets.has_axis:
@@ -271,20 +289,24 @@ class Posterior:
         self._model.require_one_target("covariance")
         return self._between("covariance", X1, X2, 1 / self._solution.betas[0])
 
-    def smoother(self, Xq: Any, X: Any, y: Any = None, *, weights: Any = None) -> LazyMatrix:
+    def smoother(
+        self, Xq: Any, X: Any, y: Any = None, *, weights: Any = None, offset: Any = None
+    ) -> LazyMatrix:
         """Return the weights k(x, xₙ)·ωₙ, so that `smoother(Xq, X) @ y` is `predict(Xq)`.
+
+        If the fit had an offset, that holds for y and for the prediction, each less its own.
 
         Parameters
         ----------
         Xq : rows or query
             The rows to predict at, or a query from `Posterior.contrast` or `Posterior.term`.
-        X, y, weights
+        X, y, weights, offset
             The training rows, in any order. Every full pass checks that they are the fit's. `y` is
             needed only if rows were dropped for a missing target, or to name its column. Weights
             that the fit had by name may be left out.
         """
         model, solution, drop = self._model, self._solution, self._drops(None)
-        training = model.rows(X, y, weights, wants_y=False)
+        training = model.rows(X, y, weights, offset, wants_y=False)
         question = as_question(Xq, solution) if Xq is not X else Points(training.without_sides())
         if training.in_memory:
             training.matched(solution.design.columns)
@@ -298,7 +320,13 @@ class Posterior:
         return LazyMatrix("smoother", build, question.rows, training)
 
     def contrast(
-        self, Xa: Any = None, Xb: Any = None, *, coef: int | str | None = None, weights: Any = None
+        self,
+        Xa: Any = None,
+        Xb: Any = None,
+        *,
+        coef: int | str | None = None,
+        weights: Any = None,
+        offset: Any = None,
     ) -> Query:
         """Return a query of one row, which has no noise.
 
@@ -311,13 +339,15 @@ class Posterior:
         weights : array or column name, optional
             Each row's weight in both means. By default those in the column that the fit named, if
             the rows have it and it is made of no feature.
+        offset : optional
+            As for `predict`, in both means.
         """
         if (coef is None) == (Xa is None and Xb is None):
             raise ValueError("Give either rows (Xa, Xb or both) or coef.")
         if coef is None:
-            return Query(contrasts.between(self._model, Xa, Xb, weights))
-        if weights is not None:
-            raise ValueError("weights go with rows, not with coef.")
+            return Query(contrasts.between(self._model, Xa, Xb, weights, offset))
+        if weights is not None or offset is not None:
+            raise ValueError("weights go with rows, not with coef, and so does an offset.")
         return Query(contrasts.of_coefficient(self._solution, coef))
 
     def term(self, term: int | str, Xq: Any) -> Query:
@@ -338,8 +368,12 @@ class Posterior:
         return curve
 
     def _few_rows(self, Xq: Any) -> Chunk | None:
-        """Only a pass looks for undetermined rows."""
-        return few_rows(Xq, self._solution.design) if self._solution.null.is_empty else None
+        """Only a pass looks for undetermined rows, or for an offset."""
+        is_plain = self._solution.null.is_empty and not self._model.response.has_offset
+        return few_rows(Xq, self._solution.design) if is_plain else None
+
+    def _asked(self, Xq: Any, offset: Any) -> Question:
+        return as_question(Xq, self._solution).with_offset(self._model.response, offset)
 
     def _drops(self, missing: str | None) -> bool:
         return self._model.sums.drop if missing is None else drops_missing(missing)

@@ -89,8 +89,9 @@ class Forecaster:
         self._noise = question.is_noisy / model.sums.gram.typical_weight
         self._least = model.least_variance
         self._root = question.root(solution).for_rows(self._recipe.design)
-        self._predictors = question.lift(solution, solution.predictors)
-        self._first = np.append(self._predictors[:, 0], 0)  # which comes free with the norms
+        self._predictors = question.predictors(solution, solution.predictors)
+        self._first = np.zeros(len(self._recipe.shift))  # whose means come free with the norms
+        self._first[: len(self._predictors)] = self._predictors[:, 0]
         self._noise_std = targets.shaped(solution.betas**-0.5)
         self._targets, self._df = targets, df
         self._tail = (targets.count,) if targets.has_axis else ()

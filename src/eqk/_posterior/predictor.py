@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqk._design.design import Design
+from eqk._design.response import Response
 from eqk._forms.null import NullSpace
 from eqk._numerics.block import Array
 from eqk._posterior.keeping import keeping
 from eqk._posterior.model import Model
 from eqk._posterior.predictive import frozen, means
 from eqk._posterior.queries import Query, open_points
-from eqk._posterior.questions import reading_of
+from eqk._posterior.questions import adding_offset, reading_of
 from eqk._posterior.undetermined import explaining_nan, masked
-from eqk._rows.targets import Targets
 from eqk._support.errors import drops_missing
 from eqk.basis import Basis
 from eqk.basis._basis import basis_of
@@ -23,7 +23,7 @@ class Coefficients(NamedTuple):
     """All that the mean of a prediction needs. Its arrays go with the inputs [1, φ], unshifted."""
 
     design: Design
-    targets: Targets
+    response: Response
     values: Array  # (M + 1, T)
     ratios: Array  # α/β, which tell a fixed effect from a random one
     null: NullSpace
@@ -39,7 +39,7 @@ class Coefficients(NamedTuple):
 
         values, null = unshifted(solution.predictors), solution.null.mapped(unshifted)
         sums = model.sums
-        return cls(solution.design, sums.targets, values, solution.ratios, null, sums.drop)
+        return cls(solution.design, sums.response, values, solution.ratios, null, sums.drop)
 
 
 class Predictor:
@@ -59,11 +59,11 @@ class Predictor:
 
     @property
     def coef(self) -> Array:
-        return frozen(self._own.targets.shaped(self._own.values[1:]))
+        return frozen(self._own.response.targets.shaped(self._own.values[1:]))
 
     @property
     def intercept(self) -> Any:
-        return frozen(self._own.targets.shaped(self._own.values[0]))
+        return frozen(self._own.response.targets.shaped(self._own.values[0]))
 
     @property
     def basis(self) -> Basis:
@@ -75,20 +75,27 @@ class Predictor:
 
     @property
     def target_names(self) -> list[str]:
-        return self._own.targets.labels
+        return self._own.response.targets.labels
 
     def predict(
-        self, Xq: Any, *, out: Array | None = None, missing: str | None = None, keep: Any = None
+        self,
+        Xq: Any,
+        *,
+        offset: Any = None,
+        out: Array | None = None,
+        missing: str | None = None,
+        keep: Any = None,
     ) -> Any:
         """Return the mean of each row, as `Posterior.predict` does for rows."""
         if isinstance(Xq, Query):
             raise TypeError("An exported model predicts at rows alone. A query needs a Posterior.")
-        design, targets, values, ratios, null, drop = self._own
-        rows = keeping(open_points(Xq, "Xq", design.columns), keep, out, ["mean"])
+        design, response, values, ratios, null, drop = self._own
+        rows = response.with_offset(open_points(Xq, "Xq", design.columns), offset)
+        rows = keeping(rows, keep, out, ["mean"])
         drop = drop if missing is None else drops_missing(missing)
         shift = np.zeros(design.layout.order)
         reading = reading_of(design.match(rows), design, shift, ratios, drop)
         if not null.is_empty:
             reading = reading._replace(recipe=masked(reading.recipe, null.probes))
         with explaining_nan(reading.recipe, design, null):
-            return means(reading, values, targets, out)
+            return means(reading, adding_offset(rows, values), response.targets, out)

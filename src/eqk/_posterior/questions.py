@@ -4,13 +4,14 @@ import dataclasses
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from eqk._design.design import Design
 from eqk._design.part import Part
 from eqk._design.requests import SurveyRequest
+from eqk._design.response import Response
 from eqk._design.survey import survey
 from eqk._design.unions import union
 from eqk._forms.choose import root_of_rows
@@ -65,6 +66,24 @@ class Question(ABC):
     def as_inputs(self, solution: Solution, row: Array) -> Array:
         """Return the solution's inputs for a row of those that it reads: `lift`, transposed."""
 
+    def with_offset(self, response: Response, offset: Any = None) -> "Question":
+        """Return it for a call that gives means, which hold the offset of plain rows."""
+        if offset is not None:
+            raise ValueError("offset goes with rows, and not with a contrast or a term's curve.")
+        return self
+
+    def predictors(self, solution: Solution, coefficients: Array) -> Array:
+        """Return what turns its rows into their means under some columns of coefficients."""
+        return adding_offset(self.rows, self.lift(solution, coefficients))
+
+    def offsets(self, solution: Solution, drop: bool) -> Array | float:
+        """Return the part of each row's mean that no coefficient gives."""
+        if not self.rows.has("offset"):
+            return 0.0
+        rows, recipe, _ = self.read(solution, self.rows, drop)
+        nothing = self.predictors(solution, np.zeros((solution.design.layout.depth, 1)))
+        return Factor(rows, recipe).project(nothing[:, 0], lazy=False)
+
     def names(self, count: int) -> list[str]:
         """Return a name for each of that many rows."""
         return [f"row {row}" for row in range(count)]
@@ -105,6 +124,11 @@ class Question(ABC):
         return design.with_categories(wider.get(id(c), c) for c in design.categories)
 
 
+def adding_offset(rows: Rows, matrix: Array) -> Array:
+    """Add a row of ones if a query has an offset, which lies in z where a target would."""
+    return np.pad(matrix, ((0, 1), (0, 0)), constant_values=1) if rows.has("offset") else matrix
+
+
 def reading_of(rows: Rows, design: Design, shift: Array, ratios: Array, drop: bool) -> Reading:
     closed = tuple(j for j, is_flat in enumerate(design.are_flat(ratios)) if is_flat)
     return Reading(rows, Recipe(design, shift, drop, closed=closed), ratios)
@@ -119,8 +143,12 @@ class Points(Question):
         self.rows = rows
 
     def read(self, solution: Solution, rows: Rows, drop: bool) -> Reading:
-        design = solution.design
-        return reading_of(design.match(rows), design, solution.block_shift, solution.ratios, drop)
+        design, shift = solution.design, np.append(solution.shift, 0)
+        return reading_of(design.match(rows), design, shift, solution.ratios, drop)
+
+    def with_offset(self, response: Response, offset: Any = None) -> Question:
+        rows = response.with_offset(self.rows, offset)
+        return self if rows is self.rows else Points(rows)
 
     def lift(self, solution: Solution, matrix: Array) -> Array:
         return matrix
@@ -189,11 +217,11 @@ class TermCurve(Question):
 
 
 class Contrast(Question):
-    """One linear function, z·coefficients. As rows it is the single number 1."""
+    """One linear function, z·coefficients + offset. As rows it is the single number 1."""
 
-    def __init__(self, solution: Solution, z: Array, label: str) -> None:
+    def __init__(self, solution: Solution, z: Array, label: str, offset: float = 0.0) -> None:
         self._design, self._shift, self._z, self._label = solution.design, solution.shift, z, label
-        self.rows = open_rows(np.ones((1, 1)), "the contrast")
+        self.rows = open_rows(np.ones((1, 1)), "the contrast", offset=[offset] if offset else None)
 
     def __repr__(self) -> str:
         return f"<query: {self._label}>"

@@ -38,6 +38,8 @@ def _header(model: Model) -> list[str]:
         rows += f", {sums.n_dropped:,} dropped"
     subject = targets.labels[0] if targets.count == 1 else f"{targets.count:,} targets"
     lines = [f"Bayesian linear regression of {subject}", rows]
+    if sums.response.has_offset:
+        lines.append(f"offset: {sums.response.offset_column or 'given'}")
     if sums.gram.is_discounted:
         lines.append(f"effective rows, after discounts: {sums.gram.effective:,.6g}")
     if solution.n_targets == 1:

@@ -21,6 +21,8 @@ from eqk._rows.zones import MIXED, clock_offsets, mixed_clocks_error
 Named = str | tuple
 Side = Frame | str | tuple[str, ...]
 
+_DROPPABLE = ("y", "weights", "offset")  # the sides in which a missing value can drop its row
+
 
 def names_in(side: str | tuple[str, ...]) -> tuple[str, ...]:
     """Return the columns that a side names."""
@@ -270,12 +272,12 @@ class Chunk:
                 yield name, values, rows, self._locate(name)[1] if is_named else None
 
     def missing(self, numeric: Sequence[Column], labelled: Sequence[Column]) -> Array:
-        """Return which rows lack a value in these columns, in y or in the weights."""
+        """Return which rows lack a value in these columns, or in the response."""
         absent = np.zeros(self.n, dtype=bool)
         for column in labelled:
             if (lacking := self.keys(column).absent) is not None:
                 absent |= lacking
-        for _, values, rows, _ in self._inputs(numeric, (), ("y", "weights")):
+        for _, values, rows, _ in self._inputs(numeric, (), _DROPPABLE):
             if values.dtype.kind == "f":
                 absent[np.broadcast_to(rows, values.shape)[np.isnan(values)]] = True
         return absent
@@ -297,7 +299,7 @@ class Chunk:
             row, name, value, column = min(faults, key=lambda fault: fault[0])
             place = self.place(row, column)
             if np.isnan(value):
-                can_drop = name in (self.name, "y", "weights")
+                can_drop = name in (self.name, *_DROPPABLE)
                 advice = 'Fill it, or pass missing="drop".' if can_drop else "Fill it."
                 raise ValueError(f"{name} has a missing value (NaN) in {place}. {advice}")
             if np.isinf(value):

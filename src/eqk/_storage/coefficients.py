@@ -5,14 +5,14 @@ from eqk._forms.saved import Arrays, Json
 from eqk._numerics.block import Array
 from eqk._posterior.predictor import Coefficients
 from eqk._storage.saved_solution import null_arrays, read_null
-from eqk._storage.saved_sums import read_targets, write_targets
+from eqk._storage.saved_sums import read_response, write_response
 from eqk._support.errors import flag
 
 
 def write(own: Coefficients) -> tuple[Json, dict[str, Array]]:
     """Return their JSON and arrays."""
     entry = {
-        "targets": write_targets(own.targets),
+        **write_response(own.response),
         "drop": own.drop,
         "has_null": not own.null.is_empty,
     }
@@ -21,11 +21,11 @@ def write(own: Coefficients) -> tuple[Json, dict[str, Array]]:
 
 def read(entry: Json, arrays: Arrays, design: Design) -> Coefficients:
     """Undo `write`."""
-    targets, depth = read_targets(entry["targets"]), design.layout.depth
+    response, depth = read_response(entry), design.layout.depth
     return Coefficients(
         design=design,
-        targets=targets,
-        values=arrays.floats("coefficients", depth, targets.count),
+        response=response,
+        values=arrays.floats("coefficients", depth, response.targets.count),
         ratios=arrays.floats("ratios", len(design.alphas)),
         null=read_null(entry, arrays, depth),
         drop=flag("drop", entry["drop"]),

@@ -1,6 +1,9 @@
 """The sums over the training rows in a file. They are what `update` needs."""
 
+from dataclasses import replace
+
 from eqk._design.design import Design
+from eqk._design.response import Response
 from eqk._forms.choose import FORMS
 from eqk._forms.saved import Arrays, Json
 from eqk._forms.sums import Sums
@@ -15,11 +18,9 @@ def write(sums: Sums) -> tuple[Json, dict[str, Array]]:
     gram, (own, arrays) = sums.gram, sums.saved()
     entry: Json = {
         "form": sums.form,
-        "targets": write_targets(sums.targets),
+        **write_response(sums.response),
         "drop": sums.drop,
-        "lacks_targets": bool(sums.lacks_targets),
         "n_dropped": sums.n_dropped,
-        "weights_column": sums.weights_column,
         "count": int(gram.count),
         "effective": float(gram.effective),
         "is_discounted": gram.is_discounted,
@@ -36,37 +37,37 @@ def read(entry: Json, arrays: Arrays, design: Design) -> Sums:
     kind = {form.sums.form: form.sums for form in FORMS}.get(entry["form"])
     if kind is None:
         raise UnknownError(f"sums in the form {entry['form']!r}")
-    targets = read_targets(entry["targets"])
+    response = read_response(entry)
     dropped, shortfall = entry.get("n_dropped"), None
     if flag("has_shortfall", entry.get("has_shortfall", False)):
         shortfall = arrays.floats("shortfall", design.layout.depth)
-    gram = kind.read_gram(entry, arrays, design, targets.count)
-    return kind(
-        design=design,
-        gram=gram,
-        drop=flag("drop", entry["drop"]),
+    gram = kind.read_gram(entry, arrays, design, response.targets.count)
+    response = replace(response, has_weights=response.has_weights or not gram.has_unit_weights)
+    dropped = None if dropped is None else whole("n_dropped", dropped, least=0)
+    return kind(design, gram, response, flag("drop", entry["drop"]), dropped, shortfall)
+
+
+def write_response(response: Response) -> Json:
+    """Return what y, the weights and the offset were, as JSON."""
+    targets = vars(response.targets) | {"derived": sorted(response.targets.derived)}
+    names = ("lacks_targets", "weights_column", "has_offset", "offset_column")
+    return {"targets": targets} | {name: getattr(response, name) for name in names}
+
+
+def read_response(entry: Json) -> Response:
+    """Undo `write_response`."""
+    weights, offset = entry["weights_column"], entry.get("offset_column")
+    return Response(
+        targets=_read_targets(entry["targets"]),
+        has_weights=weights is not None,
+        weights_column=None if weights is None else str(weights),
+        has_offset=flag("has_offset", entry.get("has_offset", False)),
+        offset_column=None if offset is None else str(offset),
         lacks_targets=flag("lacks_targets", entry["lacks_targets"]),
-        weights_column=None if entry["weights_column"] is None else str(entry["weights_column"]),
-        targets=targets,
-        n_dropped=None if dropped is None else whole("n_dropped", dropped, least=0),
-        shortfall=shortfall,
-        has_weights=entry["weights_column"] is not None or not gram.has_unit_weights,
     )
 
 
-def write_targets(targets: Targets) -> Json:
-    """Return what y was, as JSON."""
-    return {
-        "count": targets.count,
-        "has_axis": targets.has_axis,
-        "names": targets.names,
-        "by_name": targets.by_name,
-        "derived": sorted(targets.derived),
-    }
-
-
-def read_targets(entry: Json) -> Targets:
-    """Undo `write_targets`."""
+def _read_targets(entry: Json) -> Targets:
     count, has_axis = whole("count", entry["count"]), flag("has_axis", entry["has_axis"])
     names = None if entry["names"] is None else tuple(map(str, entry["names"]))
     by_name = flag("by_name", entry["by_name"])

@@ -81,7 +81,9 @@ class Calibration:
     def __repr__(self) -> str:
         return f"<Calibration on {self._n_rows:,} rows>"
 
-    def interval(self, Xq: Any, level: float = 0.95, *, weights: Any = None) -> tuple[Array, Array]:
+    def interval(
+        self, Xq: Any, level: float = 0.95, *, weights: Any = None, offset: Any = None
+    ) -> tuple[Array, Array]:
         """Return (low, high). A new target falls beyond each with chance (1 − level)/2.
 
         Parameters
@@ -92,10 +94,12 @@ class Calibration:
             The share of new targets that their intervals are to hold.
         weights : array or column name, optional
             The new targets' precision weights; by default as for `Posterior.predictive`.
+        offset : optional
+            As for `Posterior.predict`.
         """
         share = share_outside(level) / 2
         refuse_noiseless(Xq)
-        predictive = self._post.predictive(Xq, weights=weights)
+        predictive = self._post.predictive(Xq, weights=weights, offset=offset)
         if rank := tail_rank(share, self._n_rows):
             low, high = self._ends(rank)
         else:
@@ -104,7 +108,9 @@ class Calibration:
         return predictive.mean + predictive.std * low, predictive.mean + predictive.std * high
 
 
-def calibrate(post: Posterior, X: Any, y: Any = None, *, weights: Any = None) -> Calibration:
+def calibrate(
+    post: Posterior, X: Any, y: Any = None, *, weights: Any = None, offset: Any = None
+) -> Calibration:
     """Learn the shape of the noise in one pass, for intervals that are right in each tail.
 
     An interval is the mean plus the predictive std times two order statistics of the training
@@ -116,19 +122,19 @@ def calibrate(post: Posterior, X: Any, y: Any = None, *, weights: Any = None) ->
     ----------
     post : Posterior
         The fitted model. Several targets are calibrated each on its own.
-    X, y, weights
+    X, y, weights, offset
         The training rows, in any order. Those of weight 0 or leverage 1 do not count.
 
     Returns
     -------
     object
-        Its `.interval(Xq, level=0.95, *, weights=None)` returns (low, high), for new targets with
-        those precision weights. It can be pickled, and holds all that the posterior does, with
-        the training rows' standardised residuals.
+        Its `.interval(Xq, level=0.95, *, weights=None, offset=None)` returns (low, high), for new
+        targets. It can be pickled, and holds all that the posterior does, with the
+        training rows' standardised residuals.
     """
     model = model_of(post)
     refuse_discounts(model, "calibrate")
-    factor, solution = model.factor(model.rows_with_y(X, y, weights)), model.solution
+    factor, solution = model.factor(model.rows_with_y(X, y, weights, offset)), model.solution
     n_targets, betas = solution.n_targets, solution.betas[:, None]
     memory = _BYTES_A_BIN * n_targets * min(post.n_rows, _BINS)
     require_memory(memory, f"Calibrating {n_targets:,} targets", "Choose one with post.target(j).")

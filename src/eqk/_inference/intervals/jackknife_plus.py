@@ -37,7 +37,7 @@ _LEAST_ROWS = 256  # that a task holds, however short the tails
 
 def _noise_scales(model: Model, queries: Factor, count: int) -> Array:
     """Return 1/√ω for each query's new target."""
-    rows = model.weighted(queries.rows)
+    rows = model.response.weighted(queries.rows)
     if not rows.has("weights"):
         return np.full(count, model.sums.gram.typical_weight**-0.5)
     # The constant's column, scaled, is each row's weight.
@@ -74,7 +74,15 @@ def _tails(
 
 
 def jackknife_plus(
-    post: Posterior, Xq: Any, X: Any, y: Any = None, *, level: float = 0.95, weights: Any = None
+    post: Posterior,
+    Xq: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    level: float = 0.95,
+    weights: Any = None,
+    offset: Any = None,
+    query_offset: Any = None,
 ) -> tuple[Array, Array]:
     """Return the jackknife+ interval for a new target at each query, exactly, at fixed α and β.
 
@@ -88,9 +96,11 @@ def jackknife_plus(
         The fitted model. Several targets get an interval each.
     Xq : rows
         The rows to predict at.
-    X, y, weights
+    X, y, weights, offset
         The training rows, in any order. Those of weight 0 or leverage 1 do not count. A residual
         is rescaled to the query's weight, which is found as `Posterior.predictive` finds it.
+    query_offset : optional
+        The offset of `Xq`, as for `Posterior.predict`.
     level : float
         The share of new targets to hold. For exchangeable rows, 2·level − 1 is guaranteed.
 
@@ -102,16 +112,16 @@ def jackknife_plus(
     model, share = model_of(post), share_outside(level)
     refuse_discounts(model, "jackknife_plus")
     refuse_noiseless(Xq)
-    solution, training = model.solution, model.factor(model.rows_with_y(X, y, weights))
+    solution, training = model.solution, model.factor(model.rows_with_y(X, y, weights, offset))
     keep = max(1, tail_rank(share, post.n_rows))
     tail_entries = 2 * solution.n_targets * _COPIES * max(keep, _LEAST_ROWS)
     query_bytes = 8 * (tail_entries + 2 * (training.depth + training.rank))
     advice = "Use eqk.calibrate, whose memory does not grow with the rows."
     require_memory(query_bytes, f"The jackknife+ of one query on {post.n_rows:,} rows", advice)
 
-    question = as_question(Xq, solution)
+    question = as_question(Xq, solution).with_offset(model.response, query_offset)
     queries = for_smoother(solution, question.factor(solution, question.rows, model.sums.drop))
-    mean = queries.project(solution.predictors, lazy=False)
+    mean = queries.project(question.predictors(solution, solution.predictors), lazy=False)
     reach = np.full((2, *mean.shape), np.inf)
     row_model, scales = RowModel.of(solution), _noise_scales(model, queries, len(mean))
     panel_size = min(max(1, _PANEL_BYTES // query_bytes), _MOST_QUERIES)

@@ -25,6 +25,7 @@ class _Rows(NamedTuple):
     inputs: Array
     coefficients: Array
     term: Part | None = None
+    offsets: Array | float = 0.0
 
 
 class Estimands(NamedTuple):
@@ -38,13 +39,14 @@ class Estimands(NamedTuple):
     gains: Array  # (depth, estimates): β·S·c, whose products with a row are its smoother weights
     kernel: Array  # β times their covariance under the model
     unseen: dict[int, Array]  # the part of that from what the fit did not see, by the term's place
-    has_new_levels: bool = False
+    has_new_levels: bool
+    offsets: Array  # the part of each estimate that no coefficient gives
 
 
 def _estimands(solution: Solution, rows: _Rows, wider: Solution | None = None) -> Estimands:
     """The rows' inputs may be those of a `wider` solution, which has what the fit did not see."""
-    (names, inputs, coefficients, term), unseen, has_new_levels = rows, {}, False
-    if (is_missing := np.isnan(inputs.sum(axis=1))).any():
+    (names, inputs, coefficients, term, offsets), unseen, has_new_levels = rows, {}, False
+    if (is_missing := np.isnan(inputs.sum(axis=1) + offsets)).any():
         inputs = np.where(is_missing[:, None], 0, inputs)
     if wider is not None and wider is not solution:
         places, others = solution.design.places_in(wider.design), inputs.copy()
@@ -60,7 +62,16 @@ def _estimands(solution: Solution, rows: _Rows, wider: Solution | None = None) -
     kernel = whitened @ whitened.T + sum(unseen.values())
     gains = solution.root.colour(whitened.T)
     return Estimands(
-        names, inputs, is_missing, coefficients, term, gains, kernel, unseen, has_new_levels
+        names,
+        inputs,
+        is_missing,
+        coefficients,
+        term,
+        gains,
+        kernel,
+        unseen,
+        has_new_levels,
+        np.broadcast_to(offsets, len(inputs)),
     )
 
 
@@ -123,10 +134,10 @@ def _of_coefficients(solution: Solution, chosen: list[int]) -> _Rows:
     return _Rows(names, inputs, np.array(chosen))
 
 
-def _question(solution: Solution, query: Any) -> Question:
-    question = as_question(query, solution, "of")
+def _question(model: Model, query: Any) -> Question:
+    question = as_question(query, model.solution, "of").with_offset(model.response)
     if question.rows.source.replayable:
-        _require_room(question.rows.count(), solution)
+        _require_room(question.rows.count(), model.solution)
     return question
 
 
@@ -136,7 +147,8 @@ def _rows_of(model: Model, wider: Solution, item: str | Question) -> _Rows:
     if isinstance(item, Question):
         inputs = item.inputs(wider, model.sums.drop)
         term = item.parts(known)[0] if isinstance(item, TermCurve) else None
-        return _Rows(item.names(len(inputs)), inputs, np.full(len(inputs), -1), term)
+        offsets = item.offsets(known, model.sums.drop)
+        return _Rows(item.names(len(inputs)), inputs, np.full(len(inputs), -1), term, offsets)
     rows = _named(known, item)
     if wider is known:
         return rows
@@ -150,7 +162,9 @@ def _joined(parts: list[_Rows]) -> _Rows:
         return parts[0]
     inputs = np.vstack([part.inputs for part in parts])
     coefficients = np.concatenate([part.coefficients for part in parts])
-    return _Rows([name for part in parts for name in part.names], inputs, coefficients)
+    offsets = np.concatenate([np.broadcast_to(p.offsets, len(p.inputs)) for p in parts])
+    names = [name for part in parts for name in part.names]
+    return _Rows(names, inputs, coefficients, None, offsets)
 
 
 def of_coefficients(solution: Solution, chosen: list[int]) -> Estimands:
@@ -179,7 +193,7 @@ def estimands_of(model: Model, of: Any) -> Estimands:
         items = [of]
     if not items:
         raise ValueError("of is empty.")
-    items = [item if isinstance(item, str) else _question(solution, item) for item in items]
+    items = [item if isinstance(item, str) else _question(model, item) for item in items]
     asked = [(item, item.rows) for item in items if isinstance(item, Question)]
     wider = covering(solution, asked, model.sums.drop)
     return _estimands(solution, _joined([_rows_of(model, wider, item) for item in items]), wider)

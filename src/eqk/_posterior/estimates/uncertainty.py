@@ -152,7 +152,8 @@ def concluded(
         doubts.insert(
             0, (f"The data do not determine {_those(estimands, is_free)}, {why}", RankWarning)
         )
-    estimate, freedom = estimands.inputs @ solution.predictors, Freedom(found.df)
+    estimate = estimands.inputs @ solution.predictors + np.nan_to_num(estimands.offsets)[:, None]
+    freedom = Freedom(found.df)
     if found.leans_on_model and variances.parts:
         # Satterthwaite's count takes the place of the model's, but only lowers a robust one.
         freedom = variances.freedom(estimands, np.inf if found.kind == "model" else found.df)
