@@ -77,6 +77,8 @@ class Part(NamedTuple):
 
     def names(self) -> list[str]:
         """Return the features' names."""
+        if len(self.factors) == 1:
+            return self.factors[0].names()
         return list(map(":".join, itertools.product(*(f.names() for f in self.factors))))
 
     def name_of(self, feature: int) -> str:
@@ -89,6 +91,8 @@ class Part(NamedTuple):
 
     def features_named(self, name: str) -> list[int]:
         """Return the features that have this name."""
+        if len(self.factors) == 1:
+            return self.factors[0].features_named(name)
         pieces, found = name.split(":"), []
         # A factor's own names may hold colons, so every way to cut the name is tried.
         for cuts in itertools.combinations(range(1, len(pieces)), len(self.factors) - 1):
@@ -145,6 +149,8 @@ class Part(NamedTuple):
 
     def places_in(self, wider: "Part") -> Array:
         """Return where each feature lies among those of the same term with more levels."""
+        if len(self.factors) == 1:
+            return _places_in(self.factors[0], wider.factors[0])
         return cells(wider.factors, list(map(_places_in, self.factors, wider.factors)))
 
     # The variance beyond a curve's range.

@@ -24,7 +24,7 @@ def shape_of(term: Factors) -> list[int]:
 
 
 def size_of(term: Factors) -> int:
-    return math.prod(shape_of(term))
+    return term[0].size if len(term) == 1 else math.prod(shape_of(term))
 
 
 def title_of(term: Factors) -> str:

@@ -102,11 +102,8 @@ class Spellings:
         return {_spelling(level, self._has_case): level for level in self.book.levels()}
 
     def _pair_in_arrays(self, new: Keys) -> tuple[Any, Any] | None:
-        (book, codes), spelled, rows = (
-            self._in_arrays,
-            _folded(new, self._has_case),
-            np.arange(len(new)),
-        )
+        book, codes = self._in_arrays
+        spelled, rows = _folded(new, self._has_case), np.arange(len(new))
         among_known = book.find(spelled)
         among_new = rows if spelled is new else Codebook().add(spelled)
         if not (alike := (among_known >= 0) | (among_new != rows)).any():

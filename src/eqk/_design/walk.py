@@ -56,11 +56,7 @@ class Walk:
 
     def joined(self, other: "Walk") -> "Walk":
         """Return one with the points of both."""
-        points, is_thinned = (
-            np.union1d(self.points, other.points),
-            self.is_thinned or other.is_thinned,
-        )
-        return Walk(points, is_thinned)
+        return Walk(np.union1d(self.points, other.points), self.is_thinned or other.is_thinned)
 
     def features(self, distances: Array) -> Array | None:
         """Return each row's weights on the points, or None if it was not among those surveyed."""

@@ -97,9 +97,8 @@ class LeafReader:
             raise node.mistake(str(error)) from None
         if isinstance(term, Categorical):
             term = with_reference_pinned(term)
-        return (
-            Leaf(function, names, repr(sorted(options.items())) if options else "", term, node),
-        )
+        written = repr(sorted(options.items())) if options else ""
+        return (Leaf(function, names, written, term, node),)
 
     def _column(self, node: Expr, at: Expr) -> tuple[str, Holds]:
         """Return the name of the column that a node reads or computes, and what it holds."""

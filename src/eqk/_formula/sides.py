@@ -13,7 +13,7 @@ from eqk._rows.expression import BRACKETS, COLUMN, CROSS, KEYWORD, Expr
 from eqk._rows.grammar import read
 from eqk._sources import Rows
 from eqk.basis import Basis
-from eqk.basis._options import options_of
+from eqk.basis._basis import features_of
 
 _SUMS = ("+", "-", BRACKETS)
 
@@ -125,7 +125,7 @@ def _multiplied(product: Product, reader: LeafReader) -> Basis:
     if len(random) > 1:
         alpha = sum(factor.term.alpha or 0 for factor in random) or None
         terms = [factor.term for factor in product if factor not in random]
-        floor = all(options_of(factor.term)["floor"] for factor in random)
+        floor = all(features_of(factor.term).floor for factor in random)
         merged = reader.category(_columns_of(random), alpha=alpha, floor=floor)
         terms.insert(product.index(random[0]), merged)
     return functools.reduce(operator.mul, terms)

@@ -3,6 +3,9 @@
 A column is a position, or a name in a table.
 """
 
+# A file for each kind of term: the public class checks its arguments, and its `Features` do the
+# work. `_basis` has sums and products, and the ways to a `Design` and back.
+
 from eqk.basis._basis import Basis, Term
 from eqk.basis._categorical import Categorical
 from eqk.basis._centred import Gaussian, Sigmoid

@@ -1,7 +1,6 @@
 """What the pictures share: colours, ticks and axis names."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -18,6 +17,7 @@ MOST_LABELS = 40
 MOST_COLOURS = 10  # the length of matplotlib's colour cycle
 POSITIVE, NEGATIVE = "#b2182b", "#2166ac"  # as in the heat map
 GREY = "0.6"
+THIN_BARS: dict[str, Any] = {"markersize": 2, "elinewidth": 0.5}  # for many estimates
 
 
 def axes_or_new(ax: Axes | None) -> Axes:
@@ -52,8 +52,10 @@ def mark_axis(axis: Axis, name: str | None, *, dates: bool = False) -> None:
         axis.set_major_formatter(short_numbers())
 
 
-def zero_line(draw: Callable[..., Any]) -> None:
-    """Draw a faint line at 0 with `axhline` or `axvline`."""
+def mark_signed(axis: Axis, name: str | None) -> None:
+    """Mark an axis of values that have a sign, and draw a faint line at its 0."""
+    mark_axis(axis, name)
+    draw = axis.axes.axvline if axis is axis.axes.xaxis else axis.axes.axhline
     draw(0, color=GREY, linewidth=0.8, zorder=0)
 
 

@@ -7,9 +7,9 @@ from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
 
 from eqk._numerics.block import Array
-from eqk.plot._axes import MOST_COLOURS, axes_or_new, legend_above, mark_axis, plain, zero_line
+from eqk.plot._axes import MOST_COLOURS, axes_or_new, legend_above, mark_axis, mark_signed, plain
 from eqk.plot._columns import BINS
-from eqk.plot._inputs import Evaluate, Labels, Numbers
+from eqk.plot._term_inputs import Evaluate, Labels, Numbers
 
 _MOST_LINES = 300  # more only blacken the picture
 _RUG_HEIGHT = 0.025  # of the axes
@@ -57,8 +57,7 @@ def _finish(ax: Axes, along: Numbers) -> None:
     if along.suits_log_axis:
         ax.set_xscale("log")
     mark_axis(ax.xaxis, along.name, dates=along.dates)
-    mark_axis(ax.yaxis, "effect")
-    zero_line(ax.axhline)
+    mark_signed(ax.yaxis, "effect")
     if along.rows is not None:
         _rug(ax, along.rows[np.isfinite(along.rows)], along)
 

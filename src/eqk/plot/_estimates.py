@@ -20,12 +20,13 @@ from eqk._support.printing import harmless
 from eqk.plot._axes import (
     MOST_COLOURS,
     MOST_LABELS,
+    THIN_BARS,
     axes_or_new,
     legend_above,
     mark_axis,
+    mark_signed,
     plain,
     size_in_points,
-    zero_line,
 )
 from eqk.plot._level_plot import name_across
 
@@ -67,10 +68,10 @@ def estimates(est: Estimates, *, ax: Axes | None = None) -> Axes:
     ax, title = axes_or_new(ax), f"estimate and {100 * report.level:.6g}% interval"
     if report.along is None:
         points = _draw_forest(ax, est)
-        mark_axis(ax.xaxis, title)
+        mark_signed(ax.xaxis, title)
     else:
         points = _draw_along(ax, est, report.along)
-        mark_axis(ax.yaxis, title)
+        mark_signed(ax.yaxis, title)
     if targets.has_axis:
         names = [_short(name) for name in targets.labels]
         if report.along is not None:
@@ -94,7 +95,7 @@ def _draw_bars(ax: Axes, est: Estimates, places: Array, gap: float, upright: boo
     )
     offsets = 0.6 * gap * (np.arange(len(values)) - (len(values) - 1) / 2) / len(values)
     is_crowded, points = values.size > MOST_LABELS, []
-    style: dict[str, Any] = {"markersize": 2, "elinewidth": 0.5} if is_crowded else {}
+    style = THIN_BARS if is_crowded else {}
     for value, reach, offset in zip(values, reaches, offsets, strict=True):
         # A dot without a bar would pass for an exact figure.
         is_bare = np.isnan(reach)
@@ -116,7 +117,6 @@ def _draw_forest(ax: Axes, est: Estimates) -> list[Line2D]:
     shown = [plain(_short(name)) for name in names[::step]]
     ax.set_yticks(places[::step], shown, fontsize=min(10, 0.9 * size_in_points(ax)[1] / len(shown)))
     ax.set_ylim(len(names) - 0.5, -0.5)
-    zero_line(ax.axvline)
     return points
 
 
@@ -146,5 +146,4 @@ def _draw_along(ax: Axes, est: Estimates, along: Along) -> list[Line2D]:
         name_across(ax, [_short(str(level)) for level in level_array(levels)], _short(along.name))
     margin = max(gap / 2, 0.02 * np.ptp(x))
     ax.set_xlim(x.min() - margin, x.max() + margin)  # so that a gap at either end shows
-    zero_line(ax.axhline)
     return points

@@ -12,9 +12,8 @@ from eqk.plot._axes import (
     NEGATIVE,
     POSITIVE,
     axes_or_new,
-    mark_axis,
+    mark_signed,
     size_in_points,
-    zero_line,
 )
 from eqk.plot._columns import names_of
 
@@ -66,6 +65,5 @@ def explanation(result: Any, *, query: int = 0, labels: Any = None, ax: Axes | N
     ax.set(title=title, ylim=(len(names) - 0.5, -0.5))
     if isinstance(result, TopK) and labels is None:
         ax.set_ylabel("row")
-    mark_axis(ax.xaxis, None)
-    zero_line(ax.axvline)
+    mark_signed(ax.xaxis, None)
     return ax

@@ -9,9 +9,9 @@ from matplotlib.colors import ListedColormap
 from matplotlib.ticker import LogFormatterSciNotation, LogLocator, NullFormatter
 
 from eqk._support.errors import whole
-from eqk.plot._axes import POSITIVE, axes_or_new, mark_axis, zero_line
+from eqk.plot._axes import POSITIVE, axes_or_new, mark_axis, mark_signed
 from eqk.plot._columns import names_of
-from eqk.plot._labels import label_points
+from eqk.plot._point_names import label_points
 
 _MOST_MARKERS = 5_000
 _MOST_LINEAR = 20  # the highest leverage over the median, on a linear axis
@@ -80,6 +80,5 @@ def influence(diagnostics: Any, *, k: int = 5, labels: Any = None, ax: Axes | No
     label_points(ax, np.column_stack([leverage[worst], residual[worst]]), names)
     ax.margins(0.07)
     mark_axis(ax.xaxis, "leverage")
-    mark_axis(ax.yaxis, "standardized residual")
-    zero_line(ax.axhline)
+    mark_signed(ax.yaxis, "standardized residual")
     return ax

@@ -18,8 +18,8 @@ from eqk.plot._axes import (
     axes_or_new,
     legend_above,
     mark_axis,
+    mark_signed,
     short_numbers,
-    zero_line,
 )
 from eqk.plot._columns import binned, column_of, holds_dates, positions
 
@@ -98,16 +98,14 @@ def kernel(
         _draw_map(ax, x, query_x[queries], means, quantity)
         mark_axis(ax.yaxis, f"{name} of the query", dates=dates)
     else:
-        _draw_curves(ax, x, means, name, _query_values(Xq, column, len(means)))
-        mark_axis(ax.yaxis, quantity)
+        _draw_curves(ax, x, means, name, quantity, _query_values(Xq, column, len(means)))
     mark_axis(ax.xaxis, name, dates=dates)
     return ax
 
 
 def _only_column(post: Posterior) -> Column:
-    columns = list(
-        dict.fromkeys(c for p in model_of(post).solution.design.parts for c in p.columns)
-    )
+    factors = model_of(post).solution.design.factors
+    columns = list(dict.fromkeys(column for factor in factors for column in factor.columns))
     if len(columns) != 1:
         raise ValueError(f"Pass column=, to draw along one of {listing(columns)}.")
     return columns[0]
@@ -124,7 +122,9 @@ def _query_values(Xq: Any, column: Column, count: int) -> Array | None:
         return None
 
 
-def _draw_curves(ax: Axes, x: Array, means: Array, name: str, values: Array | None) -> None:
+def _draw_curves(
+    ax: Axes, x: Array, means: Array, name: str, quantity: str, values: Array | None
+) -> None:
     lines = ax.plot(x, means.T)
     names, title = [str(i) for i in range(len(means))], "query"
     if values is not None:
@@ -133,7 +133,7 @@ def _draw_curves(ax: Axes, x: Array, means: Array, name: str, values: Array | No
         ax.scatter(own, heights, s=20, color=[line.get_color() for line in lines], zorder=3)
         if len(set(found := _value_names(values))) == len(found):
             names, title = found, f"{name} of the query"
-    zero_line(ax.axhline)
+    mark_signed(ax.yaxis, quantity)
     if len(lines) > 1:
         legend_above(ax, lines, names, title)
 

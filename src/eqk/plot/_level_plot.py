@@ -1,7 +1,5 @@
 """A term's levels, or the pairs of levels of two categories."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -9,15 +7,15 @@ from eqk._numerics.block import Array
 from eqk.plot._axes import (
     MOST_COLOURS,
     MOST_LABELS,
+    THIN_BARS,
     axes_or_new,
     effect_map,
     legend_above,
-    mark_axis,
+    mark_signed,
     plain,
     size_in_points,
-    zero_line,
 )
-from eqk.plot._inputs import Evaluate, Labels
+from eqk.plot._term_inputs import Evaluate, Labels
 
 _LETTER, _LINE = 6.3, 13  # the room that a tick label takes, in points
 _MOST_BARS = 80  # side by side in groups; more become a map
@@ -31,7 +29,7 @@ def draw_levels(evaluate: Evaluate, labels: Labels, ax: Axes | None) -> Axes:
     places, crowded = np.arange(len(levels)), len(levels) > MOST_LABELS
     ranked = crowded and isinstance(levels[0], str)  # numbers and dates have an order of their own
     order = np.argsort(mean, kind="stable") if ranked else places
-    style: dict[str, Any] = {"markersize": 2, "elinewidth": 0.5} if crowded else {}
+    style = THIN_BARS if crowded else {}
 
     ax = axes_or_new(ax)
     bars = ax.errorbar(places, mean[order], reach[order], fmt="o", **style)
@@ -43,8 +41,7 @@ def draw_levels(evaluate: Evaluate, labels: Labels, ax: Axes | None) -> Axes:
         ax.set(xticks=[], xlabel=plain(f"{labels.name}: {len(levels):,} levels, ranked by effect"))
     else:
         name_across(ax, labels.names(), labels.name)
-    mark_axis(ax.yaxis, "effect")
-    zero_line(ax.axhline)
+    mark_signed(ax.yaxis, "effect")
     return ax
 
 
@@ -67,8 +64,7 @@ def draw_pairs(evaluate: Evaluate, first: Labels, second: Labels, ax: Axes | Non
             for j in groups
         ]
         ax.set_xlim(-0.5, len(places) - 0.5)
-        mark_axis(ax.yaxis, "effect")
-        zero_line(ax.axhline)
+        mark_signed(ax.yaxis, "effect")
         legend_above(ax, bars, by.names(), by.name)
     name_across(ax, across.names(), across.name)
     return ax

@@ -6,7 +6,7 @@ from scipy.ndimage import distance_transform_edt
 
 from eqk._numerics.block import Array
 from eqk.plot._axes import axes_or_new, effect_map, mark_axis
-from eqk.plot._inputs import Evaluate, Numbers
+from eqk.plot._term_inputs import Evaluate, Numbers
 
 _SIDE = 120  # points of the grid
 _FAR = 0.07  # from every row, as a share of the axes: such places are left blank
