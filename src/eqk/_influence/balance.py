@@ -134,12 +134,13 @@ def balance(
     named = [_column(rows, "columns", column) for column in (columns if is_list else [columns])]
     wanted = list(dict.fromkeys(rows.source.schema.expanded(named)))
     arm = _column(rows, "by", by) if isinstance(by, str | numbers.Integral) else None
-    factor = model.factor(rows.beside(groups=by) if arm is None else rows)
+    factor = model.training(rows.beside(groups=by) if arm is None else rows)
     read = wanted if arm is None else [*wanted, arm]
     factor = dataclasses.replace(factor, rows=_also_reading(factor.rows, read))
     with one_blas_thread:
         whitened = one_estimate(post, query)
-        form, recipe = np.ascontiguousarray(factor.lifted(whitened[:, None])), factor.recipe
+        form = np.ascontiguousarray(model.solution.root.colour(whitened[:, None]))
+    recipe = factor.recipe
     rounding = max(_LEAST_ROUNDING, model.solution.error)
     negligible = rounding * np.linalg.norm(whitened) / np.sqrt(model.sums.gram.weight or 1)
 

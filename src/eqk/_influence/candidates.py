@@ -13,7 +13,7 @@ from scipy import sparse
 
 from eqk._engine import fold
 from eqk._influence.downdates import Downdated
-from eqk._matrix.factor import Factor
+from eqk._matrix.row_pass import Pass
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Tally
 from eqk._numerics.sparse_rows import sparse_rows
@@ -125,12 +125,12 @@ def _among(numbers: Array, chunk: Chunk) -> Array:
 
 
 def find_candidates(
-    factor: Factor, state: Downdated, gone: Array, direction: float
+    factor: Pass, state: Downdated, gone: Array, direction: float
 ) -> Candidates | None:
     """Measure every row but those whose sorted numbers are `gone`, and keep the best."""
     model, recipe = state.model, factor.recipe
     size = min(POOL_ROWS, max(64, _POOL_ENTRIES // model.design.nonzeros))
-    probe = model.root.colour(np.random.default_rng(0).normal(size=(factor.rank, 1)))
+    probe = model.root.colour(np.random.default_rng(0).normal(size=(model.root.rank, 1)))
     forms = np.ascontiguousarray(np.column_stack([state.weight_form, probe]))
     added_entries = state.height * factor.depth
     held = list(state.added_root()) if added_entries <= _HELD_ENTRIES else None
@@ -167,7 +167,7 @@ def find_candidates(
     return factor.fold(task, merge, work, numbered=True)
 
 
-def read_rows(factor: Factor, state: Downdated, found: Candidates) -> sparse.csr_array:
+def read_rows(factor: Pass, state: Downdated, found: Candidates) -> sparse.csr_array:
     """Return the candidates' √ω·z, from another pass."""
     model, recipe, numbers = state.model, factor.recipe, found.numbers
 

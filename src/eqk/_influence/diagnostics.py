@@ -10,7 +10,7 @@ from eqk._fit.fitted import fitted
 from eqk._fit.preparing import prepare, settings_for
 from eqk._forms.row_model import RowModel
 from eqk._influence.undeletable import remainder, warn_of_undetermined
-from eqk._matrix.factor import Factor
+from eqk._matrix.row_pass import Pass
 from eqk._numerics.block import Array, Tally
 from eqk._numerics.threads import one_blas_thread
 from eqk._posterior.keeping import keeping, map_labelled
@@ -158,10 +158,10 @@ class Diagnostics(Printed):
 
 
 def _measure_all(
-    model: Model, factor: Factor, outputs: list[Output]
+    model: Model, training: Pass, outputs: list[Output]
 ) -> tuple[list[Any], RowLabels, int]:
     """Fill leverage, residual and perhaps weights; count the rows of leverage 1."""
-    row_model, recipe, ones = RowModel.of(model.solution), factor.recipe, []
+    row_model, recipe = RowModel.of(model.solution), training.recipe
 
     def task(
         chunk: Chunk, leverage: Array, residual: Array, weights: Any = None, offset: Any = None
@@ -177,14 +177,10 @@ def _measure_all(
         assert tally is not None
         return replace(tally, hidden=int(np.count_nonzero(leverage == 1)))
 
-    def check(tally: Tally | None) -> None:
-        factor.verify(tally)
-        ones.append(0 if tally is None else tally.hidden)
-
     design, others = row_model.design, model.solution.n_targets - 1
     held = 2 * others + (3 if outputs[0].is_given else 0)
     work = design.work(row_model.flops + 2 * others * design.nonzeros, temporaries=held)
-    return *map_labelled(factor.rows, task, outputs, work, check), ones[0]
+    return *map_labelled(training.rows, task, outputs, work, training.verify), training.hidden
 
 
 def diagnose(
@@ -218,13 +214,15 @@ def diagnose(
         `.cooks_distance`, `.press` and `.to_frame()`.
     """
     model = model_of(post)
-    factor = model.factor(keeping(model.rows_with_y(X, y, weights, offset), keep, out, _COLUMNS))
+    training = model.training(
+        keeping(model.rows_with_y(X, y, weights, offset), keep, out, _COLUMNS)
+    )
     solution = model.solution
     targets = model.sums.targets
     widths = {"leverage": None, "residual": targets.count if targets.has_axis else None}
-    if factor.rows.has("weights"):
+    if training.rows.has("weights"):
         widths["weights"] = None
-    arrays, labels, ones = _measure_all(model, factor, folder_outputs(out, widths))
+    arrays, labels, ones = _measure_all(model, training, folder_outputs(out, widths))
     warn_of_undetermined(ones, "row", "Its leave-one-out values are NaN.")
     h, e = frozen(arrays[0]), frozen(arrays[1])
     row_weights = frozen(arrays[2]) if "weights" in widths else 1.0
@@ -252,7 +250,7 @@ def leverage(X: Any, *, basis: Any = None, ridge: float = 0.0, intercept: bool =
     """
     ridge, intercept = positive("ridge", ridge, or_zero=True), flag("intercept", intercept)
     with one_blas_thread:
-        training = prepare(basis, open_rows(X), drop=False)
-        model = fitted(training, settings_for(training.design, ridge, 1.0, intercept))
-    (scores, _), *_ = _measure_all(model, model.factor(training.rows), [Output(), Output()])
+        prepared = prepare(basis, open_rows(X), drop=False)
+        model = fitted(prepared, settings_for(prepared.design, ridge, 1.0, intercept))
+    (scores, _), *_ = _measure_all(model, model.training(prepared.rows), [Output(), Output()])
     return scores

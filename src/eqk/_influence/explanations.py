@@ -8,27 +8,15 @@ import numpy as np
 from eqk._forms.row_model import RowModel
 from eqk._influence.given_leverage import checked_measures, with_leverage
 from eqk._influence.undeletable import remainder, warn_of_undetermined
-from eqk._matrix.factor import Factor
 from eqk._matrix.product import Product
 from eqk._matrix.ranking import TopK, top_k
-from eqk._numerics.block import Array, Block, Tally
+from eqk._numerics.block import Array, Block
 from eqk._numerics.threads import one_blas_thread
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.queries import as_question
 from eqk._posterior.rounding import for_smoother
 from eqk._rows import Chunk
 from eqk._support.errors import one_of, whole
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class _Watched(Factor):
-    """A factor that keeps the tally of its last pass."""
-
-    tallies: list[Tally] = dataclasses.field(default_factory=list)
-
-    def verify(self, tally: Tally | None) -> None:
-        super().verify(tally)
-        self.tallies[:] = [] if tally is None else [tally]
 
 
 def _weighted(values: Array, block: Block) -> Array:
@@ -107,10 +95,9 @@ def explain(
             return _weighted(residual / remainder(h), block)
 
         recipe = dataclasses.replace(recipe, scale=deletion, temporaries=4)
-    right = _Watched(factor.rows, recipe, factor.root, factor.gram)
+    right = dataclasses.replace(factor, recipe=recipe)
     with one_blas_thread:
         queries = for_smoother(solution, question.factor(solution, question.rows, recipe.drop))
         found = top_k(Product(queries, right), k, "abs")
-    for tally in right.tallies:
-        warn_of_undetermined(tally.hidden, "row", "Such a row is not ranked.")
+    warn_of_undetermined(right.hidden, "row", "Such a row is not ranked.")
     return found

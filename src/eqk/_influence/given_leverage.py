@@ -6,7 +6,7 @@ import numpy as np
 
 from eqk._forms.row_model import RowModel
 from eqk._influence.diagnostics import Diagnostics
-from eqk._matrix.factor import Recipe
+from eqk._matrix.row_pass import Recipe
 from eqk._numerics.block import Array, Block
 from eqk._rows import Chunk
 from eqk._sources import Rows

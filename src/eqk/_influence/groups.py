@@ -113,13 +113,13 @@ def leave_group_out(
         raise TypeError("groups must be an array or a column name, not None.")
     model = model_of(post)
     model.require_one_target("leave_group_out")
-    factor = model.factor(model.rows_with_y(X, y, weights, offset).beside(groups=groups))
-    row_model, census = RowModel.of(model.solution), Census.of(factor)
+    training = model.training(model.rows_with_y(X, y, weights, offset).beside(groups=groups))
+    row_model, census = RowModel.of(model.solution), Census.of(training)
     predictor, labels = model.solution.predictors[:, 0], frozen(census.book.array())
-    names = tuple(map(row_model.design.name_of, range(1, factor.depth)[:_COEFFICIENTS_SHOWN]))
-    deletion, recipe = deletion_of(row_model), factor.recipe
+    names = tuple(map(row_model.design.name_of, range(1, training.depth)[:_COEFFICIENTS_SHOWN]))
+    deletion, recipe = deletion_of(row_model), training.recipe
     with one_blas_thread:
-        moves = moves_of(deletion, factor, census, lambda found: found)
+        moves = moves_of(deletion, training, census, lambda found: found)
         fits = deletion.fits(predictor, len(labels), moves)
     predict = fits.predict
 
@@ -133,6 +133,6 @@ def leave_group_out(
         return tally
 
     work = row_model.design.work(dense_passes=3, temporaries=6 * deletion.width)
-    prediction = factor.map(task, [Output()], work)[0]
+    prediction = training.map(task, [Output()], work)[0]
     _warn_of_loose(model.solution, fits)
     return LeaveGroupOut(labels, frozen(prediction), fits.coef, names)

@@ -12,7 +12,7 @@ from eqk._forms.row_model import RowModel
 from eqk._influence.candidates import find_candidates, read_rows
 from eqk._influence.downdates import Downdated
 from eqk._influence.one_estimate import named, one_estimate
-from eqk._matrix.factor import Factor
+from eqk._matrix.row_pass import Pass
 from eqk._numerics.block import Array
 from eqk._numerics.threads import checkpoint, one_blas_thread
 from eqk._posterior.posterior import Posterior, model_of
@@ -56,7 +56,7 @@ class InfluentialSet(Printed):
 
 
 def _from_one_pool(
-    factor: Factor, state: Downdated, gone: list[int], direction: float
+    factor: Pass, state: Downdated, gone: list[int], direction: float
 ) -> Iterator[tuple[int, float]]:
     """Delete candidates while the best of all rows is surely among them. Yield each one's gain.
 
@@ -72,7 +72,7 @@ def _from_one_pool(
         pool = pool.toarray(order="F")
     weight, residual, remainder = found.weight, found.residual, 1 - found.leverage
     tolerance, is_open = state.model.tolerance, np.ones(len(weight), dtype=bool)
-    weight_drift, residual_drift = np.zeros((2, factor.rank))
+    weight_drift, residual_drift = np.zeros((2, state.model.root.rank))
     growth, before = 1.0, len(gone)
     while True:
         checkpoint()
@@ -106,7 +106,7 @@ def _from_one_pool(
             return
 
 
-def _greedy(factor: Factor, state: Downdated, direction: float) -> Iterator[tuple[int, float]]:
+def _greedy(factor: Pass, state: Downdated, direction: float) -> Iterator[tuple[int, float]]:
     """Yield each deleted row's number and gain, until no row has any."""
     gone: list[int] = []
     while True:
@@ -158,7 +158,7 @@ def influential_set(
     model = model_of(post)
     model.require_one_target("influential_set")
     most = max(1, model.sums.gram.count // 100) if most is None else whole("most", most)
-    factor = model.factor(model.rows_with_y(X, y, weights, offset))
+    factor = model.training(model.rows_with_y(X, y, weights, offset))
     if not factor.rows.source.replayable:
         raise ValueError(
             "influential_set reads X several times, but an iterator can be read only once. Pass a "

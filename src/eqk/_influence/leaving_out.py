@@ -11,7 +11,7 @@ from eqk._forms.deletion import Deletion, Moves
 from eqk._forms.row_model import RowModel
 from eqk._influence.census import Census
 from eqk._influence.pile import Pile, stack_of
-from eqk._matrix.factor import Factor
+from eqk._matrix.row_pass import Pass
 from eqk._numerics.block import Array, Block, Tally
 from eqk._numerics.threads import run_all
 from eqk._rows import Chunk
@@ -33,7 +33,7 @@ def deletion_of(model: RowModel) -> Deletion:
     return form_of(model.root).deletion(model)
 
 
-def _piles(deletion: Deletion, factor: Factor, census: Census) -> Iterator[Pile]:
+def _piles(deletion: Deletion, training: Pass, census: Census) -> Iterator[Pile]:
     """Yield the rows that count, for a batch of groups at a time."""
     model, columns = deletion.model, deletion.width + deletion.model.n_targets
 
@@ -56,12 +56,12 @@ def _piles(deletion: Deletion, factor: Factor, census: Census) -> Iterator[Pile]
 
     flops = 4 * model.flops + 6 * model.design.nonzeros * model.n_targets
     work = model.design.work(flops, dense_passes=4, temporaries=3 * columns)
-    return census.folds(factor, task, work, census.batches(deletion.most_rows, columns))
+    return census.folds(training, task, work, census.batches(deletion.most_rows, columns))
 
 
 def moves_of(
     deletion: Deletion,
-    factor: Factor,
+    training: Pass,
     census: Census,
     finish: Callable[[Moves], T],
     results: int = 0,
@@ -75,11 +75,11 @@ def moves_of(
     def delete(groups: Array, rows: Array, index: Array) -> T:
         return finish(deletion.delete(groups, census.sizes[groups], stack_of(rows, index)))
 
-    for pile in _piles(deletion, factor, census):
+    for pile in _piles(deletion, training, census):
         yield from run_all(partial(delete, *stack) for stack in pile.stacks(results))
 
 
-def deletions(model: RowModel, factor: Factor, census: Census, onto: Array) -> Iterator[Deletions]:
+def deletions(model: RowModel, training: Pass, census: Census, onto: Array) -> Iterator[Deletions]:
     """Yield the deletions for the linear functions that are the k rows of inputs `onto`."""
     columns = np.ascontiguousarray(model.root.whiten(onto).T)
 
@@ -87,4 +87,4 @@ def deletions(model: RowModel, factor: Factor, census: Census, onto: Array) -> I
         moves = (found.moves @ columns).reshape(len(found.groups), model.n_targets, -1)
         return Deletions(found.groups, moves.swapaxes(1, 2), found.owners, found.loose @ columns)
 
-    return moves_of(deletion_of(model), factor, census, projected, len(onto))
+    return moves_of(deletion_of(model), training, census, projected, len(onto))

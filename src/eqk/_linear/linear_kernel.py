@@ -1,6 +1,5 @@
 """The linear kernel v·x₁ᵀx₂, and its Gaussian process."""
 
-import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
@@ -89,8 +88,7 @@ class LinearKernel:
             raise ValueError(f"G has a value that is not finite in row {row:,}, column {column}.")
 
         def times(operand: Array, factor: Factor) -> Array:
-            factor = dataclasses.replace(factor, rows=factor.rows.beside(V=operand))
-            return factor.lowered(factor.weighted_sums(operand.shape[1]))
+            return factor.lowered(factor.beside(V=operand).weighted_sums(operand.shape[1]))
 
         by_x, by_y = times(G.T, second), times(G, first)
         by_variance = float(np.einsum("ij,ij->", by_x, first.held()))

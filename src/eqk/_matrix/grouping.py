@@ -151,9 +151,7 @@ def sum_by(product: Product, groups: Any, values: Any) -> tuple[Array, Any]:
     """Sum the right factor's z by group; or, for a few rows and many features, the entries."""
     if groups is None:
         raise TypeError("groups must be an array or a column name, not None.")
-    right = dataclasses.replace(
-        product.right, rows=product.right.rows.beside(groups=groups, values=values)
-    )
+    right = product.right.beside(groups=groups, values=values)
     if product.is_split:
         return _sum_split(dataclasses.replace(product, right=right))
     recipe, count = right.recipe, product.left.rows.known_count

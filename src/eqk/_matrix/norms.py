@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from eqk._matrix.factor import Factor, Recipe
+from eqk._matrix.factor import Factor
+from eqk._matrix.row_pass import Recipe
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block
 from eqk._numerics.moments.gram import Gram

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from eqk._design.design import Design
-from eqk._matrix.factor import Factor, Recipe
+from eqk._matrix.factor import Factor
+from eqk._matrix.row_pass import Recipe
 from eqk._numerics.block import Array, Block
 from eqk._rows import Chunk
 from eqk._rows.convert import is_table_row

@@ -81,8 +81,7 @@ class Product:
 
     def times(self, V: Any, columns: int, is_vector: bool) -> Any:
         """Return the product with V, or with ones if it is None."""
-        right = dataclasses.replace(self.right, rows=self.right.rows.beside(V=V))
-        return self.times_sums(right.weighted_sums(columns), is_vector)
+        return self.times_sums(self.right.beside(V=V).weighted_sums(columns), is_vector)
 
     def times_sums(self, sums: Array, is_vector: bool = False) -> Any:
         """Return the products of the left factor with sums of the right's z."""

@@ -1,7 +1,6 @@
 """Passes over a factor whose rows are taken as `SplitRows`."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,7 +11,8 @@ from scipy import sparse
 from eqk._engine import Output, Work
 from eqk._engine.local import results
 from eqk._forms.covariance import Root
-from eqk._matrix.factor import Factor, Recipe
+from eqk._matrix.factor import Factor
+from eqk._matrix.row_pass import Recipe
 from eqk._matrix.split_rows import SplitRows
 from eqk._numerics.block import Array, Block, Tally
 from eqk._numerics.sparse_rows import given_rows, sparse_rows
@@ -71,16 +71,14 @@ class SplitFactor:
         return work._replace(per_row=work.per_row + others * (2 * shared + 30))
 
     def _parts(self) -> Iterator[SplitRows]:
-        work, tally = self.work(), None
-        for piece in self.factor.lasting_chunks():
-            for part in piece.cut(max(1, _READ_ENTRIES // self.row_entries)):
-                found = results([part], lambda chunk: partial(self.splitter.of_chunk, chunk), work)
-                with closing(found):  # type: ignore[type-var]
-                    done = list(found)  # nothing may run while the caller has its turn
-                for rows, own in done:
-                    tally = own if tally is None or own is None else tally + own
-                    yield rows
-        self.factor.verify(tally)
+        work, size = self.work(), max(1, _READ_ENTRIES // self.row_entries)
+
+        def split(part: Chunk) -> list[tuple[SplitRows, Tally | None]]:
+            found = results([part], lambda chunk: partial(self.splitter.of_chunk, chunk), work)
+            return list(found)  # nothing may run while the caller has its turn
+
+        parts = (part for piece in self.factor.lasting_chunks() for part in piece.cut(size))
+        return self.factor.verified(found for part in parts for found in split(part))
 
     def panels(self, size: int) -> Iterator[tuple[slice, SplitRows]]:
         """Yield the rows, `size` at a time."""

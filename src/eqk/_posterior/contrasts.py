@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from eqk._forms.solution import Solution
-from eqk._matrix.factor import Factor
+from eqk._matrix.row_pass import Pass
 from eqk._posterior.model import Model, row_weights
 from eqk._posterior.queries import as_question
 from eqk._posterior.questions import Contrast, covering
@@ -46,8 +46,8 @@ def between(model: Model, Xa: Any, Xb: Any, weights: Any, offset: Any) -> Contra
     z, constant = np.zeros(solution.design.layout.depth), 0.0
     for (sign, name, _), question, rows in zip(given, questions, sides, strict=True):
         rows, recipe, _ = question.read(solution, rows, drop)
-        factor = Factor(rows, replace(recipe, scale=row_weights))
-        sums = factor.weighted_sums(1)[0]
+        weighted = Pass(rows, replace(recipe, scale=row_weights))
+        sums = weighted.weighted_sums(1)[0]
         if not sums[0]:
             raise ValueError(f"{name} has no rows of weight above zero to take a mean over.")
         z += sign * question.as_inputs(solution, sums[:-1] / sums[0])

@@ -11,7 +11,8 @@ from eqk._forms.problem import Settings
 from eqk._forms.solution import Solution
 from eqk._forms.sums import Sums
 from eqk._formula import is_formula, read_formula
-from eqk._matrix.factor import Factor, Recipe
+from eqk._matrix.factor import Factor
+from eqk._matrix.row_pass import Pass, Recipe
 from eqk._numerics.block import Array, Block
 from eqk._rows import Chunk
 from eqk._rows.convert import table_if_empty
@@ -124,8 +125,8 @@ class Model(NamedTuple):
         self.sums.targets.check_same(rows.targets, "y")
         return rows
 
-    def factor(self, rows: Rows) -> Factor:
-        """Return the smoother's right factor: whitened training rows, times their weights."""
+    def training(self, rows: Rows) -> Pass:
+        """Return the audited pass over the training rows, which scales them by their weights."""
         solution, audit = self.solution, Audit(self.sums)
         rows = solution.design.match(rows)
         audit.check_arguments(rows)
@@ -133,7 +134,12 @@ class Model(NamedTuple):
             self.sums.targets.check_same(rows.targets, "y")
         scale = row_weights if rows.has("weights") else None
         recipe = Recipe(solution.design, solution.block_shift, self.sums.drop, scale, audit=audit)
-        return Factor(rows, recipe, solution.root, self.sums.gram)
+        return Pass(rows, recipe)
+
+    def factor(self, rows: Rows) -> Factor:
+        """Return the smoother's right factor: whitened training rows, times their weights."""
+        training = self.training(rows)
+        return Factor(training.rows, training.recipe, self.solution.root, self.sums.gram)
 
 
 def row_weights(chunk: Chunk, block: Block) -> Array | None:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from eqk._matrix.factor import Factor
 from eqk._matrix.lazy import LazyMatrix
 from eqk._matrix.product import Product
+from eqk._matrix.row_pass import Pass
 from eqk._numerics.block import Array
 from eqk._numerics.threads import one_blas_thread
 from eqk._posterior import contrasts
@@ -275,10 +275,10 @@ class Posterior:
         rows, recipe, _ = question.answered(solution, question.rows, drop)
         draws = question.predictors(solution, draws)
         with explaining_nan(recipe, solution.design, solution.null):
-            factor = Factor(rows, recipe)
+            points = Pass(rows, recipe)
             if not self._targets.has_axis:
-                return factor.project(draws).T
-            return factor.project(draws, lazy=False).reshape(-1, n, count).swapaxes(0, 1)
+                return points.project(draws).T
+            return points.project(draws, lazy=False).reshape(-1, n, count).swapaxes(0, 1)
 
     def kernel(self, X1: Any, X2: Any = None) -> LazyMatrix:
         """Return the equivalent kernel β·φ(x₁)ᵀS·φ(x₂). By default `X2` is `X1`."""

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from eqk._engine import Output, folder_outputs
-from eqk._matrix.factor import Factor
+from eqk._matrix.row_pass import Pass
 from eqk._numerics.block import Array
 from eqk._posterior.keeping import map_labelled
 from eqk._posterior.model import Model
@@ -147,13 +147,13 @@ def means(reading: Reading, predictors: Array, targets: Targets, out: Any) -> An
     """Map a query's rows to their means; with kept columns, to a table."""
     rows, recipe, _ = reading
     if not rows.kept:
-        return Factor(rows, recipe).project(targets.shaped(predictors), out)
+        return Pass(rows, recipe).project(targets.shaped(predictors), out)
     columns = np.ascontiguousarray(predictors)
 
     def task(chunk: Chunk, mean: Array) -> None:
         recipe.project(chunk, columns, mean)
 
-    work = Factor(rows, recipe).work(targets.count)
+    work = Pass(rows, recipe).work(targets.count)
     (mean,), labels = map_labelled(rows, task, [Output(targets.count)], work)
     return frame_by_target({"mean": targets.shaped(mean)}, targets.labels, labels)
 

@@ -18,7 +18,8 @@ from eqk._forms.choose import root_of_rows
 from eqk._forms.covariance import Root
 from eqk._forms.null import N_PROBES
 from eqk._forms.solution import Solution
-from eqk._matrix.factor import Factor, Recipe
+from eqk._matrix.factor import Factor
+from eqk._matrix.row_pass import Recipe
 from eqk._numerics.block import Array
 from eqk._posterior.undetermined import masked
 from eqk._posterior.unseen import with_walks_for

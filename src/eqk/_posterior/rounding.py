@@ -10,7 +10,8 @@ import numpy as np
 
 from eqk._forms.covariance import Root
 from eqk._forms.solution import Solution
-from eqk._matrix.factor import Factor, Recipe
+from eqk._matrix.factor import Factor
+from eqk._matrix.row_pass import Recipe
 from eqk._numerics.block import Array, Block
 from eqk._numerics.moments.summed import EPSILON
 from eqk._posterior.model import Model

@@ -10,7 +10,7 @@ import numpy as np
 from eqk._design.design import Design
 from eqk._forms.doubts import name_inputs
 from eqk._forms.null import NullSpace, exceeds_rounding
-from eqk._matrix.factor import Recipe
+from eqk._matrix.row_pass import Recipe
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block
 from eqk._rows import Chunk

@@ -15,8 +15,8 @@ from eqk._inference.errors.singletons import Peeling, Singletons
 from eqk._influence.census import Census, checked_groups
 from eqk._influence.pile import Pile
 from eqk._labels import Keys
-from eqk._matrix.factor import Factor
 from eqk._matrix.grouping import GroupTotals, require_group_room
+from eqk._matrix.row_pass import Pass
 from eqk._numerics.block import Array, Block, Tally
 from eqk._rows import Chunk
 from eqk._support.machine import fits
@@ -77,7 +77,7 @@ class ClusterScores:
 
 
 def over_clusters(
-    factor: Factor, scorer: Scorer, sides: Sequence[str], watched: Sequence[Cells], peels: bool
+    factor: Pass, scorer: Scorer, sides: Sequence[str], watched: Sequence[Cells], peels: bool
 ) -> ClusterScores:
     """Sum the scores by the clusters of each side, and see which of some cells are nested."""
     width, n_columns = scorer.columns.shape[1], _n_columns(scorer)
@@ -123,7 +123,7 @@ def over_clusters(
     return found
 
 
-def in_batches(factor: Factor, scorer: Scorer) -> Iterator[ClusterSums]:
+def in_batches(factor: Pass, scorer: Scorer) -> Iterator[ClusterSums]:
     """Yield the sums of some clusters at a time, for estimates that are too many to hold all."""
     census, width, n_columns = Census.of(factor), scorer.columns.shape[1], _n_columns(scorer)
     keys = census.book.keys()

@@ -15,8 +15,8 @@ from eqk._forms.solution import Solution
 from eqk._inference.errors.scores import Pulls, Scorer
 from eqk._influence.census import checked_groups
 from eqk._labels import Codebook, Keys
-from eqk._matrix.factor import Factor
 from eqk._matrix.grouping import GroupTotals
+from eqk._matrix.row_pass import Pass
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Tally
 from eqk._posterior.estimates.priors import prior_variances
@@ -83,7 +83,7 @@ class InputSums(NamedTuple):
         return sums.reshape(len(sums), count, -1)[places, suspects.estimates]
 
 
-def read_again(factor: Factor, scorer: Scorer, side: str, suspects: Suspects) -> Array:
+def read_again(factor: Pass, scorer: Scorer, side: str, suspects: Suspects) -> Array:
     """Return the sums of each pair, from a pass of their own."""
     recipe, shape = scorer.recipe, (len(suspects.shares), factor.depth + 1)
     gains = np.ascontiguousarray(scorer.columns[:, : len(scorer.variances)].T)

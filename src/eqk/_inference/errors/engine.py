@@ -68,7 +68,7 @@ class Engine:
         if estimands.has_new_levels:
             raise ValueError('of has unseen levels, whose variance only errors="model" holds.')
         self.model, self.estimands, self.is_whole = model, estimands, is_whole
-        self.factor, self.sides = model.factor(rows.beside(**clusterings)), list(clusterings)
+        self.factor, self.sides = model.training(rows.beside(**clusterings)), list(clusterings)
         solution = self._solution = model.solution
         self._fixed = [] if is_whole else fixed_effects(solution)
         self._random = [part for part in solution.design.parts if is_random(solution, part)]

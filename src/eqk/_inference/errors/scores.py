@@ -10,8 +10,8 @@ from eqk._forms.row_model import RowModel
 from eqk._inference.errors.effects import FixedEffect
 from eqk._inference.errors.singletons import Peeling
 from eqk._labels import Codebook, Keys
-from eqk._matrix.factor import Factor, Recipe
 from eqk._matrix.grouping import GroupTotals
+from eqk._matrix.row_pass import Pass, Recipe
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Tally
 from eqk._numerics.moments.gram import Gram
@@ -138,7 +138,7 @@ def require_covariance_room(scorer: Scorer) -> None:
     require_memory(32 * count**2 * (width - count), what, "Ask for fewer at a time.")
 
 
-def over_rows(factor: Factor, scorer: Scorer, power: float, peels: bool) -> RowScores:
+def over_rows(factor: Pass, scorer: Scorer, power: float, peels: bool) -> RowScores:
     """Sum the scores, with each residual divided by (1 − h) to this power."""
 
     def task(chunk: Chunk, block: Block) -> tuple[RowScores, Tally | None]:
@@ -166,7 +166,7 @@ def over_rows(factor: Factor, scorer: Scorer, power: float, peels: bool) -> RowS
     return found
 
 
-def over_sparse_rows(factor: Factor, scorer: Scorer, power: float) -> RowScores:
+def over_sparse_rows(factor: Pass, scorer: Scorer, power: float) -> RowScores:
     """Do the same for one target and more estimates than a row has inputs, by summing those.
 
     The sums are in double-double, since they cancel where a prior alone holds a direction.

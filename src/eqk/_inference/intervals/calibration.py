@@ -134,7 +134,7 @@ def calibrate(
     """
     model = model_of(post)
     refuse_discounts(model, "calibrate")
-    factor, solution = model.factor(model.rows_with_y(X, y, weights, offset)), model.solution
+    factor, solution = model.training(model.rows_with_y(X, y, weights, offset)), model.solution
     n_targets, betas = solution.n_targets, solution.betas[:, None]
     memory = _BYTES_A_BIN * n_targets * min(post.n_rows, _BINS)
     require_memory(memory, f"Calibrating {n_targets:,} targets", "Choose one with post.target(j).")

@@ -19,6 +19,7 @@ from eqk._inference.intervals.conformal import (
 )
 from eqk._inference.intervals.extremes import Least
 from eqk._matrix.factor import Factor
+from eqk._matrix.row_pass import Pass
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Tally
 from eqk._numerics.threads import one_blas_thread
@@ -42,17 +43,15 @@ def _noise_scales(model: Model, queries: Factor, count: int) -> Array:
         return np.full(count, model.sums.gram.typical_weight**-0.5)
     # The constant's column, scaled, is each row's weight.
     constant = np.eye(queries.depth, 1)[:, 0]
-    weights = Factor(rows, replace(queries.recipe, scale=row_weights)).project(constant, lazy=False)
+    weights = Pass(rows, replace(queries.recipe, scale=row_weights)).project(constant, lazy=False)
     with np.errstate(divide="ignore"):
         return weights**-0.5
 
 
-def _tails(
-    row_model: RowModel, training: Factor, whitened: Array, scales: Array, keep: int
-) -> Least:
+def _tails(row_model: RowModel, training: Pass, whitened: Array, scales: Array, keep: int) -> Least:
     """Return the least of low − mean and mean − high, in shape (2, queries, targets, rows)."""
     with one_blas_thread:  # a missing query is NaN, and gets that from its mean
-        directions = np.ascontiguousarray(training.lifted(np.nan_to_num(whitened).T))
+        directions = np.ascontiguousarray(row_model.root.colour(np.nan_to_num(whitened).T))
     recipe, n_queries, n_targets = training.recipe, len(whitened), row_model.n_targets
 
     def task(chunk: Chunk, block: Block) -> tuple[Least, Tally | None]:
@@ -112,10 +111,10 @@ def jackknife_plus(
     model, share = model_of(post), share_outside(level)
     refuse_discounts(model, "jackknife_plus")
     refuse_noiseless(Xq)
-    solution, training = model.solution, model.factor(model.rows_with_y(X, y, weights, offset))
+    solution, training = model.solution, model.training(model.rows_with_y(X, y, weights, offset))
     keep = max(1, tail_rank(share, post.n_rows))
     tail_entries = 2 * solution.n_targets * _COPIES * max(keep, _LEAST_ROWS)
-    query_bytes = 8 * (tail_entries + 2 * (training.depth + training.rank))
+    query_bytes = 8 * (tail_entries + 2 * (training.depth + solution.root.rank))
     advice = "Use eqk.calibrate, whose memory does not grow with the rows."
     require_memory(query_bytes, f"The jackknife+ of one query on {post.n_rows:,} rows", advice)
 
