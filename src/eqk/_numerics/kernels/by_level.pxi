@@ -1,44 +1,24 @@
 # Sums by level, and the sparse rows that hold them.
 
-cdef extern from *:
-    """
-    #if defined(__GNUC__)
-    #define eqk_fetch_to_write(address) __builtin_prefetch(address, 1)
-    #else
-    #define eqk_fetch_to_write(address) ((void)(address))
-    #endif
-    """
-    void eqk_fetch_to_write(const void* address) noexcept nogil
-
 cdef enum:
     LOOK_AHEAD = 16  # rows, whose scattered sums are fetched meanwhile
-
-
-cdef int32_t* index_output(const char* name, array, size length) except? NULL:
-    """Return the entries of a contiguous, writable vector of int32."""
-    cdef eqk_strip strip = strip_of(name, array, 1, length, PyBUF_WRITABLE)
-    check_packed(name, &strip, length, c"i", 4)
-    require(is_aligned(strip.data, 4), "an output must be aligned")
-    return <int32_t*>strip.data
 
 
 def level_sums(block, codes, size slots, hi, lo, levels, columns, values):
     cdef Reader reader = Reader(block, True)
     cdef bint precise = lo is not None
     cdef size width = reader.width - 1, room = len(levels), n_sums = len(hi)
-    require(reader.n_csr == 0, "sums by level take no CSR op")
+    require(reader.features.n_csr == 0, "sums by level take no CSR op")
     require(0 < slots <= width, "the slots must be among the dense columns")
     require(n_sums % slots == 0, "the sums must have a row for each slot of each level")
-    cdef const int32_t* level = <const int32_t*>packed_input(reader.arena, "codes", codes,
-                                                             reader.n_rows, c"i", 4)
-    cdef double* top = <double*>packed_output("hi", hi, 2, n_sums, width, c"f")
+    cdef const int32_t* level = input_codes(reader.arena, "codes", codes, reader.n_rows)
+    cdef double* top = <double*>packed_matrix("hi", hi, n_sums, width, c"f")
     cdef double* bottom = NULL
     if precise:
-        bottom = <double*>packed_output("lo", lo, 2, n_sums, width, c"f")
-    cdef int32_t* out_level = index_output("levels", levels, room)
-    cdef int32_t* out_column = index_output("columns", columns, room)
-    cdef double* out = <double*>packed_output("values", values, 2, slots * (1 + precise), room,
-                                              c"f")
+        bottom = <double*>packed_matrix("lo", lo, n_sums, width, c"f")
+    cdef int32_t* out_level = <int32_t*>packed_vector("levels", levels, room, c"i", 4)
+    cdef int32_t* out_column = <int32_t*>packed_vector("columns", columns, room, c"i", 4)
+    cdef double* out = <double*>packed_matrix("values", values, slots * (1 + precise), room, c"f")
     cdef double* zeros = reader.arena.doubles(width)
     cdef const eqk_sparse* sparse = &reader.sparse
     cdef const double* z
@@ -46,14 +26,13 @@ def level_sums(block, codes, size slots, hi, lo, levels, columns, values):
     cdef Pair product
     with nogil:
         while reader.advance():
-            if reader.weights.data != NULL:
-                weigh(reader)
+            weigh(reader)
             for r in range(reader.n):
                 if reader.start + r + LOOK_AHEAD < reader.n_rows:
                     code = level[reader.start + r + LOOK_AHEAD]
                     if 0 <= code < n_levels:
-                        eqk_fetch_to_write(top + code * slots * width)
-                        eqk_fetch_to_write(top + (code + 1) * slots * width - 1)
+                        PREFETCH_NEAR(top + code * slots * width)
+                        PREFETCH_NEAR(top + (code + 1) * slots * width - 1)
                 if not reader.weight[r] > 0:
                     continue
                 z, code = reader.z + r * reader.ld, level[reader.start + r]
@@ -93,13 +72,12 @@ def file_entries(levels, columns, const double[:, :] values, cursor, out_columns
     cdef Arena arena = Arena()
     cdef size n = len(levels), n_levels = len(cursor), room = len(out_columns)
     cdef size k, i, at, planes = values.shape[0]
-    cdef const int32_t* level = <const int32_t*>packed_input(arena, "levels", levels, n, c"i", 4)
-    cdef const int32_t* column = <const int32_t*>packed_input(arena, "columns", columns, n, c"i",
-                                                              4)
+    cdef const int32_t* level = input_codes(arena, "levels", levels, n)
+    cdef const int32_t* column = input_codes(arena, "columns", columns, n)
     values = input_view("values", values, planes, n)
-    cdef int64_t* free_place = <int64_t*>packed_output("cursor", cursor, 1, n_levels, 1, c"i")
-    cdef int32_t* filed_column = index_output("out_columns", out_columns, room)
-    cdef double* filed = <double*>packed_output("out", out, 2, planes, room, c"f")
+    cdef int64_t* free_place = <int64_t*>packed_vector("cursor", cursor, n_levels, c"i", 8)
+    cdef int32_t* filed_column = <int32_t*>packed_vector("out_columns", out_columns, room, c"i", 4)
+    cdef double* filed = <double*>packed_matrix("out", out, planes, room, c"f")
     cdef const char* broken_rule = NULL
     with nogil:
         for k in range(n):
@@ -108,11 +86,11 @@ def file_entries(levels, columns, const double[:, :] values, cursor, out_columns
                 break
         for k in range(n if broken_rule == NULL else 0):
             if k + 2 * LOOK_AHEAD < n:
-                eqk_fetch_to_write(free_place + level[k + 2 * LOOK_AHEAD])
+                PREFETCH_NEAR(free_place + level[k + 2 * LOOK_AHEAD])
                 at = free_place[level[k + LOOK_AHEAD]]
                 if 0 <= at < room:
-                    eqk_fetch_to_write(filed_column + at)
-                    eqk_fetch_to_write(filed + at)
+                    PREFETCH_NEAR(filed_column + at)
+                    PREFETCH_NEAR(filed + at)
             at = free_place[level[k]]
             if not 0 <= at < room:
                 broken_rule = "a cursor must lie in the output"
@@ -127,16 +105,14 @@ def file_entries(levels, columns, const double[:, :] values, cursor, out_columns
 def join_entries(starts, columns, values, size width, bint precise):
     cdef Arena arena = Arena()
     cdef size n_rows = len(starts) - 1, room = len(columns), planes = len(values)
-    cdef int64_t* start = <int64_t*>packed_output("starts", starts, 1, n_rows + 1, 1, c"i")
-    cdef int32_t* column = index_output("columns", columns, room)
-    cdef double* value = <double*>packed_output("values", values, 2, planes, room, c"f")
+    cdef int64_t* start = <int64_t*>packed_vector("starts", starts, n_rows + 1, c"i", 8)
+    cdef int32_t* column = <int32_t*>packed_vector("columns", columns, room, c"i", 4)
+    cdef double* value = <double*>packed_matrix("values", values, planes, room, c"f")
     require(not precise or planes % 2 == 0, "each plane must have its low parts")
     require(0 <= width <= INT_MAX, "width must be a count of columns")
-    cdef bint rises = n_rows >= 0 and start[0] == 0 and start[n_rows] <= room
+    require(n_rows >= 0 and start[0] == 0 and starts_rise(start, n_rows, room),
+            "starts must rise, and stay within the entries")
     cdef size r, k, i, at, count = 0, half = planes // 2, first = 0
-    for r in range(n_rows):
-        rises &= start[r] <= start[r + 1]
-    require(rises, "starts must rise, and stay within the entries")
     cdef size* latest = <size*>arena.take(width, sizeof(size))  # one past each column's last place
     cdef bint in_range = True
     with nogil:
@@ -167,9 +143,9 @@ def join_entries(starts, columns, values, size width, bint precise):
 def entries(block, starts, columns, values):
     cdef Reader reader = Reader(block, True)
     cdef size r, j, count = 0, room = len(columns), longest
-    cdef int64_t* start = <int64_t*>packed_output("starts", starts, 1, reader.n_rows + 1, 1, c"i")
-    cdef int32_t* column = index_output("columns", columns, room)
-    cdef double* value = <double*>packed_output("values", values, 1, room, 1, c"f")
+    cdef int64_t* start = <int64_t*>packed_vector("starts", starts, reader.n_rows + 1, c"i", 8)
+    cdef int32_t* column = <int32_t*>packed_vector("columns", columns, room, c"i", 4)
+    cdef double* value = <double*>packed_vector("values", values, room, c"f", 8)
     cdef const eqk_sparse* sparse = &reader.sparse
     cdef size dense = reader.width - 1
     cdef double entry
@@ -201,8 +177,8 @@ def entries(block, starts, columns, values):
 def count_codes(codes, counts):
     cdef Arena arena = Arena()
     cdef size k, n = len(codes), n_levels = len(counts)
-    cdef const int32_t* code = <const int32_t*>packed_input(arena, "codes", codes, n, c"i", 4)
-    cdef int64_t* count = <int64_t*>packed_output("counts", counts, 1, n_levels, 1, c"i")
+    cdef const int32_t* code = input_codes(arena, "codes", codes, n)
+    cdef int64_t* count = <int64_t*>packed_vector("counts", counts, n_levels, c"i", 8)
     cdef bint in_range = True
     with nogil:
         for k in range(n):

@@ -3,14 +3,10 @@
 from libc.stdint cimport INT32_MAX, uint8_t, uint64_t
 from libc.string cimport memcmp
 
-cdef extern from "compiler.h" nogil:
-    void PREFETCH(const void* address)
-
 cdef enum:
     CODE_BATCH = 128  # keys whose slots are fetched together
     ROWS_AHEAD = 16
     CACHED_SLOTS = 16384  # a table this small gains nothing from prefetching
-    UNSEEN = -2
 
 
 cdef inline uint64_t mixed(uint64_t x) noexcept nogil:
@@ -18,13 +14,6 @@ cdef inline uint64_t mixed(uint64_t x) noexcept nogil:
     x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9ULL
     x = (x ^ (x >> 27)) * 0x94D049BB133111EBULL
     return x ^ (x >> 31)
-
-
-cdef void* vector_output(const char* name, array, size length, int kind, int itemsize) except? NULL:
-    cdef eqk_strip strip = strip_of(name, array, 1, length, PyBUF_WRITABLE)
-    check_packed(name, &strip, length, kind, itemsize)
-    require(length == 0 or is_aligned(strip.data, itemsize), "an output must be aligned")
-    return <void*>strip.data
 
 
 cdef struct CodeTable:
@@ -47,7 +36,7 @@ cdef size code_directly(CodeTable* table, const int64_t* keys, size n, int32_t* 
         if place < n_slots and slots[place] > 0:
             out[r] = slots[place] - 1
         elif not table.adds:
-            out[r] = UNSEEN
+            out[r] = UNSEEN_CODE
         elif place >= n_slots or table.count == table.room:
             return r
         else:
@@ -59,14 +48,14 @@ cdef size code_directly(CodeTable* table, const int64_t* keys, size n, int32_t* 
 
 
 cdef inline int32_t probe(CodeTable* table, int64_t key, uint64_t place) noexcept nogil:
-    """Return a key's code, or UNSEEN if it is new and cannot be added."""
+    """Return a key's code, or UNSEEN_CODE if it is new and cannot be added."""
     cdef int32_t held
     cdef size _step
     for _step in range(table.n_slots):
         held = table.slots[place]
         if held == 0:
             if not table.adds or table.count == table.room:
-                return UNSEEN
+                return UNSEEN_CODE
             table.levels[table.count] = key
             table.count += 1
             table.slots[place] = <int32_t>table.count
@@ -77,7 +66,7 @@ cdef inline int32_t probe(CodeTable* table, int64_t key, uint64_t place) noexcep
             return held - 1
         place = (place + 1) & <uint64_t>(table.n_slots - 1)
     table.is_broken = True
-    return UNSEEN
+    return UNSEEN_CODE
 
 
 cdef size code_by_hash(CodeTable* table, const int64_t* keys, size n, int32_t* out) noexcept nogil:
@@ -103,7 +92,7 @@ cdef size code_by_hash(CodeTable* table, const int64_t* keys, size n, int32_t* o
                 PREFETCH(table.levels + (code - 1 if 0 < code <= table.count else 0))
         for i in range(runs):
             code = probe(table, keys[heads[i]], places[i])
-            if code == UNSEEN and table.adds:
+            if code == UNSEEN_CODE and table.adds:
                 return heads[i]
             out[heads[i]] = code
             for r in range(heads[i] + 1, heads[i + 1]):
@@ -116,12 +105,12 @@ def code_integers(keys, slots, low, levels, size count, bint adds, out):
     cdef Arena arena = Arena()
     cdef size done, n = len(keys)
     cdef const int64_t* given = <const int64_t*>packed_input(arena, "keys", keys, n, c"i", 8)
-    cdef int32_t* codes = <int32_t*>vector_output("out", out, n, c"i", 4)
+    cdef int32_t* codes = <int32_t*>packed_vector("out", out, n, c"i", 4)
     cdef bint is_direct = low is not None
     cdef CodeTable table
     table.n_slots, table.room, table.count = len(slots), len(levels), count
-    table.slots = <int32_t*>vector_output("slots", slots, table.n_slots, c"i", 4)
-    table.levels = <int64_t*>vector_output("levels", levels, table.room, c"i", 8)
+    table.slots = <int32_t*>packed_vector("slots", slots, table.n_slots, c"i", 4)
+    table.levels = <int64_t*>packed_vector("levels", levels, table.room, c"i", 8)
     table.low = <uint64_t><int64_t>low if is_direct else 0
     table.adds, table.is_broken = adds, False
     require(0 <= count <= table.room <= INT32_MAX, "count must lie within levels")
@@ -176,7 +165,7 @@ cdef inline uint64_t word_at(const Spans* spans, size start, size stop) noexcept
 def hash_text(text, out):
     cdef Arena arena = Arena()
     cdef Spans spans = spans_of(arena, text)
-    cdef uint64_t* hashes = <uint64_t*>vector_output("out", out, spans.n, c"u", 8)
+    cdef uint64_t* hashes = <uint64_t*>packed_vector("out", out, spans.n, c"u", 8)
     cdef uint64_t state
     cdef size r, at
     with nogil:
@@ -192,7 +181,7 @@ def hash_text(text, out):
 def text_words(text, out):
     cdef Arena arena = Arena()
     cdef Spans spans = spans_of(arena, text)
-    cdef uint64_t* words = <uint64_t*>vector_output("out", out, spans.n, c"u", 8)
+    cdef uint64_t* words = <uint64_t*>packed_vector("out", out, spans.n, c"u", 8)
     cdef size r
     with nogil:
         for r in range(spans.n):
@@ -202,7 +191,7 @@ def text_words(text, out):
 def same_text(text, other, out):
     cdef Arena arena = Arena()
     cdef Spans a = spans_of(arena, text), b = spans_of(arena, other)
-    cdef uint8_t* same = <uint8_t*>vector_output("out", out, a.n, c"b", 1)
+    cdef uint8_t* same = <uint8_t*>packed_vector("out", out, a.n, c"b", 1)
     cdef size r, length
     require(a.n == b.n, "both texts must have as many spans")
     with nogil:
@@ -225,7 +214,7 @@ def pack_text(text, out):
     cdef size r, total = 0
     for r in range(spans.n):
         total += spans.stops[r] - spans.starts[r]
-    cdef uint8_t* packed = <uint8_t*>vector_output("out", out, total, c"u", 1)
+    cdef uint8_t* packed = <uint8_t*>packed_vector("out", out, total, c"u", 1)
     with nogil:
         for r in range(spans.n):
             if r + ROWS_AHEAD < spans.n:
@@ -234,20 +223,27 @@ def pack_text(text, out):
             packed += spans.stops[r] - spans.starts[r]
 
 
+cdef const int32_t* places_in(Arena arena, codes, size n_rows) except? NULL:
+    """Return codes that each name one of so many rows, or are negative."""
+    cdef const int32_t* places = input_codes(arena, "codes", codes, len(codes))
+    cdef int32_t highest = -1
+    cdef size r
+    for r in range(len(codes)):
+        highest = max(highest, places[r])
+    require(highest < n_rows, "a code must name a row of out")
+    return places
+
+
 def add_rows(codes, const double[:, ::1] rows, double[:, ::1] out):
     cdef Arena arena = Arena()
     cdef size r, c, n = len(codes)
-    cdef const int32_t* places = <const int32_t*>packed_input(arena, "codes", codes, n, c"i", 4)
     require(rows is not None and out is not None, "rows and out must be arrays")
-    cdef size width = out.shape[1], count = out.shape[0]
-    cdef int32_t highest = -1
+    cdef const int32_t* places = places_in(arena, codes, out.shape[0])
+    cdef size width = out.shape[1]
     cdef const double* row
     cdef double* total
-    check_output_matrix("out", out, count, width)
+    check_output_matrix("out", out, out.shape[0], width)
     rows = input_matrix("rows", rows, n, width)
-    for r in range(n):
-        highest = max(highest, places[r])
-    require(highest < count, "a code must name a row of out")
     if width == 0:
         return
     with nogil:
@@ -269,7 +265,7 @@ def add_scores(codes, const double[:, :] smoother, const double[:, :] residuals,
     require(smoother is not None and residuals is not None and out is not None,
             "smoother, residuals and out must be arrays")
     cdef size r, i, j, n = len(codes), k = smoother.shape[1], targets = residuals.shape[1]
-    cdef const int32_t* places = <const int32_t*>packed_input(arena, "codes", codes, n, c"i", 4)
+    cdef const int32_t* places = places_in(arena, codes, out.shape[0])
     cdef const double* count = <const double*>packed_input(arena, "counts", counts, n, c"f", 8)
     cdef const double* weight = NULL
     if weights is not None:
@@ -279,12 +275,8 @@ def add_scores(codes, const double[:, :] smoother, const double[:, :] residuals,
     if not is_matrix_aligned("residuals", residuals, n, targets):
         residuals = numpy.array(residuals)
     check_output_matrix("out", out, out.shape[0], 1 + k + k * targets)
-    cdef int32_t highest = -1
     cdef double* total
     cdef double pull, variance = 1
-    for r in range(n):
-        highest = max(highest, places[r])
-    require(highest < out.shape[0], "a code must name a row of out")
     with nogil:
         for r in range(n):
             if places[r] < 0:

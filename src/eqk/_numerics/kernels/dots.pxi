@@ -77,6 +77,6 @@ cdef class RowDots:
             for r in range(n):
                 if self.reader.missing[r]:
                     self.values[r] = 0
-        else:
-            self.reader.tally_plain_rows()
+        elif self.reader.tally is not None:
+            self.reader.tally.add_plain(self.reader)
         return self.reader.status == OK

@@ -13,7 +13,7 @@ cdef class Heaps:
 
     def __cinit__(self, bint magnitude, const double[::1] floor, double[:, ::1] value, index):
         self.magnitude, self.n_queries, self.k = magnitude, value.shape[0], value.shape[1]
-        self.index = <int64_t*>packed_output("index", index, 2, self.n_queries, self.k, c"i")
+        self.index = <int64_t*>packed_matrix("index", index, self.n_queries, self.k, c"i")
         self.floor, self.value = &floor[0], &value[0, 0]
 
     cdef inline double key(self, double value) noexcept nogil:

@@ -39,6 +39,16 @@ cdef inline eqk_strip scratch_strip(const double* data, size columns, size ld) n
     return eqk_strip(<const char*>data, ld * 8, 8, columns, c"f", 8, False)
 
 
+cdef inline eqk_strip columns_of(eqk_strip strip, size first, size count) noexcept nogil:
+    strip.data += first * strip.column_stride
+    strip.columns = count
+    return strip
+
+
+cdef inline bint lies_in_one_piece(const eqk_strip* strip) noexcept nogil:
+    return 0 < strip.row_stride <= 2 * strip.columns * strip.column_stride
+
+
 cdef bint scatter(const double* tile, size rows, size columns, size ld,
                   double* out, size row_step, size column_step) noexcept nogil:
     """Copy a tile to a strided output, and return whether any of it is not finite."""

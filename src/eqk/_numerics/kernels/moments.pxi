@@ -16,53 +16,43 @@ cdef double centre_of(double low, double high, double mean, bint precise) noexce
     return mean if fabs(mean) > 0.1 * (high - low) else 0  # 0 merges cheaply
 
 
-cdef void choose_shift(Reader reader, LaterTargets later, bint precise, double* shift,
+cdef void choose_shift(Reader reader, Response response, bint precise, double* shift,
                        double* extent, double* scratch) noexcept nogil:
     """Shift each dense column, judging by the first rows that count, or by all if `precise`."""
+    cdef const Term* term
+    cdef size i, p, at, column, ld = reader.ld, ldt = response.panel_ld
+    cdef size length = ld + response.n_panels * ldt  # a row of z, and then one of each panel
     cdef double* low = scratch
-    cdef double* high = scratch + reader.ld
-    cdef double* sums = scratch + 2 * reader.ld
-    cdef size d, i
-    for d in range(reader.ld):
-        low[d], high[d] = INFINITY, -INFINITY
+    cdef double* high = low + length
+    cdef double* sums = high + length
+    for i in range(length):
+        low[i], high[i] = INFINITY, -INFINITY
     while (precise or sums[0] == 0) and reader.advance():
-        simd.extent(reader.z, reader.n, reader.ld, reader.weight, low, high)
+        simd.extent(reader.z, reader.n, ld, reader.weight, low, high)
         if not precise:
-            simd.combine(reader.z, reader.n, reader.ld, reader.weight, sums)
-        if later is not None:
-            later.survey()
+            simd.combine(reader.z, reader.n, ld, reader.weight, sums)
+        for p in range(response.n_panels):
+            response.match_panel(reader, p)
+            at = ld + p * ldt
+            simd.extent(response.panel, reader.n, ldt, reader.weight, low + at, high + at)
+            simd.combine(response.panel, reader.n, ldt, reader.weight, sums + at)
     reader.rewind()
     if low[0] > high[0]:
         return
     cdef double weight = 1 if precise else sums[0]
-    for d in range(1, reader.width):
-        shift[reader.place[d]] = centre_of(low[d], high[d], sums[d] / weight, precise)
-        extent[reader.place[d]] = max(fabs(low[d]), fabs(high[d]))
-    for i in range(reader.later.columns):
-        d = reader.full_width + i
-        shift[d] = centre_of(later.low[i], later.high[i], later.sums[i] / weight, precise)
-        extent[d] = max(fabs(later.low[i]), fabs(later.high[i]))
-    for i in range(reader.n_terms):
-        if reader.terms[i].is_sparse:
-            memset(shift + reader.terms[i].offset, 0, reader.terms[i].size * sizeof(double))
-
-
-cdef double weigh(Reader reader) noexcept nogil:
-    """Multiply each row by the root of its weight. Return the sum of the weights' logarithms."""
-    cdef double total = 0, product = 1, weight
-    cdef size r
-    for r in range(reader.n):
-        weight = reader.weight[r]
-        reader.factor[r] = sqrt(weight)
-        if 1e-100 < weight < 1e100:
-            product *= weight
-            if not 1e-200 < product < 1e200:
-                total += log(product)
-                product = 1
-        elif weight > 0:
-            total += log(weight)
-    reader.multiply_rows(reader.factor)
-    return total + log(product)
+    for i in range(1, reader.width + response.later.columns):
+        if i < reader.width:
+            at, column = i, reader.place[i]
+        else:
+            p = (i - reader.width) // TARGET_PANEL
+            at = ld + p * ldt + (i - reader.width) % TARGET_PANEL
+            column = reader.full_width + i - reader.width
+        shift[column] = centre_of(low[at], high[at], sums[at] / weight, precise)
+        extent[column] = max(fabs(low[at]), fabs(high[at]))
+    for i in range(reader.features.n_terms):
+        term = &reader.features.terms[i]
+        if term.is_sparse:
+            memset(shift + term.offset, 0, term.size * sizeof(double))
 
 
 cdef void flush(double* part, double* total, size count) noexcept nogil:
@@ -100,9 +90,10 @@ cdef void add_transpose(double* hi, double* lo, size order) noexcept nogil:
 
 def moments(block, double[::1] shift, double[:, ::1] hi, double[:, ::1] lo, double[::1] extent):
     cdef Reader reader = Reader(block, True, True)
+    cdef Response response = reader.response
     cdef bint precise = lo is not None
     cdef size i, count = 0, ld = reader.ld, order = reader.full_width
-    cdef size columns = order + reader.later.columns
+    cdef size columns = order + response.later.columns
     check_output_vector("shift", shift, columns)
     reader.shift = &shift[0]
     check_output_matrix("hi", hi, columns, order)
@@ -115,34 +106,35 @@ def moments(block, double[::1] shift, double[:, ::1] hi, double[:, ::1] lo, doub
     cdef bint is_last, in_place = (packs or by_blas) and not reader.is_sparse
     cdef size dense_ld = order if in_place else ld
     cdef double log_weight = 0
+    cdef eqk_ahead ahead
     cdef double* total = &hi[0, 0]
     cdef double* total_lo = &lo[0, 0] if precise else NULL
     cdef double* dense = total if in_place else reader.arena.doubles(ld * ld)
     cdef double* dense_lo = reader.arena.doubles(ld * ld) if precise else NULL
-    cdef double* scratch = reader.arena.doubles(3 * ld)
+    cdef double* scratch = reader.arena.doubles(3 * (ld + response.n_panels * response.panel_ld))
     cdef double* packed = reader.arena.doubles(reader.capacity * ld if packs else 0)
     cdef double* sparse = total
     cdef double* held = reader.arena.doubles(order * HELD if reader.is_sparse else 0)
-    cdef bint all_held = reader.n_terms == 1 and reader.sparse.quads == 1
+    cdef bint all_held = reader.features.n_terms == 1 and reader.sparse.quads == 1
     if reader.is_sparse and not (precise or all_held) and reader.n_rows > flush_rows:
         sparse = reader.arena.doubles(order * order)
     cdef LaterTargets later = LaterTargets(reader, precise) if columns > order else None
 
     with nogil:
-        choose_shift(reader, later, precise, &shift[0], &extent[0], scratch)
+        choose_shift(reader, response, precise, &shift[0], &extent[0], scratch)
         while reader.advance():
             count += reader.counted()
-            if reader.weights.data != NULL:
-                log_weight += weigh(reader)
+            ahead = reader.ahead(reader.packed, 0, 1)
+            log_weight += weigh(reader)
             if precise:
                 simd.precise_gram(reader.z, reader.n, ld, reader.width, dense, dense_lo, scratch)
             elif packs:
                 simd.packed_gram(reader.z, reader.n, ld, reader.width, dense, dense_ld, packed,
-                                 reader.ahead(0, 1))
+                                 ahead)
             elif by_blas:
                 syrk(reader.width, reader.n, 1, reader.z, ld, dense, dense_ld)
             else:
-                simd.gram(reader.z, reader.n, ld, reader.width, dense, reader.ahead(0, 1))
+                simd.gram(reader.z, reader.n, ld, reader.width, dense, ahead)
             if reader.is_sparse and precise:
                 simd.precise_sparse_gram(&reader.sparse, reader.z, reader.n, ld, reader.width,
                                          reader.place, total, total_lo, order)

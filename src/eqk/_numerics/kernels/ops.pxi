@@ -22,9 +22,12 @@ cdef int describe_op(Arena arena, op, size n_rows, Term* term, bint is_factor) e
     term.count = count_entries(term)
     if term.kind == INDICATOR:
         require(term.n_strips == 1, "an indicator takes one array of codes")
-        term.strips[0].data = packed_input(arena, "codes", inputs[0], n_rows, c"i", 4)
+        term.codes = input_codes(arena, "codes", inputs[0], n_rows)
     elif term.kind == CSR:
-        describe_csr(arena, inputs, n_rows, term)
+        require(term.n_strips == 3, "a CSR op takes indptr, indices and data")
+        term.csr = compressed_input(arena, n_rows, inputs[0], inputs[1], inputs[2])
+        require(starts_rise(term.csr.start, n_rows, term.csr.n_entries),  # they size the scratch
+                "indptr must rise, and stay within the entries")
     elif term.kind == PRODUCT:
         describe_factors(arena, factors, n_rows, term)
     else:
@@ -77,19 +80,6 @@ cdef int describe_numbers(inputs, size n_rows, Term* term) except -1:
     if term.kind not in (GAUSSIAN, COSINES):
         require(term.inputs == 1, "an op of this kind takes one column")
     return 0
-
-
-cdef int describe_csr(Arena arena, inputs, size n_rows, Term* term) except -1:
-    require(term.n_strips == 3, "a CSR op takes indptr, indices and data")
-    cdef size r, entries = len(inputs[1])
-    term.strips[0].data = packed_input(arena, "indptr", inputs[0], n_rows + 1, c"i", 8)
-    term.strips[1].data = packed_input(arena, "indices", inputs[1], entries, c"i", 4)
-    term.strips[2].data = packed_input(arena, "data", inputs[2], entries, c"f", 8)
-    cdef const int64_t* indptr = <const int64_t*>term.strips[0].data
-    cdef bint rises = indptr[0] >= 0 and indptr[n_rows] <= entries
-    for r in range(n_rows):  # now, because scratch memory is sized by it
-        rises &= indptr[r] <= indptr[r + 1]
-    return require(rises, "indptr must rise, and stay within the entries")
 
 
 cdef size count_params(const Term* term) noexcept:

@@ -60,7 +60,7 @@ cdef class Multiplier:
     cdef void tile(self, size p, bint square, double* out) noexcept nogil:
         simd.product(self.reader.z, self.reader.n, self.reader.ld,
                      self.dense + p * self.depth * self.panel, self.reach[p], self.columns(p),
-                     square, out, self.reader.ahead(p, self.n_panels))
+                     square, out, self.reader.ahead(self.reader.packed, p, self.n_panels))
 
     cdef void multiply(self, size p) noexcept nogil:
         """Put the product with panel p in `result`."""
@@ -194,10 +194,10 @@ cdef class SparseNorms:
         cdef size i, longest = 0
         self.reader, self.root, self.covariance = reader, &root[0, 0], &covariance[0, 0]
         self.order, self.k = root.shape[0], root.shape[1]
-        if reader.n_csr > 0:
+        if reader.features.n_csr > 0:
             for i in range(reader.n_rows):
-                longest = max(longest, reader.csr_entries(i, i + 1))
-        longest += reader.width + reader.slots
+                longest = max(longest, reader.features.csr_entries(i, i + 1))
+        longest += reader.width + reader.features.slots
         self.value = reader.arena.doubles(longest)
         self.column = <size*>reader.arena.take(longest, sizeof(size))
         self.whitened = reader.arena.doubles(round_up(self.k, 8))

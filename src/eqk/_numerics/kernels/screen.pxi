@@ -100,12 +100,12 @@ cdef class Screen:
         cdef double scale = self.scale or 1
         cdef double longest = self.round_rows(scale)
         cdef size q
-        if self.in_place and isfinite(longest):
-            self.reader.tally_plain_rows()
-        elif self.in_place:  # the reader judges such rows
+        if self.in_place and not isfinite(longest):  # the reader judges such rows
             self.in_place = False
             self.reader.make_rows()
             longest = self.round_rows(scale)
+        elif self.in_place and self.reader.tally is not None:
+            self.reader.tally.add_plain(self.reader)
         if 0 < longest < LONGEST // 2 or longest > LONGEST:
             scale = max(1e-150, min(1e150, scale * 0.8 * LONGEST / longest))
             longest = self.round_rows(scale)
@@ -147,7 +147,7 @@ cdef class Screen:
             n_hits = simd.screen(
                 self.rows, self.reader.n, self.reader.ld, self.packed + 2 * first * self.pairs,
                 self.pairs, self.heaps.n_queries - first, self.heaps.magnitude, self.bar + first,
-                self.hits, self.reader.ahead(p, n_panels),
+                self.hits, self.reader.ahead(self.reader.packed, p, n_panels),
             )
             for h in range(n_hits):
                 hit = self.hits[h]  # whose bar may have risen since

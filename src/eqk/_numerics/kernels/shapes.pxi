@@ -143,12 +143,50 @@ cdef const char* packed_input(Arena arena, const char* name, array, size length,
     return <const char*>memcpy(arena.take(length, itemsize), strip.data, length * itemsize)
 
 
-cdef void* packed_output(const char* name, array, int ndim, size rows, size columns,
-                         int kind) except? NULL:
-    """Return the entries of a contiguous, writable array of 64-bit numbers."""
+cdef void* packed_output(const char* name, array, int ndim, size rows, size columns, int kind,
+                         int itemsize) except? NULL:
+    """Return the entries of a contiguous, writable array."""
     cdef eqk_strip strip = strip_of(name, array, ndim, rows, PyBUF_WRITABLE)
     if strip.columns != columns:
         refuse(ValueError, name, f"{columns} columns", strip.columns)
-    check_packed(name, &strip, rows, kind, 8)
-    require(is_aligned(strip.data, 8), "an output must be aligned")
+    check_packed(name, &strip, rows, kind, itemsize)
+    require(rows == 0 or is_aligned(strip.data, itemsize), "an output must be aligned")
     return <void*>strip.data
+
+
+cdef void* packed_vector(const char* name, array, size length, int kind, int itemsize) except? NULL:
+    return packed_output(name, array, 1, length, 1, kind, itemsize)
+
+
+cdef void* packed_matrix(const char* name, array, size rows, size columns, int kind) except? NULL:
+    return packed_output(name, array, 2, rows, columns, kind, 8)
+
+
+cdef const int32_t* input_codes(Arena arena, const char* name, array, size length) except? NULL:
+    return <const int32_t*>packed_input(arena, name, array, length, c"i", 4)
+
+
+cdef bint starts_rise(const int64_t* start, size n_rows, size n_entries) noexcept:
+    """Return whether CSR rows follow one another, within their entries."""
+    cdef bint rises = start[0] >= 0 and start[n_rows] <= n_entries
+    cdef size r
+    for r in range(n_rows):
+        rises &= start[r] <= start[r + 1]
+    return rises
+
+
+cdef struct Compressed:  # a CSR matrix, whose indices are not yet checked
+    const int64_t* start
+    const int32_t* column
+    const double* value
+    size n_rows, n_entries
+
+
+cdef Compressed compressed_input(Arena arena, size n_rows, starts, columns, values) except *:
+    cdef Compressed matrix
+    matrix.n_rows, matrix.n_entries = n_rows, len(columns)
+    require(n_rows >= 0, "starts must rise, and stay within the entries")
+    matrix.start = <const int64_t*>packed_input(arena, "starts", starts, n_rows + 1, c"i", 8)
+    matrix.column = input_codes(arena, "columns", columns, matrix.n_entries)
+    matrix.value = <const double*>packed_input(arena, "values", values, matrix.n_entries, c"f", 8)
+    return matrix

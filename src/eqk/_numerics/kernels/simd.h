@@ -52,7 +52,7 @@ typedef struct {
 
 /* Loops that are four doubles wide on every instruction set. */
 typedef struct {
-    /* Write each x's four B-splines at entry first[r] + slot; _block.py describes `params`. */
+    /* Write each x's four B-splines at entry first[r] + slot; block.py describes `params`. */
     void (*spline)(const double *x, eqk_size n, const double *params, eqk_size pieces,
                    int32_t offset, const eqk_sparse *s, eqk_size slot);
     /* The same for `size` B-splines on even knots that wrap around a period. x must be finite. */

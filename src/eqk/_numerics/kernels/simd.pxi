@@ -86,7 +86,11 @@ cdef extern from "simd.h" nogil:
 
     const eqk_simd* eqk_supported(int)
 
-cdef enum:  # _block.Status
+cdef extern from "compiler.h" nogil:
+    void PREFETCH(const void* address)
+    void PREFETCH_NEAR(const void* address)
+
+cdef enum:  # block.Status
     OK, NOT_FINITE, STOPPED
 
 cdef const eqk_simd* simd = eqk_supported(0)

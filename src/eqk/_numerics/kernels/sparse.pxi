@@ -5,24 +5,6 @@ cdef enum:
     SIFTED = 256  # entries of a that are sifted at a time
 
 
-cdef struct Compressed:
-    const int64_t* start
-    const int32_t* column
-    const double* value
-    size n_rows, n_entries
-
-
-cdef Compressed compressed_input(Arena arena, starts, columns, values) except *:
-    cdef Compressed matrix
-    matrix.n_rows, matrix.n_entries = len(starts) - 1, len(columns)
-    require(matrix.n_rows >= 0, "starts must rise, and stay within the entries")
-    matrix.start = <const int64_t*>packed_input(arena, "starts", starts, matrix.n_rows + 1, c"i", 8)
-    matrix.column = <const int32_t*>packed_input(arena, "columns", columns, matrix.n_entries,
-                                                 c"i", 4)
-    matrix.value = <const double*>packed_input(arena, "values", values, matrix.n_entries, c"f", 8)
-    return matrix
-
-
 cdef const char* add_row_product(const Compressed* a, size row, const Compressed* b, double* sums,
                                  size width) noexcept nogil:
     """Add a row of a·b to every SPARSE_BAND-th sum. Return the rule that is broken, if any."""
@@ -54,10 +36,10 @@ cdef const char* add_row_product(const Compressed* a, size row, const Compressed
 
 def sparse_product(a_starts, a_columns, a_values, b_starts, b_columns, b_values, out):
     cdef Arena arena = Arena()
-    cdef Compressed a = compressed_input(arena, a_starts, a_columns, a_values)
-    cdef Compressed b = compressed_input(arena, b_starts, b_columns, b_values)
+    cdef Compressed a = compressed_input(arena, len(a_starts) - 1, a_starts, a_columns, a_values)
+    cdef Compressed b = compressed_input(arena, len(b_starts) - 1, b_starts, b_columns, b_values)
     cdef size r, c, band, top = 0, width = len(out)
-    cdef double* target = <double*>packed_output("out", out, 2, width, a.n_rows, c"f")
+    cdef double* target = <double*>packed_matrix("out", out, width, a.n_rows, c"f")
     cdef double* sums = arena.doubles(SPARSE_BAND * width)
     cdef const char* broken_rule = NULL
     with nogil:

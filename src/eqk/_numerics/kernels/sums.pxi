@@ -20,20 +20,19 @@ cdef void read_operand(Reader reader, const eqk_strip* strip, const double* zero
 
 def weighted_sums(block, operand, double[:, ::1] out):
     cdef Reader reader = Reader(block, True)
-    cdef eqk_strip strip = strip_of("operand", operand, 2, reader.n_rows), one = strip
+    cdef eqk_strip strip = strip_of("operand", operand, 2, reader.n_rows), one
     cdef size r, i, j, k = strip.columns, ld = reader.ld
     check_output_matrix("out", out, k, reader.full_width)
     cdef double* zeros = reader.arena.doubles(k)
     cdef double* values = reader.arena.doubles(reader.capacity * k)
     cdef double* dense = reader.arena.doubles(k * ld)
-    one.columns = 1
     with nogil:
         while reader.advance():
             if k <= FEW_COLUMNS:
                 for j in range(k):
-                    one.data = strip.data + j * strip.column_stride
+                    one = columns_of(strip, j, 1)
                     read_operand(reader, &one, zeros, values, 1)
-                    reader.add_rows(values, &out[j, 0])
+                    reader.add_rows(values, &out[j, 0], reader.full_width)
                 continue
             read_operand(reader, &strip, zeros, values, k)
             gemm(True, False, k, reader.width, reader.n, 1, values, k, reader.z, ld, 1, dense, ld)
@@ -52,8 +51,7 @@ def weighted_sums(block, operand, double[:, ::1] out):
 
 def group_sums(block, codes, operand, double[:, ::1] out):
     cdef Reader reader = Reader(block, True)
-    cdef const int32_t* groups = <const int32_t*>packed_input(reader.arena, "codes", codes,
-                                                              reader.n_rows, c"i", 4)
+    cdef const int32_t* groups = input_codes(reader.arena, "codes", codes, reader.n_rows)
     cdef eqk_strip strip = strip_of("operand", operand, 1, reader.n_rows)
     check_output_matrix("out", out, out.shape[0], reader.full_width)
     cdef double* values = reader.arena.doubles(reader.capacity)

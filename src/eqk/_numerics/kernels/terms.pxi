@@ -1,4 +1,4 @@
-# One term's features, from its raw inputs. _block.py documents the kinds and their parameters.
+# One term's features, from its raw inputs. block.py documents the kinds and their parameters.
 
 cdef enum:
     COPY, POWERS, GAUSSIAN, SIGMOID, FOURIER, COSINES, SPLINE, INDICATOR, CSR, CYCLIC, PRODUCT
@@ -10,7 +10,9 @@ cdef struct Term:
     size slot  # its first entry in a sparse row
     size inputs  # raw columns
     size n_strips, n_params
-    eqk_strip* strips
+    eqk_strip* strips  # its input, unless that is one of the next two
+    const int32_t* codes
+    Compressed csr
     const double* params
     bint is_sparse
     size count  # the entries that it makes for each row, unless it is CSR
@@ -89,18 +91,3 @@ cdef bint multiply_factors(const Term* term, size n, const eqk_sparse* out) noex
                                       <int32_t>right.size, <int32_t>offset, n, &product)
         left, count = product, count * right.count
     return flawed
-
-
-cdef size copy_csr(const Term* term, size row, size at, const eqk_sparse* sparse) noexcept nogil:
-    """Copy a row of a CSR matrix to the entries from `at`. Return their end; -1 at a bad index."""
-    cdef const int64_t* indptr = <const int64_t*>term.strips[0].data
-    cdef const int32_t* indices = <const int32_t*>term.strips[1].data
-    cdef const double* data = <const double*>term.strips[2].data
-    cdef size i
-    for i in range(indptr[row], indptr[row + 1]):
-        if not 0 <= indices[i] < term.size:
-            return -1
-        sparse.column[at] = <int32_t>(term.offset + indices[i])
-        sparse.value[at] = data[i]
-        at += 1
-    return at

@@ -1,0 +1,65 @@
+# A term's inputs for a run of rows: numbers, level codes, or rows of a CSR matrix.
+
+cdef enum:
+    MISSING_CODE = -1
+    UNSEEN_CODE = -2
+
+
+cdef void load_numbers(Run run, const Term* term, const double* shift, double* out,
+                       size ld) noexcept nogil:
+    cdef size j = 0, c = 0
+    while j < term.n_strips:
+        if j + 4 <= term.n_strips and load_four(run, term.strips + j, shift + c, out + c, ld):
+            j, c = j + 4, c + 4
+        else:
+            run.load(&term.strips[j], shift + c, out + c, ld, run.drop)
+            j, c = j + 1, c + term.strips[j].columns
+
+
+cdef bint load_four(Run run, const eqk_strip* strips, const double* shift, double* out,
+                    size ld) noexcept nogil:
+    """Load four columns of a table at once. Return False unless they are alike and finite."""
+    cdef const char* columns[4]
+    cdef int i, itemsize = strips.itemsize
+    for i in range(4):
+        if not (
+            strips[i].kind == c"f" and strips[i].columns == 1 and not strips[i].swapped
+            and strips[i].row_stride == strips[i].itemsize == itemsize >= 4
+        ):
+            return False
+        columns[i] = strips[i].data + run.start * itemsize
+    return run.n >= 4 and not simd.quad.interleave(columns, itemsize, run.n, shift, out, ld)
+
+
+cdef void load_codes(Run run, const Term* term, const eqk_sparse* out) noexcept nogil:
+    """Write each row's level as a sparse entry."""
+    cdef const int32_t* codes = term.codes + run.start
+    cdef size r, at
+    cdef size first = term.offset if term.size else 0  # with no levels, it has no column
+    cdef double absent
+    for r in range(run.n):
+        if not UNSEEN_CODE <= codes[r] < term.size:
+            run.broken_rule = "a level code must name a level"
+            return
+        at = out.first[r] + term.slot
+        out.column[at] = <int32_t>(first + max(codes[r], 0))
+        out.value[at] = codes[r] >= 0
+        if codes[r] == MISSING_CODE:
+            absent = NAN
+            run.judge(&absent, r, run.drop)
+
+
+cdef inline size load_csr_row(Run run, const Term* term, size r, size at) noexcept nogil:
+    """Copy row r to the run's sparse entries from `at`. Return their end; -1 at a bad index."""
+    cdef const Compressed* csr = &term.csr
+    cdef size i
+    for i in range(csr.start[run.start + r], csr.start[run.start + r + 1]):
+        if not 0 <= csr.column[i] < term.size:
+            run.broken_rule = "a CSR index must name a column"
+            return -1
+        run.sparse.column[at] = <int32_t>(term.offset + csr.column[i])
+        run.sparse.value[at] = csr.value[i]
+        if not isfinite(csr.value[i]):
+            run.judge(run.sparse.value + at, r, run.drop)
+        at += 1
+    return at

@@ -1,0 +1,90 @@
+# The targets and the weights of a run of rows.
+
+cdef enum:
+    TARGET_PANEL = 128  # later targets that are held at once
+
+
+@cython.final
+cdef class Response:
+    """Gives a run its weights, and its target as the last column of z.
+
+    Targets after the first are `later`: they are no part of z, and are read into `panel`, some
+    columns at a time.
+    """
+
+    cdef eqk_strip y, weights  # data is NULL where absent
+    cdef eqk_strip later  # of no columns unless there are several targets
+    cdef double* panel
+    cdef size n_panels, panel_ld
+    cdef size panel_held  # which one `panel` holds, or -1 if it is stale
+
+    def __cinit__(self, Run run, block, bint several_targets):
+        if block.y is not None:
+            self.y = strip_of("y", block.y, ONE_OR_TWO if several_targets else 1, run.n_rows)
+            require(0 < self.y.columns <= INT_MAX, "y must have a column for each target")
+            self.later = columns_of(self.y, 1, self.y.columns - 1)
+            self.y.columns = 1
+        if block.weights is not None:
+            self.weights = strip_of("weights", block.weights, 1, run.n_rows)
+            run.is_weighted = True
+        if self.later.columns:
+            self.n_panels = round_up(self.later.columns, TARGET_PANEL) // TARGET_PANEL
+            self.panel_ld = row_stride(round_up(self.panel_columns(0), 4))
+            self.panel = run.arena.doubles(run.capacity * self.panel_ld)
+
+    cdef void fill(self, Run run) noexcept nogil:
+        """The run has its features by now, and nothing has cleared, tallied or weighed them."""
+        cdef size r, p
+        if run.is_weighted:
+            run.load(&self.weights, ZEROS, run.weight, 1, run.drop)
+            for r in range(run.n):
+                if run.weight[r] < 0:
+                    run.status = NOT_FINITE
+        if self.y.data != NULL:
+            run.load(&self.y, run.shift + run.full_width - 1, run.z + run.width - 1, run.ld,
+                     run.drop)
+        self.panel_held = -1
+        if run.drop:  # which rows are missing must be known before any is summed
+            for p in range(self.n_panels):
+                self.load_panel(run, p)
+
+    cdef inline size panel_columns(self, size p) noexcept nogil:
+        return min(self.later.columns - p * TARGET_PANEL, <size>TARGET_PANEL)
+
+    cdef void load_panel(self, Run run, size p) noexcept nogil:
+        """Only `moments` has later targets, and it makes the run's shift long enough for them."""
+        cdef size first = p * TARGET_PANEL
+        cdef eqk_strip strip = columns_of(self.later, first, self.panel_columns(p))
+        if self.panel_held != p:
+            run.load(&strip, run.shift + run.full_width + first, self.panel, self.panel_ld,
+                     run.drop)
+            self.panel_held = p
+
+    cdef void match_panel(self, Run run, size p) noexcept nogil:
+        """Load a panel, and multiply its rows as those of z have been."""
+        cdef size r
+        self.load_panel(run, p)
+        if run.is_scaled or run.any_missing:
+            for r in range(run.n):
+                run.factor[r] = run.z[r * run.ld]  # what became of 1
+            simd.scale_rows(self.panel, run.n, self.panel_ld, run.factor)
+
+
+cdef double weigh(Run run) noexcept nogil:
+    """Multiply each row by the root of its weight. Return the sum of the weights' logarithms."""
+    cdef double total = 0, product = 1, weight
+    cdef size r
+    if not run.is_weighted:
+        return 0
+    for r in range(run.n):
+        weight = run.weight[r]
+        run.factor[r] = sqrt(weight)
+        if 1e-100 < weight < 1e100:
+            product *= weight
+            if not 1e-200 < product < 1e200:
+                total += log(product)
+                product = 1
+        elif weight > 0:
+            total += log(weight)
+    run.multiply_rows(run.factor)
+    return total + log(product)
