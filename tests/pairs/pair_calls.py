@@ -77,7 +77,9 @@ def checked_df(case, query, found, most):
 @call
 def predict(case):
     query = drawn_query(case)
-    case.assert_close(case.post.predict(query.Xq), case.shaped(case.oracle.mean(query.features)), 1)
+    case.assert_close(
+        case.post.predict(query.Xq, offset=query.given), case.shaped(query.mean(case.oracle)), 1
+    )
 
 
 @call
@@ -85,9 +87,9 @@ def predictive(case):
     query = drawn_query(case)
     given, weights = new_weights(case, query)
     out = case.new_folder() if case.draw("on disk", [False, False, True]) else None
-    found = case.post.predictive(query.Xq, weights=given, out=out)
+    found = case.post.predictive(query.Xq, offset=query.given, weights=given, out=out)
     latent, noisy = stds(case, query, weights)
-    case.assert_close(found.mean, case.shaped(case.oracle.mean(query.features)), 1)
+    case.assert_close(found.mean, case.shaped(query.mean(case.oracle)), 1)
     case.assert_close(found.latent_std, case.shaped(latent))
     case.assert_close(found.std, case.shaped(noisy))
     df = max(case.residual_df, case.nu - case.spare)
@@ -100,13 +102,13 @@ def predictive(case):
 def keep(case):
     if not case.spelling.is_table:
         return
-    query, (X, y, weights) = plain_rows(case, "Xq"), case.training()
-    mean = case.oracle.mean(query.features)
-    predicted = case.post.predict(query.Xq, keep=["id"])
+    query, (X, y, sides) = plain_rows(case, "Xq"), case.training()
+    mean = query.mean(case.oracle)
+    predicted = case.post.predict(query.Xq, offset=query.given, keep=["id"])
     case.assert_close(predicted, np.column_stack([np.arange(len(mean)), mean]))
-    forecast = case.post.predictive(query.Xq, keep=["id"]).to_frame()
+    forecast = case.post.predictive(query.Xq, offset=query.given, keep=["id"]).to_frame()
     case.assert_close(forecast.iloc[:, : predicted.shape[1]], predicted)
-    checks = eqk.diagnose(case.post, X, y, weights=weights, keep=["u"]).to_frame()
+    checks = eqk.diagnose(case.post, X, y, **sides, keep=["u"]).to_frame()
     case.assert_close(checks["u"], case.table["u"])
     case.assert_close(checks["leverage"], np.where(case.is_dropped, np.nan, case.oracle.leverage))
 
@@ -115,14 +117,15 @@ def keep(case):
 def export(case):
     query = drawn_query(case, ROWS)
     eqk.export(case.post, path := case.new_folder() / "model.eqk")
-    found = eqk.load(path, functions=case.functions).predict(query.Xq)
-    case.assert_close(found, case.shaped(case.oracle.mean(query.features)), 1)
+    found = eqk.load(path, functions=case.functions).predict(query.Xq, offset=query.given)
+    case.assert_close(found, case.shaped(query.mean(case.oracle)), 1)
 
 
 @call
 def update_that_differs(case):
-    """New rows must have the model's targets, and weights if it has them."""
-    table, kind = case.table, case.draw("difference", ["weights", "target", "some targets"])
+    """New rows must have the model's targets, and weights and an offset if it has them."""
+    kind = case.draw("difference", ["weights", "target", "some targets", "offset"])
+    table, offset = case.table, case.table["o"] if case.has_offset else None
     y, weights = case.targets_of(table), table["w"]
     if kind == "weights" and case.is_weighted:
         case.expect_refusal("weights")
@@ -133,16 +136,20 @@ def update_that_differs(case):
     elif kind == "some targets" and case.drops and y.ndim == 2:
         case.expect_refusal("targets")
         y[::2, 1] = np.nan
+    elif kind == "offset":
+        case.expect_refusal("offset")
+        offset = None if case.has_offset else table["o"]
     else:
         return
-    eqk.update(case.post, case.rows(table, "X", {"y2": table["y2"]}), y, weights=weights)
+    X = case.rows(table, "X", {"y2": table["y2"]})
+    eqk.update(case.post, X, y, weights=weights, offset=offset)
 
 
 @call
 def sample(case):
     query, count = drawn_query(case), 2000
-    draws = np.asarray(case.post.sample(query.Xq, count, seed=0))
-    mean = case.oracle.mean(query.features)
+    draws = np.asarray(case.post.sample(query.Xq, count, seed=0, offset=query.given))
+    mean = query.mean(case.oracle)
     assert draws.shape == (count, *case.shaped(mean).shape)
     errors = (draws.reshape(count, *mean.shape) - mean) * np.sqrt(case.betas)
     is_complete = ~np.isnan(mean[:, 0])
@@ -233,15 +240,15 @@ def covariance(case):
 
 @call
 def smoother(case):
-    query, (X, y, weights) = drawn_query(case), case.training()
-    K = case.post.smoother(query.Xq, X, y, weights=weights)
+    query, (X, y, sides) = drawn_query(case), case.training()
+    K = case.post.smoother(query.Xq, X, y, **sides)
     case.draw("reduction", REDUCTIONS)(case, K, case.oracle.smoother(query.features))
 
 
 @call
 def smoother_transposed(case):
-    query, (X, y, weights) = plain_rows(case, "Xq"), case.training()
-    K = case.post.smoother(query.Xq, X, y, weights=weights)
+    query, (X, y, sides) = plain_rows(case, "Xq"), case.training()
+    K = case.post.smoother(query.Xq, X, y, **sides)
     expected = case.oracle.smoother(query.features)
     V = case.draw.rng("operand").normal(size=len(expected))
     case.assert_close(V @ K, V @ expected)

@@ -32,7 +32,7 @@ class Case:
             self.steps.append(draw(f"step {place + 1}", STEPS))
         weights, holes = draw("weights", WEIGHTS), draw("missing", HOLES)
         self.drops, self.is_weighted = bool(holes), weights is not None
-        self.is_formula = False
+        self.is_formula, self.has_offset = False, draw("offset", [False, False, True])
         self.n = 36 if self.form.name == "dual" else 64
         for attempt in itertools.count():
             draw.stage = f"model {attempt}"
@@ -52,6 +52,7 @@ class Case:
             order = np.argsort(-self.table["g"], kind="stable")
             self.table = {column: values[order] for column, values in self.table.items()}
         self.table["w"] = weights(rng, self.n) if weights else np.ones(self.n)
+        self.table["o"] = self.has_offset * self.draw.rng("offsets").normal(2, 1, self.n)
         for columns in holes:
             rows = rng.integers(self.n, size=2)
             for column in columns:
@@ -117,24 +118,29 @@ class Case:
         return column if self.names_sides else self.spelling.labels(column, self.table[column])
 
     def training(self, rows=None, *, is_later=True):
-        """Return X, y and weights. By default they are all the rows, as a call takes them."""
+        """Return X, y and the other sides. By default they are of all the rows, as for a call."""
         is_discounted = rows is None and self.forgets
         table = {c: values if rows is None else values[rows] for c, values in self.table.items()}
         weights = table["w"] * self.discounts if is_discounted else table["w"]
         is_weighted = self.is_weighted or is_discounted
+        table.update({y: table[y] + table["o"] for y in ("y", "y2")})  # the oracle's lack it
         if not self.names_sides:
-            return self.rows(table, "X"), self.targets_of(table), weights if is_weighted else None
-        X = self.rows(table, "X", {"y": table["y"], "y2": table["y2"], "w": weights})
+            offset = table["o"] if self.has_offset else None
+            sides = {"weights": weights if is_weighted else None, "offset": offset}
+            return self.rows(table, "X"), self.targets_of(table), sides
+        X = self.rows(table, "X", {c: table[c] for c in ("y", "y2", "o")} | {"w": weights})
         is_remembered = is_later and self.draw("sides left out", [False, True])
         names_weights = is_discounted or (self.is_weighted and not is_remembered)
-        return X, None if is_remembered else self.y, "w" if names_weights else None
+        offset = "o" if self.has_offset and not is_remembered else None
+        sides = {"weights": "w" if names_weights else None, "offset": offset}
+        return X, None if is_remembered else self.y, sides
 
     def batch_of(self, rows, *, is_later):
         """Return the same for a fit or an update, which may be able to read its rows only once."""
-        X, y, weights = self.training(rows, is_later=is_later)
+        X, y, sides = self.training(rows, is_later=is_later)
         if callable(X) and self.form.name != "dual" and self.draw("read once", [False, True]):
             X = X()
-        return X, y, weights
+        return X, y, sides
 
     def targets_of(self, table):
         return (
@@ -151,11 +157,13 @@ class Case:
         return [f.features for term in self.terms for f in term if f.kind == "Custom"]
 
     def _started(self, function, rows, **settings):
-        X, y, weights = self.batch_of(rows, is_later=False)
-        options = {"weights": weights, "missing": "drop" if self.drops else "raise", **settings}
+        X, y, sides = self.batch_of(rows, is_later=False)
+        options = {**sides, "missing": "drop" if self.drops else "raise", **settings}
         if self.is_formula:
             left = " + ".join(np.atleast_1d(y))
             right = models.as_formula(self.terms, self.own_alpha, self.spelling, self.has_bar)
+            if options.pop("offset"):
+                right = f"offset(o) + {right}"
             return function(X, f"{left} ~ {right}", **options)
         return function(X, y, basis=self.basis(self.own_alpha), **options)
 

@@ -6,7 +6,7 @@ import numpy as np
 from pair_calls import call, checked_df, has_learnt_effects, of_one_target
 from pair_oracle import features_of
 from pair_queries import COMPLETE, Query, drawn_query, listed
-from pair_row_calls import coefficients, drawn_groups, members, moves
+from pair_row_calls import coefficients, drawn_groups, members, moves, refusal_of_offset
 from pair_uncertainty import model_kernel, walks
 from scipy import linalg, stats
 
@@ -185,12 +185,12 @@ def refusal_without_spare_rows(case, kind):
 @call
 def robust_covariance(case):
     case = of_one_target(case)
-    (X, y, weights), name = case.training(), case.draw("kind", ["jackknife", "sandwich"])
+    (X, y, sides), name = case.training(), case.draw("kind", ["jackknife", "sandwich"])
     ways = [drawn_groups(case)] if case.draw("grouped", [0, 1]) else []
     kind = ("CR" if ways else "HC") + ("3" if name == "jackknife" else "1")
     refusal_without_spare_rows(case, kind)
     given = case.side(ways[0]) if ways else None
-    found = eqk.robust_covariance(case.post, X, y, groups=given, weights=weights, kind=name)
+    found = eqk.robust_covariance(case.post, X, y, groups=given, **sides, kind=name)
     kept = case.oracle.determines(coefficients(case))
     assert np.isnan(found[~kept]).all()
     query, found = Query(None, coefficients(case)[kept]), found[kept][:, kept, None]
@@ -212,14 +212,15 @@ def infer(case):
     ways = [drawn_groups(case)] if kind.startswith("CR") else []
     ways += ["arm"] * (errors == "two-way")
     refusal_without_spare_rows(case, kind)
+    refusal_of_offset(case, query)
     if kind == "model":
         found = eqk.infer(case.post, of=query.Xq)
     else:
         if case.draw.made[case.draw.stage]["Xq"] == "list" and "g" in case.read:
             case.expect_refusal("unseen levels")
-        (X, y, weights), given = case.training(), [case.side(column) for column in ways]
+        (X, y, sides), given = case.training(), [case.side(column) for column in ways]
         groups = given if len(given) > 1 else next(iter(given), None)
-        found = eqk.infer(case.post, X, y, of=query.Xq, errors=kind, weights=weights, groups=groups)
+        found = eqk.infer(case.post, X, y, of=query.Xq, errors=kind, **sides, groups=groups)
 
     covariance = np.reshape(found.covariance, (len(query.features), len(query.features), -1))
     if kind == "model":
@@ -228,7 +229,7 @@ def infer(case):
         flat = [t for t in case.terms if all(f.is_category and f.is_flat for f in t)]
         fixed = [cells_of(case, term) for term in flat]
         expected = robust_errors(case, query, kind, ways, fixed, nan_in(covariance))
-    case.assert_close(found.estimate, case.shaped(case.oracle.mean(query.features)), 1)
+    case.assert_close(found.estimate, case.shaped(query.mean(case.oracle)), 1)
     assert_covariance(case, query, covariance, expected)
     if expected.holds_model_part and has_learnt_effects(case):
         checked_df(case, query, found.df, np.inf if kind == "model" else expected.df)

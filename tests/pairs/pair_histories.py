@@ -33,8 +33,8 @@ def rows_that_do_not_count(case, rng):
 
 
 def updated(case, post, rows, forget=1.0):
-    X, y, weights = case.batch_of(rows, is_later=True)
-    return eqk.update(post, X, y, weights=weights, forget=forget)
+    X, y, sides = case.batch_of(rows, is_later=True)
+    return eqk.update(post, X, y, **sides, forget=forget)
 
 
 def merged(case, post, rows):

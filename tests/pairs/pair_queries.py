@@ -14,6 +14,11 @@ class Query(NamedTuple):
     is_noisy: bool = True
     weights: np.ndarray | None = None  # if the rows hold the fit's column of them
     is_contrast: bool = False
+    offsets: Any = 0.0
+    given: Any = None  # the argument `offset`, if the rows do not hold it
+
+    def mean(self, oracle):
+        return oracle.mean(self.features) + np.reshape(self.offsets, (-1, 1))
 
 
 def new_table(case, name, n=5):
@@ -35,7 +40,14 @@ def of_table(case, name, table):
         sides["w"] = weights = np.linspace(2, 0.25, len(table["x"]))
     points = Points(table, np.eye(len(table["x"])), range(len(case.terms)))
     features = case.oracle.features(table)
-    return Query(case.rows(table, name, sides), features, (points,), weights=weights)
+    offsets, given = case.has_offset * np.linspace(-1, 3, len(features)), None
+    if case.has_offset and case.names_sides:
+        sides["o"] = offsets
+    elif case.has_offset:
+        offsets, given = np.full(len(features), 1.5), case.draw(f"offset of {name}", [1.5, "array"])
+        given = offsets if given == "array" else given
+    Xq = case.rows(table, name, sides)
+    return Query(Xq, features, (points,), weights=weights, offsets=offsets, given=given)
 
 
 def plain_rows(case, name, n=5):
@@ -77,8 +89,9 @@ def mean_over(query, sign):
 def contrast(case, name, first=lambda case, name: plain_rows(case, name, 4)):
     a, b = first(case, f"{name}, a"), plain_rows(case, f"{name}, b", 3)
     (plus, these), (minus, those) = mean_over(a, 1), mean_over(b, -1)
-    Xq = case.post.contrast(a.Xq, b.Xq)
-    return Query(Xq, plus + minus, these + those, is_noisy=False, is_contrast=True)
+    Xq = case.post.contrast(a.Xq, b.Xq, offset=None if a.given is None else 1.5)
+    offset = np.average(a.offsets, 0, a.weights) - np.average(b.offsets, 0, b.weights)
+    return Query(Xq, plus + minus, these + those, False, is_contrast=True, offsets=offset)
 
 
 def listed(case, name):
@@ -87,7 +100,8 @@ def listed(case, name):
     b = contrast(case, f"{name}, 2") if b.is_noisy else b
     places = np.eye(1 + len(b.features))
     (upper, these), (lower, those) = mixed(a, places[:, :1]), mixed(b, places[:, 1:])
-    return Query([a.Xq, b.Xq], upper + lower, these + those, is_noisy=False)
+    offsets = np.append(a.offsets, np.broadcast_to(b.offsets, len(b.features)))
+    return Query([a.Xq, b.Xq], upper + lower, these + those, is_noisy=False, offsets=offsets)
 
 
 def coefficient(case, name):

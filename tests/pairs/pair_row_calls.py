@@ -34,9 +34,9 @@ def coefficients(case):
 
 @call
 def diagnose(case):
-    (X, y, weights), oracle = case.training(), case.oracle
+    (X, y, sides), oracle = case.training(), case.oracle
     out = case.new_folder() if case.draw("on disk", [False, False, True]) else None
-    found = eqk.diagnose(case.post, X, y, weights=weights, out=out)
+    found = eqk.diagnose(case.post, X, y, **sides, out=out)
     loo, variance = oracle.left_out()
     h, counts = oracle.leverage, case.counts
     case.assert_close(found.leverage, np.where(case.is_dropped, np.nan, h))
@@ -60,8 +60,8 @@ def diagnose(case):
 def explain(case):
     by = case.draw("by", ["weight", "contribution", "deletion"])
     case = case if by == "weight" else of_one_target(case)
-    query, (X, y, weights), oracle = drawn_query(case), case.training(), case.oracle
-    found = eqk.explain(case.post, query.Xq, X, y, weights=weights, k=3, by=by)
+    query, (X, y, sides), oracle = drawn_query(case), case.training(), case.oracle
+    found = eqk.explain(case.post, query.Xq, X, y, **sides, k=3, by=by)
     entries = oracle.smoother(query.features)
     if by == "contribution":
         entries *= np.nan_to_num(oracle.targets[:, 0])
@@ -73,13 +73,13 @@ def explain(case):
 @call
 def leave_group_out(case):
     case = of_one_target(case)
-    (X, y, weights), column, oracle = case.training(), drawn_groups(case), case.oracle
-    found = eqk.leave_group_out(case.post, X, y, case.side(column), weights=weights)
+    (X, y, sides), column, oracle = case.training(), drawn_groups(case), case.oracle
+    found = eqk.leave_group_out(case.post, X, y, case.side(column), **sides)
     units, prediction = coefficients(case), np.full(case.n, np.nan)
     is_determined, labels = oracle.determines(units), found.labels.tolist()
     for rows in members(case, column):
         fit = oracle.without(rows)
-        prediction[rows] = fit.mean(oracle.design[rows])[:, 0]
+        prediction[rows] = fit.mean(oracle.design[rows])[:, 0] + case.table["o"][rows]
         place = labels.index(case.spelling.labels(column, case.table[column][rows])[0])
         case.assert_close(found.coef[place, is_determined], fit.mean(units[is_determined])[:, 0], 1)
     predicted = np.asarray(found.prediction)
@@ -87,16 +87,21 @@ def leave_group_out(case):
     assert np.isnan(predicted[case.is_dropped]).all()
 
 
+def refusal_of_offset(case, query):
+    """Beside the training rows, a query's own must be in a column or in a contrast."""
+    if query.given is not None:
+        case.expect_refusal("offset")
+
+
 @call
 def influential_set(case):
     case = of_one_target(case)
-    query, (X, y, weights), oracle = drawn_query(case, SINGLE), case.training(), case.oracle
-    start = oracle.mean(query.features)[0, 0]
-    found = eqk.influential_set(
-        case.post, query.Xq, X, y, weights=weights, crosses=start + 1e3, most=3
-    )
+    query, (X, y, sides), oracle = drawn_query(case, SINGLE), case.training(), case.oracle
+    refusal_of_offset(case, query)
+    start = query.mean(oracle)[0, 0]
+    found = eqk.influential_set(case.post, query.Xq, X, y, **sides, crosses=start + 1e3, most=3)
     index = found.index.tolist()
-    path = [oracle.without(index[: k + 1]).mean(query.features).item() for k in range(len(index))]
+    path = [query.mean(oracle.without(index[: k + 1])).item() for k in range(len(index))]
     case.assert_close(found.path, path, 1)
     helps = -moves(case, query.features, oracle.without_each_row)[:, 0, 0]
     case.assert_close([*found.path, start][0], start + np.nanmax(helps, initial=0), 1)
@@ -106,11 +111,11 @@ def influential_set(case):
 def balance(case):
     if not has("pandas"):  # the result is a table
         return
-    query, (X, _, weights), oracle = drawn_query(case, SINGLE), case.training(), case.oracle
+    query, (X, _, sides), oracle = drawn_query(case, SINGLE), case.training(), case.oracle
     if np.isnan(case.table["y"][case.table["w"] > 0]).any() and not case.names_sides:
         case.expect_refusal("target")
     u = case.spelling.column("u")
-    found = eqk.balance(case.post, query.Xq, X, by=case.side("arm"), columns=[u], weights=weights)
+    found = eqk.balance(case.post, query.Xq, X, by=case.side("arm"), columns=[u], **sides)
     s, arms = oracle.smoother(query.features)[0], 1.0 * np.array(members(case, "arm"))
     case.assert_close(found["rows"], arms @ case.counts)
     case.assert_close(found["weight_sum"], arms @ s, 1 + np.abs(s).sum())
@@ -136,29 +141,31 @@ def left_out_rows(case):
 
 @call
 def calibrate(case):
-    query, (X, y, weights) = drawn_query(case), case.training()
+    query, (X, y, sides) = drawn_query(case), case.training()
     refusals_of_intervals(case, query)
     given, new = new_weights(case, query)
-    low, high = eqk.calibrate(case.post, X, y, weights=weights).interval(
-        query.Xq, 0.5, weights=given
+    low, high = eqk.calibrate(case.post, X, y, **sides).interval(
+        query.Xq, 0.5, weights=given, offset=query.given
     )
     _, loo, variance = left_out_rows(case)
     ordered, rank = (
         np.sort(loo * np.sqrt(case.betas / variance[:, None]), axis=0),
         (len(loo) + 1) // 4,
     )
-    mean, std = case.oracle.mean(query.features), stds(case, query, new)[1]
+    mean, std = query.mean(case.oracle), stds(case, query, new)[1]
     case.assert_close(low, case.shaped(mean + std * ordered[rank - 1]))
     case.assert_close(high, case.shaped(mean + std * ordered[-rank]))
 
 
 @call
 def jackknife_plus(case):
-    query, (X, y, weights), oracle = drawn_query(case), case.training(), case.oracle
+    query, (X, y, sides), oracle = drawn_query(case), case.training(), case.oracle
     refusals_of_intervals(case, query)
-    low, high = eqk.jackknife_plus(case.post, query.Xq, X, y, level=0.75, weights=weights)
+    low, high = eqk.jackknife_plus(
+        case.post, query.Xq, X, y, level=0.75, query_offset=query.given, **sides
+    )
     rows, loo, _ = left_out_rows(case)
-    means = np.array([fit.mean(query.features) for fit in oracle.without_each_row])[rows]
+    means = np.array([query.mean(fit) for fit in oracle.without_each_row])[rows]
     scales = np.sqrt(oracle.weights[rows, None] / own_weights(case, query))
     reach, rank = np.abs(loo[:, None]) * scales[..., None], (len(loo) + 1) // 4
     case.assert_close(low, case.shaped(np.sort(means - reach, axis=0)[rank - 1]))

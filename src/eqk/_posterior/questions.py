@@ -182,6 +182,7 @@ class TermCurve(Question):
         if self._index >= len(parts) or not parts[self._index].agrees(self._part):
             raise ValueError("This query was made for a model with another basis.")
         part, every = parts[self._index], solution.design.columns
+        rows = rows.expecting(solution.design.kinds)
         by_name = rows.schema.named and not isinstance(every, range)
         needed = solution.design.columns_for(part)
         derived = set(part.columns).difference(needed)
