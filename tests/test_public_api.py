@@ -35,32 +35,44 @@ MODULES = {
         "Query",
         "RankWarning",
         "TopK",
-        "accumulate(X, y=None, *, basis=None, weights=None, missing='raise')",
-        "balance(post, query, X, *, by, columns, weights=None)",
+        "accumulate(X, y=None, *, basis=None, weights=None, offset=None, missing='raise')",
+        "balance(post, query, X, *, by, columns, weights=None, offset=None)",
         "basis",
-        "calibrate(post, X, y=None, *, weights=None)",
+        "calibrate(post, X, y=None, *, weights=None, offset=None)",
         "config(*, threads=None, backend=None, progress=None)",
-        "diagnose(post, X, y=None, *, weights=None, out=None, keep=None)",
-        "explain(post, Xq, X, y=None, *, weights=None, k=10, by='weight', leverage=None)",
+        "diagnose(post, X, y=None, *, weights=None, offset=None, out=None, keep=None)",
+        (
+            "explain(post, Xq, X, y=None, *, weights=None, offset=None, k=10, by='weight', "
+            "leverage=None)"
+        ),
         "export(post, path)",
         (
-            "fit(X, y=None, *, basis=None, weights=None, alpha=None, beta=None, "
+            "fit(X, y=None, *, basis=None, weights=None, offset=None, alpha=None, beta=None, "
             "intercept=True, missing='raise')"
         ),
-        "influential_set(post, query, X, y=None, *, weights=None, crosses=0.0, most=None)",
         (
-            "infer(post, X=None, y=None, *, of=None, groups=None, weights=None, errors=None, "
+            "influential_set(post, query, X, y=None, *, weights=None, offset=None, crosses=0.0, "
+            "most=None)"
+        ),
+        (
+            "infer(post, X=None, y=None, *, of=None, groups=None, weights=None, offset=None, errors=None, "
             "level=0.95)"
         ),
         "info()",
-        "jackknife_plus(post, Xq, X, y=None, *, level=0.95, weights=None)",
-        "leave_group_out(post, X, y=None, groups=None, *, weights=None)",
+        (
+            "jackknife_plus(post, Xq, X, y=None, *, level=0.95, weights=None, offset=None, "
+            "query_offset=None)"
+        ),
+        "leave_group_out(post, X, y=None, groups=None, *, weights=None, offset=None)",
         "leverage(X, *, basis=None, ridge=0.0, intercept=True)",
         "load(path, *, functions=())",
-        "robust_covariance(post, X, y=None, *, groups=None, weights=None, kind='jackknife')",
+        (
+            "robust_covariance(post, X, y=None, *, groups=None, weights=None, offset=None, "
+            "kind='jackknife')"
+        ),
         "save(post, path)",
         "squared_distances(X, Y=None, *, out=None)",
-        "update(post, X, y=None, *, weights=None, forget=1.0)",
+        "update(post, X, y=None, *, weights=None, offset=None, forget=1.0)",
     ],
     "eqk.basis": [
         "Basis",
@@ -181,7 +193,7 @@ CLASSES = {
         "coef",
         "coef_covariance",
         "coef_std",
-        "contrast(Xa=None, Xb=None, *, coef=None, weights=None)",
+        "contrast(Xa=None, Xb=None, *, coef=None, weights=None, offset=None)",
         "covariance(X1, X2=None)",
         "dof",
         "feature_names",
@@ -194,11 +206,11 @@ CLASSES = {
         "target(j)",
         "target_names",
         "n_rows",
-        "predict(Xq, *, out=None, missing=None, keep=None)",
-        "predictive(Xq, *, weights=None, out=None, missing=None, keep=None)",
+        "predict(Xq, *, offset=None, out=None, missing=None, keep=None)",
+        "predictive(Xq, *, weights=None, offset=None, out=None, missing=None, keep=None)",
         "r2",
-        "sample(Xq, n=1, *, seed=None)",
-        "smoother(Xq, X, y=None, *, weights=None)",
+        "sample(Xq, n=1, *, seed=None, offset=None)",
+        "smoother(Xq, X, y=None, *, weights=None, offset=None)",
         "summary(*, covariance=None)",
         "term(term, Xq)",
     ],
@@ -207,7 +219,7 @@ CLASSES = {
         "coef",
         "feature_names",
         "intercept",
-        "predict(Xq, *, out=None, missing=None, keep=None)",
+        "predict(Xq, *, offset=None, out=None, missing=None, keep=None)",
         "target_names",
     ],
     "Predictive": [

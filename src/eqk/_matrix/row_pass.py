@@ -64,8 +64,12 @@ class Recipe:
         return self.design.check(outcome, chunk, drop=self.drop)
 
     def project(self, chunk: Chunk, matrix: Array, out: Array) -> Tally | None:
-        """Write s·z·matrix."""
-        return self.check(kernels().project(self.block(chunk), matrix, out, self.fill), chunk)
+        """Write s·z·matrix. The matrix may have one more row, for a query's offset."""
+        block, depth = self.block(chunk), self.design.layout.depth
+        tally = self.check(kernels().project(block, matrix[:depth], out, self.fill), chunk)
+        if len(matrix) > depth and block.y is not None:
+            out += block.y[:, None] * matrix[depth]
+        return tally
 
 
 @dataclass(frozen=True, eq=False)
