@@ -55,8 +55,8 @@ MODULES = {
             "most=None)"
         ),
         (
-            "infer(post, X=None, y=None, *, of=None, groups=None, weights=None, offset=None, errors=None, "
-            "level=0.95)"
+            "infer(post, X=None, y=None, *, of=None, groups=None, weights=None, offset=None, "
+            "errors=None, level=0.95)"
         ),
         "info()",
         (

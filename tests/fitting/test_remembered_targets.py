@@ -65,6 +65,13 @@ def test_another_right_side_is_refused(call, old, new, table):
         call(eqk.fit(table, FORMULA), table, FORMULA.replace(old, new))
 
 
+def test_a_spline_that_lost_pieces_to_ties_is_still_the_same_term(table):
+    tied, formula = table.assign(tied=np.arange(len(table)) % 5), 'a ~ s(tied, knots="quantile")'
+    post = eqk.fit(tied, formula)
+    assert len(post.coef) < 20
+    assert eqk.update(post, tied, formula).n_rows == 2 * len(tied)
+
+
 @pytest.mark.parametrize("call", [eqk.fit, eqk.accumulate])
 def test_a_target_never_loses_rows_to_another(call, table):
     holed = table.assign(b=table.b.mask(table.index >= 3))

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from eqk._design.design import Design
 from eqk._design.products import only_copies
-from eqk._design.split import Split, level_parts
 from eqk._forms.covariance import Covariance, Root
 from eqk._forms.deletion import Deletion
 from eqk._forms.dense.covariance import DenseCovariance
@@ -18,6 +17,7 @@ from eqk._forms.dual.sums import HeldSums, require_held_room
 from eqk._forms.levels.covariance import LevelCovariance
 from eqk._forms.levels.deletion import CellDeletion
 from eqk._forms.levels.problem import LevelProblem
+from eqk._forms.levels.split import Split, level_parts
 from eqk._forms.levels.summing import dense_gram, split_gram
 from eqk._forms.levels.sums import LevelSums
 from eqk._forms.problem import Problem

@@ -7,7 +7,6 @@ from eqk._design.design import Design
 from eqk._design.new_levels import checking_levels
 from eqk._design.requests import SurveyRequest
 from eqk._design.response import Response
-from eqk._design.split import Split, level_parts
 from eqk._design.survey import survey
 from eqk._engine import fold
 from eqk._forms.audit import Audit
@@ -16,6 +15,7 @@ from eqk._forms.dense.room import require_dense_room
 from eqk._forms.dense.sums import DenseSums
 from eqk._forms.levels.level_gram import require_level_room
 from eqk._forms.levels.running import level_bytes
+from eqk._forms.levels.split import Split, level_parts
 from eqk._forms.levels.sums import LevelSums
 from eqk._forms.merging import Running, finished, merged
 from eqk._forms.sums import Sums

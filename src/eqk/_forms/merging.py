@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from eqk._design.design import Design
-from eqk._design.split import Split
 from eqk._design.unions import union
 from eqk._forms.choose import as_dense, by_level, choose, in_best_form, level_counts
 from eqk._forms.dense.room import require_dense_room
 from eqk._forms.dense.sums import DenseSums
 from eqk._forms.dual.sums import HeldSums, held_together, require_held_room
 from eqk._forms.levels.running import LevelTable
+from eqk._forms.levels.split import Split
 from eqk._forms.levels.sums import LevelSums
 from eqk._forms.sums import Sums
 from eqk._rows import Column

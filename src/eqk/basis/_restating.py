@@ -29,7 +29,7 @@ def _factors(term: Factors, schema: Schema) -> dict[Any, Features]:
 def _has_options_of(settled: Features, written: Features) -> bool:
     """Settling fills in the options that were left out, and turns counts into arrays."""
     own = settled.arguments()
-    if own.get("spacing") == "quantile":  # ties may have taken some of its pieces
+    if getattr(settled, "spacing", None) == "quantile":  # ties may have taken some of its pieces
         own["size"] = None
     for name, value in written.arguments().items():
         are_numbers = isinstance(value, int | float) and isinstance(own.get(name), int | float)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqk._design.split import Split
 from eqk._forms.levels.level_rows import LevelRows, per_level
+from eqk._forms.levels.split import Split
 from eqk._numerics.block import Array
 from eqk._numerics.moments.forgetting import LEAST_SQUARES, flush
 from eqk._numerics.moments.gram import Gram

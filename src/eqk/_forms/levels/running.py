@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.blas import dger
 
-from eqk._design.split import Split
 from eqk._forms.levels.level_gram import LevelArrays, LevelGram, require_level_room
+from eqk._forms.levels.split import Split
 from eqk._labels import Codebook
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 
 from eqk._design.design import Design
-from eqk._design.split import Split
 from eqk._forms.dense.sums import DenseSums
 from eqk._forms.levels.level_gram import LevelArrays, LevelGram
+from eqk._forms.levels.split import Split
 from eqk._forms.levels.summing import sum_by_level
 from eqk._forms.levels.within import Within
 from eqk._forms.saved import Arrays, Json, saved_pattern
