@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 import eqk
-from eqk._matrix import sparse_distances, split_rows
+from eqk._matrix import split_rows
 
 WIDTH = 2100
 KERNEL = eqk.LinearKernel(2)
@@ -50,7 +50,7 @@ PAIRS += [(np.asarray, sparse.csr_array), (sparse.csr_array, np.asarray)]
 def small_tiles(monkeypatch):
     monkeypatch.setattr(split_rows, "_SCRATCH_ENTRIES", 1)
     monkeypatch.setattr(split_rows, "_LEAST_TILE_ROWS", 30)
-    monkeypatch.setattr(sparse_distances, "_TASK_ENTRIES", 400)
+    monkeypatch.setattr("eqk._linear.distances._TASK_ENTRIES", 400)
 
 
 @pytest.mark.parametrize(("left", "right"), PAIRS)

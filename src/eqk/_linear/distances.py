@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from eqk._engine import check_out, refuse_overlap, write_rounded
-from eqk._matrix.points import open_pair, plain_factors
+from eqk._linear.points import open_pair, plain_factors
 from eqk._matrix.product import PANEL_ENTRIES, Product, is_plain, mirror
-from eqk._matrix.sparse_distances import fill_distances
 from eqk._matrix.split_rows import SplitRows
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array
@@ -20,6 +19,9 @@ from eqk._support.machine import require_memory
 _STRIPE, _SPAN = 384, 6144  # the rows and the columns of the result that one task fills
 _WORTH_THREADS = 1 << 16  # entries of the result
 _CENTRE_SAMPLE = 256  # about so many points give the centre
+_CANCELLED = 2.0**-7  # a distance below this part of ‖x‖² + ‖y‖² has lost two digits
+_PAIR_ENTRIES = 1 << 20  # of the differences that are held at a time
+_TASK_ENTRIES = 1 << 21  # of the result
 
 
 def squared_distances(X: Any, Y: Any = None, *, out: Array | None = None) -> Any:
@@ -65,25 +67,23 @@ def squared_distances(X: Any, Y: Any = None, *, out: Array | None = None) -> Any
 
     if isinstance(points, SplitRows):
         for span, panel in panels:
-            fill_distances(out[:, span] if flip else out[span].T, points, panel)
+            _fill_sparse(out[:, span] if flip else out[span].T, points, panel)
         if left is right:
             mirror(out)
-        return float(out[0, 0]) if all(are_points) else out
-
-    with one_blas_thread, np.errstate(all="ignore"):
-        # Cancellation is rare near the centre, and a median is not dragged away by outliers.
-        centre = np.median(points[:: max(1, len(points) // _CENTRE_SAMPLE)], axis=0)
-        centred = points - centre
-        if left is right and is_plain(out):
-            failed = gram_into(np.asarray(out), centred, -2.0, points)
-        else:
-            failed = 0
-            for span, panel in panels:
-                pair = [(panel - centre, panel), (centred, points)]
-                a, b = pair[::-1] if flip else pair
-                failed |= _fill(out[:, span] if flip else out[span], a, b)
-    if failed:
-        raise overflow()
+    else:
+        with one_blas_thread, np.errstate(all="ignore"):
+            # Cancellation is rare near the centre, and a median is not dragged away by outliers.
+            centre = np.median(points[:: max(1, len(points) // _CENTRE_SAMPLE)], axis=0)
+            centred, failed = points - centre, 0
+            if left is right and is_plain(out):
+                failed = gram_into(np.asarray(out), centred, -2.0, points)
+            else:
+                for span, panel in panels:
+                    pair = [(panel - centre, panel), (centred, points)]
+                    a, b = pair[::-1] if flip else pair
+                    failed |= _fill(out[:, span] if flip else out[span], a, b)
+        if failed:
+            raise overflow()
     return float(out[0, 0]) if all(are_points) else out
 
 
@@ -106,3 +106,36 @@ def _fill(out: Array, a: tuple[Array, Array], b: tuple[Array, Array]) -> int:
         for first in range(0, out.shape[1], _SPAN)
     )
     return max(run_all(calls, light=out.size < _WORTH_THREADS), default=0)
+
+
+def _from_differences(a: SplitRows, b: SplitRows, i: Array, j: Array) -> Array:
+    """Return the distances between rows i of a and rows j of b."""
+    longest = np.diff(a.tail.indptr)[i].max(initial=1) + np.diff(b.tail.indptr)[j].max(initial=1)
+    found, step = np.empty(len(i)), max(1, _PAIR_ENTRIES // int(longest))
+    for start in range(0, len(i), step):
+        pairs = slice(start, start + step)
+        found[pairs] = (a.tail[i[pairs]] - b.tail[j[pairs]]).power(2).sum(axis=1)
+    return found
+
+
+def _fill_sparse(out: Array, a: SplitRows, b: SplitRows) -> None:
+    """Write the squared distances between two sets of rows that have no head."""
+    a_squares, b_squares = a.paired(a), b.paired(b)
+
+    @np.errstate(all="ignore")
+    def fill(columns: slice) -> None:
+        others, target = b[columns], out[:, columns]
+        for span, tile in a.tiles(others):
+            squares = a_squares[:, None] + b_squares[columns][span]
+            tile *= -2
+            tile += squares
+            if not np.isfinite(tile).all():
+                raise overflow()
+            i, j = np.divmod(np.flatnonzero(tile < _CANCELLED * squares), tile.shape[1])
+            if len(i):
+                tile[i, j] = _from_differences(a, others, i, j + span.start)
+            write_rounded(target[:, span], tile)
+
+    step = max(1, _TASK_ENTRIES // len(a))
+    calls = (partial(fill, slice(first, first + step)) for first in range(0, len(b), step))
+    run_all(calls, light=len(b) <= step)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from eqk._fit.fitting import fit
+from eqk._linear.points import open_pair, plain_factor, plain_factors
 from eqk._matrix.factor import Factor
 from eqk._matrix.lazy import LazyMatrix
 from eqk._matrix.norms import lengths, sparse_lengths
-from eqk._matrix.points import open_pair, plain_factor, plain_factors
 from eqk._matrix.product import Product
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Kind

@@ -1,21 +1,31 @@
-"""One side of a lazy matrix: row n is sₙ·zₙ·R."""
+"""One side of a lazy matrix: row n is sₙ·zₙ·R.
+
+A `Factor` gives its rows as arrays, and a `SplitFactor` gives the same ones as `SplitRows`. They
+have the same `panels`, `held`, `project` and `strips`.
+"""
 
 import operator
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from eqk._engine import Work, local
+from eqk._engine import Output, Work, local
 from eqk._forms.covariance import Root
-from eqk._matrix.row_pass import Pass, Tallied
+from eqk._matrix.row_pass import Pass, Recipe, Tallied, Task
+from eqk._matrix.split_rows import SplitRows
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Tally
 from eqk._numerics.moments.summed import Summed
+from eqk._numerics.sparse_rows import given_rows, sparse_rows
+from eqk._numerics.threads import one_blas_thread
 from eqk._rows import Chunk
 
 _LEAST_SPARSE = 2048  # columns of sparse rows as they stand; with fewer, dense panels are as quick
+_READ_ENTRIES = 1 << 21  # of the rows that are split at a time, however small the panels
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,10 +82,12 @@ class Factor(Pass):
 
         return whiten
 
-    def lasting_chunks(self) -> Iterator[Chunk]:
+    def parts(self, size: int | None = None) -> Iterator[Chunk]:
         """Make a pass whose rows survive another pass, which may refill the same buffer."""
         columns = self.rows.columns_read
-        return (piece.detached(columns) for piece in self.rows.chunks())
+        for piece in self.rows.chunks():
+            lasting = piece.detached(columns)
+            yield from [lasting] if size is None else lasting.cut(size)
 
     def panels(self, size: int) -> Iterator[tuple[slice, Array]]:
         """Yield the factor's rows, `size` at a time. Nothing runs between one and the next."""
@@ -96,7 +108,7 @@ class Factor(Pass):
         def task(chunk: Chunk, out: Array) -> Tally | None:
             return whiten(chunk, recipe.block(chunk), out)
 
-        for piece in self.lasting_chunks():
+        for piece in self.parts():
             while (done := stop - piece.start) < piece.n:
                 if not (filled := stop % size):
                     panel = np.empty((size, self.rank))
@@ -120,8 +132,7 @@ class Factor(Pass):
             strip = np.empty((matrix.shape[1], part.n))
             return (part.span, strip), _fill(part, task, strip.T, work)
 
-        parts = (part for piece in self.lasting_chunks() for part in piece.cut(size))
-        return self.verified(strip_of(part) for part in parts)
+        return self.verified(strip_of(part) for part in self.parts(size))
 
 
 def _fill(
@@ -133,3 +144,83 @@ def _fill(
         return task(chunk, out[chunk.start - part.start :][: chunk.n])
 
     return local.fold([part], run, operator.add, work)
+
+
+def _split(
+    recipe: Recipe, root: Root | None, shared: int, chunk: Chunk, block: Block
+) -> Tallied[SplitRows]:
+    head, missing = np.empty((chunk.n, 0)), np.zeros(chunk.n, dtype=bool)
+    if root is None and (given := given_rows(block)) is not None:
+        return SplitRows(head, given, missing, recipe.fill), None
+    inputs, absent, outcome = sparse_rows(block)
+    tally = recipe.check(outcome, chunk)
+    missing[absent] = True
+    head, tail = (head, inputs[:, 1:]) if root is None else root.whiten_sparse(inputs, shared)
+    return SplitRows(head, tail, missing, recipe.fill), tally
+
+
+class SplitFactor:
+    """A factor whose rows are dense in the first `shared` columns, and sparse in the others."""
+
+    def __init__(self, factor: Factor, shared: int) -> None:
+        self.factor, self.shared = factor, shared
+        self.row_entries = shared + 2 * factor.recipe.design.nonzeros  # about
+        # It holds no rows, so it can be sent to where they are.
+        self.split: Task[SplitRows] = partial(_split, factor.recipe, factor.ready_root(), shared)
+
+    def work(self, others: int = 0, **rest: Any) -> Work:
+        """Return the cost of splitting each row, and of its products with so many others."""
+        rest.setdefault("memory", 8 * self.factor.depth)  # lets tasks grow with their fixed cost
+        work = self.factor.work(self.shared + 10, temporaries=self.row_entries, **rest)
+        return work._replace(per_row=work.per_row + others * (2 * self.shared + 30))
+
+    def _parts(self) -> Iterator[SplitRows]:
+        task, work = self.factor.on_chunks(self.split), self.work()
+
+        def finished(part: Chunk) -> list[Tallied[SplitRows]]:
+            """Nothing may run while the caller has its turn."""
+            return list(local.results([part], lambda chunk: partial(task, chunk), work))
+
+        parts = self.factor.parts(max(1, _READ_ENTRIES // self.row_entries))
+        return self.factor.verified(found for part in parts for found in finished(part))
+
+    def panels(self, size: int) -> Iterator[tuple[slice, SplitRows]]:
+        """Yield the rows, `size` at a time."""
+        waiting, start, filled = [], 0, 0
+        for part in self._parts():
+            done = 0
+            while done < len(part):
+                waiting.append(part[done : done + size - filled])
+                done, filled = done + len(waiting[-1]), filled + len(waiting[-1])
+                if filled == size:
+                    yield slice(start, start + size), SplitRows.stacked(waiting)
+                    waiting, start, filled = [], start + size, 0
+        if filled:
+            yield slice(start, start + filled), SplitRows.stacked(waiting)
+
+    def held(self) -> SplitRows:
+        """Return all the rows."""
+        if parts := list(self._parts()):
+            return SplitRows.stacked(parts)
+        tail = sparse.csr_array((0, self.factor.rank - self.shared))
+        return SplitRows(np.empty((0, self.shared)), tail, np.empty(0, dtype=bool))
+
+    def project(self, others: SplitRows, out: Array | None = None, *, lazy: bool = True) -> Any:
+        """Return every row's products with some others."""
+        split = self.factor.on_chunks(self.split)
+
+        def task(chunk: Chunk, buffer: Array) -> Tally | None:
+            rows, tally = split(chunk)
+            others.products(rows, buffer.T)
+            return tally
+
+        output = Output(len(others), out)
+        return self.factor.map(task, [output], self.work(len(others)), lazy=lazy)[0]
+
+    def strips(self, others: SplitRows, size: int) -> Iterator[tuple[slice, Array]]:
+        """Yield the transpose of those products, for at most `size` rows at a time."""
+        for span, rows in self.panels(size):
+            strip = np.empty((len(others), len(rows)))
+            with one_blas_thread:
+                others.products(rows, strip)
+            yield span, strip

@@ -7,9 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from eqk._design.label_checks import check_groups
+from eqk._engine import Work
 from eqk._labels import Codebook, Keys
 from eqk._labels.numbering import with_room
 from eqk._matrix.product import Product
+from eqk._matrix.row_pass import Task
 from eqk._matrix.split_rows import SplitRows
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Tally, dense_block
@@ -108,43 +110,54 @@ def _require_room(product: Product, groups: int, shared: int) -> None:
     require_memory(8 * groups * (count + shared), what, advice)
 
 
+def _groups_of(chunk: Chunk) -> tuple[Codebook, Array, Array]:
+    """Return a chunk's labels, and each row's code and value."""
+    labels = Codebook()
+    codes, values = labels.add(chunk.group_keys()), chunk.side("values")
+    return labels, codes, np.broadcast_to(1.0, chunk.n) if values is None else values
+
+
+def _totals(product: Product, task: Task[Any], work: Work, empty: Any, shared: int) -> Any:
+    """Fold the right factor into totals of either kind, for as long as the result can fit."""
+
+    def merge(a: Any, b: Any) -> Any:
+        _require_room(product, max(len(a.book), len(b.book)), shared)
+        return a.absorb(b)
+
+    totals = product.right.fold(task, merge, work) or empty
+    check_groups(product.right.rows, totals.book)
+    return totals
+
+
 def _sum_split(product: Product) -> tuple[Array, Any]:
     """Sum the right factor's sparse rows, whose sums have no more entries than they do.
 
     They are whitened first: whitening a sum over many levels would cancel.
     """
-    right = product.split(product.right)
-    splitter, rank = right.splitter, product.right.rank
-    recipe, shared = splitter.recipe, splitter.shared
+    right, recipe, rank = product.split(product.right), product.right.recipe, product.right.rank
+    split, shared = right.split, right.shared
 
     def task(chunk: Chunk, block: Block) -> tuple[_SparseTotals, Tally | None]:
-        (rows, tally), labels = splitter.of_block(chunk, block), Codebook()
-        codes, operand = labels.add(chunk.group_keys()), chunk.side("values")
-        operand = np.broadcast_to(1.0, chunk.n) if operand is None else operand
+        rows, tally = split(chunk, block)
+        labels, codes, values = _groups_of(chunk)
         marks = np.where(rows.missing, np.nan, 0)[:, None]
         # The kernel judges the labels and the values, as it does beside dense rows.
         unused = np.zeros((len(labels), 3))
-        recipe.check(kernels().group_sums(dense_block(marks), codes, operand, unused), chunk)
+        recipe.check(kernels().group_sums(dense_block(marks), codes, values, unused), chunk)
         codes = np.where(rows.missing, -1, codes)
         whole = sparse.hstack([sparse.csr_array(rows.head), rows.tail], format="csr")
-        sums = _sum_rows(whole, codes, np.asarray(operand, dtype=np.float64), len(labels))
+        sums = _sum_rows(whole, codes, np.asarray(values, dtype=np.float64), len(labels))
         return _SparseTotals(labels, sums), tally
 
     work = right.work(4, per_task=20 * rank, memory=32 * rank)
-
-    def merge(a: _SparseTotals, b: _SparseTotals) -> _SparseTotals:
-        _require_room(product, max(len(a.book), len(b.book)), _SPARSE_COPIES * shared)
-        return a.absorb(b)
-
-    totals = product.right.fold(task, merge, work)
-    totals = totals or _SparseTotals(Codebook(), sparse.csr_array((0, rank)))
-    check_groups(product.right.rows, totals.book)
+    empty = _SparseTotals(Codebook(), sparse.csr_array((0, rank)))
+    totals = _totals(product, task, work, empty, _SPARSE_COPIES * shared)
     order = totals.book.order()
     _require_room(product, len(order), _SPARSE_COPIES * shared)
     table = totals.sums()[order]
     sums = SplitRows(table[:, :shared].toarray(), table[:, shared:], np.zeros(len(order), bool))
     labels = Codebook.of_distinct(totals.book.keys()[order]) if len(order) else totals.book
-    return labels.array(), product.split(product.left).times(sums.scaled(product.scale))
+    return labels.array(), product.split(product.left).project(sums.scaled(product.scale))
 
 
 def sum_by(product: Product, groups: Any, values: Any) -> tuple[Array, Any]:
@@ -152,8 +165,9 @@ def sum_by(product: Product, groups: Any, values: Any) -> tuple[Array, Any]:
     if groups is None:
         raise TypeError("groups must be an array or a column name, not None.")
     right = product.right.beside(groups=groups, values=values)
+    product = dataclasses.replace(product, right=right)
     if product.is_split:
-        return _sum_split(dataclasses.replace(product, right=right))
+        return _sum_split(product)
     recipe, count = right.recipe, product.left.rows.known_count
     matrix = missing = None
     if count and 8 * count < right.depth:
@@ -166,24 +180,15 @@ def sum_by(product: Product, groups: Any, values: Any) -> tuple[Array, Any]:
             entries = np.empty((chunk.n, width - 2))
             tally = recipe.check(kernels().project(block, matrix, entries, np.nan), chunk)
             block = dense_block(entries)
-        labels = Codebook()
-        codes, operand = labels.add(chunk.group_keys()), chunk.side("values")
+        labels, codes, operand = _groups_of(chunk)
         require_group_room(len(labels), width)
         sums = np.zeros((len(labels), width))
-        operand = np.broadcast_to(1.0, chunk.n) if operand is None else operand
         tally = recipe.check(kernels().group_sums(block, codes, operand, sums), chunk) or tally
         return GroupTotals(labels, sums), tally
 
     work = right.work(1 if matrix is None else width, temporaries=4 if matrix is None else width)
     lifted = 2 * right.depth if matrix is None else 0  # numbers a group, on the way to the result
-
-    def merge(a: GroupTotals, b: GroupTotals) -> GroupTotals:
-        _require_room(product, max(len(a.book), len(b.book)), lifted)
-        return a.absorb(b)
-
-    totals = right.fold(task, merge, work) or GroupTotals.empty(width)
-    check_groups(right.rows, totals.book)
-    labels, sums = totals.sorted()
+    labels, sums = _totals(product, task, work, GroupTotals.empty(width), lifted).sorted()
     _require_room(product, len(labels), lifted)
     if matrix is None:
         return labels.array(), product.times_sums(sums)

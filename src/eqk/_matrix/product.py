@@ -3,14 +3,12 @@
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from eqk._engine import Output, check_out, refuse_overlap
-from eqk._matrix.factor import Factor
-from eqk._matrix.split_factor import SplitFactor
+from eqk._matrix.factor import Factor, SplitFactor
 from eqk._matrix.split_rows import SplitRows
 from eqk._numerics.block import Array, Tally
 from eqk._numerics.linalg import gram_into
@@ -53,7 +51,7 @@ class Product:
 
     def split(self, factor: Factor) -> SplitFactor:
         """Return either factor, split where the sparse columns begin."""
-        return SplitFactor.of(factor, min(self.left.shared, self.right.shared))
+        return SplitFactor(factor, min(self.left.shared, self.right.shared))
 
     def side(self, factor: Factor) -> Factor | SplitFactor:
         """Return either factor, in the form that gives this product's panels."""
@@ -67,17 +65,21 @@ class Product:
             return max(64, PANEL_ENTRIES // entries)
         return max(64, PANEL_ENTRIES // max(self.left.rank, self.right.depth))
 
-    def queries(self, panel: Array) -> tuple[Array, Array]:
-        """Return what multiplies the right's z to give a panel's rows, and which are missing.
+    def panels(self, size: int) -> Iterator[tuple[slice, Panel]]:
+        """Yield the left factor's rows, `size` at a time."""
+        return self.side(self.left).panels(size)
 
-        So both triangular solves are done here, on the short side.
+    def queries(self, panel: Panel) -> tuple[Any, Array]:
+        """Return what multiplies the right side to give a panel's rows, and which have no answer.
+
+        For dense rows it multiplies z, so both triangular solves are done here, on the short side.
         """
+        if isinstance(panel, SplitRows):
+            return panel.scaled(self.scale), panel.missing & np.isnan(panel.fill)
         missing = np.isnan(panel[:, 0])
         with one_blas_thread, np.errstate(all="ignore"):
             matrix = self.right.lifted(np.where(missing, 0, panel.T) * self.scale)
-        if not np.isfinite(matrix).all():
-            raise overflow()
-        return np.ascontiguousarray(matrix), missing
+        return np.ascontiguousarray(_finite(matrix)), missing
 
     def times(self, V: Any, columns: int, is_vector: bool) -> Any:
         """Return the product with V, or with ones if it is None."""
@@ -87,25 +89,18 @@ class Product:
         """Return the products of the left factor with sums of the right's z."""
         with one_blas_thread, np.errstate(all="ignore"):
             matrix = self.left.lifted(self.right.lowered(sums).T * self.scale)
-        if not np.isfinite(matrix).all():
-            raise overflow()
-        return self.left.project(matrix[:, 0] if is_vector else matrix)
+        return self.left.project(_finite(matrix[:, 0] if is_vector else matrix))
 
     def entries(self, panel: Panel, out: Array | None = None) -> Array:
         """Return a panel's rows of the matrix, in `out` if that is given."""
-        if isinstance(panel, SplitRows):
-            missing = panel.missing & np.isnan(self.left.recipe.fill)
-            multiply = partial(self.split(self.right).times, panel.scaled(self.scale))
-        else:
-            matrix, missing = self.queries(panel)
-            multiply = partial(self.right.project, matrix)
+        right, (queries, missing) = self.side(self.right), self.queries(panel)
         count = self.right.rows.known_count
         if out is None and count is not None:
             out = np.empty((len(panel), count))
         if out is None:
-            out = np.ascontiguousarray(multiply(lazy=False).T)
+            out = np.ascontiguousarray(right.project(queries, lazy=False).T)
         else:
-            multiply(out.T)
+            right.project(queries, out.T)
         out[missing] = np.nan
         return out
 
@@ -113,7 +108,7 @@ class Product:
         if batch is None:
             count = self.right.rows.count() if self.right.rows.source.replayable else 1
             batch = max(1, min(self.panel_rows, _ROWS_ENTRIES // max(count, 1)))
-        for span, panel in self.side(self.left).panels(batch):
+        for span, panel in self.panels(batch):
             size = 8 * len(panel) * (self.right.rows.known_count or 0)
             require_memory(size, f"A batch of {len(panel):,} rows", "Pass a smaller batch.")
             yield span, self.entries(panel)
@@ -125,27 +120,14 @@ class Product:
         if not len(out):
             raise ValueError("out must have room for at least one row.")
         refuse_overlap(out, left, right)
-        panels = self.side(self.left).panels(len(out))
+        panels = self.panels(len(out))
         return ((span, self.entries(panel, out[: len(panel)])) for span, panel in panels)
 
     def tiles(self) -> Iterator[tuple[slice, slice, Array]]:
-        return self._split_tiles() if self.is_split else self._dense_tiles()
-
-    def _split_tiles(self) -> Iterator[tuple[slice, slice, Array]]:
-        right, most = self.split(self.right), self.panel_rows
-        for span, panel in self.split(self.left).panels(min(1024, most)):
-            scaled = panel.scaled(self.scale)
-            for columns, others in right.panels(min(most, _TILE_ENTRIES // len(panel))):
-                tile = np.empty((len(panel), len(others)))
-                with one_blas_thread:
-                    scaled.products(others, self.right.recipe.fill, tile)
-                tile[panel.missing & np.isnan(self.left.recipe.fill)] = np.nan
-                yield span, columns, tile
-
-    def _dense_tiles(self) -> Iterator[tuple[slice, slice, Array]]:
-        for span, panel in self.left.panels(min(1024, self.panel_rows)):
-            matrix, missing = self.queries(panel)
-            for columns, tile in self.right.strips(matrix, _TILE_ENTRIES // len(panel)):
+        right, most = self.side(self.right), self.panel_rows
+        for span, panel in self.panels(min(1024, most)):
+            (queries, missing), size = self.queries(panel), _TILE_ENTRIES // len(panel)
+            for columns, tile in right.strips(queries, min(most, size) if self.is_split else size):
                 tile[missing] = np.nan
                 yield span, columns, tile
 
@@ -179,7 +161,7 @@ class Product:
         # Hold the shorter side, and pass over the longer.
         flip = not left.source.replayable or (right.source.replayable and m < n)
         product, target = (self.transposed, out.T) if flip else (self, out)
-        for span, panel in product.side(product.left).panels(product.panel_rows):
+        for span, panel in product.panels(product.panel_rows):
             product.entries(panel, target[span])
         if factor is not None:
             mirror(out)
@@ -191,8 +173,8 @@ class Product:
             require_memory(8 * len(rows) ** 2, "This matrix", "Stream it with rows() or tiles().")
             out = np.empty((len(rows), len(rows)))
             if isinstance(rows, SplitRows):
-                rows.scaled(self.scale).products(rows, factor.recipe.fill, out)
-                out[rows.missing] = factor.recipe.fill
+                rows.scaled(self.scale).products(rows, out)
+                out[rows.missing] = rows.fill
                 mirror(out)
             elif gram_into(out, rows, self.scale):
                 raise overflow()
@@ -216,12 +198,12 @@ class Product:
 
             return factor.map(task, [Output()], factor.work(factor.shared, temporaries=1))[0]
 
-        parts, left = [np.empty(0)], self.side(self.left).panels(self.panel_rows)
+        parts, left = [np.empty(0)], self.panels(self.panel_rows)
         right = None if factor is not None else self.side(self.right).panels(self.panel_rows)
         for _, a in left:
             b = a if right is None else next(right, (None, a[:0]))[1]
             with np.errstate(all="ignore"):
-                parts.append(self.scale * self._paired(a[: len(b)], b[: len(a)]))
+                parts.append(self.scale * _paired(a[: len(b)], b[: len(a)]))
             if np.isinf(parts[-1]).any():
                 raise overflow()
             if not len(b) and self.left.recipe.audit is None:
@@ -231,14 +213,16 @@ class Product:
                 pass
         return np.concatenate(parts)
 
-    def _paired(self, a: Panel, b: Panel) -> Array:
-        """Return the products of the same rows of a panel of each factor."""
-        if isinstance(a, SplitRows) and isinstance(b, SplitRows):
-            dots = a.paired(b)
-            dots[a.missing] *= self.left.recipe.fill
-            dots[b.missing] *= self.right.recipe.fill
-            return dots
-        return np.einsum("ij,ij->i", np.asarray(a), np.asarray(b))
+
+def _paired(a: Any, b: Any) -> Array:
+    """Return the products of the same rows of two panels."""
+    return a.paired(b) if isinstance(a, SplitRows) else np.einsum("ij,ij->i", a, b)
+
+
+def _finite(matrix: Array) -> Array:
+    if not np.isfinite(matrix).all():
+        raise overflow()
+    return matrix
 
 
 def is_plain(out: Array) -> bool:

@@ -151,7 +151,7 @@ def _require_room(queries: int, k: int) -> None:
 def _panels(product: Product, size: int, k: int) -> Iterator[Panel]:
     """Yield the left factor's panels, for as long as their results can fit."""
     is_counted = product.left.rows.known_count is not None
-    for span, panel in product.side(product.left).panels(size):
+    for span, panel in product.panels(size):
         if not is_counted:
             _require_room(span.stop, k)
         yield panel
@@ -170,7 +170,7 @@ def top_k(product: Product, k: int, by: str) -> TopK:
         _require_room(left.known_count or 1, k)
     size = max(1, min(_MOST_QUERIES, product.panel_rows, _MOST_KEPT // k))
     if right.in_memory and count is not None and count < min(_FEW_COLUMNS, left.known_count or 0):
-        panels = product.side(product.left).panels(min(size, _TASK_QUERIES))
+        panels = product.panels(min(size, _TASK_QUERIES))
         parts = run_all(lambda p=panel: _rank_panel(product, p, k, by) for _, panel in panels)
     else:
         parts = [_rank_panel(product, panel, k, by) for panel in _panels(product, size, k)]

@@ -117,15 +117,16 @@ class Pass:
                 yield value
         self.verify(total)
 
-    def _on_chunks(self, task: Task[T]) -> Callable[[Chunk], Tallied[T]]:
-        recipe = self.recipe  # so that the task holds no rows
+    def on_chunks(self, task: Task[T]) -> Callable[[Chunk], Tallied[T]]:
+        """Return the task as one that makes its own block. It holds no rows."""
+        recipe = self.recipe
         return lambda chunk: task(chunk, recipe.block(chunk))
 
     def fold(
         self, task: Task[T], merge: Callable[[T, T], T], work: Work, *, numbered: bool = False
     ) -> T | None:
         """Fold the values that `task` returns, and verify the tallies beside them."""
-        run, merge_both = self._on_chunks(task), partial(_merge_tallied, merge)
+        run, merge_both = self.on_chunks(task), partial(_merge_tallied, merge)
         is_audited = self.recipe.audit is not None
         found = fold(self.rows, run, merge_both, work, numbered=numbered, audited=is_audited)
         value, tally = found or (None, None)
@@ -136,13 +137,13 @@ class Pass:
         self, selections: Iterable[Array], task: Task[T], merge: Callable[[T, T], T], work: Work
     ) -> Generator[T, None, None]:
         """Yield a fold of each selection of the rows. Every row that counts is in exactly one."""
-        run, merge_both = self._on_chunks(task), partial(_merge_tallied, merge)
+        run, merge_both = self.on_chunks(task), partial(_merge_tallied, merge)
         folds = (fold(self.rows.select(own), run, merge_both, work) for own in selections)
         return self.verified(found for found in folds if found is not None)
 
     def stream(self, task: Task[T], work: Work) -> Generator[T, None, None]:
         """Yield each chunk's value, on this process's threads wherever the rows are."""
-        run, chunks = self._on_chunks(task), self.rows.chunks(numbered=False)
+        run, chunks = self.on_chunks(task), self.rows.chunks(numbered=False)
         parts = results(chunks, lambda chunk: partial(run, chunk), work, self.rows.known_count)
         return self.verified(parts)  # type: ignore[arg-type]
 

@@ -115,10 +115,10 @@ def projecting_scanner(product: Product, panel: Array, k: int, by: str) -> Scann
 def split_scanner(product: Product, panel: SplitRows, k: int, by: str) -> Scanner:
     """Return a scanner that forms the entries a tile at a time."""
     right, count = product.split(product.right), len(panel)
-    splitter, queries = right.splitter, panel.scaled(sign_of(by) * product.scale)
+    split, queries = right.split, panel.scaled(sign_of(by) * product.scale)
 
     def scan(chunk: Chunk, block: Block, floor: Array) -> tuple[Best, Tally | None]:
-        rows, tally = splitter.of_block(chunk, block)
+        rows, tally = split(chunk, block)
         present = np.flatnonzero(~rows.missing)
         rows = rows if len(present) == chunk.n else rows[present]
         # A small first tile sets a bar that few later entries pass.
@@ -127,4 +127,4 @@ def split_scanner(product: Product, panel: SplitRows, k: int, by: str) -> Scanne
 
     memory = 64 * count * k + 8 * product.right.depth
     work = right.work(count, per_task=2000 * count * k, memory=memory)
-    return Scanner(scan, work, panel.missing & np.isnan(product.left.recipe.fill))
+    return Scanner(scan, work, panel.missing & np.isnan(panel.fill))

@@ -99,11 +99,7 @@ def _held(product: Product, factor: Factor, count: int) -> Array:
         return factor.held()
     split = product.split(factor).held()
     _require_room(count, factor.shared + len(np.unique(split.tail.indices)))
-    rows = split.compact()
-    if not rows.shape[1]:
-        rows = np.zeros((count, 1))  # to mark the missing in
-    rows[split.missing] = factor.recipe.fill
-    return rows
+    return split.compact()
 
 
 def _sparse_pairs(product: Product, factor: Factor, k: int | None) -> tuple[Array, Array] | None:

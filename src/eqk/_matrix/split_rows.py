@@ -33,6 +33,7 @@ class SplitRows:
     head: Array
     tail: sparse.csr_array
     missing: Array  # a mask; those rows are zero
+    fill: float = 0.0  # what their entries in a product are
 
     @classmethod
     def stacked(cls, parts: Sequence[Self]) -> Self:
@@ -43,23 +44,28 @@ class SplitRows:
             np.vstack([part.head for part in parts]),
             sparse.vstack([part.tail for part in parts], format="csr"),
             np.concatenate([part.missing for part in parts]),
+            parts[0].fill,
         )
 
     def __len__(self) -> int:
         return len(self.missing)
 
     def __getitem__(self, rows: slice | Array) -> "SplitRows":
-        return SplitRows(self.head[rows], self.tail[rows], self.missing[rows])
+        return SplitRows(self.head[rows], self.tail[rows], self.missing[rows], self.fill)
 
     def scaled(self, scale: float) -> "SplitRows":
         """Return a multiple of them."""
         with np.errstate(over="ignore"):  # their products report it
-            return SplitRows(self.head * scale, self.tail * scale, self.missing)
+            return SplitRows(self.head * scale, self.tail * scale, self.missing, self.fill)
 
     def compact(self) -> Array:
         """Return them as an array, without the tail's columns that none of them uses."""
         _, tail = used_columns(self.tail)
-        return np.hstack([self.head, tail.toarray()])
+        rows = np.hstack([self.head, tail.toarray()])
+        if not rows.shape[1]:
+            rows = np.zeros((len(self), 1))  # to mark the missing in
+        rows[self.missing] = self.fill
+        return rows
 
     def paired(self, other: "SplitRows") -> Array:
         """Return each row's product with the same row of as many others."""
@@ -68,6 +74,8 @@ class SplitRows:
             dots += self.tail.multiply(other.tail).sum(axis=1)
         if not np.isfinite(dots).all():
             raise overflow()
+        dots[self.missing] *= self.fill
+        dots[other.missing] *= other.fill
         return dots
 
     @cached_property
@@ -106,11 +114,11 @@ class SplitRows:
                 raise overflow()
             yield span, tile
 
-    def products(self, others: "SplitRows", fill: float, out: Array) -> None:
-        """Write self·othersᵀ, with `fill` where one of the others is missing."""
+    def products(self, others: "SplitRows", out: Array) -> None:
+        """Write self·othersᵀ, with their `fill` where one of the others is missing."""
         for span, tile in self.tiles(others):
             out[:, span] = tile
-        out[:, others.missing] = fill
+        out[:, others.missing] = others.fill
 
 
 def _compressed(matrix: sparse.csr_array) -> Compressed:
