@@ -2,10 +2,9 @@
 
 from eqk import basis
 from eqk._fit.fitting import accumulate, fit, update
-from eqk._inference.infer import infer
+from eqk._inference.infer import infer, robust_covariance
 from eqk._inference.intervals.calibration import calibrate
 from eqk._inference.intervals.jackknife_plus import jackknife_plus
-from eqk._inference.robust import robust_covariance
 from eqk._influence.balance import balance
 from eqk._influence.diagnostics import Diagnostics, diagnose, leverage
 from eqk._influence.explanations import explain

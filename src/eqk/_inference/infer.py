@@ -1,15 +1,20 @@
-"""Estimates with standard errors, intervals and tests."""
+"""Estimates with standard errors, intervals and tests; and the covariance of all coefficients."""
 
 from typing import Any
 
 from eqk._inference.errors.engine import Engine
 from eqk._inference.errors.estimators import KINDS
+from eqk._numerics.block import Array
 from eqk._numerics.threads import one_blas_thread
-from eqk._posterior.estimates.estimands import estimands_of, shrinkage
+from eqk._posterior.estimates.estimands import estimands_of, of_coefficients, shrinkage
 from eqk._posterior.estimates.result import Estimates
-from eqk._posterior.estimates.uncertainty import concluded, from_model
+from eqk._posterior.estimates.uncertainty import concluded, from_model, vouched
 from eqk._posterior.posterior import Posterior, model_of, variances_of
 from eqk._support.errors import EvidenceWarning, one_of, probability, warn
+from eqk._support.machine import require_memory
+
+_WHOLE_KINDS = {"jackknife": ("HC3", "CR3"), "sandwich": ("HC1", "CR1")}  # over rows, and groups
+_MATRICES_HELD = 10
 
 
 def infer(
@@ -72,20 +77,68 @@ def infer(
     return estimates
 
 
+def robust_covariance(
+    post: Posterior,
+    X: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    weights: Any = None,
+    offset: Any = None,
+    kind: str = "jackknife",
+) -> Array:
+    """Return a covariance of `coef` that allows for unequal noise, or noise shared within groups.
+
+    Parameters
+    ----------
+    post : Posterior
+        The fitted model, of one target.
+    X, y, weights, offset
+        The training rows, in any order.
+    groups : array or column name, optional
+        A label of any type for each row. By default each row is a group.
+    kind : {"jackknife", "sandwich"}
+        "jackknife" is Σ (m − m₍₋ᵢ₎)(m − m₍₋ᵢ₎)ᵀ: HC3, or CR3 with no small-sample factor.
+        "sandwich" is HC1 or CR1, with the factor G/(G − 1)·(N − 1)/(N − dof) of statsmodels and
+        Stata. Both count random effects as `infer` does.
+
+    Returns
+    -------
+    ndarray, shape (M, M)
+        NaN for a coefficient that rests on one row or group alone. Pass it to
+        `post.summary(covariance=...)`.
+    """
+    name = _WHOLE_KINDS[one_of("kind", kind, tuple(_WHOLE_KINDS))][groups is not None]
+    model = model_of(post)
+    model.require_one_target("robust_covariance")
+    width, rank = model.solution.design.width, model.solution.root.rank
+    require_memory(
+        _MATRICES_HELD * 8 * width * max(width, rank),
+        f"robust_covariance of {width:,} coefficients",
+        "For the errors of some of them, use eqk.infer(post, X, of=...).",
+    )
+    rows = model.rows_with_y(X, y, weights, offset)
+    clusterings = {} if groups is None else {"groups": groups}
+    with one_blas_thread:
+        estimands = of_coefficients(model.solution, list(range(1, width + 1)))
+        found = KINDS[name].of(Engine(model, estimands, rows, clusterings, is_whole=True))
+        errors = vouched(model, estimands, found)
+    for doubt in errors.doubts:
+        warn(*doubt)
+    return errors.covariance[..., 0]
+
+
 def _clusterings(groups: Any) -> dict[str, Any]:
     """Return the groups as sides: one, or two from a list of two or a table of two columns."""
     if groups is None:
         return {}
+    ways = [groups]
     if isinstance(groups, list | tuple) and 0 < len(groups) <= 3:
-        if all(isinstance(item, str) or hasattr(item, "__len__") for item in groups):
+        if all(hasattr(item, "__len__") for item in groups):  # names or arrays, and not labels
             ways = list(groups)
-        else:
-            ways = [groups]
     elif len(getattr(groups, "shape", ())) == 2:
         names = getattr(groups, "column_names", getattr(groups, "columns", None))
         ways = list(groups.T) if names is None else [groups[name] for name in names]
-    else:
-        ways = [groups]
     if len(ways) > 2:
         raise ValueError(f"groups may list one column or two, not {len(ways):,}.")
     return dict(zip(("groups", "groups[1]"), ways, strict=False))

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from eqk._design.part import Part
 from eqk._numerics.block import Array
-from eqk._posterior.estimates.estimands import Estimands, of_coefficients, of_term, usual_inputs
+from eqk._posterior.estimates.estimands import free_inputs, of_coefficients, usual_inputs
 from eqk._posterior.estimates.freedom import Variances
 from eqk._posterior.estimates.priors import is_random, penalised
 from eqk._posterior.estimates.result import Estimates, cells, chance, count, hypothesis_of
@@ -15,11 +16,13 @@ _ENTRIES = 1 << 22  # of the inputs of the estimates that are made at one time
 _WIDEST_TESTED = 1000  # features of a smooth; the test takes matrices of that order
 
 
-def _inferred(variances: Variances, estimands: Estimands) -> Estimates:
+def _inferred(variances: Variances, chosen: list[int], term: Part | None = None) -> Estimates:
+    estimands = of_coefficients(variances.model.solution, chosen, term)
     return concluded(variances, estimands, from_model(variances.model, estimands), 0.95)[0]
 
 
-def _estimates(variances: Variances, given: Array | None) -> Section:
+def estimates(variances: Variances, given: Array | None) -> Section:
+    """Return the usual coefficients with their tests, or with the stds that are `given`."""
     solution, rows = variances.model.solution, []
     step = max(1, _ENTRIES // solution.design.layout.depth)
     usual = usual_inputs(solution)
@@ -27,7 +30,7 @@ def _estimates(variances: Variances, given: Array | None) -> Section:
     cut = {own[MOST_ROWS - 1]: len(own) - MOST_ROWS for own in usual if len(own) > MOST_ROWS}
     for start in range(0, len(shown), step):
         chosen = shown[start : start + step]
-        est = _inferred(variances, of_coefficients(solution, chosen))
+        est = _inferred(variances, chosen)
         columns = est.estimate, est.std, est.t, est.p, est.low, est.high
         values = np.column_stack([*columns, np.broadcast_to(est.df, len(chosen))])
         for j, name, own in zip(chosen, est.names, values, strict=True):
@@ -42,28 +45,27 @@ def _estimates(variances: Variances, given: Array | None) -> Section:
         note = "The stds come from the covariance given. eqk.infer adds the intercept's, and tests."
         return [Table(["coefficient", "estimate", "std"], rows), note]
     table = Table(["coefficient", "estimate", "std", "t", "p", "2.5%", "97.5%", "df"], rows)
-    if any(part.span.start in shown for part in penalised(solution)):
-        return [
-            table,
-            "A prior shrinks some of these towards 0. For the usual tests, fit with alpha=0.",
-        ]
-    return [table]
+    note = "A prior shrinks some of these towards 0. For the usual tests, fit with alpha=0."
+    is_shrunk = any(part.span.start in shown for part in penalised(solution))
+    return [table, note] if is_shrunk else [table]
 
 
-def _smooths(variances: Variances) -> Section:
+def smooths(variances: Variances) -> Section:
+    """Return the test of each smooth term."""
     solution, rows = variances.model.solution, []
     for part in solution.design.parts:
         if part.is_smooth:
             row = [part.title, f"{solution.term_dofs[part.place]:.4g}", "", "", "too wide to test"]
             if part.size <= _WIDEST_TESTED:
-                est = _inferred(variances, of_term(solution, part))
+                est = _inferred(variances, free_inputs(solution, part), part)
                 statistic, p, rank, _ = hypothesis_of(est).tested()
                 row[2:] = f"{statistic[0]:.4g}", count(rank), chance(p[0])
             rows.append(row)
     return [Table(["smooth", "dof", "F", "df", "p"], rows)] if rows else []
 
 
-def _random_effects(model: Model) -> Section:
+def random_effects(model: Model) -> Section:
+    """Return the standard deviation of each."""
     solution, rows = model.solution, []
     for part in solution.design.parts:
         if is_random(solution, part) and not part.is_smooth:
@@ -71,12 +73,6 @@ def _random_effects(model: Model) -> Section:
             mark = "at its floor" if part.penalties.start in solution.floored else ""
             rows.append([part.title, f"{part.size:,}", *figures(std), mark])
     return [Table(["random effect", "effects", "std", ""], rows)] if rows else []
-
-
-def findings(variances: Variances, stds: Array | None) -> list[Section]:
-    """Return those of a model of one target, with the coefficients' errors if they are given."""
-    smooths = _smooths(variances) if stds is None else []
-    return [_estimates(variances, stds), smooths, _random_effects(variances.model)]
 
 
 def effects(model: Model, given: Array | None) -> Section:

@@ -5,8 +5,8 @@ from eqk._forms.doubts import correct_digits
 from eqk._numerics.block import Array
 from eqk._numerics.moments.summed import EPSILON
 from eqk._numerics.threads import one_blas_thread
+from eqk._posterior import findings
 from eqk._posterior.estimates.freedom import Variances
-from eqk._posterior.findings import effects, findings
 from eqk._posterior.goodness import r_squared
 from eqk._posterior.model import Model
 from eqk._support.printing import MOST_ROWS, Section, Table, as_html, as_text, more
@@ -101,11 +101,14 @@ def _targets(model: Model) -> Section:
 def summarise(variances: Variances, stds: Array | None) -> Summary:
     """Describe the fit: what it found, its terms, how it was computed, and last the long lists."""
     model = variances.model
-    with one_blas_thread:
-        found = findings(variances, stds) if model.solution.n_targets == 1 else [_targets(model)]
-    sections = [_header(model), *found, _terms(model), _computation(model)]
-    if model.solution.n_targets == 1:
-        sections.append(effects(model, stds))
+    if model.solution.n_targets > 1:
+        leading, last = [_targets(model)], []
+    else:
+        with one_blas_thread:
+            smooths = findings.smooths(variances) if stds is None else []
+            leading = [findings.estimates(variances, stds), smooths, findings.random_effects(model)]
+        last = [findings.effects(model, stds)]
+    sections = [_header(model), *leading, _terms(model), _computation(model), *last]
     summary = Summary(as_text(sections))
     summary._html = as_html(sections)  # noqa: SLF001
     return summary

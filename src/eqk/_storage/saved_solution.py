@@ -60,11 +60,9 @@ def write(solution: Solution) -> tuple[Json, dict[str, Array]]:
 
 def null_arrays(null: NullSpace) -> dict[str, Array]:
     """Return the arrays that a file holds if it `has_null`."""
-    return (
-        {}
-        if null.is_empty
-        else {"null_combinations": null.combinations, "null_gauges": null.gauges}
-    )
+    if null.is_empty:
+        return {}
+    return {"null_combinations": null.combinations, "null_gauges": null.gauges}
 
 
 def read_null(entry: Json, arrays: Arrays, depth: int) -> NullSpace:
@@ -79,12 +77,12 @@ def read_null(entry: Json, arrays: Arrays, depth: int) -> NullSpace:
 
 def _null_of(entry: Json, arrays: Arrays, sums: Sums, settings: Settings) -> NullSpace:
     depth = sums.design.layout.depth
-    if "has_null" not in entry:  # not recorded; only the stable route drops anything
-        if not entry["stable"]:
-            return NullSpace.empty(depth)
-        with np.errstate(all="ignore"):
-            return problem_of(sums, settings).null_space()
-    return read_null(entry, arrays, depth)
+    if "has_null" in entry:
+        return read_null(entry, arrays, depth)
+    if not entry["stable"]:  # it was not recorded, but only the stable route drops anything
+        return NullSpace.empty(depth)
+    with np.errstate(all="ignore"):
+        return problem_of(sums, settings).null_space()
 
 
 def read(entry: Json, arrays: Arrays, sums: Sums, settings: Settings) -> Solution:

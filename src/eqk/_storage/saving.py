@@ -13,6 +13,7 @@ from eqk._support.printing import counted
 
 _FORMAT = "eqk"
 _VERSION = 3
+_STAMP = {"format": _FORMAT, "version": _VERSION}
 
 
 def save(post: Posterior, path: str | os.PathLike[str]) -> None:
@@ -39,19 +40,14 @@ def save(post: Posterior, path: str | os.PathLike[str]) -> None:
     basis_entry, basis_arrays = terms.write(model.solution.design)
     sums_entry, sums_arrays = saved_sums.write(model.sums)
     solution_entry, solution_arrays = saved_solution.write(model.solution)
-    header = {
-        "format": _FORMAT,
-        "version": _VERSION,
+    header = _STAMP | {
         "basis": basis_entry,
         "settings": saved_solution.write_settings(model.settings),
         "sums": sums_entry,
         "posterior": solution_entry,
     }
-    arrays = {
-        **basis_arrays,
-        **{f"sums_{name}": array for name, array in sums_arrays.items()},
-        **solution_arrays,
-    }
+    sums_arrays = {f"sums_{name}": array for name, array in sums_arrays.items()}
+    arrays = basis_arrays | sums_arrays | solution_arrays
     archive.write(Path(path), header, arrays, is_private=True)
 
 
@@ -73,8 +69,8 @@ def export(post: Posterior, path: str | os.PathLike[str]) -> None:
     own = Coefficients.of(model_of(post))
     basis_entry, basis_arrays = terms.write(own.design)
     entry, arrays = coefficients.write(own)
-    header = {"format": _FORMAT, "version": _VERSION, "basis": basis_entry, "coefficients": entry}
-    archive.write(Path(path), header, {**basis_arrays, **arrays}, is_private=False)
+    header = _STAMP | {"basis": basis_entry, "coefficients": entry}
+    archive.write(Path(path), header, basis_arrays | arrays, is_private=False)
 
 
 def load(path: str | os.PathLike[str], *, functions: Iterable[Callable[..., Any]] = ()) -> Any:

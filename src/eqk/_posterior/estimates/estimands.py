@@ -24,7 +24,7 @@ class _Rows(NamedTuple):
     names: list[str]
     inputs: Array
     coefficients: Array
-    term: Part | None = None
+    term: Part | None
     offsets: Array | float = 0.0
 
 
@@ -43,21 +43,19 @@ class Estimands(NamedTuple):
     offsets: Array  # the part of each estimate that no coefficient gives
 
 
-def _estimands(solution: Solution, rows: _Rows, wider: Solution | None = None) -> Estimands:
+def _estimands(solution: Solution, rows: _Rows, wider: Solution) -> Estimands:
     """The rows' inputs may be those of a `wider` solution, which has what the fit did not see."""
     (names, inputs, coefficients, term, offsets), unseen, has_new_levels = rows, {}, False
     if (is_missing := np.isnan(inputs.sum(axis=1) + offsets)).any():
         inputs = np.where(is_missing[:, None], 0, inputs)
-    if wider is not None and wider is not solution:
+    if wider is not solution:
         places, others = solution.design.places_in(wider.design), inputs.copy()
         inputs, others[:, places] = inputs[:, places], 0
         for known, part in zip(solution.design.parts, wider.design.parts, strict=True):
             if (own := others[:, part.span]).any():
                 whitened = wider.root.whiten(own, np.arange(others.shape[1])[part.span])
                 unseen[part.place] = whitened @ whitened.T
-                has_new_levels |= list(map(len, part.categories)) != list(
-                    map(len, known.categories)
-                )
+                has_new_levels |= sum(map(len, part.categories)) > sum(map(len, known.categories))
     whitened = solution.root.whiten(inputs)
     kernel = whitened @ whitened.T + sum(unseen.values())
     gains = solution.root.colour(whitened.T)
@@ -79,7 +77,7 @@ def _is_nuisance(solution: Solution, part: Part) -> bool:
     return any(len(own) > _MOST_LEVELS for own in part.categories) or solution.is_absorbed(part)
 
 
-def _free_inputs(solution: Solution, part: Part) -> list[int]:
+def free_inputs(solution: Solution, part: Part) -> list[int]:
     """Return a term's inputs, less those that a constraint pins to 0."""
     kept = part.prior(solution.context).kept
     return (part.span.start + (np.arange(part.size) if kept is None else kept)).tolist()
@@ -93,7 +91,7 @@ def usual_inputs(solution: Solution) -> list[list[int]]:
         if _is_nuisance(solution, part):
             has_intercept = has_intercept and not (part.sums_to_one and all(are_flat))
         elif all(are_flat) and not part.is_smooth:
-            chosen.append(_free_inputs(solution, part))
+            chosen.append(free_inputs(solution, part))
     return [[_INTERCEPT], *chosen] if has_intercept else chosen
 
 
@@ -112,11 +110,7 @@ def _named(solution: Solution, name: str) -> _Rows:
         part = solution.design.find(name)
     except ValueError as error:
         raise ValueError(f"of is {name!r}, which is no coefficient's name. {error}") from None
-    return _of_term(solution, part)
-
-
-def _of_term(solution: Solution, part: Part) -> _Rows:
-    return _of_coefficients(solution, _free_inputs(solution, part))._replace(term=part)
+    return _of_coefficients(solution, free_inputs(solution, part), part)
 
 
 def _require_room(count: int, solution: Solution) -> None:
@@ -124,14 +118,14 @@ def _require_room(count: int, solution: Solution) -> None:
     require_memory(size, f"{count:,} estimates with their covariance", "Ask for fewer at a time.")
 
 
-def _of_coefficients(solution: Solution, chosen: list[int]) -> _Rows:
+def _of_coefficients(solution: Solution, chosen: list[int], term: Part | None = None) -> _Rows:
     _require_room(len(chosen), solution)
     inputs = np.zeros((len(chosen), solution.design.layout.depth))
     inputs[np.arange(len(chosen)), chosen] = 1
     if _INTERCEPT in chosen:
         inputs[np.equal(chosen, _INTERCEPT)] = solution.intercept_row
     names = ["intercept" if j == _INTERCEPT else solution.design.name_of(j) for j in chosen]
-    return _Rows(names, inputs, np.array(chosen))
+    return _Rows(names, inputs, np.array(chosen), term)
 
 
 def _question(model: Model, query: Any) -> Question:
@@ -167,14 +161,9 @@ def _joined(parts: list[_Rows]) -> _Rows:
     return _Rows(names, inputs, coefficients, None, offsets)
 
 
-def of_coefficients(solution: Solution, chosen: list[int]) -> Estimands:
-    """Return some coefficients, by their inputs."""
-    return _estimands(solution, _of_coefficients(solution, chosen))
-
-
-def of_term(solution: Solution, part: Part) -> Estimands:
-    """Return a term's coefficients, less any that are pinned."""
-    return _estimands(solution, _of_term(solution, part))
+def of_coefficients(solution: Solution, chosen: list[int], term: Part | None = None) -> Estimands:
+    """Return some coefficients, by their inputs. They may be all the free ones of a `term`."""
+    return _estimands(solution, _of_coefficients(solution, chosen, term), solution)
 
 
 def estimands_of(model: Model, of: Any) -> Estimands:
@@ -188,9 +177,8 @@ def estimands_of(model: Model, of: Any) -> Estimands:
         return of_coefficients(solution, chosen)
     if isinstance(of, numbers.Integral):
         raise TypeError(f"of takes names, not a position. Use post.contrast(coef={of}).")
-    items = [of] if isinstance(of, str) else of
-    if not isinstance(items, list | tuple) or not all(isinstance(i, str | Query) for i in items):
-        items = [of]
+    is_list = isinstance(of, list | tuple) and all(isinstance(item, str | Query) for item in of)
+    items = of if is_list else [of]
     if not items:
         raise ValueError("of is empty.")
     items = [item if isinstance(item, str) else _question(model, item) for item in items]

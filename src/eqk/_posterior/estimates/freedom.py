@@ -53,9 +53,7 @@ class Freedom(NamedTuple):
 
 def residual_df(model: Model) -> float:
     """Return N − K, or infinity if the noise was given."""
-    if model.settings.beta is not None:
-        return math.inf
-    return model.spare
+    return model.spare if model.settings.beta is None else math.inf
 
 
 def interval_df(model: Model) -> float:
@@ -112,9 +110,8 @@ class Variances:
         least = np.full(len(estimands.names), np.inf)
         for part in self.parts:
             own = prior_variances(self.model.solution, part, estimands.inputs[:, part.span])
-            least[(own > _ROUNDING * estimands.kernel.diagonal()) & (part.size <= least)] = (
-                part.size
-            )
+            is_held = own > _ROUNDING * estimands.kernel.diagonal()
+            least[is_held] = np.minimum(least[is_held], part.size)
         return np.where(np.isinf(least), _LEAST_DF, np.maximum(least - 1, _LEAST_DF))
 
     def without(self, part: Part, freedom: Freedom) -> Freedom:

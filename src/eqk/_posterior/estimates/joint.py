@@ -15,7 +15,6 @@ from eqk._posterior.estimates.smooths import Curve
 
 _SINGULAR = 1e-10  # of a correlation matrix's largest eigenvalue; a smaller one is rounding error
 _LEAST_SHARE = 1e-7  # of a degree of freedom; a direction with less has been shrunk away
-
 _SPARE_PROBES = 4  # so that independent directions do not look dependent by chance
 _CANCELLED = 1e-7  # of its parts' sizes: what a combination may keep of the dropped directions
 
@@ -56,11 +55,11 @@ class Hypothesis(NamedTuple):
     determined: Array | None  # rows for the combinations that are; None if every estimate is
     term: Curve | Effect | None  # if they are a smooth term, or a random effect
 
-    def _combined(self, matrix: Array) -> Array:
-        return matrix if self.determined is None else self.determined @ matrix @ self.determined.T
-
-    def _spread(self, axes: Array) -> Array:
-        return axes if self.determined is None else axes @ self.determined
+    def _axes(self, covariance: Array) -> Array:
+        """Return the rows that whiten those combinations that are determined."""
+        if self.determined is None:
+            return whitening(covariance)
+        return whitening(self.determined @ covariance @ self.determined.T) @ self.determined
 
     def tested(self) -> tuple[Array, Array, float, float]:
         """Return each target's F and p-value, and the degrees of freedom above and below."""
@@ -68,15 +67,12 @@ class Hypothesis(NamedTuple):
             return self._as_effect(self.term).tested()
         if self.term is not None and self.determined is None:
             return self._as_curve(self.term)
-        axes = self._spread(whitening(self._combined(self.kernel)))
-        rank, statistics = len(axes), []
-        for estimate, covariance in zip(self.estimate.T, self.covariance.T, strict=True):
-            own = np.empty((0, 0))
-            if not np.isnan(covariance).any():
-                own = self._spread(whitening(self._combined(covariance)))
-            is_full = len(own) == rank > 0
-            statistics.append(np.square(own @ estimate).mean() if is_full else math.nan)
-        statistic, df = np.array(statistics), self.freedom.jointly(_principal(axes))
+        axes = self._axes(self.kernel)
+        rank, statistic = len(axes), np.full(self.estimate.shape[1], np.nan)
+        for j, covariance in enumerate(self.covariance.T):
+            if not np.isnan(covariance).any() and len(own := self._axes(covariance)) == rank > 0:
+                statistic[j] = np.square(own @ self.estimate[:, j]).mean()
+        df = self.freedom.jointly(_principal(axes))
         if math.isinf(df):
             return statistic, special.chdtrc(rank, rank * statistic), rank, df
         return statistic, special.fdtrc(rank, df, statistic), rank, df

@@ -22,12 +22,7 @@ _NODES = 48  # in each of two dimensions
 _WHOLE = 1e-4  # a rank so near a whole number is that number
 
 
-def is_smoothed(solution: Solution, part: Part) -> bool:
-    """Return whether a term is a curve under a prior."""
-    return part.is_smooth and bool(solution.ratios[part.penalties].any())
-
-
-def _rank(solution: Solution, part: Part) -> float:
+def rank_of(solution: Solution, part: Part) -> float:
     """Return the term's share of tr(2F − F²), where F = I − S·A has its `dof` for a trace."""
     root = whitened_by_prior(solution, part, np.eye(part.size))
     rows = np.zeros((len(root), solution.design.layout.depth))
@@ -78,17 +73,6 @@ class Curve(NamedTuple):
     shrinkage: Array  # (estimates, estimates, targets): the prior's part, where errors lack it
     freedom: Freedom
 
-    @classmethod
-    def of(
-        cls,
-        solution: Solution,
-        part: Part,
-        values: Array | None,
-        shrinkage: Array,
-        freedom: Freedom,
-    ) -> "Curve":
-        return cls(values, max(1.0, _rank(solution, part)), shrinkage, freedom)
-
     def _spectrum(self, covariance: Array) -> tuple[Array, Array]:
         """Return the curve's real eigenvalues from the largest down, and rows for their axes."""
         turn = np.eye(len(covariance)) if self.values is None else self.values
@@ -99,7 +83,7 @@ class Curve(NamedTuple):
     def leading(self, kernel: Array) -> tuple[float, Array]:
         """Return the rank, unless the estimates are too few for it, and the axes that it takes."""
         axes = self._spectrum(kernel)[1]
-        rank = min(self.rank, len(axes))
+        rank = min(max(1.0, self.rank), len(axes))
         if abs(rank - round(rank)) < _WHOLE:
             rank = round(rank)
         return rank, axes[: math.ceil(rank)]

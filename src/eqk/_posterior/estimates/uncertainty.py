@@ -15,7 +15,7 @@ from eqk._posterior.estimates.freedom import Freedom, Variances, residual_df
 from eqk._posterior.estimates.joint import Effect, Hypothesis, determined_combinations
 from eqk._posterior.estimates.priors import is_random, penalised, prior_parts
 from eqk._posterior.estimates.result import Estimates, Report
-from eqk._posterior.estimates.smooths import Curve, is_smoothed, values_over_rows
+from eqk._posterior.estimates.smooths import Curve, rank_of, values_over_rows
 from eqk._posterior.model import Model
 from eqk._posterior.rounding import SPOILT, are_spoilt
 from eqk._support.errors import AccuracyWarning, EqkWarning, RankWarning, listing, overflow
@@ -61,32 +61,27 @@ def _are_rounding(model: Model, estimands: Estimands, found: Uncertainty) -> Arr
     return np.abs(variances) < reach[:, None] * noise
 
 
-def _curve(
+def _term(
     variances: Variances, estimands: Estimands, found: Uncertainty, freedom: Freedom
-) -> Curve | None:
-    """Return the test of a smooth term, if the estimands are that."""
+) -> Curve | Effect | None:
+    """Return the test of a smooth under a prior or of a random effect, if the estimands are one."""
     model, solution, part = variances.model, variances.model.solution, estimands.term
-    if part is None or not is_smoothed(solution, part):
+    if part is None:
         return None
-    values = None
-    if (estimands.coefficients > 0).all():
-        values = values_over_rows(model, part)[:, estimands.coefficients - part.span.start]
-    shrinkage = np.zeros_like(found.covariance)
-    if found.kind != "model":
-        parts = [own for own in penalised(solution) if not is_random(solution, own)]
-        lost = prior_parts(solution, parts, estimands.gains).sum(axis=0)
-        shrinkage += lost[..., None] / solution.betas
-    return Curve.of(solution, part, values, shrinkage, variances.without(part, freedom))
-
-
-def _effect(variances: Variances, estimands: Estimands, freedom: Freedom) -> Effect | None:
-    """Return the test of a random effect, if the estimands are that."""
-    solution, part = variances.model.solution, estimands.term
-    if part is None or not is_random(solution, part) or (estimands.coefficients < 0).any():
-        return None
-    (own,) = prior_parts(solution, [part], estimands.gains)
-    freedom = variances.without(part, freedom)._replace(kernel=estimands.kernel - own)
-    return Effect(own, solution.betas, freedom)
+    freedom, are_coefficients = variances.without(part, freedom), (estimands.coefficients > 0).all()
+    if part.is_smooth and solution.ratios[part.penalties].any():
+        values, shrinkage = None, np.zeros_like(found.covariance)
+        if are_coefficients:
+            values = values_over_rows(model, part)[:, estimands.coefficients - part.span.start]
+        if found.kind != "model":
+            parts = [own for own in penalised(solution) if not is_random(solution, own)]
+            lost = prior_parts(solution, parts, estimands.gains).sum(axis=0)
+            shrinkage += lost[..., None] / solution.betas
+        return Curve(values, rank_of(solution, part), shrinkage, freedom)
+    if are_coefficients and is_random(solution, part):
+        (own,) = prior_parts(solution, [part], estimands.gains)
+        return Effect(own, solution.betas, freedom._replace(kernel=estimands.kernel - own))
+    return None
 
 
 def _lacking_errors(model: Model, estimands: Estimands, found: Uncertainty) -> Iterator[_Lack]:
@@ -149,16 +144,15 @@ def concluded(
     covariance, is_free, doubts = errors = vouched(model, estimands, found)
     if is_free.any():
         why = "since columns are dependent under a flat prior. Such an estimate is NaN."
-        doubts.insert(
-            0, (f"The data do not determine {_those(estimands, is_free)}, {why}", RankWarning)
-        )
+        message = f"The data do not determine {_those(estimands, is_free)}, {why}"
+        doubts.insert(0, (message, RankWarning))
     estimate = estimands.inputs @ solution.predictors + np.nan_to_num(estimands.offsets)[:, None]
     freedom = Freedom(found.df)
     if found.leans_on_model and variances.parts:
         # Satterthwaite's count takes the place of the model's, but only lowers a robust one.
         freedom = variances.freedom(estimands, np.inf if found.kind == "model" else found.df)
     determined = determined_combinations(model.sums, model.settings, estimands.inputs, is_free)
-    term = _curve(variances, estimands, found, freedom) or _effect(variances, estimands, freedom)
+    term = _term(variances, estimands, found, freedom)
     hypothesis = Hypothesis(estimate, covariance, estimands.kernel, freedom, determined, term)
 
     estimate = np.where((estimands.is_missing | is_free)[:, None], np.nan, estimate)
