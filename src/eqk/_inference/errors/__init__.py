@@ -1,1 +1,1 @@
-"""Errors that do not trust the noise model: small classes of `kinds`, on one `engine`."""
+"""Errors that do not trust the noise model: small classes of `estimators`, on one `engine`."""

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from eqk._design.label_checks import check_groups
-from eqk._inference.errors.dominant import InputSums
+from eqk._inference.errors.dominant import merge_kept, sums_to_keep
 from eqk._inference.errors.effects import Cells, Nesting
 from eqk._inference.errors.scores import Scorer, require_covariance_room
 from eqk._inference.errors.singletons import Peeling, Singletons
@@ -41,8 +41,7 @@ class ClusterSums(NamedTuple):
 
 
 def _n_columns(scorer: Scorer) -> int:
-    count = len(scorer.variances)
-    return 1 + count + count * (scorer.columns.shape[1] - count)
+    return 1 + scorer.count * (1 + scorer.columns.shape[1] - scorer.count)
 
 
 @dataclass(eq=False)
@@ -52,13 +51,13 @@ class ClusterScores:
     totals: list[GroupTotals]  # of each clustering; of two, then also of their intersection
     nestings: dict[tuple[Cells, int], Nesting]  # in each clustering, unless that is their column
     peeling: Peeling
-    inputs: list[InputSums]  # of each clustering, if the rows cannot be read again
+    inputs: list[GroupTotals | None]  # Σ s·z of each clustering, if the rows cannot be read again
 
     def absorb(self, other: Self, expected: Sequence[int]) -> Self:
         self.totals = list(map(GroupTotals.absorb, self.totals, other.totals, expected))
         self.nestings = {key: own.absorb(other.nestings[key]) for key, own in self.nestings.items()}
         self.peeling.absorb(other.peeling)
-        self.inputs = list(map(InputSums.absorb, self.inputs, other.inputs))
+        self.inputs = list(map(merge_kept, self.inputs, other.inputs))
         return self
 
     def nested_ways(self, cells: Cells) -> list[Nesting | None]:
@@ -104,7 +103,7 @@ def over_clusters(
             keys.append(Keys.of_integers(pairs.view(np.int64)))
         totals = [pulls.totals(own, 1.0 - lone) for own in keys]
         inputs = [
-            InputSums.while_few(scorer, chunk, block, pulls, own, total.book)
+            sums_to_keep(scorer, chunk, block, pulls, own, total.book)
             for own, total in zip(keys[:n_kept], totals, strict=False)
         ]
         return ClusterScores(totals, nestings, peeling, inputs), pulls.tally
@@ -138,4 +137,4 @@ def in_batches(factor: Pass, scorer: Scorer) -> Iterator[ClusterSums]:
     work = factor.work(width, temporaries=width + n_columns)
     for pile in census.folds(factor, task, work, census.batches(1, n_columns)):
         for groups, rows, index in pile.stacks():
-            yield ClusterSums.of(keys[groups], rows[index].sum(axis=1), len(scorer.variances))
+            yield ClusterSums.of(keys[groups], rows[index].sum(axis=1), scorer.count)

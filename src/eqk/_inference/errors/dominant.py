@@ -6,7 +6,7 @@ of sᵀs. Only the few clusters that carry much of an estimate are looked at, by
 
 import operator
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,62 +41,52 @@ def _are_few(clusters: int, width: int) -> bool:
     return clusters <= _MOST_CLUSTERS and clusters * width <= _MOST_ENTRIES
 
 
-class InputSums(NamedTuple):
-    """Σ s·z of every cluster, for one estimate after another; None once those are too many."""
+def sums_to_keep(
+    scorer: Scorer, chunk: Chunk, block: Block, pulls: Pulls, keys: Keys, book: Codebook
+) -> GroupTotals | None:
+    """Return Σ s·z of a chunk's clusters, for one estimate after another; None if too many."""
+    if not _are_few(len(book), scorer.count * len(block.shift)):
+        return None
+    codes, operand = np.zeros(chunk.n, np.int32), np.zeros(chunk.n)
+    codes[pulls.counted], block = book.find(keys), block.plain()._replace(weights=None)
+    sums = np.zeros((scorer.count, max(1, len(book)), len(block.shift)))
+    for own, smoother in zip(sums, pulls.smoother.T, strict=True):
+        operand[pulls.counted] = smoother
+        scorer.recipe.check(kernels().group_sums(block, codes, operand, own), chunk)
+    return GroupTotals(Codebook.of_distinct(book.keys()), np.hstack(list(sums))[: len(book)])
 
-    totals: GroupTotals | None
 
-    @classmethod
-    def while_few(
-        cls, scorer: Scorer, chunk: Chunk, block: Block, pulls: Pulls, keys: Keys, book: Codebook
-    ) -> Self:
-        """Return those of a chunk, whose clusters are the book's."""
-        count = len(scorer.variances)
-        if not _are_few(len(book), count * len(block.shift)):
-            return cls(None)
-        codes, operand = np.zeros(chunk.n, np.int32), np.zeros(chunk.n)
-        codes[pulls.counted], block = book.find(keys), block.plain()._replace(weights=None)
-        sums = np.zeros((count, max(1, len(book)), len(block.shift)))
-        for own, smoother in zip(sums, pulls.smoother.T, strict=True):
-            operand[pulls.counted] = smoother
-            scorer.recipe.check(kernels().group_sums(block, codes, operand, own), chunk)
-        return cls(
-            GroupTotals(Codebook.of_distinct(book.keys()), np.hstack(list(sums))[: len(book)])
+def merge_kept(ours: GroupTotals | None, theirs: GroupTotals | None) -> GroupTotals | None:
+    """Add such sums, in place, while they are few."""
+    if ours is None or theirs is None:
+        return None
+    return ours if _are_few(*ours.absorb(theirs).sums.shape) else None
+
+
+def look_up(kept: GroupTotals | None, suspects: Suspects, count: int) -> Array:
+    """Return the sums of each pair, from those that were kept for that many estimates."""
+    if kept is None:
+        raise ValueError(
+            "One cluster carries much of an estimate, and it takes a second pass to see if its "
+            "residuals can show its noise. X can be read only once: pass a function that returns "
+            "a fresh iterator."
         )
-
-    def absorb(self, other: "InputSums") -> "InputSums":
-        if self.totals is None or other.totals is None:
-            return InputSums(None)
-        totals = self.totals.absorb(other.totals)
-        return InputSums(totals if _are_few(*totals.sums.shape) else None)
-
-    def of(self, suspects: Suspects, count: int) -> Array:
-        """Return the sums of each pair, among that many estimates."""
-        if self.totals is None:
-            raise ValueError(
-                "One cluster carries much of an estimate, and it takes a second pass to see if "
-                "its residuals can show its noise. X can be read only once: pass a function that "
-                "returns a fresh iterator."
-            )
-        places = self.totals.book.find(suspects.book.keys())[suspects.clusters]
-        sums = self.totals.sums
-        return sums.reshape(len(sums), count, -1)[places, suspects.estimates]
+    places = kept.book.find(suspects.book.keys())[suspects.clusters]
+    return kept.sums.reshape(len(kept.sums), count, -1)[places, suspects.estimates]
 
 
 def read_again(factor: Pass, scorer: Scorer, side: str, suspects: Suspects) -> Array:
     """Return the sums of each pair, from a pass of their own."""
     recipe, shape = scorer.recipe, (len(suspects.shares), factor.depth + 1)
-    gains = np.ascontiguousarray(scorer.columns[:, : len(scorer.variances)].T)
+    gains = np.ascontiguousarray(scorer.columns[:, : scorer.count].T)
 
     def task(chunk: Chunk, block: Block) -> tuple[Array, Tally | None]:
         pulls, sums = first.pulls(chunk, block), np.zeros(shape)
         rows = np.arange(chunk.n)[pulls.counted]
         codes = suspects.book.find(checked_groups(chunk, recipe, side)[pulls.counted])
         for cluster in np.unique(codes[codes >= 0]).tolist():
-            part, pairs = (
-                chunk.part(rows[codes == cluster], chunk.start),
-                suspects.clusters == cluster,
-            )
+            part = chunk.part(rows[codes == cluster], chunk.start)
+            pairs = suspects.clusters == cluster
             own, columns = recipe.plain_block(part), gains[suspects.estimates[pairs]].T.copy()
             smoother, found = np.empty((part.n, columns.shape[1])), sums[pairs]
             recipe.check(kernels().project(own, columns, smoother, np.nan), part)

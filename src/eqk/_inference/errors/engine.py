@@ -10,7 +10,7 @@ from eqk._design.part import Part
 from eqk._forms.covariance import has_very_sparse_rows
 from eqk._forms.row_model import RowModel
 from eqk._inference.errors.clusters import ClusterScores, ClusterSums, over_clusters
-from eqk._inference.errors.dominant import InputSums, Suspects, are_reproduced, read_again
+from eqk._inference.errors.dominant import Suspects
 from eqk._inference.errors.effects import Cells, fixed_effects
 from eqk._inference.errors.scores import (
     DOMINANT,
@@ -100,15 +100,16 @@ class Engine:
         assert singletons is not None
         return found, singletons
 
-    def by_rows(self, power: float) -> tuple[RowScores, int]:
-        """Return the rows' scores, with residuals over (1 − h)^power, and the singletons' count."""
+    def by_rows(self, power: float) -> tuple[Array, Array, int]:
+        """Return Σ s·sᵀ·(e/(1 − h)^power)², the mask `is_blind`, and the singletons' count."""
         if self.is_whole and has_very_sparse_rows(self._solution.design):
-            return over_sparse_rows(self.factor, self.scorer(leverages=True), power), 0
+            return *over_sparse_rows(self.factor, self.scorer(leverages=True), power), 0
         run = partial(over_rows, self.factor, self.scorer(leverages=power > 0), power)
         if power:
-            return run(False), 0
+            found = run(False)
+            return found.covariance, found.is_blind, 0
         found, singletons = self._peeled(run)
-        return found, singletons.n_rows
+        return found.covariance, found.is_blind, singletons.n_rows
 
     def by_clusters(self, scorer: Scorer) -> tuple[ClusterScores, Clustering]:
         """Return the clusters' scores, and how the effects lie in them."""
@@ -183,25 +184,6 @@ class Engine:
             clusters, estimates = np.nonzero(shares > least)
             pairs.append((book.add(keys[clusters]), estimates, shares[clusters, estimates]))
         return covariance, n, Suspects(book, *map(np.concatenate, zip(*pairs, strict=True)))
-
-    def rest_on_one_cluster(
-        self,
-        scorer: Scorer,
-        side: str,
-        suspects: Suspects,
-        nested: Sequence[Part],
-        kept: InputSums | None,
-    ) -> Array:
-        """Return which estimates lean on a suspect whose residuals cannot show its noise."""
-        is_blind = np.zeros(len(scorer.variances), dtype=bool)
-        if len(suspects.shares):
-            if kept is None:
-                sums = read_again(self.factor, scorer, side, suspects)
-            else:
-                sums = kept.of(suspects, len(is_blind))
-            are_hidden = are_reproduced(self._solution, nested, suspects.shares, sums)
-            is_blind[suspects.estimates[are_hidden]] = True
-        return is_blind
 
     def completed(self, found: Uncertainty, clustering: Clustering | None = None) -> Uncertainty:
         """Add the model's variance of what no residual shows, as of effects that are not nested."""

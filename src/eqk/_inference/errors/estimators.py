@@ -10,7 +10,7 @@ import numpy as np
 from eqk._evidence.stopping import FEWEST_SPARE
 from eqk._forms.solution import LEAST_SPARE
 from eqk._inference.errors.clusters import ClusterSums, in_batches
-from eqk._inference.errors.dominant import InputSums
+from eqk._inference.errors.dominant import are_reproduced, look_up, read_again
 from eqk._inference.errors.engine import Engine
 from eqk._inference.errors.scores import products_by_target
 from eqk._influence.census import Census
@@ -43,11 +43,9 @@ class Scaled(Errors):
 
     def of(self, engine: Engine) -> Uncertainty:
         df = self._spare(engine)
-        found, n_lone = engine.by_rows(power=0)
+        covariance, is_blind, n_lone = engine.by_rows(power=0)
         scale = max(df, engine.model.sums.gram.effective - n_lone) / df
-        return engine.completed(
-            Uncertainty(self.name, scale * found.covariance, df, found.is_blind)
-        )
+        return engine.completed(Uncertainty(self.name, scale * covariance, df, is_blind))
 
 
 @dataclass(frozen=True)
@@ -59,8 +57,8 @@ class Levered(Errors):
     def of(self, engine: Engine) -> Uncertainty:
         # The residuals of an interpolant are nearly 0, but not those of its rows when left out.
         df = self._spare(engine, LEAST_SPARE if self.power == 1 else FEWEST_SPARE)
-        found, _ = engine.by_rows(self.power)
-        return engine.completed(Uncertainty(self.name, found.covariance, df, found.is_blind))
+        covariance, is_blind, _ = engine.by_rows(self.power)
+        return engine.completed(Uncertainty(self.name, covariance, df, is_blind))
 
 
 def _fewest(counts: Sequence[int]) -> int:
@@ -78,31 +76,37 @@ class Sandwich(Errors):
 
     def of(self, engine: Engine) -> Uncertainty:
         spare, scorer = self._spare(engine), engine.scorer(leverages=False, effects=True)
+        factor, solution = engine.factor, engine.model.solution
         ways: list[Iterable[ClusterSums]]
-        kept: dict[int, InputSums] = {}
-        if engine.is_whole and engine.factor.rows.source.replayable:
-            ways, clustering = [in_batches(engine.factor, scorer)], engine.clustering()
+        if engine.is_whole and factor.rows.source.replayable:
+            ways, clustering = [in_batches(factor, scorer)], engine.clustering()
         else:
             found, clustering = engine.by_clusters(scorer)
-            count, kept = len(scorer.variances), dict(enumerate(found.inputs))
-            ways = [[ClusterSums.of(own.book.keys(), own.sums, count)] for own in found.totals]
-        nested, is_blind = clustering.nested, np.zeros(len(scorer.variances), dtype=bool)
+            ways = [[ClusterSums.of(t.book.keys(), t.sums, scorer.count)] for t in found.totals]
         parts, counts, suspects = zip(
             *(engine.sandwich(own, clustering) for own in ways), strict=True
         )
         covariance = parts[0] if len(parts) == 1 else parts[0] + parts[1] - parts[2]
         fewest = _fewest(counts := clustering.counts or counts)
-        for way, side in enumerate(engine.sides):
-            is_blind |= engine.rest_on_one_cluster(
-                scorer, side, suspects[way], nested, kept.get(way)
-            )
+
+        # An estimate is blind if it leans on a suspect whose residuals cannot show its noise.
+        is_blind = np.zeros(scorer.count, dtype=bool)
+        for way, (side, own) in enumerate(zip(engine.sides, suspects, strict=False)):
+            if not len(own.shares):
+                continue
+            if factor.rows.source.replayable:
+                sums = read_again(factor, scorer, side, own)
+            else:
+                sums = look_up(found.inputs[way], own, scorer.count)
+            are_hidden = are_reproduced(solution, clustering.nested, own.shares, sums)
+            is_blind[own.estimates[are_hidden]] = True
+
         n = engine.model.sums.gram.effective - clustering.n_lone
         # Under discounts, the effects' degrees of freedom may have faded already.
-        spare += max(0, clustering.nested_dof - engine.model.solution.faded)
+        spare += max(0, clustering.nested_dof - solution.faded)
         covariance *= fewest / (fewest - 1) * max(n - 1, spare - 1) / spare
-        return engine.completed(
-            Uncertainty(self.name, covariance, fewest - 1.0, is_blind, counts), clustering
-        )
+        errors = Uncertainty(self.name, covariance, fewest - 1.0, is_blind, counts)
+        return engine.completed(errors, clustering)
 
 
 class Jackknife(Errors):
@@ -118,9 +122,7 @@ class Jackknife(Errors):
         for found in deletions(row_model, engine.factor, Census.of(engine.factor), inputs):
             count += len(found.groups)
             covariance += products_by_target(found.moves)
-            is_blind |= (np.square(found.loose) > row_model.tolerance * scorer.variances).any(
-                axis=0
-            )
+            is_blind |= scorer.rest_on(np.square(found.loose))
         counts = clustering.counts or (count,)
         errors = Uncertainty(self.name, covariance, _fewest(counts) - 1.0, is_blind, counts)
         return engine.completed(errors, clustering)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -57,14 +57,23 @@ class Scorer:
     variances: Array  # β times each estimate's variance under the model
     effects: Sequence[FixedEffect]
 
+    @property
+    def count(self) -> int:
+        """The number of estimates."""
+        return len(self.variances)
+
+    def rest_on(self, shares: Array) -> Array:
+        """Return which estimates have a share, beyond rounding, in any of some rows or clusters."""
+        return np.asarray((shares > self.model.tolerance * self.variances).any(axis=0))
+
     def narrowed(self) -> "Scorer":
         """Return that of one estimate, for a pass that is only to count."""
-        count, targets = len(self.variances), self.model.n_targets
+        count, targets = self.count, self.model.n_targets
         columns = np.hstack([self.columns[:, :1], self.columns[:, count : count + targets]])
         return replace(self, columns=columns, variances=self.variances[:1])
 
     def pulls(self, chunk: Chunk, block: Block) -> Pulls:
-        count, products = len(self.variances), np.empty((self.columns.shape[1], chunk.n)).T
+        count, products = self.count, np.empty((self.columns.shape[1], chunk.n)).T
         outcome = kernels().project(block._replace(scale=None), self.columns, products, np.nan)
         tally = self.recipe.check(outcome, chunk)
         assert tally is not None
@@ -133,7 +142,7 @@ class RowScores:
 
 def require_covariance_room(scorer: Scorer) -> None:
     """Refuse too many estimates."""
-    count, width = len(scorer.variances), scorer.columns.shape[1]
+    count, width = scorer.count, scorer.columns.shape[1]
     what = f"The robust covariance of {count:,} estimates"
     require_memory(32 * count**2 * (width - count), what, "Ask for fewer at a time.")
 
@@ -153,11 +162,10 @@ def over_rows(factor: Pass, scorer: Scorer, power: float, peels: bool) -> RowSco
         elif len(heavy := np.flatnonzero((shares > DOMINANT * scorer.variances).any(axis=1))):
             rows = np.arange(chunk.n)[pulls.counted][heavy]
             is_fixed[heavy] |= scorer.leverages(chunk.part(rows, chunk.start)) == 1
-        is_blind: Any = (shares[is_fixed] > scorer.model.tolerance * scorer.variances).any(axis=0)
         covariance = _sandwich(pulls.smoother, residuals)
-        return RowScores(covariance, is_blind, peeling), pulls.tally
+        return RowScores(covariance, scorer.rest_on(shares[is_fixed]), peeling), pulls.tally
 
-    count, width = len(scorer.variances), scorer.columns.shape[1]
+    count, width = scorer.count, scorer.columns.shape[1]
     flops = count**2 * (width - count) + (scorer.model.flops if power else 0)
     require_covariance_room(scorer)
     work = factor.work(width, temporaries=3 * width, memory=16 * count**2 * (width - count))
@@ -166,24 +174,24 @@ def over_rows(factor: Pass, scorer: Scorer, power: float, peels: bool) -> RowSco
     return found
 
 
-def over_sparse_rows(factor: Pass, scorer: Scorer, power: float) -> RowScores:
-    """Do the same for one target and more estimates than a row has inputs, by summing those.
+def over_sparse_rows(factor: Pass, scorer: Scorer, power: float) -> tuple[Array, Array]:
+    """Return their `covariance` and `is_blind` by summing the rows' inputs, for one target.
 
-    The sums are in double-double, since they cancel where a prior alone holds a direction.
+    That is for more estimates than a row has inputs. The sums are in double-double, since they
+    cancel where a prior alone holds a direction.
     """
-    recipe, model, count = scorer.recipe, scorer.model, len(scorer.variances)
+    recipe, model, count = scorer.recipe, scorer.model, scorer.count
 
     def task(chunk: Chunk, block: Block) -> tuple[tuple[Gram, Array], Tally | None]:
         leverage, pulls = np.empty((2, chunk.n))
         tally = model.measure(chunk, block, leverage, pulls)
-        is_blind: Any = np.zeros(count, dtype=bool)
+        is_blind = np.zeros(count, dtype=bool)
         if block.weights is not None:
             pulls *= block.weights
         pulls = np.where(leverage == 1, 0, pulls / np.where(leverage < 1, 1 - leverage, 1) ** power)
         if len(fixed := np.flatnonzero(leverage == 1)):
             part = chunk.part(fixed, chunk.start)
-            shares = scorer.pulls(part, recipe.block(part)).shares()
-            is_blind = (shares > model.tolerance * scorer.variances).any(axis=0)
+            is_blind |= scorer.rest_on(scorer.pulls(part, recipe.block(part)).shares())
         with np.errstate(over="ignore"):
             gram, outcome = Gram.of(block.plain()._replace(y=None, weights=pulls**2), precise=True)
         recipe.check(outcome, chunk)
@@ -201,6 +209,4 @@ def over_sparse_rows(factor: Pass, scorer: Scorer, power: float) -> RowScores:
         raise overflow()
     gains[0] += (gram.shift - recipe.shift)[:-1] @ gains  # for the Gram matrix's own shift
     rows = gram.triangle().inputs @ gains
-    return RowScores(
-        (rows.T @ rows)[..., None], is_blind, Peeling([], np.zeros(0, bool), 1.0, [], None)
-    )
+    return (rows.T @ rows)[..., None], is_blind

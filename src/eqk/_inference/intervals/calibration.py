@@ -29,7 +29,7 @@ class _Scores:
     """A histogram of each target's scores. Small batches wait, as a merger visits every bin."""
 
     def __init__(self, scores: Array) -> None:
-        self.n_rows = self._n_waiting = scores.shape[1]
+        self._n_waiting = scores.shape[1]
         self.extremes = Least(np.stack([scores, -scores]), _EXTREMES)
         self._waiting = [scores]
         self._histograms: list[Histogram] = []
@@ -51,7 +51,6 @@ class _Scores:
         return self._histograms
 
     def absorb(self, other: Self) -> "_Scores":
-        self.n_rows += other.n_rows
         self.extremes.absorb(other.extremes)
         self._add(other._histograms)
         if other._n_waiting:
@@ -66,7 +65,7 @@ class Calibration:
     """A posterior, and the distribution of its standardised residuals. `calibrate` makes one."""
 
     def __init__(self, post: Posterior, scores: _Scores) -> None:
-        self._post, self._n_rows = post, scores.n_rows
+        self._post, self._n_rows = post, scores.extremes.n_rows
         self._histograms = scores.histograms()
         self._extremes = scores.extremes.ordered()  # (2, targets, ranks): of score and of −score
 
