@@ -1,24 +1,13 @@
 """Each row's k best entries."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from eqk._matrix import norms
 from eqk._matrix.product import Panel, Product
-from eqk._matrix.scanning import (
-    Best,
-    Scanner,
-    best_of,
-    key_of,
-    projecting_scanner,
-    sign_of,
-    split_scanner,
-)
-from eqk._matrix.split_rows import SplitRows
-from eqk._numerics.backend import kernels
+from eqk._matrix.scanning import Best, best_of, key_of, scanner_of
 from eqk._numerics.block import Array, Block, Tally
 from eqk._numerics.threads import run_all
 from eqk._rows import Chunk
@@ -30,7 +19,6 @@ _MOST_QUERIES = 4096  # in one pass; their rounded copies should stay in cache
 _MOST_KEPT = 1 << 19  # entries, for all the queries of a pass
 _FEW_COLUMNS = 32768  # fewer are too few to share among threads, which then share the queries
 _TASK_QUERIES = 1024  # in each such share
-_LEAST_SCREENED = 4  # queries; for fewer, rounding a row costs more than their products with it
 _QUERIES_SHOWN, _ENTRIES_SHOWN = 5, 20  # the entries are shared among the queries
 _LARGE_K = 1000  # beside ranking so many, a pass to count the queries costs nothing
 
@@ -83,38 +71,11 @@ class TopK(Printed):
         return [[title, Table(["query", "rank", "index", "value", "share"], rows)]]
 
 
-def _dense_scanner(product: Product, panel: Array, k: int, by: str) -> Scanner:
-    """Return a scanner that screens the entries, unless their norms need them all anyway."""
-    right, recipe, depth = product.right, product.right.recipe, product.right.depth
-    matrix, missing = product.queries(panel)
-    queries, count = np.ascontiguousarray(sign_of(by) * matrix.T), len(panel)
-    known = norms.from_fit(right, queries) if count >= _LEAST_SCREENED else None
-    is_sparse = 2 * recipe.design.nonzeros < recipe.design.width
-    forms_all = known is None and count < (_LEAST_SCREENED if is_sparse else depth)
-
-    def scan(chunk: Chunk, block: Block, floor: Array) -> tuple[Best, Tally | None]:
-        index, value = np.full((count, k), -1, dtype=np.int64), np.zeros((count, k))
-        squares = np.zeros(count) if forms_all else None
-        outcome = kernels().select(block, queries, by == "abs", floor, value, index, squares)
-        tally = recipe.check(outcome, chunk)
-        if known is not None:
-            return Best(index, value, np.zeros(count)), tally
-        return Best(index, value, norms.of_chunk(recipe, chunk, block, queries, squares)), tally
-
-    per_task = count * (2000 * k + 100 * depth)
-    if known is None and not forms_all:
-        per_task += 2 * count * depth**2
-    work = right.work(1, dense_passes=1, per_task=per_task, memory=64 * count * k)
-    return Scanner(scan, work._replace(per_row=work.per_row + count * depth), missing, known)
-
-
 def _rank_panel(product: Product, panel: Panel, k: int, by: str) -> tuple[Array, Array, Array]:
-    if isinstance(panel, SplitRows):
-        scan, work, missing, norm = split_scanner(product, panel, k, by)
-    elif product.right.is_wide_and_sparse:
-        scan, work, missing, norm = projecting_scanner(product, panel, k, by)
-    else:
-        scan, work, missing, norm = _dense_scanner(product, panel, k, by)
+    sign = -1 if by == "min" else 1  # so that the best entries have the largest keys
+    queries, missing = replace(product, scale=sign * product.scale).queries(panel)
+    scan, work, norm = scanner_of(product, queries, k, by)
+    del queries  # the scanner may have made its own copy
     # Each query's k-th best so far. It only spares later tasks work, so the races are harmless.
     floor = np.where(missing, np.inf, -np.inf)
     distributed = product.right.rows.distributed
@@ -139,7 +100,7 @@ def _rank_panel(product: Product, panel: Panel, k: int, by: str) -> tuple[Array,
     norm = found.norm if norm is None else norm
     share = np.square(value / np.where(norm > 0, norm, 1)[:, None]).sum(axis=1)
     value[missing] = share[missing] = np.nan
-    return index, sign_of(by) * value, np.minimum(share, 1)  # it passes 1 only by rounding
+    return index, sign * value, np.minimum(share, 1)  # it passes 1 only by rounding
 
 
 def _require_room(queries: int, k: int) -> None:

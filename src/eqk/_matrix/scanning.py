@@ -1,4 +1,4 @@
-"""The best entries among some columns, and how sparse rows are scanned for them."""
+"""The best entries among some columns, and how rows are scanned for them."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from eqk._engine import Work
-from eqk._matrix.norms import lengths
+from eqk._matrix import norms
+from eqk._matrix.factor import Factor, SplitFactor
 from eqk._matrix.product import Product
 from eqk._matrix.split_rows import SplitRows
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Tally
 from eqk._rows import Chunk
 
+_LEAST_SCREENED = 4  # queries; for fewer, rounding a row costs more than their products with it
 _FIRST_TILE = 25  # its columns, for each entry that is wanted
 
 
@@ -29,13 +31,7 @@ class Scanner(NamedTuple):
 
     scan: Callable[[Chunk, Block, Array], tuple[Best, Tally | None]]
     work: Work
-    missing: Array  # a mask of the queries
     norm: Array | None = None  # of each query's entries in all the columns, if that is known
-
-
-def sign_of(by: str) -> int:
-    """Return what multiplies the queries, so that the best entries have the largest keys."""
-    return -1 if by == "min" else 1
 
 
 def key_of(values: Array, by: str) -> Array:
@@ -82,7 +78,7 @@ def _best_of_tiles(
     norm = np.zeros(count)
     under_floor = np.nextafter(floor, -np.inf)  # a tie with another chunk may yet win
     for span, tile in tiles:
-        norm, keys = np.hypot(norm, lengths(tile)), key_of(tile, by)
+        norm, keys = np.hypot(norm, norms.lengths(tile)), key_of(tile, by)
         bar = np.where(index[:, -1] < 0, -np.inf, key_of(value[:, -1], by))
         open_, places = _best_above(keys, np.maximum(bar, under_floor), k)
         index[open_], value[open_] = best_of(
@@ -94,11 +90,33 @@ def _best_of_tiles(
     return Best(index, value, norm)
 
 
-def projecting_scanner(product: Product, panel: Array, k: int, by: str) -> Scanner:
+def _dense_scanner(right: Factor, matrix: Array, k: int, by: str) -> Scanner:
+    """Return a scanner that screens the entries, unless their norms need them all anyway."""
+    recipe, depth = right.recipe, right.depth
+    queries, count = np.ascontiguousarray(matrix.T), matrix.shape[1]
+    known = norms.from_fit(right, queries) if count >= _LEAST_SCREENED else None
+    is_sparse = 2 * recipe.design.nonzeros < recipe.design.width
+    forms_all = known is None and count < (_LEAST_SCREENED if is_sparse else depth)
+
+    def scan(chunk: Chunk, block: Block, floor: Array) -> tuple[Best, Tally | None]:
+        index, value = np.full((count, k), -1, dtype=np.int64), np.zeros((count, k))
+        squares = np.zeros(count) if forms_all else None
+        outcome = kernels().select(block, queries, by == "abs", floor, value, index, squares)
+        tally = recipe.check(outcome, chunk)
+        if known is not None:
+            return Best(index, value, np.zeros(count)), tally
+        return Best(index, value, norms.of_chunk(recipe, chunk, block, queries, squares)), tally
+
+    per_task = count * (2000 * k + 100 * depth)
+    if known is None and not forms_all:
+        per_task += 2 * count * depth**2
+    work = right.work(1, dense_passes=1, per_task=per_task, memory=64 * count * k)
+    return Scanner(scan, work._replace(per_row=work.per_row + count * depth), known)
+
+
+def _projecting_scanner(right: Factor, matrix: Array, k: int, by: str) -> Scanner:
     """Return a scanner for dense queries and wide sparse rows, which costs by their non-zeros."""
-    right, recipe, count = product.right, product.right.recipe, len(panel)
-    matrix, missing = product.queries(panel)
-    matrix *= sign_of(by)
+    recipe, count = right.recipe, matrix.shape[1]
 
     def scan(chunk: Chunk, block: Block, floor: Array) -> tuple[Best, Tally | None]:
         entries = np.empty((count, chunk.n))
@@ -109,13 +127,12 @@ def projecting_scanner(product: Product, panel: Array, k: int, by: str) -> Scann
 
     per_task = count * (2000 * k + right.depth)
     work = right.work(count, temporaries=4 * count, per_task=per_task, memory=64 * count * k)
-    return Scanner(scan, work, missing)
+    return Scanner(scan, work)
 
 
-def split_scanner(product: Product, panel: SplitRows, k: int, by: str) -> Scanner:
+def _split_scanner(right: SplitFactor, queries: SplitRows, k: int, by: str) -> Scanner:
     """Return a scanner that forms the entries a tile at a time."""
-    right, count = product.split(product.right), len(panel)
-    split, queries = right.split, panel.scaled(sign_of(by) * product.scale)
+    split, count = right.split, len(queries)
 
     def scan(chunk: Chunk, block: Block, floor: Array) -> tuple[Best, Tally | None]:
         rows, tally = split(chunk, block)
@@ -125,6 +142,14 @@ def split_scanner(product: Product, panel: SplitRows, k: int, by: str) -> Scanne
         tiles = queries.tiles(rows, first=_FIRST_TILE * k)
         return _best_of_tiles(tiles, present, floor, k, by), tally
 
-    memory = 64 * count * k + 8 * product.right.depth
+    memory = 64 * count * k + 8 * right.factor.depth
     work = right.work(count, per_task=2000 * count * k, memory=memory)
-    return Scanner(scan, work, panel.missing & np.isnan(panel.fill))
+    return Scanner(scan, work)
+
+
+def scanner_of(product: Product, queries: Array | SplitRows, k: int, by: str) -> Scanner:
+    """Return the scanner that suits a product's `queries` and its right factor's rows."""
+    if isinstance(queries, SplitRows):
+        return _split_scanner(product.split(product.right), queries, k, by)
+    scanner = _projecting_scanner if product.right.is_wide_and_sparse else _dense_scanner
+    return scanner(product.right, queries, k, by)
