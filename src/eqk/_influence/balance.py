@@ -134,13 +134,13 @@ def balance(
     named = [_column(rows, "columns", column) for column in (columns if is_list else [columns])]
     wanted = list(dict.fromkeys(rows.source.schema.expanded(named)))
     arm = _column(rows, "by", by) if isinstance(by, str | numbers.Integral) else None
-    factor = model.training(rows.beside(groups=by) if arm is None else rows)
+    training = model.training(rows.beside(groups=by) if arm is None else rows)
     read = wanted if arm is None else [*wanted, arm]
-    factor = dataclasses.replace(factor, rows=_also_reading(factor.rows, read))
+    training = dataclasses.replace(training, rows=_also_reading(training.rows, read))
     with one_blas_thread:
         whitened = one_estimate(post, query)
         form = np.ascontiguousarray(model.solution.root.colour(whitened[:, None]))
-    recipe = factor.recipe
+    recipe = training.recipe
     rounding = max(_LEAST_ROUNDING, model.solution.error)
     negligible = rounding * np.linalg.norm(whitened) / np.sqrt(model.sums.gram.weight or 1)
 
@@ -167,12 +167,12 @@ def balance(
             sums += [np.bincount(codes, by_row * x[counts], len(labels)) for by_row in (given, s)]
         return GroupTotals(labels, np.stack(sums, axis=1, dtype=np.float64)), tally
 
-    work = factor.work(10 + len(wanted), temporaries=12)
-    totals = factor.fold(task, GroupTotals.absorb, work)
+    work = training.work(10 + len(wanted), temporaries=12)
+    totals = training.fold(task, GroupTotals.absorb, work)
     if totals is None:
         raise ValueError("X has no rows, so there are no arms to compare.")
     book, sums = totals.sorted()
-    check_groups(factor.rows if arm is None else rows.beside(groups=arm), book)
+    check_groups(training.rows if arm is None else rows.beside(groups=arm), book)
     require_group_room(len(book), sums.shape[1], 3)  # as they become a table
     arms = book.levels()
     present = np.flatnonzero(sums[:, 0])

@@ -125,14 +125,14 @@ def _among(numbers: Array, chunk: Chunk) -> Array:
 
 
 def find_candidates(
-    factor: Pass, state: Downdated, gone: Array, direction: float
+    training: Pass, state: Downdated, gone: Array, direction: float
 ) -> Candidates | None:
     """Measure every row but those whose sorted numbers are `gone`, and keep the best."""
-    model, recipe = state.model, factor.recipe
+    model, recipe = state.model, training.recipe
     size = min(POOL_ROWS, max(64, _POOL_ENTRIES // model.design.nonzeros))
     probe = model.root.colour(np.random.default_rng(0).normal(size=(model.root.rank, 1)))
     forms = np.ascontiguousarray(np.column_stack([state.weight_form, probe]))
-    added_entries = state.height * factor.depth
+    added_entries = state.height * training.depth
     held = list(state.added_root()) if added_entries <= _HELD_ENTRIES else None
 
     def task(chunk: Chunk, block: Block) -> tuple[Candidates, Tally | None]:
@@ -164,12 +164,12 @@ def find_candidates(
     work = model.design.work(flops, temporaries=16 + state.height)
     if held is None:  # so the tasks must be long
         work = work._replace(per_task=100 * added_entries, memory=8 * added_entries)
-    return factor.fold(task, merge, work, numbered=True)
+    return training.fold(task, merge, work, numbered=True)
 
 
-def read_rows(factor: Pass, state: Downdated, found: Candidates) -> sparse.csr_array:
+def read_rows(training: Pass, state: Downdated, found: Candidates) -> sparse.csr_array:
     """Return the candidates' √ω·z, from another pass."""
-    model, recipe, numbers = state.model, factor.recipe, found.numbers
+    model, recipe, numbers = state.model, training.recipe, found.numbers
 
     def task(chunk: Chunk) -> list[sparse.csr_array]:
         if not len(places := _among(numbers, chunk)):
@@ -187,7 +187,7 @@ def read_rows(factor: Pass, state: Downdated, found: Candidates) -> sparse.csr_a
         z.eliminate_zeros()
         return [z]
 
-    slabs = fold(factor.rows, task, operator.add, model.design.work(), numbered=True)
+    slabs = fold(training.rows, task, operator.add, model.design.work(), numbered=True)
     if slabs:
         rows, form = sparse.csr_array(sparse.vstack(slabs)), state.residual_form
         if rows.shape[0] == len(numbers):

@@ -56,16 +56,16 @@ class InfluentialSet(Printed):
 
 
 def _from_one_pool(
-    factor: Pass, state: Downdated, gone: list[int], direction: float
+    training: Pass, state: Downdated, gone: list[int], direction: float
 ) -> Iterator[tuple[int, float]]:
     """Delete candidates while the best of all rows is surely among them. Yield each one's gain.
 
     Rows that are deleted, or that never can be, are added to `gone`.
     """
-    found = find_candidates(factor, state, np.sort(np.array(gone, dtype=np.int64)), direction)
+    found = find_candidates(training, state, np.sort(np.array(gone, dtype=np.int64)), direction)
     if found is None or not len(found.numbers):
         return
-    rows = read_rows(factor, state, found)
+    rows = read_rows(training, state, found)
     used = np.unique(rows.indices)
     pool = rows[:, used]
     if pool.nnz > _DENSE_ENOUGH * math.prod(pool.shape):
@@ -106,12 +106,12 @@ def _from_one_pool(
             return
 
 
-def _greedy(factor: Pass, state: Downdated, direction: float) -> Iterator[tuple[int, float]]:
+def _greedy(training: Pass, state: Downdated, direction: float) -> Iterator[tuple[int, float]]:
     """Yield each deleted row's number and gain, until no row has any."""
     gone: list[int] = []
     while True:
         before = len(gone)
-        yield from _from_one_pool(factor, state, gone, direction)
+        yield from _from_one_pool(training, state, gone, direction)
         if len(gone) == before:
             return
 
@@ -158,8 +158,8 @@ def influential_set(
     model = model_of(post)
     model.require_one_target("influential_set")
     most = max(1, model.sums.gram.count // 100) if most is None else whole("most", most)
-    factor = model.training(model.rows_with_y(X, y, weights, offset))
-    if not factor.rows.source.replayable:
+    training = model.training(model.rows_with_y(X, y, weights, offset))
+    if not training.rows.source.replayable:
         raise ValueError(
             "influential_set reads X several times, but an iterator can be read only once. Pass a "
             "function that returns a new one."
@@ -170,7 +170,7 @@ def influential_set(
         whitened = one_estimate(post, query)
         start = float(np.ravel(post.predict(named(post, query)))[0])
         direction, moved, reached = math.copysign(1, crosses - start), 0.0, start == crosses
-        steps = _greedy(factor, Downdated(RowModel.of(model.solution), whitened), direction)
+        steps = _greedy(training, Downdated(RowModel.of(model.solution), whitened), direction)
         while not reached and len(index) < most and (step := next(steps, None)):
             number, gain = step
             moved += gain

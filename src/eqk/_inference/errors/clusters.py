@@ -76,11 +76,11 @@ class ClusterScores:
 
 
 def over_clusters(
-    factor: Pass, scorer: Scorer, sides: Sequence[str], watched: Sequence[Cells], peels: bool
+    training: Pass, scorer: Scorer, sides: Sequence[str], watched: Sequence[Cells], peels: bool
 ) -> ClusterScores:
     """Sum the scores by the clusters of each side, and see which of some cells are nested."""
     width, n_columns = scorer.columns.shape[1], _n_columns(scorer)
-    named = [factor.rows.sides.get(side) for side in sides]
+    named = [training.rows.sides.get(side) for side in sides]
     to_watch = [
         (cells, way)
         for cells in watched
@@ -88,7 +88,7 @@ def over_clusters(
         if not (isinstance(name, str) and name == cells.column)
     ]
     require_covariance_room(scorer)
-    n_kept = 0 if factor.rows.source.replayable else len(sides)
+    n_kept = 0 if training.rows.source.replayable else len(sides)
 
     def task(chunk: Chunk, block: Block) -> tuple[ClusterScores, Tally | None]:
         pulls = scorer.pulls(chunk, block)
@@ -108,23 +108,23 @@ def over_clusters(
         ]
         return ClusterScores(totals, nestings, peeling, inputs), pulls.tally
 
-    work = factor.work(width, temporaries=width + n_columns + 8 * peels)
+    work = training.work(width, temporaries=width + n_columns + 8 * peels)
     sizes = {levels.column: len(levels) for levels in scorer.recipe.design.categories}
     expected = [sizes.get(name, 0) if isinstance(name, str) else 0 for name in (*named, None)]
-    if factor.rows.in_memory and not fits(_TABLES_HELD * 8 * factor.rows.count() * n_columns):
+    if training.rows.in_memory and not fits(_TABLES_HELD * 8 * training.rows.count() * n_columns):
         # To count them is quick beside the pass, and the table then need not grow by copying.
-        expected[0] = len(Census.of(factor).sizes)
+        expected[0] = len(Census.of(training).sizes)
         require_group_room(expected[0], n_columns)
-    found = factor.fold(task, partial(ClusterScores.absorb, expected=expected), work)
+    found = training.fold(task, partial(ClusterScores.absorb, expected=expected), work)
     assert found is not None
     for side, totals in zip(sides, found.totals, strict=False):
-        check_groups(factor.rows, totals.book, side)
+        check_groups(training.rows, totals.book, side)
     return found
 
 
-def in_batches(factor: Pass, scorer: Scorer) -> Iterator[ClusterSums]:
+def in_batches(training: Pass, scorer: Scorer) -> Iterator[ClusterSums]:
     """Yield the sums of some clusters at a time, for estimates that are too many to hold all."""
-    census, width, n_columns = Census.of(factor), scorer.columns.shape[1], _n_columns(scorer)
+    census, width, n_columns = Census.of(training), scorer.columns.shape[1], _n_columns(scorer)
     keys = census.book.keys()
 
     def task(chunk: Chunk, block: Block) -> tuple[Pile, Tally | None]:
@@ -134,7 +134,7 @@ def in_batches(factor: Pass, scorer: Scorer) -> Iterator[ClusterSums]:
         groups = totals.book.array().astype(np.int64)
         return Pile(groups, totals.sums, partial(np.sum, axis=1, keepdims=True)), pulls.tally
 
-    work = factor.work(width, temporaries=width + n_columns)
-    for pile in census.folds(factor, task, work, census.batches(1, n_columns)):
+    work = training.work(width, temporaries=width + n_columns)
+    for pile in census.folds(training, task, work, census.batches(1, n_columns)):
         for groups, rows, index in pile.stacks():
             yield ClusterSums.of(keys[groups], rows[index].sum(axis=1), scorer.count)

@@ -75,9 +75,9 @@ def look_up(kept: GroupTotals | None, suspects: Suspects, count: int) -> Array:
     return kept.sums.reshape(len(kept.sums), count, -1)[places, suspects.estimates]
 
 
-def read_again(factor: Pass, scorer: Scorer, side: str, suspects: Suspects) -> Array:
+def read_again(training: Pass, scorer: Scorer, side: str, suspects: Suspects) -> Array:
     """Return the sums of each pair, from a pass of their own."""
-    recipe, shape = scorer.recipe, (len(suspects.shares), factor.depth + 1)
+    recipe, shape = scorer.recipe, (len(suspects.shares), training.depth + 1)
     gains = np.ascontiguousarray(scorer.columns[:, : scorer.count].T)
 
     def task(chunk: Chunk, block: Block) -> tuple[Array, Tally | None]:
@@ -98,8 +98,10 @@ def read_again(factor: Pass, scorer: Scorer, side: str, suspects: Suspects) -> A
 
     first, width = scorer.narrowed(), int(np.bincount(suspects.clusters).max()) + 2
     entries = shape[0] * shape[1]  # of each task's sums; with many levels it must be long
-    work = factor.work(2 * width, temporaries=width + 4, per_task=10 * entries, memory=16 * entries)
-    sums = factor.fold(task, operator.iadd, work)
+    work = training.work(
+        2 * width, temporaries=width + 4, per_task=10 * entries, memory=16 * entries
+    )
+    sums = training.fold(task, operator.iadd, work)
     assert sums is not None
     return sums
 

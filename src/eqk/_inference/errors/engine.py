@@ -68,7 +68,7 @@ class Engine:
         if estimands.has_new_levels:
             raise ValueError('of has unseen levels, whose variance only errors="model" holds.')
         self.model, self.estimands, self.is_whole = model, estimands, is_whole
-        self.factor, self.sides = model.training(rows.beside(**clusterings)), list(clusterings)
+        self.training, self.sides = model.training(rows.beside(**clusterings)), list(clusterings)
         solution = self._solution = model.solution
         self._fixed = [] if is_whole else fixed_effects(solution)
         self._random = [part for part in solution.design.parts if is_random(solution, part)]
@@ -80,7 +80,7 @@ class Engine:
             columns.append(np.zeros_like(solution.mean))
             columns[-1][part.span] = solution.mean[part.span]
         return Scorer(
-            self.factor.recipe,
+            self.training.recipe,
             RowModel.of(solution, few_rows=not leverages),
             np.ascontiguousarray(np.concatenate(columns, axis=1)),
             self.estimands.kernel.diagonal(),
@@ -94,7 +94,7 @@ class Engine:
         """
         effects, ways = self._fixed, len(self.sides)
         has_none = self.model.sums.gram.has_unit_weights and all(own.least > 1 for own in effects)
-        found = run(len(effects) > 1 and not (has_none or self.factor.rows.source.replayable))
+        found = run(len(effects) > 1 and not (has_none or self.training.rows.source.replayable))
         if (singletons := found.peeling.finished(effects, ways)) is None:
             singletons = run(True).peeling.finished(effects, ways)
         assert singletons is not None
@@ -103,8 +103,8 @@ class Engine:
     def by_rows(self, power: float) -> tuple[Array, Array, int]:
         """Return Σ s·sᵀ·(e/(1 − h)^power)², the mask `is_blind`, and the singletons' count."""
         if self.is_whole and has_very_sparse_rows(self._solution.design):
-            return *over_sparse_rows(self.factor, self.scorer(leverages=True), power), 0
-        run = partial(over_rows, self.factor, self.scorer(leverages=power > 0), power)
+            return *over_sparse_rows(self.training, self.scorer(leverages=True), power), 0
+        run = partial(over_rows, self.training, self.scorer(leverages=power > 0), power)
         if power:
             found = run(False)
             return found.covariance, found.is_blind, 0
@@ -116,7 +116,7 @@ class Engine:
         solution = self._solution
         random = [Cells.of(solution, part) for part in self._random]
         watched = [effect.cells for effect in self._fixed] + random
-        run = partial(over_clusters, self.factor, scorer, self.sides, watched)
+        run = partial(over_clusters, self.training, scorer, self.sides, watched)
         found, singletons = self._peeled(run)
         dof, nested, is_own = 0.0, [], np.zeros(len(self.estimands.names), dtype=bool)
         for effect, lost in zip(self._fixed, singletons.dofs, strict=True):

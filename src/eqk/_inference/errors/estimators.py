@@ -76,10 +76,10 @@ class Sandwich(Errors):
 
     def of(self, engine: Engine) -> Uncertainty:
         spare, scorer = self._spare(engine), engine.scorer(leverages=False, effects=True)
-        factor, solution = engine.factor, engine.model.solution
+        training, solution = engine.training, engine.model.solution
         ways: list[Iterable[ClusterSums]]
-        if engine.is_whole and factor.rows.source.replayable:
-            ways, clustering = [in_batches(factor, scorer)], engine.clustering()
+        if engine.is_whole and training.rows.source.replayable:
+            ways, clustering = [in_batches(training, scorer)], engine.clustering()
         else:
             found, clustering = engine.by_clusters(scorer)
             ways = [[ClusterSums.of(t.book.keys(), t.sums, scorer.count)] for t in found.totals]
@@ -94,8 +94,8 @@ class Sandwich(Errors):
         for way, (side, own) in enumerate(zip(engine.sides, suspects, strict=False)):
             if not len(own.shares):
                 continue
-            if factor.rows.source.replayable:
-                sums = read_again(factor, scorer, side, own)
+            if training.rows.source.replayable:
+                sums = read_again(training, scorer, side, own)
             else:
                 sums = look_up(found.inputs[way], own, scorer.count)
             are_hidden = are_reproduced(solution, clustering.nested, own.shares, sums)
@@ -119,7 +119,7 @@ class Jackknife(Errors):
         inputs, row_model, count = engine.estimands.inputs, scorer.model, 0
         covariance = np.zeros((len(inputs), len(inputs), row_model.n_targets))
         is_blind = np.zeros(len(inputs), dtype=bool)
-        for found in deletions(row_model, engine.factor, Census.of(engine.factor), inputs):
+        for found in deletions(row_model, engine.training, Census.of(engine.training), inputs):
             count += len(found.groups)
             covariance += products_by_target(found.moves)
             is_blind |= scorer.rest_on(np.square(found.loose))

@@ -147,7 +147,7 @@ def require_covariance_room(scorer: Scorer) -> None:
     require_memory(32 * count**2 * (width - count), what, "Ask for fewer at a time.")
 
 
-def over_rows(factor: Pass, scorer: Scorer, power: float, peels: bool) -> RowScores:
+def over_rows(training: Pass, scorer: Scorer, power: float, peels: bool) -> RowScores:
     """Sum the scores, with each residual divided by (1 − h) to this power."""
 
     def task(chunk: Chunk, block: Block) -> tuple[RowScores, Tally | None]:
@@ -168,13 +168,13 @@ def over_rows(factor: Pass, scorer: Scorer, power: float, peels: bool) -> RowSco
     count, width = scorer.count, scorer.columns.shape[1]
     flops = count**2 * (width - count) + (scorer.model.flops if power else 0)
     require_covariance_room(scorer)
-    work = factor.work(width, temporaries=3 * width, memory=16 * count**2 * (width - count))
-    found = factor.fold(task, RowScores.absorb, work._replace(per_row=work.per_row + flops))
+    work = training.work(width, temporaries=3 * width, memory=16 * count**2 * (width - count))
+    found = training.fold(task, RowScores.absorb, work._replace(per_row=work.per_row + flops))
     assert found is not None
     return found
 
 
-def over_sparse_rows(factor: Pass, scorer: Scorer, power: float) -> tuple[Array, Array]:
+def over_sparse_rows(training: Pass, scorer: Scorer, power: float) -> tuple[Array, Array]:
     """Return their `covariance` and `is_blind` by summing the rows' inputs, for one target.
 
     That is for more estimates than a row has inputs. The sums are in double-double, since they
@@ -200,9 +200,9 @@ def over_sparse_rows(factor: Pass, scorer: Scorer, power: float) -> tuple[Array,
     def merge(a: tuple[Gram, Array], b: tuple[Gram, Array]) -> tuple[Gram, Array]:
         return a[0].absorb(b[0]), a[1] | b[1]
 
-    cost = Gram.cost(factor.depth, model.design.nonzeros)
+    cost = Gram.cost(training.depth, model.design.nonzeros)
     cost["flops"] *= 3
-    found = factor.fold(task, merge, model.design.work(temporaries=3, **cost))
+    found = training.fold(task, merge, model.design.work(temporaries=3, **cost))
     assert found is not None
     (gram, is_blind), gains = found, scorer.columns[:, :count].copy()
     if not np.isfinite(gram.inputs).all():

@@ -133,7 +133,7 @@ def calibrate(
     """
     model = model_of(post)
     refuse_discounts(model, "calibrate")
-    factor, solution = model.training(model.rows_with_y(X, y, weights, offset)), model.solution
+    training, solution = model.training(model.rows_with_y(X, y, weights, offset)), model.solution
     n_targets, betas = solution.n_targets, solution.betas[:, None]
     memory = _BYTES_A_BIN * n_targets * min(post.n_rows, _BINS)
     require_memory(memory, f"Calibrating {n_targets:,} targets", "Choose one with post.target(j).")
@@ -145,5 +145,5 @@ def calibrate(
 
     design = row_model.design
     flops = row_model.flops + n_targets * (2 * design.nonzeros + 200)  # the last for sorting
-    scores = factor.fold(task, _Scores.absorb, design.work(flops, temporaries=5 + 7 * n_targets))
+    scores = training.fold(task, _Scores.absorb, design.work(flops, temporaries=5 + 7 * n_targets))
     return Calibration(post, scores or _Scores(np.empty((n_targets, 0))))
