@@ -151,6 +151,15 @@ def test_an_index_out_of_range_is_refused(kernels, terms, array, place, value, r
         kernels.moments(block, np.zeros(width), np.zeros((width, width)), None, np.zeros(width))
 
 
+@both_back_ends
+@pytest.mark.parametrize("name", [n for n in twins.__all__ if isinstance(sound_call(n)[0], Block)])
+def test_every_kernel_passes_on_the_error_of_its_reader(module, name):
+    call = sound_call(name)
+    call[0].level_codes()[0][-1] = 99
+    with pytest.raises(ValueError, match="level code"):
+        getattr(module, name)(*call)
+
+
 def test_a_group_code_beyond_the_output_is_refused(kernels):
     codes = np.array([0, 1, 2], dtype=np.int32)
     with pytest.raises(ValueError, match="group code"):

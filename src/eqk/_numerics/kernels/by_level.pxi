@@ -1,8 +1,5 @@
 # Sums by level, and the sparse rows that hold them.
 
-cdef enum:
-    LOOK_AHEAD = 16  # rows, whose scattered sums are fetched meanwhile
-
 
 def level_sums(block, codes, size slots, hi, lo, levels, columns, values):
     cdef Reader reader = Reader(block, True)
@@ -28,8 +25,8 @@ def level_sums(block, codes, size slots, hi, lo, levels, columns, values):
         while reader.advance():
             weigh(reader)
             for r in range(reader.n):
-                if reader.start + r + LOOK_AHEAD < reader.n_rows:
-                    code = level[reader.start + r + LOOK_AHEAD]
+                if reader.start + r + ROWS_AHEAD < reader.n_rows:
+                    code = level[reader.start + r + ROWS_AHEAD]
                     if 0 <= code < n_levels:
                         PREFETCH_NEAR(top + code * slots * width)
                         PREFETCH_NEAR(top + (code + 1) * slots * width - 1)
@@ -39,9 +36,7 @@ def level_sums(block, codes, size slots, hi, lo, levels, columns, values):
                 if code < 0:
                     reader.status = NOT_FINITE
                     break
-                if code >= n_levels:
-                    reader.broken_rule = "a level code must name a level"
-                    break
+                require(code < n_levels, "a level code must name a level")
                 for i in range(slots):
                     at = (code * slots + i) * width
                     if precise:
@@ -52,9 +47,7 @@ def level_sums(block, codes, size slots, hi, lo, levels, columns, values):
                 for j in range(sparse.first[r], sparse.first[r + 1]):
                     if sparse.value[j] == 0:
                         continue
-                    if count == room:
-                        reader.broken_rule = "the list must have room for every entry"
-                        break
+                    require(count < room, "the list must have room for every entry")
                     out_level[count], out_column[count] = <int32_t>code, sparse.column[j]
                     for i in range(slots):
                         if precise:
@@ -78,28 +71,22 @@ def file_entries(levels, columns, const double[:, :] values, cursor, out_columns
     cdef int64_t* free_place = <int64_t*>packed_vector("cursor", cursor, n_levels, c"i", 8)
     cdef int32_t* filed_column = <int32_t*>packed_vector("out_columns", out_columns, room, c"i", 4)
     cdef double* filed = <double*>packed_matrix("out", out, planes, room, c"f")
-    cdef const char* broken_rule = NULL
     with nogil:
         for k in range(n):
-            if not 0 <= level[k] < n_levels:
-                broken_rule = "a level code must name a level"
-                break
-        for k in range(n if broken_rule == NULL else 0):
-            if k + 2 * LOOK_AHEAD < n:
-                PREFETCH_NEAR(free_place + level[k + 2 * LOOK_AHEAD])
-                at = free_place[level[k + LOOK_AHEAD]]
+            require(0 <= level[k] < n_levels, "a level code must name a level")
+        for k in range(n):
+            if k + 2 * ROWS_AHEAD < n:
+                PREFETCH_NEAR(free_place + level[k + 2 * ROWS_AHEAD])
+                at = free_place[level[k + ROWS_AHEAD]]
                 if 0 <= at < room:
                     PREFETCH_NEAR(filed_column + at)
                     PREFETCH_NEAR(filed + at)
             at = free_place[level[k]]
-            if not 0 <= at < room:
-                broken_rule = "a cursor must lie in the output"
-                break
+            require(0 <= at < room, "a cursor must lie in the output")
             free_place[level[k]] = at + 1
             filed_column[at] = column[k]
             for i in range(planes):
                 filed[i * room + at] = values[i, k]
-    require(broken_rule == NULL, broken_rule)
 
 
 def join_entries(starts, columns, values, size width, bint precise):
@@ -114,13 +101,10 @@ def join_entries(starts, columns, values, size width, bint precise):
             "starts must rise, and stay within the entries")
     cdef size r, k, i, at, count = 0, half = planes // 2, first = 0
     cdef size* latest = <size*>arena.take(width, sizeof(size))  # one past each column's last place
-    cdef bint in_range = True
     with nogil:
         for r in range(n_rows):
             for k in range(first, start[r + 1]):
-                if not 0 <= column[k] < width:
-                    in_range = False
-                    continue
+                require(0 <= column[k] < width, "a CSR index must name a column")
                 at = latest[column[k]] - 1
                 if at < start[r]:
                     column[count] = column[k]
@@ -137,7 +121,6 @@ def join_entries(starts, columns, values, size width, bint precise):
                     for i in range(planes):
                         value[i * room + at] += value[i * room + k]
             first, start[r + 1] = start[r + 1], count
-    require(in_range, "a CSR index must name a column")
 
 
 def entries(block, starts, columns, values):
@@ -148,6 +131,7 @@ def entries(block, starts, columns, values):
     cdef double* value = <double*>packed_vector("values", values, room, c"f", 8)
     cdef const eqk_sparse* sparse = &reader.sparse
     cdef size dense = reader.width - 1
+    cdef int32_t place
     cdef double entry
     with nogil:
         start[0] = 0
@@ -156,19 +140,15 @@ def entries(block, starts, columns, values):
                 longest = dense + (sparse.first[r + 1] - sparse.first[r] if reader.is_sparse else 0)
                 for j in range(longest):
                     if j < dense:
+                        place = reader.place[j]
                         entry = NAN if reader.missing[r] and j == 0 else reader.z[r * reader.ld + j]
                     else:
+                        place = sparse.column[sparse.first[r] + j - dense]
                         entry = sparse.value[sparse.first[r] + j - dense]
                     if entry == 0:
                         continue
-                    if count == room:
-                        reader.broken_rule = "the list must have room for every entry"
-                        break
-                    value[count] = entry
-                    if j < dense:
-                        column[count] = reader.place[j]
-                    else:
-                        column[count] = sparse.column[sparse.first[r] + j - dense]
+                    require(count < room, "the list must have room for every entry")
+                    column[count], value[count] = place, entry
                     count += 1
                 start[reader.start + r + 1] = count
     return reader.outcome()
@@ -179,11 +159,7 @@ def count_codes(codes, counts):
     cdef size k, n = len(codes), n_levels = len(counts)
     cdef const int32_t* code = input_codes(arena, "codes", codes, n)
     cdef int64_t* count = <int64_t*>packed_vector("counts", counts, n_levels, c"i", 8)
-    cdef bint in_range = True
     with nogil:
         for k in range(n):
-            if 0 <= code[k] < n_levels:
-                count[code[k]] += 1
-            else:
-                in_range = False
-    require(in_range, "a level code must name a level")
+            require(0 <= code[k] < n_levels, "a level code must name a level")
+            count[code[k]] += 1

@@ -5,7 +5,6 @@ from libc.string cimport memcmp
 
 cdef enum:
     CODE_BATCH = 128  # keys whose slots are fetched together
-    ROWS_AHEAD = 16
     CACHED_SLOTS = 16384  # a table this small gains nothing from prefetching
 
 
@@ -65,7 +64,7 @@ cdef inline int32_t probe(CodeTable* table, int64_t key, uint64_t place) noexcep
         if table.levels[held - 1] == key:
             return held - 1
         place = (place + 1) & <uint64_t>(table.n_slots - 1)
-    table.is_broken = True
+    table.is_broken = True  # raising from here makes the search a tenth slower
     return UNSEEN_CODE
 
 
@@ -237,7 +236,6 @@ cdef const int32_t* places_in(Arena arena, codes, size n_rows) except? NULL:
 def add_rows(codes, const double[:, ::1] rows, double[:, ::1] out):
     cdef Arena arena = Arena()
     cdef size r, c, n = len(codes)
-    require(rows is not None and out is not None, "rows and out must be arrays")
     cdef const int32_t* places = places_in(arena, codes, out.shape[0])
     cdef size width = out.shape[1]
     cdef const double* row
@@ -262,8 +260,6 @@ def add_rows(codes, const double[:, ::1] rows, double[:, ::1] out):
 def add_scores(codes, const double[:, :] smoother, const double[:, :] residuals, weights, counts,
                double[:, ::1] out):
     cdef Arena arena = Arena()
-    require(smoother is not None and residuals is not None and out is not None,
-            "smoother, residuals and out must be arrays")
     cdef size r, i, j, n = len(codes), k = smoother.shape[1], targets = residuals.shape[1]
     cdef const int32_t* places = places_in(arena, codes, out.shape[0])
     cdef const double* count = <const double*>packed_input(arena, "counts", counts, n, c"f", 8)

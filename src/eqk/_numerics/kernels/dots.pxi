@@ -45,7 +45,7 @@ cdef class RowDots:
         self.zeros = reader.arena.doubles(reader.ld)
         self.plain = reader.plain_rows()
 
-    cdef bint advance(self) noexcept nogil:
+    cdef bint advance(self) except -1 nogil:
         if self.plain != NULL:
             return self.reader.step() and self.multiply_in_place()
         if not self.reader.advance():
@@ -64,7 +64,7 @@ cdef class RowDots:
         for r in range(self.reader.n):
             self.values[r] += self.reader.z[r * ld] * self.vector[0]
 
-    cdef bint multiply_in_place(self) noexcept nogil:
+    cdef bint multiply_in_place(self) except -1 nogil:
         cdef size r, n = self.reader.n
         cdef bint is_finite = True
         simd.dots_in_place(self.plain, self.reader.start, n, self.reader.shift + 1, self.vector + 1,

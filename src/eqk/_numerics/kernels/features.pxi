@@ -103,7 +103,7 @@ cdef class Features:
             run.sparse.first[i] = i * self.slots
         return 0
 
-    cdef void fill(self, Run run) noexcept nogil:
+    cdef int fill(self, Run run) except -1 nogil:
         """Write the run's features, less their shift."""
         cdef Term* term
         cdef size i
@@ -111,7 +111,7 @@ cdef class Features:
             self.fill_csr(run)
         for i in range(self.n_terms):
             term = &self.terms[i]
-            if run.broken_rule != NULL or term.kind == CSR:
+            if term.kind == CSR:
                 continue
             if term.kind == COPY:
                 load_numbers(run, term, run.shift + term.offset, run.z + term.place, run.ld)
@@ -122,21 +122,19 @@ cdef class Features:
             else:
                 self.evaluate_dense(run, term, self.dense)
                 self.shift_into(run, term, self.dense)
-        if run.broken_rule == NULL and not run.is_sparse and (self.slots or self.n_csr):
+        if not run.is_sparse and (self.slots or self.n_csr):
             self.densify(run)
 
-    cdef void fill_csr(self, Run run) noexcept nogil:
+    cdef int fill_csr(self, Run run) except -1 nogil:
         """End each sparse row with its entries of every CSR term, which says where it starts."""
         cdef size r, i, at = 0
         for r in range(run.n):
             at += self.slots
             for i in range(self.n_csr):
                 at = load_csr_row(run, self.csr[i], r, at)
-                if at < 0:
-                    return
             run.sparse.first[r + 1] = at
 
-    cdef void fill_product(self, Run run, Term* term) noexcept nogil:
+    cdef int fill_product(self, Run run, Term* term) except -1 nogil:
         cdef const Term* factor
         cdef size i
         for i in range(term.n_factors):
@@ -146,7 +144,7 @@ cdef class Features:
             else:
                 self.evaluate_dense(run, factor, factor.entries.value)
         if term.size == 0:  # its factors have still said which rows are missing
-            return
+            return 0
         if multiply_factors(term, run.n, &run.sparse if term.is_sparse else &term.entries):
             run.status = NOT_FINITE
         if not term.is_sparse:
@@ -166,11 +164,11 @@ cdef class Features:
         if simd.gather(&made, 0, run.n, run.shift + term.offset, run.z + term.place, run.ld):
             run.status = NOT_FINITE
 
-    cdef void evaluate_sparse(self, Run run, const Term* term,
-                              const eqk_sparse* out) noexcept nogil:
+    cdef int evaluate_sparse(self, Run run, const Term* term,
+                             const eqk_sparse* out) except -1 nogil:
         if term.kind == INDICATOR:
             load_codes(run, term, out)
-            return
+            return 0
         load_numbers(run, term, self.no_shift, self.raw, 1)
         if term.kind == SPLINE:
             simd.quad.spline(self.raw, run.n, term.params, count_pieces(term),

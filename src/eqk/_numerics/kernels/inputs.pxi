@@ -31,16 +31,14 @@ cdef bint load_four(Run run, const eqk_strip* strips, const double* shift, doubl
     return run.n >= 4 and not simd.quad.interleave(columns, itemsize, run.n, shift, out, ld)
 
 
-cdef void load_codes(Run run, const Term* term, const eqk_sparse* out) noexcept nogil:
+cdef int load_codes(Run run, const Term* term, const eqk_sparse* out) except -1 nogil:
     """Write each row's level as a sparse entry."""
     cdef const int32_t* codes = term.codes + run.start
     cdef size r, at
     cdef size first = term.offset if term.size else 0  # with no levels, it has no column
     cdef double absent
     for r in range(run.n):
-        if not UNSEEN_CODE <= codes[r] < term.size:
-            run.broken_rule = "a level code must name a level"
-            return
+        require(UNSEEN_CODE <= codes[r] < term.size, "a level code must name a level")
         at = out.first[r] + term.slot
         out.column[at] = <int32_t>(first + max(codes[r], 0))
         out.value[at] = codes[r] >= 0
@@ -49,14 +47,12 @@ cdef void load_codes(Run run, const Term* term, const eqk_sparse* out) noexcept 
             run.judge(&absent, r, run.drop)
 
 
-cdef inline size load_csr_row(Run run, const Term* term, size r, size at) noexcept nogil:
-    """Copy row r to the run's sparse entries from `at`. Return their end; -1 at a bad index."""
+cdef inline size load_csr_row(Run run, const Term* term, size r, size at) except -1 nogil:
+    """Copy row r to the run's sparse entries from `at`. Return their end."""
     cdef const Compressed* csr = &term.csr
     cdef size i
     for i in range(csr.start[run.start + r], csr.start[run.start + r + 1]):
-        if not 0 <= csr.column[i] < term.size:
-            run.broken_rule = "a CSR index must name a column"
-            return -1
+        require(0 <= csr.column[i] < term.size, "a CSR index must name a column")
         run.sparse.column[at] = <int32_t>(term.offset + csr.column[i])
         run.sparse.value[at] = csr.value[i]
         if not isfinite(csr.value[i]):

@@ -5,6 +5,7 @@ from libc.stdlib cimport calloc, free
 
 cdef enum:
     CACHE_LINE = 64
+    ROWS_AHEAD = 16  # of a loop, whose scattered reads and sums are fetched meanwhile
     STREAMED_ROW = 2048  # an output with rows this long is taken to be larger than the cache
 
 cdef double ZEROS[MOST_ROWS]  # a tile is no wider than a block is long

@@ -16,8 +16,8 @@ cdef double centre_of(double low, double high, double mean, bint precise) noexce
     return mean if fabs(mean) > 0.1 * (high - low) else 0  # 0 merges cheaply
 
 
-cdef void choose_shift(Reader reader, Response response, bint precise, double* shift,
-                       double* extent, double* scratch) noexcept nogil:
+cdef int choose_shift(Reader reader, Response response, bint precise, double* shift,
+                      double* extent, double* scratch) except -1 nogil:
     """Shift each dense column, judging by the first rows that count, or by all if `precise`."""
     cdef const Term* term
     cdef size i, p, at, column, ld = reader.ld, ldt = response.panel_ld
@@ -38,7 +38,7 @@ cdef void choose_shift(Reader reader, Response response, bint precise, double* s
             simd.combine(response.panel, reader.n, ldt, reader.weight, sums + at)
     reader.rewind()
     if low[0] > high[0]:
-        return
+        return 0
     cdef double weight = 1 if precise else sums[0]
     for i in range(1, reader.width + response.later.columns):
         if i < reader.width:

@@ -49,7 +49,6 @@ cdef class Reader(Run):
 
     cdef object outcome(self):
         """Return the status and the tally, for a kernel to return."""
-        require(self.broken_rule == NULL, self.broken_rule)
         if self.tally is None:
             return BARE_OUTCOMES[self.status]
         return Outcome(self.status, Tally(self.tally.counted, self.tally.array, self.tally.hidden))
@@ -59,7 +58,7 @@ cdef class Reader(Run):
         if self.tally is not None:
             self.tally.clear()
 
-    cdef bint advance(self) noexcept nogil:
+    cdef bint advance(self) except -1 nogil:
         """Make the next rows. Return False at the end, or once `status` is not OK."""
         return self.step() and self.make_rows()
 
@@ -69,16 +68,14 @@ cdef class Reader(Run):
         self.n = min(self.capacity, self.n_rows - self.start)
         if self.stop != NULL and self.stop[0]:
             self.status = STOPPED
-        if self.n == 0 or self.status != OK or self.broken_rule != NULL:
+        if self.n == 0 or self.status != OK:
             return False
         if self.any_missing or self.is_scaled:
             self.reset()
         return True
 
-    cdef bint make_rows(self) noexcept nogil:
+    cdef bint make_rows(self) except -1 nogil:
         self.features.fill(self)
-        if self.broken_rule != NULL:
-            return False
         self.response.fill(self)
         if self.any_missing:
             self.clear_missing()

@@ -20,7 +20,6 @@ cdef class Run:
     cdef const double* shift
     cdef bint drop
     cdef int status
-    cdef const char* broken_rule  # set by a loop that meets an index out of range
 
     cdef size start, n, capacity, width, ld
     cdef double* z

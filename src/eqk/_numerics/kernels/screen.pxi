@@ -95,7 +95,7 @@ cdef class Screen:
             self.rows[r * ld] = <int16_t>(min(constant, <double>LONGEST) + 0.5)
         return hypot(longest, constant)
 
-    cdef void narrow(self) noexcept nogil:
+    cdef int narrow(self) except -1 nogil:
         """Round the current rows, at a new scale if the last is too large or wastes a bit."""
         cdef double scale = self.scale or 1
         cdef double longest = self.round_rows(scale)
@@ -154,11 +154,11 @@ cdef class Screen:
                 if hit.key > self.bar[first + hit.query] and not self.reader.missing[hit.row]:
                     self.decide(hit.row, first + hit.query)
 
-    cdef void run(self) noexcept nogil:
+    cdef int run(self) except -1 nogil:
         while self.reader.step():
             self.in_place = self.plain != NULL and self.reader.start > 0
             if not (self.in_place or self.reader.make_rows()):
-                return
+                break
             if self.reader.start == 0:
                 self.prepare()
             self.narrow()

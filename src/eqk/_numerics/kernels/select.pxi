@@ -58,7 +58,7 @@ cdef class EveryProduct:
                 self.offer(self.multiplier.first(p) + q, self.multiplier.result + q,
                            self.multiplier.panel)
 
-    cdef void run(self) noexcept nogil:
+    cdef int run(self) except -1 nogil:
         if self.dots is None:
             while self.reader.advance():
                 self.scan()

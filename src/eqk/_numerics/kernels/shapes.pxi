@@ -15,10 +15,13 @@ cdef enum:
 cdef object ndarray = numpy.ndarray
 
 
-cdef inline int require(bint holds, const char* rule) except -1:
-    if not holds:
-        raise ValueError(f"A kernel was called wrongly: {rule.decode()}.")
-    return 0
+cdef int report(const char* rule) except -1 with gil:
+    raise ValueError(f"A kernel was called wrongly: {rule.decode()}.")
+
+
+cdef inline int require(bint holds, const char* rule) except -1 nogil:
+    """Raise unless a rule holds. Only that takes the GIL, so a loop may check each index."""
+    return 0 if holds else report(rule)
 
 
 cdef int refuse(error, const char* name, wanted, found) except -1:

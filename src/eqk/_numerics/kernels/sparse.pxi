@@ -5,33 +5,29 @@ cdef enum:
     SIFTED = 256  # entries of a that are sifted at a time
 
 
-cdef const char* add_row_product(const Compressed* a, size row, const Compressed* b, double* sums,
-                                 size width) noexcept nogil:
-    """Add a row of a·b to every SPARSE_BAND-th sum. Return the rule that is broken, if any."""
+cdef int add_row_product(const Compressed* a, size row, const Compressed* b, double* sums,
+                         size width) except -1 nogil:
+    """Add a row of a·b to every SPARSE_BAND-th sum."""
     cdef size met[SIFTED]
     cdef size i, j, k, count, stop, first = a.start[row], last = a.start[row + 1]
     cdef double value
-    if not 0 <= first <= last <= a.n_entries:
-        return "starts must rise, and stay within the entries"
+    require(0 <= first <= last <= a.n_entries, "starts must rise, and stay within the entries")
     while first < last:
         # Most entries may meet an empty row of b. A branch on that could not be predicted.
         count, stop = 0, min(last, first + SIFTED)
         for i in range(first, stop):
             j = a.column[i]
-            if not 0 <= j < b.n_rows:
-                return "a CSR index must name a column"
+            require(0 <= j < b.n_rows, "a CSR index must name a column")
             met[count] = i
             count += b.start[j] != b.start[j + 1]
         first = stop
         for i in range(count):
             j, value = a.column[met[i]], a.value[met[i]]
-            if not 0 <= b.start[j] <= b.start[j + 1] <= b.n_entries:
-                return "starts must rise, and stay within the entries"
+            require(0 <= b.start[j] <= b.start[j + 1] <= b.n_entries,
+                    "starts must rise, and stay within the entries")
             for k in range(b.start[j], b.start[j + 1]):
-                if not 0 <= b.column[k] < width:
-                    return "a CSR index must name a column"
+                require(0 <= b.column[k] < width, "a CSR index must name a column")
                 sums[SPARSE_BAND * <size>b.column[k]] += value * b.value[k]
-    return NULL
 
 
 def sparse_product(a_starts, a_columns, a_values, b_starts, b_columns, b_values, out):
@@ -41,14 +37,12 @@ def sparse_product(a_starts, a_columns, a_values, b_starts, b_columns, b_values,
     cdef size r, c, band, top = 0, width = len(out)
     cdef double* target = <double*>packed_matrix("out", out, width, a.n_rows, c"f")
     cdef double* sums = arena.doubles(SPARSE_BAND * width)
-    cdef const char* broken_rule = NULL
     with nogil:
-        while top < a.n_rows and broken_rule == NULL:
+        while top < a.n_rows:
             band = min(a.n_rows - top, <size>SPARSE_BAND)
             memset(sums, 0, SPARSE_BAND * width * sizeof(double))
             for r in range(band):
-                if broken_rule == NULL:
-                    broken_rule = add_row_product(&a, top + r, &b, sums + r, width)
+                add_row_product(&a, top + r, &b, sums + r, width)
             for c in range(width):
                 if band == SPARSE_BAND:  # of a fixed length, which needs no call
                     memcpy(target + c * a.n_rows + top, sums + c * SPARSE_BAND,
@@ -57,4 +51,3 @@ def sparse_product(a_starts, a_columns, a_values, b_starts, b_columns, b_values,
                     memcpy(target + c * a.n_rows + top, sums + c * SPARSE_BAND,
                            band * sizeof(double))
             top += band
-    require(broken_rule == NULL, broken_rule)

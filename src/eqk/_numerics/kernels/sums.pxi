@@ -56,20 +56,19 @@ def group_sums(block, codes, operand, double[:, ::1] out):
     check_output_matrix("out", out, out.shape[0], reader.full_width)
     cdef double* values = reader.arena.doubles(reader.capacity)
     cdef double* total
-    cdef size r, i
+    cdef size r, i, group
     with nogil:
         while reader.advance():
             read_operand(reader, &strip, ZEROS, values, 1)
             for r in range(reader.n):
                 if reader.missing[r]:
                     continue
-                if groups[reader.start + r] < 0:
+                group = groups[reader.start + r]
+                if group < 0:
                     reader.status = NOT_FINITE
                     break
-                if groups[reader.start + r] >= out.shape[0]:
-                    reader.broken_rule = "a group code must name a row of out"
-                    break
-                total = &out[groups[reader.start + r], 0]
+                require(group < out.shape[0], "a group code must name a row of out")
+                total = &out[group, 0]
                 if not reader.is_sparse:
                     simd.axpy(values[r], reader.z + r * reader.ld, total, reader.width)
                     continue

@@ -125,7 +125,6 @@ INLINE void product_tiles(const double *z, eqk_size n, eqk_size ld, const double
 
 KERNEL void product(const double *z, eqk_size n, eqk_size ld, const double *b, eqk_size depth,
                     eqk_size columns, int square, double *out, eqk_ahead ahead) {
-    (void)columns;
 #define TILES(k) product_tiles(z, n, ld, b, depth, k, square, out, ahead)
     WITH_VECTORS(vectors_for(columns, LANES), TILES);
 #undef TILES
