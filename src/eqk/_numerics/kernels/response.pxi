@@ -35,11 +35,13 @@ cdef class Response:
     cdef void fill(self, Run run) noexcept nogil:
         """The run has its features by now, and nothing has cleared, tallied or weighed them."""
         cdef size r, p
+        cdef bint is_negative = False
         if run.is_weighted:
             run.load(&self.weights, ZEROS, run.weight, 1, run.drop)
             for r in range(run.n):
-                if run.weight[r] < 0:
-                    run.status = NOT_FINITE
+                is_negative |= run.weight[r] < 0
+        if is_negative:
+            run.status = NOT_FINITE
         if self.y.data != NULL:
             run.load(&self.y, run.shift + run.full_width - 1, run.z + run.width - 1, run.ld,
                      run.drop)
