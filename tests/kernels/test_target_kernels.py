@@ -96,7 +96,11 @@ def test_every_target_must_keep_its_digits(kernels):
 def test_the_audit_sees_every_target(kernels):
     x, y = table()
     y[:, 1] = y[::-1, 2]
-    audit = Audit(SimpleNamespace(gram=gram_of(x, y, precise=False), lacks_targets=False))
+    audit = Audit(
+        SimpleNamespace(
+            gram=gram_of(x, y, precise=False), response=SimpleNamespace(lacks_targets=False)
+        )
+    )
 
     def check(targets):
         block = plain_block(x, y=audit.witness(targets), audited=True)
