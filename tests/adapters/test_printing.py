@@ -71,7 +71,7 @@ def test_a_long_term_is_cut_without_naming_every_level(monkeypatch):
     post = eqk.fit(
         np.arange(600)[:, None] % 150, RNG.normal(size=600), basis=Categorical(0), alpha=1
     )
-    monkeypatch.delattr(Categorical, "_names")
+    monkeypatch.setattr("eqk.basis._categorical._Indicators.names", None)
     assert post.summary().splitlines()[-1] == "… 50 more"
     assert "[99]" in post.summary().splitlines()[-2]
 

@@ -50,8 +50,14 @@ def read(entry: Json, arrays: Arrays, design: Design) -> Sums:
 def write_response(response: Response) -> Json:
     """Return what y, the weights and the offset were, as JSON."""
     targets = vars(response.targets) | {"derived": sorted(response.targets.derived)}
-    names = ("lacks_targets", "weights_column", "has_offset", "offset_column")
-    return {"targets": targets} | {name: getattr(response, name) for name in names}
+    entry = {
+        "targets": targets,
+        "lacks_targets": response.lacks_targets,
+        "weights_column": response.weights_column,
+    }
+    if response.has_offset:
+        entry["offset_column"] = response.offset_column
+    return entry
 
 
 def read_response(entry: Json) -> Response:
@@ -61,7 +67,7 @@ def read_response(entry: Json) -> Response:
         targets=_read_targets(entry["targets"]),
         has_weights=weights is not None,
         weights_column=None if weights is None else str(weights),
-        has_offset=flag("has_offset", entry.get("has_offset", False)),
+        has_offset="offset_column" in entry,
         offset_column=None if offset is None else str(offset),
         lacks_targets=flag("lacks_targets", entry["lacks_targets"]),
     )
