@@ -92,3 +92,11 @@ def test_the_smoother_needs_y_after_a_target_was_dropped(rows):
 def test_dropping_every_row_is_an_error(rows):
     with pytest.raises(ValueError, match="noise"):
         eqk.fit(rows[0], np.full(30, np.nan), missing="drop")
+
+
+def test_a_kernel_of_rows_that_are_read_once_has_nan_for_a_missing_one():
+    X = np.array([[1.0, 2], [np.nan, 1], [0, 3], [4, 1], [2, 2]])
+    post = eqk.fit(X, np.arange(5.0), alpha=1, beta=1, missing="drop")
+    found = post.kernel(iter([X])).to_numpy()
+    assert np.isnan(found).sum() == 9
+    np.testing.assert_allclose(found, post.kernel(X).to_numpy())

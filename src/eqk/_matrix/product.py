@@ -151,12 +151,7 @@ class Product:
             and n * factor.rank <= max(PANEL_ENTRIES, n * n // 4)
             and is_plain(out)
         ):
-            rows = factor.held()
-            missing = np.isnan(rows[:, 0])
-            rows[missing] = 0
-            if gram_into(np.asarray(out), rows, self.scale):
-                raise overflow()
-            out[missing] = out[:, missing] = np.nan
+            _write_square(factor.held(), self.scale, out)
             return out
         # Hold the shorter side, and pass over the longer.
         flip = not left.source.replayable or (right.source.replayable and m < n)
@@ -176,8 +171,8 @@ class Product:
                 rows.scaled(self.scale).products(rows, out)
                 out[rows.missing] = rows.fill
                 mirror(out)
-            elif gram_into(out, rows, self.scale):
-                raise overflow()
+            else:
+                _write_square(rows, self.scale, out)
             return out
         if self.right.rows.source.replayable:
             return self.transposed.entries(self.side(self.right).held()).T
@@ -223,6 +218,15 @@ def _finite(matrix: Array) -> Array:
     if not np.isfinite(matrix).all():
         raise overflow()
     return matrix
+
+
+def _write_square(rows: Array, scale: float, out: Array) -> None:
+    """Write scale·rows·rowsᵀ, with NaN for a missing row. The rows are spoilt."""
+    missing = np.isnan(rows[:, 0])
+    rows[missing] = 0
+    if gram_into(np.asarray(out), rows, scale):
+        raise overflow()
+    out[missing] = out[:, missing] = np.nan
 
 
 def is_plain(out: Array) -> bool:

@@ -91,7 +91,7 @@ class Model(NamedTuple):
         rows, response = self._opened(X, y, weights, offset), self.response
         if wants_y or response.lacks_targets:
             rows = response.with_targets(rows)
-        rows = response.with_offset(rows, is_needed=rows.has("y"))
+        rows = response.with_offset(rows, is_needed=response.has_offset and rows.has("y"))
         # After discounts, a row's weight is no longer the one in the column.
         return rows if self.sums.gram.is_discounted else response.weighted(rows)
 
