@@ -1,7 +1,6 @@
 """A bump or a step at each of some centres."""
 
 import numbers
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -130,13 +129,17 @@ def _width(points: Array, units: Widths) -> Widths:
 
 def _cluster(points: Array, count: int) -> Array:
     """Spread the first `count` points among the rest, by a few steps of k-means."""
-    from scipy.cluster.vq import kmeans2
+    from scipy.cluster.vq import vq
 
     origin = points.mean(axis=0)
     points = points - origin
-    with warnings.catch_warnings():  # a centre that loses all its points stays where it is
-        warnings.filterwarnings("ignore", "One of the clusters is empty")
-        return kmeans2(points, points[:count], _LLOYD_STEPS, minit="matrix")[0] + origin
+    centers = points[:count].copy()
+    for _ in range(_LLOYD_STEPS):
+        nearest, sums = vq(points, centers)[0], np.zeros_like(centers)
+        np.add.at(sums, nearest, points)
+        members = np.bincount(nearest, minlength=count)[:, None]
+        np.divide(sums, members, out=centers, where=members > 0)  # one with none stays where it is
+    return centers + origin
 
 
 class Gaussian(Term):
