@@ -1,11 +1,12 @@
-"""An uncompressed zip file of a JSON header and .npy arrays."""
+"""An uncompressed zip file of a JSON header and .npy arrays, and the errors of reading one."""
 
+import contextlib
 import io
 import json
 import math
 import os
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -89,3 +90,23 @@ class Reader:
         advice = "Load it where there is more memory, or export it there for predictions alone."
         require_memory(2 * member.file_size, f"Reading the model's {name}", advice)  # and its copy
         return self._archive.read(member)
+
+
+class UnknownError(Exception):
+    """A sound file holds something that a later release added. Its text names that."""
+
+
+@contextlib.contextmanager
+def faults_of(name: str) -> Iterator[None]:
+    """Damage shows as almost any error in zipfile, json, NumPy or a term's own checks."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except UnknownError as error:
+        raise ValueError(
+            f"{name!r} holds {error}, which this release does not know. Upgrade eqk."
+        ) from None
+    except Exception as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise ValueError(f"{name!r} is damaged, or is not a saved eqk model: {reason}.") from error

@@ -16,8 +16,8 @@ from eqk._labels.reading import FIRST_TICK, LAST_TICK
 from eqk._labels.values import as_level, is_missing
 from eqk._numerics.block import Array
 from eqk._rows.libraries import library_of
-from eqk._storage import pandas_levels
-from eqk._storage.checks import UnknownError
+from eqk._rows.zones import zone_name, zone_named
+from eqk._storage.archive import UnknownError
 
 _ARRAYS = {"integers": Form.INTEGER, "unsigned": Form.UNSIGNED, "times": Form.TIME}
 
@@ -43,7 +43,7 @@ def _write_level(level: Any) -> Any:
         level = level.item()
     if isinstance(level, str | int):
         return level
-    if library_of(level) == "pandas" and (entry := pandas_levels.write(level)) is not None:
+    if library_of(level) == "pandas" and (entry := _write_pandas(level)) is not None:
         return entry
     for tag, (kind, write, read) in _TAGGED.items():
         if isinstance(level, kind) and read(write(level)) == level:  # a subclass may hold more
@@ -58,7 +58,7 @@ def _read_level(entry: Any) -> Any:
     if isinstance(entry, str | int):
         return entry
     ((tag, value),) = entry.items()
-    return _TAGGED[tag][2](value) if tag in _TAGGED else pandas_levels.read(tag, value)
+    return _TAGGED[tag][2](value) if tag in _TAGGED else _read_pandas(tag, value)
 
 
 def write(levels: Keys, keep: Callable[[Array], str]) -> dict[str, Json]:
@@ -106,3 +106,51 @@ def _keys(entry: Json, arrays: Arrays) -> Keys:
             raise ValueError("a level is a missing value")
         return keys_of_levels(levels)
     raise UnknownError(f"levels in the form {form!r}")
+
+
+def _write_pandas(level: Any) -> dict[str, Any] | None:
+    """Return an interval from `cut`, or a period, as JSON values; None for anything else."""
+    import pandas as pd
+
+    if isinstance(level, pd.Period):
+        return {"period": [level.ordinal, level.freqstr]}
+    if isinstance(level, pd.Interval):
+        return {"interval": [_write_bound(level.left), _write_bound(level.right), level.closed]}
+    return None
+
+
+def _read_pandas(tag: str, value: Any) -> Any:
+    """Undo `_write_pandas`."""
+    if tag not in ("period", "interval"):
+        raise ValueError(f"a level has the unknown type {tag!r}")
+
+    import pandas as pd
+
+    if tag == "period":
+        ordinal, frequency = value
+        return pd.Period(ordinal=ordinal, freq=frequency)
+    left, right, closed = value
+    return pd.Interval(_read_bound(left), _read_bound(right), closed)
+
+
+def _write_bound(bound: Any) -> Any:
+    import pandas as pd
+
+    if isinstance(bound, pd.Timestamp):
+        return {"timestamp": [bound.isoformat(), zone_name(bound.tz) or None]}
+    if isinstance(bound, pd.Timedelta):
+        return {"nanoseconds": bound.value}
+    return int(bound) if isinstance(bound, int | np.integer) else {"float": repr(float(bound))}
+
+
+def _read_bound(entry: Any) -> Any:
+    import pandas as pd
+
+    if isinstance(entry, int):
+        return entry
+    if "timestamp" in entry:
+        text, zone = entry["timestamp"]
+        if zone is None:
+            return pd.Timestamp(text)
+        return pd.Timestamp(text).tz_convert(zone_named(zone_name(zone)) or "UTC")
+    return float(entry["float"]) if "float" in entry else pd.Timedelta(entry["nanoseconds"])

@@ -1,4 +1,4 @@
-"""A solution in a file, as it was computed, and the settings that it was solved with."""
+"""A solution in a file, as it was computed: with its settings, or as its coefficients alone."""
 
 import numpy as np
 
@@ -11,7 +11,9 @@ from eqk._forms.solution import Solution
 from eqk._forms.solve import problem_of
 from eqk._forms.sums import Sums
 from eqk._numerics.block import Array
-from eqk._storage.checks import UnknownError
+from eqk._posterior.predictor import Coefficients
+from eqk._storage.archive import UnknownError
+from eqk._storage.saved_sums import read_response, write_response
 from eqk._support.errors import flag, positive, whole
 
 _NUMBERS = ("dof", "faded", "nu", "condition", "error")
@@ -52,21 +54,21 @@ def write(solution: Solution) -> tuple[Json, dict[str, Array]]:
         **{name: float(getattr(solution, name)) for name in _NUMBERS},
     }
     arrays = {name: getattr(solution, name) for name in _ARRAYS}
-    arrays |= null_arrays(solution.null)
+    arrays |= _null_arrays(solution.null)
     for name, array in solution.covariance.arrays().items():
         arrays[f"covariance_{name}"] = array
     return entry, arrays
 
 
-def null_arrays(null: NullSpace) -> dict[str, Array]:
+def _null_arrays(null: NullSpace) -> dict[str, Array]:
     """Return the arrays that a file holds if it `has_null`."""
     if null.is_empty:
         return {}
     return {"null_combinations": null.combinations, "null_gauges": null.gauges}
 
 
-def read_null(entry: Json, arrays: Arrays, depth: int) -> NullSpace:
-    """Undo `null_arrays`."""
+def _read_null(entry: Json, arrays: Arrays, depth: int) -> NullSpace:
+    """Undo `_null_arrays`."""
     if not flag("has_null", entry["has_null"]):
         return NullSpace.empty(depth)
     return NullSpace(
@@ -78,7 +80,7 @@ def read_null(entry: Json, arrays: Arrays, depth: int) -> NullSpace:
 def _null_of(entry: Json, arrays: Arrays, sums: Sums, settings: Settings) -> NullSpace:
     depth = sums.design.layout.depth
     if "has_null" in entry:
-        return read_null(entry, arrays, depth)
+        return _read_null(entry, arrays, depth)
     if not entry["stable"]:  # it was not recorded, but only the stable route drops anything
         return NullSpace.empty(depth)
     with np.errstate(all="ignore"):
@@ -120,4 +122,23 @@ def read(entry: Json, arrays: Arrays, sums: Sums, settings: Settings) -> Solutio
         error=finite("error", entry["error"]),
         faded=finite("faded", entry.get("faded", 0.0)),
         floored=[whole("floored", own, least=0) for own in entry.get("floored", [])],
+    )
+
+
+def write_coefficients(own: Coefficients) -> tuple[Json, dict[str, Array]]:
+    """Return the JSON and arrays of a file of `export`."""
+    entry = {**write_response(own.response), "drop": own.drop, "has_null": not own.null.is_empty}
+    return entry, {"coefficients": own.values, "ratios": own.ratios, **_null_arrays(own.null)}
+
+
+def read_coefficients(entry: Json, arrays: Arrays, design: Design) -> Coefficients:
+    """Undo `write_coefficients`."""
+    response, depth = read_response(entry), design.layout.depth
+    return Coefficients(
+        design=design,
+        response=response,
+        values=arrays.floats("coefficients", depth, response.targets.count),
+        ratios=arrays.floats("ratios", len(design.alphas)),
+        null=_read_null(entry, arrays, depth),
+        drop=flag("drop", entry["drop"]),
     )

@@ -9,7 +9,7 @@ from eqk._forms.saved import Arrays, Json
 from eqk._forms.sums import Sums
 from eqk._numerics.block import Array
 from eqk._rows.targets import Targets
-from eqk._storage.checks import UnknownError
+from eqk._storage.archive import UnknownError
 from eqk._support.errors import flag, whole
 
 

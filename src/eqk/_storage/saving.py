@@ -64,11 +64,11 @@ def export(post: Posterior, path: str | os.PathLike[str]) -> None:
     path : path
         Used as it is.
     """
-    from eqk._storage import archive, coefficients, terms
+    from eqk._storage import archive, saved_solution, terms
 
     own = Coefficients.of(model_of(post))
     basis_entry, basis_arrays = terms.write(own.design)
-    entry, arrays = coefficients.write(own)
+    entry, arrays = saved_solution.write_coefficients(own)
     header = _STAMP | {"basis": basis_entry, "coefficients": entry}
     archive.write(Path(path), header, basis_arrays | arrays, is_private=False)
 
@@ -95,14 +95,13 @@ def load(path: str | os.PathLike[str], *, functions: Iterable[Callable[..., Any]
         If the file is damaged, is no model, or comes from a later format.
     """
     from eqk._forms.saved import Arrays
-    from eqk._storage import archive, coefficients, migrate, saved_solution, saved_sums, terms
-    from eqk._storage.checks import faults_of
+    from eqk._storage import archive, migrate, saved_solution, saved_sums, terms
 
     if not isinstance(functions, Iterable) or not all(map(callable, given := list(functions))):
         raise TypeError("functions must be a sequence of functions, one for each Custom term.")
     name = os.fspath(path)
     with open(name, "rb") as file:
-        with faults_of(name):
+        with archive.faults_of(name):
             reader = archive.Reader(file)
             header, arrays = reader.header(), Arrays(reader.array)
             if header["format"] != _FORMAT:
@@ -113,15 +112,16 @@ def load(path: str | os.PathLike[str], *, functions: Iterable[Callable[..., Any]
                 f"{name!r} has format version {version}, which is newer than the {_VERSION} that "
                 "this release reads. Upgrade eqk."
             )
-        with faults_of(name):
+        with archive.faults_of(name):
             if version == 1:
                 header, arrays = migrate.from_1(header, arrays)
             needed = list(map(str, header["basis"]["functions"]))
         _check_functions(name, needed, list(map(terms.function_name, given)))
-        with faults_of(name):
+        with archive.faults_of(name):
             basis = terms.read(header["basis"], arrays, given)
             if "coefficients" in header:
-                return Predictor(coefficients.read(header["coefficients"], arrays, basis))
+                own = saved_solution.read_coefficients(header["coefficients"], arrays, basis)
+                return Predictor(own)
             settings = saved_solution.read_settings(header["settings"], basis)
             summed = saved_sums.read(header["sums"], arrays.under("sums_"), basis)
             solved = saved_solution.read(header["posterior"], arrays, summed, settings)

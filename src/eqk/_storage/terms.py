@@ -21,7 +21,7 @@ from eqk._rows import Column
 from eqk._rows.derived import is_readable
 from eqk._rows.kinds import Holds, Kinds
 from eqk._storage import labels as stored_levels
-from eqk._storage.checks import UnknownError
+from eqk._storage.archive import UnknownError
 from eqk._support.errors import flag, one_of, whole
 from eqk.basis._arguments import as_column
 from eqk.basis._basis import Interaction, factors_of, features_of
