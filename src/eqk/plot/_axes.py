@@ -95,12 +95,10 @@ def effect_map(ax: Axes, x: Array, y: Array, effect: Array) -> None:
     """Draw effects, (y, x), in colours that diverge from 0. NaN is grey, since white means 0."""
     limit = np.abs(effect[np.isfinite(effect)]).max(initial=0) or 1.0
     colours = plt.colormaps["RdBu_r"].with_extremes(bad="0.8")
-    edges = [_edges(centres) for centres in (x, y)]
+    edges = []
+    for centres in (x, y):
+        half = (centres[1] - centres[0]) / 2 if len(centres) > 1 else 0.5
+        edges.append(np.append(centres - half, centres[-1] + half))
     mesh = ax.pcolormesh(*edges, effect, cmap=colours, vmin=-limit, vmax=limit, rasterized=True)
     colorbar = ax.figure.colorbar(mesh, ax=ax, label="effect", pad=0.03, format=short_numbers())
     colorbar.ax.yaxis.set_offset_position("left")
-
-
-def _edges(centres: Array) -> Array:
-    half = (centres[1] - centres[0]) / 2 if len(centres) > 1 else 0.5
-    return np.append(centres - half, centres[-1] + half)

@@ -1,18 +1,30 @@
-"""A term along one column of numbers: one curve, or one for each level."""
+"""A term along columns of numbers: one curve, one for each level, or a map."""
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
+from scipy.ndimage import distance_transform_edt
 
 from eqk._numerics.block import Array
-from eqk.plot._axes import MOST_COLOURS, axes_or_new, legend_above, mark_axis, mark_signed, plain
+from eqk.plot._axes import (
+    MOST_COLOURS,
+    axes_or_new,
+    effect_map,
+    legend_above,
+    mark_axis,
+    mark_signed,
+    plain,
+)
 from eqk.plot._columns import BINS
 from eqk.plot._term_inputs import Evaluate, Labels, Numbers
 
 _MOST_LINES = 300  # more only blacken the picture
 _RUG_HEIGHT = 0.025  # of the axes
+_SIDE = 120  # points of a map's grid
+_FAR = 0.07  # from every row, as a share of the axes: such places are left blank
+_MOST_DOTS = 1_000  # more would hide the colours
 
 
 def draw_curve(evaluate: Evaluate, along: Numbers, ax: Axes | None) -> Axes:
@@ -76,3 +88,32 @@ def _rug(ax: Axes, rows: Array, along: Numbers) -> None:
     rug = LineCollection(ticks, colors=colours, linewidths=0.8, transform=ax.get_xaxis_transform())
     rug.set_snap(False)  # ticks moved to whole pixels would show stripes that the rows lack
     ax.add_collection(rug, autolim=False)
+
+
+def draw_surface(evaluate: Evaluate, across: Numbers, up: Numbers, ax: Axes | None) -> Axes:
+    """Draw the mean in colours that diverge from 0, but only near the rows, if there are any."""
+    x, y = np.meshgrid(across.grid(_SIDE), up.grid(_SIDE))
+    near, rows = np.ones(x.shape, dtype=bool), None
+    if across.rows is not None and up.rows is not None:
+        complete = np.isfinite(across.rows) & np.isfinite(up.rows)
+        if not complete.any():
+            raise ValueError(f"No row of Xq has both {across.name!r} and {up.name!r}.")
+        rows = across.rows[complete], up.rows[complete]
+        empty = np.ones(x.shape, dtype=bool)
+        empty[_nearest(up, rows[1]), _nearest(across, rows[0])] = False
+        near = distance_transform_edt(empty) <= _FAR * _SIDE
+    mean = np.full(x.shape, np.nan)
+    mean[near] = evaluate({across.column: x[near], up.column: y[near]})[0]
+
+    ax = axes_or_new(ax)
+    effect_map(ax, x[0], y[:, 0], mean)
+    if rows is not None and len(rows[0]) <= _MOST_DOTS:
+        ax.scatter(*rows, s=3, color="black", alpha=0.4, linewidths=0)
+    mark_axis(ax.xaxis, across.name, dates=across.dates)
+    mark_axis(ax.yaxis, up.name, dates=up.dates)
+    return ax
+
+
+def _nearest(axis: Numbers, values: Array) -> Array:
+    """Return the nearest point of the grid to each value."""
+    return np.rint((values - axis.low) / (axis.high - axis.low) * (_SIDE - 1)).astype(np.intp)

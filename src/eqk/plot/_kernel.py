@@ -25,12 +25,7 @@ from eqk.plot._columns import binned, column_of, holds_dates, positions
 
 _MOST_LINEAR = 20  # the highest peak over the median one, on a linear scale of colours
 # The colour bar's, by whether some values lie below its range and whether some lie above.
-_ARROWS = {
-    (False, False): "neither",
-    (True, False): "min",
-    (False, True): "max",
-    (True, True): "both",
-}
+_ARROWS = (("neither", "max"), ("min", "both"))
 
 
 def kernel(
@@ -73,7 +68,12 @@ def kernel(
     Axes
     """
     one_of("kind", kind, ("curves", "heatmap"))
-    column = _only_column(post) if column is None else column
+    if column is None:
+        factors = model_of(post).solution.design.factors
+        columns = list(dict.fromkeys(own for factor in factors for own in factor.columns))
+        if len(columns) != 1:
+            raise ValueError(f"Pass column=, to draw along one of {listing(columns)}.")
+        (column,) = columns
     values = column_of(Xq if X is None else X, column, "Xq" if X is None else "X")
     rows, bins, x = binned(positions(values))
     matrix = post.kernel(Xq, X)
@@ -101,14 +101,6 @@ def kernel(
         _draw_curves(ax, x, means, name, quantity, _query_values(Xq, column, len(means)))
     mark_axis(ax.xaxis, name, dates=dates)
     return ax
-
-
-def _only_column(post: Posterior) -> Column:
-    factors = model_of(post).solution.design.factors
-    columns = list(dict.fromkeys(column for factor in factors for column in factor.columns))
-    if len(columns) != 1:
-        raise ValueError(f"Pass column=, to draw along one of {listing(columns)}.")
-    return columns[0]
 
 
 def _query_values(Xq: Any, column: Column, count: int) -> Array | None:
@@ -158,7 +150,7 @@ def _draw_map(ax: Axes, x: Array, query_x: Array, means: Array, quantity: str) -
     else:
         norm = Normalize(-limit, limit)
         below, above = bool(finite.min() < -limit), bool(finite.max() > limit)
-        bar["extend"] = _ARROWS[below, above]
+        bar["extend"] = _ARROWS[below][above]
         bar["format"] = short_numbers()
     mesh = ax.pcolormesh(x, query_x, means, cmap="RdBu_r", norm=norm, rasterized=True)
     colorbar = ax.figure.colorbar(mesh, ax=ax, label=quantity, pad=0.03, **bar)

@@ -6,9 +6,8 @@ from matplotlib.axes import Axes
 
 from eqk import Posterior
 from eqk._posterior.posterior import model_of
-from eqk.plot._curves import draw_curve, draw_curves
+from eqk.plot._curves import draw_curve, draw_curves, draw_surface
 from eqk.plot._level_plot import draw_levels, draw_pairs
-from eqk.plot._surface import draw_surface
 from eqk.plot._term_inputs import evaluator, inputs_of
 
 
