@@ -8,13 +8,14 @@ import numpy as np
 from narwhals.dependencies import is_into_dataframe, is_into_series
 
 import eqk
+from eqk._design.features import Category
 from eqk._fit.preparing import checked_alpha, settings_for
 from eqk._numerics.csr import require_sound
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._sources.order import check_indexes, index_of
 from eqk._support.errors import flag, positive, require
 from eqk.basis import Basis
-from eqk.basis._basis import reads_labels
+from eqk.basis._basis import factors_of
 from eqk.basis._options import options_of, with_options
 
 require("sklearn", extra="sklearn")
@@ -215,7 +216,8 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
 
     def _rows(self, X: Any, *, reset: bool, min_rows: int = 1) -> Any:
         """Check X as scikit-learn does, but leave a table its names, and text as it is."""
-        has_labels = isinstance(self.basis, Basis) and reads_labels(self.basis)
+        terms = factors_of(self.basis) if isinstance(self.basis, Basis) else ()
+        has_labels = any(isinstance(factor, Category) for term in terms for factor in term)
         if has_labels and isinstance(X, list | tuple):
             X = np.array(X, dtype=object)  # or its numbers would become text too
         require_sound(X, "X")  # scikit-learn converts it unchecked

@@ -6,7 +6,7 @@ import math
 import numpy as np
 from scipy import linalg
 
-from eqk._design.features import Category, Curve
+from eqk._design.features import Category
 from eqk._design.marginality import has_flat_constant, is_held, repeated_cells
 from eqk._design.prior import Context, Prior, Spread
 from eqk._design.products import Factors, cells, factor_alphas, margin, penalised, size_of, title_of
@@ -37,16 +37,7 @@ def prior_of(term: Factors, context: Context) -> Prior:
     return prior
 
 
-def doubt_curves(term: Factors, context: Context) -> None:
-    """Refuse training rows that a curve among a term's factors does not cover."""
-    for axis, factor in enumerate(term):
-        if isinstance(factor, Curve) and (sums := _own_sums(term, axis, context)) is not None:
-            # Exact alone or beside categories, and within a factor of about 2 beside a spline.
-            squares = margin(term, context.spread.mean_squares, axis)
-            factor.doubt(sums, squares, context.n_rows)
-
-
-def _own_sums(term: Factors, axis: int, context: Context) -> Array | None:
+def own_sums(term: Factors, axis: int, context: Context) -> Array | None:
     """Return the sums of one factor's features, if the product's own sums hold them."""
     if all(factor.traits.sums_to_one for i, factor in enumerate(term) if i != axis):
         return margin(term, context.spread.sums, axis)
@@ -55,7 +46,7 @@ def _own_sums(term: Factors, axis: int, context: Context) -> Array | None:
 
 def _factor_context(term: Factors, axis: int, context: Context, is_constrained: bool) -> Context:
     """A factor is constrained as it would be alone beside an intercept."""
-    factor, sums = term[axis], _own_sums(term, axis, context)
+    factor, sums = term[axis], own_sums(term, axis, context)
     if sums is None and is_constrained:
         alone = (theirs.spread.sums for other, theirs in context.others() if other == (factor,))
         sums = next(alone, None)

@@ -29,17 +29,10 @@ def _left_over(held: Sequence[Features], wanted: Sequence[Features]) -> list[Fea
     return left
 
 
-def _comes_first(other: Factors, theirs: Context, term: Factors, context: Context) -> bool:
-    """Of two terms that overlap, the one of fewer factors, or else the earlier, stays whole."""
-    return (len(other), theirs.place) < (len(term), context.place)
-
-
 def _spans_flatly(other: Factors, theirs: Context, wanted: Sequence[Features]) -> bool:
     """Return whether a term makes the product of some factors, with flat constants for the rest."""
     left = _left_over(other, wanted)
-    if left is None:
-        return False
-    return all(
+    return left is not None and all(
         has_flat_constant(factor, alpha) or (alpha == 0 and factor not in left)
         for factor, alpha in zip(other, factor_alphas(other, theirs.alphas), strict=True)
     )
@@ -47,18 +40,16 @@ def _spans_flatly(other: Factors, theirs: Context, wanted: Sequence[Features]) -
 
 def is_held(wanted: Sequence[Features], term: Factors, context: Context) -> bool:
     """Return whether the model has the product of some of a term's factors."""
-    for other, theirs in context.others():
-        if _left_over(other, wanted) == []:
-            return True
-        if _comes_first(other, theirs, term, context) and _spans_flatly(other, theirs, wanted):
-            return True
-    return False
+    others = (part.factors for part in context.parts if part.place != context.place)
+    is_a_term = any(_left_over(other, wanted) == [] for other in others)
+    return is_a_term or is_spanned(wanted, term, context)
 
 
 def is_spanned(wanted: Sequence[Features], term: Factors, context: Context) -> bool:
     """Return whether a term that comes first already makes this product under a flat prior."""
+    rank = len(term), context.place  # of two that overlap, the one of lower rank stays whole
     return any(
-        _comes_first(other, theirs, term, context) and _spans_flatly(other, theirs, wanted)
+        (len(other), theirs.place) < rank and _spans_flatly(other, theirs, wanted)
         for other, theirs in context.others()
     )
 

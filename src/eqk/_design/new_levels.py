@@ -1,8 +1,7 @@
 """Refusing the levels of a fit that are likely mistakes."""
 
 import functools
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from eqk._design.design import Design
@@ -52,44 +51,39 @@ def _check_levels(rows: Rows, design: Design, before: Design) -> None:
             earlier.check(new.keys())
 
 
-@contextmanager
-def _naming_stray_cells(rows: Rows, design: Design) -> Iterator[None]:
-    """Look through all the rows for the cell behind a refusal, which one task may not have seen."""
-    try:
-        yield
-    except MisreadError as error:
-        column = error.unexplained
-        if column is not None and rows.source.replayable and (cell := stray_cell(rows, column)):
-            raise misread_error(column, cell, "numbers", is_stray=True) from None
-        raise
-    except MemoryError:
-        if rows.source.replayable and (columns := list(_guessed(design, design))):
-            for chunk in rows.without_sides().matched(columns).chunks(numbered=False):
-                for column in columns:
-                    refuse_misread_chunk(chunk, column, Codebook.of(chunk.keys(column)).keys())
-        raise
-
-
 def checking_levels(make_pass: Pass) -> Pass:
-    """Have a pass, from a `Training` to its sums or None, check the levels that it finds."""
+    """Have a pass, from a `Training` to its sums or None, check the levels that it finds.
+
+    If it fails, all the rows are searched for the cell to blame, which one task may not have seen.
+    """
 
     @functools.wraps(make_pass)
     def checked(training: Any, *arguments: Any) -> Any:
-        if not training.design.categories:
-            return make_pass(training, *arguments)
-        with _naming_stray_cells(training.rows, training.design):
-            if (sums := make_pass(training, *arguments)) is not None:
-                _check_levels(training.rows, sums.design, training.design)
-            return sums
+        rows, design = training.rows, training.design
+        try:
+            sums = make_pass(training, *arguments)
+            if sums is not None and design.categories:
+                _check_levels(rows, sums.design, design)
+        except MisreadError as error:
+            column = error.unexplained
+            if column is not None and rows.source.replayable and (cell := stray_cell(rows, column)):
+                raise misread_error(column, cell, "numbers", is_stray=True) from None
+            raise
+        except MemoryError:
+            if rows.source.replayable and (columns := list(_guessed(design, design))):
+                for chunk in rows.without_sides().matched(columns).chunks(numbered=False):
+                    for column in columns:
+                        refuse_misread_chunk(chunk, column, Codebook.of(chunk.keys(column)).keys())
+            raise
+        return sums
 
     return cast(Pass, checked)
 
 
 def check_joined_levels(total: Design, first: Design, second: Design) -> None:
     """Raise if a level that only one part has looks like one that only the other has."""
-    for levels, one, other in zip(
-        total.categories, first.categories, second.categories, strict=True
-    ):
+    triples = zip(total.categories, first.categories, second.categories, strict=True)
+    for levels, one, other in triples:
         is_meant = one.is_listed or other.is_listed or is_declared(levels.column, total.kinds)
         if not is_meant and len(levels.book) > max(len(one.book), len(other.book)):
             known, new = other.unknown(one.book.keys()), one.unknown(levels.book.keys())

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqk._design.features import Category, Curve, Features
-from eqk._design.kronecker import doubt_curves, prior_of
+from eqk._design.kronecker import own_sums, prior_of
 from eqk._design.levels import Levels
 from eqk._design.prior import Context, Prior
 from eqk._design.products import (
@@ -16,6 +16,7 @@ from eqk._design.products import (
     cells,
     columns_of,
     factor_alphas,
+    margin,
     penalised,
     shape_of,
     title_of,
@@ -108,14 +109,14 @@ class Part(NamedTuple):
         """Return its prior, given the α and the spread of the whole model."""
         return prior_of(self.factors, model.of(self))
 
-    def own_prior(self, context: Context) -> Prior:
-        """Return its prior, given a context of its own."""
-        return prior_of(self.factors, context)
-
     def doubt(self, model: Context) -> None:
         """Refuse training rows that the term, as it was settled, cannot follow."""
-        if self._curves:
-            doubt_curves(self.factors, model.of(self))
+        for axis, curve in self._curves.items():
+            context = model.of(self)
+            if (sums := own_sums(self.factors, axis, context)) is not None:
+                # Exact alone or beside categories, and within a factor of about 2 beside a spline.
+                squares = margin(self.factors, context.spread.mean_squares, axis)
+                curve.doubt(sums, squares, context.n_rows)
 
     # Levels.
 

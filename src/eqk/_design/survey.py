@@ -104,10 +104,8 @@ def _one_pass(
         for a, b, request in zip(total, part, asked, strict=True):
             a.low, a.high = min(a.low, b.low), max(a.high, b.high)
             a.levels.add(b.levels.keys())
-            if b.histogram is not None:
-                a.histogram = (
-                    b.histogram if a.histogram is None else a.histogram.merged(b.histogram)
-                )
+            if b.histogram:
+                a.histogram = a.histogram.merged(b.histogram) if a.histogram else b.histogram
             if request.nodes:
                 a.quadrature = a.quadrature.merged(b.quadrature, request.nodes)
             a.is_thinned |= b.is_thinned

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from eqk._design.binding import settled
 from eqk._design.design import Design
 from eqk._design.response import beside_offset
 from eqk._fit.units import as_shown
@@ -14,7 +15,7 @@ from eqk._formula import is_formula, read_formula
 from eqk._sources import Rows, open_rows, with_target
 from eqk._support.errors import positive
 from eqk.basis import Basis, Categorical, Term
-from eqk.basis._basis import factors_of, settle, term_of
+from eqk.basis._basis import bind, factors_of, term_of
 from eqk.basis._linear import default_linear
 
 _MANY_SLOPES = 400  # with fewer, the fit itself soon tells which of them are dependent
@@ -82,7 +83,7 @@ def prepare(basis: Any, rows: Rows, drop: bool, *, may_hold: bool = True) -> Tra
     elif not isinstance(basis, Basis):
         raise TypeError(f"basis must be terms of eqk.basis joined with +, not {basis!r}.")
     require_terms_room(Design(factors_of(basis), (), False), may_hold=may_hold)
-    design, rows = settle(basis, rows, drop=drop, levels=False)
+    design, rows = settled(*bind(basis, rows), drop=drop, levels=False)
     design = as_shown(design)
     require_fit_room(design, rows, may_hold=may_hold)
     return Training(rows, design, drop)

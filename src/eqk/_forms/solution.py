@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from eqk._design.design import Design
+from eqk._design.kronecker import prior_of
 from eqk._design.part import Part
 from eqk._design.prior import Context, Spread
 from eqk._design.unions import union
@@ -184,7 +185,7 @@ class Solution:
         """Return the root of the prior, times β, of the features that a term has gained."""
         places, spread = known.places_in(wider), np.zeros((3, wider.size))
         spread[:, places] = self.spread.of(known.span)
-        prior = wider.own_prior(self.context.of(known)._replace(spread=Spread(*spread)))
+        prior = prior_of(wider.factors, self.context.of(known)._replace(spread=Spread(*spread)))
         features = np.arange(wider.size) if prior.kept is None else prior.kept
         is_new = np.ones(wider.size, dtype=bool)
         is_new[places] = False

@@ -1,12 +1,13 @@
 """The leaves of a formula: columns, and calls that name a term."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from eqk._design.levels import book_of
 from eqk._design.misreading import stray_cell
 from eqk._formula.calls import CATEGORIES, Call, read_call
-from eqk._rows.derived import crossed, name_for, nearest, underlying
+from eqk._rows.derived import crossed, name_for, nearest
 from eqk._rows.deriving import NO_ARITHMETIC, NOT_NUMBERS
 from eqk._rows.expression import ARITHMETIC, CALL, COLUMN, CROSS, NUMBER, Expr, Use
 from eqk._rows.grammar import computed, is_function
@@ -15,7 +16,7 @@ from eqk._sources import Rows
 from eqk._sources.naming import index_hint
 from eqk._support.errors import listing
 from eqk.basis import Categorical, Linear, Term
-from eqk.basis._categorical import formula_category, with_reference_pinned
+from eqk.basis._basis import features_of, term_of
 
 
 @dataclass(frozen=True)
@@ -60,14 +61,15 @@ class LeafReader:
             return Leaf("C", (name,), "", self.category([name]), node, is_bare=True)
         return Leaf("", (name,), "", Linear(name, alpha=0), node, is_bare=True)
 
-    def category(self, columns: Sequence[str], **options: Any) -> Term:
+    def category(
+        self, columns: Sequence[str], *, origin: str = "formula", alpha: Any = 0, **options: Any
+    ) -> Term:
         """Return the term with a level for each combination of some columns that occurs."""
         name = crossed(list(dict.fromkeys(columns)), self._schema.names)
-        return formula_category(name, declared=self._rows.declared_levels(name), **options)
-
-    def origins(self, leaves: Sequence[Leaf]) -> set[Any]:
-        """Return the table's own columns that some leaves read."""
-        return set(underlying((c for leaf in leaves for c in leaf.columns), self._schema.names))
+        declared = self._rows.declared_levels(name)  # whose order is kept
+        own = features_of(Categorical(name, alpha=alpha, **options))
+        levels = replace(own.levels, declared=None if declared is None else book_of(list(declared)))
+        return term_of((replace(own, levels=levels, origin=origin),))
 
     def require_numbers(self, user: str, column: str, at: Expr) -> None:
         """Refuse a column of text or categories."""
@@ -95,8 +97,8 @@ class LeafReader:
                 term = call.term(names)
         except (ValueError, TypeError, OverflowError) as error:
             raise node.mistake(str(error)) from None
-        if isinstance(term, Categorical):
-            term = with_reference_pinned(term)
+        if isinstance(term, Categorical) and features_of(term).levels.reference is not None:
+            term = term_of((replace(features_of(term), pinned=True),))  # as written out, it is 0
         written = repr(sorted(options.items())) if options else ""
         return (Leaf(function, names, written, term, node),)
 

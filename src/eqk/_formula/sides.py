@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from eqk._formula.expansion import SHAPE, Expander
 from eqk._formula.factors import Leaf, LeafReader, Product
 from eqk._rows import Column
-from eqk._rows.derived import is_readable
+from eqk._rows.derived import is_readable, underlying
 from eqk._rows.expression import BRACKETS, COLUMN, CROSS, KEYWORD, Expr
 from eqk._rows.grammar import read
 from eqk._sources import Rows
@@ -58,7 +58,7 @@ def read_formula(text: str, rows: Rows) -> Formula:
         if node.text != ".":
             return [reader.product(node)]
         if not dotted:
-            taken = reader.origins([*targets, *fixed])
+            taken = set(underlying(_columns_of((*targets, *fixed)), rows.source.schema.names))
             others = _whole([c for c in rows.schema.columns if c not in taken], rows)
             dotted.extend(reader.column(replace(node, value=column)) for column in others)
         return [(factor,) for factor in dotted]
@@ -71,7 +71,7 @@ def read_formula(text: str, rows: Rows) -> Formula:
     _refuse_targets([*used, *fixed], targets)
     terms = [
         *(_multiplied(product, reader) for product in products),
-        *(reader.category(_columns_of(product), absorbed=True) for product in absorbed),
+        *(reader.category(_columns_of(product), origin="bar") for product in absorbed),
     ]
     if not terms and right.intercept is False:
         raise right.node.mistake("The formula has neither terms nor an intercept.")

@@ -8,7 +8,7 @@ import numpy as np
 
 from eqk._design.binding import bound, is_settled, settled
 from eqk._design.design import Design
-from eqk._design.features import Category, Features
+from eqk._design.features import Features
 from eqk._design.products import Factors, alphas_of, repr_of
 from eqk._engine import Output, map_rows
 from eqk._numerics.backend import kernels
@@ -87,8 +87,8 @@ class Basis:
         -------
         Basis
         """
-        design, _ = settle(self, open_rows(X, weights=weights), drop=True, levels=True)
-        return basis_of(design)
+        design, rows = bind(self, open_rows(X, weights=weights))
+        return basis_of(settled(design, rows, drop=True, levels=True)[0])
 
     def __call__(self, X: Any) -> Array:
         """Return the dense features of some rows, shape (rows, M), without an intercept."""
@@ -185,18 +185,8 @@ def basis_of(design: Design) -> Basis:
     return basis
 
 
-def reads_labels(basis: Basis) -> bool:
-    """Return whether any term takes a column as categories."""
-    return any(isinstance(factor, Category) for term in factors_of(basis) for factor in term)
-
-
 def bind(basis: Basis, rows: Rows) -> tuple[Design, Rows]:
     """Tie a basis to columns of these rows. One that is settled keeps its own."""
     if basis._design is None:
         return bound(factors_of(basis), rows)
     return basis._design, basis._design.match(rows)
-
-
-def settle(basis: Basis, rows: Rows, *, drop: bool, levels: bool) -> tuple[Design, Rows]:
-    """Bind a basis, and let it learn from the rows. A fit finds the `levels` in its own pass."""
-    return settled(*bind(basis, rows), drop=drop, levels=levels)

@@ -18,7 +18,7 @@ from eqk._rows.expression import CROSS
 from eqk._rows.level_types import crossed_columns
 from eqk._support.errors import flag
 from eqk.basis._arguments import as_column
-from eqk.basis._basis import Term, features_of, term_of
+from eqk.basis._basis import Term, features_of
 
 
 class Categorical(Term):
@@ -170,27 +170,6 @@ class _Indicators(Category):
             "alpha": self.alpha,
             "floor": self.floor,
         }
-
-
-def formula_category(
-    column: Column,
-    *,
-    alpha: float | None = 0,
-    reference: Any = None,
-    floor: bool = True,
-    declared: Iterable[Any] | None = None,
-    absorbed: bool = False,
-) -> Term:
-    """Return a formula's category, whose levels keep a `declared` order. A bar's are absorbed."""
-    own = features_of(Categorical(column, reference=reference, alpha=alpha, floor=floor))
-    levels = replace(own.levels, declared=None if declared is None else book_of(list(declared)))
-    return term_of((replace(own, levels=levels, origin="bar" if absorbed else "formula"),))
-
-
-def with_reference_pinned(term: Categorical) -> Term:
-    """Return a category as a formula takes it: a reference that is written out is always 0."""
-    own = features_of(term)
-    return term if own.levels.reference is None else term_of((replace(own, pinned=True),))
 
 
 def _checked_levels(levels: Any) -> tuple[Any, ...]:

@@ -9,8 +9,7 @@ import numpy as np
 
 from eqk._design.features import Traits
 from eqk._design.knots import following_breaks, has_gaps
-from eqk._design.requests import Survey, SurveyRequest
-from eqk._design.spreads import spreads_of
+from eqk._design.requests import Survey, SurveyRequest, spreads_of
 from eqk._numerics.block import Array, Kind, Op
 from eqk._rows import Chunk, Column
 from eqk._support.cached import cached_property
@@ -174,15 +173,11 @@ class Gaussian(Term):
 class _Bumps(_Centred):
     _kind = Kind.GAUSSIAN
 
-    @property
-    def _has_one_width(self) -> bool:
-        return not isinstance(self.width, tuple)
-
     # The kernels take one width, so with several they get the columns in units of their widths.
 
     @cached_property
     def traits(self) -> Traits:
-        held = 0 if self._has_one_width else len(self.columns)
+        held = len(self.columns) if isinstance(self.width, tuple) else 0
         return Traits(takes_many=True, is_smooth=True, temporaries=held)
 
     def _in_widths(self, points: Array) -> Array:
@@ -193,12 +188,12 @@ class _Bumps(_Centred):
         return points
 
     def _table(self) -> tuple[float, Array]:
-        if self._has_one_width:
+        if not isinstance(self.width, tuple):
             return super()._table()
         return 1.0, self._in_widths(self.centers.reshape(self.size, -1).copy()).T
 
     def op(self, chunk: Chunk, offset: int) -> Op:
-        if self._has_one_width:
+        if not isinstance(self.width, tuple):
             return super().op(chunk, offset)
         # Column by column, since NumPy is slow along short rows.
         points = np.empty((chunk.n, len(self.columns)), order="F")

@@ -1,7 +1,7 @@
 """Powers of a column."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Polynomial(Term):
 class _Powers(Features):
     degree: int
 
-    options = ("degree",)
+    options: ClassVar[tuple[str, ...]] = ("degree",)
 
     @property
     def size(self) -> int:
@@ -70,15 +70,10 @@ class OrthogonalPolynomial(Term):
         super().__init__(_Orthogonal((as_column(column),), degree, recurrence), alpha)
 
 
-class _Orthogonal(Features):
-    degree: int
+class _Orthogonal(_Powers):
     recurrence: Array | None
 
     options = ("degree", "recurrence")
-
-    @property
-    def size(self) -> int:
-        return self.degree
 
     @property
     def title(self) -> str:

@@ -19,9 +19,13 @@ from eqk._support.cached import cached_property
 from eqk._support.errors import one_of, positive, whole
 from eqk.basis._arguments import as_column, frozen_array
 from eqk.basis._basis import Term
-from eqk.basis._coverage import overshoots
 
 SPACINGS = ("even", "quantile")
+
+# The mean distance beyond an end, over all rows and as a part of the range. Evenly spread rows
+# reach this once they run a tenth of the range past the end.
+_MOST_OVERSHOOT = 0.005
+_MOST_STRAGGLERS = 10  # rows
 
 
 class Spline(Term):
@@ -191,9 +195,11 @@ class _BSplines(Curve):
         return Prior(penalty[None], rotation)
 
     def doubt(self, sums: Array, mean_squares: Array, n_rows: int) -> None:
-        if self.spacing is None or self.knots is None:
+        if self.spacing is None or self.knots is None or not sums.sum() > 0:
             return
-        if not overshoots(self.knots, sums, mean_squares, n_rows):
+        means = sums / sums.sum()
+        is_above = _overshoots(self.knots, means, mean_squares[-1], n_rows)
+        if not (is_above or _overshoots(-self.knots[::-1], means[::-1], mean_squares[0], n_rows)):
             return
         raise ValueError(
             f"{self.title} was settled on {self.knots[3]:.6g} to {self.knots[-4]:.6g}, but many "
@@ -263,3 +269,21 @@ def _piece_table(knots: Array) -> Array:
     origin, column = np.append(breaks[0], breaks), np.pad(left - 3, 1, mode="edge")
     table = np.column_stack([low, high, origin, column, powers])
     return np.concatenate([[knots[3], density], table.ravel()])
+
+
+def _overshoots(knots: Array, means: Array, last_square: float, n_rows: int) -> bool:
+    """Return whether many rows lie well above the range, to judge by the B-splines' means.
+
+    Let r be the ratio of the last two at its end. B₋₁ − r·B₋₂ is at most 0 within the range, and in
+    proportion to the distance beyond it. The knots must be evenly spaced from the last piece on.
+    """
+    before, piece = np.diff(knots[-6:-3]) / (knots[-4] - knots[3])
+    # Values and slopes at the end. The three B-splines there sum to 1.
+    last, last_slope = 1 / 6, 1 / (2 * piece)
+    third, third_slope = piece / (2 * (before + 2 * piece)), -3 / (2 * (before + 2 * piece))
+    ratio = last / (1 - last - third)
+    excess = means[-1] - ratio * means[-2]
+    slope = last_slope + ratio * (last_slope + third_slope)
+    # By Cauchy–Schwarz, at least excess² / last_square of the rows lie beyond.
+    are_many = n_rows * excess**2 > _MOST_STRAGGLERS * last_square
+    return bool(are_many and excess > _MOST_OVERSHOOT * slope)
