@@ -147,7 +147,12 @@ class Design(Inputs):
         chunk.known = self.kinds
         if self._timed or self.categories:
             self._check_values(chunk, drop)
-        ops = [_op(term, chunk, at) for term, at in self._runs]
+        ops = []
+        for term, offset in self._runs:
+            if only_copies(term) and (csr := chunk.csr(term[0].columns)) is not None:
+                ops.append(Op(Kind.CSR, offset, term[0].size, csr))  # so that rows stay sparse
+            else:
+                ops.append(op_of(term, chunk, offset))
         y, weights = Response.read(chunk)
         return Block(chunk.n, tuple(ops), shift, y, weights, drop=drop, stop=chunk.stop)
 
@@ -185,10 +190,3 @@ class Design(Inputs):
         for own, part in zip(self.parts, wider.parts, strict=True):
             places.append(part.span.start + own.places_in(part))
         return np.concatenate(places)
-
-
-def _op(term: Factors, chunk: Chunk, offset: int) -> Op:
-    """Return a term's recipe, in which the rows of a sparse matrix stay sparse if they can."""
-    if only_copies(term) and (csr := chunk.csr(term[0].columns)) is not None:
-        return Op(Kind.CSR, offset, term[0].size, csr)
-    return op_of(term, chunk, offset)

@@ -48,7 +48,6 @@ class Context(NamedTuple):
 
     def others(self) -> list[tuple[Any, "Context"]]:
         """Return the factors of each of a term's fellow terms, and its context."""
-        model = self.model
-        if model is None:
+        if (model := self.model) is None:
             return []
         return [(part.factors, model.of(part)) for part in self.parts if part.place != self.place]

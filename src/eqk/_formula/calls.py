@@ -51,7 +51,15 @@ class Call(NamedTuple):
 
 def read_call(node: Expr) -> tuple[list[Call], Expr | None]:
     """Return the factors that a call stands for, and what its `by=` multiplies them with."""
-    function = _function(node)
+    function = _ALIASES.get(node.value, node.value)
+    if function == "offset":
+        raise node.mistake("An offset() is added on its own, as in y ~ x + offset(z).")
+    if function not in CATEGORIES and function not in _CLASSES:
+        raise node.mistake(
+            f"A formula has no function {node.value[:40]!r}. Its terms are "
+            f"{', '.join([*CATEGORIES, *_CLASSES, 'te'])}, and columns are computed by "
+            f"{', '.join(['I', *FUNCTIONS])}."
+        )
     given = [operand for operand in node.operands if operand.function != KEYWORD]
     keywords = [(o.value, o.operands[0]) for o in node.operands if o.function == KEYWORD]
     if function == "poly" and len(given) == 2 and not given[1].columns:
@@ -72,19 +80,6 @@ def read_call(node: Expr) -> tuple[list[Call], Expr | None]:
         for margin, size in zip(margins, sizes, strict=True):
             margin.options["size"] = size
     return margins, by
-
-
-def _function(node: Expr) -> str:
-    function = _ALIASES.get(node.value, node.value)
-    if function == "offset":
-        raise node.mistake("An offset() is added on its own, as in y ~ x + offset(z).")
-    if function not in CATEGORIES and function not in _CLASSES:
-        raise node.mistake(
-            f"A formula has no function {node.value[:40]!r}. Its terms are "
-            f"{', '.join([*CATEGORIES, *_CLASSES, 'te'])}, and columns are computed by "
-            f"{', '.join(['I', *FUNCTIONS])}."
-        )
-    return str(function)
 
 
 @functools.cache

@@ -61,10 +61,7 @@ class Reader:
     def __init__(self, file: BinaryIO) -> None:
         self._archive = zipfile.ZipFile(file)
         self._size = os.fstat(file.fileno()).st_size
-
-    def header(self) -> Any:
-        """Return the parsed header."""
-        return json.loads(self._read(_HEADER))
+        self.header = json.loads(self._read(_HEADER))
 
     def array(self, name: str) -> Array:
         """Return an array of one of the types that `write` gives."""

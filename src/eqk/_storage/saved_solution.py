@@ -53,8 +53,7 @@ def write(solution: Solution) -> tuple[Json, dict[str, Array]]:
         "has_null": not solution.null.is_empty,
         **{name: float(getattr(solution, name)) for name in _NUMBERS},
     }
-    arrays = {name: getattr(solution, name) for name in _ARRAYS}
-    arrays |= _null_arrays(solution.null)
+    arrays = {name: getattr(solution, name) for name in _ARRAYS} | _null_arrays(solution.null)
     for name, array in solution.covariance.arrays().items():
         arrays[f"covariance_{name}"] = array
     return entry, arrays

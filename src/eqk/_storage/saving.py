@@ -103,7 +103,7 @@ def load(path: str | os.PathLike[str], *, functions: Iterable[Callable[..., Any]
     with open(name, "rb") as file:
         with archive.faults_of(name):
             reader = archive.Reader(file)
-            header, arrays = reader.header(), Arrays(reader.array)
+            header, arrays = reader.header, Arrays(reader.array)
             if header["format"] != _FORMAT:
                 raise ValueError(f"its format is {header['format']!r}")
             version = whole("version", header["version"])

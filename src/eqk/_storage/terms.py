@@ -133,7 +133,10 @@ class _Decoder:
             raise UnknownError(f"a {name} term with the option {option!r}")
         columns = self._columns(entry["columns"])
         if name == "Interaction":
-            term = self._product(options)
+            terms = [self.term(factor["term"]) for factor in options["factors"]]
+            if len(terms) < 2 or any(len(own) != 1 for own in terms):
+                raise ValueError("a product does not have two plain factors or more")
+            (term,) = factors_of(Interaction(tuple(factor for (factor,) in terms)))
         elif name == "Categorical":
             term = (self._category(options, columns),)
         else:
@@ -141,12 +144,6 @@ class _Decoder:
         if not is_settled(term):
             raise ValueError(f"a {name} term is not settled")
         return term
-
-    def _product(self, options: Json) -> Factors:
-        terms = [self.term(entry["term"]) for entry in options["factors"]]
-        if len(terms) < 2 or any(len(term) != 1 for term in terms):
-            raise ValueError("a product does not have two plain factors or more")
-        return factors_of(Interaction(tuple(factor for (factor,) in terms)))[0]
 
     def _category(self, options: Json, columns: Sequence[Column]) -> Category:
         (column,) = columns
