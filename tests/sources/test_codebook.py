@@ -98,7 +98,7 @@ def test_a_book_grows_from_batches_of_any_form(name):
 @pytest.mark.parametrize("step", [1, -1, 5, 1001])
 def test_sorted_runs(step):
     values = np.repeat(np.arange(5000) * step, 3)
-    check([Keys.of_integers(part) for part in np.array_split(values, 40)], values.tolist())
+    check([keys_of(part) for part in np.array_split(values, 40)], values.tolist())
 
 
 def test_numpy_text_and_floats():

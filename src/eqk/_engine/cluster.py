@@ -23,9 +23,9 @@ from eqk._rows.convert import as_frame, as_side
 from eqk._rows.frame import Frame, Schema
 from eqk._rows.libraries import rows_of
 from eqk._sources import Rows
-from eqk._sources.aligning import length_error
 from eqk._sources.order import check_indexes, index_of
 from eqk._sources.partitioned import DaskSource, Partitions
+from eqk._sources.sides import length_error
 from eqk._sources.source import MemorySource
 from eqk._support.caller import call_for, find_caller
 

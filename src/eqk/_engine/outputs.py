@@ -67,13 +67,9 @@ class Output:
     def __init__(self, width: int | None = None, out: Any = None) -> None:
         self.tail = () if width is None else (width,)
         self.out, self._array = out, out
+        self.is_given = out is not None  # whether the caller chose where the result goes
         self._pieces: list[Array] = []
         self._checked = 0  # rows
-
-    @property
-    def is_given(self) -> bool:
-        """Whether the caller chose where the result goes."""
-        return self.out is not None
 
     def open(self, n: int | None) -> None:
         """Prepare for a pass of `n` rows, or of a number not yet known."""
@@ -122,18 +118,14 @@ class Output:
 class _FileOutput(Output):
     """Appends to a draft. No file of a `batch` takes its name until all are on the disk."""
 
+    _draft: Draft  # once it is open
+
     def __init__(self, path: Path, batch: list["_FileOutput"], width: int | None) -> None:
         super().__init__(width)
         require_replaceable(path)
-        self._path, self._batch = path, batch
-        self._draft: Draft | None = None
-
-    @property
-    def is_given(self) -> bool:
-        return True
+        self._path, self._batch, self.is_given = path, batch, True
 
     def _write_header(self, n: int) -> None:
-        assert self._draft is not None
         self._draft.file.seek(0)  # the header is padded to the same length for any n
         shape = (n, *self.tail)
         header = {"descr": np.dtype(np.float64).str, "fortran_order": False, "shape": shape}
@@ -154,23 +146,20 @@ class _FileOutput(Output):
         self._write_header(0)
 
     def commit(self, span: slice, values: Array) -> None:
-        assert self._draft is not None
         self._draft.file.write(np.ascontiguousarray(values).data)
 
     def finish(self, n: int) -> None:
-        assert self._draft is not None
         self._write_header(n)
         self._draft.finish()
 
     def close(self, n: int) -> Array:
-        assert self._draft is not None
         while self._batch:
             self._batch.pop().finish(n)
         self._draft.publish()
         return np.load(self._path, mmap_mode="r")
 
     def abandon(self) -> None:
-        if self._draft is not None:
+        if hasattr(self, "_draft"):
             self._draft.discard()
 
 

@@ -14,6 +14,8 @@ from eqk._labels.values import level_array
 from eqk._numerics.block import MISSING_CODE, UNSEEN_CODE, Array
 from eqk._support.cached import cached_property
 
+_Coder = Callable[[Keys], Array]  # `_add` or `_find`
+
 _NO_LEVELS = ObjectStore()  # never added to
 _LARGEST_DICTIONARY = 4  # entries a level or row, up to which a dictionary's codes are remembered
 
@@ -78,7 +80,7 @@ class Codebook:
         """Return each row's int32 code, or MISSING_CODE, or UNSEEN_CODE."""
         return self._codes(keys, self._find)
 
-    def _codes(self, keys: Keys, code: Callable[[Keys], Array]) -> Array:
+    def _codes(self, keys: Keys, code: _Coder) -> Array:
         if keys.absent is not None:
             rows = (~keys.absent).nonzero()[0]
             return spread(self._codes(keys[rows], code), rows, len(keys), MISSING_CODE)
@@ -86,7 +88,7 @@ class Codebook:
             return np.empty(0, dtype=np.int32)
         return self._through_dictionary(keys, code) if isinstance(keys, CodedKeys) else code(keys)
 
-    def _through_dictionary(self, keys: CodedKeys, code: Callable[[Keys], Array]) -> Array:
+    def _through_dictionary(self, keys: CodedKeys, code: _Coder) -> Array:
         """Look up each entry that is used, once. A code never changes, so it may be kept."""
         dictionary, recent = keys.dictionary, self._recent
         if recent is None or recent[0]() is not dictionary:
@@ -105,11 +107,7 @@ class Codebook:
         return codes
 
     def _entries(
-        self,
-        entries: Array,
-        dictionary: Keys,
-        code: Callable[[Keys], Array],
-        kept: Array | None = None,
+        self, entries: Array, dictionary: Keys, code: _Coder, kept: Array | None = None
     ) -> Array:
         used = IntegerTable()
         places = used.add(np.ascontiguousarray(entries, dtype=np.int64))
@@ -176,7 +174,7 @@ def sorted_levels(keys: Keys) -> Keys:
     return book.keys()[book.order()]
 
 
-def _by_level(keys: Keys, code: Callable[[Keys], Array]) -> Array:
+def _by_level(keys: Keys, code: _Coder) -> Array:
     """Make a Python object of each distinct key, rather than of each row."""
     if isinstance(keys, ObjectKeys):
         return code(keys)

@@ -33,16 +33,7 @@ class Keys(ABC):
     """A label for each row. They may share the memory of their column."""
 
     absent: Array | None = None  # which rows have no label; None if all have one
-
-    @staticmethod
-    def of_integers(values: Array) -> "Keys":
-        """Return the keys of an int64 array."""
-        return IntegerKeys(values)
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether the levels are all of one type, and none is held as a Python object."""
-        return True
+    is_plain = True  # whether the levels are all of one type, and none is held as a Python object
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -162,14 +153,12 @@ class TextKeys(Keys):
 class ObjectKeys(Keys):
     """Levels of any type, as `as_level` leaves them."""
 
+    is_plain = False
+
     def __init__(self, levels: Sequence[Any] | Array) -> None:
         if not isinstance(levels, np.ndarray):
             levels = np.fromiter(levels, dtype=object, count=len(levels))
         self.values = levels
-
-    @property
-    def is_plain(self) -> bool:
-        return False
 
     def __len__(self) -> int:
         return len(self.values)
@@ -189,6 +178,7 @@ class CodedKeys(Keys):
 
     def __init__(self, codes: Array, dictionary: Keys) -> None:
         self.codes, self.dictionary = codes, dictionary
+        self.is_plain = dictionary.is_plain
 
     @classmethod
     def of(cls, codes: Array, dictionary: Keys) -> Keys:
@@ -197,10 +187,6 @@ class CodedKeys(Keys):
         if dictionary.absent is not None:
             absent |= dictionary.absent[codes]
         return cls(codes, dictionary).lacking(absent)
-
-    @property
-    def is_plain(self) -> bool:
-        return self.dictionary.is_plain
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -222,12 +208,9 @@ class CrossedKeys(Keys):
 
     def __init__(self, parts: Sequence[Keys]) -> None:
         self.parts = parts
+        self.is_plain = all(part.is_plain for part in parts)
         for part in parts:
             self.lacking(part.absent)
-
-    @property
-    def is_plain(self) -> bool:
-        return all(part.is_plain for part in self.parts)
 
     def __len__(self) -> int:
         return len(self.parts[0])

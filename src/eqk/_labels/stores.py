@@ -142,9 +142,8 @@ class TextStore(Store):
         if count > old:
             rows, examples = (codes >= old).nonzero()[0], np.empty(count - old, dtype=np.intp)
             examples[codes[rows] - old] = rows
-            data, offsets = TextKeys(
-                keys.data, keys.starts[examples], keys.stops[examples]
-            ).packed()
+            new = TextKeys(keys.data, keys.starts[examples], keys.stops[examples])
+            data, offsets = new.packed()
             end = self._offsets[old]
             self._data = with_room(self._data, end, end + len(data))
             self._offsets = with_room(self._offsets, old + 1, count + 1)

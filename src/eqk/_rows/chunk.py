@@ -207,21 +207,23 @@ class Chunk:
     ) -> tuple[Array, ...]:
         try:
             return reader.numbers(columns)
-        except NotANumber as error:
+        except (NotANumber, OutsideDomain) as error:
             is_named = reader.frame is self.frame or len(columns) > 1
-            raise self._type_error(name, error, is_named) from None
-        except OutsideDomain as error:
-            raise self._domain_error(error) from None
+            raise self._worded(name, error, is_named) from None
 
     def _keys(self, name: str, reader: ColumnReader, column: Column) -> Keys:
         try:
             return reader.keys(column)
-        except NotANumber as error:
-            raise self._type_error(name, error, is_named=True) from None
-        except OutsideDomain as error:
-            raise self._domain_error(error) from None
+        except (NotANumber, OutsideDomain) as error:
+            raise self._worded(name, error, is_named=True) from None
 
-    def _type_error(self, name: str, error: NotANumber, is_named: bool) -> Exception:
+    def _worded(self, name: str, error: NotANumber | OutsideDomain, is_named: bool) -> Exception:
+        if isinstance(error, OutsideDomain):
+            return ValueError(
+                f"{self.name} has {error.value:.15g} in {self.place(error.row, error.column)}, "
+                f"which is outside the domain of {error.name!r}. Leave out such rows, or use "
+                "another function of the column."
+            )
         if isinstance(error, Ragged):
             return ValueError(
                 f"{name} has a list of {error.value:,} in {self.place(error.row, error.column)}, "
@@ -234,13 +236,6 @@ class Chunk:
         return TypeError(
             f"{name} has {kind or 'a ' + type(value).__name__} ({value!r}) in {place}, where a "
             f"real number is needed.{advice}"
-        )
-
-    def _domain_error(self, error: OutsideDomain) -> ValueError:
-        return ValueError(
-            f"{self.name} has {error.value:.15g} in {self.place(error.row, error.column)}, which "
-            f"is outside the domain of {error.name!r}. Leave out such rows, or use another "
-            "function of the column."
         )
 
     def place(self, row: int, column: Column | None = None) -> str:

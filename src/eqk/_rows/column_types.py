@@ -1,11 +1,11 @@
 """The one map from the types of pandas, Polars and Arrow to what eqk reads."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from eqk._labels.values import is_missing
+from eqk._labels.values import as_level, is_missing
 from eqk._rows.frame import Column, Schema
 from eqk._rows.from_pandas import CATEGORICAL
 from eqk._rows.kinds import (
@@ -16,7 +16,7 @@ from eqk._rows.kinds import (
     kind_of_object,
     zone_of_objects,
 )
-from eqk._rows.libraries import unwrapped
+from eqk._rows.libraries import library_of, unwrapped
 from eqk._rows.zones import NAIVE, zone_name
 
 
@@ -209,9 +209,19 @@ def table_schema(types: Mapping[str, ColumnType]) -> Schema:
     return Schema(tuple(kinds), text, kinds=every, refused=refused, items=items)
 
 
-def refusal(argument: str, name: str, found: ColumnType) -> TypeError:
-    """Return the error for reading a column of a type that eqk has no use for."""
-    return TypeError(
-        f"Column {name!r} of {argument} has the type {found.refused}, which eqk cannot read. "
-        "Leave it out, unnest it, or make it lists of numbers, all of one length."
-    )
+def declared_levels(column: Any, was_categorical: bool) -> list[Hashable] | None:
+    """Return the categories of a pandas, Polars or Arrow column, used or not, as levels.
+
+    An Arrow dictionary has an order if it says so, or if it was a pandas Categorical.
+    """
+    column = unwrapped(column)
+    library, categories = library_of(column), []
+    is_dictionary = library == "pyarrow" and hasattr(column.type, "ordered")
+    if library == "pandas" and column.dtype == "category":
+        categories = column.cat.categories.tolist()
+    elif library == "polars" and type(column.dtype).__name__ == "Enum":
+        categories = column.dtype.categories.to_list()
+    elif is_dictionary and (column.type.ordered or was_categorical):
+        categories = [value for chunk in column.chunks for value in chunk.dictionary.to_pylist()]
+    levels = (as_level(category) for category in categories if not is_missing(category))
+    return list(dict.fromkeys(levels)) or None

@@ -9,7 +9,7 @@ from eqk._numerics.csr import require_sound
 from eqk._rows.frame import ArrayFrame, Column, Frame, SparseFrame
 from eqk._rows.libraries import library_of
 from eqk._rows.records import as_array, records_frame
-from eqk._rows.table import table_frame
+from eqk._rows.table import TableFrame, as_table
 
 _LISTS = (list, np.ndarray)
 
@@ -44,8 +44,8 @@ def as_frame(value: Any, name: str) -> Frame:
         if is_records(value):
             return records_frame(value, name)
         is_of_library = library_of(value) not in ("", "numpy")
-        if is_of_library and (table := table_frame(value, name)) is not None:
-            return table
+        if is_of_library and (table := as_table(value, name)) is not None:
+            return TableFrame(table, range(table.n))
         value = as_array(value, name)
     if value.dtype.kind == "O" and value.ndim == 1 and isinstance(next(iter(value), 0), _LISTS):
         value = as_array(value.tolist(), name)

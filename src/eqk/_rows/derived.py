@@ -167,14 +167,11 @@ def hint(name: Column, columns: Sequence[Column]) -> str:
 
 def pieces(name: Column) -> set[Column]:
     """Return a name and each text in it that a column of that very name would stand for."""
-    literal = (found for found in _readings(name) if not found.source)
-    return {name}.union(*(_within(found) for found in literal))
-
-
-def _within(found: Expr) -> set[Column]:
-    if found.function != CROSS:
-        return set(found.columns)
-    return {piece for part in found.columns for piece in pieces(part)}
+    texts = {name}
+    for found in _readings(name):
+        for part in () if found.source else found.columns:
+            texts |= pieces(part) if found.function == CROSS else {part}
+    return texts
 
 
 def refuse_literal(

@@ -1,7 +1,6 @@
 """Columns of lists whose type does not say how long they are, though all must be as long."""
 
-import pickle
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -70,6 +69,3 @@ class ListSeries(Series):
 
     def keys(self, rows: Index) -> Keys:
         raise TypeError("A column of lists holds no labels. Name one of its items.")
-
-    def copy(self) -> Self:
-        return type(self)(pickle.loads(pickle.dumps(self.native)), self._width)

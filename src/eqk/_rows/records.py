@@ -24,20 +24,18 @@ class _Columns(Table):
 
     @cached_property
     def types(self) -> dict[str, ColumnType]:
-        return {
-            name: TYPE_READERS[library_of(column)](_dtype_of(column), self._columns, name)
-            for name, column in self._columns.items()
-        }
+        types = {}
+        for name, column in self._columns.items():
+            library = library_of(column)
+            dtype = column.type if library == "pyarrow" else column.dtype
+            types[name] = TYPE_READERS[library](dtype, self._columns, name)
+        return types
 
     def select(self, rows: Index, names: Sequence[str]) -> dict[str, Any]:
         return {name: rows_of(self._columns[name], rows) for name in names}
 
     def part(self, rows: Index) -> "_Columns":
         return _Columns(self.select(rows, self.names), self.argument)
-
-
-def _dtype_of(column: Any) -> Any:
-    return column.type if library_of(column) == "pyarrow" else column.dtype
 
 
 def is_single(value: Any) -> bool:

@@ -42,9 +42,9 @@ class Series(ABC):
     def keys(self, rows: Index) -> Keys:
         """Return rows as labels, in place if possible."""
 
-    @abstractmethod
     def copy(self) -> Self:
-        """Return the column in memory that it shares with nothing."""
+        """Return the column in memory that it shares with nothing, as Polars' `clone` does not."""
+        return pickle.loads(pickle.dumps(self))
 
 
 class _NumpySeries(Series):
@@ -139,9 +139,6 @@ class _PolarsSeries(Series):
     @cached_property
     def _categories(self) -> Keys:
         return _polars_text(self.native.dtype.categories)
-
-    def copy(self) -> Self:
-        return type(self)(pickle.loads(pickle.dumps(self.native)))  # `clone` shares the buffers
 
 
 def _polars_text(series: Any) -> Keys:

@@ -12,8 +12,7 @@ from eqk._labels import Keys, keys_of
 from eqk._labels.values import NotANumber, as_numbers, is_native
 from eqk._numerics.block import Array
 from eqk._rows import column_types
-from eqk._rows.column_types import ColumnType
-from eqk._rows.declared import declared_levels
+from eqk._rows.column_types import ColumnType, declared_levels
 from eqk._rows.frame import ArrayFrame, Frame, Index, Schema
 from eqk._rows.from_pandas import CATEGORICAL, arrow_notes, polars_notes, restored
 from eqk._rows.kinds import Holds, Kinds, kind_of_dtype
@@ -65,7 +64,11 @@ class Table(ABC):
         if name not in self.fetched:
             found = self.types[name]
             if found.refused:
-                raise column_types.refusal(self.argument, name, found)
+                raise TypeError(
+                    f"Column {name!r} of {self.argument} has the type {found.refused}, which eqk "
+                    "cannot read. Leave it out, unnest it, or make it lists of numbers, all of one "
+                    "length."
+                )
             if found.width and not found.is_fixed:
                 self.fetched[name] = ListSeries(self.native(name), found.width)
             else:
@@ -230,11 +233,11 @@ def measured_schema(
     Only its rows show how long its lists are, and what the `unsure` columns hold. `first_rows`
     gives a table of one column, which has a value if the source has any there.
     """
-    table = _as_table(empty, name)
+    table = as_table(empty, name)
     assert table is not None
     types = table.types
     for column in [*(c for c, found in types.items() if found.width == 0), *unsure]:
-        if (rows := _as_table(first_rows(column), name)) is not None and rows.n:
+        if (rows := as_table(first_rows(column), name)) is not None and rows.n:
             types[column] = rows.types[column]
     return table.schema
 
@@ -251,13 +254,8 @@ def _by_stored_column(schema: Schema, columns: Sequence[str]) -> list[tuple[str,
     return runs
 
 
-def table_frame(native: Any, name: str) -> TableFrame | None:
+def as_table(native: Any, name: str) -> _LibraryTable | None:
     """Wrap a table or a series; return None for anything else."""
-    table = _as_table(native, name)
-    return None if table is None else TableFrame(table, range(table.n))
-
-
-def _as_table(native: Any, name: str) -> _LibraryTable | None:
     import narwhals as nw
 
     if library_of(native) == "pandas" and hasattr(native, "categories"):

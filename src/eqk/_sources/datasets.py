@@ -13,8 +13,7 @@ from eqk._rows.frame import Schema
 from eqk._rows.from_pandas import stored_index
 from eqk._rows.table import measured_schema
 from eqk._sources.files import FileSource, reading
-from eqk._sources.hive import keys_in
-from eqk._sources.parquet import KeyedFile, ParquetSource
+from eqk._sources.parquet import KeyedFile, ParquetSource, keys_in
 from eqk._sources.paths import File
 from eqk._sources.source import Batch, Source, batch_rows
 from eqk._sources.widening import CommonColumns

@@ -11,14 +11,13 @@ from eqk._rows.convert import as_frame, is_records
 from eqk._rows.frame import ArrayFrame, SparseFrame
 from eqk._rows.from_pandas import stored_index
 from eqk._rows.libraries import library_of
-from eqk._sources.arrow import open_scanner, open_stream
-from eqk._sources.npy import NpySource
+from eqk._sources.files import NpySource
 from eqk._sources.order import index_of
 from eqk._sources.partitioned import DaskSource, is_dask
 from eqk._sources.paths import are_paths, find_files, is_npy
 from eqk._sources.plans import LazyFrameSource
 from eqk._sources.source import MemorySource, QuerySource, Source
-from eqk._sources.streams import StreamSource
+from eqk._sources.streams import ArrowPasses, StreamSource
 from eqk._support.errors import require
 
 
@@ -37,7 +36,10 @@ def open_source(X: Any, name: str) -> Source:
         return _open_arrow(X, name)
     # The tables of the known libraries export a stream too, and so does any library's series.
     if not library and hasattr(type(X), "__arrow_c_stream__") and getattr(X, "ndim", 2) != 1:
-        return open_stream(X, name)
+        reader = require("pyarrow", extra="parquet").RecordBatchReader
+        if isinstance(X, Iterator) or hasattr(X, "read_next_batch"):
+            return StreamSource(iter(reader.from_stream(X)), name)
+        return StreamSource(ArrowPasses(lambda: reader.from_stream(X), name), name)
     if isinstance(X, Iterator):
         return _open_iterator(X, name)
     if callable(X):
@@ -78,7 +80,7 @@ def _open_arrow(X: Any, name: str) -> Source:
 
         return open_dataset(X, name)
     if hasattr(X, "scan_batches"):
-        return open_scanner(X, name)
+        return StreamSource(ArrowPasses(X.to_reader, name), name)
     if isinstance(X, Iterator) or hasattr(X, "read_next_batch"):
         return StreamSource(iter(X), name)
     return _in_memory(X, name)

@@ -33,19 +33,17 @@ def index_of(value: Any) -> Any:
 
 
 def _is_plain(index: Any) -> bool:
-    return bool(index.equals(_counting(len(index))))
-
-
-def _counting(n: int) -> Any:
     import pandas as pd
 
-    return pd.RangeIndex(n)
+    return bool(index.equals(pd.RangeIndex(len(index))))
 
 
 def joined_index(parts: list[Any]) -> Any:
     """Return the index of batches laid end to end. If each counts from 0, so does the whole."""
+    import pandas as pd
+
     if all(map(_is_plain, parts)):
-        return _counting(sum(map(len, parts)))
+        return pd.RangeIndex(sum(map(len, parts)))
     return parts[0].append(parts[1:])
 
 

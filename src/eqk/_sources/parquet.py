@@ -2,8 +2,11 @@
 
 import copy
 import operator
+import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -16,7 +19,6 @@ from eqk._rows.from_pandas import stored_index
 from eqk._rows.kinds import Holds, Kinds
 from eqk._rows.table import measured_schema
 from eqk._sources.files import FileSource, reading
-from eqk._sources.hive import keys_in, typed_keys
 from eqk._sources.paths import File
 from eqk._sources.source import Batch, batch_rows
 from eqk._sources.widening import CommonColumns
@@ -24,6 +26,36 @@ from eqk._support.cached import cached_property
 
 _BUFFER_BYTES = 1 << 15  # for each column; without a buffer, a row group is read whole
 _PROBED_ROWS = 64  # at a time, for the length of a column's lists
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+_INTEGER = re.compile(r"-?[0-9]+")
+_INT32 = range(-(2**31), 2**31)  # Arrow too reads larger keys as text
+
+
+def keys_in(path: str) -> dict[str, str | None]:
+    """Return the columns that a file's folders, named key=value, stand for."""
+    folders = path.replace(os.sep, "/").split("/")[:-1]
+    pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
+    return {unquote(key): None if value == _NULL else unquote(value) for key, value in pairs if key}
+
+
+def _are_integers(values: set[str]) -> bool:
+    """Return whether keys can be read as integers without merging two, such as 007 and 07."""
+    if not all(_INTEGER.fullmatch(value) and int(value) in _INT32 for value in values):
+        return False
+    return len(set(map(int, values))) == len(values)
+
+
+def _typed_keys(paths: Sequence[str]) -> list[dict[str, pa.Scalar]]:
+    """Return each file's keys, as integers where all the files allow it and else as text."""
+    found = [keys_in(path) for path in paths]
+    kinds = {}
+    for column in set().union(*found):
+        values = {value for keys in found if (value := keys.get(column)) is not None}
+        kinds[column] = pa.int32() if _are_integers(values) else pa.string()
+    return [
+        {key: pa.scalar(value, pa.string()).cast(kinds[key]) for key, value in keys.items()}
+        for keys in found
+    ]
 
 
 class KeyedFile(NamedTuple):
@@ -153,7 +185,7 @@ def _decoded(footer: _Footer, names: Sequence[str], step: int) -> Iterator[pa.Re
 def open_parquet(files: Sequence[File], found: Sequence[Sequence[str]], name: str) -> ParquetSource:
     """Open files. Only the keys below a folder that was given are features by default."""
     parquet, local = ds.ParquetFileFormat(), LocalFileSystem()
-    keys = typed_keys([file.path for file in files])
+    keys = _typed_keys([file.path for file in files])
     parts = [
         KeyedFile(parquet.make_fragment(file.path, file.filesystem or local), own)
         for file, own in zip(files, keys, strict=True)

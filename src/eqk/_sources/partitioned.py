@@ -117,12 +117,11 @@ class DaskSource(QuerySource):
     remedy = "persist() it"
 
     def __init__(self, collection: Any, name: str) -> None:
-        super().__init__(name)
+        super().__init__(collection, name)
         if collection.ndim > 2:
             raise ValueError(f"{name} must have one or two dimensions, not {collection.ndim}.")
         is_series = collection.ndim == 1 and not _is_array(collection)
         self.collection = collection.to_frame() if is_series else collection
-        self._given = collection
         self._partitions: dict[tuple[Any, ...], Partitions] = {}
         if _is_array(collection) and not math.isnan(collection.shape[0]):
             self.n_rows = int(collection.shape[0])
@@ -151,7 +150,7 @@ class DaskSource(QuerySource):
         return None if levels is None or levels == sort_levels(levels) else levels
 
     def collected(self) -> Any:
-        return self._given.compute()
+        return self.query.compute()
 
     @cached_property
     def labels(self) -> Any:

@@ -59,10 +59,6 @@ class LazyFrameSource(QuerySource):
 
     remedy = "pass maintain_order to that step, or collect() it"
 
-    def __init__(self, query: Any, name: str) -> None:
-        super().__init__(name)
-        self.query = query
-
     @cached_property
     def schema(self) -> Schema:
         return measured_schema(self.query.collect_schema().to_frame(), self.name, self._first_rows)

@@ -104,41 +104,40 @@ class RelationSource(QuerySource):
                 f"{name} is a relation of DuckDB {duckdb.__version__}, but eqk needs 1.5 or later. "
                 "Upgrade DuckDB, or pass the relation's df()."
             )
-        super().__init__(name)
-        self.relation = relation
+        super().__init__(relation, name)
 
     @cached_property
     def schema(self) -> Schema:
         _free_connections()
-        empty = self.relation.limit(0).to_arrow_table().schema.empty_table()
+        empty = self.query.limit(0).to_arrow_table().schema.empty_table()
         return measured_schema(empty, self.name, self._first_rows)
 
     def _first_rows(self, column: str) -> pa.Table:
         own = _quoted(column)
-        return self.relation.select(own).filter(f"{own} IS NOT NULL").limit(1).to_arrow_table()
+        return self.query.select(own).filter(f"{own} IS NOT NULL").limit(1).to_arrow_table()
 
     def declared_levels(self, column: str) -> list[Hashable] | None:
-        kind = self.relation.types[self.relation.columns.index(column)]
+        kind = self.query.types[self.query.columns.index(column)]
         return list(dict(kind.children)["values"]) if kind.id == "enum" else None
 
     def collected(self) -> Any:
         _free_connections()
-        return self.relation.to_arrow_table()
+        return self.query.to_arrow_table()
 
     def unordered_step(self) -> str | None:
         if _VERSION < (2, 0):
             raise NotImplementedError("that takes DuckDB 2.0 or later")
         _free_connections()
         # Asked for in SQL, since under Jupyter `explain()` displays the plan and returns nothing.
-        plans = self.relation.query("eqk_rows", "EXPLAIN (FORMAT JSON) FROM eqk_rows").fetchall()
+        plans = self.query.query("eqk_rows", "EXPLAIN (FORMAT JSON) FROM eqk_rows").fetchall()
         text = dict(plans)["physical_plan"]
         step = _deciding(*json.loads(text))
         if step["name"] == "ORDER_BY":
-            if _FLEETING.search(text + self.relation.sql_query()):
+            if _FLEETING.search(text + self.query.sql_query()):
                 return "a sort whose keys may be random, or number the rows as they come"
             return self._unordered_sort(step["extra_info"]["Order By"])
         setting = "count(*), current_setting('preserve_insertion_order')"
-        if not self.relation.limit(0).aggregate(setting).fetchall()[0][1]:
+        if not self.query.limit(0).aggregate(setting).fetchall()[0][1]:
             return "a scan with preserve_insertion_order=false"
         return next(_unordered(step), None)
 
@@ -147,12 +146,12 @@ class RelationSource(QuerySource):
         keys = [keys] if isinstance(keys, str) else keys
         order = []
         for key, _, direction in (key.rpartition(" ") for key in keys):
-            names = [c for c in self.relation.columns if key in (c, _quoted(c))]
-            names += [c for c in self.relation.columns if key.endswith((f".{c}", f".{_quoted(c)}"))]
+            names = [c for c in self.query.columns if key in (c, _quoted(c))]
+            names += [c for c in self.query.columns if key.endswith((f".{c}", f".{_quoted(c)}"))]
             if not names:
                 return f"a sort by {key}, which is not among its columns"
             order.append(f"{_quoted(names[0])} {direction}")
-        places = self.relation.select("*, row_number() OVER () AS eqk_place")
+        places = self.query.select("*, row_number() OVER () AS eqk_place")
         ranks = places.select(f"eqk_place, rank() OVER (ORDER BY {', '.join(order)}) AS eqk_rank")
         has_ties = ranks.filter("eqk_place != eqk_rank").limit(1).fetchall()
         return "a sort with ties" if has_ties else None
@@ -160,7 +159,7 @@ class RelationSource(QuerySource):
     def read(self, columns: Sequence[Any] | None) -> Iterator[Batch]:
         step = batch_rows(len(self.schema.expanded(columns or self.schema.columns)))
         _free_connections()
-        query = self.relation.select(", ".join(map(_quoted, columns))) if columns else self.relation
+        query = self.query.select(", ".join(map(_quoted, columns))) if columns else self.query
         with closing(_Result(query.to_arrow_reader(step))) as result:
             for batch in result:
                 yield Batch(as_frame(batch, self.name))

@@ -14,12 +14,18 @@ from eqk._rows.convert import as_side
 from eqk._rows.frame import ArrayFrame, Column, Frame, Schema
 from eqk._rows.kinds import Kinds
 from eqk._rows.targets import Targets, targets_in
-from eqk._sources.aligning import aligned
-from eqk._sources.naming import feature_schema, index_hint, named_targets, read_by, require_features
 from eqk._sources.opening import open_query, open_source
 from eqk._sources.order import check_indexes, index_of, joined_index
 from eqk._sources.partitioned import DaskSource, is_dask
 from eqk._sources.selection import Selection, as_selection, pick, resolve
+from eqk._sources.sides import (
+    aligned,
+    feature_schema,
+    index_hint,
+    named_targets,
+    read_by,
+    require_features,
+)
 from eqk._sources.source import MemorySource, Source
 from eqk._sources.streams import StreamSource
 from eqk._support.cached import cached_property
@@ -263,7 +269,9 @@ class Rows:
         carried = [name for name in self.source.carried if name in self.takes]
         if twice := [name for name in carried if name in self.sides]:
             raise ValueError(f"{twice[0]} was given, but the batches of {self.name} carry it too.")
-        read = self.source.checked_batches if is_checked else self.source.batches
+        read = self.source.batches
+        if is_checked and isinstance(self.source, StreamSource) and self.source.replayable:
+            read = self.source.checked_batches
         batches = read(self.columns_read, self.is_watched)
         start, labels = 0, []
         for frame, sides, origin, borrowed, index in batches:

@@ -69,10 +69,6 @@ class Source(ABC):
     def check_order(self) -> None:  # noqa: B027
         """Raise unless a row's position can be trusted, as far as is known before a pass."""
 
-    def checked_batches(self, columns: Sequence[Column] | None, watched: bool) -> Iterator[Batch]:
-        """Make one pass, in which position matters."""
-        return self.batches(columns, watched)
-
     def batches(self, columns: Sequence[Column] | None, watched: bool) -> Iterator[Batch]:
         """Make one pass, and check that it has as many rows as the last.
 
@@ -98,9 +94,7 @@ class Source(ABC):
         """Return the number of rows, reading them once if that is the only way."""
         columns = self.schema.stored(self.schema.columns[:1])
         if self.n_rows is None:
-            for _ in self.batches(columns, watched):
-                pass
-        assert self.n_rows is not None
+            return sum(batch.frame.n for batch in self.batches(columns, watched))
         return self.n_rows
 
 
@@ -108,6 +102,10 @@ class QuerySource(Source):
     """Rows that another library computes from a plan."""
 
     remedy: str  # how to fix their order once and for all
+
+    def __init__(self, query: Any, name: str) -> None:
+        super().__init__(name)
+        self.query = query
 
     @abstractmethod
     def collected(self) -> Any:

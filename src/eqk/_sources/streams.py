@@ -125,9 +125,7 @@ class StreamSource(Source):
             yield batch, count, total
 
     def checked_batches(self, columns: Sequence[Column] | None, watched: bool) -> Iterator[Batch]:
-        if not self.replayable:
-            yield from self.batches(columns, watched)
-            return
+        """Make a pass over a function's batches, in which position matters."""
         key = tuple(columns or ())
         if key not in self._checksums:
             first = self._summed(columns, watched)
@@ -213,17 +211,14 @@ class StreamSource(Source):
             yield _joined(waiting)
 
 
-def _has_shape(value: Any) -> bool:
-    return hasattr(value, "shape") or hasattr(value, "__array__")
-
-
 def _is_bundle(item: Any) -> bool:
     """Tell (X, y) and [X, y], as a PyTorch DataLoader yields, from a list of rows."""
-    if isinstance(item, list) and item and all(map(_has_shape, item)):
-        shapes = [tuple(np.shape(part)) for part in item]
-        if len(shapes[0]) == 2 or len(set(shapes)) > 1:
-            return True
-    return isinstance(item, tuple) and bool(item)
+    if not (isinstance(item, list) and item):
+        return isinstance(item, tuple) and bool(item)
+    if not all(hasattr(part, "shape") or hasattr(part, "__array__") for part in item):
+        return False
+    shapes = [tuple(np.shape(part)) for part in item]
+    return len(shapes[0]) == 2 or len(set(shapes)) > 1
 
 
 def _joined(batches: list[Batch]) -> Batch:
@@ -232,3 +227,35 @@ def _joined(batches: list[Batch]) -> Batch:
 
     sides = {name: join(batch.sides[name] for batch in batches) for name in batches[0].sides}
     return Batch(join(batch.frame for batch in batches), sides)
+
+
+class ArrowPasses:
+    """Opens an Arrow reader for each pass. Only trying shows whether there is more than one."""
+
+    def __init__(self, open_reader: Callable[[], Any], name: str) -> None:
+        self._open_reader, self._name = open_reader, name
+        self._gave_rows = False
+
+    def __call__(self) -> Iterator[Any]:
+        is_replay, count = self._gave_rows, 0
+        try:
+            reader = self._open_reader()
+            for batch in reader:
+                count += len(batch)
+                self._gave_rows |= count > 0
+                yield batch
+        except Exception as error:  # each library has its own for a spent stream
+            if is_replay and not count:
+                raise self._spent() from error
+            raise
+        if is_replay and not count:
+            raise self._spent()
+        if not count:
+            yield reader.schema.empty_table()
+
+    def _spent(self) -> ValueError:
+        return ValueError(
+            f"{self._name} gave its Arrow stream only once, and this call needs another pass. "
+            "Pass a function that returns a fresh pyarrow.RecordBatchReader, or read the rows "
+            "into a table."
+        )

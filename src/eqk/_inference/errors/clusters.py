@@ -14,7 +14,7 @@ from eqk._inference.errors.scores import Scorer, require_covariance_room
 from eqk._inference.errors.singletons import Peeling, Singletons
 from eqk._influence.census import Census, checked_groups
 from eqk._influence.pile import Pile
-from eqk._labels import Keys
+from eqk._labels import Keys, keys_of
 from eqk._matrix.grouping import GroupTotals, require_group_room
 from eqk._matrix.row_pass import Pass
 from eqk._numerics.block import Array, Block, Tally
@@ -100,7 +100,7 @@ def over_clusters(
         }
         if len(keys) > 1:
             pairs = keys[0].hashes() * _PAIRING + keys[1].hashes()
-            keys.append(Keys.of_integers(pairs.view(np.int64)))
+            keys.append(keys_of(pairs.view(np.int64)))
         totals = [pulls.totals(own, 1.0 - lone) for own in keys]
         inputs = [
             sums_to_keep(scorer, chunk, block, pulls, own, total.book)
@@ -130,7 +130,7 @@ def in_batches(training: Pass, scorer: Scorer) -> Iterator[ClusterSums]:
     def task(chunk: Chunk, block: Block) -> tuple[Pile, Tally | None]:
         pulls = scorer.pulls(chunk, block)
         codes = census.codes(chunk)[pulls.counted].astype(np.int64)
-        totals = pulls.totals(Keys.of_integers(codes), np.ones(len(codes)))
+        totals = pulls.totals(keys_of(codes), np.ones(len(codes)))
         groups = totals.book.array().astype(np.int64)
         return Pile(groups, totals.sums, partial(np.sum, axis=1, keepdims=True)), pulls.tally
 

@@ -1,15 +1,16 @@
-"""The columns that sides name, and the search for a model's columns among the rest."""
+"""What goes beside the rows: columns that are named and so are no features, or paired arrays."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from eqk._rows.chunk import Named, names_in
+from eqk._rows.chunk import Chunk, Named, Side, names_in
 from eqk._rows.derived import hint, is_readable, pieces, underlying
-from eqk._rows.frame import Column, Schema
+from eqk._rows.frame import Column, Frame, Schema
 from eqk._rows.targets import Targets
 from eqk._sources.source import Source
 from eqk._support.errors import listing
+from eqk._support.printing import counted
 
 
 def index_hint(source: Source, name: Column) -> str:
@@ -78,3 +79,37 @@ def require_features(source: Source, sides: Mapping[str, Any], columns: Sequence
                 f"Column {read[0]!r} {role}{beside}, so it cannot be a feature too, in any form. "
                 "Name the terms' columns without it, or settle the basis on a table without it."
             )
+
+
+def length_error(argument: str, side: str, length: int, rows: int | str) -> ValueError:
+    """Return the error for a side of the wrong length."""
+    count = rows if isinstance(rows, str) else f"{rows:,}"
+    message = f"{side} has {counted(length, 'row')}, but {argument} has {count}."
+    if length == 1:
+        message += " Give a value for each row, or a column's name as a string."
+    return ValueError(message)
+
+
+def aligned(
+    argument: str, chunks: Iterator[Chunk], sides: Mapping[str, Side], total: int | None
+) -> Iterator[Chunk]:
+    """Give each chunk its rows of the sides."""
+    frames = {name: side for name, side in sides.items() if isinstance(side, Frame)}
+
+    def check(count: int) -> None:
+        for name, side in frames.items():
+            if side.n != count:
+                raise length_error(argument, name, side.n, count)
+
+    if total is not None:
+        check(total)
+    end = 0
+    for chunk in chunks:
+        end = chunk.start + chunk.n
+        for name, side in frames.items():
+            if end > side.n:
+                raise length_error(argument, name, side.n, "more")
+        parts = {k: side if side.n == chunk.n else side[chunk.span] for k, side in frames.items()}
+        chunk.sides = {**chunk.sides, **sides, **parts}
+        yield chunk
+    check(end)
