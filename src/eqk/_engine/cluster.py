@@ -19,8 +19,9 @@ from eqk._numerics.block import Array
 from eqk._numerics.threads.pool import as_worker
 from eqk._rows import Chunk
 from eqk._rows.chunk import Named, Side
-from eqk._rows.convert import as_frame, as_side
-from eqk._rows.frame import Frame, Schema
+from eqk._rows.convert import as_side
+from eqk._rows.frame import Frame
+from eqk._rows.kinds import Kinds
 from eqk._rows.libraries import rows_of
 from eqk._sources import Rows
 from eqk._sources.order import check_indexes, index_of
@@ -39,7 +40,7 @@ class _Errand:
 
     action: Callable[[Iterator[Chunk], int], Any]
     name: str
-    schema: Schema
+    kinds: Kinds
     named_sides: Mapping[str, Side]
     shared_sides: tuple[str, ...]  # those that are computed with the partition
     aliases: Any
@@ -50,7 +51,7 @@ def _run(errand: _Errand, partition: Any, number: int, first_row: int | None, **
     shared = {name: index_of(sides[name]) for name in errand.shared_sides}
     check_indexes({errand.name: index_of(partition), **shared})
     frames = {k: v if isinstance(v, Frame) else as_side(v, k) for k, v in sides.items()}
-    source = MemorySource(as_frame(partition, errand.name).like(errand.schema), errand.name)
+    source = MemorySource(partition, errand.name).expecting(errand.kinds)
     rows = Rows(source, {**errand.named_sides, **frames}, aliases=errand.aliases)
 
     def pieces() -> Iterator[Chunk]:
@@ -117,8 +118,8 @@ def _per_partition(
     sides = {name: _aligned(rows, name, side, bounds) for name, side in arrays.items()}
     action = functools.partial(call_for, find_caller(), action)  # for its warnings to point at
     sides.update(partitions.sides)
-    schema, backend = rows.source.schema, backend_name()
-    errand = _Errand(action, rows.name, schema, named, tuple(shared), rows.aliases, backend)
+    kinds, backend = rows.source.schema.kinds, backend_name()
+    errand = _Errand(action, rows.name, kinds, named, tuple(shared), rows.aliases, backend)
     sent = dask.delayed(errand, traverse=False)
     tasks = []
     for i, partition in enumerate(partitions.delayed):

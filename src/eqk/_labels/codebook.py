@@ -59,8 +59,6 @@ class Codebook:
             return False
         return np.array_equal(self.find(other.keys()), np.arange(len(self)))
 
-    __hash__ = None  # type: ignore[assignment]
-
     def __reduce__(self) -> tuple[Any, ...]:
         return Codebook.of_distinct, (self.keys(),)
 

@@ -113,11 +113,7 @@ class TextKeys(Keys):
         self.data = data
         self.starts = np.ascontiguousarray(starts, dtype=np.int64)
         self.stops = np.ascontiguousarray(stops, dtype=np.int64)
-
-    @property
-    def text(self) -> tuple[Array, Array, Array]:
-        """What the kernels read."""
-        return self.data, self.starts, self.stops
+        self.text = data, self.starts, self.stops  # what the kernels read
 
     def packed(self) -> tuple[Array, Array]:
         """Return the rows' bytes end to end, and their edges."""

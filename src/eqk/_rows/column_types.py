@@ -75,19 +75,16 @@ def _first_length(lists: Iterable[Any]) -> int:
     return next((len(items) for items in lists if items is not None), 0)
 
 
-def _kind_of_items(items: Iterable[Any]) -> Holds:
-    """Python's lists mix integers with floats."""
-    holds = kind_of_object(next((item for item in items if item is not None), 0.0))
-    return Holds.FLOAT64 if holds is Holds.EXACT and isinstance(items, list) else holds
-
-
 def _of_objects(values: Any) -> ColumnType:
     first = first_present(values)
     if isinstance(first, list | dict | set | np.ndarray):
         name = f"object ({type(first).__name__})"
         if isinstance(first, dict | set) or not getattr(first, "ndim", 1):
             return ColumnType(refused=name)
-        return _list_of(ColumnType(_kind_of_items(first)), len(first), name)
+        holds = kind_of_object(next((item for item in first if item is not None), 0.0))
+        if holds is Holds.EXACT and isinstance(first, list):  # which mix integers with floats
+            holds = Holds.FLOAT64
+        return _list_of(ColumnType(holds), len(first), name)
     holds = kind_of_object(first)
     if holds is Holds.TIMES:
         if len({getattr(v, "tzinfo", None) is None for v in values if not is_missing(v)}) > 1:

@@ -40,7 +40,10 @@ def as_frame(value: Any, name: str) -> Frame:
     """Wrap an array, a sparse matrix or a table. A 1-D array becomes one column."""
     if type(value) is not np.ndarray:
         if hasattr(value, "tocsr"):
-            return _sparse_frame(value, name)
+            if value.dtype.kind == "c":
+                raise TypeError(f"{name} holds complex numbers, but must be real.")
+            require_sound(value, name)
+            return SparseFrame((value if value.ndim == 2 else value.reshape(-1, 1)).tocsr())
         if is_records(value):
             return records_frame(value, name)
         is_of_library = library_of(value) not in ("", "numpy")
@@ -54,13 +57,6 @@ def as_frame(value: Any, name: str) -> Frame:
     if value.ndim > 2:
         raise ValueError(f"{name} must have one or two dimensions, but has shape {value.shape}.")
     return ArrayFrame(value if value.ndim == 2 else value.reshape(-1, 1))
-
-
-def _sparse_frame(matrix: Any, name: str) -> Frame:
-    if matrix.dtype.kind == "c":
-        raise TypeError(f"{name} holds complex numbers, but must be real.")
-    require_sound(matrix, name)
-    return SparseFrame((matrix if matrix.ndim == 2 else matrix.reshape(-1, 1)).tocsr())
 
 
 def is_labels(side: str) -> bool:

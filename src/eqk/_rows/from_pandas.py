@@ -34,15 +34,6 @@ def arrow_notes(schema: Any) -> dict[str, str]:
     return notes
 
 
-def stored_index(table: Any) -> frozenset[str]:
-    """Return the columns of an Arrow table, dataset or schema that were a pandas table's index."""
-    if library_of(table) != "pyarrow":
-        return frozenset()
-    notes = getattr(getattr(table, "schema", table), "pandas_metadata", None)
-    columns = (notes or {}).get("index_columns", ())
-    return frozenset(column for column in columns if isinstance(column, str))  # a range is a dict
-
-
 def polars_notes(schema: Any) -> dict[str, str]:
     """Return the same for a Polars table, which keeps periods as an extension type."""
     return {
@@ -66,3 +57,12 @@ def restored(column: Any, note: str) -> Any:
         for chunk in column.chunks
     ]
     return pd.Series(pd.api.types.union_categoricals(parts))
+
+
+def stored_index(table: Any) -> frozenset[str]:
+    """Return the columns of an Arrow table, dataset or schema that were a pandas table's index."""
+    if library_of(table) != "pyarrow":
+        return frozenset()
+    notes = getattr(getattr(table, "schema", table), "pandas_metadata", None)
+    columns = (notes or {}).get("index_columns", ())
+    return frozenset(column for column in columns if isinstance(column, str))  # a range is a dict

@@ -32,7 +32,7 @@ class Series(ABC):
     @property
     def is_in_place(self) -> bool:
         """Whether the kernels read any slice of it without a copy."""
-        return False
+        return isinstance(self.native, np.ndarray) and is_native(self.native)
 
     @abstractmethod
     def values(self, rows: Index) -> Array:
@@ -49,10 +49,6 @@ class Series(ABC):
 
 class _NumpySeries(Series):
     """A view of a column of any library, which is the quickest to slice."""
-
-    @property
-    def is_in_place(self) -> bool:
-        return is_native(self.native)
 
     def values(self, rows: Index) -> Array:
         return self.native[rows]

@@ -28,6 +28,9 @@ _STORED_INDEX = ("__index_level_", "__null_dask_index__")
 class Table(ABC):
     """A whole table, whose columns are fetched once: narwhals is slow to slice many of them."""
 
+    notes: Mapping[str, str] = {}  # pandas' own types, where the stored ones do not say it all
+    matrix: Array | None = None  # the one array of numbers that all the columns lie in, if any
+
     def __init__(self, names: Sequence[str], argument: str) -> None:
         self.names, self.argument = names, argument
         self.fetched: dict[str, Series] = {}
@@ -48,16 +51,6 @@ class Table(ABC):
     @abstractmethod
     def part(self, rows: Index) -> "Table":
         """Return a table of some rows alone."""
-
-    @cached_property
-    def notes(self) -> dict[str, str]:
-        """The types that columns had in pandas, where the stored type does not say it all."""
-        return {}
-
-    @cached_property
-    def matrix(self) -> Array | None:
-        """The one array of numbers that all the columns lie in, if there is one."""
-        return None
 
     def column(self, name: str) -> Series:
         """Return a stored column, or refuse its type."""
@@ -130,7 +123,7 @@ class _LibraryTable(Table):
         return column if note == CATEGORICAL else restored(column, note)
 
     @cached_property
-    def notes(self) -> dict[str, str]:
+    def notes(self) -> Mapping[str, str]:
         read = {"pyarrow": arrow_notes, "polars": polars_notes}.get(self._library)
         return {} if read is None else read(self._native.schema)
 

@@ -7,12 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from eqk._rows.convert import as_frame, is_records
-from eqk._rows.frame import ArrayFrame, SparseFrame
-from eqk._rows.from_pandas import stored_index
 from eqk._rows.libraries import library_of
 from eqk._sources.files import NpySource
-from eqk._sources.order import index_of
 from eqk._sources.partitioned import DaskSource, is_dask
 from eqk._sources.paths import are_paths, find_files, is_npy
 from eqk._sources.plans import LazyFrameSource
@@ -24,7 +20,7 @@ from eqk._support.errors import require
 def open_source(X: Any, name: str) -> Source:
     """Return the source of some rows, reading no more than it takes to tell what they are."""
     if type(X) is np.ndarray:
-        return _in_memory(X, name)
+        return MemorySource(X, name)
     if isinstance(X, str | os.PathLike):
         return _open_files([X], name, is_listed=False)
     if isinstance(X, list | tuple | Set) and are_paths(X):
@@ -46,7 +42,7 @@ def open_source(X: Any, name: str) -> Source:
         return StreamSource(X, name)
     if not library and _holds_batches(X):
         return StreamSource(lambda: iter(X), name)
-    return _in_memory(X, name)
+    return MemorySource(X, name)
 
 
 def open_query(X: Any, name: str) -> QuerySource | None:
@@ -63,17 +59,6 @@ def open_query(X: Any, name: str) -> QuerySource | None:
     return RelationSource(X, name)
 
 
-def _in_memory(X: Any, name: str) -> Source:
-    frame = as_frame(X, name)
-    if isinstance(frame, ArrayFrame | SparseFrame):
-        is_flat = np.ndim(X) < 2
-    else:
-        is_flat = not (hasattr(X, "columns") or is_records(X))  # a series
-    is_vector = is_flat and len(frame.schema.columns) == 1
-    aside = stored_index(X)
-    return MemorySource(frame, name, is_vector=is_vector, index=index_of(X), only_by_name=aside)
-
-
 def _open_arrow(X: Any, name: str) -> Source:
     if hasattr(X, "scanner"):
         from eqk._sources.datasets import open_dataset
@@ -83,7 +68,7 @@ def _open_arrow(X: Any, name: str) -> Source:
         return StreamSource(ArrowPasses(X.to_reader, name), name)
     if isinstance(X, Iterator) or hasattr(X, "read_next_batch"):
         return StreamSource(iter(X), name)
-    return _in_memory(X, name)
+    return MemorySource(X, name)
 
 
 def _open_iterator(items: Iterator[Any], name: str) -> Source:

@@ -106,7 +106,7 @@ class Rows:
             values = frame.array
         else:
             values = next(self.chunks()).matrix(frame.schema.columns)
-        return dataclasses.replace(self, source=MemorySource(ArrayFrame(values.T), self.name))
+        return dataclasses.replace(self, source=MemorySource(values.T, self.name))
 
     def beside(self, **given: Any) -> "Rows":
         """Add sides: arrays with a value for each selected row, or column names."""

@@ -6,9 +6,13 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple, Self
 
-from eqk._rows.frame import Column, Frame, Schema
+import numpy as np
+
+from eqk._rows.convert import as_frame, is_records
+from eqk._rows.frame import ArrayFrame, Column, Frame, Schema, SparseFrame
+from eqk._rows.from_pandas import stored_index
 from eqk._rows.kinds import Kinds
-from eqk._sources.order import refusal
+from eqk._sources.order import index_of, refusal
 from eqk._support.cached import cached_property
 
 _BATCH_ENTRIES = 1 << 22
@@ -130,20 +134,17 @@ class QuerySource(Source):
 
 
 class MemorySource(Source):
-    """One frame."""
+    """One array or table."""
 
-    def __init__(
-        self,
-        frame: Frame,
-        name: str,
-        *,
-        is_vector: bool = False,
-        index: Any = None,
-        only_by_name: frozenset[str] = frozenset(),
-    ) -> None:
+    def __init__(self, X: Any, name: str) -> None:
         super().__init__(name)
-        self.index, self.only_by_name = index, only_by_name
-        self.frame, self.n_rows, self.is_vector = frame, frame.n, is_vector
+        self.frame = as_frame(X, name)
+        self.n_rows, self.index, self.only_by_name = self.frame.n, index_of(X), stored_index(X)
+        if isinstance(self.frame, ArrayFrame | SparseFrame):
+            is_flat = np.ndim(X) < 2
+        else:
+            is_flat = not (hasattr(X, "columns") or is_records(X))  # a series
+        self.is_vector = is_flat and len(self.schema.columns) == 1
 
     @property
     def schema(self) -> Schema:
