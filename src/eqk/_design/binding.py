@@ -9,7 +9,7 @@ from eqk._design.survey import survey
 from eqk._rows import Column
 from eqk._rows.derived import hint, is_readable, underlying
 from eqk._sources import Rows
-from eqk._sources.sides import index_hint
+from eqk._sources.beside import index_hint
 from eqk._support.errors import listing
 
 

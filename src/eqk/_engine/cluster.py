@@ -24,9 +24,9 @@ from eqk._rows.frame import Frame
 from eqk._rows.kinds import Kinds
 from eqk._rows.libraries import rows_of
 from eqk._sources import Rows
+from eqk._sources.beside import length_error
 from eqk._sources.order import check_indexes, index_of
 from eqk._sources.partitioned import DaskSource, Partitions
-from eqk._sources.sides import length_error
 from eqk._sources.source import MemorySource
 from eqk._support.caller import call_for, find_caller
 

@@ -13,7 +13,7 @@ from eqk._rows.expression import ARITHMETIC, CALL, COLUMN, CROSS, NUMBER, Expr, 
 from eqk._rows.grammar import computed, is_function
 from eqk._rows.kinds import Holds
 from eqk._sources import Rows
-from eqk._sources.sides import index_hint
+from eqk._sources.beside import index_hint
 from eqk._support.errors import listing
 from eqk.basis import Categorical, Linear, Term
 from eqk.basis._basis import features_of, term_of

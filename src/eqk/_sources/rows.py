@@ -14,11 +14,7 @@ from eqk._rows.convert import as_side
 from eqk._rows.frame import ArrayFrame, Column, Frame, Schema
 from eqk._rows.kinds import Kinds
 from eqk._rows.targets import Targets, targets_in
-from eqk._sources.opening import open_query, open_source
-from eqk._sources.order import check_indexes, index_of, joined_index
-from eqk._sources.partitioned import DaskSource, is_dask
-from eqk._sources.selection import Selection, as_selection, pick, resolve
-from eqk._sources.sides import (
+from eqk._sources.beside import (
     aligned,
     feature_schema,
     index_hint,
@@ -26,6 +22,10 @@ from eqk._sources.sides import (
     read_by,
     require_features,
 )
+from eqk._sources.opening import open_query, open_source
+from eqk._sources.order import check_indexes, index_of, joined_index
+from eqk._sources.partitioned import DaskSource, is_dask
+from eqk._sources.selection import Selection, as_selection, pick, resolve
 from eqk._sources.source import MemorySource, Source
 from eqk._sources.streams import StreamSource
 from eqk._support.cached import cached_property
