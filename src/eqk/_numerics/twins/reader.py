@@ -17,7 +17,6 @@ from eqk._numerics.block import (
     Tally,
     folded,
 )
-from eqk._numerics.csr import checked_csr
 from eqk._numerics.twins.shapes import (
     PIECE_FIRST_COLUMN,
     PIECE_LENGTH,
@@ -128,8 +127,13 @@ class Reader:
 def _inputs(op: Op, rows: slice) -> Array:
     if op.kind == Kind.CSR:
         indptr, indices, data = op.inputs
-        starts, end = indptr[rows.start : rows.stop + 1], indptr[rows.stop]
-        return checked_csr(data[:end], indices[:end], starts, op.size).toarray()
+        entries = slice(indptr[rows.start], indptr[rows.stop])
+        counts = np.diff(indptr[rows.start : rows.stop + 1])
+        columns = indices[entries]
+        require(((columns >= 0) & (columns < op.size)).all(), "a CSR index must name a column")
+        dense = np.zeros((len(counts), op.size))
+        np.add.at(dense, (np.repeat(np.arange(len(counts)), counts), columns), data[entries])
+        return dense
     if op.kind == Kind.INDICATOR:
         codes = op.inputs[0][rows, None]
         require(
