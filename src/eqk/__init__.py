@@ -1,6 +1,6 @@
 """Exact Bayesian linear regression at any N, and the weights behind every prediction."""
 
-from eqk import basis
+from eqk import basis, family
 from eqk._fit.fitting import accumulate, fit, update
 from eqk._inference.infer import infer, robust_covariance
 from eqk._inference.intervals.calibration import calibrate
@@ -62,6 +62,7 @@ __all__ = [
     "diagnose",
     "explain",
     "export",
+    "family",
     "fit",
     "infer",
     "influential_set",

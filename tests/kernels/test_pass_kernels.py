@@ -130,7 +130,7 @@ def test_moments(kernels, precise):
     for label, block, z, missing in cases(shifted=False):
         order, weights = z.shape[1], weights_of(block, missing)
         shift, extent, hi, lo = *np.zeros((2, order)), *np.zeros((2, order, order))
-        (status, _), count, log_weight = kernels.moments(
+        (status, *_), count, log_weight = kernels.moments(
             block, shift, hi, lo if precise else None, extent
         )
         assert (status, count, shift[0]) == (Status.OK, np.count_nonzero(weights), 0), label
@@ -169,7 +169,7 @@ def test_moments_sum_the_logarithms_of_extreme_weights(kernels):
 def test_a_pass_audits_the_rows_without_their_scale(kernels, name):
     block, z, missing = make_case(259, SHAPES[-3][1], untidy=True, shifted=False)
     weights, scale = weights_of(block, missing), np.where(np.arange(259) % 7, 2.0, np.nan)
-    status, tally = outcome_of(kernels, name, block._replace(audited=True, scale=scale))
+    status, tally, _ = outcome_of(kernels, name, block._replace(audited=True, scale=scale))
     assert status == Status.OK
     assert_array_equal(tally.sums, [weights @ z, weights * z[:, -1] @ z])
     assert tally.counted == np.count_nonzero(weights)
@@ -275,7 +275,7 @@ def test_wide_rows_are_multiplied_in_place_as_any_others(kernels, rng, dtype, wi
     block = plain_block(x)._replace(shift=shift, drop=True, audited=True)
     z = np.column_stack([np.ones(len(x)), x - shift[1:-1]])
     out = np.empty((len(x), 1))
-    status, tally = kernels.project(block, vector, out, np.nan)
+    status, tally, _ = kernels.project(block, vector, out, np.nan)
     assert (status, tally.counted) == (Status.OK, len(x) - 1)
     assert np.array_equal(out, z @ vector, equal_nan=True)
     assert np.array_equal(tally.sums[0, :-1], np.delete(z, 400, axis=0).sum(axis=0))

@@ -3,6 +3,7 @@
 Kernels see row n as z = [1, φ(x) − shift, t − shift]: M + 2 columns, the last 0 without a target.
 """
 
+import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
@@ -64,6 +65,47 @@ class Op(NamedTuple):
         return self.kind >= Kind.SPLINE
 
 
+class Likelihood(IntEnum):
+    """A family and its link, as the kernels know them."""
+
+    LOGIT = 0
+    PROBIT = 1
+    COUNT = 2  # the log link, and the variance μ + `excess`·μ²
+    GAMMA = 3  # the log link
+
+
+class Link(NamedTuple):
+    """What turns a block's targets and weights into those of a Newton step, at a given η.
+
+    `twins/links.py` has the formulas.
+    """
+
+    likelihood: Likelihood
+    excess: float  # 1/θ; 0 for Poisson counts
+    observed: bool  # whether W is the observed information, or the expected
+    origin: Array  # (M + 1,): η = ([1, φ] − origin)·coefficients + offset
+    coefficients: Array  # (M + 1,)
+    step: Array  # (M + 1,): by which they last moved
+    low: float  # a row whose target is 0 is deep if η is below this
+    high: float  # and one whose target is 1, above this
+    offset: Array | None = None  # (n,)
+
+
+class LinkTotals(NamedTuple):
+    """What a kernel found of a block with a link and a target, over the rows that count."""
+
+    deviance: float = 0.0
+    squares: float = 0.0  # Σ ω·s², where s is the score
+    move: float = 0.0  # the most by which the step moved the η of a row that is not deep
+    n_deep: int = 0
+    n_raised: int = 0  # whose observed W was raised to bound the working target
+
+    def joined(self, other: "LinkTotals") -> "LinkTotals":
+        """Return those of both blocks."""
+        total = LinkTotals(*map(operator.add, self, other))
+        return total._replace(move=max(self.move, other.move))
+
+
 class Block(NamedTuple):
     """Rows for a kernel."""
 
@@ -76,6 +118,7 @@ class Block(NamedTuple):
     drop: bool = False  # whether NaN marks a row as missing, or is an error
     audited: bool = False  # whether the kernel is to return a tally
     stop: bytearray | None = None  # the kernel gives up once this byte is set
+    link: Link | None = None  # only `moments` and `working` take one
 
     def level_codes(self) -> list[Array]:
         """Return each row's level, for each category in turn, including those in products."""
@@ -131,3 +174,4 @@ class Outcome(NamedTuple):
 
     status: int
     tally: Tally | None
+    totals: LinkTotals | None = None  # if the block has a link

@@ -26,6 +26,7 @@ from eqk._numerics.twins.row_kernels import (
     norms,
     project,
     weighted_sums,
+    working,
 )
 from eqk._numerics.twins.sparse import sparse_product
 from eqk._numerics.twins.tiles import gram_tiles, select
@@ -59,4 +60,5 @@ __all__ = [
     "sparse_product",
     "text_words",
     "weighted_sums",
+    "working",
 ]

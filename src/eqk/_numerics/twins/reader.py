@@ -11,12 +11,14 @@ from eqk._numerics.block import (
     Array,
     Block,
     Kind,
+    LinkTotals,
     Op,
     Outcome,
     Status,
     Tally,
     folded,
 )
+from eqk._numerics.twins.links import Worked, worked
 from eqk._numerics.twins.shapes import (
     PIECE_FIRST_COLUMN,
     PIECE_LENGTH,
@@ -37,6 +39,7 @@ class Run(NamedTuple):
     weight: Array
     missing: Array
     later: Array  # the targets after the first, which are no part of z
+    worked: Worked | None = None  # if the block has a link
 
 
 class Reader:
@@ -53,15 +56,17 @@ class Reader:
         self.width = len(block.shift)
         self.status = Status.OK
         self._tally: Tally | None = None
+        self._totals: LinkTotals | None = None
 
     @property
     def outcome(self) -> Outcome:
         """The status, and the tally of the last iteration."""
-        return Outcome(self.status, self._tally)
+        return Outcome(self.status, self._tally, self._totals)
 
     def __iter__(self) -> Iterator[Run]:
         block = self.block
         self._tally = Tally(0, folded(np.zeros((2, self.width)))) if block.audited else None
+        self._totals = None if block.link is None else LinkTotals()
         step = min(4096, max(128, _RUN_ENTRIES // (self.width + len(self.later_shift))))
         for start in range(0, block.n, step):
             if block.stop is not None and block.stop[0]:
@@ -104,14 +109,21 @@ class Reader:
         z[:, 0] = 1
         for op in block.ops:
             z[:, op.offset : op.offset + op.size] = self._features(op, rows, missing)
-        z[:, :-1] -= block.shift[:-1]
-        if block.y is not None:
-            z[:, -1] = self._clean(block.y[rows], missing, block.drop) - block.shift[-1]
+        y = None if block.y is None else self._clean(block.y[rows], missing, block.drop)
         later = self._clean(self._later[rows], missing, block.drop) - self.later_shift
         if block.weights is not None:
             weight = self._clean(block.weights[rows], missing, block.drop)
             if (weight < 0).any():
                 self.status = Status.NOT_FINITE
+        own = None
+        if (link := block.link) is not None and self._totals is not None:
+            offset = np.zeros(n) if link.offset is None else link.offset[rows]
+            offset = self._clean(offset, missing, block.drop)
+            own = worked(link, z[:, :-1] - link.origin, offset, y, np.where(missing, 0, weight))
+            y, weight, self._totals = own.target, own.weight.copy(), self._totals.joined(own.totals)
+        z[:, :-1] -= block.shift[:-1]
+        if y is not None:
+            z[:, -1] = y - block.shift[-1]
         self.require_finite(z)
         self.require_finite(later)
         z[missing] = weight[missing] = 0
@@ -121,7 +133,7 @@ class Reader:
         if self._tally is not None and sums is not None:
             counted, hidden = np.count_nonzero(weight), np.count_nonzero(weight[missing])
             self._tally += Tally(int(counted), folded(sums), int(hidden))
-        return Run(rows, z, weight, missing, later * z[:, :1])
+        return Run(rows, z, weight, missing, later * z[:, :1], own)
 
 
 def _inputs(op: Op, rows: slice) -> Array:

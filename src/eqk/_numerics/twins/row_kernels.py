@@ -43,6 +43,8 @@ def moments(
 
     `shift` comes zeroed and gets the shift that was chosen, in place of the block's; `extent` gets
     the magnitudes seen while choosing it. Returns also the count of ω > 0, and Σ log ω over those.
+
+    With a link, the one target and ω are the working ones.
     """
     reader = Reader(block, several_targets=True)
     order, columns = reader.width, reader.width + len(reader.later_shift)
@@ -55,7 +57,7 @@ def moments(
         count += int(np.count_nonzero(run.weight))
         log_weight += np.log(run.weight[run.weight > 0]).sum()
         z, later = run.z, run.later
-        if block.weights is not None:
+        if block.weights is not None or block.link is not None:
             roots = np.sqrt(run.weight)[:, None]
             z, later = z * roots, later * roots
         if lo is None:
@@ -68,6 +70,26 @@ def moments(
                 rows = precise_targets(later, z[:, :-1])
                 hi[order:], lo[order:] = add((hi[order:], lo[order:]), rows)
     return reader.outcome, count, log_weight
+
+
+@np.errstate(all="ignore")
+def working(block: Block, out: Array | None, scores: Array | None) -> Outcome:
+    """Find the working model of a block that has a link, without summing its products.
+
+    `out`, (4, n), gets each row's η, working target, working weight and deviance, or NaN if the row
+    is missing. Σ ω·s·z is added to `scores`, which is as long as z; its last entry is scratch.
+    """
+    require(block.link is not None, "the block must have a link")
+    reader = Reader(block)
+    check_shape((4, block.n), out=out)
+    check_shape((reader.width,), scores=scores)
+    for run in reader:
+        assert run.worked is not None
+        if out is not None:
+            out[:, run.rows] = np.where(run.missing, np.nan, run.worked[:4])
+        if scores is not None:
+            scores += run.worked.score @ run.z
+    return reader.outcome
 
 
 @np.errstate(all="ignore")

@@ -1,0 +1,40 @@
+"""Positive amounts whose spread is in proportion to their mean."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from eqk._numerics.block import Array, Likelihood
+from eqk.family._family import Generalised
+
+
+@dataclass(frozen=True)
+class Gamma(Generalised):
+    """Targets above 0, with the log link and the shape β·ω. 1/β is Pearson's dispersion."""
+
+    name = "gamma"
+    link = "log"
+    has_dispersion = True
+    targets = 'above 0; for amounts that may be 0, use family="poisson" with robust errors'
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return Likelihood.GAMMA
+
+    def are_outside(self, y: Array) -> Array:
+        return y <= 0
+
+    def first_guess(self, y: Array, unit: float) -> tuple[Array, Array | None]:
+        return np.log(y), None
+
+    def depths(self, unit: float) -> tuple[float, float]:
+        return -math.inf, math.inf
+
+    def information_slope(self, y: Array, eta: Array) -> Array:
+        return -np.exp(np.log(y) - eta)
+
+    def saturated(self, y: Array, weights: Array | None, beta: float) -> float:
+        shape = beta if weights is None else beta * weights
+        return float(np.sum(shape * (np.log(shape) - 1) - special.gammaln(shape) - np.log(y)))

@@ -1,0 +1,42 @@
+"""Counts whose variance is their mean."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from eqk._numerics.block import Array, Likelihood
+from eqk.family._family import Generalised
+
+_LEAST_MEAN = 1e-10  # of the least target above 0
+
+
+@dataclass(frozen=True)
+class Poisson(Generalised):
+    """Targets of 0 or more, with the log link. They need not be whole.
+
+    A row's weight multiplies its log likelihood. Give an exposure as the offset of its log.
+    """
+
+    name = "poisson"
+    link = "log"
+    targets = "0 or more"
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return Likelihood.COUNT
+
+    def first_guess(self, y: Array, unit: float) -> tuple[Array, Array | None]:
+        mean = y + 0.5 * unit
+        return np.log(mean) + y / mean - 1, mean
+
+    def depths(self, unit: float) -> tuple[float, float]:
+        return math.log(_LEAST_MEAN * unit), math.inf
+
+    def information_slope(self, y: Array, eta: Array) -> Array:
+        return self.mean(eta)
+
+    def saturated(self, y: Array, weights: Array | None, beta: float) -> float:
+        terms = special.xlogy(y, y) - y - special.gammaln(y + 1)
+        return float(terms.sum() if weights is None else weights @ terms)
