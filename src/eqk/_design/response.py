@@ -1,6 +1,7 @@
 """The target, the weights and the offset: how they are read, and what a model remembers of them."""
 
 import numbers
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -15,7 +16,7 @@ from eqk._sources import Rows
 _ONE_TARGET = Targets()
 
 
-class Working(NamedTuple):
+class Read(NamedTuple):
     """A chunk's response, as a block takes it."""
 
     targets: Array | None  # less the offset; of a query, which has none, the offset itself
@@ -32,6 +33,7 @@ class Response:
     has_offset: bool = False
     offset_column: str | None = None
     lacks_targets: bool = False  # whether rows were dropped for a missing target or offset
+    outcomes: tuple[Hashable, ...] = ()  # the two labels that y held for 0 and 1, if it was text
 
     @classmethod
     def of(cls, rows: Rows) -> Self:
@@ -43,19 +45,24 @@ class Response:
             weights if isinstance(weights, str) else None,
             rows.has("offset"),
             offset if isinstance(offset, str) else None,
+            outcomes=rows.outcomes,
         )
 
     @staticmethod
-    def read(chunk: Chunk) -> Working:
-        """Return what the kernels fit. For Gaussian noise it does not depend on the fit."""
+    def read(chunk: Chunk) -> Read:
+        """Return what the kernels fit under Gaussian noise, where it does not depend on the fit."""
         y, weights, offset = chunk.side("y"), chunk.side("weights"), Response.offset_of(chunk)
         if offset is None or y is None:
-            return Working(offset if y is None else y, weights)
+            return Read(offset if y is None else y, weights)
         offset = offset.reshape(-1, *(1,) * (y.ndim - 1))
         with np.errstate(all="ignore"):
             targets = np.subtract(y, offset, dtype=np.float64)
         targets[np.isinf(y) | np.isinf(offset)] = np.inf  # ∞ − ∞ must not pass for a missing value
-        return Working(targets, weights)
+        return Read(targets, weights)
+
+    @staticmethod
+    def targets_of(chunk: Chunk) -> Array | None:
+        return chunk.side("y")
 
     @staticmethod
     def weights_of(chunk: Chunk) -> Array | None:
@@ -85,6 +92,7 @@ class Response:
             self.has_offset or other.has_offset,
             shared(self.offset_column, other.offset_column),
             self.lacks_targets or other.lacks_targets,
+            self.outcomes,
         )
 
     # Later rows.

@@ -43,7 +43,7 @@ class _Errand:
     kinds: Kinds
     named_sides: Mapping[str, Side]
     shared_sides: tuple[str, ...]  # those that are computed with the partition
-    aliases: Any
+    reading: Mapping[str, Any]  # further fields of `Rows`
     backend: str
 
 
@@ -52,7 +52,7 @@ def _run(errand: _Errand, partition: Any, number: int, first_row: int | None, **
     check_indexes({errand.name: index_of(partition), **shared})
     frames = {k: v if isinstance(v, Frame) else as_side(v, k) for k, v in sides.items()}
     source = MemorySource(partition, errand.name).expecting(errand.kinds)
-    rows = Rows(source, {**errand.named_sides, **frames}, aliases=errand.aliases)
+    rows = Rows(source, {**errand.named_sides, **frames}, **errand.reading)
 
     def pieces() -> Iterator[Chunk]:
         for piece in rows.chunks():
@@ -119,7 +119,8 @@ def _per_partition(
     action = functools.partial(call_for, find_caller(), action)  # for its warnings to point at
     sides.update(partitions.sides)
     kinds, backend = rows.source.schema.kinds, backend_name()
-    errand = _Errand(action, rows.name, kinds, named, tuple(shared), rows.aliases, backend)
+    reading = {"aliases": rows.aliases, "outcomes": rows.outcomes}
+    errand = _Errand(action, rows.name, kinds, named, tuple(shared), reading, backend)
     sent = dask.delayed(errand, traverse=False)
     tasks = []
     for i, partition in enumerate(partitions.delayed):

@@ -1,4 +1,4 @@
-"""Passes on this process's threads, with a bar for those that are long."""
+"""Passes on this process's threads."""
 
 import functools
 import math
@@ -23,7 +23,6 @@ _WORTH_A_THREAD = 5e6
 _BRIEF = 1e9
 _MOST_ROWS = 1 << 20
 _MOST_ENTRIES = 1 << 20
-_DELAY = 2.0  # seconds before a progress bar shows
 
 
 class Work(NamedTuple):
@@ -54,42 +53,8 @@ def split(piece: Chunk, work: Work) -> Iterator[Chunk]:
     return piece.cut(-(-piece.n // count))
 
 
-def _is_watched() -> bool:
-    in_notebook = "ipykernel" in sys.modules and type(sys.stderr).__module__.startswith("ipykernel")
-    return in_notebook or (sys.stderr is not None and sys.stderr.isatty())
 
 
-class _Progress:
-    """Counts rows, and shows them once the pass has lasted two seconds; never on a worker."""
-
-    def __init__(self, total: int | None) -> None:
-        self._total, self._done = total, 0
-        self._due: float | None = None if in_worker() else time.monotonic() + _DELAY
-        self._bar: Any = None
-
-    def advance(self, rows: int) -> None:
-        """Count finished rows."""
-        self._done += rows
-        if self._bar is not None:
-            self._bar.update(rows)
-        elif self._due is not None and time.monotonic() > self._due:
-            self._due, wanted = None, progress_setting()
-            if _is_watched() if wanted is None else wanted:
-                from tqdm import tqdm
-
-                self._bar = tqdm(
-                    desc="eqk",
-                    total=self._total,
-                    initial=self._done,
-                    unit=" rows",
-                    unit_scale=True,
-                    leave=False,
-                )
-
-    def close(self) -> None:
-        """Take the bar away."""
-        if self._bar is not None:
-            self._bar.close()
 
 
 def results(
@@ -99,7 +64,7 @@ def results(
     total: int | None = None,
 ) -> Iterator[T]:
     """Yield each task's result in order. `prepare` runs here, and returns what a thread calls."""
-    stop, progress = stop_signal(), _Progress(total)
+    stop, progress = stop_signal(), Progress(total)
     sizes: list[int] = []
 
     def jobs() -> Iterator[Job]:

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from eqk._evidence.search import Noise
 from eqk._evidence.systems import Factorisation, InaccurateError, System
@@ -31,6 +32,28 @@ class Start(NamedTuple):
 
     ratios: Array  # α/β, by penalty
     beta: float
+    # What the deviance's slope there gains, by penalty, because the weights depend on the mean.
+    # With it, the search only climbs from here.
+    tilt: Array | None = None
+
+
+class Tilt(NamedTuple):
+    """An addition to the deviance: a logistic step in each x, which is level where that is."""
+
+    centres: Array
+    heights: Array
+
+    @classmethod
+    def through(cls, x: Array, slopes: Array, scale: Array) -> "Tilt":
+        """Return one with these slopes at x. Well above a term's `scale` they fade as 1/λ."""
+        centres = np.minimum(x, np.clip(x - 3, scale, scale + 9))
+        return cls(centres, slopes / (special.expit(x - centres) * special.expit(centres - x)))
+
+    def at(self, x: Array) -> tuple[float, Array, Array]:
+        """Return its value, its gradient and its Hessian's diagonal."""
+        up, down = special.expit(x - self.centres), special.expit(self.centres - x)
+        slopes = self.heights * up * down
+        return float(-self.heights @ down), slopes, slopes * (down - up)
 
 
 class Unknowns:
@@ -48,6 +71,7 @@ class Unknowns:
         self, penalties: Array, alphas: Sequence[float | None], beta: float | None, nu: float
     ) -> None:
         self.nu, self.beta = nu, beta
+        self.tilt: Tilt | None = None
         self.learnt = [
             i for i, alpha in enumerate(alphas) if alpha is None and np.count_nonzero(penalties[i])
         ]
@@ -97,7 +121,8 @@ class Evidence:
         betas = self.unknowns.noise(x).precisions(factor.misfits)
         fit = (betas @ factor.misfits - self.unknowns.nu * np.log(betas).sum()) / len(betas)
         volume = factor.log_determinant - np.log(penalty[self._reached]).sum()
-        return Point(x, float(volume + fit), factor)
+        tilt = 0 if self.unknowns.tilt is None else self.unknowns.tilt.at(x)[0]
+        return Point(x, float(volume + fit + tilt), factor)
 
     def derivatives(self, point: Point) -> tuple[Array, Array]:
         """Return the deviance's gradient and Hessian."""
@@ -118,4 +143,7 @@ class Evidence:
             hessian[last, last] += misfit
         elif unknowns.beta is None:
             hessian -= costs @ costs.T * (len(betas) / unknowns.nu)
+        if unknowns.tilt is not None:
+            _, slopes, bends = unknowns.tilt.at(point.x)
+            gradient, hessian = gradient + slopes, hessian + np.diag(bends)
         return gradient, hessian

@@ -11,7 +11,7 @@ from eqk._evidence.climb import REACH, Climber, log_scale
 from eqk._evidence.deviance import Start, Unknowns
 from eqk._evidence.random_effects import Rules, settled
 from eqk._evidence.search import Noise, best_ratio
-from eqk._evidence.starts import highest
+from eqk._evidence.starts import highest, tilted
 from eqk._evidence.systems import Factorisation, InaccurateError, System
 from eqk._numerics.block import Array
 
@@ -63,6 +63,9 @@ def _without_noise(system: System, penalties: Array) -> list[int]:
 def _best(system: System, unknowns: Unknowns, start: Start | None) -> _Best:
     if not len(unknowns):
         return _Best(np.empty(0))
+    if start is not None and start.tilt is not None:
+        point = tilted(Climber(system, unknowns), unknowns.at(start), start.tilt[unknowns.learnt])
+        return _Best(point.x, point.factor)
     diagonal = unknowns.diagonals[0]
     inside = diagonal > 0
     if (

@@ -8,13 +8,14 @@ is given a start at which it has the signal to itself. Overlapping penalties als
 import numpy as np
 
 from eqk._evidence.climb import REACH, Climber, Group, Summit
-from eqk._evidence.deviance import Point
+from eqk._evidence.deviance import Point, Tilt
 from eqk._evidence.search import Noise
 from eqk._evidence.systems import InaccurateError, Marginal, column_squares
 from eqk._numerics.block import Array
 
 _CROWDED = 0.5  # the share of its squares that a direction must keep from the other terms
 _SLOPING = 8.0  # in log λ from an unknown's scale; further out, the evidence is nearly level
+_NOT_YET_LEVEL = 12.0  # from here, Newton's method can still bring back a term that shrank away
 _MOST_STARTS = 4  # so that the cost does not grow with the number of terms
 
 
@@ -116,3 +117,14 @@ def highest(climber: Climber, earlier: Array | None) -> Summit:
         if climber.beats(point, summit.point):
             summit = climber.climb(point)
     return summit
+
+
+def tilted(climber: Climber, x: Array, slopes: Array) -> Point:
+    """Return the maximum near x, once the unknowns have a tilt with these slopes there."""
+    climber.unknowns.tilt = Tilt.through(x, slopes, climber.scale)
+    point = climber.evidence.at(np.minimum(x, climber.scale + _NOT_YET_LEVEL))
+    for _ in range(_MOST_STARTS):
+        point, is_settled = climber.newton(point)
+        if is_settled:
+            break
+    return point

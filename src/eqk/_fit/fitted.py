@@ -1,10 +1,11 @@
 """From training rows or their sums to a model. Every warning of a fit is given here."""
 
+from collections.abc import Iterable
 from functools import partial
 
 from eqk._evidence.deviance import Start
 from eqk._fit.units import in_best_units
-from eqk._forms.attempts import attempts
+from eqk._forms.attempts import Attempt, attempts
 from eqk._forms.problem import Settings
 from eqk._forms.solve import solve
 from eqk._forms.sums import Sums
@@ -25,14 +26,28 @@ def _refuse_row_names(sums: Sums, settings: Settings) -> None:
             )
 
 
-def fitted(data: Training | Sums, settings: Settings, start: Start | None = None) -> Model:
-    """Fit as accurately as the data allow."""
-    for sums, has_rival in attempts(data):
+def solved(tries: Iterable[Attempt], settings: Settings, start: Start | None = None) -> Model:
+    """Return the model of the first attempt that keeps its digits."""
+    for sums, has_rival in tries:
         _refuse_row_names(sums, settings)
         solver = partial(solve, settings=settings, start=start, has_rival=has_rival)
-        if (model := in_best_units(solver, sums, settings)) is not None:
+        if start is not None and start.tilt is not None:  # which holds for one prior only
+            model = (solution := solver(sums)) and Model(solution, sums, settings)
+        else:
+            model = in_best_units(solver, sums, settings)
+        if model is not None:
             break
     assert model is not None
+    return model
+
+
+def announced(model: Model) -> Model:
+    """Warn of a model's doubts, and return it."""
     for doubt in model.solution.doubts:
         warn(*doubt)
     return model
+
+
+def fitted(data: Training | Sums, settings: Settings, start: Start | None = None) -> Model:
+    """Fit under Gaussian noise, as accurately as the data allow."""
+    return announced(solved(attempts(data), settings, start))

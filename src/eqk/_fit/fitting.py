@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from eqk._fit.families import as_family, basis_from, noise_under, ready_for
 from eqk._fit.fitted import fitted
+from eqk._fit.likelihood.laplace import fitted_under
 from eqk._fit.preparing import (
     checked_alpha,
     has_intercept,
@@ -16,10 +18,13 @@ from eqk._fit.preparing import (
 from eqk._forms.attempts import summed, to_join
 from eqk._forms.training import Training
 from eqk._numerics.threads import one_blas_thread
+from eqk._posterior.model import MODE_BOUND
 from eqk._posterior.moments import Moments, sums_of, together
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._support.errors import drops_missing, flag, positive
 from eqk.basis import Basis
+from eqk.family._binomial import Binomial
+from eqk.family._family import Family
 
 
 def _refuse_beside_moments(*arguments: Any) -> None:
@@ -38,6 +43,8 @@ def fit(
     beta: float | None = None,
     intercept: bool = True,
     missing: str = "raise",
+    family: str | Family = "gaussian",
+    start: Posterior | None = None,
 ) -> Posterior:
     """Fit Bayesian linear regression exactly, in memory that does not grow with the rows.
 
@@ -78,6 +85,12 @@ def fit(
     missing : {"raise", "drop"}
         With "drop", a row with a missing value keeps its number but does not count, here and in
         the posterior's calls. A row that lacks only some of several targets is refused.
+    family : str or eqk.family.Family
+        "gaussian", "binomial", "poisson", "gamma" or "negative_binomial". Under any but the first,
+        the posterior is Laplace's, and the fit makes a pass over the rows for each Newton step.
+    start : Posterior, optional
+        An earlier model of the same terms, from which those steps begin. Its knots and centres
+        stay, and its levels are matched by label.
 
     Returns
     -------
@@ -92,16 +105,27 @@ def fit(
     drop = drops_missing(missing)
     alphas, beta = checked_alpha(alpha), None if beta is None else positive("beta", beta)
     intercept = flag("intercept", intercept)
+    generalised, earlier = as_family(family), None if start is None else model_of(start, "start")
     with one_blas_thread:
         if isinstance(X, Moments):
             _refuse_beside_moments(y, weights, offset, None if basis == X.basis else basis)
+            if generalised is not None:
+                raise ValueError(f"A {generalised.name} fit needs rows. {MODE_BOUND}")
             sums = replace(sums_of(X), drop=sums_of(X).drop or drop)
             return Posterior(fitted(sums, settings_for(sums.design, alphas, beta, intercept)))
-        request = read_request(X, y, weights, offset, basis)
+        request = read_request(X, y, weights, offset, basis, isinstance(generalised, Binomial))
         refuse_wide_formula(request)
         intercept = has_intercept(intercept, request.intercept)
-        training = prepare(request.basis, request.rows, drop)
-        model = fitted(training, settings_for(training.design, alphas, beta, intercept))
+        rows = request.rows
+        basis = request.basis if earlier is None else basis_from(earlier, request.basis, rows)
+        if generalised is None:
+            training = prepare(basis, rows, drop)
+            settings = settings_for(training.design, alphas, beta, intercept)
+            return Posterior(fitted(training, settings, earlier and earlier.solution.start))
+        beta = noise_under(generalised, beta)
+        training = prepare(basis, ready_for(generalised, rows), drop)
+        settings = settings_for(training.design, alphas, beta, intercept)
+        model = fitted_under(generalised, training, settings, earlier)
     return Posterior(model)
 
 
@@ -135,6 +159,7 @@ def update(
     Posterior
     """
     model = model_of(post)
+    model.require_gaussian("update", MODE_BOUND)
     if (forget := positive("forget", forget)) > 1:
         raise ValueError(f"forget is the part of the old rows to keep, at most 1, not {forget}.")
     old = model.sums
@@ -159,6 +184,7 @@ def accumulate(
     weights: Any = None,
     offset: Any = None,
     missing: str = "raise",
+    family: str | Family = "gaussian",
 ) -> Moments:
     """Reduce rows to their moments, ΦᵀΩΦ, ΦᵀΩt and tᵀΩt, to be merged with `+` and fitted later.
 
@@ -167,12 +193,16 @@ def accumulate(
     X, y, basis, weights, offset, missing
         As for `fit`. Parts that are to be merged need the same settled basis, though each may
         have levels that the others lack.
+    family : str or eqk.family.Family
+        Any but the Gaussian is refused.
 
     Returns
     -------
     Moments
     """
     drop = drops_missing(missing)
+    if (generalised := as_family(family)) is not None:
+        raise ValueError(f"accumulate cannot serve the {generalised.name} family. {MODE_BOUND}")
     with one_blas_thread:
         request = read_request(X, y, weights, offset, basis)
         if request.intercept is False:

@@ -30,14 +30,16 @@ class Request(NamedTuple):
     n_slopes: int = 0  # its bare columns of numbers
 
 
-def read_request(X: Any, y: Any, weights: Any, offset: Any, basis: Basis | None) -> Request:
+def read_request(
+    X: Any, y: Any, weights: Any, offset: Any, basis: Basis | None, may_be_labels: bool = False
+) -> Request:
     """Open rows that must have a target."""
     rows = beside_offset(open_rows(X, y=y, weights=weights), offset)
     if not is_formula(y, rows):
         return Request(with_target(rows), basis)
     if basis is not None:
         raise ValueError("y is a formula, which gives the terms. Leave out basis.")
-    formula = read_formula(y, rows)
+    formula = read_formula(y, rows, may_be_labels=may_be_labels)
     asked = Design(factors_of(formula.basis), (), False).guessing(formula.guessed)
     try:
         require_terms_room(asked)

@@ -61,7 +61,7 @@ def _without_rows(sums: Sums) -> Sums:
         ) from None
 
 
-def _by_route(data: Training | Sums) -> Iterator[Attempt]:
+def _by_route(data: Training | Sums, route: Route = Route.FAST) -> Iterator[Attempt]:
     """Yield sums in plain doubles, and then read the rows again, in double-double.
 
     Those that cannot be read again are watched as they pass.
@@ -71,7 +71,7 @@ def _by_route(data: Training | Sums) -> Iterator[Attempt]:
         sums = data
         sums.check_range()
     elif data.rows.source.replayable:
-        sums, again = gather(data, Route.FAST), data
+        sums, again = gather(data, route), data
     else:
         sums = gather(data, Route.WATCHED)
     if not sums.gram.is_precise:
@@ -80,7 +80,7 @@ def _by_route(data: Training | Sums) -> Iterator[Attempt]:
     yield Attempt(sums, False)
 
 
-def attempts(data: Training | Sums) -> Iterator[Attempt]:
+def attempts(data: Training | Sums, route: Route = Route.FAST) -> Iterator[Attempt]:
     """Yield sums until the caller has solved some. The last never make a solve give up."""
     if isinstance(data, Training):
         choice = choose(data.design, _count_to_hold(data.design, data.rows))
@@ -90,7 +90,7 @@ def attempts(data: Training | Sums) -> Iterator[Attempt]:
         if choose(data.design, data.gram.count).holds_rows:
             yield Attempt(data, data.design.width <= WIDEST_QUICK)
         data = _without_rows(data)
-    yield from _by_route(data)
+    yield from _by_route(data, route)
 
 
 def summed(training: Training) -> Sums:

@@ -45,7 +45,7 @@ class Audit:
             lengths = np.append(lengths[layout.inputs], bound)
         self._lengths = folded(lengths)
         self._lacks_targets = sums.response.lacks_targets
-        self._is_weighted = not gram.has_unit_weights
+        self._is_weighted = sums.response.has_weights if sums.mode else not gram.has_unit_weights
 
     def _summarise(self, gram: Summed) -> tuple[Array, Array]:
         """Return Σωz and Σωtz for z = [1, φ, the witness] − shift, and that shift."""

@@ -129,16 +129,17 @@ class Coordinates:
             w[each.features] = u[each.own] if each.rotation is None else each.rotation @ u[each.own]
         return w
 
-    def matrix(self) -> sparse.csc_array:
-        """Return the matrix by which `expand` multiplies."""
+    def matrix(self, *, inverse: bool = False) -> sparse.csc_array:
+        """Return the matrix by which `expand` multiplies, or its inverse, transposed."""
         inputs, entries = np.arange(self._depth), []
         for each in self._maps:
             if each.rotation is None:
                 rows = columns = np.arange(each.own.stop - each.own.start)
                 values = np.ones(len(rows))
             else:
-                rows, columns = np.nonzero(each.rotation)
-                values = each.rotation[rows, columns]
+                rotation = np.linalg.pinv(each.rotation).T if inverse else each.rotation
+                rows, columns = np.nonzero(rotation)
+                values = rotation[rows, columns]
             entries.append((values, inputs[each.features][rows], each.own.start + columns))
         values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
         matrix = sparse.csc_array((values, (rows, columns)), (self._depth, self._size))

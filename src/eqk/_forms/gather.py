@@ -25,6 +25,7 @@ from eqk._rows import Chunk
 from eqk._sources import Rows
 from eqk._support.machine import fits
 
+_WORKING_COLUMNS = 6  # that a chunk under a family may hold
 _TABLES_HELD = 2  # of the sums by level, while they are moved to a larger one or put in order
 
 
@@ -45,7 +46,7 @@ def _could_have_too_many_levels(rows: Rows, design: Design) -> bool:
 
 def _require_room_for_levels(training: Training) -> None:
     """Count the levels in a quick pass, so as to refuse before the long one, with the full size."""
-    rows, design, drop, _ = training
+    rows, design, drop, *_ = training
     requests = [SurveyRequest([levels.column], levels=True) for levels in design.categories]
     pairs = zip(design.categories, survey(rows, design, requests, drop), strict=True)
     whole = design.with_categories(
@@ -60,7 +61,7 @@ def _require_room_for_levels(training: Training) -> None:
 
 def _summing(training: Training, route: Route) -> Callable[[Chunk, Design], Sums]:
     """Return the function that sums a chunk, if nothing that is known yet rules the fit out."""
-    rows, design, drop, _ = training
+    rows, design, drop, *_ = training
     n_targets, count_levels = rows.targets.count, None
     if not design.categories:
         require_dense_room(design, n_targets=n_targets)
@@ -82,15 +83,29 @@ def _summing(training: Training, route: Route) -> Callable[[Chunk, Design], Sums
     return summed
 
 
+def _in_one(training: Training, route: Route) -> Callable[[Chunk, Design], Sums | None] | None:
+    """Return the function that sums a working model, if all its features lie in one dense block."""
+    _, design, drop, _, recast = training
+    if recast is None or choose(design).split is not None:
+        return None
+
+    def summed(chunk: Chunk, own: Design) -> Sums | None:
+        block = recast.whole_block(chunk, drop) if own.width == design.width else None
+        return None if block is None else DenseSums.of_block(chunk, block, design, route)
+
+    return summed
+
+
 @checking_levels
 def gather(training: Training, route: Route) -> Sums:
     """Make one pass."""
-    rows, design, drop, _ = training
+    rows, design, drop, *_ = training
     start, targets = _without_many_levels(design), rows.targets
     task: Callable[[Chunk], Running]
-    task = chunk_task(training, start, _summing(training, route))
+    task = chunk_task(training, start, _summing(training, route), _in_one(training, route))
     depth = start.layout.depth
     held = targets.count - 1  # a table's targets are copied
+    held += 0 if training.recast is None else _WORKING_COLUMNS
     if design.sparse and design.categories:  # and sums by level take a sparse matrix as dense
         held += start.width
     work = start.work(temporaries=held, **Gram.cost(depth, design.nonzeros, targets.count))

@@ -15,7 +15,9 @@ from eqk._evidence.deviance import Start
 from eqk._forms.covariance import Covariance, Root
 from eqk._forms.doubts import Doubt
 from eqk._forms.null import NullSpace, exceeds_rounding, irregular
+from eqk._forms.working import Functions
 from eqk._numerics.block import Array
+from eqk._numerics.moments.summed import Summed
 from eqk._support.cached import cached_property
 
 LEAST_SPARE = 1e-6  # residual degrees of freedom; fewer cannot be told from none
@@ -96,6 +98,12 @@ class Solution:
         """About the sum of the variance inflation factors, by two irregular rows of inputs."""
         sizes = np.sqrt(self.spread.sums[0] * self.spread.variances[: len(self.shift)])
         return float(np.square(self.root.whiten(irregular(len(sizes)).T * sizes)).sum())
+
+    def on_sums(self, gram: Summed) -> Array:
+        """Return the mean for the sums' own columns, which keep a shift without an intercept."""
+        mean = Functions(self.shift, self.mean).at(gram.shift[: gram.depth])
+        mean[0] += self.target_shift - gram.shift[gram.depth :]
+        return mean
 
     def intercepts(self) -> Array:
         """Return each target's intercept."""

@@ -12,6 +12,7 @@ from eqk._design.prior import Spread
 from eqk._design.response import Response
 from eqk._design.unions import spelled_as
 from eqk._forms.saved import Arrays, Json
+from eqk._forms.working import Mode, Seen
 from eqk._numerics.block import Array
 from eqk._numerics.moments.summed import Summed
 from eqk._rows.targets import Targets
@@ -41,6 +42,10 @@ class Sums(ABC):
     n_dropped: int | None = 0  # rows with a missing value or of weight 0; None if not recorded
     # For each input that belongs to a level, Σ c·(1 − c)·ω·z², where c is each row's discount.
     shortfall: Array | None = None
+    # Under a family, where the weights are working ones:
+    seen: Seen | None = None
+    given_spread: Spread | None = None  # under the weights that were given, if a prior needs it
+    mode: Mode | None = None
 
     @abstractmethod
     def saved(self) -> tuple[Json, dict[str, Array]]:
@@ -75,7 +80,9 @@ class Sums(ABC):
 
     def spread(self) -> Spread:
         """Return what priors may depend on."""
-        return Spread(*self.gram.spread())
+        if (given := self.given_spread) is None:
+            return Spread(*self.gram.spread())
+        return given._replace(sums=given.sums * (self.gram.weight / given.sums[0]))
 
     def copy(self) -> Self:
         return replace(self, gram=self.gram.copy())
@@ -113,7 +120,8 @@ class Sums(ABC):
         counts = self.n_dropped, other.n_dropped
         n_dropped = None if None in counts else sum(filter(None, counts))
         response, drop = self.response.joined(other.response), self.drop or other.drop
-        return type(self)(design, gram, response, drop, n_dropped)
+        seen = self.seen.joined(other.seen) if self.seen and other.seen else None
+        return type(self)(design, gram, response, drop, n_dropped, seen=seen)
 
     def spelled_as(self, known: Design, name: str) -> Self:
         """Return the sums, of rows whose columns may have other types, with the known levels."""

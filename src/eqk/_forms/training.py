@@ -10,6 +10,7 @@ from eqk._design.design import Design
 from eqk._design.new_levels import check_chunk_levels
 from eqk._design.response import Response
 from eqk._forms.sums import S
+from eqk._forms.working import Recast, Seen
 from eqk._labels import Codebook
 from eqk._rows import Chunk
 from eqk._sources import Rows
@@ -22,6 +23,7 @@ class Training(NamedTuple):
     design: Design
     drop: bool
     extend: bool = False  # whether even a term whose levels were listed takes new ones
+    recast: Recast | None = None  # under a family
 
 
 def _with_levels_of(
@@ -43,19 +45,32 @@ def _with_levels_of(
 
 
 def chunk_task(
-    training: Training, start: Design, summed: Callable[[Chunk, Design], S]
+    training: Training,
+    start: Design,
+    summed: Callable[[Chunk, Design], S],
+    in_one: Callable[[Chunk, Design], S | None] | None = None,
 ) -> Callable[[Chunk], S]:
-    """Return a function that gives a chunk's sums, with its levels added to those of `start`."""
-    rows, design, drop, extend = training
+    """Return a function that gives a chunk's sums, with its levels added to those of `start`.
+
+    Under a family, `in_one` may find the working model in the very kernel that sums it.
+    """
+    rows, design, drop, extend, recast = training
     response = Response.of(rows)
     # An update keeps the model's clock, whatever the zones of its rows.
     first = rows.schema.kinds if design.kinds.zones and not extend else None
+
+    def recast_sums(chunk: Chunk, own: Design, recast: Recast) -> S:
+        seen = recast.survey(chunk, drop)
+        if in_one is None or (sums := in_one(chunk, own)) is None:
+            chunk, totals = recast.on(chunk, drop)
+            return replace(summed(chunk, own), seen=seen._replace(totals=totals))
+        return replace(sums, seen=seen.joined(sums.seen or Seen()))
 
     def task(chunk: Chunk) -> S:
         if first is not None:
             chunk.require_zones(design.cyclic, first)
         own = _with_levels_of(chunk, design, start, drop, extend) if design.categories else design
-        sums = summed(chunk, own)
+        sums = summed(chunk, own) if recast is None else recast_sums(chunk, own, recast)
         lacks_targets = drop and _lacks_targets(chunk, own)
         seen = replace(response, lacks_targets=True) if lacks_targets else response
         return replace(sums, response=seen, drop=drop, n_dropped=chunk.n - sums.gram.count)

@@ -38,10 +38,12 @@ def is_formula(y: Any, rows: Rows) -> bool:
     return not is_readable(y, schema.names) and y not in schema.stored(schema.columns)
 
 
-def read_formula(text: str, rows: Rows) -> Formula:
+def read_formula(text: str, rows: Rows, *, may_be_labels: bool = False) -> Formula:
     """Read a formula against the columns of some rows, without a pass over them."""
     (left, middle, after_bar), reader = _sides(text), LeafReader(rows)
     targets = _targets(left, reader)
+    for target in () if may_be_labels else targets:
+        reader.require_numbers("A target", target.columns[0], target.node)
     names = [target.columns[0] for target in targets]
     rows = rows.beside(y=names[0] if len(names) == 1 else names)
     offsets = _offsets(middle, reader)
@@ -173,7 +175,6 @@ def _targets(side: Expr, reader: LeafReader) -> list[Leaf]:
         if node.function == "^" and node.operands[0].function == COLUMN:
             raise node.sign.mistake(f"For a power of a column, write I({node.text[:40]}).")
         targets.append(reader.column(node))
-        reader.require_numbers("A target", targets[-1].columns[0], node)
     return list(dict.fromkeys(targets))
 
 

@@ -58,6 +58,9 @@ class Diagnostics(Printed):
         h = k(x, x)·ω. They sum to the posterior's `dof`.
     residual : ndarray
         e = t − φᵀm.
+    working_target, working_weight, deviance_residual : ndarray
+        Only under a family, where t and ω are the working ones, and leaving a row out is one Newton
+        step. `studentized` is then the root of the deviance that the row's deletion would save.
     """
 
     leverage: Array
@@ -70,14 +73,18 @@ class Diagnostics(Printed):
     _targets: Targets
     _labels: RowLabels
 
+    _columns: ClassVar[tuple[str, ...]] = _COLUMNS
+
+    def _first(self, rows: slice) -> Self:
+        weights = self._weights[rows] if np.ndim(self._weights) else self._weights
+        leverage, residual = self.leverage[rows], self.residual[rows]
+        return replace(self, leverage=leverage, residual=residual, _weights=weights)
+
     def _sections(self) -> list[Section]:
         if not isinstance(self.leverage, np.ndarray):
             return [[f"Diagnostics, not yet computed: {', '.join(_COLUMNS)}, press"]]
         count, first, targets = len(self.leverage), slice(_ROWS_SHOWN), self._targets
-        weights = self._weights[first] if np.ndim(self._weights) else self._weights
-        head = replace(
-            self, leverage=self.leverage[first], residual=self.residual[first], _weights=weights
-        )
+        head = self._first(first)
         columns = [self._beside(head.leverage), *(getattr(head, name) for name in _COLUMNS[1:])]
         values, rows = np.stack(np.broadcast_arrays(*columns), axis=-1), []
         for row, own in enumerate(values):
@@ -153,19 +160,36 @@ class Diagnostics(Printed):
 
         It has the index of pandas rows. Several targets get columns each.
         """
-        columns = {name: getattr(self, name) for name in _COLUMNS}
+        columns = {name: getattr(self, name) for name in self._columns}
         return frame_by_target(columns, self._targets.labels, self._labels)
 
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _OfFamily(Diagnostics):
+    working_target: Array
+    deviance_residual: Array
+
+    _columns = (*_COLUMNS, "working_target", "working_weight", "deviance_residual")
+
+    @property
+    def working_weight(self) -> Array:
+        return self._weights
+
+    @property
+    def studentized(self) -> Array:
+        squares = self._beta * self.deviance_residual**2 + self.leverage * self.standardized**2
+        return np.sign(self.residual) * np.sqrt(squares)
+
+    def _first(self, rows: slice) -> Self:
+        return replace(super()._first(rows), deviance_residual=self.deviance_residual[rows])
 
 def _measure_all(
     model: Model, training: Pass, outputs: list[Output]
 ) -> tuple[list[Any], RowLabels, int]:
-    """Fill leverage, residual and perhaps weights; count the rows of leverage 1."""
+    """Fill leverage, residual and perhaps weights and a family's columns; count the rows of leverage 1."""
     row_model, recipe = RowModel.of(model.solution), training.recipe
 
-    def task(
-        chunk: Chunk, leverage: Array, residual: Array, weights: Any = None, offset: Any = None
-    ) -> Tally:
+    def task(chunk: Chunk, leverage: Array, residual: Array, weights: Any = None, *more: Array) -> Tally:
         block = recipe.block(chunk)
         first = residual if residual.ndim == 1 else np.empty(chunk.n)
         tally = row_model.measure(chunk, block, leverage, first)
@@ -174,6 +198,10 @@ def _measure_all(
         row_model.forget_unseen(residual, block)
         if weights is not None:
             weights[:] = block.weights
+        if more and (working := recipe.working) is not None:
+            rows, _ = working.rows(chunk, working.block(chunk, recipe.drop))
+            more[0][:], more[1][:] = rows.target, np.copysign(np.sqrt(np.abs(rows.deviance)), residual)
+            residual[limit_signs(working.limits, block, Response.offset_of(chunk)) != 0] = np.nan
         assert tally is not None
         return replace(tally, hidden=int(np.count_nonzero(leverage == 1)))
 
@@ -220,14 +248,17 @@ def diagnose(
     solution = model.solution
     targets = model.sums.targets
     widths = {"leverage": None, "residual": targets.count if targets.has_axis else None}
-    if training.rows.has("weights"):
+    if training.rows.has("weights") or model.mode:
         widths["weights"] = None
+    if model.mode:
+        widths.update(working_target=None, deviance_residual=None)
     arrays, labels, ones = _measure_all(model, training, folder_outputs(out, widths))
     warn_of_undetermined(ones, "row", "Its leave-one-out values are NaN.")
     h, e = frozen(arrays[0]), frozen(arrays[1])
     row_weights = frozen(arrays[2]) if "weights" in widths else 1.0
     misfit = targets.shaped(solution.misfit)
-    return Diagnostics(h, e, row_weights, post.beta, post.dof, solution.nu, misfit, targets, labels)
+    fields = h, e, row_weights, post.beta, post.dof, solution.nu, misfit, targets, labels
+    return _OfFamily(*fields, *map(frozen, arrays[3:])) if model.mode else Diagnostics(*fields)
 
 
 def leverage(X: Any, *, basis: Any = None, ridge: float = 0.0, intercept: bool = True) -> Array:

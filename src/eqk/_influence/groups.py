@@ -93,7 +93,8 @@ def leave_group_out(
 ) -> LeaveGroupOut:
     """Return the fit without each group, exactly and without refitting.
 
-    α, β and the settled basis, with the centring of its splines, stay as they are.
+    α, β and the settled basis, with the centring of its splines, stay as they are. Under a family
+    each fit is one Newton step from the mode, which is close and not exact.
 
     Parameters
     ----------
@@ -121,13 +122,15 @@ def leave_group_out(
     with one_blas_thread:
         moves = moves_of(deletion, training, census, lambda found: found)
         fits = deletion.fits(predictor, len(labels), moves)
-    predict = fits.predict
+    predict, outlook = fits.predict, Outlook.of(model.mode)
 
     def task(chunk: Chunk, out: Array) -> Tally | None:
         block, codes = recipe.block(chunk), census.codes(chunk)
         tally = predict(chunk, block, codes, out)
         if (offsets := Response.offset_of(chunk)) is not None:
             out += offsets
+        if outlook is not None:
+            out[:] = np.where(outlook.signs(chunk), np.nan, outlook.family.mean(out))
         out[codes == MISSING_CODE] = np.nan
         row_model.forget_unseen(out, block)
         return tally

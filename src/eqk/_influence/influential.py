@@ -21,6 +21,7 @@ from eqk._support.errors import whole
 from eqk._support.printing import Printed, Section, Table, counted, figures, more
 
 _DELETIONS_SHOWN = 20
+_MOST_REFITS = 5  # that find the value not yet reached, and let the search go on
 _DENSE_ENOUGH = 0.25  # the share of nonzeros from which a dense product is the quicker
 
 
@@ -116,6 +117,21 @@ def _greedy(training: Pass, state: Downdated, direction: float) -> Iterator[tupl
             return
 
 
+def _refitted(post: Posterior, query: Any, rows: Rows, index: list[int]) -> float:
+    """Return a family's estimate without some rows, at the same precisions."""
+    model = model_of(post)
+    solution, is_kept = model.solution, np.ones(rows.count(), dtype=bool)
+    assert model.mode is not None
+    is_kept[index] = False
+    training = Training(rows.select(is_kept), solution.design, model.sums.drop)
+    settings = Settings(solution.alphas[:, 0].tolist(), float(solution.betas[0]), solution.intercept)
+    refit = at_mode(model.mode.working.family, training, settings, solution)
+    query = named(post, query)
+    question = as_question(query, solution)
+    if isinstance(question, Contrast) and question.exactly is not None:
+        return question.exactly(refit)
+    return float(np.ravel(Posterior(refit).predict(query, scale="link"))[0])
+
 def influential_set(
     post: Posterior,
     query: Any,
@@ -132,6 +148,9 @@ def influential_set(
     Each step deletes the row whose removal now moves the estimate furthest towards the value,
     exactly, with α, β and the settled basis as they are. A smaller set may exist. A row that alone
     determines a direction is never taken, and the search ends early if no row helps.
+
+    Under a family each step is one of Newton's, and a refit gives the last value. A row to predict
+    at then stands for its η.
 
     Parameters
     ----------
@@ -166,9 +185,10 @@ def influential_set(
         )
     index: list[int] = []
     path: list[float] = []
+    n_refits = confirmed = 0
     with one_blas_thread:
         whitened = one_estimate(post, query)
-        start = float(np.ravel(post.predict(named(post, query)))[0])
+        start = float(np.ravel(post.predict(named(post, query), scale="link"))[0])
         direction, moved, reached = math.copysign(1, crosses - start), 0.0, start == crosses
         steps = _greedy(training, Downdated(RowModel.of(model.solution), whitened), direction)
         while not reached and len(index) < most and (step := next(steps, None)):
@@ -176,6 +196,13 @@ def influential_set(
             moved += gain
             index.append(number)
             path.append(start + direction * moved)
+            reached = direction * (path[-1] - crosses) >= 0
+            if reached and model.mode is not None and n_refits < _MOST_REFITS:
+                path[-1], n_refits = _refitted(post, query, training.rows, index), n_refits + 1
+                moved, confirmed = direction * (path[-1] - start), len(index)
+                reached = direction * (path[-1] - crosses) >= 0
+        if model.mode is not None and confirmed < len(index):
+            path[-1] = _refitted(post, query, training.rows, index)
             reached = direction * (path[-1] - crosses) >= 0
     return InfluentialSet(
         frozen(np.array(index, dtype=np.int64)), frozen(np.array(path)), bool(reached)

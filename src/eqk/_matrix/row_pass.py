@@ -13,6 +13,7 @@ from eqk._design.design import Design
 from eqk._engine import Output, Work, fold, map_rows
 from eqk._engine.local import results
 from eqk._forms.audit import Audit
+from eqk._forms.working import Working
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Outcome, Tally
 from eqk._rows import Chunk
@@ -35,6 +36,8 @@ class Recipe:
     closed: tuple[int, ...] = ()  # the categories for which an unseen level is an error
     audit: Audit | None = None  # for training rows
     temporaries: int = 1  # numbers that `scale` holds for each row
+    working: Working | None = None  # for the training rows of a family
+    finish: Callable[[Chunk, Array], None] | None = None  # changes what `project` writes
 
     @property
     def fill(self) -> float:
@@ -44,6 +47,8 @@ class Recipe:
     def plain_block(self, chunk: Chunk) -> Block:
         """Return the chunk's block, in which one column stands for all the targets."""
         block = self.design.block(chunk, self.shift, drop=self.drop)
+        if self.working is not None:
+            return self.working.on_block(chunk, block)
         if self.audit is not None and block.y is not None and block.y.ndim == 2:
             return block._replace(y=self.audit.witness(block.y))
         return block
@@ -69,6 +74,8 @@ class Recipe:
         tally = self.check(kernels().project(block, matrix[:depth], out, self.fill), chunk)
         if len(matrix) > depth and block.y is not None:
             out += block.y[:, None] * matrix[depth]
+        if self.finish is not None:
+            self.finish(chunk, out)
         return tally
 
 

@@ -28,7 +28,7 @@ def _with_weights(model: Model, rows: Rows, weights: Any) -> Rows:
     return rows if is_confounded else model.response.weighted(rows)
 
 
-def between(model: Model, Xa: Any, Xb: Any, weights: Any, offset: Any) -> Contrast:
+def between(model: Model, Xa: Any, Xb: Any, weights: Any, offset: Any, scale: str) -> Contrast:
     """Return the mean prediction over some rows less that over others."""
     given = [(sign, name, X) for sign, name, X in ((1, "Xa", Xa), (-1, "Xb", Xb)) if X is not None]
     questions = [
@@ -41,19 +41,49 @@ def between(model: Model, Xa: Any, Xb: Any, weights: Any, offset: Any) -> Contra
             f"Only one of Xa and Xb has the weights' column {model.response.weights_column!r}, so "
             "their means would not compare. Give it to both, or to neither."
         )
-    drop = model.sums.drop
+    drop, outlook = model.sums.drop, on_scale(Outlook.of(model.mode), scale)
+    if outlook is not None and (outlook.on_link or not all(q.is_noisy for q in questions)):
+        outlook = None
     solution = covering(model.solution, [(q, q.rows) for q in questions], drop)
     z, constant = np.zeros(solution.design.layout.depth), 0.0
     for (sign, name, _), question, rows in zip(given, questions, sides, strict=True):
         rows, recipe, _ = question.read(solution, rows, drop)
         weighted = Pass(rows, replace(recipe, scale=row_weights))
-        sums = weighted.weighted_sums(1)[0]
-        if not sums[0]:
+        sums = weighted.weighted_sums(1)[0] if outlook is None else _tangent(weighted, solution, outlook)
+        total = sums[0] if outlook is None else sums[-2]
+        if not total:
             raise ValueError(f"{name} has no rows of weight above zero to take a mean over.")
-        z += sign * question.as_inputs(solution, sums[:-1] / sums[0])
-        constant += sign * sums[-1] / sums[0]
+        z += sign * question.as_inputs(solution, sums[: recipe.design.layout.depth] / total)
+        constant += sign * sums[-1] / total
     label = " less ".join(f"the mean over {name}" for _, name, _ in given)
-    return Contrast(solution, z, label if Xa is not None else f"minus {label}", constant)
+    contrast = Contrast(solution, z, label if Xa is not None else f"minus {label}", constant)
+    if outlook is not None:
+        contrast.exactly = partial(_value_in, Xa=Xa, Xb=Xb, weights=weights, offset=offset)
+    return contrast
+
+def _value_in(model: Model, **arguments: Any) -> float:
+    contrast, solution = between(model, scale="target", **arguments), model.solution
+    inputs = contrast.inputs(solution, False)
+    return float((inputs @ solution.predictors[:, 0] + contrast.offsets(solution, False))[0])
+
+def _tangent(weighted: Pass, solution: Solution, outlook: Outlook) -> Array:
+    """Return the sums of the delta method: Σ ω·μ′·z, Σ ω, and what Σ ω·μ has beyond the first."""
+    recipe, family, order = weighted.recipe, outlook.family, solution.design.layout.order
+    predictors = np.ascontiguousarray(solution.predictors)
+
+    def task(chunk: Chunk, block: Block) -> tuple[Array, None]:
+        plain, linear, sums = block.plain(), np.empty((chunk.n, 1)), np.zeros((1, order))
+        recipe.check(kernels().project(plain, predictors, linear, np.nan), chunk)
+        eta = linear + (0 if block.y is None else block.y[:, None])
+        outlook._replace(on_link=True)(chunk, eta)
+        weights = np.where(np.isnan(linear[:, 0]), 0, 1 if block.weights is None else block.weights)
+        means, slopes = np.nan_to_num([family.mean(eta), family.slope(eta)])
+        recipe.check(kernels().weighted_sums(plain, weights[:, None] * slopes, sums), chunk)
+        rest = weights @ (means - slopes * np.nan_to_num(linear))
+        return np.concatenate([sums[0, :-1], [weights.sum()], rest]), None
+
+    found = weighted.fold(task, operator.add, weighted.work(2, temporaries=8))
+    return np.zeros(order + 1) if found is None else found
 
 
 def of_coefficient(solution: Solution, coef: Any) -> Contrast:

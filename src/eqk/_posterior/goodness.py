@@ -9,11 +9,7 @@ from eqk._numerics.moments.summed import Summed
 
 def r_squared(solution: Solution, gram: Summed) -> Array:
     """Return each target's 1 − RSS/TSS over the training rows; NaN for a constant one."""
-    inputs, targets = gram.layout.inputs, gram.layout.targets
-    # Without an intercept, the solution lacks the shifts that the moments have.
-    fitted = solution.mean.copy()
-    fitted[0] += (gram.shift[inputs] - solution.shift) @ solution.mean
-    fitted[0] += solution.target_shift - gram.shift[targets]
+    fitted, targets = solution.on_sums(gram), gram.layout.targets
     means = np.zeros_like(fitted)
     means[0] = gram.sums[targets] / (gram.weight or 1)
     total = gram.residual_squares(means)

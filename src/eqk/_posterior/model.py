@@ -1,5 +1,6 @@
 """What a posterior holds, and how it reads its training rows again."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from eqk._forms.audit import Audit
 from eqk._forms.problem import Settings
 from eqk._forms.solution import Solution
 from eqk._forms.sums import Sums
+from eqk._forms.working import Mode
 from eqk._formula import is_formula, read_formula
 from eqk._matrix.factor import Factor
 from eqk._matrix.row_pass import Pass, Recipe
@@ -23,6 +25,11 @@ from eqk.basis._restating import restates
 
 _LEAST_SHARE = 0.1  # of a left-out row's variance; a row with less is near a training row
 _LEAST_KNOWN_SPARE = 1e-9  # degrees of freedom
+
+MODE_BOUND = (
+    "Its sums depend on the mode, and so on every row. Fit all the rows, from any source that can "
+    "be read again; start=post saves passes."
+)
 
 
 class Model(NamedTuple):
@@ -53,6 +60,21 @@ class Model(NamedTuple):
     def response(self) -> Response:
         return self.sums.response
 
+    @property
+    def mode(self) -> Mode | None:
+        """None under Gaussian noise."""
+        return self.sums.mode
+
+    @property
+    def has_z_tests(self) -> bool:
+        """Whether the family fixes the dispersion, so that no test has degrees of freedom."""
+        return self.mode is not None and not self.mode.working.family.has_dispersion
+
+    def require_gaussian(self, call: str, why: str) -> None:
+        """Refuse a call that no other family can serve."""
+        if self.mode is not None:
+            raise ValueError(f"{call} cannot take a {self.mode.working.family.name} model. {why}")
+
     def target(self, target: Any) -> "Model":
         """Return the model of one target, by position or by name."""
         j = self.sums.targets.find(target)
@@ -70,9 +92,12 @@ class Model(NamedTuple):
         """Open rows, and read a formula in y, which must have the model's own terms."""
         targets, design = self.sums.targets, self.sums.design
         rows = beside_offset(open_rows(X, y=targets.in_order(y), weights=weights), offset)
+        if outcomes := self.response.outcomes:
+            rows = replace(rows, outcomes=outcomes)
         if not is_formula(y, rows):
             return rows
-        formula, own = read_formula(y, self.response.weighted(rows)), self.response.offset_column
+        formula = read_formula(y, self.response.weighted(rows), may_be_labels=bool(outcomes))
+        own = self.response.offset_column
         written = None if rows.has("offset") else formula.rows.sides.get("offset")
         if (
             formula.intercept not in (None, self.settings.intercept)
@@ -91,7 +116,8 @@ class Model(NamedTuple):
         rows, response = self._opened(X, y, weights, offset), self.response
         if wants_y or response.lacks_targets:
             rows = response.with_targets(rows)
-        rows = response.with_offset(rows, is_needed=response.has_offset and rows.has("y"))
+        is_needed = response.has_offset and (self.mode is not None or rows.has("y"))
+        rows = response.with_offset(rows, is_needed=is_needed)
         # After discounts, a row's weight is no longer the one in the column.
         return rows if self.sums.gram.is_discounted else response.weighted(rows)
 
@@ -132,8 +158,10 @@ class Model(NamedTuple):
         audit.check_arguments(rows)
         if rows.has("y"):
             self.sums.targets.check_same(rows.targets, "y")
-        scale = row_weights if rows.has("weights") else None
-        recipe = Recipe(solution.design, solution.block_shift, self.sums.drop, scale, audit=audit)
+        working = None if self.mode is None else self.mode.working
+        scale = row_weights if working or rows.has("weights") else None
+        shift, drop = solution.block_shift, self.sums.drop
+        recipe = Recipe(solution.design, shift, drop, scale, audit=audit, working=working)
         return Pass(rows, recipe)
 
     def factor(self, rows: Rows) -> Factor:

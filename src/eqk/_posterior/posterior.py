@@ -14,7 +14,7 @@ from eqk._posterior.estimates.estimands import estimands_of
 from eqk._posterior.estimates.freedom import Variances, interval_df
 from eqk._posterior.goodness import r_squared
 from eqk._posterior.keeping import keeping
-from eqk._posterior.model import Model
+from eqk._posterior.model import MODE_BOUND, Model
 from eqk._posterior.moments import Moments
 from eqk._posterior.predictive import RESULTS, Forecaster, Predictive, frozen, means, predictive
 from eqk._posterior.queries import Query, as_question, few_rows, open_points
@@ -28,6 +28,7 @@ from eqk._support.cached import cached_property
 from eqk._support.errors import drops_missing, whole
 from eqk._support.machine import require_memory
 from eqk.basis import Basis
+from eqk.basis._basis import basis_of
 
 
 class Posterior:
@@ -51,6 +52,7 @@ class Posterior:
     def __repr__(self) -> str:
         count, beta = self._targets.count, self._solution.betas[0]
         noise = f"{count:,} targets" if count > 1 else f"noise std {beta**-0.5:.4g}"
+        noise = noise if self._model.mode is None else self.family.name
         return f"<Posterior of {self.n_rows:,} rows: {self.basis!r}, {noise}, dof {self.dof:.4g}>"
 
     def _by_target(self, values: Array) -> Any:
@@ -117,8 +119,31 @@ class Posterior:
 
     @property
     def r2(self) -> Any:
-        """1 − RSS/TSS of the training targets less any offset, weighted; NaN if TSS is 0."""
+        """1 − RSS/TSS of the training targets less any offset, weighted; NaN if TSS is 0.
+
+        It is NaN under a family too.
+        """
+        if self._model.mode is not None:
+            return math.nan
         return self._by_target(r_squared(self._solution, self._model.sums.gram))
+
+    @property
+    def family(self) -> Family:
+        """The family, with θ if that was learnt."""
+        return Gaussian() if self._model.mode is None else self._model.mode.working.family
+
+    @property
+    def deviance(self) -> Any:
+        """Twice the log likelihood that a perfect fit would gain, at β = 1: for Gaussian noise, RSS."""
+        gram = self._model.sums.gram
+        if self._model.mode is not None:
+            return self._model.mode.deviance
+        return self._by_target(gram.residual_squares(self._solution.on_sums(gram)))
+
+    @property
+    def n_separated(self) -> int:
+        """The rows that are fitted only in the limit. They are not among `n_rows`."""
+        return 0 if self._model.mode is None else self._model.mode.n_separated
 
     @property
     def log_evidence(self) -> Any:
@@ -128,21 +153,22 @@ class Posterior:
     @property
     def n_rows(self) -> int:
         """The training rows that count: those with a positive weight and no missing value."""
-        return self.moments.n_rows
+        return self._model.sums.gram.count
 
     @property
     def effective_rows(self) -> float:
         """Their count after any discounts, as from `update(forget=...)`."""
-        return self.moments.effective_rows
+        return self._model.sums.gram.effective
 
     @property
     def basis(self) -> Basis:
         """The settled basis."""
-        return self.moments.basis
+        return basis_of(self._model.sums.design)
 
     @property
     def moments(self) -> Moments:
         """The training rows' moments, from which `fit` can make other posteriors."""
+        self._model.require_gaussian("moments", MODE_BOUND)
         return Moments(self._model.sums)
 
     def summary(self, *, covariance: Any = None) -> str:
@@ -175,6 +201,7 @@ class Posterior:
         out: Array | None = None,
         missing: str | None = None,
         keep: Any = None,
+        scale: str = "target",
     ) -> Any:
         """Return the mean φᵀm of each row; NaN where the training rows do not determine it.
 
@@ -191,13 +218,16 @@ class Posterior:
         keep : list of column names, optional
             Return a table of these columns and `mean`, in place of an array. The rows may then
             come in any order, as those of a join do.
+        scale : {"target", "link"}
+            Under a family: the mean at the mode, or η. A contrast or a term keeps its own scale.
         """
+        outlook = on_scale(Outlook.of(self._model.mode), scale)
         is_plain = offset is None and out is None and missing is None and keep is None
         if is_plain and (chunk := self._few_rows(Xq)):
             return self._forecaster.inline_mean(chunk)
         solution, question = self._solution, self._asked(Xq, offset)
         rows = keeping(question.rows, keep, out, ["mean"])
-        reading = question.answered(solution, rows, self._drops(missing))
+        reading = question.answered(solution, rows, self._drops(missing), outlook)
         with explaining_nan(reading.recipe, solution.design, solution.null):
             return means(
                 reading, question.predictors(solution, solution.predictors), self._targets, out
@@ -247,9 +277,10 @@ class Posterior:
             if self._variances.parts:
                 df = float(np.min(self._variances.freedom(estimands_of(model, Xq), np.inf).of()))
             model = model._replace(solution=covering(model.solution, [(question, rows)], drop))
-        return predictive(model, question, rows, out, drop, df)
+        forecast = family_predictive if model.mode and question.is_noisy else predictive
+        return forecast(model, question, rows, out, drop, df)
 
-    def sample(self, Xq: Any, n: int = 1, *, seed: Any = None, offset: Any = None) -> Array:
+    def sample(self, Xq: Any, n: int = 1, *, seed: Any = None, offset: Any = None, scale: str = "target") -> Array:
         """Draw `n` latent functions and evaluate them at `Xq`; shape (n, rows).
 
         Parameters
@@ -260,7 +291,7 @@ class Posterior:
             How many functions to draw.
         seed : optional
             Anything that `numpy.random.default_rng` takes.
-        offset : optional
+        offset, scale : optional
             As for `predict`.
         """
         n, question, drop = whole("n", n), self._asked(Xq, offset), self._drops(None)
@@ -272,7 +303,8 @@ class Posterior:
         with one_blas_thread:
             errors = solution.root.colour(white).reshape(-1, n, count) * solution.betas**-0.5
         draws = (solution.predictors[:, None] + errors).reshape(-1, n * count)
-        rows, recipe, _ = question.answered(solution, question.rows, drop)
+        outlook = on_scale(Outlook.of(self._model.mode), scale)
+        rows, recipe, _ = question.answered(solution, question.rows, drop, outlook)
         draws = question.predictors(solution, draws)
         with explaining_nan(recipe, solution.design, solution.null):
             points = Pass(rows, recipe)
@@ -327,6 +359,7 @@ class Posterior:
         coef: int | str | None = None,
         weights: Any = None,
         offset: Any = None,
+        scale: str = "target",
     ) -> Query:
         """Return a query of one row, which has no noise.
 
@@ -341,11 +374,13 @@ class Posterior:
             the rows have it and it is made of no feature.
         offset : optional
             As for `predict`, in both means.
+        scale : {"target", "link"}
+            Under a family: whether the means are of μ, with the delta method's errors, or of η.
         """
         if (coef is None) == (Xa is None and Xb is None):
             raise ValueError("Give either rows (Xa, Xb or both) or coef.")
         if coef is None:
-            return Query(contrasts.between(self._model, Xa, Xb, weights, offset))
+            return Query(contrasts.between(self._model, Xa, Xb, weights, offset, scale))
         if weights is not None or offset is not None:
             raise ValueError("weights go with rows, not with coef, and so does an offset.")
         return Query(contrasts.of_coefficient(self._solution, coef))
@@ -368,8 +403,9 @@ class Posterior:
         return curve
 
     def _few_rows(self, Xq: Any) -> Chunk | None:
-        """Only a pass looks for undetermined rows, or for an offset."""
-        is_plain = self._solution.null.is_empty and not self._model.response.has_offset
+        """Only a pass looks for undetermined rows, or for an offset or a link."""
+        model = self._model
+        is_plain = model.solution.null.is_empty and not (model.response.has_offset or model.mode)
         return few_rows(Xq, self._solution.design) if is_plain else None
 
     def _asked(self, Xq: Any, offset: Any) -> Question:
@@ -404,11 +440,11 @@ class Posterior:
         return LazyMatrix(kind, build, first.rows, second.rows)
 
 
-def model_of(post: Any) -> Model:
+def model_of(post: Any, name: str = "post") -> Model:
     """Check the argument of that name, and return what lies behind it."""
     if not isinstance(post, Posterior):
         raise TypeError(
-            f"post must be a Posterior, from eqk.fit or a file of eqk.save, not "
+            f"{name} must be a Posterior, from eqk.fit or a file of eqk.save, not "
             f"{type(post).__name__}."
         )
     return post._model  # noqa: SLF001

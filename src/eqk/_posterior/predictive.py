@@ -49,6 +49,9 @@ class Predictive:
         Of a new target: √(1/(β·ω) + φᵀSφ).
     latent_std : ndarray
         Of the function itself: √(φᵀSφ).
+    link : ndarray
+        φᵀm. Under a family it is η, as `latent_std` is η's; `mean` and `std` are then those of a
+        new target, with η integrated out.
     """
 
     mean: Array
@@ -57,6 +60,10 @@ class Predictive:
     _targets: Targets | None = field(default=None, repr=False)
     _labels: RowLabels = field(default=_UNLABELLED, repr=False)
     _df: float = field(default=math.inf, repr=False)
+
+    @property
+    def link(self) -> Array:
+        return self.mean
 
     def interval(self, level: float = 0.95, *, latent: bool = False) -> tuple[Array, Array]:
         """Return (low, high), which hold a new target, or the function, with chance `level`.

@@ -28,6 +28,7 @@ class Coefficients(NamedTuple):
     ratios: Array  # α/β, which tell a fixed effect from a random one
     null: NullSpace
     drop: bool
+    outlook: Outlook | None
 
     @classmethod
     def of(cls, model: Model) -> "Coefficients":
@@ -38,8 +39,12 @@ class Coefficients(NamedTuple):
             return np.vstack([solution.intercept_row @ columns, columns[1:]])
 
         values, null = unshifted(solution.predictors), solution.null.mapped(unshifted)
-        sums = model.sums
-        return cls(solution.design, sums.response, values, solution.ratios, null, sums.drop)
+        sums, outlook = model.sums, Outlook.of(model.mode)
+        if outlook is not None:
+            zeros = np.zeros(len(values))
+            limits = (own._replace(functions=Functions(zeros, own.functions.at(zeros))) for own in outlook.limits)
+            outlook = outlook._replace(limits=tuple(limits))
+        return cls(solution.design, sums.response, values, solution.ratios, null, sums.drop, outlook)
 
 
 class Predictor:
@@ -47,7 +52,7 @@ class Predictor:
 
     Attributes
     ----------
-    coef, intercept, feature_names, target_names, basis
+    coef, intercept, feature_names, target_names, basis, family
         As on `Posterior`.
     """
 
@@ -70,6 +75,10 @@ class Predictor:
         return basis_of(self._own.design)
 
     @property
+    def family(self) -> Family:
+        return Gaussian() if self._own.outlook is None else self._own.outlook.family
+
+    @property
     def feature_names(self) -> list[str]:
         return self.basis.feature_names
 
@@ -85,17 +94,18 @@ class Predictor:
         out: Array | None = None,
         missing: str | None = None,
         keep: Any = None,
+        scale: str = "target",
     ) -> Any:
         """Return the mean of each row, as `Posterior.predict` does for rows."""
         if isinstance(Xq, Query):
             raise TypeError("An exported model predicts at rows alone. A query needs a Posterior.")
-        design, response, values, ratios, null, drop = self._own
+        design, response, values, ratios, null, drop, outlook = self._own
         rows = response.with_offset(open_points(Xq, "Xq", design.columns), offset)
         rows = keeping(rows, keep, out, ["mean"])
         drop = drop if missing is None else drops_missing(missing)
         shift = np.zeros(design.layout.order)
         reading = reading_of(design.match(rows), design, shift, ratios, drop)
-        if not null.is_empty:
-            reading = reading._replace(recipe=masked(reading.recipe, null.probes))
+        recipe = masked(reading.recipe, null.probes, on_scale(outlook, scale))
+        reading = reading._replace(recipe=recipe)
         with explaining_nan(reading.recipe, design, null):
             return means(reading, adding_offset(rows, values), response.targets, out)

@@ -97,12 +97,12 @@ class Question(ABC):
         """Return the probes of the solution's null space, for the question's own z."""
         return self.lift(solution, solution.null.probes)
 
-    def answered(self, solution: Solution, rows: Rows, drop: bool) -> Reading:
+    def answered(self, solution: Solution, rows: Rows, drop: bool, outlook: Outlook | None = None) -> Reading:
         """Read rows so that those which the data do not determine give NaN."""
         reading = self.read(solution, rows, drop)
-        if solution.null.is_empty:
-            return reading
-        return reading._replace(recipe=masked(reading.recipe, self.probes(solution)))
+        probes = np.empty(0) if solution.null.is_empty else self.probes(solution)
+        recipe = masked(reading.recipe, probes, outlook if self.is_noisy else None)
+        return reading._replace(recipe=recipe)
 
     def factor(self, solution: Solution, rows: Rows, drop: bool) -> Factor:
         rows, recipe, _ = self.answered(solution, rows, drop)
@@ -220,6 +220,9 @@ class TermCurve(Question):
 
 class Contrast(Question):
     """One linear function, z·coefficients + offset. As rows it is the single number 1."""
+
+    # Under a family it may be a tangent. Then this gives the value that it stands for, in a model.
+    exactly: Callable[[Any], float] | None = None
 
     def __init__(self, solution: Solution, z: Array, label: str, offset: float = 0.0) -> None:
         self._design, self._shift, self._z, self._label = solution.design, solution.shift, z, label

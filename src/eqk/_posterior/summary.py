@@ -31,18 +31,34 @@ def _how(given: float | None) -> str:
     return "learnt" if given is None else "given"
 
 
+def _of_family(model: Model, mode: Mode) -> list[str]:
+    family, response = mode.working.family, model.response
+    lines = [f"separated rows, fitted only in the limit: {mode.n_separated:,}"] if mode.n_separated else []
+    lines.append(f"link: {family.link}")
+    if isinstance(family, Binomial):
+        zero, one = response.outcomes or (False, True)
+        lines.append(f"1 is {one!r}, and 0 is {zero!r}")
+    if isinstance(family, NegativeBinomial):
+        lines.append(f"theta: {family.theta:.6g}")
+    if family.has_dispersion:
+        lines.append(f"dispersion: {1 / model.solution.betas[0]:.6g} ({_how(model.settings.beta)})")
+    return [*lines, f"deviance: {mode.deviance:.8g}"]
+
 def _header(model: Model) -> list[str]:
     solution, sums, settings = model
     targets, rows = sums.targets, f"rows: {sums.gram.count:,} used"
     if sums.n_dropped is not None:
         rows += f", {sums.n_dropped:,} dropped"
     subject = targets.labels[0] if targets.count == 1 else f"{targets.count:,} targets"
-    lines = [f"Bayesian linear regression of {subject}", rows]
+    kind = "linear" if model.mode is None else model.mode.working.family.name.replace("_", " ")
+    lines = [f"Bayesian {kind} regression of {subject}", rows]
     if sums.response.has_offset:
         lines.append(f"offset: {sums.response.offset_column or 'given'}")
     if sums.gram.is_discounted:
         lines.append(f"effective rows, after discounts: {sums.gram.effective:,.6g}")
-    if solution.n_targets == 1:
+    if model.mode is not None:
+        lines += _of_family(model, model.mode)
+    elif solution.n_targets == 1:
         beta = solution.betas[0]
         lines.append(f"noise std: {beta**-0.5:.6g} (beta {beta:.6g}, {_how(settings.beta)})")
         lines.append(f"R²: {r_squared(solution, sums.gram)[0]:.6g}")

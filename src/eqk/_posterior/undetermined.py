@@ -20,12 +20,12 @@ from eqk._support.errors import RankWarning, warn
 class Mask:
     """A recipe's scale: NaN for a row that has a part in a dropped direction, and 1 for others."""
 
-    def __init__(self, probes: Array) -> None:
-        self._probes = probes
+    def __init__(self, probes: Array, outlook: Outlook | None) -> None:
+        self._probes, self._outlook = probes, outlook
         self.counts: dict[int, int] = {}  # by a chunk's start, since it may be read twice
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Mask, (self._probes,)
+        return Mask, (self._probes, self._outlook)
 
     def __call__(self, chunk: Chunk, block: Block) -> Array | None:
         products = np.empty((chunk.n, self._probes.shape[1]))
@@ -33,13 +33,21 @@ class Mask:
             return None  # the pass itself reports the fault
         if not (is_open := exceeds_rounding(products)).any():
             return None
-        self.counts[chunk.start] = int(np.count_nonzero(is_open))
+        has_limit = False if self._outlook is None else self._outlook.signs(chunk) != 0
+        self.counts[chunk.start] = int(np.count_nonzero(is_open & ~np.asarray(has_limit)))
         return np.where(is_open, np.nan, 1.0)
 
 
-def masked(recipe: Recipe, probes: Array) -> Recipe:
-    """Return a recipe that hides undetermined rows, given the probes that go with its z."""
-    return replace(recipe, scale=Mask(np.ascontiguousarray(probes)), temporaries=5)
+def masked(recipe: Recipe, probes: Array, outlook: Outlook | None = None) -> Recipe:
+    """Return a recipe that hides undetermined rows, given the probes that go with its z.
+
+    An outlook then gives those that are separated their limits.
+    """
+    if outlook is not None:
+        recipe = replace(recipe, finish=outlook)
+    if not probes.size:
+        return recipe
+    return replace(recipe, scale=Mask(np.ascontiguousarray(probes), outlook), temporaries=5)
 
 
 @contextmanager

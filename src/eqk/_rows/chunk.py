@@ -1,21 +1,22 @@
 """The rows of one task, and the errors that name a row."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from eqk._labels import Codebook, Keys
+from eqk._labels import Codebook, Keys, keys_of_levels
 from eqk._labels.values import NotANumber, Ragged
-from eqk._numerics.block import Array
+from eqk._numerics.block import UNSEEN_CODE, Array
 from eqk._rows.convert import is_labels
 from eqk._rows.deriving import ColumnReader, OutsideDomain
 from eqk._rows.disguises import LEAST_ROUNDED
-from eqk._rows.frame import Column, Frame, Index, SparseFrame
+from eqk._rows.frame import ArrayFrame, Column, Frame, Index, SparseFrame
 from eqk._rows.kinds import Holds, Kinds
 from eqk._rows.level_types import crossed_columns, is_declared
 from eqk._rows.zones import MIXED, clock_offsets, mixed_clocks_error
+from eqk._support.errors import listing
 
 # A side is its own frame, or names a column of the rows. Several targets are a tuple of names.
 Named = str | tuple
@@ -49,6 +50,7 @@ class Chunk:
     alone: bool = False  # whether it is all of a batch
     stop: bytearray | None = None  # kernels give up once this byte is set
     known: Kinds | None = None  # what the model's columns held, once a design has read the chunk
+    outcomes: tuple[Hashable, ...] = ()  # the two labels that y holds for 0 and 1, if it is text
     _sides_read: dict[str, Array] = field(default_factory=dict)
     _keys_read: dict[Column, Keys] = field(default_factory=dict)
     _codes_found: dict[Column, tuple[Codebook, Array]] = field(default_factory=dict)
@@ -71,15 +73,25 @@ class Chunk:
             numbers = numbers.start + rows * numbers.step
         else:
             numbers = numbers[rows]
-        return Chunk(self.frame[rows], sides, start, numbers, self.name, self.aliases, self.origin)
+        return self._like(self.frame[rows], sides, start, numbers)
+
+    def _like(self, frame: Frame, sides: Mapping[str, Side], start: int, numbers: Any) -> "Chunk":
+        rest = self.name, self.aliases, self.origin
+        return Chunk(frame, sides, start, numbers, *rest, outcomes=self.outcomes)
 
     def detached(self, columns: Sequence[Column] | None) -> "Chunk":
         """Return a chunk whose columns and sides survive the source's next batch."""
         if not self.borrowed:
             return self
         sides = {k: s if isinstance(s, Named) else s.detached(None) for k, s in self.sides.items()}
-        frame = self.frame.detached(columns)
-        return Chunk(frame, sides, self.start, self.numbers, self.name, self.aliases, self.origin)
+        return self._like(self.frame.detached(columns), sides, self.start, self.numbers)
+
+    def with_response(self, y: Array, weights: Array | None) -> "Chunk":
+        """Return the same rows with another target and other weights, and no offset."""
+        new = {"y": y} if weights is None else {"y": y, "weights": weights}
+        sides = {name: side for name, side in self.sides.items() if name not in _DROPPABLE}
+        sides |= {name: ArrayFrame(values[:, None]) for name, values in new.items()}
+        return replace(self, sides=sides, outcomes=(), _sides_read=new)
 
     def cut(self, step: int) -> Iterator["Chunk"]:
         """Yield parts of at most `step` rows. If this is borrowed, only the last part is."""
@@ -149,6 +161,14 @@ class Chunk:
         """Return what a column holds."""
         return self._reader.kind(column)
 
+    def holds_labels(self, side: str) -> bool:
+        """Return whether a side is text or categories, and not numbers."""
+        try:
+            self.side(side)
+        except TypeError:
+            return True
+        return False
+
     def declares(self, column: Column) -> bool:
         """Return whether a column's type says that it holds categories."""
         return is_declared(self._reader.own([column])[0], self.frame.schema.kinds)
@@ -161,12 +181,25 @@ class Chunk:
 
     def side(self, name: str) -> Array | None:
         """Return a side as numbers, or None if it was not given. V and several targets are 2-D."""
-        if name in self.sides and name not in self._sides_read:
+        if name == "y" and self.outcomes and name in self.sides and name not in self._sides_read:
+            self._sides_read[name] = self._zeros_and_ones()
+        elif name in self.sides and name not in self._sides_read:
             strips = self._numbers(name, *self._locate(name))
             values = strips[0] if len(strips) == 1 else np.column_stack(strips)
             is_matrix = name == "V" or values.size > self.n
             self._sides_read[name] = values.reshape(self.n, -1) if is_matrix else values.reshape(-1)
         return self._sides_read.get(name)
+
+    def _zeros_and_ones(self) -> Array:
+        keys = self.group_keys("y")
+        codes = Codebook.of(keys_of_levels(list(self.outcomes))).find(keys)
+        if codes.min(initial=0) == UNSEEN_CODE:
+            row = int(codes.argmin())
+            raise ValueError(
+                f"y has {keys.level(row)!r} in {self.place(row)}, beside {listing(self.outcomes)}. "
+                "A binomial target has two labels. For one against the rest, compare y with it."
+            )
+        return np.where(codes < 0, np.nan, codes)
 
     def group_keys(self, side: str = "groups") -> Keys:
         """Return a side as labels."""

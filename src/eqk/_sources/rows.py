@@ -51,6 +51,7 @@ class Rows:
     indexes: Mapping[str, Any] = field(default_factory=dict)  # the sides' own, from pandas
     kept: tuple[Column, ...] = ()  # columns that the caller returns beside each row's results
     is_watched: bool = False  # whether a function's passes are compared by value
+    outcomes: tuple[Hashable, ...] = ()  # the two labels that y holds for 0 and 1, if it is text
 
     @property
     def name(self) -> str:
@@ -134,7 +135,7 @@ class Rows:
             earlier = {} if self.selections else self.indexes
             check_indexes({self.name: self._labels(), **earlier, **indexes})
         indexes = {**self.indexes, **({} if self.selections else indexes)}
-        rest = self.needed, self.aliases, indexes, self.kept, self.is_watched
+        rest = self.needed, self.aliases, indexes, self.kept, self.is_watched, self.outcomes
         return Rows(self.source, sides, self.takes.union(given), self.selections, selected, *rest)
 
     def _labels(self) -> Any:
@@ -276,7 +277,8 @@ class Rows:
         start, labels = 0, []
         for frame, sides, origin, borrowed, index in batches:
             numbers, taken = range(start, start + frame.n), {name: sides[name] for name in carried}
-            yield Chunk(frame, taken, start, numbers, self.name, self.aliases, origin, borrowed)
+            rest = self.name, self.aliases, origin, borrowed
+            yield Chunk(frame, taken, start, numbers, *rest, outcomes=self.outcomes)
             start += frame.n
             if self.indexes and index is not None:
                 labels.append(index)

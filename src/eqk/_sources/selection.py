@@ -106,7 +106,9 @@ def _reordered(chunks: Iterator[Chunk], index: Array) -> Iterator[Chunk]:
         for name, side in held[0].sides.items()
     }
     frame = _end_to_end([part.frame for part in held])
-    yield from _gathered(Chunk(frame, sides, 0, distinct, held[0].name, held[0].aliases), places)
+    whole = Chunk(frame, sides, 0, distinct, held[0].name, held[0].aliases)
+    whole.outcomes = held[0].outcomes
+    yield from _gathered(whole, places)
 
 
 class _JoinedFrame(Frame):

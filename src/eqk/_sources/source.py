@@ -146,6 +146,13 @@ class MemorySource(Source):
             is_flat = not (hasattr(X, "columns") or is_records(X))  # a series
         self.is_vector = is_flat and len(self.schema.columns) == 1
 
+    @classmethod
+    def of_frame(cls, frame: Frame, name: str) -> Self:
+        """Return the source of rows that another has read."""
+        source = cls(np.empty((0, 0)), name)
+        source.frame, source.n_rows = frame, frame.n
+        return source
+
     @property
     def schema(self) -> Schema:
         return self.frame.schema

@@ -32,13 +32,13 @@ _TAGGED: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "timedelta": (dt.timedelta, lambda span: span // MICROSECOND, lambda n: n * MICROSECOND),
     "tuple": (
         tuple,
-        lambda parts: list(map(_write_level, parts)),
-        lambda parts: tuple(map(_read_level, parts)),
+        lambda parts: list(map(level_to_json, parts)),
+        lambda parts: tuple(map(level_from_json, parts)),
     ),
 }
 
 
-def _write_level(level: Any) -> Any:
+def level_to_json(level: Any) -> Any:
     if isinstance(level, np.bool_ | np.integer | np.floating):  # inside a tuple
         level = level.item()
     if isinstance(level, str | int):
@@ -54,7 +54,7 @@ def _write_level(level: Any) -> Any:
     )
 
 
-def _read_level(entry: Any) -> Any:
+def level_from_json(entry: Any) -> Any:
     if isinstance(entry, str | int):
         return entry
     ((tag, value),) = entry.items()
@@ -69,7 +69,7 @@ def write(levels: Keys, keep: Callable[[Array], str]) -> dict[str, Json]:
     if isinstance(levels, TextKeys):
         text, offsets = levels.packed()
         return {"form": "text", "values": keep(text), "offsets": keep(offsets)}
-    return {"form": "json", "values": list(map(_write_level, levels.tolist()))}
+    return {"form": "json", "values": list(map(level_to_json, levels.tolist()))}
 
 
 def read(entry: Json, arrays: Arrays) -> Codebook:
@@ -101,7 +101,7 @@ def _keys(entry: Json, arrays: Arrays) -> Keys:
     if form == "text":
         return _text(arrays.bytes(entry["values"]), arrays.integers(entry["offsets"], None))
     if form == "json":
-        levels = [as_level(_read_level(level)) for level in entry["values"]]
+        levels = [as_level(level_from_json(level)) for level in entry["values"]]
         if any(map(is_missing, levels)):
             raise ValueError("a level is a missing value")
         return keys_of_levels(levels)

@@ -127,7 +127,11 @@ def read(entry: Json, arrays: Arrays, sums: Sums, settings: Settings) -> Solutio
 def write_coefficients(own: Coefficients) -> tuple[Json, dict[str, Array]]:
     """Return the JSON and arrays of a file of `export`."""
     entry = {**write_response(own.response), "drop": own.drop, "has_null": not own.null.is_empty}
-    return entry, {"coefficients": own.values, "ratios": own.ratios, **_null_arrays(own.null)}
+    arrays = {"coefficients": own.values, "ratios": own.ratios, **_null_arrays(own.null)}
+    if own.outlook is not None:
+        entry["family"], of_limits = write_outlook(own.outlook)
+        arrays |= of_limits
+    return entry, arrays
 
 
 def read_coefficients(entry: Json, arrays: Arrays, design: Design) -> Coefficients:
@@ -140,4 +144,5 @@ def read_coefficients(entry: Json, arrays: Arrays, design: Design) -> Coefficien
         ratios=arrays.floats("ratios", len(design.alphas)),
         null=_read_null(entry, arrays, depth),
         drop=flag("drop", entry["drop"]),
+        outlook=read_outlook(entry["family"], arrays, design) if "family" in entry else None,
     )

@@ -29,6 +29,9 @@ def write(sums: Sums) -> tuple[Json, dict[str, Array]]:
     }
     if sums.shortfall is not None:
         entry["has_shortfall"], arrays["shortfall"] = True, sums.shortfall
+    if sums.mode is not None:
+        entry["family"], of_mode = write_mode(sums, sums.mode)
+        arrays |= of_mode
     return entry, arrays
 
 
@@ -44,7 +47,8 @@ def read(entry: Json, arrays: Arrays, design: Design) -> Sums:
     gram = kind.read_gram(entry, arrays, design, response.targets.count)
     response = replace(response, has_weights=response.has_weights or not gram.has_unit_weights)
     dropped = None if dropped is None else whole("n_dropped", dropped, least=0)
-    return kind(design, gram, response, flag("drop", entry["drop"]), dropped, shortfall)
+    sums = kind(design, gram, response, flag("drop", entry["drop"]), dropped, shortfall)
+    return with_mode(sums, entry["family"], arrays) if "family" in entry else sums
 
 
 def write_response(response: Response) -> Json:

@@ -10,7 +10,8 @@ from eqk._design.unions import union
 from eqk._forms.dense.room import require_dense_room
 from eqk._forms.saved import Arrays, Json, read_counts
 from eqk._forms.sums import Sums, repeats_of
-from eqk._numerics.block import Array
+from eqk._forms.working import Seen
+from eqk._numerics.block import Array, Block
 from eqk._numerics.moments.gram import Gram, Route
 from eqk._rows import Chunk
 from eqk._support.errors import flag
@@ -27,9 +28,14 @@ class DenseSums(Sums):
     def of(cls, chunk: Chunk, design: Design, route: Route, drop: bool) -> Self:
         """Sum a chunk."""
         block = design.block(chunk, np.zeros(design.layout.order), drop=drop)
+        return cls.of_block(chunk, block, design, route)
+
+    @classmethod
+    def of_block(cls, chunk: Chunk, block: Block, design: Design, route: Route) -> Self:
+        """Sum its block, which may have a link."""
         gram, outcome = Gram.along(route, block, alone=chunk.alone, repeats=repeats_of(design))
-        design.check(outcome, chunk, drop=drop)
-        return cls(design, gram)
+        design.check(outcome, chunk, drop=block.drop)
+        return cls(design, gram, seen=None if outcome.totals is None else Seen(outcome.totals))
 
     @property
     def is_accurate(self) -> bool:

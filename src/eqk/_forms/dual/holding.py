@@ -51,7 +51,7 @@ def _without_unused(sums: HeldSums, known: Design) -> HeldSums:
 @checking_levels
 def hold(training: Training) -> HeldSums | None:
     """Make one pass, and return its rows; None if there are none."""
-    rows, design, drop, _ = training
+    rows, design, drop, *_ = training
     whole = None  # where tasks write side by side, so that the rows are copied only once
     if rows.in_memory and rows.is_whole and not (design.sparse or design.categories):
         whole = np.empty((rows.count(), design.width))

@@ -133,7 +133,11 @@ def best_ratios(
     if beta is not None and not learnt.any():
         return Ratios(given / beta, beta, spectrum_of(pieces, given / beta))
     has_rules = learnt[list(rules.floored)].any() or any((p.kept < 1).any() for p in pieces)
-    if has_rules or (learnt.any() and np.count_nonzero(active) > 1):
+    if (
+        has_rules
+        or (start is not None and start.tilt is not None)
+        or (learnt.any() and np.count_nonzero(active) > 1)
+    ):
         return _climb(problem, pieces, targets, floors, start)
 
     spectrum, is_tied = spectrum_of(pieces, given), not learnt.any()

@@ -10,6 +10,7 @@ from eqk._forms.dependence import precedence
 from eqk._forms.solution import Solution
 from eqk._labels import Keys
 from eqk._numerics.block import Array, Block
+from eqk._numerics.moments.summed import Summed
 from eqk._posterior.estimates.priors import is_random
 from eqk._rows import Column
 
@@ -56,13 +57,13 @@ class FixedEffect(NamedTuple):
         return weights >= _ALL_BUT * self.weights[codes]
 
 
-def fixed_effects(solution: Solution) -> list[FixedEffect]:
+def fixed_effects(solution: Solution, gram: Summed) -> list[FixedEffect]:
     """Return a model's flat categories, in the order in which they keep what they share."""
     found = []
     for part in precedence(solution.design):
         if len(part.categories) == len(part.factors) and not is_random(solution, part):
             dof = min(solution.term_dofs[part.place], part.size - 1)
-            weights = solution.spread.sums[part.span]
+            weights = gram.sums[part.span]
             least = weights.min(initial=np.inf, where=weights > 0)
             found.append(FixedEffect(Cells.of(solution, part), weights, least, dof))
     return found

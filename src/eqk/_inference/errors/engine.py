@@ -70,7 +70,7 @@ class Engine:
         self.model, self.estimands, self.is_whole = model, estimands, is_whole
         self.training, self.sides = model.training(rows.beside(**clusterings)), list(clusterings)
         solution = self._solution = model.solution
-        self._fixed = [] if is_whole else fixed_effects(solution)
+        self._fixed = [] if is_whole else fixed_effects(solution, model.sums.gram)
         self._random = [part for part in solution.design.parts if is_random(solution, part)]
 
     def scorer(self, *, leverages: bool, effects: bool = False) -> Scorer:

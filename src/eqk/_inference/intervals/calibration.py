@@ -8,7 +8,7 @@ from eqk._design.histogram import Histogram
 from eqk._forms.row_model import RowModel
 from eqk._inference.intervals.conformal import (
     leave_out,
-    refuse_discounts,
+    require_precisions,
     refuse_noiseless,
     share_outside,
     tail_rank,
@@ -132,7 +132,7 @@ def calibrate(
         training rows' standardised residuals.
     """
     model = model_of(post)
-    refuse_discounts(model, "calibrate")
+    require_precisions(model, "calibrate")
     training, solution = model.training(model.rows_with_y(X, y, weights, offset)), model.solution
     n_targets, betas = solution.n_targets, solution.betas[:, None]
     memory = _BYTES_A_BIN * n_targets * min(post.n_rows, _BINS)

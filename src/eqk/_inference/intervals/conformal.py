@@ -56,8 +56,9 @@ def warn_of_too_few(share: Fraction, n_rows: int, level: float) -> None:
     )
 
 
-def refuse_discounts(model: Model, call: str) -> None:
+def require_precisions(model: Model, call: str) -> None:
     """Raise for a model whose weights are not its rows' precisions."""
+    model.require_gaussian(call, "Its residuals depend on the mode. Use post.predictive.")
     if model.sums.gram.is_discounted:
         raise ValueError(
             f"{call} cannot take a discounted model, as from update(forget=...): its old rows do "

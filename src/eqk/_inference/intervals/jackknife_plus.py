@@ -11,7 +11,7 @@ import numpy as np
 from eqk._forms.row_model import RowModel
 from eqk._inference.intervals.conformal import (
     leave_out,
-    refuse_discounts,
+    require_precisions,
     refuse_noiseless,
     share_outside,
     tail_rank,
@@ -109,7 +109,7 @@ def jackknife_plus(
         Each has the shape of `post.predict(Xq)`.
     """
     model, share = model_of(post), share_outside(level)
-    refuse_discounts(model, "jackknife_plus")
+    require_precisions(model, "jackknife_plus")
     refuse_noiseless(Xq)
     solution, training = model.solution, model.training(model.rows_with_y(X, y, weights, offset))
     keep = max(1, tail_rank(share, post.n_rows))

@@ -144,10 +144,15 @@ def concluded(
     covariance, is_free, doubts = errors = vouched(model, estimands, found)
     if is_free.any():
         why = "since columns are dependent under a flat prior. Such an estimate is NaN."
+        if model.mode is not None and model.mode.n_separated:
+            why = (
+                "since rows are separated, or columns dependent, under a flat prior. Such an "
+                "estimate is NaN. For a finite one, give the term a prior, as Linear(x) and re(g) do."
+            )
         message = f"The data do not determine {_those(estimands, is_free)}, {why}"
         doubts.insert(0, (message, RankWarning))
     estimate = estimands.inputs @ solution.predictors + np.nan_to_num(estimands.offsets)[:, None]
-    freedom = Freedom(found.df)
+    freedom = Freedom(np.inf if model.has_z_tests else found.df)
     if found.leans_on_model and variances.parts:
         # Satterthwaite's count takes the place of the model's, but only lowers a robust one.
         freedom = variances.freedom(estimands, np.inf if found.kind == "model" else found.df)

@@ -1,0 +1,6 @@
+"""The fit under a family: Laplace's posterior, about the mode that Newton's steps find.
+
+`beginning` finds a point to start from, and `newton` takes the steps, each a pass of a Gaussian
+fit. `scoring` has the cheaper passes that sum no products, `precisions` learns what the working
+model cannot, and `separation` finds the rows that are fitted only in the limit.
+"""
