@@ -2,12 +2,15 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
 from eqk._numerics.block import Array, Likelihood
+
+_SLAB = 2048  # rows, so that the nodes of their integrals stay in cache
 
 
 @dataclass(frozen=True)
@@ -75,3 +78,63 @@ class Generalised(Family, ABC):
     @abstractmethod
     def saturated(self, y: Array, weights: Array | None, beta: float) -> float:
         """Return Σ ℓ over rows of positive weight, if each one's mean were its target."""
+
+    def moments(
+        self, link: Array, std: Array, weights: Array | float, beta: float
+    ) -> tuple[Array, Array]:
+        """Return the mean and the standard deviation of a new target, if η ~ N(link, std²).
+
+        `weights` are the binomial's trials, and the gamma's shape over β; counts ignore them. An
+        infinite link gives the limit, which has no spread.
+        """
+        precision = self._precision(np.broadcast_to(weights, link.shape), beta)
+        mean, spread = self._limits(link), np.where(np.isinf(link), 0.0, np.nan)
+        with np.errstate(all="ignore"):
+            for rows in _slabs(np.isfinite(link) & ~np.isnan(std)):
+                mean[rows], spread[rows] = self._moments(link[rows], std[rows], precision[rows])
+        spread[(precision == 0) & np.isfinite(link) & ~np.isnan(std)] = np.inf
+        return mean, spread
+
+    def quantile(
+        self, p: float, link: Array, std: Array, weights: Array | float, beta: float
+    ) -> Array:
+        """Return the least new target whose cumulative probability is at least p.
+
+        The other arguments are those of `moments`. Trials are rounded, to at least 1. A weight of
+        0 gives the bound on p's side of a half.
+        """
+        precision = self._precision(np.broadcast_to(weights, link.shape), beta)
+        target = self._limits(link)
+        is_known = np.isfinite(link) & ~np.isnan(std) & ~np.isnan(precision)
+        target[is_known] = self.bounds[1] if p > 0.5 else self.bounds[0]
+        with np.errstate(all="ignore"):
+            for rows in _slabs(is_known & (precision > 0) & np.isfinite(std) & (0 < p < 1)):
+                target[rows] = self._quantile(p, link[rows], std[rows], precision[rows])
+        return target
+
+    def _limits(self, link: Array) -> Array:
+        return np.select([link == -np.inf, link == np.inf], self.bounds, np.nan)
+
+    def _precision(self, weights: Array, beta: float) -> Array:
+        """Return what divides a new target's variance about μ."""
+        return beta * weights.astype(np.float64)
+
+    @abstractmethod
+    def _moments(self, link: Array, std: Array, precision: Array) -> tuple[Array, Array]:
+        """Return `moments` for a slab of finite links."""
+
+    @abstractmethod
+    def _quantile(self, p: float, link: Array, std: Array, precision: Array) -> Array:
+        """Return `quantile` for a slab of finite links and positive precisions."""
+
+
+def log_normal(link: Array, std: Array, excess: Array | float) -> tuple[Array, Array]:
+    """Return the mean and the std of exp(η) times noise of mean 1 and variance `excess`."""
+    variance = np.square(std)
+    log_spread = link + variance + np.log(excess - np.expm1(-variance)) / 2
+    return np.exp(link + variance / 2), np.exp(log_spread)
+
+
+def _slabs(mask: Array) -> Iterator[Array]:
+    for start in range(0, len(mask), _SLAB):
+        yield start + np.flatnonzero(mask[start : start + _SLAB])

@@ -7,7 +7,12 @@ import numpy as np
 from scipy import special
 
 from eqk._numerics.block import Array, Likelihood
-from eqk.family._family import Generalised
+from eqk.family._family import Generalised, log_normal
+from eqk.family._threshold import Threshold
+
+_STEP = 1e-11  # between the logs of the targets among which a quantile is sought
+_REACH = 750 / _STEP  # the steps to 0 and to infinity, in float64
+_THRESHOLD = Threshold(lambda k, shape: (k * _STEP, math.inf, shape), lambda v, _: v / _STEP)
 
 
 @dataclass(frozen=True)
@@ -36,5 +41,13 @@ class Gamma(Generalised):
         return -np.exp(np.log(y) - eta)
 
     def saturated(self, y: Array, weights: Array | None, beta: float) -> float:
+        if weights is not None:
+            y, weights = y[weights > 0], weights[weights > 0]
         shape = beta if weights is None else beta * weights
         return float(np.sum(shape * (np.log(shape) - 1) - special.gammaln(shape) - np.log(y)))
+
+    def _moments(self, link: Array, std: Array, precision: Array) -> tuple[Array, Array]:
+        return log_normal(link, std, 1 / precision)
+
+    def _quantile(self, p: float, link: Array, std: Array, precision: Array) -> Array:
+        return np.exp(_STEP * _THRESHOLD.search(p, link, std, precision, -_REACH, _REACH))

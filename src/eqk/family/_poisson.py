@@ -7,9 +7,11 @@ import numpy as np
 from scipy import special
 
 from eqk._numerics.block import Array, Likelihood
-from eqk.family._family import Generalised
+from eqk.family._family import Generalised, log_normal
+from eqk.family._threshold import Threshold
 
 _LEAST_MEAN = 1e-10  # of the least target above 0
+_MOST_COUNT = 1e308
 
 
 @dataclass(frozen=True)
@@ -40,3 +42,17 @@ class Poisson(Generalised):
     def saturated(self, y: Array, weights: Array | None, beta: float) -> float:
         terms = special.xlogy(y, y) - y - special.gammaln(y + 1)
         return float(terms.sum() if weights is None else weights @ terms)
+
+    def _precision(self, weights: Array, beta: float) -> Array:
+        return np.ones(weights.shape)
+
+    def _moments(self, link: Array, std: Array, precision: Array) -> tuple[Array, Array]:
+        mean, spread = log_normal(link, std, self.excess)
+        return mean, np.hypot(np.sqrt(mean), spread)
+
+    def _quantile(self, p: float, link: Array, std: Array, precision: Array) -> Array:
+        # A count is at most k if event k + 1 comes late.
+        theta = 1 / self.excess if self.excess else math.inf
+        threshold = Threshold(lambda k, _: (np.log1p(k), k + 1, theta), lambda v, _: np.expm1(v))
+        count = threshold.search(p, link, std, precision, 0, _MOST_COUNT)
+        return np.where(count < _MOST_COUNT, count, np.inf)
