@@ -2,16 +2,14 @@
 
 import functools
 import math
-import sys
-import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple, TypeVar
 
 from eqk._engine.outputs import Output
-from eqk._numerics.backend import progress_setting
+from eqk._engine.progress import Progress
 from eqk._numerics.threads.blas import one_blas_thread
-from eqk._numerics.threads.pool import Job, in_worker, run, stop_signal
+from eqk._numerics.threads.pool import Job, run, stop_signal
 from eqk._rows import Chunk
 
 T = TypeVar("T")
@@ -51,10 +49,6 @@ def split(piece: Chunk, work: Work) -> Iterator[Chunk]:
     elif count > 2:
         count += -count % 4  # so that two or four threads finish together
     return piece.cut(-(-piece.n // count))
-
-
-
-
 
 
 def results(

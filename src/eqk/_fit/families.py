@@ -10,11 +10,11 @@ from eqk._support.printing import counted
 from eqk.basis import Basis
 from eqk.basis._basis import basis_of
 from eqk.basis._restating import restates
+from eqk.family import Gaussian
 from eqk.family._binomial import Binomial
 from eqk.family._family import Family, Generalised
 from eqk.family._gamma import Gamma
 from eqk.family._negative_binomial import NegativeBinomial
-from eqk.family._normal import Gaussian
 from eqk.family._poisson import Poisson
 
 BY_NAME = {kind.name: kind for kind in (Gaussian, Binomial, Poisson, Gamma, NegativeBinomial)}

@@ -1,14 +1,16 @@
 """Leverage, leave-one-out and residual checks for every row."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from eqk._design.response import Response
 from eqk._engine import Output, folder_outputs
 from eqk._fit.fitted import fitted
 from eqk._fit.preparing import prepare, settings_for
 from eqk._forms.row_model import RowModel
+from eqk._forms.working import limit_signs
 from eqk._influence.undeletable import remainder, warn_of_undetermined
 from eqk._matrix.row_pass import Pass
 from eqk._numerics.block import Array, Tally
@@ -183,13 +185,16 @@ class _OfFamily(Diagnostics):
     def _first(self, rows: slice) -> Self:
         return replace(super()._first(rows), deviance_residual=self.deviance_residual[rows])
 
+
 def _measure_all(
     model: Model, training: Pass, outputs: list[Output]
 ) -> tuple[list[Any], RowLabels, int]:
-    """Fill leverage, residual and perhaps weights and a family's columns; count the rows of leverage 1."""
+    """Fill leverage, residual and perhaps weights and a family's own; count the leverages of 1."""
     row_model, recipe = RowModel.of(model.solution), training.recipe
 
-    def task(chunk: Chunk, leverage: Array, residual: Array, weights: Any = None, *more: Array) -> Tally:
+    def task(
+        chunk: Chunk, leverage: Array, residual: Array, weights: Any = None, *more: Array
+    ) -> Tally:
         block = recipe.block(chunk)
         first = residual if residual.ndim == 1 else np.empty(chunk.n)
         tally = row_model.measure(chunk, block, leverage, first)
@@ -200,7 +205,10 @@ def _measure_all(
             weights[:] = block.weights
         if more and (working := recipe.working) is not None:
             rows, _ = working.rows(chunk, working.block(chunk, recipe.drop))
-            more[0][:], more[1][:] = rows.target, np.copysign(np.sqrt(np.abs(rows.deviance)), residual)
+            more[0][:], more[1][:] = (
+                rows.target,
+                np.copysign(np.sqrt(np.abs(rows.deviance)), residual),
+            )
             residual[limit_signs(working.limits, block, Response.offset_of(chunk)) != 0] = np.nan
         assert tally is not None
         return replace(tally, hidden=int(np.count_nonzero(leverage == 1)))

@@ -17,6 +17,7 @@ from eqk._influence.leaving_out import deletion_of, moves_of
 from eqk._influence.undeletable import warn_of_undetermined
 from eqk._numerics.block import MISSING_CODE, Array, Tally
 from eqk._numerics.threads import one_blas_thread
+from eqk._posterior.outlook import Outlook
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.predictive import frozen
 from eqk._rows import Chunk

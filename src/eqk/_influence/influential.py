@@ -8,7 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from eqk._fit.likelihood.laplace import at_mode
+from eqk._forms.problem import Settings
 from eqk._forms.row_model import RowModel
+from eqk._forms.training import Training
 from eqk._influence.candidates import find_candidates, read_rows
 from eqk._influence.downdates import Downdated
 from eqk._influence.one_estimate import named, one_estimate
@@ -17,6 +20,9 @@ from eqk._numerics.block import Array
 from eqk._numerics.threads import checkpoint, one_blas_thread
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.predictive import frozen
+from eqk._posterior.queries import as_question
+from eqk._posterior.questions import Contrast
+from eqk._sources import Rows
 from eqk._support.errors import whole
 from eqk._support.printing import Printed, Section, Table, counted, figures, more
 
@@ -124,13 +130,16 @@ def _refitted(post: Posterior, query: Any, rows: Rows, index: list[int]) -> floa
     assert model.mode is not None
     is_kept[index] = False
     training = Training(rows.select(is_kept), solution.design, model.sums.drop)
-    settings = Settings(solution.alphas[:, 0].tolist(), float(solution.betas[0]), solution.intercept)
+    settings = Settings(
+        solution.alphas[:, 0].tolist(), float(solution.betas[0]), solution.intercept
+    )
     refit = at_mode(model.mode.working.family, training, settings, solution)
     query = named(post, query)
     question = as_question(query, solution)
     if isinstance(question, Contrast) and question.exactly is not None:
         return question.exactly(refit)
     return float(np.ravel(Posterior(refit).predict(query, scale="link"))[0])
+
 
 def influential_set(
     post: Posterior,

@@ -1,16 +1,22 @@
 """Making contrasts."""
 
 import numbers
+import operator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from eqk._forms.solution import Solution
 from eqk._matrix.row_pass import Pass
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array, Block
 from eqk._posterior.model import Model, row_weights
+from eqk._posterior.outlook import Outlook, on_scale
 from eqk._posterior.queries import as_question
 from eqk._posterior.questions import Contrast, covering
+from eqk._rows import Chunk
 from eqk._rows.derived import underlying
 from eqk._sources import Rows
 from eqk._support.errors import listing
@@ -49,7 +55,11 @@ def between(model: Model, Xa: Any, Xb: Any, weights: Any, offset: Any, scale: st
     for (sign, name, _), question, rows in zip(given, questions, sides, strict=True):
         rows, recipe, _ = question.read(solution, rows, drop)
         weighted = Pass(rows, replace(recipe, scale=row_weights))
-        sums = weighted.weighted_sums(1)[0] if outlook is None else _tangent(weighted, solution, outlook)
+        sums = (
+            weighted.weighted_sums(1)[0]
+            if outlook is None
+            else _tangent(weighted, solution, outlook)
+        )
         total = sums[0] if outlook is None else sums[-2]
         if not total:
             raise ValueError(f"{name} has no rows of weight above zero to take a mean over.")
@@ -61,10 +71,12 @@ def between(model: Model, Xa: Any, Xb: Any, weights: Any, offset: Any, scale: st
         contrast.exactly = partial(_value_in, Xa=Xa, Xb=Xb, weights=weights, offset=offset)
     return contrast
 
+
 def _value_in(model: Model, **arguments: Any) -> float:
     contrast, solution = between(model, scale="target", **arguments), model.solution
     inputs = contrast.inputs(solution, False)
     return float((inputs @ solution.predictors[:, 0] + contrast.offsets(solution, False))[0])
+
 
 def _tangent(weighted: Pass, solution: Solution, outlook: Outlook) -> Array:
     """Return the sums of the delta method: Σ ω·μ′·z, Σ ω, and what Σ ω·μ has beyond the first."""
@@ -75,7 +87,7 @@ def _tangent(weighted: Pass, solution: Solution, outlook: Outlook) -> Array:
         plain, linear, sums = block.plain(), np.empty((chunk.n, 1)), np.zeros((1, order))
         recipe.check(kernels().project(plain, predictors, linear, np.nan), chunk)
         eta = linear + (0 if block.y is None else block.y[:, None])
-        outlook._replace(on_link=True)(chunk, eta)
+        outlook._replace(on_link=True).finish(chunk, eta)
         weights = np.where(np.isnan(linear[:, 0]), 0, 1 if block.weights is None else block.weights)
         means, slopes = np.nan_to_num([family.mean(eta), family.slope(eta)])
         recipe.check(kernels().weighted_sums(plain, weights[:, None] * slopes, sums), chunk)

@@ -1,5 +1,26 @@
 """Predictions with their uncertainty, under a family."""
 
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from eqk._design.response import Response
+from eqk._engine import folder_outputs
+from eqk._numerics.block import Array
+from eqk._posterior.keeping import map_labelled
+from eqk._posterior.model import Model
+from eqk._posterior.outlook import Outlook, on_scale
+from eqk._posterior.predictive import RESULTS, Forecaster, Predictive, frozen, student_quantile
+from eqk._posterior.questions import Question
+from eqk._posterior.undetermined import explaining_nan
+from eqk._rows import Chunk
+from eqk._sources import Rows
+from eqk._support.errors import flag, probability
+from eqk._support.exporting import frame_by_target
+from eqk.family._family import Generalised
+
+
 @dataclass(frozen=True, eq=False, slots=True, kw_only=True)
 class _FamilyPredictive(Predictive):
     _link: Array = field(repr=False)
@@ -17,12 +38,15 @@ class _FamilyPredictive(Predictive):
         if flag("latent", latent):
             reach = np.where(np.isinf(link), 0, -float(student_quantile(self._df, tail)) * std)
             return self._family.mean(link - reach), self._family.mean(link + reach)
-        low, high = (self._family.quantile(p, link, std, weights, self._beta) for p in (tail, 1 - tail))
+        low, high = (
+            self._family.quantile(p, link, std, weights, self._beta) for p in (tail, 1 - tail)
+        )
         return low, high
 
     def to_frame(self) -> Any:
         columns = {name: getattr(self, name) for name in (*RESULTS, "link")}
         return frame_by_target(columns, ["y"], self._labels)
+
 
 def family_predictive(
     model: Model, question: Question, rows: Rows, out: Any, drop: bool, df: float
@@ -35,9 +59,11 @@ def family_predictive(
     reading = question.answered(solution, rows, drop, outlook)
     forecaster = Forecaster(model, question, reading, df)
 
-    def task(chunk: Chunk, mean: Array, std: Array, latent: Array, link: Array, *kept: Array) -> None:
+    def task(
+        chunk: Chunk, mean: Array, std: Array, latent: Array, link: Array, *kept: Array
+    ) -> None:
         forecaster(chunk, link, std, latent)
-        outlook(chunk, link[:, None])
+        outlook.finish(chunk, link[:, None])
         given = Response.weights_of(chunk)
         weights = np.full(chunk.n, typical) if given is None else given.astype(np.float64)
         mean[:], std[:] = family.moments(link, latent, weights, beta)
@@ -52,5 +78,14 @@ def family_predictive(
     mean, std, latent, link, *kept = map(frozen, arrays)
     weights = kept[0] if kept else typical
     return _FamilyPredictive(
-        mean, std, latent, model.sums.targets, labels, df, _link=link, _weights=weights, _family=family, _beta=beta
+        mean,
+        std,
+        latent,
+        model.sums.targets,
+        labels,
+        df,
+        _link=link,
+        _weights=weights,
+        _family=family,
+        _beta=beta,
     )

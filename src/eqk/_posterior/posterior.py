@@ -1,5 +1,6 @@
 """The result of a fit."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,12 @@ from eqk._numerics.threads import one_blas_thread
 from eqk._posterior import contrasts
 from eqk._posterior.estimates.estimands import estimands_of
 from eqk._posterior.estimates.freedom import Variances, interval_df
+from eqk._posterior.family_predictive import family_predictive
 from eqk._posterior.goodness import r_squared
 from eqk._posterior.keeping import keeping
 from eqk._posterior.model import MODE_BOUND, Model
 from eqk._posterior.moments import Moments
+from eqk._posterior.outlook import Outlook, on_scale
 from eqk._posterior.predictive import RESULTS, Forecaster, Predictive, frozen, means, predictive
 from eqk._posterior.queries import Query, as_question, few_rows, open_points
 from eqk._posterior.questions import Contrast, Points, Question, TermCurve, covering
@@ -29,6 +32,8 @@ from eqk._support.errors import drops_missing, whole
 from eqk._support.machine import require_memory
 from eqk.basis import Basis
 from eqk.basis._basis import basis_of
+from eqk.family import Gaussian
+from eqk.family._family import Family
 
 
 class Posterior:
@@ -134,7 +139,7 @@ class Posterior:
 
     @property
     def deviance(self) -> Any:
-        """Twice the log likelihood that a perfect fit would gain, at β = 1: for Gaussian noise, RSS."""
+        """Twice the log likelihood that a perfect fit would gain at β = 1; for a Gaussian, RSS."""
         gram = self._model.sums.gram
         if self._model.mode is not None:
             return self._model.mode.deviance
@@ -280,7 +285,9 @@ class Posterior:
         forecast = family_predictive if model.mode and question.is_noisy else predictive
         return forecast(model, question, rows, out, drop, df)
 
-    def sample(self, Xq: Any, n: int = 1, *, seed: Any = None, offset: Any = None, scale: str = "target") -> Array:
+    def sample(
+        self, Xq: Any, n: int = 1, *, seed: Any = None, offset: Any = None, scale: str = "target"
+    ) -> Array:
         """Draw `n` latent functions and evaluate them at `Xq`; shape (n, rows).
 
         Parameters

@@ -7,9 +7,11 @@ import numpy as np
 from eqk._design.design import Design
 from eqk._design.response import Response
 from eqk._forms.null import NullSpace
+from eqk._forms.working import Functions
 from eqk._numerics.block import Array
 from eqk._posterior.keeping import keeping
 from eqk._posterior.model import Model
+from eqk._posterior.outlook import Outlook, on_scale
 from eqk._posterior.predictive import frozen, means
 from eqk._posterior.queries import Query, open_points
 from eqk._posterior.questions import adding_offset, reading_of
@@ -17,6 +19,8 @@ from eqk._posterior.undetermined import explaining_nan, masked
 from eqk._support.errors import drops_missing
 from eqk.basis import Basis
 from eqk.basis._basis import basis_of
+from eqk.family import Gaussian
+from eqk.family._family import Family
 
 
 class Coefficients(NamedTuple):
@@ -42,9 +46,14 @@ class Coefficients(NamedTuple):
         sums, outlook = model.sums, Outlook.of(model.mode)
         if outlook is not None:
             zeros = np.zeros(len(values))
-            limits = (own._replace(functions=Functions(zeros, own.functions.at(zeros))) for own in outlook.limits)
+            limits = (
+                own._replace(functions=Functions(zeros, own.functions.at(zeros)))
+                for own in outlook.limits
+            )
             outlook = outlook._replace(limits=tuple(limits))
-        return cls(solution.design, sums.response, values, solution.ratios, null, sums.drop, outlook)
+        return cls(
+            solution.design, sums.response, values, solution.ratios, null, sums.drop, outlook
+        )
 
 
 class Predictor:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from eqk._forms.solution import Solution
 from eqk._matrix.factor import Factor
 from eqk._matrix.row_pass import Recipe
 from eqk._numerics.block import Array
+from eqk._posterior.outlook import Outlook
 from eqk._posterior.undetermined import masked
 from eqk._posterior.unseen import with_walks_for
 from eqk._rows.derived import refuse_literal
@@ -97,7 +98,9 @@ class Question(ABC):
         """Return the probes of the solution's null space, for the question's own z."""
         return self.lift(solution, solution.null.probes)
 
-    def answered(self, solution: Solution, rows: Rows, drop: bool, outlook: Outlook | None = None) -> Reading:
+    def answered(
+        self, solution: Solution, rows: Rows, drop: bool, outlook: Outlook | None = None
+    ) -> Reading:
         """Read rows so that those which the data do not determine give NaN."""
         reading = self.read(solution, rows, drop)
         probes = np.empty(0) if solution.null.is_empty else self.probes(solution)

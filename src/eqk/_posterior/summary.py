@@ -2,6 +2,7 @@
 
 from eqk._design.part import Part
 from eqk._forms.doubts import correct_digits
+from eqk._forms.working import Mode
 from eqk._numerics.block import Array
 from eqk._numerics.moments.summed import EPSILON
 from eqk._numerics.threads import one_blas_thread
@@ -11,6 +12,8 @@ from eqk._posterior.goodness import r_squared
 from eqk._posterior.model import Model
 from eqk._support.printing import MOST_ROWS, Section, Table, as_html, as_text, more
 from eqk.basis._linear import differ_in_units, is_default, is_standardized
+from eqk.family._binomial import Binomial
+from eqk.family._negative_binomial import NegativeBinomial
 
 _MOST_DIGITS = 15  # of a float64
 
@@ -33,7 +36,11 @@ def _how(given: float | None) -> str:
 
 def _of_family(model: Model, mode: Mode) -> list[str]:
     family, response = mode.working.family, model.response
-    lines = [f"separated rows, fitted only in the limit: {mode.n_separated:,}"] if mode.n_separated else []
+    lines = (
+        [f"separated rows, fitted only in the limit: {mode.n_separated:,}"]
+        if mode.n_separated
+        else []
+    )
     lines.append(f"link: {family.link}")
     if isinstance(family, Binomial):
         zero, one = response.outcomes or (False, True)
@@ -43,6 +50,7 @@ def _of_family(model: Model, mode: Mode) -> list[str]:
     if family.has_dispersion:
         lines.append(f"dispersion: {1 / model.solution.betas[0]:.6g} ({_how(model.settings.beta)})")
     return [*lines, f"deviance: {mode.deviance:.8g}"]
+
 
 def _header(model: Model) -> list[str]:
     solution, sums, settings = model

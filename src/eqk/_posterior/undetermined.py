@@ -13,6 +13,7 @@ from eqk._forms.null import NullSpace, exceeds_rounding
 from eqk._matrix.row_pass import Recipe
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block
+from eqk._posterior.outlook import Outlook
 from eqk._rows import Chunk
 from eqk._support.errors import RankWarning, warn
 
@@ -44,7 +45,7 @@ def masked(recipe: Recipe, probes: Array, outlook: Outlook | None = None) -> Rec
     An outlook then gives those that are separated their limits.
     """
     if outlook is not None:
-        recipe = replace(recipe, finish=outlook)
+        recipe = replace(recipe, finish=outlook.finish)
     if not probes.size:
         return recipe
     return replace(recipe, scale=Mask(np.ascontiguousarray(probes), outlook), temporaries=5)

@@ -1,37 +1,76 @@
 """A family in a file, with the mode at which its working model was summed."""
 
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from eqk._design.design import Design
+from eqk._design.prior import Spread
+from eqk._fit.families import BY_NAME
+from eqk._forms.null import N_PROBES
+from eqk._forms.saved import Arrays, Json, finite
+from eqk._forms.sums import Sums
+from eqk._forms.working import Functions, Limit, Mode, Working
+from eqk._numerics.block import Array
+from eqk._posterior.outlook import Outlook
+from eqk._storage.archive import UnknownError
+from eqk._storage.labels import level_from_json, level_to_json
+from eqk._support.errors import flag, positive, whole
+from eqk.family._family import Generalised
+
+
 def write_outlook(outlook: Outlook) -> tuple[Json, dict[str, Array]]:
     """Return the JSON and the arrays of what a prediction needs."""
-    options = {name: None if value == math.inf else value for name, value in vars(outlook.family).items()}
-    entry = {"name": outlook.family.name, "options": options, "limits": [_bounded(own[1:]) for own in outlook.limits]}
+    options = {
+        name: None if value == math.inf else value for name, value in vars(outlook.family).items()
+    }
+    entry = {
+        "name": outlook.family.name,
+        "options": options,
+        "limits": [_bounded(own[1:]) for own in outlook.limits],
+    }
     arrays = {}
     for i, limit in enumerate(outlook.limits):
         arrays[f"limit_{i}_origin"], arrays[f"limit_{i}"] = limit.functions
     return entry, arrays
 
+
 def _bounded(pair: Sequence[float]) -> list[float | None]:
     return [float(end) if math.isfinite(end) else None for end in pair]
 
+
 def _ends(pair: Json) -> tuple[float, float]:
     low, high = pair
-    return -math.inf if low is None else finite("low", low), math.inf if high is None else finite("high", high)
+    return -math.inf if low is None else finite("low", low), math.inf if high is None else finite(
+        "high", high
+    )
+
 
 def read_outlook(entry: Json, arrays: Arrays, design: Design) -> Outlook:
     """Undo `write_outlook`."""
     if (kind := BY_NAME.get(entry["name"])) is None or not issubclass(kind, Generalised):
         raise UnknownError(f"the family {entry['name']!r}")
-    family = kind(**{name: math.inf if own is None else own for name, own in entry["options"].items()})
+    family = kind(
+        **{name: math.inf if own is None else own for name, own in entry["options"].items()}
+    )
     depth, limits = design.layout.depth, []
     for i, ends in enumerate(entry["limits"]):
         columns = arrays.floats(f"limit_{i}", depth, 1 + 2 * N_PROBES)
-        limits.append(Limit(Functions(arrays.floats(f"limit_{i}_origin", depth), columns), *_ends(ends)))
+        limits.append(
+            Limit(Functions(arrays.floats(f"limit_{i}_origin", depth), columns), *_ends(ends))
+        )
     return Outlook(design, family, tuple(limits))
+
 
 def write_mode(sums: Sums, mode: Mode) -> tuple[Json, dict[str, Array]]:
     """Return the JSON and the arrays of all that sums hold under a family."""
     working = mode.working
     entry, arrays = write_outlook(Outlook(working.design, working.family, working.limits))
-    entry.update(deviance=mode.deviance, n_separated=mode.n_separated, typical_weight=mode.typical_weight)
+    entry.update(
+        deviance=mode.deviance, n_separated=mode.n_separated, typical_weight=mode.typical_weight
+    )
     entry.update(has_weights=sums.response.has_weights, has_spread=sums.given_spread is not None)
     entry["outcomes"] = [level_to_json(label) for label in sums.response.outcomes]
     arrays["mode_origin"], arrays["mode"] = working.point
@@ -39,12 +78,17 @@ def write_mode(sums: Sums, mode: Mode) -> tuple[Json, dict[str, Array]]:
         arrays["spread"] = np.array(sums.given_spread)
     return entry, arrays
 
+
 def with_mode(sums: Sums, entry: Json, arrays: Arrays) -> Sums:
     """Undo `write_mode`."""
     design, family, limits, _ = read_outlook(entry, arrays, sums.design)
     layout, spread = design.layout, None
-    point = Functions(arrays.floats("mode_origin", layout.depth), arrays.floats("mode", layout.depth))
-    working = Working(family, design, point=point, step=np.zeros(layout.depth), observed=False, limits=limits)
+    point = Functions(
+        arrays.floats("mode_origin", layout.depth), arrays.floats("mode", layout.depth)
+    )
+    working = Working(
+        family, design, point=point, step=np.zeros(layout.depth), observed=False, limits=limits
+    )
     mode = Mode(
         working,
         finite("deviance", entry["deviance"]),
@@ -54,5 +98,7 @@ def with_mode(sums: Sums, entry: Json, arrays: Arrays) -> Sums:
     if flag("has_spread", entry["has_spread"]):
         spread = Spread(*arrays.floats("spread", 3, layout.order))
     outcomes = tuple(map(level_from_json, entry["outcomes"]))
-    response = replace(sums.response, has_weights=flag("has_weights", entry["has_weights"]), outcomes=outcomes)
+    response = replace(
+        sums.response, has_weights=flag("has_weights", entry["has_weights"]), outcomes=outcomes
+    )
     return replace(sums, response=response, given_spread=spread, mode=mode)

@@ -13,6 +13,7 @@ from eqk._forms.sums import Sums
 from eqk._numerics.block import Array
 from eqk._posterior.predictor import Coefficients
 from eqk._storage.archive import UnknownError
+from eqk._storage.saved_family import read_outlook, write_outlook
 from eqk._storage.saved_sums import read_response, write_response
 from eqk._support.errors import flag, positive, whole
 

@@ -10,6 +10,7 @@ from eqk._forms.sums import Sums
 from eqk._numerics.block import Array
 from eqk._rows.targets import Targets
 from eqk._storage.archive import UnknownError
+from eqk._storage.saved_family import with_mode, write_mode
 from eqk._support.errors import flag, whole
 
 

@@ -48,7 +48,9 @@ def _from_sample(
     rows, share = found
     alphas = [alpha and alpha * (share or 1) for alpha in settings.alphas]
     try:
-        model = at_mode(family, training._replace(rows=rows), settings._replace(alphas=alphas), None)
+        model = at_mode(
+            family, training._replace(rows=rows), settings._replace(alphas=alphas), None
+        )
     except ValueError:  # which all the rows may not give, or will give with their own numbers
         return None, None
     return (model.solution, share) if model.solution.null.is_empty else (None, None)

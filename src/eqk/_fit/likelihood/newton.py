@@ -12,22 +12,19 @@ from eqk._evidence.deviance import Start
 from eqk._evidence.stopping import FEWEST_SPARE
 from eqk._fit.fitted import solved
 from eqk._fit.likelihood.beginning import with_spread
-from eqk._fit.likelihood.precisions import next_excess, pulls_of, tilt_of
-from eqk._fit.likelihood.scoring import Penalties, scored, shortened
-from eqk._fit.likelihood.separation import all_separated, limit_of
+from eqk._fit.likelihood.precisions import Pulls, next_excess, pulls_of, tilt_of
+from eqk._fit.likelihood.scoring import Penalties, overshoots, scored, shortened
+from eqk._fit.likelihood.separation import all_separated, described, limit_of
 from eqk._forms.attempts import Attempt, attempts
 from eqk._forms.problem import Settings
 from eqk._forms.solution import Solution
 from eqk._forms.training import Training
 from eqk._forms.working import Functions, Mode, Seen, Working
-from eqk._fit.likelihood.precisions import Pulls
 from eqk._numerics.block import LinkTotals
 from eqk._numerics.moments.gram import Route
 from eqk._numerics.moments.summed import Summed
 from eqk._posterior.model import Model
 from eqk._support.errors import RankWarning
-from eqk._fit.likelihood.scoring import overshoots
-from eqk._fit.likelihood.separation import described
 from eqk.family._negative_binomial import NegativeBinomial
 
 _MOST_STEPS = 200
@@ -38,6 +35,7 @@ _LAST_MOVE = 1.5e-3  # the most that any row moved in the one before, which boun
 _NEAR = 0.5  # from a move that is shorter, the precisions' corrections are worth finding
 _SETTLING = 2e-2  # and from such a root mean square, the search for α is only local
 _MOST_SEARCHES = 15
+_STRAINED = 1e-7  # the error of a solve whose deep rows are about to be lost in rounding
 
 
 class Newton:
@@ -127,10 +125,13 @@ class Newton:
         )
 
     def _separates(self, model: Model, totals: LinkTotals, is_still: bool) -> bool:
-        """Set the separated rows aside, if the deep ones are all that moves, or have been lost."""
+        """Set the separated rows aside, if the deep ones are all that moves, or are being lost."""
         working, rank = self.working, _rank_of(model)
         self._rank = self._rank or rank
-        is_due = rank < self._rank or (is_still and totals.n_deep != self._n_cleared)
+        is_strained = model.solution.error > _STRAINED
+        is_due = rank < self._rank or (
+            (is_still or is_strained) and totals.n_deep != self._n_cleared
+        )
         if not (totals.n_deep and is_due and self._rank):
             return False
         _, tries = self._summed(replace(working, drops_deep=True))

@@ -60,7 +60,8 @@ def pulls_of(training: Training, working: Working, solution: Solution, learns_th
     work = design.work(design.nonzeros**2 + 300, per_task=8 * order, temporaries=12)
     found = fold(training.rows, task, lambda a, b: (a[0] + b[0], a[1] + b[1]), work)
     assert found is not None
-    return Pulls(*found[0], found[1])
+    (v, score_slope), excess = found
+    return Pulls(v, score_slope, excess)
 
 
 def tilt_of(solution: Solution, penalties: Penalties, pulls: Pulls) -> Array:

@@ -8,8 +8,8 @@ from eqk._design.histogram import Histogram
 from eqk._forms.row_model import RowModel
 from eqk._inference.intervals.conformal import (
     leave_out,
-    require_precisions,
     refuse_noiseless,
+    require_precisions,
     share_outside,
     tail_rank,
     warn_of_too_few,

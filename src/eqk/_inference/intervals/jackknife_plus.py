@@ -11,8 +11,8 @@ import numpy as np
 from eqk._forms.row_model import RowModel
 from eqk._inference.intervals.conformal import (
     leave_out,
-    require_precisions,
     refuse_noiseless,
+    require_precisions,
     share_outside,
     tail_rank,
     warn_of_too_few,

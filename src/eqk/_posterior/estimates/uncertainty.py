@@ -147,7 +147,7 @@ def concluded(
         if model.mode is not None and model.mode.n_separated:
             why = (
                 "since rows are separated, or columns dependent, under a flat prior. Such an "
-                "estimate is NaN. For a finite one, give the term a prior, as Linear(x) and re(g) do."
+                "estimate is NaN. For a finite one, give a prior, as Linear(x) and re(g) do."
             )
         message = f"The data do not determine {_those(estimands, is_free)}, {why}"
         doubts.insert(0, (message, RankWarning))
