@@ -17,7 +17,9 @@ from eqk.family._gamma import Gamma
 from eqk.family._negative_binomial import NegativeBinomial
 from eqk.family._poisson import Poisson
 
-BY_NAME = {kind.name: kind for kind in (Gaussian, Binomial, Poisson, Gamma, NegativeBinomial)}
+BY_NAME: dict[str, Any] = {
+    kind.name: kind for kind in (Gaussian, Binomial, Poisson, Gamma, NegativeBinomial)
+}
 
 
 def as_family(family: Any) -> Generalised | None:

@@ -32,7 +32,8 @@ def solved(tries: Iterable[Attempt], settings: Settings, start: Start | None = N
         _refuse_row_names(sums, settings)
         solver = partial(solve, settings=settings, start=start, has_rival=has_rival)
         if start is not None and start.tilt is not None:  # which holds for one prior only
-            model = (solution := solver(sums)) and Model(solution, sums, settings)
+            solution = solver(sums)
+            model = None if solution is None else Model(solution, sums, settings)
         else:
             model = in_best_units(solver, sums, settings)
         if model is not None:
