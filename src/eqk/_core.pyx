@@ -7,7 +7,7 @@ the loops of `simd.h`, or BLAS for wide rows, consume them.
 Kernels share no state but the table of loops, which is chosen at import, so they need no GIL.
 """
 
-from eqk._numerics.block import Outcome, Tally
+from eqk._numerics.block import LinkTotals, Outcome, Tally
 
 include "_numerics/kernels/simd.pxi"
 include "_numerics/kernels/blas.pxi"
@@ -18,6 +18,7 @@ include "_numerics/kernels/ops.pxi"
 include "_numerics/kernels/run.pxi"
 include "_numerics/kernels/inputs.pxi"
 include "_numerics/kernels/features.pxi"
+include "_numerics/kernels/link.pxi"
 include "_numerics/kernels/response.pxi"
 include "_numerics/kernels/tally.pxi"
 include "_numerics/kernels/reader.pxi"
@@ -28,6 +29,7 @@ include "_numerics/kernels/cholesky.pxi"
 include "_numerics/kernels/dots.pxi"
 include "_numerics/kernels/project.pxi"
 include "_numerics/kernels/sums.pxi"
+include "_numerics/kernels/working.pxi"
 include "_numerics/kernels/by_level.pxi"
 include "_numerics/kernels/sparse.pxi"
 include "_numerics/kernels/tiles.pxi"

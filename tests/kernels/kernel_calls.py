@@ -3,7 +3,7 @@
 import numpy as np
 from kernel_blocks import make_case
 
-from eqk._numerics.block import Kind, Op
+from eqk._numerics.block import Kind, Likelihood, Link, Op
 
 ROWS = 9
 MIXED_TERMS = "dense:3 spline:5 levels:3 csr:20 dense:2*dense:2 levels:2*spline:4"
@@ -38,6 +38,7 @@ OUTPUTS = {
     "solve_triangular": [1],
     "text_words": [1],
     "weighted_sums": [2],
+    "working": [1, 2],
 }
 
 
@@ -71,6 +72,8 @@ def sound_call(name, n=ROWS):
     table = (zeros(16, np.int32), None, zeros(8, np.int64), 0)
     plain = make_case(n, "dense:3 spline:5 levels:3", untidy=True).block
     room = n * width
+    vectors = (zeros(width - 1), ones(width - 1) / 64, ones(width - 1))
+    link = Link(Likelihood.COUNT, 0.5, True, *vectors, -9.0, 9.0, ones(n))
     return {
         "sparse_product": (
             *(np.array([0, 1, 3]), np.array([2, 0, 1], np.int32), np.ones(3)),
@@ -134,6 +137,7 @@ def sound_call(name, n=ROWS):
         ),
         "solve_triangular": (eye(4), ones((4, 3)), False),
         "weighted_sums": (block, ones((n, 6)), zeros((6, width))),
+        "working": (block._replace(y=abs(block.y), link=link), zeros((4, n)), zeros(width)),
     }[name]
 
 

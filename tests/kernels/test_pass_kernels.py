@@ -151,7 +151,7 @@ def test_moments_shift_by_the_rows_that_count(kernels, rng, precise):
     block, extent, (hi, lo) = plain_block(x, weights=weights), np.zeros(5), np.zeros((2, 5, 5))
     shift = np.zeros(5)
     result = kernels.moments(block, shift, hi, lo if precise else None, extent)
-    assert result == ((Status.OK, None), 30, 0)
+    assert result == ((Status.OK, None, None), 30, 0)
     assert not block.shift.any()
     assert abs(shift[1] - 1e9) <= 4
     assert_array_equal(shift[2:], [0.1, -1e-200, 0])
@@ -283,7 +283,7 @@ def test_wide_rows_are_multiplied_in_place_as_any_others(kernels, rng, dtype, wi
     queries = integers(rng, 20, width + 1)
     assert_selects(kernels, block, queries, queries @ z.T, 5, True, np.full(20, -np.inf))
     found = np.zeros((20, 1)), np.full((20, 1), -1, np.int64)
-    _, screened = kernels.select(block, queries, False, np.zeros(20), *found, None)
+    screened = kernels.select(block, queries, False, np.zeros(20), *found, None).tally
     assert screened.counted == tally.counted
     assert np.array_equal(screened.sums, tally.sums)
     assert kernels.project(block._replace(drop=False), vector, out, 0.0).status == Status.NOT_FINITE

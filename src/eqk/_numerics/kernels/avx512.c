@@ -39,6 +39,8 @@ typedef __m512i ivec;
 #define vor(a, b) \
     _mm512_castsi512_pd(_mm512_or_si512(_mm512_castpd_si512(a), _mm512_castpd_si512(b)))
 #define vexponent(a) _mm512_castsi512_pd(_mm512_slli_epi64(_mm512_castpd_si512(a), 52))
+#define vtop(a) _mm512_castsi512_pd(_mm512_srli_epi64(_mm512_castpd_si512(a), 52))
+#define vbelow(a, b, x, y) _mm512_mask_blend_pd(_mm512_cmp_pd_mask(a, b, _CMP_LT_OQ), y, x)
 
 #if defined(EQK_EMULATE_AVX512) /* SIMDe lacks these conversions */
 INLINE vec vwiden(const void *p) {
@@ -63,6 +65,18 @@ INLINE double vsum(vec a) {
     double x[LANES];
     vstore(x, a);
     return ((x[0] + x[4]) + (x[2] + x[6])) + ((x[1] + x[5]) + (x[3] + x[7]));
+}
+INLINE vec vadd_neighbours(vec a, vec b) {
+    return vadd(_mm512_unpacklo_pd(a, b), _mm512_unpackhi_pd(a, b));
+}
+INLINE vec vadd_quarters(vec a, vec b) {
+    const __m512i even = _mm512_set_epi64(13, 12, 9, 8, 5, 4, 1, 0);
+    const __m512i odd = _mm512_set_epi64(15, 14, 11, 10, 7, 6, 3, 2);
+    return vadd(_mm512_permutex2var_pd(a, even, b), _mm512_permutex2var_pd(a, odd, b));
+}
+INLINE vec vsums(vec *v) {
+    return vadd_quarters(vadd_quarters(vadd_neighbours(v[0], v[1]), vadd_neighbours(v[2], v[3])),
+                         vadd_quarters(vadd_neighbours(v[4], v[5]), vadd_neighbours(v[6], v[7])));
 }
 
 /* Adding 1.5 * 2^52 adds the nearest integer to that number's bits. */

@@ -1,16 +1,6 @@
 # Each row's product with one vector.
 
 
-cdef double* dense_part(Reader reader, const double* vector, size length) except NULL:
-    """Return the entries of a vector that go with the reader's dense columns."""
-    cdef double* part = reader.arena.doubles(reader.ld)
-    cdef size d
-    for d in range(reader.width):
-        if reader.place[d] < length:
-            part[d] = vector[reader.place[d]]
-    return part
-
-
 cdef void dot_rows(Reader reader, const double* vector, const double* dense,
                    double* out) noexcept nogil:
     cdef size r, i

@@ -89,7 +89,7 @@ cdef void add_transpose(double* hi, double* lo, size order) noexcept nogil:
 
 
 def moments(block, double[::1] shift, double[:, ::1] hi, double[:, ::1] lo, double[::1] extent):
-    cdef Reader reader = Reader(block, True, True)
+    cdef Reader reader = Reader(block, True, True, takes_link=True)
     cdef Response response = reader.response
     cdef bint precise = lo is not None
     cdef size i, count = 0, ld = reader.ld, order = reader.full_width

@@ -29,6 +29,7 @@ typedef struct { ivec l, h; } isum; /* the two products of a pair stay apart */
 #define OR(a, b) \
     vreinterpretq_f64_u64(vorrq_u64(vreinterpretq_u64_f64(a), vreinterpretq_u64_f64(b)))
 #define TO_TOP(a) vreinterpretq_f64_u64(vshlq_n_u64(vreinterpretq_u64_f64(a), 52))
+#define TO_BOTTOM(a) vreinterpretq_f64_u64(vshrq_n_u64(vreinterpretq_u64_f64(a), 52))
 
 INLINE vec vload(const void *p) {
     const uint8_t *bytes = p;
@@ -59,6 +60,10 @@ INLINE vec vfma(vec a, vec b, vec c) {
     PAIR(vec, vfmaq_f64(c.l, a.l, b.l), vfmaq_f64(c.h, a.h, b.h));
 }
 INLINE vec vexponent(vec a) { PAIR(vec, TO_TOP(a.l), TO_TOP(a.h)); }
+INLINE vec vtop(vec a) { PAIR(vec, TO_BOTTOM(a.l), TO_BOTTOM(a.h)); }
+INLINE vec vbelow(vec a, vec b, vec x, vec y) {
+    PAIR(vec, vbslq_f64(vcltq_f64(a.l, b.l), x.l, y.l), vbslq_f64(vcltq_f64(a.h, b.h), x.h, y.h));
+}
 INLINE double vsum(vec a) { return vaddvq_f64(vaddq_f64(a.l, a.h)); }
 INLINE vec vevens(float64x2_t a, float64x2_t b, float64x2_t c, float64x2_t d) {
     PAIR(vec, vzip1q_f64(a, b), vzip1q_f64(c, d));

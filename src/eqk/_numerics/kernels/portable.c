@@ -45,10 +45,17 @@ INLINE vec vmax(vec a, vec b) { EACH(vec, LANES, MAX(a.x[i], b.x[i])); }
 INLINE vec vor(vec a, vec b) { EACH(vec, LANES, from_bits(to_bits(a.x[i]) | to_bits(b.x[i]))); }
 /* Move each lane's lowest twelve bits to its top. */
 INLINE vec vexponent(vec a) { EACH(vec, LANES, from_bits(to_bits(a.x[i]) << 52)); }
+/* Move its top twelve to its bottom. */
+INLINE vec vtop(vec a) { EACH(vec, LANES, from_bits(to_bits(a.x[i]) >> 52)); }
+/* x where a < b, and y elsewhere. */
+INLINE vec vbelow(vec a, vec b, vec x, vec y) {
+    EACH(vec, LANES, a.x[i] < b.x[i] ? x.x[i] : y.x[i]);
+}
 INLINE double vsum(vec a) { return (a.x[0] + a.x[2]) + (a.x[1] + a.x[3]); }
 
 /* Only sets of four lanes need these three. vstream stores past the cache, at an aligned address,
- * and vfence makes such stores visible to other threads. */
+ * and vfence makes such stores visible to other threads. Wider sets define vsums instead, which
+ * puts the sum of each of LANES vectors in a lane. */
 #define vstream vstore
 #define vfence() ((void)0)
 INLINE void vtranspose(vec *v) {

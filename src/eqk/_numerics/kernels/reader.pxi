@@ -20,11 +20,13 @@ cdef class Reader(Run):
     cdef const eqk_strip* packed  # the first term's input if its rows lie end to end, or NULL
     cdef const volatile char* stop
 
-    def __cinit__(self, block, bint keep_sparse, bint several_targets=False, bint cached=False):
+    def __cinit__(self, block, bint keep_sparse, bint several_targets=False, bint cached=False,
+                  bint takes_link=False):
         """Keep wide rows `cached` if asked. BLAS, and input by columns, need longer runs."""
         self.block, self.arena = block, Arena()
         self.n_rows, self.drop, self.full_width = block.n, block.drop, len(block.shift)
         require(self.n_rows >= 0, "a block's n must be a count of rows")
+        require(takes_link or block.link is None, "only moments and working take a link")
         require(self.full_width <= INT_MAX, "a block has too many columns")
         self.shift = <const double*>packed_input(self.arena, "shift", block.shift, self.full_width,
                                                  c"f", 8)
@@ -48,10 +50,12 @@ cdef class Reader(Run):
         self.tally = Tallier(self) if block.audited else None
 
     cdef object outcome(self):
-        """Return the status and the tally, for a kernel to return."""
-        if self.tally is None:
+        """Return the status, the tally and a link's totals, for a kernel to return."""
+        cdef Worker worker = self.response.worker
+        if self.tally is None and worker is None:
             return BARE_OUTCOMES[self.status]
-        return Outcome(self.status, Tally(self.tally.counted, self.tally.array, self.tally.hidden))
+        return Outcome(self.status, None if self.tally is None else self.tally.found(),
+                       None if worker is None else worker.found())
 
     cdef void rewind(self) noexcept nogil:
         self.start = self.n = 0
@@ -80,7 +84,7 @@ cdef class Reader(Run):
         if self.any_missing:
             self.clear_missing()
         if self.tally is not None:
-            self.tally.add(self, self.response.y.data != NULL)
+            self.tally.add(self, self.response.stores_target)
         if self.scale.data != NULL:  # after the audit, in which a row that it hides still counts
             self.apply_scale()
         return self.status == OK
@@ -104,16 +108,23 @@ cdef class Reader(Run):
             <uintptr_t>strip.data + (self.start + self.n) * strip.row_stride + part * share, share
         )
 
-    cdef const eqk_strip* plain_rows(self) noexcept:
-        """Return the input if it is only wide rows of floats, which a kernel may read in place."""
+    cdef const eqk_strip* float_rows(self, size least_columns) noexcept:
+        """Return the input if it is only rows of floats, which a kernel may read in place."""
         cdef const eqk_strip* strip = self.packed
         if (
-            strip != NULL and self.features.n_terms == 1 and strip.columns >= LEAST_IN_PLACE
+            strip != NULL and self.features.n_terms == 1 and strip.columns >= least_columns
             and strip.kind == c"f" and strip.column_stride == strip.itemsize and not strip.swapped
-            and self.response.y.data == self.response.weights.data == self.scale.data == NULL
-            and (self.tally is None or self.tally.width == self.full_width)
+            and self.scale.data == NULL
         ):
             return strip
+        return NULL
+
+    cdef const eqk_strip* plain_rows(self) noexcept:
+        """Return such an input if it is wide, and the block has no target or weights."""
+        if self.response.y.data == self.response.weights.data == NULL and (
+            self.tally is None or self.tally.width == self.full_width
+        ):
+            return self.float_rows(LEAST_IN_PLACE)
         return NULL
 
     cdef double* plain_sums(self) noexcept nogil:

@@ -9,7 +9,7 @@ cdef class Response:
     """Gives a run its weights, and its target as the last column of z.
 
     Targets after the first are `later`: they are no part of z, and are read into `panel`, some
-    columns at a time.
+    columns at a time. With a link, the weights and the target are the working ones.
     """
 
     cdef eqk_strip y, weights  # data is NULL where absent
@@ -17,6 +17,8 @@ cdef class Response:
     cdef double* panel
     cdef size n_panels, panel_ld
     cdef size panel_held  # which one `panel` holds, or -1 if it is stale
+    cdef Worker worker  # None unless the block has a link
+    cdef bint stores_target  # in z
 
     def __cinit__(self, Run run, block, bint several_targets):
         if block.y is not None:
@@ -31,24 +33,47 @@ cdef class Response:
             self.n_panels = round_up(self.later.columns, TARGET_PANEL) // TARGET_PANEL
             self.panel_ld = row_stride(round_up(self.panel_columns(0), 4))
             self.panel = run.arena.doubles(run.capacity * self.panel_ld)
+        self.stores_target = block.y is not None or block.link is not None
+        if block.link is not None:
+            require(self.later.columns == 0, "a link takes one target")
+            self.worker = Worker(run, block.link, block.y is not None)
+            self.worker.begin(run)
+            run.is_weighted = True
 
     cdef void fill(self, Run run) noexcept nogil:
         """The run has its features by now, and nothing has cleared, tallied or weighed them."""
-        cdef size r, p
-        cdef bint is_negative = False
-        if run.is_weighted:
-            run.load(&self.weights, ZEROS, run.weight, 1, run.drop)
-            for r in range(run.n):
-                is_negative |= run.weight[r] < 0
-        if is_negative:
-            run.status = NOT_FINITE
-        if self.y.data != NULL:
-            run.load(&self.y, run.shift + run.full_width - 1, run.z + run.width - 1, run.ld,
-                     run.drop)
+        cdef size p
+        cdef const double* shift = run.shift + run.full_width - 1
+        cdef double* target = run.z + run.width - 1
+        cdef eqk_strip made
+        self.load_weights(run)
+        if self.worker is not None:
+            if run.start == 0:
+                self.worker.begin(run)
+            self.worker.predict(run)
+            self.worker.work(run, &self.y)
+            made = scratch_strip(self.worker.rows.target, 1, 1)
+            if self.stores_target and simd.gather(&made, 0, run.n, shift, target, run.ld):
+                run.status = NOT_FINITE
+        elif self.stores_target:
+            run.load(&self.y, shift, target, run.ld, run.drop)
         self.panel_held = -1
         if run.drop:  # which rows are missing must be known before any is summed
             for p in range(self.n_panels):
                 self.load_panel(run, p)
+
+    cdef void load_weights(self, Run run) noexcept nogil:
+        cdef size r
+        cdef bint is_negative = False
+        if self.weights.data != NULL:
+            run.load(&self.weights, ZEROS, run.weight, 1, run.drop)
+            for r in range(run.n):
+                is_negative |= run.weight[r] < 0
+        elif self.worker is not None:  # which left the last run's working weights
+            for r in range(run.n):
+                run.weight[r] = 1
+        if is_negative:
+            run.status = NOT_FINITE
 
     cdef inline size panel_columns(self, size p) noexcept nogil:
         return min(self.later.columns - p * TARGET_PANEL, <size>TARGET_PANEL)

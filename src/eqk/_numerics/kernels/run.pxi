@@ -113,3 +113,13 @@ cdef class Run:
             for r in range(self.n):
                 for i in range(self.sparse.first[r], self.sparse.first[r + 1]):
                     out[1 + ((self.sparse.column[i] - 1) & mask)] += by[r] * self.sparse.value[i]
+
+
+cdef double* dense_part(Run run, const double* vector, size length) except NULL:
+    """Return the entries of a vector that go with the run's dense columns."""
+    cdef double* part = run.arena.doubles(run.ld)
+    cdef size d
+    for d in range(run.width):
+        if run.place[d] < length:
+            part[d] = vector[run.place[d]]
+    return part

@@ -50,6 +50,23 @@ typedef struct {
     int32_t row, query, key;
 } eqk_hit;
 
+/* The numbers of block.py's Link, and its LinkTotals. */
+typedef struct {
+    int likelihood, observed, has_y;
+    double excess, low, high;
+} eqk_link;
+typedef struct {
+    double deviance, squares, move;
+    eqk_size n_deep, n_raised;
+} eqk_totals;
+
+/* A block's working model: in each array, a number for each row. */
+typedef struct {
+    double *y, *offset, *move; /* given. `move` is the step's change in eta; y is overwritten. */
+    double *target, *weight;   /* given as eta less the offset and as the weight; made working */
+    double *eta, *deviance, *score, *information; /* made. The last is scratch. */
+} eqk_rows;
+
 /* Loops that are four doubles wide on every instruction set. */
 typedef struct {
     /* Write each x's four B-splines at entry first[r] + slot; block.py describes `params`. */
@@ -76,6 +93,11 @@ typedef struct {
     /* Copy rows to memory that will not be read soon. Nonzero if any value is not finite. */
     int (*stream)(const double *tile, eqk_size rows, eqk_size columns, eqk_size ld, double *out,
                   eqk_size ld_out);
+    /* Add each row's products with a and with b to out_a and out_b. */
+    void (*dot_pairs)(const eqk_sparse *s, eqk_size n, const double *a, const double *b,
+                      double *out_a, double *out_b);
+    /* out += the sum of v[r] times row r, but that a quad at column j is added to held + 4 j. */
+    void (*combine)(const eqk_sparse *s, eqk_size n, const double *v, double *out, double *held);
 } eqk_quad;
 
 typedef struct {
@@ -132,6 +154,19 @@ typedef struct {
     void (*cosines)(double *x, eqk_size n, double scale);
     /* The same for sin(2 pi x / period) at even places, and its cos at odd ones. */
     void (*harmonics)(double *x, eqk_size n, double period);
+
+    /* out_a[r] = (z[r] - centre) . a, and likewise for b, for n rounded up to `lanes`. */
+    void (*dot_pairs)(const double *z, eqk_size n, eqk_size ld, const double *centre,
+                      const double *a, const double *b, double *out_a, double *out_b);
+    /* The same for a multiple of 8 rows of a strip of 8 or more neighbouring floats or doubles. */
+    void (*dot_pairs_in_place)(const eqk_strip *strip, eqk_size first, eqk_size n,
+                               const double *centre, const double *a, const double *b,
+                               double *out_a, double *out_b);
+    /* As combine, for such rows less shift. */
+    void (*combine_in_place)(const eqk_strip *strip, eqk_size first, eqk_size n,
+                             const double *shift, const double *v, double *out);
+    /* Make the rows' working model, and add to the totals. Nonzero if a target is not finite. */
+    int (*working)(const eqk_link *link, const eqk_rows *rows, eqk_size n, eqk_totals *totals);
 
     /* As gram, in double-double. `norms` is scratch of length ld. */
     void (*precise_gram)(const double *z, eqk_size n, eqk_size ld, eqk_size width, double *hi,

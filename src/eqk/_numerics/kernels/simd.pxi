@@ -31,6 +31,25 @@ cdef extern from "simd.h" nogil:
     ctypedef struct eqk_hit:
         int32_t row, query, key
 
+    ctypedef struct eqk_link:
+        int likelihood, observed, has_y
+        double excess, low, high
+
+    ctypedef struct eqk_totals:
+        double deviance, squares, move
+        size n_deep, n_raised
+
+    ctypedef struct eqk_rows:
+        double* y
+        double* offset
+        double* move
+        double* target
+        double* weight
+        double* eta
+        double* deviance
+        double* score
+        double* information
+
     ctypedef struct eqk_quad:
         void (*spline)(const double*, size, const double*, size, int32_t, const eqk_sparse*,
                        size) noexcept nogil
@@ -43,6 +62,9 @@ cdef extern from "simd.h" nogil:
         void (*release)(double*, double*, size) noexcept nogil
         int (*interleave)(const char**, int, size, const double*, double*, size) noexcept nogil
         int (*stream)(const double*, size, size, size, double*, size) noexcept nogil
+        void (*dot_pairs)(const eqk_sparse*, size, const double*, const double*, double*,
+                          double*) noexcept nogil
+        void (*combine)(const eqk_sparse*, size, const double*, double*, double*) noexcept nogil
 
     ctypedef struct eqk_simd:
         const char* name
@@ -69,6 +91,13 @@ cdef extern from "simd.h" nogil:
         void (*exponential)(double*, size, double, int) noexcept nogil
         void (*cosines)(double*, size, double) noexcept nogil
         void (*harmonics)(double*, size, double) noexcept nogil
+        void (*dot_pairs)(const double*, size, size, const double*, const double*, const double*,
+                          double*, double*) noexcept nogil
+        void (*dot_pairs_in_place)(const eqk_strip*, size, size, const double*, const double*,
+                                   const double*, double*, double*) noexcept nogil
+        void (*combine_in_place)(const eqk_strip*, size, size, const double*, const double*,
+                                 double*) noexcept nogil
+        int (*working)(const eqk_link*, const eqk_rows*, size, eqk_totals*) noexcept nogil
         void (*precise_gram)(const double*, size, size, size, double*, double*,
                              double*) noexcept nogil
         void (*precise_cross)(const double*, size, size, const double*, size, size, size, double*,

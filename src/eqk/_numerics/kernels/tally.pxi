@@ -17,6 +17,9 @@ cdef class Tallier:
         self.array = numpy.zeros((2, self.width))
         self.sums = <double*>packed_matrix("sums", self.array, 2, self.width, c"f")
 
+    cdef object found(self):
+        return Tally(self.counted, self.array, self.hidden)
+
     cdef void clear(self) noexcept nogil:
         self.counted = self.hidden = 0
         memset(self.sums, 0, 2 * self.width * sizeof(double))

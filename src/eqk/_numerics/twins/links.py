@@ -11,9 +11,9 @@ import numpy as np
 from scipy import special
 
 from eqk._numerics.block import Array, Likelihood, Link, LinkTotals
-from eqk._numerics.twins.shapes import require
 
 FURTHEST = 300.0  # from 0, where a log link's η is cut off, so that every sum is finite
+FURTHEST_PROBIT = 1e100  # likewise
 LEAST_INFORMATION = 1e-100
 # An observed W is raised until |s/W| is no more than this. That keeps the sums of squares, whose
 # differences are the evidence, from drowning in one row's, and does not move the mode.
@@ -41,10 +41,21 @@ def _logit(y: Array, eta: Array, excess: float) -> Terms:
     return Terms(y * zero - (1 - y) * one, one * zero, one * zero, deviance)
 
 
+def _hazard(x: Array) -> tuple[Array, Array]:
+    """Return the normal density over the chance of exceeding x, and that less x."""
+    hazard = math.sqrt(2 / math.pi) / special.erfcx(x / math.sqrt(2))
+    excess, far = hazard - x, x > 5
+    fraction = own = x[far]
+    for k in range(30, 1, -1):  # Laplace's continued fraction, where the difference cancels
+        fraction = own + k / fraction
+    excess[far] = 1 / fraction
+    return hazard, excess
+
+
 def _probit(y: Array, eta: Array, excess: float) -> Terms:
-    # The density over the chance of 1, and over that of 0.
-    up, down = (math.sqrt(2 / math.pi) / special.erfcx(x / math.sqrt(2)) for x in (-eta, eta))
-    observed = y * up * (up + eta) + (1 - y) * down * (down - eta)
+    eta = eta.clip(-FURTHEST_PROBIT, FURTHEST_PROBIT)
+    (up, up_excess), (down, down_excess) = _hazard(-eta), _hazard(eta)
+    observed = y * up * up_excess + (1 - y) * down * down_excess
     deviance = _shares(y, special.log_ndtr(eta), special.log_ndtr(-eta))
     return Terms(y * up - (1 - y) * down, observed, up * down, deviance)
 
@@ -90,7 +101,6 @@ def worked(link: Link, inputs: Array, offset: Array, y: Array | None, weight: Ar
 
     Without y, which the observed information needs, the score and the deviance are 0.
     """
-    require(y is not None or not link.observed, "the observed information needs y")
     linear = inputs @ link.coefficients
     eta, counts = linear + offset, weight > 0
     terms = _TERMS[link.likelihood](

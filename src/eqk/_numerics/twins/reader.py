@@ -45,12 +45,16 @@ class Run(NamedTuple):
 class Reader:
     """Iterates over a block's runs, until the end or until `status` is not OK."""
 
-    def __init__(self, block: Block, *, several_targets: bool = False) -> None:
+    def __init__(
+        self, block: Block, *, several_targets: bool = False, takes_link: bool = False
+    ) -> None:
+        require(takes_link or block.link is None, "only moments and working take a link")
         self._later = np.empty((max(block.n, 0), 0))
         if several_targets and block.y is not None and block.y.ndim == 2:
             require(block.y.shape[1] > 0, "y must have a column for each target")
             self._later, block = block.y[:, 1:], block._replace(y=block.y[:, 0])
         check_block(block)
+        require(block.link is None or not self._later.shape[1], "a link takes one target")
         self.later_shift = np.zeros(self._later.shape[1])
         self.block = block
         self.width = len(block.shift)

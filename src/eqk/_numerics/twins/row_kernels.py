@@ -46,7 +46,7 @@ def moments(
 
     With a link, the one target and ω are the working ones.
     """
-    reader = Reader(block, several_targets=True)
+    reader = Reader(block, several_targets=True, takes_link=True)
     order, columns = reader.width, reader.width + len(reader.later_shift)
     check_shape((columns, order), hi=hi, lo=lo)
     check_shape((columns,), shift=shift, extent=extent)
@@ -80,7 +80,7 @@ def working(block: Block, out: Array | None, scores: Array | None) -> Outcome:
     is missing. Σ ω·s·z is added to `scores`, which is as long as z; its last entry is scratch.
     """
     require(block.link is not None, "the block must have a link")
-    reader = Reader(block)
+    reader = Reader(block, takes_link=True)
     check_shape((4, block.n), out=out)
     check_shape((reader.width,), scores=scores)
     for run in reader:

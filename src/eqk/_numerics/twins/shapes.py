@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from eqk._numerics.block import Array, Block, Kind, Op
+from eqk._numerics.block import Array, Block, Kind, Likelihood, Link, Op
 
 SPLINE_HEADER = 2
 PIECE_LENGTH = 20
@@ -58,6 +58,17 @@ def check_block(block: Block) -> None:
         require(op.offset == offset, "each op must start where the last ends")
         offset += op.size
     require(offset == width - 1, "the ops must fill z from the constant to the target")
+    if block.link is not None:
+        _check_link(block.link, block)
+
+
+def _check_link(link: Link, block: Block) -> None:
+    require(link.likelihood in list(Likelihood), "a link must be of a known likelihood")
+    require(0 <= link.excess < np.inf, "a link's excess must be finite and not negative")
+    require(block.y is not None or not link.observed, "the observed information needs y")
+    order = len(block.shift) - 1
+    check_shape((order,), origin=link.origin, coefficients=link.coefficients, step=link.step)
+    check_shape((block.n,), offset=link.offset)
 
 
 def _check_op(op: Op, n: int) -> None:

@@ -22,6 +22,7 @@ extern const eqk_quad QUAD;
 #include "precise.h"
 #include "product.h"
 #include "screen.h"
+#include "special.h"
 
 #if TILE_ROWS == 8
 #include "packed_gram.h"
@@ -30,7 +31,15 @@ extern const eqk_quad QUAD;
 #if LANES == 4
 #include "move.h"
 #include "sparse.h"
-const eqk_quad QUAD = {spline, cyclic, kronecker, sparse_gram, release, interleave, stream};
+#endif
+
+#include "links.h"
+#include "predictor.h"
+
+#if LANES == 4
+const eqk_quad QUAD = {
+    spline, cyclic, kronecker, sparse_gram, release, interleave, stream, sparse_dot_pairs,
+    sparse_combine};
 #endif
 
 const eqk_simd TABLE = {
@@ -57,6 +66,10 @@ const eqk_simd TABLE = {
     .exponential = exponential,
     .cosines = cosines,
     .harmonics = harmonics,
+    .dot_pairs = dot_pairs,
+    .dot_pairs_in_place = dot_pairs_in_place,
+    .combine_in_place = combine_in_place,
+    .working = working,
     .precise_gram = precise_gram,
     .precise_cross = precise_cross,
     .precise_squares = precise_squares,
