@@ -10,7 +10,7 @@ from eqk._numerics.block import Array, Likelihood
 from eqk.family._family import Generalised, log_normal
 from eqk.family._threshold import Threshold
 
-_STEP = 1e-11  # between the logs of the targets among which a quantile is sought
+_STEP = 1e-10  # between the logs of the targets among which a quantile is sought
 _REACH = 750 / _STEP  # the steps to 0 and to infinity, in float64
 _THRESHOLD = Threshold(lambda k, shape: (k * _STEP, math.inf, shape), lambda v, _: v / _STEP)
 

@@ -8,9 +8,8 @@ from scipy import special
 
 from eqk._numerics.block import Array
 
-_NARROW = 0.5  # the std up to which Gauss–Hermite's rule is good to 1e-10
-_NODES, _WEIGHTS = hermite_e.hermegauss(14)
-_WEIGHTS /= _WEIGHTS.sum()
+_NARROW = np.array([0.5, 1.5])  # the stds up to which these rules are good to 1e-10
+_RULES = hermite_e.hermegauss(14), hermite_e.hermegauss(52)
 _DEGREE = 14
 _X = (1 + chebyshev.chebpts1(_DEGREE + 1)) / 2
 # 1 / (1 + x) and its square, as polynomials on [0, 1]
@@ -20,17 +19,21 @@ _ONCE, _TWICE = (Polynomial.fit(_X, (1 + _X) ** -n, _DEGREE).convert().coef for 
 def logit_normal(link: Array, std: Array) -> tuple[Array, Array]:
     """Return the mean and the variance of μ, for links of 0 or less."""
     mean, variance = np.empty_like(link), np.empty_like(link)
-    for rows, rule in ((std <= _NARROW, _narrow), (std > _NARROW, _wide)):
-        if rows.any():
-            mean[rows], variance[rows] = rule(link[rows], std[rows])
+    band = np.searchsorted(_NARROW, std)
+    for index, rule in enumerate(_RULES):
+        rows = band == index
+        mean[rows], variance[rows] = _narrow(link[rows], std[rows], *rule)
+    rows = np.flatnonzero(band == len(_RULES))
+    rows = rows[np.argsort(std[rows])]  # erfcx branches on its argument, and is faster in order
+    mean[rows], variance[rows] = _wide(link[rows], std[rows])
     return mean, variance
 
 
-def _narrow(link: Array, std: Array) -> tuple[Array, Array]:
-    odds = np.exp(link + _NODES[:, None] * std)
+def _narrow(link: Array, std: Array, nodes: Array, weights: Array) -> tuple[Array, Array]:
+    odds, weights = np.exp(link + nodes[:, None] * std), weights / weights.sum()
     chance = odds / (1 + odds)
-    mean = _WEIGHTS @ chance
-    return mean, _WEIGHTS @ np.square(chance - mean)
+    mean = weights @ chance
+    return mean, weights @ np.square(chance - mean)
 
 
 def _wide(link: Array, std: Array) -> tuple[Array, Array]:

@@ -48,9 +48,9 @@ class NegativeBinomial(Poisson):
         if not self.excess:
             return super().saturated(y, weights, beta)
         theta = 1 / self.excess
-        ways = -np.log(y + theta) - special.betaln(y + 1, theta)
-        terms = ways + special.xlogy(y, y / (y + theta)) - theta * np.log1p(y / theta)
-        return float(terms.sum() if weights is None else weights @ terms)
+        terms = _stirling_rest(y + theta) - _stirling_rest(theta) - np.log1p(y / theta) / 2
+        beyond = float(terms.sum() if weights is None else weights @ terms)
+        return super().saturated(y, weights, beta) + beyond
 
     def excess_slopes(self, y: Array, eta: Array) -> Array:
         """Return ∂ℓ, −∂²ℓ, ∂s and ∂W by the excess 1/θ, as rows. s and W are ∂ℓ/∂η and −∂s/∂η."""
@@ -71,6 +71,14 @@ class NegativeBinomial(Poisson):
         first = residual**2 * gap - rest - of_one
         second = residual**2 * damping * (2 * mean * gap - residual * gap_slope) + rest_slope
         return np.stack([first, second - of_one**2, of_score, of_information])
+
+
+def _stirling_rest(x: Array | float) -> Array:
+    """Return log Γ(x) − (x − ½)·log x + x − ½·log 2π."""
+    small, inverse = np.minimum(x, _STIRLING_FROM), 1 / np.maximum(x, _STIRLING_FROM)
+    direct = special.gammaln(small) - (small - 0.5) * np.log(small) + small
+    series = sum(each * inverse ** (power - 1) / (power - 1) for power, each in _STIRLING.items())
+    return np.where(x < _STIRLING_FROM, direct - math.log(2 * math.pi) / 2, series)
 
 
 def _log_gap(d: Array, ratio: Array) -> tuple[Array, Array]:

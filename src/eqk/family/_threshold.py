@@ -16,11 +16,11 @@ from scipy import special
 
 from eqk._numerics.block import Array
 
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
-_SCORES = np.array([-8.0, -5.0, -2.5, 0.0, 2.5, 5.0, 8.0])
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(9)
+_SCORES = np.array([-8.0, -5.4, -2.8, 0.0, 2.8, 5.4, 8.0])
 _SHOULDER = np.array([-14.0, -6.0, -2.0, 2.0])  # a small shape bends here, well within its spread
 TIE = 1e-10  # in normal scores: rounding must not pass over a target whose probability is just p
-_FREE_STEPS = 8  # after these, every other step bisects
+_FREE_STEPS = 12  # after these, every other step bisects
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,9 @@ class Threshold:
         guess = self.from_link(link + score * std)
         _, a, b = self.law(np.clip(self.index(guess, weights), first, high - 1), weights)
         blur = self.from_link(link + std / 2) - self.from_link(link - std / 2)
-        run = np.sqrt(blur**2 + 1 / a + 1 / b)  # of the mode, for a unit of normal score
-        guess = guess + score * (run - blur)
+        noise, beyond = _landmarks(np.array([[score], [score + 0.1]]), b, a)  # of −V
+        guess = guess - score * blur + np.copysign(np.hypot(score * blur, noise), score)
+        run = np.hypot(blur, (beyond - noise) / 0.1)  # of the mode, for a unit of normal score
         mode = miss = np.zeros_like(link)
         steps = 0
         while len(rows):
@@ -64,7 +65,7 @@ class Threshold:
             is_sound &= steps < _FREE_STEPS or steps % 2 == 1
             guess = np.where(is_sound, guess, (least + most) / 2)
             found[rows] = high
-            is_open = high - low > np.maximum(_grain(low), _grain(high))
+            is_open = high - _grain(high) > low
             rows, link, std, weights, low, high, guess, mode, miss = (
                 each[is_open] for each in (rows, link, std, weights, low, high, guess, mode, miss)
             )
@@ -79,9 +80,7 @@ class Threshold:
         sign = np.where(a <= b, 1.0, -1.0)
         a, b = np.minimum(np.minimum(a, b), 1e22), np.minimum(np.maximum(a, b), 1e44)
         z = _SCORES[:, None]
-        of_a, of_b = (abs(z) / np.sqrt(shape) + z**2 / (2 * shape) for shape in (a, b))
-        own = np.where(z < 0, -of_a - np.log1p(of_b), np.log1p(of_a) + of_b)
-        of_eta = sign * (self.from_link(link + z * std) - mode)
+        own, of_eta = _landmarks(z, a, b), sign * (self.from_link(link + z * std) - mode)
         edges = np.vstack([own, of_eta, np.tile(_SHOULDER[:, None], len(mode))])
         edges = np.sort(np.clip(edges, own[0], own[-1]).T)
         row, panel = np.nonzero(np.diff(edges) > 0)
@@ -95,6 +94,12 @@ class Threshold:
             for each in (density * chance, density)
         )
         return np.minimum(part / whole, 1.0)
+
+
+def _landmarks(z: Array, a: Array | float, b: Array | float) -> Array:
+    """Return roughly where V − mode has the normal score z."""
+    of_a, of_b = (np.abs(z) / np.sqrt(shape) + z**2 / (2 * shape) for shape in (a, b))
+    return np.where(z < 0, -of_a - np.log1p(of_b), np.log1p(of_a) + of_b)
 
 
 def _grain(k: Array) -> Array:
