@@ -45,7 +45,7 @@ class Threshold:
         guess = self.from_link(link + score * std)
         _, a, b = self.law(np.clip(self.index(guess, weights), first, high - 1), weights)
         blur = self.from_link(link + std / 2) - self.from_link(link - std / 2)
-        noise, beyond = _landmarks(np.array([[score], [score + 0.1]]), b, a)  # of −V
+        noise, beyond = _landmarks(np.array([[score], [score + 0.1]]), 1 / (1 / a + 1 / b), np.inf)
         guess = guess - score * blur + np.copysign(np.hypot(score * blur, noise), score)
         run = np.hypot(blur, (beyond - noise) / 0.1)  # of the mode, for a unit of normal score
         mode = miss = np.zeros_like(link)
