@@ -240,3 +240,13 @@ def test_a_link_is_refused_where_it_makes_no_sense(module):
     ]:
         with pytest.raises(ValueError, match=rule):
             module.working(block._replace(**wrong), None, None)
+
+
+def test_a_scale_multiplies_the_rows_but_not_their_predictions(kernels):
+    x, scale = integers(np.random.default_rng(4), 16, 8), np.array([np.nan, *range(15)])
+    link = link_of(GAMMA, 9, coefficients=np.full(9, 0.25))
+    out, scores = np.zeros((4, 16)), np.zeros(10)
+    kernels.working(plain_block(x, y=np.ones(16), scale=scale, link=link), out, scores)
+    eta = (1 + x[1:].sum(axis=1)) / 4
+    np.testing.assert_array_equal(out[0], [np.nan, *eta])
+    np.testing.assert_allclose(scores[1:-1], (scale[1:] * np.expm1(-eta)) @ x[1:], rtol=1e-12)

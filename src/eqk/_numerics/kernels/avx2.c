@@ -29,6 +29,7 @@ typedef __m256i ivec;
 #define vsub _mm256_sub_pd
 #define vmul _mm256_mul_pd
 #define vdiv _mm256_div_pd
+#define vsqrt _mm256_sqrt_pd
 #define vfma _mm256_fmadd_pd
 #define vmin _mm256_min_pd
 #define vmax _mm256_max_pd

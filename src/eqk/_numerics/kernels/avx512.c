@@ -33,6 +33,7 @@ typedef __m512i ivec;
 #define vsub _mm512_sub_pd
 #define vmul _mm512_mul_pd
 #define vdiv _mm512_div_pd
+#define vsqrt _mm512_sqrt_pd
 #define vfma _mm512_fmadd_pd
 #define vmin _mm512_min_pd
 #define vmax _mm512_max_pd

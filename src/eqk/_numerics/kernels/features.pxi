@@ -36,6 +36,7 @@ cdef class Features:
             if term.is_sparse and not term.in_quads:
                 term.slot = self.slots
                 self.slots += term.count
+        run.sparse.slots = self.slots
 
     cdef inline size csr_entries(self, size start, size stop) noexcept nogil:
         cdef size i, entries = 0

@@ -34,15 +34,20 @@ cdef bint load_four(Run run, const eqk_strip* strips, const double* shift, doubl
 cdef int load_codes(Run run, const Term* term, const eqk_sparse* out) except -1 nogil:
     """Write each row's level as a sparse entry."""
     cdef const int32_t* codes = term.codes + run.start
-    cdef size r, at
-    cdef size first = term.offset if term.size else 0  # with no levels, it has no column
+    cdef const eqk_size* start = out.first
+    cdef int32_t* column = out.column + term.slot
+    cdef double* value = out.value + term.slot
+    cdef size r, code, levels = term.size
+    cdef size first = term.offset if levels else 0  # with no levels, it has no column
     cdef double absent
     for r in range(run.n):
-        require(UNSEEN_CODE <= codes[r] < term.size, "a level code must name a level")
-        at = out.first[r] + term.slot
-        out.column[at] = <int32_t>(first + max(codes[r], 0))
-        out.value[at] = codes[r] >= 0
-        if codes[r] == MISSING_CODE:
+        code = codes[r]
+        if <size_t>code < <size_t>levels:
+            column[start[r]], value[start[r]] = <int32_t>(first + code), 1
+            continue
+        require(UNSEEN_CODE <= code < 0, "a level code must name a level")
+        column[start[r]], value[start[r]] = <int32_t>first, 0
+        if code == MISSING_CODE:
             absent = NAN
             run.judge(&absent, r, run.drop)
 

@@ -44,7 +44,7 @@ cdef class Worker:
         cdef size n = run.capacity
         cdef double* room = arena.doubles(8 * n)
         self.rows = eqk_rows(room, room + n, room + 2 * n, room + 3 * n, run.weight, room + 4 * n,
-                             room + 5 * n, room + 6 * n, room + 7 * n)
+                             room + 5 * n, room + 6 * n, room + 7 * n, eqk_ahead(<uintptr_t>room, 0))
 
     cdef object found(self):
         cdef eqk_totals* own = &self.totals
@@ -67,11 +67,12 @@ cdef class Worker:
                                 self.rows.move)
             self.add_constants(run.n, -self.sparse_eta, -self.sparse_move)
 
-    cdef bint predict_in_place(self, Run run, const eqk_strip* plain) noexcept nogil:
+    cdef bint predict_in_place(self, Run run, const eqk_strip* plain,
+                               eqk_ahead ahead) noexcept nogil:
         """The same from rows of floats where they lie. Return whether all are finite."""
         cdef double total, constant = 1 - self.origin[0]
         simd.dot_pairs_in_place(plain, run.start, run.n, self.origin + 1, self.coefficients + 1,
-                                self.step + 1, self.rows.target, self.rows.move)
+                                self.step + 1, self.rows.target, self.rows.move, ahead)
         self.add_constants(run.n, constant * self.coefficients[0], constant * self.step[0])
         simd.dots(self.rows.target, 1, run.n, ZEROS, &total)
         return total == 0

@@ -56,6 +56,7 @@ BINARY(vec, vdiv, vdivq_f64)
 BINARY(vec, vmin, vminq_f64)
 BINARY(vec, vmax, vmaxq_f64)
 BINARY(vec, vor, OR)
+INLINE vec vsqrt(vec a) { PAIR(vec, vsqrtq_f64(a.l), vsqrtq_f64(a.h)); }
 INLINE vec vfma(vec a, vec b, vec c) {
     PAIR(vec, vfmaq_f64(c.l, a.l, b.l), vfmaq_f64(c.h, a.h, b.h));
 }

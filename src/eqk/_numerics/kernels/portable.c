@@ -39,6 +39,7 @@ INLINE vec vadd(vec a, vec b) { EACH(vec, LANES, a.x[i] + b.x[i]); }
 INLINE vec vsub(vec a, vec b) { EACH(vec, LANES, a.x[i] - b.x[i]); }
 INLINE vec vmul(vec a, vec b) { EACH(vec, LANES, a.x[i] * b.x[i]); }
 INLINE vec vdiv(vec a, vec b) { EACH(vec, LANES, a.x[i] / b.x[i]); }
+INLINE vec vsqrt(vec a) { EACH(vec, LANES, sqrt(a.x[i])); }
 INLINE vec vfma(vec a, vec b, vec c) { EACH(vec, LANES, a.x[i] * b.x[i] + c.x[i]); }
 INLINE vec vmin(vec a, vec b) { EACH(vec, LANES, MIN(a.x[i], b.x[i])); }
 INLINE vec vmax(vec a, vec b) { EACH(vec, LANES, MAX(a.x[i], b.x[i])); }

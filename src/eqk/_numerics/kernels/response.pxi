@@ -99,19 +99,8 @@ cdef class Response:
 
 cdef double weigh(Run run) noexcept nogil:
     """Multiply each row by the root of its weight. Return the sum of the weights' logarithms."""
-    cdef double total = 0, product = 1, weight
-    cdef size r
     if not run.is_weighted:
         return 0
-    for r in range(run.n):
-        weight = run.weight[r]
-        run.factor[r] = sqrt(weight)
-        if 1e-100 < weight < 1e100:
-            product *= weight
-            if not 1e-200 < product < 1e200:
-                total += log(product)
-                product = 1
-        elif weight > 0:
-            total += log(weight)
+    cdef double total = simd.roots(run.weight, run.n, run.factor)
     run.multiply_rows(run.factor)
-    return total + log(product)
+    return total

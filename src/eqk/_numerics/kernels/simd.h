@@ -37,12 +37,13 @@ typedef struct {
 } eqk_ahead;
 
 /* The non-zeros of a block's sparse terms. Row r is entries first[r] to first[r + 1], and opens
- * with `quads` runs of four neighbouring columns, from splines and products that end in one. */
+ * with `quads` runs of four neighbouring columns, from splines and products that end in one. Its
+ * first `slots` entries, which include those, are there in every row. */
 typedef struct {
     eqk_size *first;
     int32_t *column;
     double *value;
-    eqk_size quads;
+    eqk_size quads, slots;
 } eqk_sparse;
 
 /* A product that passed the screen: its row, its query within the panel, and its rough key. */
@@ -65,6 +66,7 @@ typedef struct {
     double *y, *offset, *move; /* given. `move` is the step's change in eta; y is overwritten. */
     double *target, *weight;   /* given as eta less the offset and as the weight; made working */
     double *eta, *deviance, *score, *information; /* made. The last is scratch. */
+    eqk_ahead ahead;
 } eqk_rows;
 
 /* Loops that are four doubles wide on every instruction set. */
@@ -110,6 +112,8 @@ typedef struct {
     /* out = rows first to first + n of the strip, less shift. Nonzero if any is not finite. */
     int (*gather)(const eqk_strip *strip, eqk_size first, eqk_size n, const double *shift,
                   double *out, eqk_size ld);
+    /* out = the weights' roots. Return the sum of the positive weights' logarithms. */
+    double (*roots)(double *weight, eqk_size n, double *out);
     /* Multiply row r by factor[r]. */
     void (*scale_rows)(double *z, eqk_size n, eqk_size ld, const double *factor);
     /* Widen low and high to cover row r, wherever weight[r] > 0. */
@@ -161,10 +165,10 @@ typedef struct {
     /* The same for a multiple of 8 rows of a strip of 8 or more neighbouring floats or doubles. */
     void (*dot_pairs_in_place)(const eqk_strip *strip, eqk_size first, eqk_size n,
                                const double *centre, const double *a, const double *b,
-                               double *out_a, double *out_b);
+                               double *out_a, double *out_b, eqk_ahead ahead);
     /* As combine, for such rows less shift. */
     void (*combine_in_place)(const eqk_strip *strip, eqk_size first, eqk_size n,
-                             const double *shift, const double *v, double *out);
+                             const double *shift, const double *v, double *out, eqk_ahead ahead);
     /* Make the rows' working model, and add to the totals. Nonzero if a target is not finite. */
     int (*working)(const eqk_link *link, const eqk_rows *rows, eqk_size n, eqk_totals *totals);
 

@@ -26,7 +26,7 @@ cdef extern from "simd.h" nogil:
         eqk_size* first
         int32_t* column
         double* value
-        size quads
+        size quads, slots
 
     ctypedef struct eqk_hit:
         int32_t row, query, key
@@ -49,6 +49,7 @@ cdef extern from "simd.h" nogil:
         double* deviance
         double* score
         double* information
+        eqk_ahead ahead
 
     ctypedef struct eqk_quad:
         void (*spline)(const double*, size, const double*, size, int32_t, const eqk_sparse*,
@@ -71,6 +72,7 @@ cdef extern from "simd.h" nogil:
         size lanes, panel, screen_panel
         const eqk_quad* quad
         int (*gather)(const eqk_strip*, size, size, const double*, double*, size) noexcept nogil
+        double (*roots)(double*, size, double*) noexcept nogil
         void (*scale_rows)(double*, size, size, const double*) noexcept nogil
         void (*extent)(const double*, size, size, const double*, double*, double*) noexcept nogil
         void (*gram)(const double*, size, size, size, double*, eqk_ahead) noexcept nogil
@@ -94,9 +96,9 @@ cdef extern from "simd.h" nogil:
         void (*dot_pairs)(const double*, size, size, const double*, const double*, const double*,
                           double*, double*) noexcept nogil
         void (*dot_pairs_in_place)(const eqk_strip*, size, size, const double*, const double*,
-                                   const double*, double*, double*) noexcept nogil
+                                   const double*, double*, double*, eqk_ahead) noexcept nogil
         void (*combine_in_place)(const eqk_strip*, size, size, const double*, const double*,
-                                 double*) noexcept nogil
+                                 double*, eqk_ahead) noexcept nogil
         int (*working)(const eqk_link*, const eqk_rows*, size, eqk_totals*) noexcept nogil
         void (*precise_gram)(const double*, size, size, size, double*, double*,
                              double*) noexcept nogil

@@ -1,5 +1,15 @@
 # The working model of each row, and the sum of the scores, without the moments.
 
+cdef enum:
+    LINK_COLUMNS = 24  # a row's working model takes as long as its product over so many columns
+
+
+cdef inline eqk_ahead split_off(eqk_ahead* ahead, size part, size whole) noexcept nogil:
+    """Return the first part / whole of some memory, and leave the rest."""
+    cdef eqk_ahead first = eqk_ahead(ahead.address, ahead.bytes * part // whole)
+    ahead[0] = eqk_ahead(first.address + first.bytes, ahead.bytes - first.bytes)
+    return first
+
 
 @cython.final
 cdef class Scores:
@@ -35,11 +45,11 @@ cdef class Scores:
         if self.reader.is_sparse:
             simd.quad.combine(&self.reader.sparse, self.reader.n, self.by, self.out, self.held)
 
-    cdef void add_in_place(self, const eqk_strip* plain) noexcept nogil:
+    cdef void add_in_place(self, const eqk_strip* plain, eqk_ahead ahead) noexcept nogil:
         cdef double total
         memset(self.reader.sums, 0, self.reader.ld * sizeof(double))
         simd.combine_in_place(plain, self.reader.start, self.reader.n, self.reader.shift + 1,
-                              self.by, self.reader.sums)
+                              self.by, self.reader.sums, ahead)
         simd.axpy(1, self.reader.sums, self.out + 1, plain.columns)
         simd.dots(self.by, 1, self.reader.n, self.ones, &total)
         self.out[0] += total
@@ -70,14 +80,21 @@ def working(block, double[:, :] out, double[::1] scores):
         check_output_matrix("out", out, 4, reader.n_rows)
     cdef Scores sums = None if scores is None else Scores(reader, scores)
     cdef const eqk_strip* plain = reader.float_rows(8) if reader.tally is None else NULL
-    cdef bint may_stay = plain != NULL and plain.itemsize >= 4, in_place
+    cdef bint in_place
+    # The next rows are fetched all the while: each of the three steps takes its share.
+    cdef size first = reader.width, last = 0 if sums is None else reader.width
+    cdef eqk_ahead ahead
     response.stores_target = reader.tally is not None
     with nogil:
         while reader.step():
-            in_place = (
-                may_stay and reader.n % 8 == 0 and response.worker.predict_in_place(reader, plain)
-            )
+            in_place = plain != NULL and plain.itemsize >= 4 and reader.n % 8 == 0
             if in_place:
+                ahead = reader.ahead(plain, 0, 1)
+                in_place = response.worker.predict_in_place(
+                    reader, plain, split_off(&ahead, first, first + LINK_COLUMNS + last)
+                )
+            if in_place:
+                response.worker.rows.ahead = split_off(&ahead, LINK_COLUMNS, LINK_COLUMNS + last)
                 response.load_weights(reader)
                 response.worker.work(reader, &response.y)
             else:
@@ -87,7 +104,7 @@ def working(block, double[:, :] out, double[::1] scores):
             if writes:
                 write_working(reader, out)
             if sums is not None and in_place:
-                sums.add_in_place(plain)
+                sums.add_in_place(plain, ahead)
             elif sums is not None:
                 sums.add()
         if sums is not None:

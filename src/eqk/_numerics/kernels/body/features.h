@@ -11,17 +11,22 @@ INLINE vec vpolynomial(vec x, const double *highest_first, int count) {
     return sum;
 }
 
+static const double EXP_TAYLOR[] = {
+    1 / 6227020800., 1 / 479001600., 1 / 39916800., 1 / 3628800., 1 / 362880., 1 / 40320.,
+    1 / 5040., 1 / 720., 1 / 120., 1 / 24., 1 / 6., 1 / 2., 1, 1};
+
+/* x - n log(2), for a whole n. */
+INLINE vec vless_octaves(vec x, vec n) {
+    return vfma(n, vset(-0x1.a39ef35793c76p-33), vfma(n, vset(-0x1.62e42feep-1), x));
+}
+
 /* exp(x) = 2^n exp(r), with |r| <= log(2) / 2. 2^n is applied in two halves, so that results
  * overflow and become subnormal where they should. */
 INLINE vec vexp(vec x) {
-    static const double taylor[] = {
-        1 / 6227020800., 1 / 479001600., 1 / 39916800., 1 / 3628800., 1 / 362880., 1 / 40320.,
-        1 / 5040., 1 / 720., 1 / 120., 1 / 24., 1 / 6., 1 / 2., 1, 1};
     x = vmin(vmax(x, vset(-750)), vset(750));
     const vec n = vround(vmul(x, vset(1.4426950408889634)));
-    const vec r = vfma(n, vset(-0x1.a39ef35793c76p-33), vfma(n, vset(-0x1.62e42feep-1), x));
     const vec half = vround(vmul(n, vset(0.5)));
-    return vmul(vmul(vpolynomial(r, taylor, 14), vpower_of_two(half)),
+    return vmul(vmul(vpolynomial(vless_octaves(x, n), EXP_TAYLOR, 14), vpower_of_two(half)),
                 vpower_of_two(vsub(n, half)));
 }
 

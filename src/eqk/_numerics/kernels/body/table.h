@@ -49,6 +49,7 @@ const eqk_simd TABLE = {
     .screen_panel = SCREEN_PANEL,
     .quad = &QUAD,
     .gather = gather,
+    .roots = roots,
     .scale_rows = scale_rows,
     .extent = extent,
     .gram = gram,
