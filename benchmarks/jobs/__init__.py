@@ -14,6 +14,7 @@ from benchmarks.case import Case
 from benchmarks.jobs import (
     bases,
     embeddings,
+    families,
     fitting,
     inference,
     influence,
@@ -69,6 +70,11 @@ JOBS = {
     "levels_stream": levels.panel_stream,
     "levels_flights": levels.flights,
     "levels_insteval": levels.insteval,
+    "logistic_narrow": families.logistic_narrow,
+    "logistic_wide": families.logistic_wide,
+    "logistic_stream": families.logistic_stream,
+    "poisson_panel": families.poisson_panel,
+    "binomial_splines": families.binomial_splines,
     "stream": streams.batches,
     "parquet": streams.parquet,
 }
