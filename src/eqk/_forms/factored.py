@@ -13,8 +13,8 @@ from eqk._evidence.systems import Factorisation, InaccurateError, System
 from eqk._forms import doubts
 from eqk._forms.coordinates import Coordinates
 from eqk._forms.covariance import Covariance
-from eqk._forms.dependence import Dependence
-from eqk._forms.null import N_PROBES, NullSpace
+from eqk._forms.dependence import LEAST_DEPARTURE, Dependence, Dropped
+from eqk._forms.null import N_PROBES, NullSpace, irregular
 from eqk._forms.problem import NO_ROWS, Found, Problem, Scales
 from eqk._forms.solution import Solution
 from eqk._numerics.block import Array
@@ -98,10 +98,11 @@ class FactoredProblem(Problem):
         cancelled = np.maximum(rounded[: len(w)] @ w**2 + rounded[len(w) :], least)
         return float((cancelled / np.maximum(found.factor.misfits, self.n / found.betas)).max())
 
-    def _without(self, dropped: Array) -> System:
-        system = self.orthogonal_system(dropped)
-        self._count_flat()
-        return system
+    def drop(self, dropped: Array) -> None:
+        """Fix some flat coordinates at 0."""
+        if len(dropped):
+            self.coordinates.keep(np.delete(np.arange(len(self.coordinates.term)), dropped))
+            self._count_flat()
 
     def _found(self, system: System, best: Precisions, error: float) -> Found:
         penalty, factor, kept = best.penalty, best.factor, self.rules.kept
@@ -125,6 +126,7 @@ class FactoredProblem(Problem):
 
     def _fast(self, start: Start | None) -> Found | None:
         """Solve the normal equations. Return None if they would lose too many digits."""
+        dropped = self._drop_empty()
         if self.n <= self.n_flat:
             return None
         system, rounded = self.normal_system(), np.maximum(self.gram.rounded, self.gram.diagonal)
@@ -153,7 +155,23 @@ class FactoredProblem(Problem):
                 loss(penalty, system.factor(penalty))
         except InaccurateError:
             return None
-        return self._found(system, best, EPSILON * worst)
+        return self._found(system, best, EPSILON * worst)._replace(dropped=dropped)
+
+    def _drop_empty(self) -> Dropped | None:
+        """Take out the absorbed levels that no row counts in, which is plain without any digits."""
+        inputs = np.zeros(self.gram.depth, dtype=bool)
+        for part in self.design.parts:
+            if part.is_absorbed:
+                inputs[part.span] = self.gram.diagonal[part.span] == 0
+        if not inputs.any():
+            return None
+        numbered = self.coordinates.expand(np.arange(1.0, len(self.coordinates.term) + 1))
+        if not (numbers := numbered[inputs].astype(np.intp)).all():  # the reference is among them
+            return None
+        self.drop(numbers - 1)
+        combinations = np.zeros((len(inputs), N_PROBES))
+        combinations[inputs] = irregular(len(numbers)) / LEAST_DEPARTURE
+        return Dropped(np.flatnonzero(inputs), NullSpace(combinations, 0 * combinations))
 
     def _stable(self, start: Start | None) -> Found:
         """Solve by orthogonal transformations of a triangle that is found in double-double."""
@@ -165,7 +183,7 @@ class FactoredProblem(Problem):
             )
         dependence = self.dependence()
         dropped = doubts.described(self.design, self.coordinates, dependence)
-        system = self._without(dependence.dropped)
+        system = self.orthogonal_system(dependence.dropped)
         best, noiseless = self._learn(system, start), []
         if beta is None:
             if (short := stopped(system, best, gram.count)) is best:
@@ -183,7 +201,9 @@ class FactoredProblem(Problem):
                 self._target_loss(gram.rounded, best, np.zeros(gram.n_targets)),
             )
         found = self._found(system, best, error)
-        return found._replace(summing_error=summing_error, noiseless=noiseless, dropped=dropped)
+        return found._replace(
+            summing_error=summing_error, noiseless=noiseless, dropped=dropped, stable=True
+        )
 
     def _noiseless(self, system: System, best: Precisions) -> list[int]:
         """Return the targets, of those that had a say, whose noise is only rounding."""
@@ -197,8 +217,9 @@ class FactoredProblem(Problem):
 
     def scales(self, solution: Solution, parts: list[Part]) -> tuple[Scales, Scales]:
         if solution.stable:
-            system = self._without(self.dependence().dropped)
+            system = self.orthogonal_system(self.dependence().dropped)
         else:
+            self._drop_empty()
             system = self.normal_system()
         penalty = solution.ratios @ self.coordinates.penalties
         factor = system.factor(penalty)

@@ -63,7 +63,8 @@ class Found(NamedTuple):
     error: float  # of the factorisation
     summing_error: float = 0.0
     noiseless: Sequence[int] = ()  # the targets whose noise is only rounding
-    dropped: Dropped | None = None  # on the stable route, which alone looks for dependence
+    dropped: Dropped | None = None
+    stable: bool = False  # the route
 
 
 class Problem(ABC):

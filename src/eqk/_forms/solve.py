@@ -72,7 +72,7 @@ def _solution(problem: Problem, found: Found) -> Solution:
         misfit=misfit,
         dependent=dropped.inputs,
         null=dropped.null,
-        stable=found.dropped is not None,
+        stable=found.stable,
         condition=found.condition,
         error=max(found.error, found.summing_error),
         faded=found.faded,

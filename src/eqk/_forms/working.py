@@ -22,6 +22,7 @@ class Seen(NamedTuple):
 
     totals: LinkTotals = LinkTotals()
     # The rest are found only by a pass that surveys the targets.
+    count: int = 0
     least: float = math.inf  # of those above 0
     log_weight: float = 0.0  # Σ log ω, of the weights that were given
     saturated: float = 0.0  # the log likelihood, if each mean were its target
@@ -30,6 +31,7 @@ class Seen(NamedTuple):
         """Return that of both sets of rows."""
         return Seen(
             self.totals.joined(other.totals),
+            self.count + other.count,
             min(self.least, other.least),
             self.log_weight + other.log_weight,
             self.saturated + other.saturated,
@@ -114,6 +116,7 @@ class Recast(ABC):
         y, weights = y.astype(float, copy=False), None if weights is None else weights.astype(float)
         with np.errstate(all="ignore"):  # the kernel reports what is not finite
             return Seen(
+                count=len(y),
                 least=float(y.min(initial=np.inf, where=y > 0)),
                 log_weight=0.0 if weights is None else float(np.log(weights).sum()),
                 saturated=self.family.saturated(y, weights, self.beta),

@@ -1,17 +1,15 @@
 """Where Newton's steps begin: at a guess, at the fit of a sample, or at an earlier model."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 
 from eqk._design.design import Design
-from eqk._design.prior import Spread
 from eqk._design.response import Response
 from eqk._design.unions import union
-from eqk._forms.attempts import Attempt
 from eqk._forms.solution import Solution
 from eqk._forms.training import Training
 from eqk._forms.working import Functions
@@ -86,11 +84,6 @@ def point_of(known: Solution, design: Design) -> Functions:
     places, own = known.design.places_in(both), design.places_in(both)
     origin[places], columns[places] = known.shift, known.predictors[:, 0]
     return Functions(origin[own], columns[own])
-
-
-def with_spread(tries: Iterable[Attempt], spread: Spread | None) -> Iterator[Attempt]:
-    """Have the priors follow the weights that were given, and not the working ones."""
-    return (own._replace(sums=replace(own.sums, given_spread=spread)) for own in tries)
 
 
 def sample_of(training: Training) -> tuple[Rows, float | None] | None:

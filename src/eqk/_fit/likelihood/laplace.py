@@ -1,42 +1,28 @@
 """From training rows and a family to a model."""
 
-import itertools
-from collections.abc import Iterator
+import math
 from dataclasses import replace
 
 import numpy as np
 
-from eqk._fit.fitted import announced, solved
-from eqk._fit.likelihood.beginning import (
-    needs_spread,
-    point_of,
-    sample_of,
-    small_target,
-    with_spread,
-)
-from eqk._fit.likelihood.newton import Newton
+from eqk._fit.fitted import announced
+from eqk._fit.likelihood.beginning import needs_spread, point_of, sample_of, small_target
+from eqk._fit.likelihood.newton import converged, with_depths
+from eqk._fit.likelihood.precisions import Learning
 from eqk._fit.likelihood.scoring import polished
-from eqk._fit.likelihood.separation import with_levels_sent
-from eqk._forms.attempts import Attempt, attempts
+from eqk._fit.likelihood.separation import Separation, without_bound_levels
+from eqk._fit.likelihood.stepping import Stepper, totals_of
 from eqk._forms.doubts import Doubts
 from eqk._forms.problem import Settings
 from eqk._forms.solution import Solution
 from eqk._forms.training import Training
-from eqk._forms.working import Guess, Working
+from eqk._forms.working import Guess, Mode, Working
 from eqk._posterior.model import Model
 from eqk._support.errors import EvidenceWarning
 from eqk.family._binomial import Binomial
 from eqk.family._family import Generalised
 
 _FEW_ROWS = 20  # for each level of a flat category; with fewer, the slopes are biased by 5% or more
-
-
-def _first_pass(training: Training, guess: Guess) -> Iterator[Attempt]:
-    tries = attempts(training._replace(recast=guess))
-    first = next(tries)
-    if not first.sums.gram.count:
-        raise ValueError("There are no rows of weight above zero to fit.")
-    return itertools.chain([first], tries)
 
 
 def _from_sample(
@@ -64,22 +50,59 @@ def at_mode(
     share: float | None = None,
 ) -> Model:
     """Begin at a `known` solution, if there is one. A sample's has its `share` of the rows."""
-    design, spread, seen = training.design, None, None
-    guess = Guess(family, design, surveys=True, unit=small_target(training.rows))
-    if needs_spread(design, settings.alphas) or (known and design.categories):
-        sums = next(_first_pass(training, replace(guess, is_plain=True))).sums
-        design, spread, seen = sums.design, sums.spread(), sums.seen
-        training, guess = training._replace(design=design), replace(guess, surveys=False)
-    if known is None:
-        tries = with_spread(_first_pass(training, guess), spread)
-        known, sums, _ = solved(tries, settings._replace(beta=settings.beta or 1.0))
-        design, seen = known.design, seen or sums.seen
-    point, beta = point_of(known, design), settings.beta or float(known.betas[0])
-    working = Working(family, design, beta, point=point, step=np.zeros(design.layout.depth))
-    working = with_levels_sent(training, working, settings.alphas)
+    stepper, design, first = Stepper(training, settings), training.design, None
+    guess = Guess(family, design, unit=small_target(training.rows))
+    if needs_spread(design, settings.alphas):
+        plain, _ = stepper.summed(replace(guess, is_plain=True))
+        design, stepper.spread = plain.design, plain.spread()
+    if known is None or design.categories:
+        _, tries = stepper.summed(replace(guess, design=design))
+        first = stepper.solved(tries, settings.beta or 1.0, known and known.start).solution
+        design, known = first.design, known or first
+    assert known is not None
+    beta, step = settings.beta or float(known.betas[0]), np.zeros(design.layout.depth)
+    working = Working(family, design, beta, point=point_of(known, design), step=step)
+    working = without_bound_levels(stepper, with_depths(working, stepper.seen))
     if share is not None and None not in settings.alphas:
         working = polished(training, working, known, share)
-    return Newton(training, settings, working, spread, seen, known.start).run()
+    learning, separation = Learning(stepper, family, known.start), Separation(stepper, first)
+    return _finished(stepper, separation, *converged(stepper, working, learning, separation))
+
+
+def _occam(model: Model) -> float:
+    """Return the working model's log evidence, less its Gaussian log likelihood at the mean."""
+    solution, gram, beta = model.solution, model.sums.gram, float(model.solution.betas[0])
+    squares = float(gram.residual_squares(solution.on_sums(gram))[0])
+    fit = gram.log_weight + gram.count * math.log(beta / (2 * math.pi)) - beta * squares
+    return float(solution.log_evidence[0]) - fit / 2
+
+
+def _finished(
+    stepper: Stepper, separation: Separation, last: Model, working: Working, after: Working
+) -> Model:
+    """Give the last step's model Laplace's evidence, and the expected information's covariance."""
+    model, seen, beta = last, stepper.seen, after.beta
+    # β may have moved since the last step, if all the coefficients are flat.
+    occam = _occam(last) - last.solution.dof * math.log(beta / working.beta) / 2
+    if totals_of(last.sums).n_raised or not working.family.is_canonical:
+        working = replace(after, observed=False, surveys=True)
+        sums, tries = stepper.summed(working)
+        model, seen = stepper.solved_at(tries, beta, last.solution.ratios), sums.seen
+    assert seen is not None
+    solution, sums, deviance = model.solution, model.sums, totals_of(model.sums).deviance
+    n_separated = seen.count - sums.gram.count
+    solution = replace(
+        solution,
+        log_evidence=np.array([occam + seen.saturated - beta * deviance / 2]),
+        floored=last.solution.floored,
+        doubts=separation.doubts(solution, n_separated) if n_separated else solution.doubts,
+    )
+    working = replace(
+        working, family=after.family, observed=False, surveys=False, step=0 * working.step
+    )
+    mode = Mode(working, deviance, n_separated, math.exp(seen.log_weight / seen.count))
+    sums = replace(sums, mode=mode, seen=None, n_dropped=(sums.n_dropped or 0) - n_separated)
+    return Model(solution, sums, stepper.settings)
 
 
 def _bias(model: Model) -> Doubts:

@@ -1,36 +1,49 @@
-"""What the evidence needs beyond the working model, whose weights move with the mode.
+"""Learning α, β and θ, beside the steps to the mode.
 
-With V = β·S, it is v = Σ ω·W′·(φᵀVφ)·φ, where W′ is the slope of the observed information in η.
+The working model's evidence lacks what the weights' dependence on the mode adds to its slope. With
+V = β·S, that follows from v = Σ ω·W′·(φᵀVφ)·φ, where W′ is the slope of the information in η.
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from eqk._engine import fold
+from eqk._evidence.deviance import Start
+from eqk._evidence.stopping import FEWEST_SPARE
 from eqk._fit.likelihood.scoring import Penalties
+from eqk._fit.likelihood.stepping import Stepper, totals_of
 from eqk._forms.solution import Solution
 from eqk._forms.training import Training
 from eqk._forms.working import Working
 from eqk._numerics.backend import kernels
-from eqk._numerics.block import Array
+from eqk._numerics.block import Array, LinkTotals
+from eqk._posterior.model import Model
 from eqk._rows import Chunk
+from eqk.family._family import Generalised
 from eqk.family._negative_binomial import NegativeBinomial
 
+_NEAR = 0.5  # a move of η after which the residuals say enough of β and θ
+_SETTLING = 2e-2  # the size of a step after which the search for α is only local
+_MOST_SEARCHES = 15  # that are global, in case they never settle
+_SETTLED = 1e-7  # a relative change of the weights
+_STALE = 1e-8  # about the change of η that a fresh v would bring
 _MOST_FACTOR = 4.0  # by which one step changes 1/θ
 _NEARLY_POISSON = 1e-3  # the excess times a typical mean
 
 
-class Pulls(NamedTuple):
+class _Pulls(NamedTuple):
     """Sums over the rows. The last two are 0 unless θ is learnt."""
 
+    origin: Array
     v: Array
     score_slope: Array  # Σ ω·φ·∂s, by the excess 1/θ
     excess: Array  # the slope of the evidence in it at a fixed mode, and the likelihood's curvature
 
 
-def pulls_of(training: Training, working: Working, solution: Solution, learns_theta: bool) -> Pulls:
+def _pulls(training: Training, working: Working, solution: Solution, learns_theta: bool) -> _Pulls:
     """Make the pass, which costs as much as the leverages. The point has the solution's origin."""
     design, family, drop = working.design, working.family, training.drop
     root, order = solution.root.for_rows(design), design.layout.order
@@ -61,15 +74,10 @@ def pulls_of(training: Training, working: Working, solution: Solution, learns_th
     found = fold(training.rows, task, lambda a, b: (a[0] + b[0], a[1] + b[1]), work)
     assert found is not None
     (v, score_slope), excess = found
-    return Pulls(v, score_slope, excess)
+    return _Pulls(working.point.origin, v, score_slope, excess)
 
 
-def tilt_of(solution: Solution, penalties: Penalties, pulls: Pulls) -> Array:
-    """Return what the slope of −2·log evidence gains, in the log of each α."""
-    return -penalties.products(solution.mean[:, 0], solution.covariance.times(pulls.v[None])[0])
-
-
-def next_excess(excess: float, solution: Solution, pulls: Pulls, typical: float) -> float:
+def _next_excess(excess: float, solution: Solution, pulls: _Pulls, typical: float) -> float:
     """Return 1/θ after a step of Newton's on the evidence. `typical` is about a mean count."""
     slope, curvature = pulls.excess
     slope -= pulls.score_slope @ solution.covariance.times(pulls.v[None])[0] / 2
@@ -77,3 +85,60 @@ def next_excess(excess: float, solution: Solution, pulls: Pulls, typical: float)
     if not excess or (found <= 0 and excess * typical < _NEARLY_POISSON):
         return max(found, 0.0)
     return float(np.clip(found, excess / _MOST_FACTOR, excess * _MOST_FACTOR))
+
+
+def _pearson(spare: float, totals: LinkTotals) -> float:
+    """Return β: the rows to spare, over the sum of the squares of Pearson's residuals."""
+    if spare < FEWEST_SPARE or not totals.squares > 0:
+        raise ValueError("The dispersion cannot be estimated, since the fit is exact. Give beta.")
+    return spare / totals.squares
+
+
+class Learning:
+    """The search for α is global until the steps settle, and then climbs the tilted evidence."""
+
+    def __init__(self, stepper: Stepper, family: Generalised, start: Start) -> None:
+        self._training, self._settings, self.start = stepper.training, stepper.settings, start
+        self.learns_alpha = None in stepper.settings.alphas
+        self.learns_theta = isinstance(family, NegativeBinomial) and family.theta is None
+        self._n_searches, self._change = 0, math.inf if self.learns_theta else 0.0
+        self._pulls: _Pulls | None = None
+        self._drift = 0.0  # about how much v has changed since then, relatively
+        self._dof = 0.0  # of the last step
+
+    def after(self, working: Working, model: Model, size: float) -> tuple[Working, bool]:
+        """Give the next working model its β and θ. Return also whether all was learnt already."""
+        solution, gram, totals = model.solution, model.sums.gram, totals_of(model.sums)
+        is_near = max(totals.move, size) < _NEAR
+        is_learnt = self.start.tilt is not None or not self.learns_alpha
+        if self._settings.beta is None:
+            old, beta = working.beta, _pearson(gram.count - solution.dof, totals)
+            is_learnt &= is_near and (abs(beta / old - 1) < _SETTLED or not solution.ratios.any())
+            working = replace(working, beta=beta if is_near else old)
+        if self.learns_theta and is_near:
+            self._pulls, typical = (
+                _pulls(self._training, working, solution, True),
+                gram.weight / gram.count,
+            )
+            old = working.family.excess
+            new = _next_excess(old, solution, self._pulls, typical)
+            self._change = abs(new - old) * typical
+            working = replace(working, family=NegativeBinomial(1 / new if new else math.inf))
+        return working, is_learnt and self._change < _SETTLED
+
+    def prepare(self, working: Working, model: Model, size: float, penalties: Penalties) -> None:
+        """Say where the next search starts, and with what tilt."""
+        solution, self._n_searches = model.solution, self._n_searches + 1
+        is_settling = size < _SETTLING and self._change < _NEAR / 5
+        is_local = self.start.tilt is not None or is_settling or self._n_searches > _MOST_SEARCHES
+        if not (self.learns_alpha and is_local):
+            self.start = solution.start
+            return
+        self._drift += 10 * size + abs(solution.dof - self._dof) / solution.dof
+        steepest = math.inf if self.start.tilt is None else np.abs(self.start.tilt).max()
+        is_stale = steepest * self._drift > _STALE * math.sqrt(model.sums.gram.weight)
+        if self._pulls is None or (is_stale and not self.learns_theta):
+            self._pulls, self._drift = _pulls(self._training, working, solution, False), 0.0
+        self._dof, (origin, v, *_) = solution.dof, self._pulls
+        pull = solution.covariance.times((v + v[0] * (origin - solution.shift))[None])[0]
+        self.start = solution.start._replace(tilt=-penalties.products(solution.mean[:, 0], pull))

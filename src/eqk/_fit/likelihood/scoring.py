@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from eqk._design.design import Design
 from eqk._engine import fold
 from eqk._forms.coordinates import Coordinates
 from eqk._forms.solution import Solution
@@ -15,6 +16,7 @@ from eqk._numerics.block import Array, LinkTotals
 from eqk._rows import Chunk
 
 _MOST_STEPS = 25
+_COSTLY_WIDTH = 100
 _CLOSE = 1e-5  # after a move of η that is shorter, the next step needs no check
 _LONGEST_MOVE = 5.0  # of η, in the first trial of a step that was too long
 _SHORT_MOVE = 0.1  # a step of Newton's that moves no η further cannot overshoot
@@ -119,3 +121,8 @@ def polished(training: Training, working: Working, solution: Solution, scale: fl
         if moves[-1] < _CLOSE:
             return moved(working, direction(gradient, len(pairs)))
     return working
+
+
+def is_costly(design: Design) -> bool:
+    """Return whether a pass that sums products costs several that do not."""
+    return design.width > _COSTLY_WIDTH

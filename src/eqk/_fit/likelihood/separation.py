@@ -4,48 +4,44 @@ Newton's steps take such a row ever further towards its bound, until it is deep:
 beside any other. A deep row is separated if the rows that are not deep leave its η open.
 """
 
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from eqk._design.design import Design
+from eqk._design.part import Part
 from eqk._design.response import Response
 from eqk._engine import fold
+from eqk._fit.likelihood.stepping import Stepper, totals_of
 from eqk._forms.doubts import Doubts, name_inputs
-from eqk._forms.null import NullSpace
+from eqk._forms.null import N_PROBES
 from eqk._forms.solution import Solution
-from eqk._forms.training import Training
 from eqk._forms.working import Functions, Limit, Working
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array
+from eqk._posterior.model import Model
 from eqk._rows import Chunk
 from eqk._support.errors import RankWarning
 from eqk._support.printing import counted
 
-_BEYOND = 1.75  # times the depth, to which a level is sent that has no other rows
+_FAR = 1e6  # in η, beyond any offset
+_STRAINED = 1e-7  # the error of a solve whose deep rows are about to be lost in rounding
 
 
-def limit_of(working: Working, null: NullSpace, origin: Array) -> Limit:
-    """Return the limit of the deep rows, given what the others leave open about an origin."""
-    columns = np.column_stack([working.point.at(origin), null.probes])
+def _limit(working: Working, functions: Functions) -> Limit:
     # Halfway to the depths, so that a query's other offset or other features do not matter.
     (low, high), (plain_low, plain_high) = working.depths, working.family.depths(1.0)
-    return Limit(Functions(origin, columns), low - plain_low / 2, min(high, plain_high / 2))
+    return Limit(functions, low - plain_low / 2, min(high, plain_high / 2))
 
 
-def with_levels_sent(
-    training: Training, working: Working, alphas: Sequence[float | None]
-) -> Working:
-    """Send each flat level whose targets all lie at one bound into the depths, to save steps."""
-    design, (least, most) = working.design, working.family.bounds
-    parts = [
-        part
-        for part in design.parts
-        if len(part.categories) == len(part.factors) and set(alphas[part.penalties]) == {0}
-    ]
-    depths = _BEYOND * np.array(working.family.depths(1.0))
-    if not parts or np.isinf(depths[0]):
+def without_bound_levels(stepper: Stepper, working: Working) -> Working:
+    """Set aside each flat level whose targets all lie at one bound. That takes no steps to tell."""
+    training, design, (least, most) = stepper.training, working.design, working.family.bounds
+    parts = fixed_parts(design, stepper.settings.alphas)
+    if not parts or np.isinf(working.depths).all():
         return working
 
     def task(chunk: Chunk) -> Array:
@@ -59,36 +55,72 @@ def with_levels_sent(
         return sums
 
     work = design.work(4 * design.nonzeros, per_task=8 * design.width, temporaries=2)
-    counts, columns = fold(training.rows, task, operator.add, work), working.point.columns.copy()
+    counts, signs = fold(training.rows, task, operator.add, work), np.zeros(design.layout.depth)
     assert counts is not None
     for part in parts:
-        up, down = counts[:, part.span] > 0
-        columns[part.span][down & ~up] += depths[0]
-        columns[part.span][up & ~down] += depths[1] if np.isfinite(depths[1]) else 0
-    return replace(working, point=working.point._replace(columns=columns))
+        signs[part.span] = np.subtract(*np.sign(counts[:, part.span]))
+    signs[signs > 0] = math.isfinite(most)
+    if not signs.any():
+        return working
+    columns = np.zeros((len(signs), 1 + 2 * N_PROBES))
+    columns[:, 0], columns[:, 1] = _FAR * signs, _FAR * signs
+    return replace(working, limits=(_limit(working, Functions(0 * signs, columns)),))
 
 
-def all_separated() -> ValueError:
-    """Return the error for a fit that has no row left."""
-    return ValueError(
-        "The features separate the targets completely, so under a flat prior no coefficient has an "
-        "estimate. Give the terms a prior: write Linear(x) for x and re(g) for g, or leave alpha "
-        "out. If y has only one value, there is nothing to fit."
-    )
+class Separation:
+    """Watches a fit's steps for deep rows that the others leave open."""
+
+    def __init__(self, stepper: Stepper, before: Solution | None) -> None:
+        self._stepper, self._before = stepper, before  # a solution of all the rows
+        self._rank = 0  # of the flat coordinates, among the rows that are not separated
+        self._n_cleared = 0  # deep rows that were found not to be separated
+
+    def found(self, working: Working, model: Model, is_still: bool) -> Working | None:
+        """Return the working model with more rows set aside, if there are any.
+
+        They are looked for once the deep rows are all that moves, or are being lost in rounding.
+        """
+        solution, n_deep, rank = model.solution, totals_of(model.sums).n_deep, _rank_of(model)
+        self._before, self._rank = self._before or solution, self._rank or rank
+        is_due = (is_still or solution.error > _STRAINED) and n_deep != self._n_cleared
+        if not (n_deep and self._rank and (is_due or rank < self._rank)):
+            return None
+        _, tries = self._stepper.summed(replace(working, drops_deep=True))
+        others = self._stepper.solved_at(tries, working.beta, solution.ratios)
+        if _rank_of(others) >= self._rank:
+            self._n_cleared = n_deep
+            return None
+        self._rank, origin = _rank_of(others), others.solution.shift
+        columns = np.column_stack([working.point.at(origin), others.solution.null.probes])
+        limits = (*working.limits, _limit(working, Functions(origin, columns)))
+        return replace(working, limits=limits, step=0 * working.step)
+
+    def doubts(self, solution: Solution, count: int) -> Doubts:
+        """Return a solution's doubts, with separation told apart from dependent columns."""
+        assert self._before is not None
+        doubts = [doubt for doubt in solution.doubts if doubt[1] is not RankWarning]
+        doubts += [doubt for doubt in self._before.doubts if doubt[1] is RankWarning]
+        is_new = solution.open_inputs & ~self._before.open_inputs
+        is_new[0] = False
+        for part in solution.design.parts:
+            is_new[part.span] &= not solution.is_absorbed(part)
+        if not is_new.any():
+            return doubts
+        message = (
+            f"{name_inputs(solution.design, np.flatnonzero(is_new).tolist())} cannot be estimated: "
+            f"{counted(count, 'row')} can be fitted perfectly, but only as flat coefficients grow "
+            "without bound (separation). Those rows are left out of the other estimates. For "
+            "finite estimates, give the terms a prior, as Linear(x) and re(g) do."
+        )
+        return [*doubts, (message, RankWarning)]
 
 
-def described(solution: Solution, before: Solution, count: int) -> Doubts:
-    """Name the coefficients that rest on separated rows, and were not open `before`."""
-    is_new = solution.open_inputs & ~before.open_inputs
-    is_new[0] = False
-    for part in solution.design.parts:
-        is_new[part.span] &= not solution.is_absorbed(part)
-    if not is_new.any():
-        return []
-    message = (
-        f"{name_inputs(solution.design, np.flatnonzero(is_new).tolist())} cannot be estimated: "
-        f"{counted(count, 'row')} can be fitted perfectly, but only as flat coefficients grow "
-        "without bound (separation). Those rows are left out of the other estimates. For finite "
-        "estimates, give the terms a prior, as Linear(x) and re(g) do."
-    )
-    return [(message, RankWarning)]
+def fixed_parts(design: Design, alphas: Sequence[float | None]) -> list[Part]:
+    """Return the flat categories, and their products."""
+    parts = (part for part in design.parts if len(part.categories) == len(part.factors))
+    return [part for part in parts if set(alphas[part.penalties]) == {0}]
+
+
+def _rank_of(model: Model) -> int:
+    """Return how many flat coordinates the rows determine."""
+    return round(model.sums.gram.count - model.solution.nu)

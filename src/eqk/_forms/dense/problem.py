@@ -80,7 +80,7 @@ class DenseProblem(FactoredProblem):
         if len(dropped):
             kept = np.delete(np.arange(len(resolution)), dropped)
             inputs, resolution = inputs[:, kept], resolution[kept]
-            self.coordinates.keep(kept)
+            self.drop(dropped)
         return OrthogonalSystem(inputs, projections, rests, resolution, target_resolution)
 
     def magnifications(self, system: System, penalty: Array, factor: Factorisation) -> Array:

@@ -118,13 +118,15 @@ class LevelProblem(FactoredProblem):
         squares = self.gram.diagonal[self.gram.depth :]
         return share * np.where(squares > 0, squares, self.gram.weight)
 
-    def orthogonal_system(self, dropped: Array) -> System:
+    def drop(self, dropped: Array) -> None:
         if len(dropped):
-            is_kept = np.ones(self._places.size, dtype=bool)
-            is_kept[dropped] = False
-            self._rest.keep(np.flatnonzero(is_kept[self._places.rest]))
-            self.coordinates.keep(np.flatnonzero(is_kept))
+            if (is_dropped := np.isin(self._places.rest, dropped)).any():
+                self._rest.keep(np.flatnonzero(~is_dropped))
+            super().drop(dropped)
             self._places = self._find_places()
+
+    def orthogonal_system(self, dropped: Array) -> System:
+        self.drop(dropped)
 
         # The rests include what the levels' prior costs, which a floor on them would hide.
         noise = self._least_noise()
