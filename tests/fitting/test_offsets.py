@@ -71,12 +71,13 @@ def test_an_offset_is_never_left_out_or_changed_in_silence(table):
     named = eqk.fit(table, "y ~ x + offset(z)")
     for call, words in [
         (lambda: post.predict(X), "fitted with an offset"),
-        (lambda: named.predict(table[["x"]]), "fitted with an offset, 'z'"),
+        (lambda: named.predict(table[["x"]]), "Give the rows 'z'"),
         (lambda: eqk.diagnose(post, X, y), "fitted with an offset"),
         (lambda: eqk.diagnose(post, X, y, offset=-z), "sums with y differ"),
         (lambda: plain.predict(X, offset=z), "fitted without one"),
         (lambda: post.moments + plain.moments, "others have none"),
-        (lambda: eqk.update(named, table, "y ~ x + offset(years)"), "other terms"),
+        (lambda: eqk.update(named, table, "y ~ x + offset(years)"), "the model's is z"),
+        (lambda: eqk.fit(table, "y ~ x + offset(y)"), "'y' is a target"),
         (lambda: eqk.fit(table, "y ~ x + offset(z)", offset=z), "leave out offset"),
         (lambda: eqk.fit(X, y, offset=np.ones((80, 2))), "one column"),
         (lambda: post.predict(post.contrast(coef=0), offset=1), "goes with rows"),

@@ -115,11 +115,12 @@ class Response:
         if rows.has("offset") and not self.has_offset:
             raise ValueError("An offset was given, but the model was fitted without one.")
         if is_needed and self.has_offset and not rows.has("offset"):
-            named = "" if self.offset_column is None else f", {self.offset_column!r}"
+            column = self.offset_column
+            way = "Pass it" if column is None else f"Give the rows {column!r}, or pass it"
             raise ValueError(
-                f"The model was fitted with an offset{named}, and {rows.name} has none. Give the "
-                "rows its column, or pass it as offset: to this call, or for a query beside the "
-                "training rows, to post.contrast."
+                f"The model was fitted with an offset, and {rows.name} has none. {way} as offset. "
+                "For a query beside the training rows, that is an argument of post.contrast, or "
+                "query_offset of jackknife_plus."
             )
         return rows
 

@@ -49,7 +49,8 @@ def read_formula(text: str, rows: Rows, *, may_be_labels: bool = False) -> Formu
     offsets = _offsets(middle, reader)
     if offsets and rows.has("offset"):
         raise offsets[0].mistake("The formula has an offset(), so leave out offset.")
-    rows = rows.beside(offset=_sum_of(offsets, reader))
+    added = [_added(offset, reader) for offset in offsets]
+    rows = rows.beside(offset=_sum_of(added, reader))
     absorbed = [] if after_bar is None else _absorbed(after_bar, reader)
     fixed = [factor for product in absorbed for factor in product]
     dotted: list[Leaf] = []
@@ -70,7 +71,7 @@ def read_formula(text: str, rows: Rows, *, may_be_labels: bool = False) -> Formu
     products = sorted(right.products.values(), key=len)
     products = [product for product in products if not _is_absorbed(product, absorbed)]
     used = dict.fromkeys(factor for product in products for factor in product)
-    _refuse_targets([*used, *fixed], targets)
+    _refuse_targets([*used, *fixed, *added], targets)
     terms = [
         *(_multiplied(product, reader) for product in products),
         *(reader.category(_columns_of(product), origin="bar") for product in absorbed),
@@ -106,18 +107,21 @@ def _offsets(node: Expr, reader: LeafReader) -> list[Expr]:
     return [node] if reader.is_term(node) and node.value == "offset" else []
 
 
-def _sum_of(offsets: list[Expr], reader: LeafReader) -> str | None:
-    """Return the name of the column that some offsets add up to."""
-    texts = []
-    for offset in offsets:
-        if len(offset.operands) != 1 or offset.operands[0].function == KEYWORD:
-            raise offset.mistake("offset takes one column, as in offset(log(years)).")
-        name = reader.column(offset.operands[0]).columns[0]
-        reader.require_numbers("An offset", name, offset)
-        texts.append(f"({offset.operands[0].text})")
-    if len(texts) > 1:
-        return reader.column(read(" + ".join(dict.fromkeys(texts)))).columns[0]
-    return name if texts else None
+def _added(offset: Expr, reader: LeafReader) -> Leaf:
+    """Return the column in a call of offset()."""
+    if len(offset.operands) != 1 or offset.operands[0].function == KEYWORD:
+        raise offset.mistake("offset takes one column, as in offset(log(years)).")
+    column = reader.column(offset.operands[0])
+    reader.require_numbers("An offset", column.columns[0], offset)
+    return column
+
+
+def _sum_of(added: list[Leaf], reader: LeafReader) -> str | None:
+    """Return the name of the column that some offsets add up to. As in R, a repeat counts once."""
+    distinct = list({column.columns[0]: column for column in added}.values())
+    if len(distinct) > 1:
+        distinct = [reader.column(read(" + ".join(f"({own.node.text})" for own in distinct)))]
+    return distinct[0].columns[0] if distinct else None
 
 
 def _multiplied(product: Product, reader: LeafReader) -> Basis:

@@ -99,11 +99,10 @@ class Model(NamedTuple):
         formula = read_formula(y, self.response.weighted(rows), may_be_labels=bool(outcomes))
         own = self.response.offset_column
         written = None if rows.has("offset") else formula.rows.sides.get("offset")
-        if (
-            formula.intercept not in (None, self.settings.intercept)
-            or not restates(formula.basis, design.terms, rows.source.schema)
-            or (written and own and (parse(written) or written) != (parse(own) or own))
-        ):
+        if written and own and (parse(written) or written) != (parse(own) or own):
+            raise ValueError(f"y is a formula whose offset is {written}, but the model's is {own}.")
+        has_terms = restates(formula.basis, design.terms, rows.source.schema)
+        if not has_terms or formula.intercept not in (None, self.settings.intercept):
             raise ValueError(
                 "y is a formula with other terms than the model's, which are "
                 f"{listing([part.title for part in design.parts])}. Give the target's name in "
