@@ -41,7 +41,7 @@ def ready_for(family: Generalised, rows: Rows) -> Rows:
             f"A {family.name} fit takes one target, since its weights depend on it, but y has "
             f"{counted(rows.targets.count, 'column')} in a list or a table. Fit each alone."
         )
-    return with_outcomes(rows.watched()) if isinstance(family, Binomial) else rows.watched()
+    return with_outcomes(rows) if isinstance(family, Binomial) else rows
 
 
 def noise_under(family: Generalised, beta: float | None) -> float | None:

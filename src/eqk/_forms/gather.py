@@ -123,8 +123,12 @@ def gather_again(training: Training, first: Sums) -> Sums:
     """Repeat a pass on the stable route, and check that it saw the same rows."""
     second = gather(training, Route.STABLE)
     if second.design.width != first.design.width or not Audit(first).matches(second.gram):
-        raise ValueError(
-            f"{training.rows.name} changed between passes. A function must return the same rows "
-            "each time."
-        )
+        raise changed_error(training.rows)
     return second
+
+
+def changed_error(rows: Rows) -> ValueError:
+    """Return the error for a pass that saw other rows than an earlier one."""
+    return ValueError(
+        f"{rows.name} changed between passes. A function must return the same rows each time."
+    )

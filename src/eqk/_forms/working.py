@@ -21,8 +21,9 @@ class Seen(NamedTuple):
     """What a pass under a family saw of the rows that count."""
 
     totals: LinkTotals = LinkTotals()
+    checksum: float = 0.0  # the sum of all the targets, by which to tell other rows
     # The rest are found only by a pass that surveys the targets.
-    count: int = 0
+    n_rows: int = 0
     least: float = math.inf  # of those above 0
     log_weight: float = 0.0  # Σ log ω, of the weights that were given
     saturated: float = 0.0  # the log likelihood, if each mean were its target
@@ -31,7 +32,8 @@ class Seen(NamedTuple):
         """Return that of both sets of rows."""
         return Seen(
             self.totals.joined(other.totals),
-            self.count + other.count,
+            self.checksum + other.checksum,
+            self.n_rows + other.n_rows,
             min(self.least, other.least),
             self.log_weight + other.log_weight,
             self.saturated + other.saturated,
@@ -55,7 +57,7 @@ class Limit(NamedTuple):
     """Rows that are fitted only as some flat coefficients grow without bound."""
 
     functions: (
-        Functions  # an η that has gone far on that way, then the probes of what others leave open
+        Functions  # an η that has gone far on that way, then any probes of what others leave open
     )
     low: float  # the η below which an open row's limit is the least mean
     high: float
@@ -69,7 +71,9 @@ def limit_signs(limits: Sequence[Limit], block: Block, offset: Array | None) -> 
         if kernels().project(block, functions.at(block.shift[:-1]), products, np.nan).status:
             break  # the pass itself reports the fault
         eta = products[:, 0] + (0 if offset is None else offset)
-        is_new = exceeds_rounding(products[:, 1:]) & (signs == 0)
+        is_new = signs == 0
+        if products.shape[1] > 1:
+            is_new &= exceeds_rounding(products[:, 1:])
         signs[is_new & (eta < low)], signs[is_new & (eta > high)] = -1, 1
     return signs
 
@@ -103,8 +107,13 @@ class Recast(ABC):
     def survey(self, chunk: Chunk, drop: bool) -> Seen:
         """Refuse a target that the family cannot have, and describe the others."""
         y, weights = Response.targets_of(chunk), Response.weights_of(chunk)
-        if not self.surveys or y is None:
-            return Seen()
+        assert y is not None
+        with np.errstate(all="ignore"):
+            checksum = float(
+                y.sum(dtype=np.float64) if not drop else np.nansum(y, dtype=np.float64)
+            )
+        if not self.surveys:
+            return Seen(checksum=checksum)
         if (is_outside := self.family.are_outside(y) & np.isfinite(y)).any():
             row = int(is_outside.argmax())
             raise ValueError(
@@ -116,7 +125,8 @@ class Recast(ABC):
         y, weights = y.astype(float, copy=False), None if weights is None else weights.astype(float)
         with np.errstate(all="ignore"):  # the kernel reports what is not finite
             return Seen(
-                count=len(y),
+                checksum=checksum,
+                n_rows=len(y),
                 least=float(y.min(initial=np.inf, where=y > 0)),
                 log_weight=0.0 if weights is None else float(np.log(weights).sum()),
                 saturated=self.family.saturated(y, weights, self.beta),

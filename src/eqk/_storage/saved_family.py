@@ -9,7 +9,6 @@ import numpy as np
 from eqk._design.design import Design
 from eqk._design.prior import Spread
 from eqk._fit.families import BY_NAME
-from eqk._forms.null import N_PROBES
 from eqk._forms.saved import Arrays, Json, finite
 from eqk._forms.sums import Sums
 from eqk._forms.working import Functions, Limit, Mode, Working
@@ -57,7 +56,7 @@ def read_outlook(entry: Json, arrays: Arrays, design: Design) -> Outlook:
     )
     depth, limits = design.layout.depth, []
     for i, ends in enumerate(entry["limits"]):
-        columns = arrays.floats(f"limit_{i}", depth, 1 + 2 * N_PROBES)
+        columns = arrays.floats(f"limit_{i}", depth, None)
         limits.append(
             Limit(Functions(arrays.floats(f"limit_{i}_origin", depth), columns), *_ends(ends))
         )

@@ -9,7 +9,7 @@ from eqk._fit.fitted import announced
 from eqk._fit.likelihood.beginning import needs_spread, point_of, sample_of, small_target
 from eqk._fit.likelihood.newton import converged, with_depths
 from eqk._fit.likelihood.precisions import Learning
-from eqk._fit.likelihood.scoring import polished
+from eqk._fit.likelihood.scoring import is_costly, polished
 from eqk._fit.likelihood.separation import Separation, without_bound_levels
 from eqk._fit.likelihood.stepping import Stepper, totals_of
 from eqk._forms.doubts import Doubts
@@ -35,7 +35,11 @@ def _from_sample(
     alphas = [alpha and alpha * (share or 1) for alpha in settings.alphas]
     try:
         model = at_mode(
-            family, training._replace(rows=rows), settings._replace(alphas=alphas), None
+            family,
+            training._replace(rows=rows),
+            settings._replace(alphas=alphas),
+            None,
+            is_rough=True,
         )
     except ValueError:  # which all the rows may not give, or will give with their own numbers
         return None, None
@@ -48,8 +52,13 @@ def at_mode(
     settings: Settings,
     known: Solution | None,
     share: float | None = None,
+    *,
+    is_rough: bool = False,
 ) -> Model:
-    """Begin at a `known` solution, if there is one. A sample's has its `share` of the rows."""
+    """Begin at a `known` solution, if there is one. A sample's has its `share` of the rows.
+
+    A rough fit is only to be such a beginning.
+    """
     stepper, design, first = Stepper(training, settings), training.design, None
     guess = Guess(family, design, unit=small_target(training.rows))
     if needs_spread(design, settings.alphas):
@@ -57,16 +66,19 @@ def at_mode(
         design, stepper.spread = plain.design, plain.spread()
     if known is None or design.categories:
         _, tries = stepper.summed(replace(guess, design=design))
-        first = stepper.solved(tries, settings.beta or 1.0, known and known.start).solution
+        first = stepper.solved(
+            tries, settings.beta or 1.0, None if known is None else known.start
+        ).solution
         design, known = first.design, known or first
     assert known is not None
     beta, step = settings.beta or float(known.betas[0]), np.zeros(design.layout.depth)
     working = Working(family, design, beta, point=point_of(known, design), step=step)
     working = without_bound_levels(stepper, with_depths(working, stepper.seen))
-    if share is not None and None not in settings.alphas:
+    if share is not None and None not in settings.alphas and is_costly(design):
         working = polished(training, working, known, share)
     learning, separation = Learning(stepper, family, known.start), Separation(stepper, first)
-    return _finished(stepper, separation, *converged(stepper, working, learning, separation))
+    last, working, after = converged(stepper, working, learning, separation, is_rough)
+    return last if is_rough else _finished(stepper, separation, last, working, after)
 
 
 def _occam(model: Model) -> float:
@@ -90,7 +102,7 @@ def _finished(
         model, seen = stepper.solved_at(tries, beta, last.solution.ratios), sums.seen
     assert seen is not None
     solution, sums, deviance = model.solution, model.sums, totals_of(model.sums).deviance
-    n_separated = seen.count - sums.gram.count
+    n_separated = seen.n_rows - sums.gram.count
     solution = replace(
         solution,
         log_evidence=np.array([occam + seen.saturated - beta * deviance / 2]),
@@ -100,7 +112,7 @@ def _finished(
     working = replace(
         working, family=after.family, observed=False, surveys=False, step=0 * working.step
     )
-    mode = Mode(working, deviance, n_separated, math.exp(seen.log_weight / seen.count))
+    mode = Mode(working, deviance, n_separated, math.exp(seen.log_weight / seen.n_rows))
     sums = replace(sums, mode=mode, seen=None, n_dropped=(sums.n_dropped or 0) - n_separated)
     return Model(solution, sums, stepper.settings)
 

@@ -26,7 +26,8 @@ _MOST_STEPS = 200
 # These are changes of η, which has no units. A step's size is their root mean square, by weight.
 _CONVERGED = 1e-7  # the size of the step that would come next
 _LAST_MOVE = 1.5e-3  # the most that any row moved in the last one, which bounds that row's next
-_POLISHED = 0.1  # after a move that is shorter, the weights barely change, and cheap steps will do
+_ROUGH = 3e-2  # a step of this size leaves far less than a sample's own error
+_POLISHED = 1e-2  # after a shorter step the weights barely change, so cheap steps will do
 
 
 def _size_of(gram: Summed, step: Functions) -> float:
@@ -54,7 +55,7 @@ def _stepped(stepper: Stepper, working: Working, model: Model) -> tuple[Working,
 
 
 def converged(
-    stepper: Stepper, working: Working, learning: Learning, separation: Separation
+    stepper: Stepper, working: Working, learning: Learning, separation: Separation, is_rough: bool
 ) -> tuple[Model, Working, Working]:
     """Return the last step's model, the working model that it summed, and the one that is next."""
     proposal: tuple[Penalties, float] | None = None  # and the cost before the step
@@ -66,7 +67,9 @@ def converged(
             continue
         model = stepper.solved(tries, working.beta, learning.start)
         after, size = _stepped(stepper, working, model)
-        is_still = totals.move < _LAST_MOVE and (working.step.any() or size < _CONVERGED**2)
+        if is_rough and size < _ROUGH:
+            return model, working, after
+        is_still = totals.move < _LAST_MOVE and (bool(working.step.any()) or size < _CONVERGED**2)
         if (without := separation.found(working, model, is_still)) is not None:
             working, proposal = without, None
             continue
@@ -78,12 +81,7 @@ def converged(
         if after.family != working.family:
             totals, _ = scored(stepper.training, replace(working, family=after.family))
         is_fixed = not (learning.learns_alpha or learning.learns_theta)
-        if (
-            is_fixed
-            and _LAST_MOVE**2 < size < _POLISHED**2
-            and totals.move < 1
-            and is_costly(after.design)
-        ):
+        if is_fixed and _CONVERGED < size < _POLISHED and is_costly(after.design):
             after = polished(stepper.training, after, model.solution, 1.0)
         working, proposal = after, (penalties, penalties.cost(working, totals))
     raise ValueError(

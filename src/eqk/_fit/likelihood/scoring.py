@@ -25,10 +25,10 @@ _SHORT_MOVE = 0.1  # a step of Newton's that moves no η further cannot overshoo
 class Penalties:
     """A solution's prior, as the quadratic forms Λⱼ = Aⱼ/β of the coefficients."""
 
-    def __init__(self, solution: Solution) -> None:
+    def __init__(self, solution: Solution, factor: float = 1.0) -> None:
         coordinates = Coordinates(solution.design, solution.shift, solution.context)
         self._back = coordinates.matrix(inverse=True)
-        self._diagonals = solution.ratios[:, None] * coordinates.penalties
+        self._diagonals = factor * solution.ratios[:, None] * coordinates.penalties
 
     def products(self, a: Array, b: Array) -> Array:
         """Return aᵀ·Λⱼ·b for each penalty."""
@@ -85,18 +85,19 @@ def shortened(
     return working
 
 
-def polished(training: Training, working: Working, solution: Solution, scale: float) -> Working:
+def polished(training: Training, working: Working, solution: Solution, share: float) -> Working:
     """Go towards the mode by cheap steps, for as long as they gain quickly.
 
-    They are those of BFGS, from the solution's covariance times `scale`, which may be a sample's.
+    They are those of BFGS, from the covariance of a solution that had this `share` of the rows, and
+    of the prior.
     """
-    penalties, root = Penalties(solution), solution.covariance
+    penalties, root = Penalties(solution, 1 / share), solution.covariance
     working = replace(working, point=Functions(solution.shift, working.point.at(solution.shift)))
     pairs: list[tuple[Array, Array]] = []  # each step, and the fall of the gradient over it
 
     def direction(gradient: Array, count: int) -> Array:
         if not count:
-            return scale * root.times(gradient[None])[0]
+            return share * root.times(gradient[None])[0]
         step, fall = pairs[count - 1]
         along = step @ gradient / (step @ fall)
         rest = direction(gradient - along * fall, count - 1)

@@ -17,7 +17,6 @@ from eqk._design.response import Response
 from eqk._engine import fold
 from eqk._fit.likelihood.stepping import Stepper, totals_of
 from eqk._forms.doubts import Doubts, name_inputs
-from eqk._forms.null import N_PROBES
 from eqk._forms.solution import Solution
 from eqk._forms.working import Functions, Limit, Working
 from eqk._numerics.backend import kernels
@@ -62,9 +61,8 @@ def without_bound_levels(stepper: Stepper, working: Working) -> Working:
     signs[signs > 0] = math.isfinite(most)
     if not signs.any():
         return working
-    columns = np.zeros((len(signs), 1 + 2 * N_PROBES))
-    columns[:, 0], columns[:, 1] = _FAR * signs, _FAR * signs
-    return replace(working, limits=(_limit(working, Functions(0 * signs, columns)),))
+    limit = Limit(Functions(0 * signs, 2 * _FAR * signs[:, None]), -_FAR, _FAR)
+    return replace(working, limits=(limit,))
 
 
 class Separation:

@@ -1,6 +1,7 @@
 """One step: a pass that sums the working model at a point, and the solve of those sums."""
 
 import itertools
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,6 +11,7 @@ from eqk._engine.progress import labelled
 from eqk._evidence.deviance import Start
 from eqk._fit.fitted import solved
 from eqk._forms.attempts import Attempt, attempts
+from eqk._forms.gather import changed_error
 from eqk._forms.problem import Settings
 from eqk._forms.sums import Sums
 from eqk._forms.training import Training
@@ -45,8 +47,11 @@ class Stepper:
             )
             first = next(tries)
         self.seen = self.seen or first.sums.seen
+        assert self.seen is not None and first.sums.seen is not None
+        if not math.isclose(first.sums.seen.checksum, self.seen.checksum):
+            raise changed_error(self.training.rows)
         if not first.sums.gram.count:
-            raise ValueError(_ALL_SEPARATED if self.seen and self.seen.count else _NO_ROWS)
+            raise ValueError(_ALL_SEPARATED if self.seen.n_rows else _NO_ROWS)
         return first.sums, (
             Attempt(replace(sums, given_spread=self.spread), has_rival)
             for sums, has_rival in itertools.chain([first], tries)
