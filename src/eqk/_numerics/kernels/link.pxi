@@ -44,7 +44,8 @@ cdef class Worker:
         cdef size n = run.capacity
         cdef double* room = arena.doubles(8 * n)
         self.rows = eqk_rows(room, room + n, room + 2 * n, room + 3 * n, run.weight, room + 4 * n,
-                             room + 5 * n, room + 6 * n, room + 7 * n, eqk_ahead(<uintptr_t>room, 0))
+                             room + 5 * n, room + 6 * n, room + 7 * n,
+                             eqk_ahead(<uintptr_t>room, 0))
 
     cdef object found(self):
         cdef eqk_totals* own = &self.totals
