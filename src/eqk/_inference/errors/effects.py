@@ -63,7 +63,7 @@ def fixed_effects(solution: Solution, gram: Summed) -> list[FixedEffect]:
     for part in precedence(solution.design):
         if len(part.categories) == len(part.factors) and not is_random(solution, part):
             weights = gram.sums[part.span]
-            dof = min(solution.term_dofs[part.place], np.count_nonzero(weights > 0) - 1)
+            dof = min(solution.term_dofs[part.place], int((weights > 0).sum()) - 1)
             least = weights.min(initial=np.inf, where=weights > 0)
             found.append(FixedEffect(Cells.of(solution, part), weights, least, dof))
     return found
