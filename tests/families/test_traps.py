@@ -114,3 +114,10 @@ def test_a_flat_effect_for_each_pair_doubles_the_slope_and_is_warned_of():
     rose, fell = np.sum(y[1::2] & ~y[::2]), np.sum(y[::2] & ~y[1::2])
     assert_allclose(post.coef[0], 2 * np.log(rose / fell))
     assert post.n_separated == 1200 - 2 * (rose + fell)
+
+
+def test_a_variance_that_swings_with_the_mode_settles():
+    g = np.repeat(np.arange(6), 8)
+    y = np.where(np.arange(48) % 8 == 0, np.array([10, 13, 0, 14, 0, 8])[g], 0)
+    post = eqk.fit({"y": y, "g": g, "treated": g % 2}, "y ~ treated + re(g)", family="poisson")
+    assert_allclose([post.log_evidence, post.dof], [-109.7199122, 5.2268267], rtol=1e-6)  # mgcv's

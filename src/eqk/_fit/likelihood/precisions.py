@@ -105,6 +105,8 @@ class Learning:
         self._pulls: _Pulls | None = None
         self._drift = 0.0  # about how much v has changed since then, relatively
         self._dof = 0.0  # of the last step
+        self._move: Array | None = None  # of the tilt, at that step
+        self._pace = 1.0
 
     def after(self, working: Working, model: Model, size: float) -> tuple[Working, bool]:
         """Give the next working model its β and θ. Return also whether all was learnt already."""
@@ -141,4 +143,16 @@ class Learning:
             self._pulls, self._drift = _pulls(self._training, working, solution, False), 0.0
         self._dof, (origin, v, *_) = solution.dof, self._pulls
         pull = solution.covariance.times((v + v[0] * (origin - solution.shift))[None])[0]
-        self.start = solution.start._replace(tilt=-penalties.products(solution.mean[:, 0], pull))
+        tilt = -penalties.products(solution.mean[:, 0], pull)
+        self.start = solution.start._replace(tilt=self._damped(tilt))
+
+    def _damped(self, tilt: Array) -> Array:
+        """Go only part of the way to a new tilt, once the mode has been swinging it to and fro."""
+        if (old := self.start.tilt) is None:
+            return tilt
+        move, last = tilt - old, self._move
+        is_late = self._n_searches > _MOST_SEARCHES  # most swings have died away by then
+        if is_late and last is not None and -move @ last > last @ last / 2:
+            self._pace = 0.5
+        self._move = move
+        return old + self._pace * move
