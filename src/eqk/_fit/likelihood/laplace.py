@@ -23,6 +23,10 @@ from eqk.family._binomial import Binomial
 from eqk.family._family import Generalised
 
 _FEW_ROWS = 20  # for each level of a flat category; with fewer, the slopes are biased by 5% or more
+_UNBOUNDED = (
+    "The features separate the targets, so the evidence cannot say how large the coefficients are. "
+    "α is that of the working model's evidence, which keeps them moderate. Give alpha to choose it."
+)
 
 
 def _from_sample(
@@ -78,7 +82,9 @@ def at_mode(
         working = polished(training, working, known, share)
     learning, separation = Learning(stepper, family, known.start), Separation(stepper, first)
     last, working, after = converged(stepper, working, learning, separation, is_rough)
-    return last if is_rough else _finished(stepper, separation, last, working, after)
+    model = last if is_rough else _finished(stepper, separation, last, working, after)
+    doubts = [*model.solution.doubts, *[(_UNBOUNDED, EvidenceWarning)] * learning.is_unbounded]
+    return model._replace(solution=replace(model.solution, doubts=doubts))
 
 
 def _occam(model: Model) -> float:

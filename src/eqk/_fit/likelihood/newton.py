@@ -65,7 +65,7 @@ def converged(
         if proposal is not None and overshoots(proposal[0], working, totals, proposal[1]):
             working = shortened(stepper.training, proposal[0], working, totals, proposal[1])
             continue
-        model = stepper.solved(tries, working.beta, learning.start)
+        model = learning.solved(tries, working.beta)
         after, size = _stepped(stepper, working, model)
         if is_rough and size < _ROUGH:
             return model, working, after

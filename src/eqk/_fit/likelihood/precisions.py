@@ -5,6 +5,7 @@ V = β·S, that follows from v = Σ ω·W′·(φᵀVφ)·φ, where W′ is the 
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,15 +14,18 @@ import numpy as np
 from eqk._engine import fold
 from eqk._evidence.deviance import Start
 from eqk._evidence.stopping import FEWEST_SPARE
+from eqk._fit.likelihood.holding import Holding
 from eqk._fit.likelihood.scoring import Penalties
 from eqk._fit.likelihood.stepping import Stepper, totals_of
+from eqk._forms.attempts import Attempt
 from eqk._forms.solution import Solution
 from eqk._forms.training import Training
-from eqk._forms.working import Working
+from eqk._forms.working import Seen, Working
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, LinkTotals
 from eqk._posterior.model import Model
 from eqk._rows import Chunk
+from eqk.family._binomial import Binomial
 from eqk.family._family import Generalised
 from eqk.family._negative_binomial import NegativeBinomial
 
@@ -94,6 +98,13 @@ def _pearson(spare: float, totals: LinkTotals) -> float:
     return spare / totals.squares
 
 
+def _are_separated(family: Generalised, seen: Seen | None, totals: LinkTotals) -> bool:
+    """Return whether yes/no targets are likelier than not as a whole, and so each one is."""
+    assert seen is not None
+    even = math.log(2) * math.exp(seen.log_weight / seen.n_rows)
+    return isinstance(family, Binomial) and totals.deviance / 2 - seen.saturated < even
+
+
 class Learning:
     """The search for α is global until the steps settle, and then climbs the tilted evidence."""
 
@@ -105,14 +116,23 @@ class Learning:
         self._pulls: _Pulls | None = None
         self._drift = 0.0  # about how much v has changed since then, relatively
         self._dof = 0.0  # of the last step
-        self._move: Array | None = None  # of the tilt, at that step
-        self._pace = 1.0
+        self._stepper, self._holding = stepper, Holding()
+        # If the targets are separated, a flat intercept has ever more room as α falls, so the
+        # evidence has no maximum. The working model's has one.
+        self.is_unbounded = False
+
+    def solved(self, tries: Iterator[Attempt], beta: float) -> Model:
+        """Solve a step's sums, with a search for α unless that is being held."""
+        if self._holding.ratios is None:
+            return self._stepper.solved(tries, beta, self.start)
+        return self._stepper.solved_at(tries, beta, self._holding.ratios)
 
     def after(self, working: Working, model: Model, size: float) -> tuple[Working, bool]:
         """Give the next working model its β and θ. Return also whether all was learnt already."""
         solution, gram, totals = model.solution, model.sums.gram, totals_of(model.sums)
         is_near = max(totals.move, size) < _NEAR
         is_learnt = self.start.tilt is not None or not self.learns_alpha
+        is_learnt &= self._holding.ratios is None
         if self._settings.beta is None:
             old, beta = working.beta, _pearson(gram.count - solution.dof, totals)
             is_learnt &= is_near and (abs(beta / old - 1) < _SETTLED or not solution.ratios.any())
@@ -129,7 +149,7 @@ class Learning:
         return working, is_learnt and self._change < _SETTLED
 
     def prepare(self, working: Working, model: Model, size: float, penalties: Penalties) -> None:
-        """Say where the next search starts, and with what tilt."""
+        """Say where the search at the next working model starts, and with what tilt."""
         solution, self._n_searches = model.solution, self._n_searches + 1
         is_settling = size < _SETTLING and self._change < _NEAR / 5
         is_local = self.start.tilt is not None or is_settling or self._n_searches > _MOST_SEARCHES
@@ -137,22 +157,18 @@ class Learning:
             self.start = solution.start
             return
         self._drift += 10 * size + abs(solution.dof - self._dof) / solution.dof
+        self._dof, totals = solution.dof, totals_of(model.sums)
+        if not self.is_unbounded and _are_separated(working.family, self._stepper.seen, totals):
+            self.is_unbounded, self._holding = True, Holding()
+        if self.start.tilt is not None and self._holding.holds(self.start.ratios, solution, size):
+            return
+        if self.is_unbounded:
+            self.start = solution.start._replace(tilt=np.zeros_like(solution.ratios))
+            return
         steepest = math.inf if self.start.tilt is None else np.abs(self.start.tilt).max()
         is_stale = steepest * self._drift > _STALE * math.sqrt(model.sums.gram.weight)
         if self._pulls is None or (is_stale and not self.learns_theta):
             self._pulls, self._drift = _pulls(self._training, working, solution, False), 0.0
-        self._dof, (origin, v, *_) = solution.dof, self._pulls
+        origin, v, *_ = self._pulls
         pull = solution.covariance.times((v + v[0] * (origin - solution.shift))[None])[0]
-        tilt = -penalties.products(solution.mean[:, 0], pull)
-        self.start = solution.start._replace(tilt=self._damped(tilt))
-
-    def _damped(self, tilt: Array) -> Array:
-        """Go only part of the way to a new tilt, once the mode has been swinging it to and fro."""
-        if (old := self.start.tilt) is None:
-            return tilt
-        move, last = tilt - old, self._move
-        is_late = self._n_searches > _MOST_SEARCHES  # most swings have died away by then
-        if is_late and last is not None and -move @ last > last @ last / 2:
-            self._pace = 0.5
-        self._move = move
-        return old + self._pace * move
+        self.start = solution.start._replace(tilt=-penalties.products(solution.mean[:, 0], pull))
