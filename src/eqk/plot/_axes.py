@@ -59,6 +59,11 @@ def mark_signed(axis: Axis, name: str | None) -> None:
     draw(0, color=GREY, linewidth=0.8, zorder=0)
 
 
+def mark_values(axis: Axis, name: str, is_signed: bool) -> None:
+    """Mark an axis of effects, which have a sign, or of means."""
+    (mark_signed if is_signed else mark_axis)(axis, name)
+
+
 def size_in_points(ax: Axes) -> tuple[float, float]:
     """Return the width and height of the axes, as they are laid out so far."""
     return 72 * ax.bbox.width / ax.figure.dpi, 72 * ax.bbox.height / ax.figure.dpi
@@ -91,14 +96,15 @@ def legend_above(ax: Axes, lines: list[Line2D], names: list[str], title: str) ->
     ax.autoscale_view()
 
 
-def effect_map(ax: Axes, x: Array, y: Array, effect: Array) -> None:
-    """Draw effects, (y, x), in colours that diverge from 0. NaN is grey, since white means 0."""
+def effect_map(ax: Axes, x: Array, y: Array, effect: Array, name: str, is_signed: bool) -> None:
+    """Draw values, (y, x); if signed, in colours that diverge from a white 0. NaN is grey."""
     limit = np.abs(effect[np.isfinite(effect)]).max(initial=0) or 1.0
-    colours = plt.colormaps["RdBu_r"].with_extremes(bad="0.8")
+    low, high = (-limit, limit) if is_signed else (None, None)
+    colours = plt.colormaps["RdBu_r" if is_signed else "viridis"].with_extremes(bad="0.8")
     edges = []
     for centres in (x, y):
         half = (centres[1] - centres[0]) / 2 if len(centres) > 1 else 0.5
         edges.append(np.append(centres - half, centres[-1] + half))
-    mesh = ax.pcolormesh(*edges, effect, cmap=colours, vmin=-limit, vmax=limit, rasterized=True)
-    colorbar = ax.figure.colorbar(mesh, ax=ax, label="effect", pad=0.03, format=short_numbers())
+    mesh = ax.pcolormesh(*edges, effect, cmap=colours, vmin=low, vmax=high, rasterized=True)
+    colorbar = ax.figure.colorbar(mesh, ax=ax, label=plain(name), pad=0.03, format=short_numbers())
     colorbar.ax.yaxis.set_offset_position("left")

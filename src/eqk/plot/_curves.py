@@ -14,11 +14,12 @@ from eqk.plot._axes import (
     effect_map,
     legend_above,
     mark_axis,
-    mark_signed,
+    mark_values,
     plain,
 )
 from eqk.plot._columns import BINS
-from eqk.plot._term_inputs import Evaluate, Labels, Numbers
+from eqk.plot._term_inputs import Labels, Numbers
+from eqk.plot._term_values import Values
 
 _MOST_LINES = 300  # more only blacken the picture
 _RUG_HEIGHT = 0.025  # of the axes
@@ -27,49 +28,49 @@ _FAR = 0.07  # from every row, as a share of the axes: such places are left blan
 _MOST_DOTS = 1_000  # more would hide the colours
 
 
-def draw_curve(evaluate: Evaluate, along: Numbers, ax: Axes | None) -> Axes:
+def draw_curve(evaluate: Values, along: Numbers, ax: Axes | None) -> Axes:
     """Draw one curve with its band."""
     x = along.fine_grid()
-    mean, reach = evaluate({along.column: x})
+    curve = evaluate({along.column: x})
     ax = axes_or_new(ax)
-    _band(ax, x, mean, reach, opacity=0.25)
-    _finish(ax, along)
+    _band(ax, x, *curve, opacity=0.25)
+    _finish(ax, along, evaluate)
     return ax
 
 
-def draw_curves(evaluate: Evaluate, along: Numbers, by: Labels, ax: Axes | None) -> Axes:
+def draw_curves(evaluate: Values, along: Numbers, by: Labels, ax: Axes | None) -> Axes:
     """Draw a curve for each level: a few with bands and a legend, or many as thin lines."""
     count = len(by.levels)
     levels = by.levels[np.linspace(0, count - 1, min(count, _MOST_LINES)).round().astype(int)]
     x = along.fine_grid()
     at = {along.column: np.tile(x, len(levels)), by.column: np.repeat(levels, len(x))}
-    means, reaches = (values.reshape(len(levels), -1) for values in evaluate(at))
+    curves = evaluate(at).reshape(3, len(levels), -1)
 
     ax = axes_or_new(ax)
     if count <= MOST_COLOURS:
-        lines = [_band(ax, x, *curve, opacity=0.15) for curve in zip(means, reaches, strict=True)]
-        _finish(ax, along)
+        lines = [_band(ax, x, *curve, opacity=0.15) for curve in curves.swapaxes(0, 1)]
+        _finish(ax, along, evaluate)
         legend_above(ax, lines, by.names(), by.name)
         return ax
     opacity = min(0.7, 4 / np.sqrt(len(levels)))
-    ax.plot(x, means.T, color="C0", linewidth=0.6, alpha=opacity)
+    ax.plot(x, curves[0].T, color="C0", linewidth=0.6, alpha=opacity)
     shown = f"{len(levels)} of " if len(levels) < count else ""
     ax.set_title(plain(f"{by.name}: {shown}{count:,} levels"))
-    _finish(ax, along)
+    _finish(ax, along, evaluate)
     return ax
 
 
-def _band(ax: Axes, x: Array, mean: Array, reach: Array, *, opacity: float) -> Line2D:
+def _band(ax: Axes, x: Array, mean: Array, low: Array, high: Array, *, opacity: float) -> Line2D:
     (line,) = ax.plot(x, mean)
-    ax.fill_between(x, mean - reach, mean + reach, color=line.get_color(), alpha=opacity, lw=0)
+    ax.fill_between(x, low, high, color=line.get_color(), alpha=opacity, lw=0)
     return line
 
 
-def _finish(ax: Axes, along: Numbers) -> None:
+def _finish(ax: Axes, along: Numbers, evaluate: Values) -> None:
     if along.suits_log_axis:
         ax.set_xscale("log")
     mark_axis(ax.xaxis, along.name, dates=along.dates)
-    mark_signed(ax.yaxis, "effect")
+    mark_values(ax.yaxis, evaluate.name, evaluate.is_effect)
     if along.rows is not None:
         _rug(ax, along.rows[np.isfinite(along.rows)], along)
 
@@ -90,8 +91,8 @@ def _rug(ax: Axes, rows: Array, along: Numbers) -> None:
     ax.add_collection(rug, autolim=False)
 
 
-def draw_surface(evaluate: Evaluate, across: Numbers, up: Numbers, ax: Axes | None) -> Axes:
-    """Draw the mean in colours that diverge from 0, but only near the rows, if there are any."""
+def draw_surface(evaluate: Values, across: Numbers, up: Numbers, ax: Axes | None) -> Axes:
+    """Draw the mean in colours, but only near the rows, if there are any."""
     x, y = np.meshgrid(across.grid(_SIDE), up.grid(_SIDE))
     near, rows = np.ones(x.shape, dtype=bool), None
     if across.rows is not None and up.rows is not None:
@@ -106,7 +107,7 @@ def draw_surface(evaluate: Evaluate, across: Numbers, up: Numbers, ax: Axes | No
     mean[near] = evaluate({across.column: x[near], up.column: y[near]})[0]
 
     ax = axes_or_new(ax)
-    effect_map(ax, x[0], y[:, 0], mean)
+    effect_map(ax, x[0], y[:, 0], mean, evaluate.name, evaluate.is_effect)
     if rows is not None and len(rows[0]) <= _MOST_DOTS:
         ax.scatter(*rows, s=3, color="black", alpha=0.4, linewidths=0)
     mark_axis(ax.xaxis, across.name, dates=across.dates)

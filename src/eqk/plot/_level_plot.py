@@ -11,28 +11,29 @@ from eqk.plot._axes import (
     axes_or_new,
     effect_map,
     legend_above,
-    mark_signed,
+    mark_values,
     plain,
     size_in_points,
 )
-from eqk.plot._term_inputs import Evaluate, Labels
+from eqk.plot._term_inputs import Labels
+from eqk.plot._term_values import Values
 
 _LETTER, _LINE = 6.3, 13  # the room that a tick label takes, in points
 _MOST_BARS = 80  # side by side in groups; more become a map
 _MOST_CELLS = 100_000  # about one a pixel
 
 
-def draw_levels(evaluate: Evaluate, labels: Labels, ax: Axes | None) -> Axes:
+def draw_levels(evaluate: Values, labels: Labels, ax: Axes | None) -> Axes:
     """Draw each level's effect with an error bar."""
     levels = labels.levels
-    mean, reach = evaluate({labels.column: levels})
+    values = evaluate({labels.column: levels})
     places, crowded = np.arange(len(levels)), len(levels) > MOST_LABELS
     ranked = crowded and isinstance(levels[0], str)  # numbers and dates have an order of their own
-    order = np.argsort(mean, kind="stable") if ranked else places
+    order = np.argsort(values[0], kind="stable") if ranked else places
     style = THIN_BARS if crowded else {}
 
     ax = axes_or_new(ax)
-    bars = ax.errorbar(places, mean[order], reach[order], fmt="o", **style)
+    bars = ax.errorbar(places, *_bars(values[:, order]), fmt="o", **style)
     if crowded:
         bars.lines[2][0].set_alpha(0.4)
     else:
@@ -41,37 +42,42 @@ def draw_levels(evaluate: Evaluate, labels: Labels, ax: Axes | None) -> Axes:
         ax.set(xticks=[], xlabel=plain(f"{labels.name}: {len(levels):,} levels, ranked by effect"))
     else:
         name_across(ax, labels.names(), labels.name)
-    mark_signed(ax.yaxis, "effect")
+    mark_values(ax.yaxis, evaluate.name, evaluate.is_effect)
     return ax
 
 
-def draw_pairs(evaluate: Evaluate, first: Labels, second: Labels, ax: Axes | None) -> Axes:
+def draw_pairs(evaluate: Values, first: Labels, second: Labels, ax: Axes | None) -> Axes:
     """Draw pairs of levels as groups of error bars, or if they are many as a map."""
     across, by = (first, second) if len(first.levels) >= len(second.levels) else (second, first)
-    mean, reach = _cells(evaluate, across, by)
+    values = _cells(evaluate, across, by)
     places, groups = np.arange(len(across.levels)), np.arange(len(by.levels))
 
     ax = axes_or_new(ax)
-    if mean.size > _MOST_BARS or len(groups) > MOST_COLOURS:
-        effect_map(ax, places, groups, mean)
+    if values[0].size > _MOST_BARS or len(groups) > MOST_COLOURS:
+        effect_map(ax, places, groups, values[0], evaluate.name, evaluate.is_effect)
         step = int(np.ceil(len(groups) * _LINE / size_in_points(ax)[1]))
         ax.set_yticks(groups[::step], [plain(name) for name in by.names()[::step]])
         ax.set(ylabel=plain(by.name), ylim=(len(groups) - 0.5, -0.5))
     else:
         offsets = 0.6 * (groups - groups.mean()) / len(groups)
         bars = [
-            ax.errorbar(places + offsets[j], mean[j], reach[j], fmt="o", markersize=4).lines[0]
+            ax.errorbar(places + offsets[j], *_bars(values[:, j]), fmt="o", markersize=4).lines[0]
             for j in groups
         ]
         ax.set_xlim(-0.5, len(places) - 0.5)
-        mark_signed(ax.yaxis, "effect")
+        mark_values(ax.yaxis, evaluate.name, evaluate.is_effect)
         legend_above(ax, bars, by.names(), by.name)
     name_across(ax, across.names(), across.name)
     return ax
 
 
-def _cells(evaluate: Evaluate, across: Labels, by: Labels) -> tuple[Array, Array]:
-    """Return the mean and reach of each pair, (by, across); NaN for those that the rows lack."""
+def _bars(values: Array) -> tuple[Array, Array]:
+    """Return the middles, and how far the bars reach below and above them."""
+    return values[0], np.abs(values[1:] - values[0])
+
+
+def _cells(evaluate: Values, across: Labels, by: Labels) -> Array:
+    """Return the values of each pair, (3, by, across); NaN for those that the rows lack."""
     shape = len(by.levels), len(across.levels)
     if shape[0] * shape[1] > _MOST_CELLS:
         raise ValueError(
@@ -86,9 +92,9 @@ def _cells(evaluate: Evaluate, across: Labels, by: Labels) -> tuple[Array, Array
         present[:] = False
         present[by.rows[complete], across.rows[complete]] = True
     j, i = np.nonzero(present)
-    mean, reach = np.full((2, *shape), np.nan)
-    mean[j, i], reach[j, i] = evaluate({across.column: across.levels[i], by.column: by.levels[j]})
-    return mean, reach
+    values = np.full((3, *shape), np.nan)
+    values[:, j, i] = evaluate({across.column: across.levels[i], by.column: by.levels[j]})
+    return values
 
 
 def name_across(ax: Axes, names: list[str], title: str) -> None:

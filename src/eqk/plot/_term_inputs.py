@@ -1,11 +1,10 @@
-"""A term's inputs: where along each one to draw, and the term's value there."""
+"""A term's inputs: where along each one to draw."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from eqk import Posterior
 from eqk._design.design import Design
 from eqk._design.features import Features, column_name
 from eqk._design.part import Part
@@ -18,9 +17,6 @@ from eqk._rows.expression import COLUMN, CROSS, Expr
 from eqk._rows.kinds import Holds
 from eqk._rows.zones import clock_offsets
 from eqk.plot._columns import BINS, column_of, extent, holds_dates, positions
-
-# From points, as one array a column, to the term's mean and the half width of its interval.
-Evaluate = Callable[[dict[Column, Array]], tuple[Array, Array]]
 
 _MOST_LINEAR = 100  # the greatest value over the least, on a linear axis for a logarithm
 _NEAREST = 1e-6  # the first step of a fine grid, as a share of the range
@@ -100,24 +96,6 @@ def inputs_of(design: Design, part: Part, Xq: Any) -> tuple[list[Numbers], list[
     return numbers, labels
 
 
-def evaluator(post: Posterior, design: Design, part: Part, level: float) -> Evaluate:
-    """Return the function that gives a term's values."""
-    own = design.columns_for(part)
-    # An array as wide as the whole model is read in the model's order.
-    order = design.columns if len(own) == len(design.columns) else own
-
-    def evaluate(at: dict[Column, Array]) -> tuple[Array, Array]:
-        for column in at:
-            if _period(design, part, column):  # the axis is the clock's, but an array is in UTC
-                offsets = clock_offsets(at[column], design.kinds.clock(column))
-                at = {**at, column: at[column] - offsets}
-        points = np.column_stack([at[column] for column in order])
-        effect = post.predictive(post.term(part.place, points))
-        return effect.mean, effect.interval(level)[1] - effect.mean
-
-    return evaluate
-
-
 def _values(design: Design, columns: list[Column], column: Column, Xq: Any) -> Array:
     """Return a column of a table, or of an array of the model's columns or of just the term's."""
     if hasattr(Xq, "columns") or np.ndim(Xq) == 0:
@@ -160,7 +138,7 @@ def _categories(design: Design, part: Part) -> dict[Column, list[Any]]:
     return known
 
 
-def _period(design: Design, part: Part, column: Column) -> float | None:
+def period_of(design: Design, part: Part, column: Column) -> float | None:
     """Return the period of a column that the term reads only through cyclic splines."""
     factors = [factor for factor in part.factors if column in design.columns_for(factor)]
     cycle = factors[0].traits.extent
@@ -179,7 +157,7 @@ def _numbers(design: Design, part: Part, column: Column, values: Array | None) -
     dates = kind == Holds.TIMES or (values is not None and holds_dates(values))
     span = _own_range(design, factors) if rows is None else extent(rows)
 
-    if period := _period(design, part, column):
+    if period := period_of(design, part, column):
         if dates or kind == Holds.DURATIONS:
             name = f"{name} (days into the period)"
         if rows is not None:

@@ -6,13 +6,21 @@ from matplotlib.axes import Axes
 
 from eqk import Posterior
 from eqk._posterior.posterior import model_of
+from eqk._support.errors import one_of, probability
 from eqk.plot._curves import draw_curve, draw_curves, draw_surface
 from eqk.plot._level_plot import draw_levels, draw_pairs
-from eqk.plot._term_inputs import evaluator, inputs_of
+from eqk.plot._term_inputs import inputs_of
+from eqk.plot._term_values import Values
 
 
 def term(
-    post: Posterior, term: int | str, Xq: Any = None, *, level: float = 0.95, ax: Axes | None = None
+    post: Posterior,
+    term: int | str,
+    Xq: Any = None,
+    *,
+    level: float = 0.95,
+    scale: str = "link",
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw a term of one or two columns.
 
@@ -39,6 +47,10 @@ def term(
         and categories can do without.
     level : float
         The probability inside a band or an error bar, at each point.
+    scale : {"link", "target"}
+        The term alone, as it adds to the linear predictor; or the mean of the target, with any
+        offset at 0 and each other term at its mean over the training rows. That mean is weighted,
+        under a family by the working weights. The band then holds the doubt about them too.
     ax : Axes, optional
         Where to draw. By default a new figure.
 
@@ -48,10 +60,11 @@ def term(
     """
     model = model_of(post)
     model.require_one_target("plot.term")
+    is_effect = one_of("scale", scale, ("link", "target")) == "link"
     design = model.solution.design
     part = design.find(term)
     numbers, labels = inputs_of(design, part, Xq)
-    evaluate = evaluator(post.target(0), design, part, level)
+    evaluate = Values(post.target(0), part, probability("level", level), is_effect)
     if len(numbers) == 2:
         return draw_surface(evaluate, numbers[0], numbers[1], ax)
     if len(labels) == 2:

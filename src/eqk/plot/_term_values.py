@@ -1,0 +1,68 @@
+"""A term's values at some points, on the link's scale or the target's."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from eqk import Posterior, Query
+from eqk._design.part import Part
+from eqk._numerics.block import Array
+from eqk._posterior.estimates.freedom import interval_df
+from eqk._posterior.posterior import model_of
+from eqk._posterior.predictive import student_quantile
+from eqk._posterior.questions import Contrast
+from eqk._rows import Column
+from eqk._rows.zones import clock_offsets
+from eqk.plot._term_inputs import period_of
+
+
+class Values(NamedTuple):
+    """What a picture shows of one term of a model of one target."""
+
+    post: Posterior
+    part: Part
+    level: float
+    is_effect: bool  # the term alone, and not the mean of the target
+
+    @property
+    def name(self) -> str:
+        model = model_of(self.post)
+        if self.is_effect:
+            link = model.mode and model.mode.working.family.link
+            return f"effect, on the {link} scale" if link else "effect"
+        notes = ["other terms at their mean"] * (len(model.solution.design.parts) > 1)
+        notes += ["offset 0"] * model.response.has_offset
+        return f"mean of {model.sums.targets.labels[0]}" + f"\n({', '.join(notes)})" * bool(notes)
+
+    def __call__(self, at: dict[Column, Array]) -> Array:
+        """Return the middle, the low end and the high end as rows, at one array a column."""
+        post, model = self.post, model_of(self.post)
+        curve = post.term(self.part.place, self._points(at))
+        effect = post.predictive(curve)
+        if self.is_effect:
+            return np.stack([effect.mean, *effect.interval(self.level)])
+        others = self._others()
+        rest, between = post.predictive(others), post.covariance(curve, others).to_numpy()[:, 0]
+        std = np.sqrt(np.maximum(effect.latent_std**2 + rest.latent_std**2 + 2 * between, 0))
+        reach = -student_quantile(interval_df(model), (1 - self.level) / 2) * std
+        links = effect.mean + rest.mean + np.outer([0, -1, 1], reach)
+        return links if model.mode is None else model.mode.working.family.mean(links)
+
+    def _points(self, at: dict[Column, Array]) -> Array:
+        design, at = model_of(self.post).solution.design, dict(at)
+        for column in at:
+            # A cycle's axis is the clock's, but an array is in UTC.
+            if period_of(design, self.part, column):
+                at[column] = at[column] - clock_offsets(at[column], design.kinds.clock(column))
+        own = design.columns_for(self.part)
+        # An array as wide as the whole model is read in the model's order.
+        order = design.columns if len(own) == len(design.columns) else own
+        return np.column_stack([at[column] for column in order])
+
+    def _others(self) -> Query:
+        """Return the intercept and the other terms, at the mean of the fit's own sums."""
+        solution, sums, _ = model_of(self.post)
+        means = sums.gram.sums / sums.gram.weight + sums.gram.shift
+        features = means[: len(solution.shift)]
+        features[self.part.span] = 0
+        return Query(Contrast(solution, features - solution.shift, "the other terms"))
