@@ -35,7 +35,10 @@ MODULES = {
         "Query",
         "RankWarning",
         "TopK",
-        "accumulate(X, y=None, *, basis=None, weights=None, offset=None, missing='raise')",
+        (
+            "accumulate(X, y=None, *, basis=None, weights=None, offset=None, missing='raise', "
+            "family='gaussian')"
+        ),
         "balance(post, query, X, *, by, columns, weights=None, offset=None)",
         "basis",
         "calibrate(post, X, y=None, *, weights=None, offset=None)",
@@ -46,9 +49,10 @@ MODULES = {
             "leverage=None)"
         ),
         "export(post, path)",
+        "family",
         (
             "fit(X, y=None, *, basis=None, weights=None, offset=None, alpha=None, beta=None, "
-            "intercept=True, missing='raise')"
+            "intercept=True, missing='raise', family='gaussian', start=None)"
         ),
         (
             "influential_set(post, query, X, y=None, *, weights=None, offset=None, crosses=0.0, "
@@ -88,14 +92,23 @@ MODULES = {
         "Spline(column=0, *, size=20, knots=None, period=None, alpha=None)",
         "Term",
     ],
+    "eqk.family": [
+        "Binomial(link='logit')",
+        "Family",
+        "Gamma()",
+        "Gaussian()",
+        "NegativeBinomial(theta=None)",
+        "Poisson()",
+    ],
     "eqk.plot": [
         "estimates(est, *, ax=None)",
         "explanation(result, *, query=0, labels=None, ax=None)",
         "influence(diagnostics, *, k=5, labels=None, ax=None)",
         "kernel(post, Xq, X=None, *, column=None, kind='curves', ax=None)",
-        "term(post, term, Xq=None, *, level=0.95, ax=None)",
+        "term(post, term, Xq=None, *, level=0.95, scale='link', ax=None)",
     ],
     "eqk.sklearn": [
+        "BayesianClassifier(*, basis=None, alpha=None, fit_intercept=True)",
         "BayesianRegressor(*, basis=None, alpha=None, beta=None, fit_intercept=True)",
     ],
 }
@@ -193,8 +206,11 @@ CLASSES = {
         "coef",
         "coef_covariance",
         "coef_std",
-        "contrast(Xa=None, Xb=None, *, coef=None, weights=None, offset=None)",
+        "contrast(Xa=None, Xb=None, *, coef=None, weights=None, offset=None, scale='target')",
         "covariance(X1, X2=None)",
+        "deviance",
+        "family",
+        "n_separated",
         "dof",
         "feature_names",
         "intercept",
@@ -206,10 +222,10 @@ CLASSES = {
         "target(j)",
         "target_names",
         "n_rows",
-        "predict(Xq, *, offset=None, out=None, missing=None, keep=None)",
+        "predict(Xq, *, offset=None, out=None, missing=None, keep=None, scale='target')",
         "predictive(Xq, *, weights=None, offset=None, out=None, missing=None, keep=None)",
         "r2",
-        "sample(Xq, n=1, *, seed=None, offset=None)",
+        "sample(Xq, n=1, *, seed=None, offset=None, scale='target')",
         "smoother(Xq, X, y=None, *, weights=None, offset=None)",
         "summary(*, covariance=None)",
         "term(term, Xq)",
@@ -217,15 +233,17 @@ CLASSES = {
     "Predictor": [
         "basis",
         "coef",
+        "family",
         "feature_names",
         "intercept",
-        "predict(Xq, *, offset=None, out=None, missing=None, keep=None)",
+        "predict(Xq, *, offset=None, out=None, missing=None, keep=None, scale='target')",
         "target_names",
     ],
     "Predictive": [
         "interval(level=0.95, *, latent=False)",
         "to_frame()",
         "latent_std",
+        "link",
         "mean",
         "std",
     ],
@@ -298,7 +316,7 @@ def exports(module):
     bare = (eqk.LazyMatrix, eqk.Moments, eqk.Posterior, eqk.TopK, eqk.Query)
     bare += (eqk.Diagnostics, eqk.Estimates, eqk.LeaveGroupOut, eqk.Predictive, eqk.Predictor)
     bare += tuple(getattr(eqk, name) for name in WARNINGS)
-    bare += (basis, basis.Basis, basis.Term)
+    bare += (basis, basis.Basis, basis.Term, eqk.family, eqk.family.Family)
     items = {name: getattr(module, name) for name in module.__all__}
     return {name + ("" if item in bare else signature(item)) for name, item in items.items()}
 
@@ -399,6 +417,31 @@ def test_members_of_the_estimator():
         "posterior_",
         "predict(X, return_std=False)",
     }
+
+
+def test_members_of_the_classifier():
+    estimator = load("eqk.sklearn").BayesianClassifier(alpha=1).fit(X[:, None], Y > 0)
+    assert {line for line in members(estimator) if not line.startswith("set_")} == {
+        "alpha",
+        "basis",
+        "classes_",
+        "coef_",
+        "decision_function(X)",
+        "fit(X, y, sample_weight=None)",
+        "fit_intercept",
+        "get_params(deep=True)",
+        "intercept_",
+        "n_features_in_",
+        "posterior_",
+        "predict(X)",
+        "predict_proba(X)",
+    }
+
+
+def test_what_a_family_adds_to_diagnostics():
+    checks = eqk.diagnose(eqk.fit(X, Y > 0, family="binomial", alpha=1), X, Y > 0)
+    added = {"deviance_residual", "working_target", "working_weight"}
+    assert members(checks) == {*CLASSES["Diagnostics"], *added}
 
 
 def test_version_and_info():

@@ -1,11 +1,13 @@
-"""A scikit-learn estimator around `eqk.fit`. Needs the extra ``sklearn``."""
+"""scikit-learn estimators around `eqk.fit`. Needs the extra ``sklearn``."""
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from narwhals.dependencies import is_into_dataframe, is_into_series
+from scipy.special import log_expit, softmax
 
 import eqk
 from eqk._design.features import Category
@@ -13,14 +15,15 @@ from eqk._fit.preparing import checked_alpha, settings_for
 from eqk._numerics.csr import require_sound
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._sources.order import check_indexes, index_of
-from eqk._support.errors import flag, positive, require
+from eqk._support.errors import flag, listing, positive, require
 from eqk.basis import Basis
 from eqk.basis._basis import factors_of
 from eqk.basis._options import options_of, with_options
 
 require("sklearn", extra="sklearn")
 
-from sklearn.base import BaseEstimator, RegressorMixin  # noqa: E402
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import (  # noqa: E402
     check_consistent_length,
     check_is_fitted,
@@ -31,12 +34,79 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
     from sklearn.utils import Tags
 
-__all__ = ["BayesianRegressor"]
+__all__ = ["BayesianClassifier", "BayesianRegressor"]
 
 _NESTED = "basis__"
 
 
-class BayesianRegressor(RegressorMixin, BaseEstimator):
+class _Estimator(BaseEstimator):
+    """What the estimators share: a basis with nested parameters, and the checks of rows."""
+
+    basis: Any
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters, and with `deep` the arguments of the basis too."""
+        params = super().get_params(deep=deep)
+        if deep and isinstance(self.basis, Basis):
+            params.update({_NESTED + path: v for path, v in options_of(self.basis).items()})
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Terms are immutable, so one whose arguments change is replaced."""
+        own = {name: value for name, value in params.items() if not name.startswith(_NESTED)}
+        changes = {name.removeprefix(_NESTED): params[name] for name in params if name not in own}
+        if changes:
+            basis = own.get("basis", self.basis)
+            if not isinstance(basis, Basis):
+                raise ValueError(
+                    f"{_NESTED}{next(iter(changes))} needs a basis to change, but basis is "
+                    f"{basis!r}. Give one, such as Linear()."
+                )
+            own["basis"] = with_options(basis, changes)
+        return super().set_params(**own)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "posterior_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _rows(self, X: Any, *, reset: bool, min_rows: int = 1) -> Any:
+        """Check X as scikit-learn does, but leave a table its names, and text as it is."""
+        terms = factors_of(self.basis) if isinstance(self.basis, Basis) else ()
+        has_labels = any(isinstance(factor, Category) for term in terms for factor in term)
+        if has_labels and isinstance(X, list | tuple):
+            X = np.array(X, dtype=object)  # or its numbers would become text too
+        require_sound(X, "X")  # scikit-learn converts it unchecked
+        return validate_data(
+            self,
+            X,
+            reset=reset,
+            skip_check_array=is_into_dataframe(X),
+            accept_sparse="csr",
+            dtype=None if has_labels else "numeric",
+            ensure_min_samples=min_rows,
+        )
+
+
+def _targets(X: Any, y: Any, sample_weight: ArrayLike | None, **checks: bool) -> NDArray[Any]:
+    check_indexes({"X": index_of(X), "y": index_of(y), "sample_weight": index_of(sample_weight)})
+    # On a blank estimator, since y alone would pass for an X that has lost its feature names.
+    return validate_data(BayesianRegressor(), y=y, **checks)
+
+
+def _weights(sample_weight: ArrayLike | None, count: int, *, is_whole: bool) -> NDArray[Any] | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight)
+    if is_whole and not weights.any():
+        raise ValueError("Every sample_weight is zero, so there is nothing to fit.")
+    return weights if weights.ndim else np.full(count, weights)
+
+
+class BayesianRegressor(RegressorMixin, _Estimator):
     """Bayesian linear regression on any eqk basis, as a scikit-learn estimator.
 
     Parameters
@@ -87,27 +157,6 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
         self.alpha = alpha
         self.beta = beta
         self.fit_intercept = fit_intercept
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the parameters, and with `deep` the arguments of the basis too."""
-        params = super().get_params(deep=deep)
-        if deep and isinstance(self.basis, Basis):
-            params.update({_NESTED + path: v for path, v in options_of(self.basis).items()})
-        return params
-
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters. Terms are immutable, so one whose arguments change is replaced."""
-        own = {name: value for name, value in params.items() if not name.startswith(_NESTED)}
-        changes = {name.removeprefix(_NESTED): params[name] for name in params if name not in own}
-        if changes:
-            basis = own.get("basis", self.basis)
-            if not isinstance(basis, Basis):
-                raise ValueError(
-                    f"{_NESTED}{next(iter(changes))} needs a basis to change, but basis is "
-                    f"{basis!r}. Give one, such as Linear()."
-                )
-            own["basis"] = with_options(basis, changes)
-        return super().set_params(**own)
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model, forgetting any earlier rows.
@@ -205,47 +254,141 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):
     def intercept_(self) -> Any:
         return self.posterior_.intercept
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "posterior_")
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.target_tags.multi_output = True
         return tags
-
-    def _rows(self, X: Any, *, reset: bool, min_rows: int = 1) -> Any:
-        """Check X as scikit-learn does, but leave a table its names, and text as it is."""
-        terms = factors_of(self.basis) if isinstance(self.basis, Basis) else ()
-        has_labels = any(isinstance(factor, Category) for term in terms for factor in term)
-        if has_labels and isinstance(X, list | tuple):
-            X = np.array(X, dtype=object)  # or its numbers would become text too
-        require_sound(X, "X")  # scikit-learn converts it unchecked
-        return validate_data(
-            self,
-            X,
-            reset=reset,
-            skip_check_array=is_into_dataframe(X),
-            accept_sparse="csr",
-            dtype=None if has_labels else "numeric",
-            ensure_min_samples=min_rows,
-        )
 
     def _training_rows(
         self, X: Any, y: Any, sample_weight: ArrayLike | None, *, reset: bool
     ) -> tuple[Any, Any, NDArray[Any] | None]:
-        check_indexes(
-            {"X": index_of(X), "y": index_of(y), "sample_weight": index_of(sample_weight)}
-        )
-        # On a blank estimator, since y alone would pass for an X that has lost its feature names.
-        values = validate_data(BayesianRegressor(), y=y, y_numeric=True, multi_output=True)
+        values = _targets(X, y, sample_weight, y_numeric=True, multi_output=True)
         y = y if is_into_dataframe(y) or is_into_series(y) else values  # which keep their names
         needs_residual = reset and self.fit_intercept and self.beta is None
         X = self._rows(X, reset=reset, min_rows=2 if needs_residual else 1)
         check_consistent_length(X, y)
-        weights = None if sample_weight is None else np.asarray(sample_weight)
-        if weights is not None and not weights.ndim:
-            weights = np.full(len(values), weights)
-        if reset and weights is not None and not weights.any():
-            raise ValueError("Every sample_weight is zero, so there is nothing to fit.")
-        return X, y, weights
+        return X, y, _weights(sample_weight, len(values), is_whole=reset)
+
+
+class BayesianClassifier(ClassifierMixin, _Estimator):
+    """Bayesian logistic regression on any eqk basis, as a scikit-learn estimator.
+
+    With more than two classes, each is fitted against the rest, and the probabilities are
+    normalised.
+
+    Parameters
+    ----------
+    basis : Basis, optional
+        As for `BayesianRegressor`.
+    alpha : float, optional
+        The prior precision of the coefficients, which is 1 / ``C`` of ``LogisticRegression``.
+        0 gives maximum likelihood. By default it maximises the evidence, for each class apart.
+    fit_intercept : bool, default True
+        Whether to add a constant feature with a flat prior.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (K,)
+        The labels, sorted.
+    posterior_ : Posterior or list of Posterior
+        With two classes, the model of ``y == classes_[1]``. With more, that of each class.
+    coef_ : ndarray of shape (1, M) or (K, M)
+        The coefficients at the mode, one for each feature of the basis.
+    intercept_ : ndarray of shape (1,) or (K,)
+        The intercepts; 0 without one.
+    n_features_in_, feature_names_in_
+        As on `BayesianRegressor`.
+    """
+
+    def __init__(
+        self, *, basis: Any = None, alpha: float | None = None, fit_intercept: bool = True
+    ) -> None:
+        self.basis = basis
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model, forgetting any earlier rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or table of shape (N, columns)
+            The training rows.
+        y : array of shape (N,)
+            Their labels.
+        sample_weight : float or array of shape (N,), optional
+            How many times each row counts.
+
+        Returns
+        -------
+        BayesianClassifier
+            The estimator itself.
+        """
+        labels, X = _targets(X, y, sample_weight), self._rows(X, reset=True)
+        check_consistent_length(X, labels)
+        check_classification_targets(labels)
+        weights = _weights(sample_weight, len(labels), is_whole=True)
+        classes, codes = np.unique(labels, return_inverse=True)
+        if len(classes) == 1:
+            raise ValueError(f"y has only one class, {listing(classes.tolist())}, and needs two.")
+        if weights is not None and not (totals := np.bincount(codes, weights != 0)).all():
+            raise ValueError(
+                f"sample_weight is zero for every row of the class "
+                f"{listing(classes[totals == 0].tolist())}. Leave those rows out."
+            )
+        fit = partial(
+            eqk.fit, X, basis=self.basis, weights=weights, alpha=self.alpha, family="binomial"
+        )
+        fitted = [1] if len(classes) == 2 else range(len(classes))
+        posteriors = [fit(codes == code, intercept=self.fit_intercept) for code in fitted]
+        self.classes_ = classes
+        self.posterior_ = posteriors[0] if len(classes) == 2 else posteriors
+        return self
+
+    def decision_function(self, X: Any) -> NDArray[np.float64]:
+        """Return the log odds of each model, with the coefficients integrated out.
+
+        They are nearer to 0 than the linear predictor at the mode, the more so where that is in
+        doubt. The shape is (rows,) with two classes, and otherwise (rows, K).
+        """
+        check_is_fitted(self)
+        X = self._rows(X, reset=False)
+        odds = [_log_odds(post.predictive(X)) for post in self._posteriors]
+        return odds[0] if len(odds) == 1 else np.column_stack(odds)
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Return the probability of each class, with the coefficients integrated out; (rows, K)."""
+        return softmax(log_expit(self._odds_by_class(X)), axis=1)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return the most probable class of each row."""
+        odds = self._odds_by_class(X)
+        if (are_open := np.isnan(odds).any(axis=1)).any():
+            raise ValueError(
+                f"The training rows do not determine the class of row {are_open.argmax():,} of X. "
+                "Fit with a positive alpha, or leave alpha out."
+            )
+        return self.classes_[odds.argmax(axis=1)]
+
+    @property
+    def coef_(self) -> NDArray[np.float64]:
+        return np.array([post.coef for post in self._posteriors])
+
+    @property
+    def intercept_(self) -> NDArray[np.float64]:
+        return np.array([post.intercept for post in self._posteriors])
+
+    @property
+    def _posteriors(self) -> list[Posterior]:
+        return self.posterior_ if isinstance(self.posterior_, list) else [self.posterior_]
+
+    def _odds_by_class(self, X: Any) -> NDArray[np.float64]:
+        odds = self.decision_function(X)
+        return np.column_stack([-odds, odds]) if odds.ndim == 1 else odds
+
+
+def _log_odds(outcome: eqk.Predictive) -> NDArray[np.float64]:
+    """A trial's variance is p·(1 − p), which keeps the digits that 1 − p would lose."""
+    likelier = np.maximum(outcome.mean, 1 - outcome.mean)
+    with np.errstate(divide="ignore"):
+        return 2 * np.sign(outcome.link) * np.abs(np.log(likelier) - np.log(outcome.std))
