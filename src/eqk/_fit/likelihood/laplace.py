@@ -83,7 +83,9 @@ def at_mode(
     learning, separation = Learning(stepper, family, known.start), Separation(stepper, first)
     last, working, after = converged(stepper, working, learning, separation, is_rough)
     model = last if is_rough else _finished(stepper, separation, last, working, after)
-    doubts = [*model.solution.doubts, *[(_UNBOUNDED, EvidenceWarning)] * learning.is_unbounded]
+    if not learning.is_unbounded:
+        return model
+    doubts = [*model.solution.doubts, (_UNBOUNDED, EvidenceWarning)]
     return model._replace(solution=replace(model.solution, doubts=doubts))
 
 
