@@ -85,7 +85,7 @@ def at_mode(
     model = last if is_rough else _finished(stepper, separation, last, working, after)
     if not learning.is_unbounded:
         return model
-    doubts = [*model.solution.doubts, (_UNBOUNDED, EvidenceWarning)]
+    doubts: Doubts = [*model.solution.doubts, (_UNBOUNDED, EvidenceWarning)]
     return model._replace(solution=replace(model.solution, doubts=doubts))
 
 
