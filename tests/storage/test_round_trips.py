@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from saved_checks import assert_identical, reloaded
 from saved_rows import columns, every_term, fit_constant, folds, numbers, ripples, table
 from scipy import sparse
@@ -167,3 +167,28 @@ def test_discounts_come_back(n_targets, path, backend):
     assert_identical(loaded, post, Xq)
     later = eqk.update(post, Xq, yq, forget=0.9)
     assert_identical(eqk.update(loaded, Xq, yq, forget=0.9), later, Xq)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        ("answer ~ s(x, k=6) + re(g)", eqk.family.Binomial(link="probit")),
+        ("count ~ x + offset(log(w)) | g", "poisson"),
+        ("count ~ x", "negative_binomial"),
+        ("I(count > 0) ~ x", "negative_binomial"),  # whose θ is infinite
+        ("I(count + w) ~ x", "gamma"),
+    ],
+)
+def test_a_family_comes_back(formula, family, path):
+    rng = np.random.default_rng(0)
+    x, g, w = rng.normal(size=120), np.arange(120) % 5, rng.uniform(1, 2, 120)
+    count = rng.poisson(np.exp(x)) * (g > 0)  # so that a flat g separates a level
+    rows = {"x": x, "g": g, "w": w, "count": count, "answer": np.where(count, "yes", "no")}
+    post = eqk.fit(rows, formula, family=family, weights="w")
+    loaded = reloaded(post, path)
+    assert_identical(loaded, post, rows)
+    assert (loaded.family, loaded.deviance) == (post.family, post.deviance)
+    assert loaded.n_separated == 24 * ("|" in formula)
+    assert_array_equal(*(eqk.diagnose(own, rows).loo_residual for own in (loaded, post)))
+    eqk.export(post, path)
+    assert_allclose(eqk.load(path).predict(rows), post.predict(rows), rtol=1e-12)
