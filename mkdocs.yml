@@ -14,6 +14,7 @@ nav:
   - Fitting:
       - Guide: guide.md
       - Formulas: formulas.md
+      - Yes/no outcomes and counts: families.md
       - Coming from other libraries: coming-from.md
       - Warnings and limits: limits.md
   - Using a fit:
@@ -36,6 +37,7 @@ nav:
   - API reference:
       - Fitting and predicting: reference/fitting.md
       - Bases: reference/bases.md
+      - Families: reference/families.md
       - Matrices and kernels: reference/matrices.md
       - Estimates and intervals: reference/inference.md
       - Influence: reference/influence.md

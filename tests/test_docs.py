@@ -89,6 +89,6 @@ def test_relative_links_have_targets(page):
 
 def test_the_reference_covers_every_public_name():
     text = "".join(map(read, (ROOT / "docs" / "reference").glob("*.md")))
-    public = {f"eqk.{item}" for item in eqk.__all__ if item != "basis"}
-    public |= {f"eqk.basis.{item}" for item in eqk.basis.__all__}
+    public = {f"eqk.{item}" for item in eqk.__all__ if item not in ("basis", "family")}
+    public |= {f"{own.__name__}.{item}" for own in (eqk.basis, eqk.family) for item in own.__all__}
     assert public <= set(re.findall(r"^::: (\S+)", text, re.MULTILINE))
