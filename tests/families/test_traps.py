@@ -121,3 +121,10 @@ def test_a_variance_that_swings_with_the_mode_settles():
     y = np.where(np.arange(48) % 8 == 0, np.array([10, 13, 0, 14, 0, 8])[g], 0)
     post = eqk.fit({"y": y, "g": g, "treated": g % 2}, "y ~ treated + re(g)", family="poisson")
     assert_allclose([post.log_evidence, post.dof], [-109.7199122, 5.2268267], rtol=1e-6)  # mgcv's
+
+
+def test_a_theta_that_falls_without_end_is_refused():
+    """The rows weigh less than one together, so the intercept's room outgrows their likelihood."""
+    x, y = np.linspace(0, 1, 20), np.arange(20) % 5
+    with pytest.raises(ValueError, match="theta cannot be learnt"):
+        eqk.fit(x, y, weights=np.full(20, 0.01), alpha=0, family="negative_binomial")

@@ -124,7 +124,7 @@ def _greedy(training: Pass, state: Downdated, direction: float) -> Iterator[tupl
 
 
 def _refitted(post: Posterior, query: Any, rows: Rows, index: list[int]) -> float:
-    """Return a family's estimate without some rows, at the same precisions."""
+    """Return a family's estimate without some rows, under the same priors."""
     model = model_of(post)
     solution, is_kept = model.solution, np.ones(rows.count(), dtype=bool)
     assert model.mode is not None
@@ -133,7 +133,8 @@ def _refitted(post: Posterior, query: Any, rows: Rows, index: list[int]) -> floa
     settings = Settings(
         solution.alphas[:, 0].tolist(), float(solution.betas[0]), solution.intercept
     )
-    refit = at_mode(model.mode.working.family, training, settings, solution)
+    family, spread = model.mode.working.family, model.sums.given_spread
+    refit = at_mode(family, training, settings, solution, spread=spread)
     query = named(post, query)
     question = as_question(query, solution)
     if isinstance(question, Contrast) and question.exactly is not None:

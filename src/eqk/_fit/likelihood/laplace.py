@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from eqk._design.prior import Spread
 from eqk._fit.fitted import announced
 from eqk._fit.likelihood.beginning import needs_spread, point_of, sample_of, small_target
 from eqk._fit.likelihood.newton import converged, with_depths
@@ -58,14 +59,16 @@ def at_mode(
     share: float | None = None,
     *,
     is_rough: bool = False,
+    spread: Spread | None = None,
 ) -> Model:
     """Begin at a `known` solution, if there is one. A sample's has its `share` of the rows.
 
-    A rough fit is only to be such a beginning.
+    A rough fit is only to be such a beginning. The `spread` of other rows keeps their priors.
     """
     stepper, design, first = Stepper(training, settings), training.design, None
     guess = Guess(family, design, unit=small_target(training.rows))
-    if needs_spread(design, settings.alphas):
+    stepper.spread = spread
+    if spread is None and needs_spread(design, settings.alphas):
         plain, _ = stepper.summed(replace(guess, is_plain=True))
         design, stepper.spread = plain.design, plain.spread()
     if known is None or design.categories:

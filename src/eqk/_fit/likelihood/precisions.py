@@ -35,6 +35,7 @@ _MOST_SEARCHES = 15  # that are global, in case they never settle
 _SETTLED = 1e-7  # a relative change of the weights
 _STALE = 1e-8  # about the change of η that a fresh v would bring
 _MOST_FACTOR = 4.0  # by which one step changes 1/θ
+_MOST_EXCESS = 1e12  # at which one count in about 1e11 is above 0
 _NEARLY_POISSON = 1e-3  # the excess times a typical mean
 
 
@@ -81,10 +82,35 @@ def _pulls(training: Training, working: Working, solution: Solution, learns_thet
     return _Pulls(working.point.origin, v, score_slope, excess)
 
 
-def _next_excess(excess: float, solution: Solution, pulls: _Pulls, typical: float) -> float:
-    """Return 1/θ after a step of Newton's on the evidence. `typical` is about a mean count."""
+class _Slope(NamedTuple):
+    """That of the evidence, by the excess 1/θ."""
+
+    excess: float
+    slope: float
+    curvature: float
+
+
+def _slope(excess: float, solution: Solution, pulls: _Pulls, last: _Slope | None) -> _Slope:
+    """With few rows a coefficient, the likelihood's curvature falls short of the secant's."""
     slope, curvature = pulls.excess
     slope -= pulls.score_slope @ solution.covariance.times(pulls.v[None])[0] / 2
+    if last is not None and excess != last.excess:
+        secant = (last.slope - slope) / (excess - last.excess)
+        if slope * last.slope < 0 or curvature < secant / 2:
+            curvature = max(curvature, secant)
+        curvature = curvature if curvature > 0 else last.curvature
+    return _Slope(excess, slope, curvature)
+
+
+def _next_excess(at: _Slope, typical: float) -> float:
+    """Return 1/θ after a step of Newton's on the evidence. `typical` is about a mean count."""
+    excess, slope, curvature = at
+    if excess > _MOST_EXCESS and slope > 0:
+        raise ValueError(
+            "theta cannot be learnt, since the evidence rises as it falls to 0. The counts above 0 "
+            "are too few for the flat coefficients, or their weights, which count as rows, are too "
+            "small. Give family=NegativeBinomial(theta)."
+        )
     found = excess + slope / curvature if curvature > 0 else math.copysign(math.inf, slope)
     if not excess or (found <= 0 and excess * typical < _NEARLY_POISSON):
         return max(found, 0.0)
@@ -114,6 +140,7 @@ class Learning:
         self.learns_theta = isinstance(family, NegativeBinomial) and family.theta is None
         self._n_searches, self._change = 0, math.inf if self.learns_theta else 0.0
         self._pulls: _Pulls | None = None
+        self._slope: _Slope | None = None
         self._drift = 0.0  # about how much v has changed since then, relatively
         self._dof = 0.0  # of the last step
         self._stepper, self._holding = stepper, Holding()
@@ -143,7 +170,8 @@ class Learning:
                 gram.weight / gram.count,
             )
             old = working.family.excess
-            new = _next_excess(old, solution, self._pulls, typical)
+            self._slope = _slope(old, solution, self._pulls, self._slope)
+            new = _next_excess(self._slope, typical)
             self._change = abs(new - old) * typical
             working = replace(working, family=NegativeBinomial(1 / new if new else math.inf))
         return working, is_learnt and self._change < _SETTLED
