@@ -25,8 +25,7 @@ class Draw:
 
     def __init__(self, study, size, rng):
         table = drawn_rows(rng, *study.sizes[size])
-        self.truth = study.signal(rng, table)
-        table["y"] = self.truth + study.noise(rng, table)
+        self.truth, table["y"] = study.drawn(rng, table)
         self.study, self.table, self.rows = study, table, part_of(table, slice(-2))
         self.post, self.weights = study.fitted(self.rows)
 
@@ -47,7 +46,7 @@ class Draw:
         row, target = part_of(self.table, [place]), self.table["y"][place]
         if kind == "new level" and "re(g)" not in self.study.formula:
             return np.nan
-        if kind in ("conformal", "jackknife+") and self.study.forgets:
+        if kind in ("conformal", "jackknife+") and (self.study.forgets or self.study.law):
             return np.nan
         if kind == "mean":
             return misses(post.predictive(row).interval(latent=True), self.truth[place])

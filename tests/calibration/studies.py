@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, ndtr
 
 import eqk
 
@@ -92,6 +93,39 @@ def shared(rng, rows):
     return even(rng, rows) + groups(rng, rows)
 
 
+class Law(NamedTuple):
+    """The family that is fitted, the mean at a signal, and a way to draw targets about means."""
+
+    family: object
+    mean: Callable
+    drawn: Callable
+
+
+def coins(rng, mean):
+    return 1.0 * (rng.random(len(mean)) < mean)
+
+
+def amounts(rng, mean):
+    return rng.gamma(2, mean / 2)
+
+
+def counts(rng, mean):
+    return rng.poisson(mean)
+
+
+def overdispersed(rng, mean):
+    return rng.poisson(amounts(rng, mean))
+
+
+LOGIT = Law("binomial", expit, coins)
+PROBIT = Law(eqk.family.Binomial(link="probit"), ndtr, coins)
+POISSON = Law("poisson", np.exp, counts)
+
+
+def rising(rng, rows):
+    return 0.5 + rows["u"]
+
+
 class Study(NamedTuple):
     """`of` is truly 0. A method that is `unfit` does not have its own assumptions met."""
 
@@ -104,11 +138,20 @@ class Study(NamedTuple):
     weights: str | None = None
     forgets: bool = False
     sizes: dict = SIZES
+    law: Law | None = None  # in the place of Gaussian noise
+
+    def drawn(self, rng, rows):
+        """Return each row's true mean, and its target."""
+        signal = self.signal(rng, rows)
+        if self.law is None:
+            return signal, signal + self.noise(rng, rows)
+        return (mean := self.law.mean(signal)), self.law.drawn(rng, mean)
 
     def fitted(self, rows):
         """Return the posterior, and the weights that its training rows then have."""
         if not self.forgets:
-            return eqk.fit(rows, self.formula, weights=self.weights), self.weights
+            family = self.law.family if self.law else "gaussian"
+            return eqk.fit(rows, self.formula, weights=self.weights, family=family), self.weights
         total = None
         for night in range(NIGHTS):
             batch = {name: column[rows["night"] == night] for name, column in rows.items()}
@@ -118,6 +161,7 @@ class Study(NamedTuple):
 
 
 MIXED = "y ~ treated + re(g)"
+SMALL = {"small": SIZES["small"]}
 OF_THE_MODEL = ("model", "new row", "mean", "contrast")
 STUDIES = {
     "No effects": Study("y ~ x", "x"),
@@ -148,14 +192,34 @@ STUDIES = {
     "A smooth": Study("y ~ s(u) + s(v)", "v", wave),
     "A smooth beside random effects": Study("y ~ s(v) + re(g)", "v", groups),
     "A smooth of the groups' own column": Study(
-        "y ~ s(z, size=8) + re(g)", "z", groups, unfit=("CR1",), sizes={"small": SIZES["small"]}
+        "y ~ s(z, size=8) + re(g)", "z", groups, unfit=("CR1",), sizes=SMALL
     ),
     "Beyond a smooth's range": Study("y ~ x + s(u)", "x", walk, unfit=("conformal", "jackknife+")),
     "Beyond a curve too faint to learn α from": Study(
-        "y ~ x + s(u)", "x", faint_walk, unfit=INTERVALS, sizes={"small": SIZES["small"]}
+        "y ~ x + s(u)", "x", faint_walk, unfit=INTERVALS, sizes=SMALL
     ),
     "Weights": Study("y ~ x | g", "x", groups, by_weight, weights="w"),
     "Weights and random effects": Study(MIXED, "treated", groups, by_weight, weights="w"),
     "Forgetting and fixed effects": Study("y ~ x | g", "x", groups, forgets=True),
     "Forgetting and random effects": Study(MIXED, "treated", groups, forgets=True),
+    "Probit and a smooth": Study("y ~ u + s(v)", "v", rising, sizes=SMALL, law=PROBIT),
+    "Logit and random effects": Study(MIXED, "treated", groups, sizes=SMALL, law=LOGIT),
+    "Poisson and six random effects": Study(
+        MIXED, "treated", groups, sizes={"tiny": (6, 8)}, law=POISSON
+    ),
+    "Poisson and fixed effects": Study("y ~ x | g + t", "x", crossed, sizes=SMALL, law=POISSON),
+    "Poisson, overdispersed": Study(
+        "y ~ x + u",
+        "x",
+        rising,
+        unfit=OF_THE_MODEL,
+        sizes=SMALL,
+        law=POISSON._replace(drawn=overdispersed),
+    ),
+    "Negative binomial": Study(
+        "y ~ x + u", "x", rising, sizes=SMALL, law=Law("negative_binomial", np.exp, overdispersed)
+    ),
+    "Gamma, a slope beside a smooth": Study(
+        "y ~ x + s(u)", "x", wave, sizes=SMALL, law=Law("gamma", np.exp, amounts)
+    ),
 }

@@ -14,6 +14,7 @@ CELLS = [
     ("A smooth", "small", ["model"]),
     ("Beyond a smooth's range", "large", ["new row"]),
     ("Forgetting and fixed effects", "small", ["model", "new row"]),
+    ("Poisson and fixed effects", "small", ["model", "CR1", "mean"]),
 ]
 
 
