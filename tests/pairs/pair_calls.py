@@ -1,7 +1,7 @@
 """The calls that are drawn. A new one is a function of the case, marked `@call`."""
 
 import numpy as np
-from pair_queries import COMPLETE, ROWS, drawn_query, plain_rows
+from pair_queries import COMPLETE, EVERY, ROWS, drawn_query, plain_rows
 from pair_uncertainty import learnt_terms, model_kernel, satterthwaite
 from scipy import stats
 
@@ -51,7 +51,7 @@ def stds(case, query, weights):
 
 def has_learnt_effects(case):
     """Return whether model errors take Satterthwaite's degrees of freedom."""
-    return case.learns_alpha and bool(learnt_terms(case.oracle))
+    return case.learns_alpha and not case.has_z_tests and bool(learnt_terms(case.oracle))
 
 
 def least_df(case, query):
@@ -78,13 +78,13 @@ def checked_df(case, query, found, most):
 def predict(case):
     query = drawn_query(case)
     case.assert_close(
-        case.post.predict(query.Xq, offset=query.given), case.shaped(query.mean(case.oracle)), 1
+        case.post.predict(query.Xq, offset=query.given), case.shaped(case.prediction(query)), 1
     )
 
 
 @call
-def predictive(case):
-    query = drawn_query(case)
+def predictive(case, kinds=EVERY):
+    query = drawn_query(case, kinds)
     given, weights = new_weights(case, query)
     out = case.new_folder() if case.draw("on disk", [False, False, True]) else None
     found = case.post.predictive(query.Xq, offset=query.given, weights=given, out=out)
@@ -103,11 +103,12 @@ def keep(case):
     if not case.spelling.is_table:
         return
     query, (X, y, sides) = plain_rows(case, "Xq"), case.training()
-    mean = query.mean(case.oracle)
+    mean, ids = case.prediction(query), np.arange(len(query.features))
     predicted = case.post.predict(query.Xq, offset=query.given, keep=["id"])
-    case.assert_close(predicted, np.column_stack([np.arange(len(mean)), mean]))
+    case.assert_close(predicted, np.column_stack([ids, mean]))
     forecast = case.post.predictive(query.Xq, offset=query.given, keep=["id"]).to_frame()
-    case.assert_close(forecast.iloc[:, : predicted.shape[1]], predicted)
+    means = case.post.predictive(query.Xq, offset=query.given).mean
+    case.assert_close(forecast.iloc[:, : predicted.shape[1]], np.column_stack([ids, means]))
     checks = eqk.diagnose(case.post, X, y, **sides, keep=["u"]).to_frame()
     case.assert_close(checks["u"], case.table["u"])
     case.assert_close(checks["leverage"], np.where(case.is_dropped, np.nan, case.oracle.leverage))
@@ -118,7 +119,7 @@ def export(case):
     query = drawn_query(case, ROWS)
     eqk.export(case.post, path := case.new_folder() / "model.eqk")
     found = eqk.load(path, functions=case.functions).predict(query.Xq, offset=query.given)
-    case.assert_close(found, case.shaped(query.mean(case.oracle)), 1)
+    case.assert_close(found, case.shaped(case.prediction(query)), 1)
 
 
 @call
@@ -147,9 +148,12 @@ def update_that_differs(case):
 
 @call
 def sample(case):
-    query, count = drawn_query(case), 2000
-    draws = np.asarray(case.post.sample(query.Xq, count, seed=0, offset=query.given))
-    mean = query.mean(case.oracle)
+    query = drawn_query(case)
+    assert_draws(case, query, case.post.sample(query.Xq, 2000, seed=0, offset=query.given))
+
+
+def assert_draws(case, query, draws):
+    draws, count, mean = np.asarray(draws), 2000, query.mean(case.oracle)
     assert draws.shape == (count, *case.shaped(mean).shape)
     errors = (draws.reshape(count, *mean.shape) - mean) * np.sqrt(case.betas)
     is_complete = ~np.isnan(mean[:, 0])

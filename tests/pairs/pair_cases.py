@@ -18,18 +18,23 @@ from eqk._posterior.posterior import model_of
 class Case:
     """`fit` makes `post` and `oracle`. Calls then draw what else they need."""
 
+    TARGETS, STEPS = TARGETS, STEPS
+    BACK_ENDS = "compiled", "numpy"
+    TOLERANCE = 1e-7
+    has_z_tests = False
+
     def __init__(self, draw, folder):
         self.draw, self._folder, self._folders = draw, folder, itertools.count()
         self.refusals = []  # patterns, of which the call under way must raise one
-        self.backend = draw("back end", ["compiled", "numpy"])
+        self.backend = draw("back end", self.BACK_ENDS)
         self.form = draw("form", FORMS)
         self.limits = self.form.limits | draw("sizes", SIZES)
         self.own_alpha, alpha, beta = draw("priors", PRIORS)
         intercept = draw("intercept", [True, True, False])
         self.settings = {"alpha": alpha, "beta": beta, "intercept": intercept}
-        self.y, self.steps = draw("targets", TARGETS), []
+        self.y, self.steps = draw("targets", self.TARGETS), []
         for place in range(draw("steps", [0, 1, 2, 3])):
-            self.steps.append(draw(f"step {place + 1}", STEPS))
+            self.steps.append(draw(f"step {place + 1}", self.STEPS))
         weights, holes = draw("weights", WEIGHTS), draw("missing", HOLES)
         self.drops, self.is_weighted = bool(holes), weights is not None
         self.is_formula, self.has_offset = False, draw("offset", [False, False, True])
@@ -53,6 +58,7 @@ class Case:
             self.table = {column: values[order] for column, values in self.table.items()}
         self.table["w"] = weights(rng, self.n) if weights else np.ones(self.n)
         self.table["o"] = self.has_offset * self.draw.rng("offsets").normal(2, 1, self.n)
+        self._draw_targets()
         for columns in holes:
             rows = rng.integers(self.n, size=2)
             for column in columns:
@@ -65,6 +71,13 @@ class Case:
         for number, step in enumerate(self.steps, 1):
             self.discounts[self.batch < number] *= step.forget
 
+    def _draw_targets(self):
+        """Those of the table are Gaussian already."""
+
+    @property
+    def _ones(self):
+        return np.ones(sum(len(penalties_of(term)) for term in self.terms))
+
     def _suits_the_form(self):
         """Return whether the first batch makes a model that can be fitted in the drawn form."""
         first = self.counts & (self.batch == 0)
@@ -72,8 +85,7 @@ class Case:
             return False
         if self.form.name == "levels" and "g" not in self.read:
             return False
-        ones = np.ones(sum(len(penalties_of(term)) for term in self.terms))
-        fits = [self.dense(ones, 1.0 * rows) for rows in (first, self.counts)]
+        fits = [self.dense(self._ones, 1.0 * rows) for rows in (first, self.counts)]
         if self.form.name == "dual" and not all(map(self.is_determined, fits)):
             return False
         return fits[0].n_flat + 8 < first.sum()
@@ -123,7 +135,7 @@ class Case:
         table = {c: values if rows is None else values[rows] for c, values in self.table.items()}
         weights = table["w"] * self.discounts if is_discounted else table["w"]
         is_weighted = self.is_weighted or is_discounted
-        table.update({y: table[y] + table["o"] for y in ("y", "y2")})  # the oracle's lack it
+        table.update(self.given_targets(table))
         if not self.names_sides:
             offset = table["o"] if self.has_offset else None
             sides = {"weights": weights if is_weighted else None, "offset": offset}
@@ -141,6 +153,9 @@ class Case:
         if callable(X) and self.form.name != "dual" and self.draw("read once", [False, True]):
             X = X()
         return X, y, sides
+
+    def given_targets(self, table):
+        return {y: table[y] + table["o"] for y in ("y", "y2")}  # the oracle's lack the offset
 
     def targets_of(self, table):
         return (
@@ -198,6 +213,16 @@ class Case:
     def expect_refusal(self, pattern):
         self.refusals.append(pattern)
 
+    def mean_at(self, eta):
+        return eta
+
+    def prediction(self, query):
+        return query.mean(self.oracle)
+
+    def contrast_scale(self, name):
+        """Return the options of a contrast, and the mean and its slope as functions of η."""
+        return {}, np.asarray, np.ones_like
+
     def dense(self, ratios, weights):
         targets = self.targets_of(self.table).reshape(self.n, -1)
         return Oracle(self.terms, self.settings["intercept"], ratios, self.table, targets, weights)
@@ -253,6 +278,6 @@ class Case:
         """
         found, expected = np.asarray(found, dtype=float), np.asarray(expected, dtype=float)
         assert found.shape == expected.shape
-        tolerance = np.clip(1e-13 * self.oracle.condition, 1e-7, 1e-5)
+        tolerance = np.clip(1e-13 * self.oracle.condition, self.TOLERANCE, 1e-5)
         size = np.abs(expected[np.isfinite(expected)]).max(initial=scale)
         np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * size)

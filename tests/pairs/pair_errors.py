@@ -234,7 +234,7 @@ def infer(case):
     if expected.holds_model_part and has_learnt_effects(case):
         checked_df(case, query, found.df, np.inf if kind == "model" else expected.df)
     else:
-        case.assert_close(found.df, expected.df)
+        case.assert_close(found.df, np.inf if case.has_z_tests else expected.df)
     case.assert_close(found.p, 2 * stats.t.sf(np.abs(found.t).T, found.df).T, 1)
 
 

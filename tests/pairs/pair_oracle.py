@@ -162,6 +162,10 @@ class Oracle:
     def with_penalties_times(self, scales):
         return self._refitted(self.ratios, units=self.units * scales)
 
+    def of_response(self, targets, weights):
+        """Return the fit of other targets and weights. The priors and the constraints stay."""
+        return self._refitted(self.ratios, targets=targets, weights=weights)
+
     def without(self, rows):
         """Return the fit without some rows. The priors and the constraints stay."""
         weights = self.weights.copy()

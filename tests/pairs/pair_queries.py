@@ -16,6 +16,7 @@ class Query(NamedTuple):
     is_contrast: bool = False
     offsets: Any = 0.0
     given: Any = None  # the argument `offset`, if the rows do not hold it
+    exactly: Any = None  # of a contrast, which may be a tangent: from a fit's η to its value
 
     def mean(self, oracle):
         return oracle.mean(self.features) + np.reshape(self.offsets, (-1, 1))
@@ -82,16 +83,25 @@ def mixed(query, loads):
     return loads @ query.features, tuple(p._replace(loads=loads @ p.loads) for p in query.points)
 
 
-def mean_over(query, sign):
-    return mixed(query, sign * np.average(np.eye(len(query.features)), 0, query.weights)[None])
+def mean_over(query, factors):
+    return mixed(query, np.average(np.diag(factors), 0, query.weights)[None])
 
 
 def contrast(case, name, first=lambda case, name: plain_rows(case, name, 4)):
     a, b = first(case, f"{name}, a"), plain_rows(case, f"{name}, b", 3)
-    (plus, these), (minus, those) = mean_over(a, 1), mean_over(b, -1)
-    Xq = case.post.contrast(a.Xq, b.Xq, offset=None if a.given is None else 1.5)
-    offset = np.average(a.offsets, 0, a.weights) - np.average(b.offsets, 0, b.weights)
-    return Query(Xq, plus + minus, these + those, False, is_contrast=True, offsets=offset)
+    options, mean, slope = case.contrast_scale(name)
+
+    def eta(rows):
+        return rows.features @ case.oracle.m[:, 0] + rows.offsets
+
+    def exactly(eta):
+        return np.average(mean(eta(a)), 0, a.weights) - np.average(mean(eta(b)), 0, b.weights)
+
+    (plus, these), (minus, those) = mean_over(a, slope(eta(a))), mean_over(b, -slope(eta(b)))
+    Xq = case.post.contrast(a.Xq, b.Xq, offset=None if a.given is None else 1.5, **options)
+    offset = exactly(eta) - (plus + minus)[0] @ case.oracle.m[:, 0]
+    own = {"is_contrast": True, "offsets": offset, "exactly": exactly}
+    return Query(Xq, plus + minus, these + those, False, **own)
 
 
 def listed(case, name):

@@ -83,7 +83,7 @@ def leave_group_out(case):
         place = labels.index(case.spelling.labels(column, case.table[column][rows])[0])
         case.assert_close(found.coef[place, is_determined], fit.mean(units[is_determined])[:, 0], 1)
     predicted = np.asarray(found.prediction)
-    case.assert_close(predicted[case.counts], prediction[case.counts], 1)
+    case.assert_close(predicted[case.counts], case.mean_at(prediction[case.counts]), 1)
     assert np.isnan(predicted[case.is_dropped]).all()
 
 

@@ -3,9 +3,12 @@
 Each seed draws a form, terms, priors, weights, missing values, targets, sources, a history and
 some calls, and compares eqk with dense formulas. A pair that cannot work must be refused by name. A
 failure prints what was drawn. `--seeds 123` runs that seed alone, and `--seeds 0:5000` many.
+
+Under a family the dense formulas are those of the working model, at a mode that the oracle finds.
 """
 
 import re
+from contextlib import contextmanager
 from importlib import import_module
 
 import numpy as np
@@ -14,6 +17,8 @@ import pytest
 from pair_calls import CALLS
 from pair_cases import Case
 from pair_draws import FAST, STABLE, Draws, lower
+from pair_family_calls import FAMILY_CALLS
+from pair_family_cases import FamilyCase
 from pair_oracle import penalties_of
 from pair_sources import has
 from pair_uncertainty import floors
@@ -22,6 +27,7 @@ import eqk
 from eqk._posterior.posterior import model_of
 
 QUICK, SLOW = 250, 4000  # seeds of `make test`, and of `make test-slow`
+FAMILY_SEEDS = 100, 1000  # the same, under a family
 CALLS_A_SEED = 5
 
 # Whatever these say, the result must be right.
@@ -33,8 +39,9 @@ def pytest_generate_tests(metafunc):
         first, _, stop = chosen.partition(":")
         seeds = range(int(first), int(stop or int(first) + 1))
     else:
-        slow = [pytest.param(seed, marks=pytest.mark.slow) for seed in range(QUICK, SLOW)]
-        seeds = [*range(QUICK), *slow]
+        quick, stop = (QUICK, SLOW) if metafunc.function is test_a_seed else FAMILY_SEEDS
+        slow = [pytest.param(seed, marks=pytest.mark.slow) for seed in range(quick, stop)]
+        seeds = [*range(quick), *slow]
     metafunc.parametrize("seed", seeds)
 
 
@@ -68,8 +75,8 @@ def check_the_form(case):
             assert not solution.stable or max(case.oracle.condition, bare.condition) > 1e3
 
 
-def check_the_priors(case):
-    """What was given stays, and the rest is learnt."""
+def check_what_was_given(case):
+    """It stays. Return whether α was."""
     oracle, beta, betas = case.oracle, case.settings["beta"], case.betas
     groups = [places for term in case.terms for places in penalties_of(term)]
     alphas = np.reshape(case.post.alpha, (len(groups), len(betas)))
@@ -81,7 +88,12 @@ def check_the_priors(case):
     is_given = any(places and alpha for places, alpha in zip(groups, given, strict=True))
     if is_given:
         case.assert_close(alphas[:, 0], [a * bool(p) for p, a in zip(groups, given, strict=True)])
-    if case.effective_rows - oracle.dof < 0.01:
+    return is_given
+
+
+def check_the_priors(case):
+    is_given = check_what_was_given(case)
+    if case.effective_rows - case.oracle.dof < 0.01:
         return  # the evidence rises without end, and eqk stops short of it
 
     check_what_was_learnt(case, is_given)
@@ -115,7 +127,8 @@ def check_what_was_learnt(case, is_given):
     assert all(evidence(*point) < best + 1e-6 for point in nearby)
 
 
-def check_the_fit(case):
+def check_the_coefficients(case):
+    """Return whether the rows determine them all."""
     post, oracle, seen = case.post, case.oracle, case.is_seen(case.oracle)
     assert post.n_rows == case.counts.sum()
     assert f"{post.n_rows:,}" in post.summary()
@@ -132,10 +145,15 @@ def check_the_fit(case):
     case.assert_close(post.coef_covariance, case.shaped(covariance[1:, 1:]))
     for j in np.flatnonzero(~kept[1:])[:2].tolist():
         assert np.isnan(post.predict(post.contrast(coef=j))).all()
+    return kept.all()
+
+
+def check_the_fit(case):
+    post, oracle, is_determined = case.post, case.oracle, check_the_coefficients(case)
     weights, targets = oracle.weights[case.counts], oracle.targets[case.counts]
     spread = weights @ (targets - weights @ targets / weights.sum()) ** 2
     case.assert_close(post.r2, case.shaped(1 - oracle.rss / spread), 1)
-    if kept.all():  # otherwise it depends on which flat directions were dropped
+    if is_determined:  # otherwise it depends on which flat directions were dropped
         evidence = oracle.log_evidence(case.betas, case.nu, case.log_weight)
         case.assert_close(post.log_evidence, case.shaped(evidence), 1)
 
@@ -151,19 +169,66 @@ def check_a_call(case, call):
         assert not case.refusals, "The call should have been refused."
 
 
-def test_a_seed(seed, tmp_path, monkeypatch):
+def check_the_family(case):
+    post, mode, is_determined = case.post, case.mode, check_the_coefficients(case)
+    is_summed = case.form.name == "dual" and not is_determined  # by separation
+    assert model_of(post).solution.covariance.form == ("dense" if is_summed else case.form.name)
+    assert (post.family.name, post.family.link) == (mode.law.name, mode.law.link)
+    assert post.n_separated == mode.is_separated.sum()
+    assert f"{(~case.is_given).sum():,} dropped" in post.summary() or not case.is_dropped.any()
+    case.assert_close(post.deviance, mode.deviances.sum(), 1)
+    if is_determined:
+        case.assert_close(post.log_evidence, mode.log_evidence, 1)
+    if case.settings["beta"] is None:
+        case.assert_close(post.beta * mode.pearson, case.effective_rows - mode.observed.dof)
+
+
+def check_what_laplace_learnt(case, is_given):
+    """Each α and θ is at a maximum of Laplace's evidence, or at its floor."""
+    mode, ratios, nearby = case.mode, case.oracle.ratios, []
+    for i, (dof, least) in enumerate([] if is_given else floors(mode.observed)):
+        assert dof > least - 1e-5
+        is_held, unit = least > 0 and dof < least + 1e-5, np.arange(len(ratios)) == i
+        nearby += [mode.at(ratios=ratios * step**unit) for step in (0.95, 1.05)[: 2 - is_held]]
+    if case.learns_theta:
+        theta = mode.law.theta
+        thetas = [0.98 * theta, 1.02 * theta] if theta < np.inf else [1e4]
+        nearby += [mode.at(law=type(mode.law)(theta)) for theta in thetas]
+    gains = [other.log_evidence - mode.log_evidence for other in nearby]
+    assert max(gains, default=0) < 1e-6, gains
+
+
+def check_some_calls(case, calls):
+    for name in case.draw.rng("calls").permutation(sorted(calls))[:CALLS_A_SEED].tolist():
+        case.draw.stage = name
+        check_a_call(case, calls[name])
+
+
+@contextmanager
+def drawn(kind, seed, folder, monkeypatch):
     draw = Draws(seed)
     try:
-        case = Case(draw, tmp_path)
+        case = kind(draw, folder)
         lower(case.limits, monkeypatch)
         with eqk.config(backend=case.backend):
-            case.fit()
-            check_the_form(case)
-            check_the_priors(case)
-            check_the_fit(case)
-            for name in draw.rng("calls").permutation(sorted(CALLS))[:CALLS_A_SEED].tolist():
-                draw.stage = name
-                check_a_call(case, CALLS[name])
+            yield case
     except BaseException as error:
         error.add_note(f"Seed {seed} failed in {draw.stage!r}. It drew:\n{draw}")
         raise
+
+
+def test_a_seed(seed, tmp_path, monkeypatch):
+    with drawn(Case, seed, tmp_path, monkeypatch) as case:
+        case.fit()
+        check_the_form(case)
+        check_the_priors(case)
+        check_the_fit(case)
+        check_some_calls(case, CALLS)
+
+
+def test_a_seed_of_a_family(seed, tmp_path, monkeypatch):
+    with drawn(FamilyCase, seed, tmp_path, monkeypatch) as case:
+        case.fit()
+        check_the_family(case)
+        check_what_laplace_learnt(case, check_what_was_given(case))
+        check_some_calls(case, FAMILY_CALLS)
