@@ -172,7 +172,9 @@ class LevelProblem(FactoredProblem):
             )
             probes[split.rest_inputs], probes[split.level_inputs] = of_rest, of_levels
             is_involved = np.abs(of_levels[..., :n_probes]).max(axis=2) * typical > _INVOLVED
-        directions = _lost_directions(own, is_lost, typical, n_probes)
+        # The rest's directions took the first shares. With the same ones, two would pass for one.
+        shares = irregular(len(found.dropped) + int(is_lost.sum()), n_probes)[len(found.dropped) :]
+        directions = _lost_directions(own, is_lost, typical, shares)
         moved = directions[is_reference].sum(axis=0)  # to the intercept, and out of every level
         probes[0, :n_probes] += moved
         directions[0] -= moved
@@ -223,9 +225,9 @@ class LevelProblem(FactoredProblem):
         )
 
 
-def _lost_directions(blocks: Blocks, is_lost: Array, typical: Array, n_probes: int) -> Array:
+def _lost_directions(blocks: Blocks, is_lost: Array, typical: Array, of_lost: Array) -> Array:
     """Return irregular sums of the directions that each level's own rows leave undetermined."""
-    shares = np.zeros((*is_lost.shape, n_probes))
-    shares[is_lost] = irregular(int(np.count_nonzero(is_lost)), n_probes)
+    shares = np.zeros((*is_lost.shape, of_lost.shape[1]))
+    shares[is_lost] = of_lost
     shares /= LEAST_DEPARTURE * np.where(typical > 0, typical, 1)[..., None]
     return shares - per_level(blocks.root, per_level(blocks.triangle, shares))
