@@ -6,6 +6,7 @@ from pair_histories import STEPS, Step, few_levels, some_rows, the_first_level
 from pair_laplace import Amounts, Cone, Counts, Mode, Shares
 
 import eqk
+from eqk._posterior.posterior import model_of
 
 FAMILIES = {  # the argument, and the law that the targets are drawn from
     "logit": ("binomial", Shares("logit")),
@@ -96,7 +97,10 @@ class FamilyCase(Case):
 
     def fit_to(self, rows, **options):
         settings = self.settings | ({"beta": None} if self.has_z_tests else {})
-        return self._started(eqk.fit, rows, **settings | {"family": self.family} | options)
+        post = self._started(eqk.fit, rows, **settings | {"family": self.family} | options)
+        doubts = model_of(post).solution.doubts
+        self.is_unbounded = any("working model's evidence" in words for words, _ in doubts)
+        return post
 
     def fit(self):
         self.draw.stage, self.fitted = "fit", self.batch == 0

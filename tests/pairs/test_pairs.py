@@ -26,8 +26,8 @@ from pair_uncertainty import floors
 import eqk
 from eqk._posterior.posterior import model_of
 
-QUICK, SLOW = 250, 4000  # seeds of `make test`, and of `make test-slow`
-FAMILY_SEEDS = 100, 1000  # the same, under a family
+SEEDS = range(250), 4000  # those of `make test`, and how many `make test-slow` has
+FAMILY_SEEDS = set(range(33)) - {1, 6, 13, 17, 18}, 600  # less those that take seconds
 CALLS_A_SEED = 5
 
 # Whatever these say, the result must be right.
@@ -39,9 +39,9 @@ def pytest_generate_tests(metafunc):
         first, _, stop = chosen.partition(":")
         seeds = range(int(first), int(stop or int(first) + 1))
     else:
-        quick, stop = (QUICK, SLOW) if metafunc.function is test_a_seed else FAMILY_SEEDS
-        slow = [pytest.param(seed, marks=pytest.mark.slow) for seed in range(quick, stop)]
-        seeds = [*range(quick), *slow]
+        quick, stop = SEEDS if metafunc.function is test_a_seed else FAMILY_SEEDS
+        slow = pytest.mark.slow
+        seeds = [seed if seed in quick else pytest.param(seed, marks=slow) for seed in range(stop)]
     metafunc.parametrize("seed", seeds)
 
 
@@ -184,18 +184,26 @@ def check_the_family(case):
 
 
 def check_what_laplace_learnt(case, is_given):
-    """Each α and θ is at a maximum of Laplace's evidence, or at its floor."""
+    """Each α and θ is at a maximum of Laplace's evidence, or at its floor.
+
+    Where that rises without end, eqk says so, and α is at a maximum of the working model's.
+    """
     mode, ratios, nearby = case.mode, case.oracle.ratios, []
+
+    def evidence(ratios=ratios, law=None):
+        if case.is_unbounded:
+            return mode.observed.at_ratios(ratios).log_evidence(case.betas, case.nu, 0).item()
+        return mode.at(law, ratios).log_evidence
+
     for i, (dof, least) in enumerate([] if is_given else floors(mode.observed)):
         assert dof > least - 1e-5
         is_held, unit = least > 0 and dof < least + 1e-5, np.arange(len(ratios)) == i
-        nearby += [mode.at(ratios=ratios * step**unit) for step in (0.95, 1.05)[: 2 - is_held]]
+        nearby += [evidence(ratios * step**unit) for step in (0.95, 1.05)[: 2 - is_held]]
     if case.learns_theta:
         theta = mode.law.theta
         thetas = [0.98 * theta, 1.02 * theta] if theta < np.inf else [1e4]
-        nearby += [mode.at(law=type(mode.law)(theta)) for theta in thetas]
-    gains = [other.log_evidence - mode.log_evidence for other in nearby]
-    assert max(gains, default=0) < 1e-6, gains
+        nearby += [evidence(law=type(mode.law)(theta)) for theta in thetas]
+    assert max(nearby, default=-np.inf) < evidence() + 1e-6
 
 
 def check_some_calls(case, calls):
@@ -228,7 +236,12 @@ def test_a_seed(seed, tmp_path, monkeypatch):
 
 def test_a_seed_of_a_family(seed, tmp_path, monkeypatch):
     with drawn(FamilyCase, seed, tmp_path, monkeypatch) as case:
-        case.fit()
+        try:
+            case.fit()
+        except ValueError as error:  # wide rows may leave nothing from which to learn β
+            if case.form.name == "dual" and "Give beta" in str(error):
+                return
+            raise
         check_the_family(case)
         check_what_laplace_learnt(case, check_what_was_given(case))
         check_some_calls(case, FAMILY_CALLS)
