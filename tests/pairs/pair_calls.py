@@ -107,7 +107,7 @@ def keep(case):
     predicted = case.post.predict(query.Xq, offset=query.given, keep=["id"])
     case.assert_close(predicted, np.column_stack([ids, mean]))
     forecast = case.post.predictive(query.Xq, offset=query.given, keep=["id"]).to_frame()
-    means = case.post.predictive(query.Xq, offset=query.given).mean
+    means = np.asarray(case.post.predictive(query.Xq, offset=query.given).mean)
     case.assert_close(forecast.iloc[:, : predicted.shape[1]], np.column_stack([ids, means]))
     checks = eqk.diagnose(case.post, X, y, **sides, keep=["u"]).to_frame()
     case.assert_close(checks["u"], case.table["u"])
