@@ -21,7 +21,7 @@ from eqk._numerics.moments.forgetting import LEAST_SQUARES
 from eqk._numerics.moments.summed import Summed
 from eqk._posterior.model import Model
 
-_MOST_STEPS = 200
+_MOST_STEPS = 400
 
 # These are changes of η, which has no units. A step's size is their root mean square, by weight.
 _CONVERGED = 1e-7  # the size of the step that would come next
@@ -77,16 +77,18 @@ def converged(
         if is_still and is_learnt and size < max(_CONVERGED, 1e3 * model.solution.error):
             return model, working, after
         penalties = Penalties(model.solution)
-        learning.prepare(after, model, size, penalties)
+        after = learning.prepare(after, model, size, penalties)
         if after.family != working.family:
             totals, _ = scored(stepper.training, replace(working, family=after.family))
         is_fixed = not (learning.learns_alpha or learning.learns_theta)
         if is_fixed and _CONVERGED < size < _POLISHED and is_costly(after.design):
             after = polished(stepper.training, after, model.solution, 1.0)
         working, proposal = after, (penalties, penalties.cost(working, totals))
+    has_offset = stepper.training.rows.has("offset")
     raise ValueError(
         f"The fit did not converge in {_MOST_STEPS} steps. If the features nearly separate the "
         "targets, or levels have few rows, give the terms a prior, or a larger alpha."
+        + has_offset * " An offset is on the link's scale, so an exposure needs its log."
     )
 
 

@@ -37,6 +37,7 @@ _STALE = 1e-8  # about the change of η that a fresh v would bring
 _MOST_FACTOR = 4.0  # by which one step changes 1/θ
 _MOST_EXCESS = 1e12  # at which one count in about 1e11 is above 0
 _NEARLY_POISSON = 1e-3  # the excess times a typical mean
+_LIFT = 0.1  # the same, under which the slow search moves it by sums and not by factors
 
 
 class _Pulls(NamedTuple):
@@ -45,7 +46,8 @@ class _Pulls(NamedTuple):
     origin: Array
     v: Array
     score_slope: Array  # Σ ω·φ·∂s, by the excess 1/θ
-    excess: Array  # the slope of the evidence in it at a fixed mode, and the likelihood's curvature
+    # The evidence's slope in it at a fixed mode; the likelihood's curvature, and about its mean.
+    excess: Array
 
 
 def _pulls(training: Training, working: Working, solution: Solution, learns_theta: bool) -> _Pulls:
@@ -63,12 +65,13 @@ def _pulls(training: Training, working: Working, solution: Solution, learns_thet
         squares, eta = np.empty((2, chunk.n))
         design.check(root.norms(block, linear, squares, eta), chunk, drop=drop)
         eta += 0 if offset is None else offset
-        slopes, excess = [family.information_slope(y, eta) * squares], np.zeros(2)
+        slopes, excess = [family.information_slope(y, eta) * squares], np.zeros(3)
         counts = ~np.isnan(eta) & (weights > 0)
         if learns_theta and isinstance(family, NegativeBinomial):
             first, second, of_score, of_information = family.excess_slopes(y, eta)
             slopes.append(of_score)
-            excess = np.stack([first - of_information * squares / 2, second])
+            expected = np.square(1 / (np.exp(-eta) + family.excess)) / 2
+            excess = np.stack([first - of_information * squares / 2, second, expected])
             excess = np.sum(weights * excess, axis=1, where=counts)
         operand, sums = np.where(counts, weights * np.array(slopes), 0).T, np.zeros((2, order))
         outcome = kernels().weighted_sums(block, operand, sums[: len(slopes)])
@@ -90,11 +93,18 @@ class _Slope(NamedTuple):
     curvature: float
 
 
-def _slope(excess: float, solution: Solution, pulls: _Pulls, last: _Slope | None) -> _Slope:
-    """With few rows a coefficient, the likelihood's curvature falls short of the secant's."""
-    slope, curvature = pulls.excess
+def _slope(
+    excess: float, solution: Solution, pulls: _Pulls, last: _Slope | None, is_slow: bool
+) -> _Slope:
+    """With few rows a coefficient, the likelihood's curvature falls short of the secant's.
+
+    The slow search has a secant of its own, which needs steps that owe nothing to earlier ones.
+    """
+    slope, curvature, expected = pulls.excess
     slope -= pulls.score_slope @ solution.covariance.times(pulls.v[None])[0] / 2
-    if last is not None and excess != last.excess:
+    if is_slow:
+        curvature = max(curvature, expected)
+    elif last is not None and excess != last.excess:
         secant = (last.slope - slope) / (excess - last.excess)
         if slope * last.slope < 0 or curvature < secant / 2:
             curvature = max(curvature, secant)
@@ -115,6 +125,10 @@ def _next_excess(at: _Slope, typical: float) -> float:
     if not excess or (found <= 0 and excess * typical < _NEARLY_POISSON):
         return max(found, 0.0)
     return float(np.clip(found, excess / _MOST_FACTOR, excess * _MOST_FACTOR))
+
+
+def _with_excess(working: Working, excess: float) -> Working:
+    return replace(working, family=NegativeBinomial(1 / excess if excess > 0 else math.inf))
 
 
 def _pearson(spare: float, totals: LinkTotals) -> float:
@@ -142,7 +156,8 @@ class Learning:
         self._pulls: _Pulls | None = None
         self._slope: _Slope | None = None
         self._drift = 0.0  # about how much v has changed since then, relatively
-        self._dof = 0.0  # of the last step
+        self._dof = self._excess = 0.0  # of the last step
+        self._lift = 0.0  # added to the excess, so that it has a logarithm
         self._stepper, self._holding = stepper, Holding()
         # If the targets are separated, a flat intercept has ever more room as α falls, so the
         # evidence has no maximum. The working model's has one.
@@ -150,53 +165,74 @@ class Learning:
 
     def solved(self, tries: Iterator[Attempt], beta: float) -> Model:
         """Solve a step's sums, with a search for α unless that is being held."""
-        if self._holding.ratios is None:
+        if self._holding.values is None:
             return self._stepper.solved(tries, beta, self.start)
-        return self._stepper.solved_at(tries, beta, self._holding.ratios)
+        return self._stepper.solved_at(tries, beta, self._holding.values[:-1])
 
     def after(self, working: Working, model: Model, size: float) -> tuple[Working, bool]:
         """Give the next working model its β and θ. Return also whether all was learnt already."""
         solution, gram, totals = model.solution, model.sums.gram, totals_of(model.sums)
         is_near = max(totals.move, size) < _NEAR
+        is_held = self._holding.values is not None
         is_learnt = self.start.tilt is not None or not self.learns_alpha
-        is_learnt &= self._holding.ratios is None
+        is_learnt &= self._holding.is_final or not is_held
         if self._settings.beta is None:
             old, beta = working.beta, _pearson(gram.count - solution.dof, totals)
             is_learnt &= is_near and (abs(beta / old - 1) < _SETTLED or not solution.ratios.any())
             working = replace(working, beta=beta if is_near else old)
-        if self.learns_theta and is_near:
-            self._pulls, typical = (
-                _pulls(self._training, working, solution, True),
-                gram.weight / gram.count,
-            )
-            old = working.family.excess
-            self._slope = _slope(old, solution, self._pulls, self._slope)
+        self._excess = old = working.family.excess
+        if self.learns_theta and is_near and not is_held:
+            self._pulls = _pulls(self._training, working, solution, True)
+            self._slope = _slope(old, solution, self._pulls, self._slope, self._holding.is_slow)
+            typical = gram.weight / gram.count
             new = _next_excess(self._slope, typical)
             self._change = abs(new - old) * typical
-            working = replace(working, family=NegativeBinomial(1 / new if new else math.inf))
-        return working, is_learnt and self._change < _SETTLED
+            working = _with_excess(working, new)
+        return working, is_learnt and (is_held or self._change < _SETTLED)
 
-    def prepare(self, working: Working, model: Model, size: float, penalties: Penalties) -> None:
-        """Say where the search at the next working model starts, and with what tilt."""
+    def _hold(self, working: Working, model: Model, size: float, penalties: Penalties) -> Working:
+        """Show a step to the slow search, whose values are the ratios α/β and then the excess."""
+        holding, solution, gram = self._holding, model.solution, model.sums.gram
+        costs = working.beta * penalties.products(solution.mean[:, 0], solution.mean[:, 0])
+        effects = np.append(np.minimum(costs, 1), 1)
+        if holding.values is not None:
+            holding.held(effects, size, solution.error)
+            return working
+        if self.learns_theta and not holding.is_slow:
+            self._lift = _LIFT * gram.count / gram.weight
+        start = np.append(self.start.ratios, self._excess + self._lift)
+        found = np.append(solution.ratios, working.family.excess + self._lift)
+        holding.searched(start, found, effects, size)
+        if holding.values is None or not self.learns_theta:
+            return working
+        excess = holding.values[-1] - self._lift
+        return _with_excess(working, excess if excess * _LIFT > _SETTLED * self._lift else 0.0)
+
+    def prepare(self, working: Working, model: Model, size: float, penalties: Penalties) -> Working:
+        """Say where the next search starts, and with what tilt. Return the model that it sums."""
         solution, self._n_searches = model.solution, self._n_searches + 1
         is_settling = size < _SETTLING and self._change < _NEAR / 5
         is_local = self.start.tilt is not None or is_settling or self._n_searches > _MOST_SEARCHES
         if not (self.learns_alpha and is_local):
             self.start = solution.start
-            return
+            return working
         self._drift += 10 * size + abs(solution.dof - self._dof) / solution.dof
         self._dof, totals = solution.dof, totals_of(model.sums)
         if not self.is_unbounded and _are_separated(working.family, self._stepper.seen, totals):
             self.is_unbounded, self._holding = True, Holding()
-        if self.start.tilt is not None and self._holding.holds(self.start.ratios, solution, size):
-            return
+        was_held = self._holding.values is not None
+        if self.start.tilt is not None:
+            working = self._hold(working, model, size, penalties)
+        if self._holding.values is not None:
+            return working
         if self.is_unbounded:
             self.start = solution.start._replace(tilt=np.zeros_like(solution.ratios))
-            return
+            return working
         steepest = math.inf if self.start.tilt is None else np.abs(self.start.tilt).max()
         is_stale = steepest * self._drift > _STALE * math.sqrt(model.sums.gram.weight)
-        if self._pulls is None or (is_stale and not self.learns_theta):
+        if self._pulls is None or (is_stale and (was_held or not self.learns_theta)):
             self._pulls, self._drift = _pulls(self._training, working, solution, False), 0.0
         origin, v, *_ = self._pulls
         pull = solution.covariance.times((v + v[0] * (origin - solution.shift))[None])[0]
         self.start = solution.start._replace(tilt=-penalties.products(solution.mean[:, 0], pull))
+        return working
