@@ -71,12 +71,12 @@ class LeafReader:
         levels = replace(own.levels, declared=None if declared is None else book_of(list(declared)))
         return term_of((replace(own, levels=levels, origin=origin),))
 
-    def require_numbers(self, user: str, column: str, at: Expr) -> None:
+    def require_numbers(self, user: str, column: str, at: Expr, hint: str = "") -> None:
         """Refuse a column of text or categories."""
         if column in self._schema.text:
             cell = stray_cell(self._rows, column)
             advice = f"{cell}, which made all of it text." if cell else "Convert it to numbers."
-            raise at.mistake(f"{user} needs numbers, but {column!r} holds labels. {advice}")
+            raise at.mistake(f"{user} needs numbers, but {column!r} holds labels. {advice}{hint}")
 
     def _leaves(self, call: Call, node: Expr) -> Product:
         function, columns, options = call

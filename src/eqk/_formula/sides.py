@@ -43,7 +43,8 @@ def read_formula(text: str, rows: Rows, *, may_be_labels: bool = False) -> Formu
     (left, middle, after_bar), reader = _sides(text), LeafReader(rows)
     targets = _targets(left, reader)
     for target in () if may_be_labels else targets:
-        reader.require_numbers("A target", target.columns[0], target.node)
+        hint = ' For two labels, such as yes and no, give family="binomial".'
+        reader.require_numbers("A target", target.columns[0], target.node, hint)
     names = [target.columns[0] for target in targets]
     rows = rows.beside(y=names[0] if len(names) == 1 else names)
     offsets = _offsets(middle, reader)

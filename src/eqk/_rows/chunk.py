@@ -197,7 +197,8 @@ class Chunk:
             row = int(codes.argmin())
             raise ValueError(
                 f"y has {keys.level(row)!r} in {self.place(row)}, beside {listing(self.outcomes)}. "
-                "A binomial target has two labels. For one against the rest, compare y with it."
+                "A binomial target has two labels. Correct any that is a slip or stands for a "
+                "missing value. For one against the rest, compare y with it."
             )
         return np.where(codes < 0, np.nan, codes)
 

@@ -40,7 +40,10 @@ class Binomial(Generalised):
     link: str = "logit"
 
     name = "binomial"
-    targets = "from 0 to 1; for counts, give the share as y and the trials as weights"
+    targets = (
+        "from 0 to 1; for two codes, compare y with the one that means yes, and for counts, give "
+        "the share as y and the trials as weights"
+    )
     bounds = (0.0, 1.0)
 
     def __post_init__(self) -> None:

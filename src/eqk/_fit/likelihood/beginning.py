@@ -49,9 +49,11 @@ def with_outcomes(rows: Rows) -> Rows:
     elif isinstance(side, Frame) and side.schema.named:
         declared = side.declared_levels(str(side.schema.columns[0]))
     is_declared = declared is not None and set(labels) <= set(declared)
-    ordered = (
-        sorted(labels, key=declared.index) if declared and is_declared else sort_levels(labels)
-    )
+    ordered = sort_levels(labels)
+    if declared and is_declared:
+        ordered.sort(key=declared.index)
+    elif all(isinstance(label, str) for label in labels):
+        ordered.sort(key=str.casefold)  # or "Yes" would come before "no"
     return replace(rows, outcomes=tuple(ordered))
 
 

@@ -88,7 +88,8 @@ def converged(
     raise ValueError(
         f"The fit did not converge in {_MOST_STEPS} steps. If the features nearly separate the "
         "targets, or levels have few rows, give the terms a prior, or a larger alpha."
-        + has_offset * " An offset is on the link's scale, so an exposure needs its log."
+        + has_offset
+        * " An offset is on the link's scale, so an exposure needs its log."
     )
 
 
