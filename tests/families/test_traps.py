@@ -128,3 +128,24 @@ def test_a_theta_that_falls_without_end_is_refused():
     x, y = np.linspace(0, 1, 20), np.arange(20) % 5
     with pytest.raises(ValueError, match="theta cannot be learnt"):
         eqk.fit(x, y, weights=np.full(20, 0.01), alpha=0, family="negative_binomial")
+
+
+def test_yes_is_one_whatever_its_case():
+    post = eqk.fit(table(y=["Yes", "no", "Yes", "Yes"]), "y ~ 1", family="binomial")
+    assert_allclose(post.intercept, np.log(3))
+
+
+def test_labels_without_a_family_are_told_of_it():
+    with pytest.raises(ValueError, match='family="binomial"'):
+        eqk.fit(table(y=["yes", "no", "yes"], x=[1, 2, 3]), "y ~ x")
+
+
+@pytest.mark.parametrize(("terms", "name"), [("treated", "z"), ("treated + re(g)", "t")])
+def test_only_a_random_effect_turns_z_into_t(terms, name):
+    g = np.repeat(np.arange(6), 8)
+    rows = table(y=np.array([1000, 1500, 700, 2000, 1200, 900])[g], g=g, treated=g % 2)
+    post = eqk.fit(rows, f"y ~ {terms}", family="poisson")
+    found = eqk.infer(post, of="treated")
+    assert_allclose(found.df, np.inf if name == "z" else 4, rtol=1e-2)  # of six groups in two arms
+    for text in (str(found), post.summary()):
+        assert f" std {name} p " in " ".join(text.split())

@@ -51,7 +51,7 @@ def stds(case, query, weights):
 
 def has_learnt_effects(case):
     """Return whether model errors take Satterthwaite's degrees of freedom."""
-    return case.learns_alpha and not case.has_z_tests and bool(learnt_terms(case.oracle))
+    return case.learns_alpha and bool(learnt_terms(case.oracle))
 
 
 def least_df(case, query):

@@ -1,5 +1,7 @@
 """What a summary leads with: the estimates, the tests of smooths, and the random effects."""
 
+import math
+
 import numpy as np
 
 from eqk._design.part import Part
@@ -7,7 +9,14 @@ from eqk._numerics.block import Array
 from eqk._posterior.estimates.estimands import free_inputs, of_coefficients, usual_inputs
 from eqk._posterior.estimates.freedom import Variances
 from eqk._posterior.estimates.priors import is_random, penalised
-from eqk._posterior.estimates.result import Estimates, cells, chance, count, hypothesis_of
+from eqk._posterior.estimates.result import (
+    Estimates,
+    cells,
+    chance,
+    count,
+    hypothesis_of,
+    statistic_name,
+)
 from eqk._posterior.estimates.uncertainty import concluded, from_model
 from eqk._posterior.model import Model
 from eqk._support.printing import MOST_ROWS, Section, Table, figures, more
@@ -23,7 +32,7 @@ def _inferred(variances: Variances, chosen: list[int], term: Part | None = None)
 
 def estimates(variances: Variances, given: Array | None) -> Section:
     """Return the usual coefficients with their tests, or with the stds that are `given`."""
-    solution, rows = variances.model.solution, []
+    solution, rows, least_df = variances.model.solution, [], math.inf
     step = max(1, _ENTRIES // solution.design.layout.depth)
     usual = usual_inputs(solution)
     shown = [j for inputs in usual for j in inputs[:MOST_ROWS]]
@@ -31,6 +40,7 @@ def estimates(variances: Variances, given: Array | None) -> Section:
     for start in range(0, len(shown), step):
         chosen = shown[start : start + step]
         est = _inferred(variances, chosen)
+        least_df = min(least_df, np.min(est.df))
         columns = est.estimate, est.std, est.t, est.p, est.low, est.high
         values = np.column_stack([*columns, np.broadcast_to(est.df, len(chosen))])
         for j, name, own in zip(chosen, est.names, values, strict=True):
@@ -44,7 +54,8 @@ def estimates(variances: Variances, given: Array | None) -> Section:
     if given is not None:
         note = "The stds come from the covariance given. eqk.infer adds the intercept's, and tests."
         return [Table(["coefficient", "estimate", "std"], rows), note]
-    table = Table(["coefficient", "estimate", "std", "t", "p", "2.5%", "97.5%", "df"], rows)
+    name = statistic_name(least_df)
+    table = Table(["coefficient", "estimate", "std", name, "p", "2.5%", "97.5%", "df"], rows)
     note = "A prior shrinks some of these towards 0. For the usual tests, fit with alpha=0."
     is_shrunk = any(part.span.start in shown for part in penalised(solution))
     return [table, note] if is_shrunk else [table]

@@ -67,7 +67,7 @@ class Model(NamedTuple):
 
     @property
     def has_z_tests(self) -> bool:
-        """Whether the family fixes the dispersion, so that no test has degrees of freedom."""
+        """Whether the family fixes the dispersion, so that only random effects give a test df."""
         return self.mode is not None and not self.mode.working.family.has_dispersion
 
     def require_gaussian(self, call: str, why: str) -> None:

@@ -84,7 +84,7 @@ class Variances:
     """
 
     def __init__(self, model: Model) -> None:
-        self.model, self.parts = model, [] if model.has_z_tests else _learnt(model)
+        self.model, self.parts = model, _learnt(model)
 
     @cached_property
     def _curvature(self) -> Array:

@@ -56,7 +56,8 @@ class Estimates(Printed):
         The degrees of freedom of the t distribution; infinite for the normal one. Beside random
         effects each estimate has its own, and this is one number only if all agree.
     t, p : ndarray
-        estimate / std, and the two-sided chance of one as large if the truth is 0.
+        estimate / std, and the two-sided chance of one as large if the truth is 0. The first
+        is printed as z if `df` is infinite.
     low, high : ndarray
         The intervals.
     covariance : ndarray, shape (estimates, estimates)
@@ -135,9 +136,8 @@ class Estimates(Printed):
         values = zip(*(column[:MOST_ROWS] for column in columns.values()), strict=True)
         rows = [[*label, *cells(*own)] for label, own in zip(labels, values, strict=False)]
         header = ["name", "target"] if targets.has_axis else ["name"]
-        table = Table(
-            [*header, *columns], rows + more(self._estimate.size - MOST_ROWS), len(header)
-        )
+        names = [statistic_name(self.df) if name == "t" else name for name in columns]
+        table = Table([*header, *names], rows + more(self._estimate.size - MOST_ROWS), len(header))
         return [_method(report, self.df), [table]]
 
     def to_frame(self) -> Any:
@@ -175,6 +175,11 @@ def hypothesis_of(estimates: Estimates) -> Hypothesis:
 def report_of(estimates: Estimates) -> Report:
     """Return what was estimated, and how."""
     return estimates._report  # noqa: SLF001
+
+
+def statistic_name(df: Any) -> str:
+    """Return the heading of estimate / std."""
+    return "z" if np.isinf(df).all() else "t"
 
 
 def chance(p: float) -> str:
