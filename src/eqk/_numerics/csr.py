@@ -59,3 +59,15 @@ def require_sound(value: Any, name: str) -> None:
     """Refuse a user's SciPy matrix, of any format, that cannot be converted or read safely."""
     if sparse.issparse(value) and not _is_sound(value):
         raise ValueError(f"{name} is a damaged sparse matrix: its indices are out of range.")
+
+
+def parts_of(matrix: sparse.csr_array) -> tuple[Array, Array, Array]:
+    """Return the starts, the columns and the values, in the types that kernels take."""
+    starts, columns = matrix.indptr, matrix.indices
+    return starts.astype(np.int64, copy=False), columns.astype(np.int32, copy=False), matrix.data
+
+
+def narrow_csr(values: Array, columns: Array, starts: Array, width: int) -> sparse.csr_array:
+    """Do as `checked_csr`, but keep SciPy from widening the columns to match the starts."""
+    is_short = len(columns) <= np.iinfo(np.int32).max
+    return checked_csr(values, columns, starts.astype(np.int32) if is_short else starts, width)

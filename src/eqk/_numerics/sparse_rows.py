@@ -7,7 +7,7 @@ from scipy import sparse
 
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Kind, Op, Outcome
-from eqk._numerics.csr import checked_csr
+from eqk._numerics.csr import checked_csr, narrow_csr
 
 _NONZEROS = {Kind.SPLINE: 4, Kind.CYCLIC: 4, Kind.INDICATOR: 1}
 
@@ -34,9 +34,7 @@ def given_rows(block: Block) -> sparse.csr_array | None:
     if block.y is not None or block.weights is not None or block.shift.any():
         return None
     starts, columns, values = block.ops[0].inputs
-    if starts[-1] <= np.iinfo(np.int32).max:
-        starts = starts.astype(np.int32)  # or SciPy would widen the columns to match
-    rows = checked_csr(values, columns, starts, block.ops[0].size)
+    rows = narrow_csr(values, columns, starts, block.ops[0].size)
     with np.errstate(all="ignore"):
         if not rows.has_canonical_format:
             rows = rows.copy()
@@ -64,5 +62,5 @@ def sparse_rows(block: Block) -> tuple[sparse.csr_array, Array, Outcome]:
     columns, values = columns[: starts[-1]], values[: starts[-1]]
     marks = np.flatnonzero(np.isnan(values))
     values[marks] = 0
-    rows = checked_csr(values, columns, starts, len(block.shift) - 1)
+    rows = narrow_csr(values, columns, starts, len(block.shift) - 1)
     return rows, np.searchsorted(starts, marks, side="right") - 1, outcome

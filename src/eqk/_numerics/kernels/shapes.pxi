@@ -193,3 +193,27 @@ cdef Compressed compressed_input(Arena arena, size n_rows, starts, columns, valu
     matrix.column = input_codes(arena, "columns", columns, matrix.n_entries)
     matrix.value = <const double*>packed_input(arena, "values", values, matrix.n_entries, c"f", 8)
     return matrix
+
+
+cdef const double* input_doubles(Arena arena, const char* name, array, size length) except? NULL:
+    return <const double*>packed_input(arena, name, array, length, c"f", 8)
+
+
+cdef Compressed sound_input(Arena arena, size width, starts, columns, values) except *:
+    """Return CSR rows whose indices have all been checked. Without values, they are a pattern."""
+    cdef Compressed matrix
+    cdef size k, n = len(starts) - 1
+    cdef bint is_within = True
+    require(n >= 0, "starts must rise, and stay within the entries")
+    matrix.n_rows, matrix.n_entries, matrix.value = n, len(columns), NULL
+    matrix.start = <const int64_t*>packed_input(arena, "starts", starts, n + 1, c"i", 8)
+    matrix.column = input_codes(arena, "columns", columns, matrix.n_entries)
+    if values is not None:
+        matrix.value = input_doubles(arena, "values", values, matrix.n_entries)
+    require(starts_rise(matrix.start, n, matrix.n_entries),
+            "starts must rise, and stay within the entries")
+    with nogil:
+        for k in range(matrix.start[0], matrix.start[n]):
+            is_within &= (0 <= matrix.column[k]) & (matrix.column[k] < width)
+    require(is_within, "a CSR index must name a column")
+    return matrix

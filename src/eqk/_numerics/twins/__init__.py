@@ -17,8 +17,12 @@ from eqk._numerics.twins.codes import (
     same_text,
     text_words,
 )
+from eqk._numerics.twins.conjugate import conjugate_step, gram_product, mirrored_product
+from eqk._numerics.twins.crossed import crossed_sums, subtract_precisely
 from eqk._numerics.twins.double_double import merge, precise_product, precise_root
+from eqk._numerics.twins.ordering import fill_round, pick_round
 from eqk._numerics.twins.ratio_search import search_ratio
+from eqk._numerics.twins.rounds import factor_rounds, pattern_forms, select_inverse, substitute
 from eqk._numerics.twins.row_kernels import (
     features,
     group_sums,
@@ -36,28 +40,39 @@ __all__ = [
     "add_scores",
     "cholesky",
     "code_integers",
+    "conjugate_step",
     "count_codes",
+    "crossed_sums",
     "eliminate",
     "entries",
+    "factor_rounds",
     "features",
     "file_entries",
+    "fill_round",
+    "gram_product",
     "gram_tiles",
     "group_sums",
     "hash_text",
     "join_entries",
     "level_sums",
     "merge",
+    "mirrored_product",
     "moments",
     "norms",
     "pack_text",
+    "pattern_forms",
+    "pick_round",
     "precise_product",
     "precise_root",
     "project",
     "same_text",
     "search_ratio",
     "select",
+    "select_inverse",
     "solve_triangular",
     "sparse_product",
+    "substitute",
+    "subtract_precisely",
     "text_words",
     "weighted_sums",
     "working",

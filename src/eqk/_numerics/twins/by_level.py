@@ -12,7 +12,7 @@ from eqk._numerics.twins.reader import Reader
 from eqk._numerics.twins.shapes import check_shape, count_columns, require
 
 
-def _are_sparse(block: Block) -> Array:
+def sparse_columns(block: Block) -> Array:
     """Return which columns of z belong to sparse ops."""
     mask = np.zeros(len(block.shift), dtype=bool)
     for op in block.ops:
@@ -20,7 +20,7 @@ def _are_sparse(block: Block) -> Array:
     return mask
 
 
-def _add_at(hi: Array, lo: Array | None, places: Array, part: tuple[Array, Array]) -> None:
+def add_at(hi: Array, lo: Array | None, places: Array, part: tuple[Array, Array]) -> None:
     """Add rows at places that may repeat, by pairs so that each place is then written once."""
     if lo is None:
         np.add.at(hi, places, part[0])
@@ -55,7 +55,7 @@ def level_sums(
     for each hᵢ. Returns also how many are listed, in no set order. As in `moments`, z is first
     multiplied by √ω, and in double-double the products of those are exact.
     """
-    reader, is_sparse = Reader(block), _are_sparse(block)
+    reader, is_sparse = Reader(block), sparse_columns(block)
     dense = np.flatnonzero(~is_sparse[:-1])
     require(0 < slots <= len(dense), "the slots must be among the dense columns")
     require(len(hi) % slots == 0, "the sums must have a row for each slot of each level")
@@ -75,7 +75,7 @@ def level_sums(
         require(listed.stop <= len(levels), "the list must have room for every entry")
         levels[listed], columns[listed], count = own[row], column, listed.stop
         for i, h in enumerate(z[:, dense[-slots:]].T):
-            _add_at(hi, lo, own * slots + i, multiply((h[:, None], 0.0), (z[:, dense], 0.0)))
+            add_at(hi, lo, own * slots + i, multiply((h[:, None], 0.0), (z[:, dense], 0.0)))
             top, bottom = multiply((h[row], 0.0), (z[row, column], 0.0))
             values[i, listed] = top
             if lo is not None:
@@ -118,7 +118,7 @@ def join_entries(starts: Array, columns: Array, values: Array, width: int, preci
     planes, sums = values[:, : len(own)].T, np.zeros((len(first), len(values)))
     half = len(values) // 2 if precise else len(values)
     low = sums[:, half:] if precise else None
-    _add_at(sums[:, :half], low, cells, (planes[:, :half], planes[:, half:]))
+    add_at(sums[:, :half], low, cells, (planes[:, :half], planes[:, half:]))
     columns[: len(first)], values[:, : len(first)] = own[first], sums.T
     starts[:] = np.searchsorted(first, starts)
 

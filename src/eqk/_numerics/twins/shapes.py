@@ -6,8 +6,10 @@ The compiled twins of these checks also refuse dtypes and strides that only NumP
 import math
 
 import numpy as np
+from scipy import sparse
 
 from eqk._numerics.block import Array, Block, Kind, Likelihood, Link, Op
+from eqk._numerics.csr import checked_csr
 
 SPLINE_HEADER = 2
 PIECE_LENGTH = 20
@@ -134,3 +136,11 @@ def _check_pieces(op: Op) -> None:
     columns = op.params[SPLINE_HEADER + PIECE_FIRST_COLUMN :: PIECE_LENGTH]
     inside = (columns >= 0) & (columns <= op.size - 4)
     require(inside.all(), "a spline's pieces must lie within its columns")
+
+
+def csr_input(starts: Array, columns: Array, values: Array | None, width: int) -> sparse.csr_array:
+    """Check CSR rows, and return them as a matrix. Without values they are a pattern, of ones."""
+    check_shape((len(starts),), starts=starts)
+    check_shape((len(columns),), columns=columns, values=values)
+    require(len(starts) > 0, "starts must rise, and stay within the entries")
+    return checked_csr(np.ones(len(columns)) if values is None else values, columns, starts, width)

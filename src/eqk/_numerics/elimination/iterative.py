@@ -1,0 +1,116 @@
+"""A core that is solved by conjugate gradients. Traces are estimated from fixed probes."""
+
+import copy
+from collections.abc import Callable
+
+import numpy as np
+
+from eqk._numerics.block import Array
+from eqk._numerics.elimination.gradients import Operator
+from eqk._numerics.elimination.solver import FEW_ROWS, CoreSolver, Rounds, Solver
+from eqk._numerics.twins.conjugate import PANEL
+from eqk._support.cached import cached_property
+
+TOLERANCE = 1e-10
+ROUGH_TOLERANCE = 1e-4  # while α is searched for
+_PROBE_TOLERANCE = 1e-2  # a quadratic form errs by its square, which is far less than a probe does
+_PROBED_ENTRIES = 100_000  # a smaller matrix has more probes, since each says less
+_MOST_PANELS = 16
+_MOST_WORK = 3e11  # entries that the solves for many rows may read: some minutes' worth
+_LEAST_LOOSE = 1e-4  # of a random vector, that a solve fails to find again
+
+
+class IterativeSolver(CoreSolver):
+    """K is the inverse of the core's scale, times the inverse square root of the scaled core."""
+
+    is_iterative = True
+
+    def __init__(
+        self,
+        rounds: Rounds,
+        penalty: Array,
+        operator: Operator,
+        tolerance: float,
+        direct: Callable[[Array], Solver],
+    ) -> None:
+        """`direct` gives a solver that factors, at a penalty, or refuses by size."""
+        super().__init__(rounds, penalty)
+        self._operator, self._tolerance, self._direct = operator, tolerance, direct
+        self._scale = np.sqrt(operator.weights)[:, None]
+        self._unscale = np.divide(1, self._scale, 0 * self._scale, where=self._scale > 0)
+
+    def _solve_core(self, x: Array) -> Array:
+        return self._operator.solve(x, self._tolerance)[0]
+
+    def _whiten_core(self, x: Array) -> Array:
+        return self._operator.inverse_root(x, self._tolerance)
+
+    def _colour_core(self, x: Array) -> Array:
+        return self._scale * self._operator.inverse_root(self._unscale * x, self._tolerance)
+
+    def for_search(self) -> "IterativeSolver":
+        rough = copy.copy(self)
+        rough._tolerance = _PROBE_TOLERANCE  # noqa: SLF001
+        return rough
+
+    def _signs(self, count: int) -> Array:
+        return np.random.default_rng(0).choice([-1.0, 1.0], (len(self.penalty), count))
+
+    def is_singular(self) -> bool:
+        """Return whether some direction is left open, which no solve would show by itself."""
+        given = self._scale * np.random.default_rng(0).normal(size=(len(self._scale), PANEL))
+        missed = self._unscale * (given - self._solve_core(self._operator.times(given)))
+        is_free = self.penalty[self.rounds.pattern.order[self._core]] < np.inf
+        is_lost = len(self.rounds.lost) or (is_free & (self._scale[:, 0] == 0)).any()
+        return bool(is_lost or np.abs(missed).max(initial=0) > _LEAST_LOOSE)
+
+    @cached_property
+    def _probed(self) -> tuple[Array, float, int]:
+        """The core's solutions for scaled signs, its log determinant, and the steps of a solve."""
+        n_panels = min(_MOST_PANELS, 1 + _PROBED_ENTRIES // (PANEL * len(self.penalty)))
+        signs = self._signs(PANEL * n_panels)[self._core]
+        solved, steps = self._operator.solve(self._unscale * signs, _PROBE_TOLERANCE)
+        logs = [own.applied(np.log)[0] * own.squares[0] for own in steps if len(own.squares)]
+        scaled = -2 * np.log(self._scale[self._scale > 0]).sum()
+        slowness = np.log(TOLERANCE) / np.log(_PROBE_TOLERANCE)
+        return solved, scaled + sum(logs) / len(steps), int(slowness * len(steps[0].squares))
+
+    @property
+    def log_determinant(self) -> float:  # type: ignore[override]
+        return self.rounds.log_determinant + float(self._probed[1])
+
+    @cached_property
+    def estimate(self) -> tuple[Array, Array]:
+        """Two narrow matrices a and b, for which a·bᵀ is A⁻¹ on average."""
+        solved = self._probed[0]
+        a, b = self._signs(solved.shape[1]), self._signs(solved.shape[1])
+        a[self._core], b[self._core] = solved, self._scale * b[self._core]
+        return self.rounds.backward(a), self.rounds.backward(b) / solved.shape[1]
+
+    def variances(self) -> Array:
+        """Return estimates, which are good only for sums over many coordinates."""
+        return np.einsum("ij,ij->i", *self.estimate)
+
+    def traces(self, parts: Array) -> Array:
+        (a, b), traces = self.estimate, np.zeros((len(parts), len(parts)))
+        for j in np.flatnonzero(parts.any(axis=1)):
+            solved = self.for_search().solve(parts[j, :, None] * a)
+            traces[:, j] = parts @ np.einsum("ij,ij->i", solved, b)
+        return (traces + traces.T) / 2
+
+    @cached_property
+    def _factored(self) -> Solver:
+        return self._direct(self.penalty)
+
+    def for_rows(self, count: int | None) -> Solver:
+        if count is not None and count <= FEW_ROWS:
+            return self
+        try:
+            return self._factored.for_rows(count)
+        except MemoryError:
+            if (
+                count is None
+                or count / PANEL * self._probed[2] * self._operator.n_entries > _MOST_WORK
+            ):
+                raise
+            return self

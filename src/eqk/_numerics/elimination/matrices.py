@@ -1,0 +1,130 @@
+"""The matrix G, as entries or as rows, and the choice of a solver for it."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy import sparse
+
+from eqk._numerics.block import Array
+from eqk._numerics.elimination.direct import DirectSolver, require_core_room
+from eqk._numerics.elimination.gradients import Operator
+from eqk._numerics.elimination.graph import Graph, Pattern
+from eqk._numerics.elimination.iterative import IterativeSolver
+from eqk._numerics.elimination.solver import Rounds, Solver
+from eqk._numerics.elimination.woodbury import WoodburySolver
+from eqk._support.cached import cached_property
+from eqk._support.machine import require_memory
+
+LARGEST_QUICK_CORE = 5000  # nodes; its factor takes about as long as conjugate gradients do
+_MOST_SHRUNK = 4  # times, that the costly rounds are likely to shrink what the cheap ones leave
+
+
+class SparseMatrix(ABC):
+    """A symmetric matrix that is positive semidefinite."""
+
+    diagonal: Array
+
+    @property
+    @abstractmethod
+    def summed(self) -> "SummedMatrix":
+        """The same, as entries."""
+
+    @property
+    def is_quick_to_factor(self) -> bool:
+        return False
+
+    @abstractmethod
+    def times(self, columns: Array) -> Array: ...
+
+    @abstractmethod
+    def iterative(self, penalty: Array, tolerance: float) -> IterativeSolver:
+        """Return the solver that needs no dense matrix."""
+
+    def exact(self, penalty: Array) -> Solver:
+        """Return the cheapest solver that factors, or refuse by size."""
+        return self.summed.direct(penalty)
+
+
+class SummedMatrix(SparseMatrix):
+    """A diagonal, and the `links` off it, on both sides."""
+
+    def __init__(self, diagonal: Array, links: sparse.csr_array) -> None:
+        self.diagonal, self.links = diagonal, links
+
+    @property
+    def summed(self) -> "SummedMatrix":
+        return self
+
+    def times(self, columns: Array) -> Array:
+        product = self.links @ columns
+        product += self.diagonal[:, None] * columns
+        return product
+
+    @cached_property
+    def _thinned(self) -> Graph:
+        return Graph.of(self.links).thinned()
+
+    @cached_property
+    def _whole_pattern(self) -> Pattern:
+        return self._thinned.exhausted().pattern()
+
+    @cached_property
+    def _thin_pattern(self) -> Pattern:
+        return self._thinned.pattern(defers=True)
+
+    @property
+    def is_quick_to_factor(self) -> bool:
+        if len(self._thinned.nodes) > _MOST_SHRUNK * LARGEST_QUICK_CORE:
+            return False
+        return len(self.diagonal) - self._whole_pattern.n_eliminated < LARGEST_QUICK_CORE
+
+    def direct(self, penalty: Array) -> DirectSolver:
+        """Return the solver whose core is dense."""
+        pattern = self._whole_pattern
+        require_core_room(len(self.diagonal) - pattern.n_eliminated, 3)
+        rounds = Rounds(pattern, self.links, self.diagonal + penalty)
+        return DirectSolver(rounds, penalty, self.direct)
+
+    def iterative(self, penalty: Array, tolerance: float) -> IterativeSolver:
+        rounds = Rounds(self._thin_pattern, self.links, self.diagonal + penalty)
+        deferred = rounds.columns(slice(rounds.pattern.n_applied, rounds.count), rounds.count)
+        operator = Operator(rounds.pivots[rounds.count :], rounds.core, deferred, -1.0)
+        return IterativeSolver(rounds, penalty, operator, tolerance, self.exact)
+
+
+class RowMatrix(SparseMatrix):
+    """rowsᵀ·rows, which is not formed, since long rows would make it nearly dense."""
+
+    def __init__(self, rows: sparse.csr_array) -> None:
+        self._rows = rows
+        self.diagonal = np.bincount(rows.indices, np.square(rows.data), rows.shape[1])
+
+    @cached_property
+    def summed(self) -> SummedMatrix:
+        lengths, width = np.diff(self._rows.indptr).astype(float), len(self.diagonal)
+        require_memory(
+            40 * int(min(lengths @ lengths, width**2)),
+            f"The products of {width:,} sparse columns, which an exact factor needs,",
+            "Use fewer columns, and give them a prior: a positive or learnt alpha.",
+        )
+        gram = sparse.csr_array(self._rows.T @ self._rows)
+        return SummedMatrix(self.diagonal, without_diagonal(gram))
+
+    def times(self, columns: Array) -> Array:
+        return self._rows.T @ (self._rows @ columns)
+
+    def iterative(self, penalty: Array, tolerance: float) -> IterativeSolver:
+        nothing = sparse.csr_array((len(penalty), len(penalty)))
+        rounds = Rounds(Graph.of(nothing).pattern(), nothing, self.diagonal + penalty)
+        operator = Operator(penalty, nothing, self._rows, 1.0)
+        return IterativeSolver(rounds, penalty, operator, tolerance, self.exact)
+
+    def exact(self, penalty: Array) -> Solver:
+        if self._rows.shape[0] < len(penalty) and penalty.all():
+            return WoodburySolver(self._rows, penalty)
+        return super().exact(penalty)
+
+
+def without_diagonal(matrix: sparse.csr_array) -> sparse.csr_array:
+    """Return a square matrix's links."""
+    return sparse.csr_array(matrix - sparse.diags_array(matrix.diagonal()))
