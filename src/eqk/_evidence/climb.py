@@ -24,11 +24,13 @@ _ROUNDS = 20
 _NEWTON_STEPS = 12
 _LONGEST_STEP = 4.0  # in log λ
 _LAST_STEP = 5e-5  # in log λ; a shorter step of Newton's leaves an error of about 1e-9
+_ROUGH_STEP = 5e-3  # in log λ; estimates of the traces err by more
 _STEP_LENGTHS = 0.25 ** np.arange(6)
 
 # In units of the deviance.
 _LEVEL = 1e-9  # a smaller slope, curvature or rise is none
 _LAST_GAIN = 1e-10  # a step of Newton's that gains less leaves an error of about its square
+_ROUGH_GAIN = 1e-3  # by estimates
 _BETTER = 1e-7  # the least gain that makes another maximum of it
 _STILL_RISING = 1e-3  # a gain in the last round that could matter to a user
 _ROUNDING = 1e-12  # relative to the deviance's terms
@@ -167,6 +169,11 @@ class Climber:
             step = np.zeros(len(free))
             step[free] = -axes @ (gradient[free] @ axes / np.maximum(np.abs(curvature), _LEVEL))
             step /= max(1, np.abs(step).max() / _LONGEST_STEP)
+            if self.system.is_rough:  # its gradient is all that can be followed
+                if np.abs(step).max() < _ROUGH_STEP or -gradient @ step < _ROUGH_GAIN:
+                    return point, True
+                point = self.evidence.at((point.x + step.clip(-2, 2)).clip(low, high))
+                continue
             for length in _STEP_LENGTHS:
                 trial = self.evidence.at((point.x + length * step).clip(low, high))
                 if trial.deviance <= point.deviance + _LEVEL + self._rounding(point):

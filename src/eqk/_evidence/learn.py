@@ -53,7 +53,7 @@ def _without_noise(system: System, penalties: Array) -> list[int]:
     """Return the targets whose evidence would outweigh the others', by growing without bound."""
     flat = penalties.sum(axis=0) == 0
     # If the features fit every target, as when there are few rows, only the constant ones differ.
-    for free in (np.ones_like(flat), flat):
+    for free in (flat,) if system.is_rough else (np.ones_like(flat), flat):
         exact = _fits_exactly(system, free)
         if not exact.all():
             return exact.nonzero()[0].tolist()

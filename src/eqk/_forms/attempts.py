@@ -84,11 +84,12 @@ def attempts(data: Training | Sums, route: Route = Route.FAST) -> Iterator[Attem
     """Yield sums until the caller has solved some. The last never make a solve give up."""
     if isinstance(data, Training):
         choice = choose(data.design, _count_to_hold(data.design, data.rows))
-        data = (hold(data) or data) if choice.holds_rows else data
+        data = (hold(data, not choice.iterates) or data) if choice.holds_rows else data
     if isinstance(data, HeldSums):
         data.check_range()
-        if choose(data.design, data.gram.count).holds_rows:
-            yield Attempt(data, data.design.width <= WIDEST_QUICK)
+        if (choice := choose(data.design, data.gram.count)).holds_rows:
+            has_rival = data.design.width <= WIDEST_QUICK and not choice.iterates
+            yield Attempt(choice.held(data), has_rival)
         data = _without_rows(data)
     yield from _by_route(data, route)
 
@@ -102,6 +103,7 @@ def summed(training: Training) -> Sums:
 def to_join(training: Training, old: Sums) -> Sums:
     """Return new rows in a form that can be added to the old."""
     count = old.gram.count + (training.rows.known_count or 0)
-    if isinstance(old, HeldSums) and choose(old.design, count).holds_rows:
-        return hold(training) or replace(old, gram=old.gram.emptied(), n_dropped=0, shortfall=None)
+    if isinstance(old, HeldSums) and (choice := choose(old.design, count)).holds_rows:
+        new = hold(training, not choice.iterates)
+        return new or replace(old, gram=old.gram.emptied(), n_dropped=0, shortfall=None)
     return summed(training)

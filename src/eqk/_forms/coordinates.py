@@ -67,7 +67,7 @@ class Coordinates:
 
     def keep(self, kept: Array) -> None:
         """Fix all other coordinates at 0."""
-        self._kept, self._is_plain = kept, False
+        self._kept, self._is_plain = kept if self._kept is None else self._kept[kept], False
         self.penalties, self.term = self.penalties[:, kept], self.term[kept]
 
     def features_of(self, chosen: Array) -> Array:

@@ -34,6 +34,11 @@ class Covariance(ABC):
         """Undo `arrays`, and raise `ValueError` if they do not fit the form's own sums."""
 
     @property
+    def is_iterative(self) -> bool:
+        """Whether each product takes a solve, and the fit's traces are estimates."""
+        return False
+
+    @property
     @abstractmethod
     def depth(self) -> int:
         """The number of inputs."""
@@ -135,9 +140,16 @@ class Root(Covariance):
         The residuals have a column for each target.
         """
 
-    def for_rows(self, design: Design) -> "Root":
-        """Return the same covariance, ready to give the `norms` of many rows."""
+    def for_rows(self, design: Design, count: int | None = None) -> "Root":
+        """Return the same covariance, ready to give the `norms` of many rows, or of so many.
+
+        An iterative one may give a factor in its place, whose whitened features are others.
+        """
         return self
+
+    def for_sums(self, design: Design) -> "Root":
+        """Return it for `norms` that are only to be added up, and so may be estimates."""
+        return self.for_rows(design)
 
     @abstractmethod
     def of_term(self, span: slice) -> "Root":

@@ -11,6 +11,7 @@ from eqk._design.survey import survey
 from eqk._engine import fold
 from eqk._forms.audit import Audit
 from eqk._forms.choose import WIDEST_QUICK, choose, level_counts
+from eqk._forms.crossed.sums import CrossedSums
 from eqk._forms.dense.room import require_dense_room
 from eqk._forms.dense.sums import DenseSums
 from eqk._forms.levels.level_gram import require_level_room
@@ -76,6 +77,8 @@ def _summing(training: Training, route: Route) -> Callable[[Chunk, Design], Sums
             if count_levels is not None and choice.dense.width > WIDEST_QUICK:
                 count_levels()
             choice.require_room(n_targets)
+        if choice.is_crossed:
+            return CrossedSums.of(chunk, own, route, drop)
         if choice.split is None:
             return DenseSums.of(chunk, own, route, drop)
         return LevelSums.of(chunk, choice.split, route, drop)
@@ -86,7 +89,7 @@ def _summing(training: Training, route: Route) -> Callable[[Chunk, Design], Sums
 def _in_one(training: Training, route: Route) -> Callable[[Chunk, Design], Sums | None] | None:
     """Return the function that sums a working model, if all its features lie in one dense block."""
     _, design, drop, _, recast = training
-    if recast is None or choose(design).split is not None:
+    if recast is None or choose(design).dense is not design:
         return None
 
     def summed(chunk: Chunk, own: Design) -> Sums | None:

@@ -6,7 +6,17 @@ import numpy as np
 
 from eqk._design.design import Design
 from eqk._design.unions import union
-from eqk._forms.choose import as_dense, by_level, choose, in_best_form, level_counts
+from eqk._forms.choose import (
+    as_crossed,
+    as_dense,
+    by_level,
+    choose,
+    in_best_form,
+    is_crowded,
+    level_counts,
+)
+from eqk._forms.crossed.joining import CrossedTotal
+from eqk._forms.crossed.sums import CrossedSums
 from eqk._forms.dense.room import require_dense_room
 from eqk._forms.dense.sums import DenseSums
 from eqk._forms.dual.sums import HeldSums, held_together, require_held_room
@@ -37,8 +47,12 @@ class _Total:
         wide = [c for c, count in counts.items() if count > _OVERTAKEN * len(self._table.book)]
         return max(wide, key=counts.__getitem__, default=None)
 
-    def absorb(self, other: Sums, name: str | None) -> "_Total":
+    def absorb(self, other: Sums, name: str | None) -> "_Total | CrossedTotal":
         """Return the sum, which takes the place of both."""
+        if isinstance(other, CrossedSums) or is_crowded(
+            Split(other.design, self._split.column).rest
+        ):
+            return CrossedTotal(as_crossed(self.finished())).absorb(as_crossed(other), name)
         if (column := self._is_overtaken(other.design)) is not None:
             return _Total(by_level(other, column)).absorb(self.finished(), name)
         other = by_level(other, self._split.column)
@@ -52,6 +66,8 @@ class _Total:
         self._rest = self._rest.absorb(rest)
         self._split = self._split.with_rest(self._rest.design)
         self._table.tidy(self._split)
+        if is_crowded(self._rest.design):
+            return CrossedTotal(as_crossed(self.finished()))
         if (column := self._is_overtaken(self._rest.design)) is not None:
             return _Total(by_level(self.finished(), column))
         return self
@@ -74,7 +90,7 @@ class _Total:
         return rest.held_as(LevelSums, split.design, self._table.finished(every, split, rest.gram))
 
 
-Running = Sums | _Total
+Running = Sums | _Total | CrossedTotal
 
 
 def merged(a: Running, b: Running, name: str | None = None) -> Running:
@@ -82,26 +98,36 @@ def merged(a: Running, b: Running, name: str | None = None) -> Running:
 
     With a `name` for b's rows, their columns may have other types than a's.
     """
-    b = b.finished() if isinstance(b, _Total) else b
+    b = b if isinstance(b, Sums) else b.finished()
     if isinstance(a, _Total):
         return a.absorb(b, name)
+    if isinstance(a, CrossedTotal):
+        return a.absorb(as_crossed(b), name)
+    if isinstance(a, CrossedSums) or isinstance(b, CrossedSums):
+        return CrossedTotal(as_crossed(a)).absorb(as_crossed(b), name)
     for own in (a, b):
         if isinstance(own, LevelSums):
             return _Total(by_level(a, own.gram.split.column)).absorb(b, name)
     total = as_dense(a).absorb(as_dense(b if name is None else b.spelled_as(a.design, name)))
-    column = choose(total.design).apart
-    return total if column is None else _Total(by_level(total, column))
+    if (choice := choose(total.design)).is_crossed:
+        return CrossedTotal(as_crossed(total))
+    return total if choice.apart is None else _Total(by_level(total, choice.apart))
 
 
 def finished(total: Running, known: Design) -> Sums:
     """Return a running total as sums in their best form, with the levels `known` or in use."""
+    choice = choose(known)
+    if choice.is_crossed and not isinstance(total, CrossedTotal):
+        total = as_crossed(total if isinstance(total, Sums) else total.finished())
     if isinstance(total, DenseSums):
-        if (column := choose(known).apart) is None:
+        if choice.apart is None:
             return in_best_form(total.without_unused(known)) if known.categories else total
-        total = by_level(total, column)
+        total = by_level(total, choice.apart)
+    if isinstance(total, CrossedSums):
+        total = CrossedTotal(total)
     if isinstance(total, LevelSums):
         total = _Total(total)
-    assert isinstance(total, _Total)
+    assert not isinstance(total, Sums)
     return in_best_form(total.finished(known))
 
 
@@ -121,11 +147,16 @@ def added(a: Sums, b: Sums, name: str) -> Sums:
 
 def _added(a: Sums, b: Sums, name: str) -> Sums:
     both, count = union(a.design, b.design), a.gram.count + b.gram.count
-    if isinstance(a, HeldSums) and isinstance(b, HeldSums) and count < both.width:
-        require_held_room(both, count)
+    choice = choose(both, count)
+    if (
+        isinstance(a, HeldSums)
+        and isinstance(b, HeldSums)
+        and (count < both.width or choice.iterates)
+    ):
+        require_held_room(both, count, has_kernels=not choice.iterates)
         return held_together([a, b], name)
     a, b = (in_best_form(own) if isinstance(own, HeldSums) else own for own in (a, b))
-    if choose(both).split is None:
+    if choice.split is None and not choice.is_crossed:
         require_dense_room(both, n_targets=a.gram.n_targets, count=4)  # both parts of both
         return as_dense(a.copy()).absorb(as_dense(b.copy()))
     return finished(merged(a.copy(), b.copy()), both)

@@ -56,7 +56,10 @@ def exceeds_rounding(products: Array, floor: Array | float = 1.0) -> Array:
     return parts.max(axis=1, initial=0) > floor + reach.max(axis=1, initial=0)
 
 
-def irregular(count: int, n_probes: int = N_PROBES) -> Array:
-    """Return count × n_probes fixed numbers of either sign, none near 0, in no simple ratios."""
-    draws = np.random.default_rng(0).uniform(-0.5, 0.5, (count, n_probes))
+def irregular(count: int, n_probes: int = N_PROBES, *, series: int = 0) -> Array:
+    """Return count × n_probes fixed numbers of either sign, none near 0, in no simple ratios.
+
+    Directions that are added up need a `series` each, or two could pass for one.
+    """
+    draws = np.random.default_rng(series).uniform(-0.5, 0.5, (count, n_probes))
     return draws + np.copysign(0.5, draws)

@@ -56,9 +56,10 @@ class Factor(Pass):
     def ready_root(self) -> Root | None:
         """Return the covariance, prepared for many rows unless there are too few to repay that."""
         count = self.rows.known_count
-        if self.root is None or (count is not None and 8 * count < self.depth):
+        are_few = count is not None and 8 * count < self.depth
+        if self.root is None or (are_few and not self.root.is_iterative):
             return self.root
-        return self.root.for_rows(self.recipe.design)
+        return self.root.for_rows(self.recipe.design, count)
 
     def lifted(self, columns: Array) -> Array:
         """Return R·columns: what multiplies z to give products with these columns."""

@@ -95,7 +95,7 @@ class Forecaster:
         self._recipe, self._unseen = reading.recipe, Unseen(solution, question.parts(solution))
         self._noise = question.is_noisy / model.sums.gram.typical_weight
         self._least = model.least_variance
-        self._root = question.root(solution).for_rows(self._recipe.design)
+        self._root = question.root(solution).for_rows(self._recipe.design, reading.rows.known_count)
         self._predictors = question.predictors(solution, solution.predictors)
         self._first = np.zeros(len(self._recipe.shift))  # whose means come free with the norms
         self._first[: len(self._predictors)] = self._predictors[:, 0]

@@ -53,7 +53,7 @@ class _Pulls(NamedTuple):
 def _pulls(training: Training, working: Working, solution: Solution, learns_theta: bool) -> _Pulls:
     """Make the pass, which costs as much as the leverages. The point has the solution's origin."""
     design, family, drop = working.design, working.family, training.drop
-    root, order = solution.root.for_rows(design), design.layout.order
+    root, order = solution.root.for_sums(design), design.layout.order
     linear = np.append(working.point.columns, 0)
 
     @np.errstate(all="ignore")

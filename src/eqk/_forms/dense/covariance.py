@@ -59,7 +59,7 @@ class DenseCovariance(Root):
     def norms(self, block: Block, vector: Array, squares: Array, dots: Array) -> Outcome:
         return kernels().norms(block, self.stored, self.square, vector, squares, dots)
 
-    def for_rows(self, design: Design) -> "DenseCovariance":
+    def for_rows(self, design: Design, count: int | None = None) -> "DenseCovariance":
         return self._with_square if has_very_sparse_rows(design) else self
 
     @cached_property

@@ -49,8 +49,8 @@ def _without_unused(sums: HeldSums, known: Design) -> HeldSums:
 
 
 @checking_levels
-def hold(training: Training) -> HeldSums | None:
-    """Make one pass, and return its rows; None if there are none."""
+def hold(training: Training, has_kernels: bool) -> HeldSums | None:
+    """Make one pass, and return its rows; None if there are none. Their solve `has_kernels`."""
     rows, design, drop, *_ = training
     whole = None  # where tasks write side by side, so that the rows are copied only once
     if rows.in_memory and rows.is_whole and not (design.sparse or design.categories):
@@ -66,7 +66,7 @@ def hold(training: Training) -> HeldSums | None:
 
     def merge(a: list[HeldSums], b: list[HeldSums]) -> list[HeldSums]:
         a += b
-        require_held_room(design, sum(part.gram.count for part in a))
+        require_held_room(design, sum(part.gram.count for part in a), has_kernels=has_kernels)
         return a
 
     parts = fold(rows, task, merge, design.work(dense_passes=int(not design.sparse)))

@@ -15,12 +15,17 @@ from eqk._numerics.csr import checked_csr
 from eqk._support.errors import flag, whole
 from eqk._support.machine import in_units, require_memory
 
+_BYTES_AN_ENTRY = 36  # of sparse rows, while they are put together
 _BYTES_A_FEATURE = 400  # for the vectors beside held rows
 
 
-def require_held_room(design: Design, n_rows: int) -> None:
-    """Refuse rows that cannot be held, along with their N×N matrices."""
+def require_held_room(design: Design, n_rows: int, *, has_kernels: bool = True) -> None:
+    """Refuse rows that cannot be held, along with any N×N matrices."""
     entries = design.nonzeros if design.sparse else design.width
+    if not has_kernels:
+        size = _BYTES_AN_ENTRY * n_rows * entries + _BYTES_A_FEATURE * design.width
+        what = f"The {n_rows:,} rows of {design.width:,} sparse features, which a fit must hold,"
+        return require_memory(size, what, "Either the rows or the features must be fewer.")
     require_memory(
         8 * n_rows * (entries + MATRICES_HELD * n_rows) + _BYTES_A_FEATURE * design.width,
         f"A model of {n_rows:,} rows and {design.width:,} features needs the rows and "

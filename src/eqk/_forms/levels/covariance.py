@@ -150,7 +150,7 @@ class LevelCovariance(Root):
         held = self.rows.dense.size + self.rows.values.size
         return self.added is None and self.depth * self.shared <= max(_MOST_HELD, 3 * held)
 
-    def for_rows(self, design: Design) -> "LevelCovariance":
+    def for_rows(self, design: Design, count: int | None = None) -> "LevelCovariance":
         if self._holds_narrow_root:
             self._narrow_root  # noqa: B018  (once, rather than in every task)
         return self

@@ -1,58 +1,39 @@
 """Sums by level, made ready for either route."""
 
-import math
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from eqk._evidence.learn import Precisions
-from eqk._evidence.normal import LEAST_REST
-from eqk._evidence.orthogonal import OrthogonalSystem
-from eqk._evidence.systems import Factorisation, System
-from eqk._forms.coordinates import Coordinates
-from eqk._forms.dense.problem import columns_or_zeros, loss_of, normal_system, reduced_triangle
+from eqk._evidence.systems import Factorisation, InaccurateError, System
+from eqk._forms.dense.problem import columns_or_zeros
 from eqk._forms.dense.room import matrix_bytes, require_dense_room
-from eqk._forms.dependence import LEAST_DEPARTURE, Dependence, find_dependence
-from eqk._forms.factored import FactoredProblem, resolutions
+from eqk._forms.dependence import LEAST_DEPARTURE, Dependence
+from eqk._forms.elimination import INVOLVED, ReducedProblem, ReducedSystem
 from eqk._forms.levels.blocks import Blocks, factor_blocks
 from eqk._forms.levels.covariance import LevelCovariance
 from eqk._forms.levels.level_gram import LevelGram
-from eqk._forms.levels.level_rows import per_level
+from eqk._forms.levels.level_rows import LevelRows, per_level
 from eqk._forms.levels.sums import LevelSums
-from eqk._forms.levels.system import (
-    DenseSystem,
-    LevelFactorisation,
-    LevelSystem,
-    Places,
-    reduced_gram,
-)
+from eqk._forms.levels.system import LevelFactorisation, reduced_gram
 from eqk._forms.levels.within import Within
 from eqk._forms.null import N_PROBES, NullSpace, irregular
 from eqk._forms.problem import Settings
 from eqk._forms.sums import Sums
 from eqk._numerics.block import Array
 from eqk._numerics.moments.gram import Gram
-from eqk._numerics.moments.summed import EPSILON
-
-_LEAST_NOISE = 1e-20  # of a target's squares; with less, the search loses the levels' prior
-_INVOLVED = 1e3  # times what rounding would give: levels with more help to explain a column
 
 
-class LevelProblem(FactoredProblem):
+class LevelProblem(ReducedProblem):
     """The problem of a Gram matrix that keeps one category apart."""
 
     gram: LevelGram
+    factorisation = LevelFactorisation
 
     def __init__(self, sums: Sums, settings: Settings) -> None:
         super().__init__(sums, settings)
-        self._split = split = self.gram.split
-        self._within = Within(self.gram)
-        alphas = [alpha for part in split.rest_parts for alpha in settings.alphas[part.penalties]]
-        priors = [self.coordinates.priors[part.place] for part in split.rest_parts]
-        context = self.context._replace(alphas=alphas)
-        self._rest = Coordinates(split.rest, self.gram.rest.shift, context, priors)
-        self._places = self._find_places()
+        self._split, self._within = self.gram.split, Within(self.gram)
+        self._set_rest(self._split.rest_parts, self.gram.rest, self.gram.level_squares)
 
     @classmethod
     def require_room(cls, sums: LevelSums, settings: Settings, *, has_rival: bool) -> int:
@@ -71,81 +52,19 @@ class LevelProblem(FactoredProblem):
             sums.gram.require_room(of_levels + of_rest)
         return sums.design.width
 
-    def _find_places(self) -> Places:
-        terms = self.coordinates.term
-        is_rest = np.ones(len(self.design.parts) + 1, dtype=bool)  # the last is the intercept's
-        is_rest[[part.place for part in self._split.parts]] = False
-        numbered = self.coordinates.expand(np.arange(1.0, len(terms) + 1))
-        levels = numbered[self._split.level_inputs].astype(np.intp) - 1
-        return Places(np.flatnonzero(is_rest[terms]), levels, len(terms))
+    def _level_places(self) -> Array:
+        numbered = self.coordinates.expand(np.arange(1.0, len(self.coordinates.term) + 1))
+        return numbered[self._split.level_inputs].astype(np.intp) - 1
 
-    def _system(self, dense: Callable[[Gram], DenseSystem], *, precise: bool) -> LevelSystem:
-        gram, coordinates = self.gram, self.coordinates
-        of_rest = normal_system(gram.rest, self._rest, self.settings.intercept)
-        diagonal = self._places.whole(of_rest.diagonal, gram.level_squares)
-        if precise:
-            resolution, target_resolution = resolutions(gram.rest, self._rest)
-            target_resolution = np.hypot(target_resolution, np.sqrt(self._least_noise()))
-            floor = math.sqrt(gram.rest.floor()[0] / (gram.weight or 1))
-            resolution = self._places.whole(resolution, floor * np.sqrt(gram.level_squares))
-        else:
-            resolution = np.sqrt(LEAST_REST * diagonal)
-            target_resolution = of_rest.target_resolution
-
-        def cross() -> Array:
-            products = coordinates.unshift_targets(gram.cross.T, gram.sums[: gram.depth])
-            return coordinates.reduce(products.T).T
-
-        sizes = diagonal, of_rest.squares, resolution, target_resolution
-        return LevelSystem(self._within, self._places, self._rest, dense, precise, cross, *sizes)
-
-    def normal_system(self) -> System:
-        dense = partial(normal_system, coordinates=self._rest, intercept=self.settings.intercept)
-        return self._system(dense, precise=False)
-
-    def _resolutions(self, reduced: Gram) -> tuple[Array, Array]:
-        """The rest's values were rounded before the levels took their part."""
-        errors, layout = EPSILON**2 * self.gram.rest.raw_squares(), reduced.layout
-        errors[0] = 0  # the constant is exact
-        before = self._rest.reduce_errors(errors[layout.inputs], errors[layout.targets])
-        after = resolutions(reduced, self._rest)
-        return np.hypot(np.sqrt(before[0]), after[0]), np.hypot(np.sqrt(before[1]), after[1])
-
-    def _least_noise(self) -> Array:
-        """Return the squares that are added to each target's, which keeps a learnt β finite."""
-        has_prior = self._places.of_levels(self.coordinates.penalties.sum(axis=0)).any()
-        share = _LEAST_NOISE if has_prior and self.settings.beta is None else EPSILON**2
-        squares = self.gram.diagonal[self.gram.depth :]
-        return share * np.where(squares > 0, squares, self.gram.weight)
-
-    def drop(self, dropped: Array) -> None:
-        if len(dropped):
-            if (is_dropped := np.isin(self._places.rest, dropped)).any():
-                self._rest.keep(np.flatnonzero(~is_dropped))
-            super().drop(dropped)
-            self._places = self._find_places()
-
-    def orthogonal_system(self, dropped: Array) -> System:
-        self.drop(dropped)
-
-        # The rests include what the levels' prior costs, which a floor on them would hide.
-        noise = self._least_noise()
-
-        def dense(gram: Gram) -> OrthogonalSystem:
-            inputs, projections, rests = reduced_triangle(gram, self._rest)
-            return OrthogonalSystem(inputs, projections, rests + noise, *self._resolutions(gram))
-
-        return self._system(dense, precise=True)
-
-    def _rest_dependence(self, blocks: Blocks, n_probes: int) -> Dependence:
-        if not len(self._rest.flat()):
-            none = np.empty(0, dtype=np.intp)
-            return Dependence(none, NullSpace.empty(0), none, none)
-        gram = reduced_gram(self._within, blocks, precise=True)
-        inputs, (resolution, _) = reduced_triangle(gram, self._rest).inputs, self._resolutions(gram)
-        return find_dependence(
-            self._split.rest, self.gram.rest, self._rest, inputs, resolution, n_probes
-        )
+    def eliminate(
+        self, penalty: Array, system: ReducedSystem
+    ) -> tuple[tuple[Blocks, LevelRows], Gram]:
+        is_free = system.places.levels >= 0
+        blocks = factor_blocks(self._within, penalty, is_free)
+        if not blocks.pivots.all(where=is_free):
+            raise InaccurateError
+        gram = reduced_gram(self._within, blocks, precise=system.precise)
+        return (blocks, self._within.rows), gram
 
     def dependence(self, n_probes: int = N_PROBES) -> Dependence:
         """The levels come first, so they keep whatever they share with the rest."""
@@ -158,7 +77,9 @@ class LevelProblem(FactoredProblem):
         own = factor_blocks(self._within, no_penalty, is_flat | is_reference)
         is_lost = is_flat & (own.pivots == 0)
         blocks = factor_blocks(self._within, no_penalty, is_flat & ~is_lost)
-        found = self._rest_dependence(blocks, n_probes)
+        found = self._rest_dependence(
+            partial(reduced_gram, self._within, blocks, precise=True), n_probes
+        )
         if not len(found.dropped) and not is_lost.any():
             return found._replace(null=NullSpace.empty(self.gram.depth))
 
@@ -171,9 +92,8 @@ class LevelProblem(FactoredProblem):
                 blocks.gain, self._within.rows.times(self._rest.shifted(of_rest))
             )
             probes[split.rest_inputs], probes[split.level_inputs] = of_rest, of_levels
-            is_involved = np.abs(of_levels[..., :n_probes]).max(axis=2) * typical > _INVOLVED
-        # The rest's directions took the first shares. With the same ones, two would pass for one.
-        shares = irregular(len(found.dropped) + int(is_lost.sum()), n_probes)[len(found.dropped) :]
+            is_involved = np.abs(of_levels[..., :n_probes]).max(axis=2) * typical > INVOLVED
+        shares = irregular(int(is_lost.sum()), n_probes, series=1)
         directions = _lost_directions(own, is_lost, typical, shares)
         moved = directions[is_reference].sum(axis=0)  # to the intercept, and out of every level
         probes[0, :n_probes] += moved
@@ -203,8 +123,8 @@ class LevelProblem(FactoredProblem):
     def design_loss(self, factor: Factorisation, *, as_rounded: bool) -> float:
         assert isinstance(factor, LevelFactorisation)
         within = (self.gram.level_squares * factor.blocks.variances()).max(initial=0)
-        variances = np.einsum("ij,ij->i", factor.coupling, factor.coupling)
-        return max(loss_of(factor.gram, variances, as_rounded), self.gram.rounded_share * within)
+        of_rest = super().design_loss(factor, as_rounded=as_rounded)
+        return max(of_rest, self.gram.rounded_share * within)
 
     def refine(self, found: Precisions) -> None:
         """Sums by level give no residual in double-double, so the mean stays as QR leaves it."""

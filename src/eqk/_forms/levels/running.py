@@ -1,5 +1,6 @@
 """A running total of sums by level, to which a part adds at a cost set by its own size."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -65,8 +66,8 @@ def level_bytes(split: Split, n_targets: int) -> int:
     return 8 * split.n_slots * (int(np.count_nonzero(tabled(split, n_targets))) + split.n_slots)
 
 
-def _slabs(table: Array) -> Iterator[slice]:
-    step = max(1, _SLAB_ENTRIES // (table.shape[1] * table.shape[2]))
+def slabs_of(table: Array) -> Iterator[slice]:
+    step = max(1, _SLAB_ENTRIES // (math.prod(table.shape[1:])))
     return (slice(first, first + step) for first in range(0, len(table), step))
 
 
@@ -75,7 +76,7 @@ def _dense_shift(split: Split, rest: Gram) -> Array:
     return np.append(rest.shift[tabled(split, rest.n_targets)], np.zeros(split.n_slots))
 
 
-def _reshifted(tables: list[Array], old: Array, new: Array) -> list[Array]:
+def reshifted(tables: list[Array], old: Array, new: Array) -> list[Array]:
     """Return tables at another shift: each column gains the constant's, times the step."""
     if (old == new).all():
         return tables
@@ -85,6 +86,16 @@ def _reshifted(tables: list[Array], old: Array, new: Array) -> list[Array]:
             return [dger(1.0, old - new, flat[:, 0], a=flat.T).T.reshape(tables[0].shape)]
     hi, lo = tables
     return list(add((hi, lo), multiply((hi[..., :1], lo[..., :1]), add((old, 0.0), (-new, 0.0)))))
+
+
+def add_tables(totals: list[Array], codes: Array, tables: list[Array]) -> None:
+    """Add each row of a table to another of the totals. A second table holds low parts."""
+    if len(totals) == 1:
+        flat = np.ascontiguousarray(tables[0]).reshape(len(codes), -1)
+        kernels().add_rows(codes, flat, totals[0].reshape(len(totals[0]), -1))
+    else:
+        (hi, lo), low = totals, 0.0 if len(tables) == 1 else tables[1]
+        hi[codes], lo[codes] = add((hi[codes], lo[codes]), (tables[0], low))
 
 
 class LevelTable:
@@ -122,9 +133,9 @@ class LevelTable:
         self._make_room(gram.lo is not None)
         parts = [gram.hi] if gram.lo is None else [gram.hi, gram.lo]
         shift = _dense_shift(gram.split, gram.rest)
-        for slab in _slabs(gram.hi.table):
-            tables = _reshifted([part.table[slab] for part in parts], shift, self._shift)
-            self._add_rows(codes[slab], tables)
+        for slab in slabs_of(gram.hi.table):
+            tables = reshifted([part.table[slab] for part in parts], shift, self._shift)
+            add_tables(self._tables, codes[slab], tables)
         # The entries that wait will be copied once more, when they are put in order.
         self._n_loose += len(gram.columns)
         entry_bytes = 8 + 8 * len(self._tables) * self._n_slots
@@ -132,16 +143,6 @@ class LevelTable:
         values = np.concatenate([part.values for part in parts])
         entries = Entries(np.repeat(codes, np.diff(gram.starts)), gram.columns.copy(), values)
         self._loose.append((entries, gram.split.without_levels()))
-
-    def _add_rows(self, codes: Array, tables: list[Array]) -> None:
-        if len(self._tables) == 1:
-            total = self._tables[0]
-            flat = np.ascontiguousarray(tables[0]).reshape(len(codes), -1)
-            kernels().add_rows(codes, flat, total.reshape(len(total), -1))
-        else:
-            hi, lo = self._tables
-            low = 0.0 if len(tables) == 1 else tables[1]
-            hi[codes], lo[codes] = add((hi[codes], lo[codes]), (tables[0], low))
 
     def tidy(self, split: Split) -> None:
         """Add up the entries of each cell if many wait, given a split with all their columns."""
@@ -196,8 +197,8 @@ class LevelTable:
                 )
                 tables[i][sources < 0] = 0
         if (self._shift != (shift := _dense_shift(split, rest))).any():
-            for slab in _slabs(tables[0]):
+            for slab in slabs_of(tables[0]):
                 own = [table[slab] for table in tables]
-                for old, new in zip(own, _reshifted(own, self._shift, shift), strict=True):
+                for old, new in zip(own, reshifted(own, self._shift, shift), strict=True):
                     old[:] = new
         return level_gram(split, rest, tables, csr)

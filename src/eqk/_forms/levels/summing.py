@@ -1,7 +1,10 @@
 """From a chunk's rows to their sums by level, and between the two forms."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from eqk._design.design import Design
 from eqk._forms.levels.level_gram import LevelArrays, LevelGram, require_level_room
 from eqk._forms.levels.running import Entries, compressed, level_bytes, level_gram, tabled
 from eqk._forms.levels.split import Split
@@ -23,13 +26,30 @@ def _dense(op: Op) -> Op:
     return Op(Kind.COPY, op.offset, op.size, (matrix.toarray(),))
 
 
+def dense_terms_block(
+    rest: Design, chunk: Chunk, missing: Callable[[Chunk], Array], drop: bool
+) -> Block:
+    """Return the block of some terms, without the rows that are `missing` in the others."""
+    block = rest.block(chunk, np.zeros(rest.layout.order), drop=drop)
+    if drop and (is_missing := missing(chunk)).any():
+        weights = 1.0 if block.weights is None else block.weights
+        return block._replace(weights=np.where(is_missing, np.nan, weights))
+    return block
+
+
+def with_targets(block: Block, shift: Array) -> Block:
+    """Return a block whose targets are its last features, at a Gram matrix's shift."""
+    y, depth = np.broadcast_to(0.0, block.n) if block.y is None else block.y, len(block.shift) - 1
+    ops = (*map(_dense, block.ops), Op(Kind.COPY, depth, len(shift) - depth, (y,)))
+    return block._replace(ops=ops, y=None, shift=np.append(shift, 0))
+
+
 def _by_level(split: Split, chunk: Chunk, block: Block, rest: Gram) -> tuple[LevelGram, Outcome]:
     """Sum the block of the rest, at its Gram matrix's shift, with the targets and the slots."""
     n, slots, n_levels, precise = chunk.n, split.n_slots, len(split.levels), rest.lo is not None
-    y = np.broadcast_to(0.0, n) if block.y is None else block.y
-    ops = [_dense(op) for op in block.ops] + [Op(Kind.COPY, rest.depth, rest.n_targets, (y,))]
-    ops += split.slot_ops(chunk, len(rest.shift))
-    block = block._replace(ops=tuple(ops), y=None, shift=np.append(rest.shift, np.zeros(slots + 1)))
+    block = with_targets(block, rest.shift)
+    ops = (*block.ops, *split.slot_ops(chunk, len(rest.shift)))
+    block = block._replace(ops=ops, shift=np.append(block.shift, np.zeros(slots)))
     width = len(rest.shift) - np.count_nonzero(split.are_sparse) + slots
     size = (
         n_levels * level_bytes(split, rest.n_targets) + 16 * (1 + slots) * n * split.sparse_entries
@@ -65,10 +85,7 @@ def sum_by_level(
     split: Split, chunk: Chunk, route: Route, drop: bool
 ) -> tuple[LevelGram | None, Outcome]:
     """Return a chunk's Gram matrix, unless the outcome tells of a fault."""
-    block = split.rest.block(chunk, np.zeros(split.rest.layout.order), drop=drop)
-    if drop and (missing := split.missing(chunk)).any():
-        weights = 1.0 if block.weights is None else block.weights
-        block = block._replace(weights=np.where(missing, np.nan, weights))
+    block = dense_terms_block(split.rest, chunk, split.missing, drop)
     rest, outcome = Gram.along(route, block, alone=chunk.alone, repeats=repeats_of(split.rest))
     if outcome.status:
         return None, outcome

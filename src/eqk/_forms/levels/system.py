@@ -1,18 +1,12 @@
 """The penalised least-squares problem, with the levels eliminated."""
 
 import itertools
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from eqk._evidence.normal import NormalSystem
-from eqk._evidence.orthogonal import OrthogonalSystem
-from eqk._evidence.systems import Factorisation, InaccurateError, Marginal, System
 from eqk._evidence.triangular import Triangular
-from eqk._forms.coordinates import Coordinates
-from eqk._forms.levels.blocks import Blocks, factor_blocks
+from eqk._forms.elimination import Reduced, ReducedFactorisation, ReducedSystem
+from eqk._forms.levels.blocks import Blocks
 from eqk._forms.levels.level_norms import row_norms
 from eqk._forms.levels.level_rows import per_level
 from eqk._forms.levels.within import Within
@@ -20,28 +14,6 @@ from eqk._numerics.block import Array
 from eqk._numerics.linalg import product, triangular_gram
 from eqk._numerics.moments.gram import Gram
 from eqk._support.cached import cached_property
-
-DenseSystem = NormalSystem | OrthogonalSystem
-
-
-class Places(NamedTuple):
-    """Where the rest's coordinates, and each slot of each level, lie among all."""
-
-    rest: Array
-    levels: Array  # (slots, levels); −1 for one that is fixed at 0
-    size: int
-
-    def of_levels(self, values: Array) -> Array:
-        """Return the levels' rows of an array with a row for each coordinate."""
-        found = values[self.levels]
-        found[self.levels < 0] = 0
-        return found
-
-    def whole(self, of_rest: Array, of_levels: Array) -> Array:
-        """Return the array with a row for each coordinate."""
-        values = np.zeros((self.size + 1, *of_rest.shape[1:]))  # the last takes the fixed slots
-        values[self.rest], values[self.levels] = of_rest, of_levels
-        return values[:-1]
 
 
 def reduced_gram(within: Within, blocks: Blocks, *, precise: bool) -> Gram:
@@ -51,92 +23,21 @@ def reduced_gram(within: Within, blocks: Blocks, *, precise: bool) -> Gram:
     return gram
 
 
-class Reduced(NamedTuple):
-    """The rest's problem, at one penalty of the levels."""
+class LevelFactorisation(ReducedFactorisation):
+    """The levels' rows of U are −gain·B·root."""
 
-    penalty: Array
-    blocks: Blocks
-    gram: Gram
-    system: DenseSystem
+    def __init__(self, system: ReducedSystem, reduced: Reduced, rest: Triangular) -> None:
+        super().__init__(system, reduced, rest)
+        self.blocks, self._rows = reduced.eliminated
 
-
-@dataclass(eq=False)
-class LevelSystem(System):
-    """Each evaluation passes once over the levels, and then solves the rest densely."""
-
-    within: Within
-    places: Places
-    coordinates: Coordinates  # of the rest
-    dense: Callable[[Gram], DenseSystem]  # by the fast route, or the stable one
-    precise: bool
-    products: Callable[[], Array]  # for `cross`
-    diagonal: Array
-    squares: Array
-    resolution: Array
-    target_resolution: Array
-    heard: Array | slice = field(default_factory=lambda: slice(None))  # the targets
-    latest: Reduced | None = None
-
-    def reduced(self, penalty: Array) -> Reduced:
-        own, is_free = self.places.of_levels(penalty), self.places.levels >= 0
-        if self.latest is None or not np.array_equal(own, self.latest.penalty):
-            blocks = factor_blocks(self.within, own, is_free)
-            if not blocks.pivots.all(where=is_free):
-                raise InaccurateError
-            gram = reduced_gram(self.within, blocks, precise=self.precise)
-            system = self.dense(gram)
-            if not isinstance(self.heard, slice):
-                system = system.of_targets(self.heard)
-            self.latest = Reduced(own, blocks, gram, system)
-        return self.latest
-
-    def cross(self) -> Array:
-        return self.products()[:, self.heard]
-
-    def of_targets(self, kept: Array) -> "LevelSystem":
-        squares, resolution = self.squares[kept], self.target_resolution[kept]
-        return replace(self, heard=kept, squares=squares, target_resolution=resolution, latest=None)
-
-    def factor(self, penalty: Array) -> "LevelFactorisation":
-        reduced = self.reduced(penalty)
-        return LevelFactorisation(self, reduced, reduced.system.factor(penalty[self.places.rest]))
-
-    def has_marginal(self, inside: Array) -> bool:
-        return np.count_nonzero(inside[self.places.rest]) == np.count_nonzero(inside)
-
-    def marginal(self, inside: Array, penalty: Array) -> Marginal:
-        rest = self.places.rest
-        return self.reduced(penalty).system.marginal(inside[rest], penalty[rest])
-
-
-class LevelFactorisation(Factorisation):
-    """(G + Λ)⁻¹ = diag(the levels' own, 0) + U·Uᵀ, where U = [−gain·B·root; root]."""
-
-    def __init__(self, system: LevelSystem, reduced: Reduced, rest: Triangular) -> None:
-        self._system, self._places, self._rows = system, system.places, system.within.rows
-        self.blocks, self.gram, self.rest = reduced.blocks, reduced.gram, rest
-        self.misfits = rest.misfits
-
-    @cached_property
-    def _mean(self) -> Array:
-        system, of_rest = self._system, self.rest.mean
-        fit = system.coordinates.fit_on_moments(of_rest, system.heard)
-        residuals = self._rows.targets[..., system.heard] - self._rows.times(fit)
-        return self._places.whole(of_rest, per_level(self.blocks.gain, residuals))
-
-    @property
-    def mean(self) -> Array:
-        return self._mean
+    def _level_means(self, fit: Array) -> Array:
+        residuals = self._rows.targets[..., self._system.heard] - self._rows.times(fit)
+        return per_level(self.blocks.gain, residuals)
 
     @property
     def log_determinant(self) -> float:
         pivots = self.blocks.pivots
         return self.rest.log_determinant + 2 * float(np.log(pivots[pivots > 0]).sum())
-
-    @cached_property
-    def coupling(self) -> Array:
-        """The rest's root, for the moments' own columns."""
-        return self._system.coordinates.on_moments(self.rest.root())
 
     @cached_property
     def _inverse(self) -> Array:
@@ -158,19 +59,8 @@ class LevelFactorisation(Factorisation):
             shared[a, b] = shared[b, a] = (norms(first + second) / 2 - 1) * scale[0] * scale[1]
         return shared
 
-    @cached_property
-    def _variances(self) -> Array:
-        of_levels = self.blocks.variances() + self._shared.diagonal().T
-        return self._places.whole(self.rest.variances, of_levels)
-
-    @property
-    def variances(self) -> Array:
-        return self._variances
-
-    def shares(self, penalty: Array) -> Array:
-        if self._places.of_levels(penalty).any():
-            return super().shares(penalty)
-        return self._places.whole(self.rest.shares(penalty[self._places.rest]), np.ones(1))
+    def _level_variances(self) -> Array:
+        return self.blocks.variances() + self._shared.diagonal().T
 
     def _whitened(self, columns: Array) -> Array:
         """Return Rᵀ·columns, where R·Rᵀ = (G + Λ)⁻¹."""

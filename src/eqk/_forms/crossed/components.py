@@ -1,0 +1,66 @@
+"""The dependence that a graph shows, with no arithmetic.
+
+Where two flat categories fall into parts that no row joins, each part can raise the one's effects
+and lower the other's. One level of each part is therefore fixed at 0.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from eqk._design.part import Part
+from eqk._forms.dependence import LEAST_DEPARTURE
+from eqk._forms.null import irregular
+from eqk._numerics.block import Array
+
+
+class Open(NamedTuple):
+    """Levels to fix, and irregular sums of the directions that they stand for."""
+
+    inputs: Array
+    combinations: Array  # a row for each input of the model
+
+
+def _labels(upper: sparse.csr_array, first: slice, second: slice) -> tuple[int, Array, Array]:
+    """Return the number of parts, and the part of each level of either category."""
+    if second.start < first.start:
+        count, of_second, of_first = _labels(upper, second, first)
+        return count, of_first, of_second
+    links = upper[first, second]
+    links.eliminate_zeros()
+    n_first, size = links.shape[0], sum(links.shape)
+    links.resize(size, size)
+    links.indices += n_first
+    count, labels = csgraph.connected_components(links, directed=False)
+    return count, labels[:n_first], labels[n_first:]
+
+
+def between(
+    upper: sparse.csr_array,
+    parts: tuple[Part, Part],
+    squares: Array,
+    is_free: Array,
+    has_intercept: bool,
+    n_probes: int,
+) -> Open:
+    """Fix levels of the second of two categories, given all the inputs' pairs and squares."""
+    first, second = (part.span for part in parts)
+    count, of_first, of_second = _labels(upper, first, second)
+    # The heaviest level is the best linked. A part that holds a reference is fixed already.
+    order = np.argsort(squares[second], kind="stable")
+    heaviest = np.full(count, -1)
+    heaviest[of_second[order]] = order
+    heaviest[of_second[~is_free[second] | (squares[second] == 0)]] = -1
+    references = of_first[~is_free[first]]
+    if not has_intercept:
+        heaviest[references] = -1
+    shares = np.zeros((count, n_probes))
+    shares[heaviest >= 0] = irregular(int((heaviest >= 0).sum()), n_probes, series=3 + parts[1].place)
+    shares /= LEAST_DEPARTURE
+    combinations = np.zeros((len(is_free), n_probes))
+    combinations[0] = shares[references].sum(axis=0)  # and out of every level of the first
+    combinations[first] = shares[of_first] - combinations[0]
+    combinations[second] = -shares[of_second]
+    return Open(second.start + heaviest[heaviest >= 0], combinations)

@@ -1,0 +1,179 @@
+"""The covariance of a sparse block and a dense rest."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from eqk._design.design import Design
+from eqk._forms.covariance import Root
+from eqk._forms.saved import Arrays, saved_pattern
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array, Block, Outcome
+from eqk._numerics.csr import checked_csr
+from eqk._numerics.elimination.iterative import TOLERANCE, IterativeSolver
+from eqk._numerics.elimination.solver import Solver
+from eqk._numerics.linalg import outer_gram
+from eqk._numerics.sparse_rows import sparse_rows
+from eqk._support.cached import cached_property
+from eqk._support.machine import require_memory
+
+
+@dataclass(frozen=True, eq=False)
+class CrossedCovariance(Root):
+    """The root is [U, mapping·K, added], where K·Kᵀ is the inverse of the block."""
+
+    dense: Array  # U
+    mapping: sparse.csr_array  # from the block's coordinates to the inputs
+    solver: Solver
+    added: sparse.csr_array | None = None  # for levels that the fit did not see
+    is_estimate: bool = False  # whether `norms` are right only on average
+
+    form = "crossed"
+
+    @property
+    def is_iterative(self) -> bool:
+        return self.solver.is_iterative
+
+    @property
+    def depth(self) -> int:
+        return len(self.dense)
+
+    @property
+    def _own(self) -> slice:
+        """The block's columns of the root."""
+        return slice(self.dense.shape[1], self.dense.shape[1] + self.mapping.shape[1])
+
+    @property
+    def rank(self) -> int:
+        return self._own.stop + (0 if self.added is None else self.added.shape[1])
+
+    def _require_vectors(self, count: int) -> None:
+        what = f"{count:,} queries, estimates or draws on {self.depth - 1:,} features"
+        require_memory(48 * self.depth * count, what, "Ask for fewer at a time.")
+
+    def _through(self, apply: Any, columns: Array) -> Array:
+        """Solve only for the vectors that reach the block."""
+        out, used = np.zeros(columns.shape), np.flatnonzero(columns.any(axis=0))
+        is_finite = np.isfinite(columns.sum(axis=0))
+        out[:, ~is_finite] = np.nan
+        if len(used := used[is_finite[used]]):
+            out[:, used] = apply(columns[:, used])
+        return out
+
+    def colour(self, whitened: Array) -> Array:
+        self._require_vectors(whitened.shape[1])
+        out = self.dense @ whitened[: self._own.start]
+        if whitened[self._own].any():
+            out += self.mapping @ self._through(self.solver.colour, whitened[self._own])
+        if self.added is not None:
+            out += self.added @ whitened[self._own.stop :]
+        return out
+
+    def whiten(self, rows: Array, used: Array | None = None) -> Array:
+        self._require_vectors(len(rows))
+        rows, out = self._with_every_input(rows, used), np.zeros((len(rows), self.rank))
+        out[:, : self._own.start] = rows @ self.dense
+        if (columns := self.mapping.T @ rows.T).any():
+            out[:, self._own] = self._through(self.solver.whiten, columns).T
+        if self.added is not None:
+            out[:, self._own.stop :] = rows @ self.added
+        return out
+
+    def times(self, rows: Array) -> Array:
+        self._require_vectors(len(rows))
+        out = self.dense @ (rows @ self.dense).T
+        out += self.mapping @ self._through(self.solver.solve, self.mapping.T @ rows.T)
+        if self.added is not None:
+            out += self.added @ (rows @ self.added).T
+        return out.T
+
+    def _sparse_forms(self, rows: sparse.csr_array) -> Array:
+        """Return the part of each row's variance that U does not hold."""
+        own = rows @ self.mapping
+        if self.is_estimate:
+            assert isinstance(self.solver, IterativeSolver)
+            forms = np.einsum("ij,ij->i", *(own @ side for side in self.solver.estimate))
+        else:
+            forms = self.solver.forms(own)
+        return forms if self.added is None else forms + (rows @ self.added).power(2).sum(axis=1)
+
+    def diagonal(self) -> Array:
+        return self._diagonal
+
+    @cached_property
+    def _diagonal(self) -> Array:
+        diagonal, mapping = np.einsum("ij,ij->i", self.dense, self.dense), self.mapping
+        if mapping.nnz and np.diff(mapping.indptr).max() == 1:
+            diagonal += mapping.power(2) @ self.solver.for_rows(None).variances()
+        elif mapping.nnz:
+            diagonal += self.solver.for_rows(None).forms(mapping)
+        return diagonal if self.added is None else diagonal + self.added.power(2).sum(axis=1)
+
+    def matrix(self) -> Array:
+        self._require_room(48 * self.depth**2)
+        exact = replace(self, solver=self.solver.for_rows(None))
+        return outer_gram(exact.whiten(np.eye(self.depth)))
+
+    def for_rows(self, design: Design, count: int | None = None) -> Self:
+        return replace(self, solver=self.solver.for_rows(count)) if self.mapping.nnz else self
+
+    def for_sums(self, design: Design) -> Self:
+        if isinstance(self.solver, IterativeSolver):
+            self.solver.estimate  # noqa: B018  (once, rather than in every task)
+            return replace(self, is_estimate=True)
+        return self.for_rows(design)
+
+    def whiten_block(self, block: Block, out: Array, fill: float) -> Outcome:
+        rows, missing, outcome = sparse_rows(block)
+        self._require_vectors(block.n)
+        out[:] = self.whiten(rows.toarray())
+        out[missing] = fill
+        return outcome
+
+    def norms(self, block: Block, vector: Array, squares: Array, dots: Array) -> Outcome:
+        outcome = kernels().norms(block, self.dense, None, vector, squares, dots)
+        squares += self._sparse_forms(sparse_rows(block._replace(audited=False))[0])
+        return outcome
+
+    def _moved(self, move: sparse.csr_array) -> Self:
+        """Return that of other inputs, each of which is one of these or has no variance."""
+        added = None if self.added is None else move @ self.added
+        return replace(self, dense=move @ self.dense, mapping=move @ self.mapping, added=added)
+
+    def of_term(self, span: slice) -> Self:
+        size = span.stop - span.start
+        cells = np.arange(1, size + 1), np.arange(span.start, span.stop)
+        return self._moved(sparse.csr_array((np.ones(size), cells), (size + 1, self.depth)))
+
+    def widened(self, places: Array, added: sparse.csr_array) -> Self:
+        cells, shape = (places, np.arange(self.depth)), (added.shape[0], self.depth)
+        moved = self._moved(sparse.csr_array((np.ones(self.depth), cells), shape))
+        if moved.added is not None:
+            added = sparse.hstack([moved.added, added], format="csr")
+        return replace(moved, added=added)
+
+    def arrays(self) -> dict[str, Array]:
+        """The block is factored again from the sums, which costs less than its factor's room."""
+        mapping, penalty = self.mapping, self.solver.penalty
+        return {
+            "dense": self.dense,
+            "starts": mapping.indptr.astype(np.int64),
+            "columns": mapping.indices.astype(np.int64),
+            "values": mapping.data,
+            "penalty": np.where(penalty < np.inf, penalty, -1.0),
+            "is_iterative": np.array([self.is_iterative], dtype=np.int64),
+        }
+
+    @classmethod
+    def from_arrays(cls, saved: Arrays, sums: Any, intercept: bool) -> Self:
+        depth, penalty = sums.design.layout.depth, saved.floats("penalty", None)
+        starts, columns = saved_pattern(saved, depth, len(penalty))
+        mapping = checked_csr(saved.floats("values", len(columns)), columns, starts, len(penalty))
+        matrix, penalty = sums.bordered((), mapping).matrix, np.where(penalty < 0, np.inf, penalty)
+        if saved.integers("is_iterative", 1)[0]:
+            solver: Solver = matrix.iterative(penalty, TOLERANCE)
+        else:
+            solver = matrix.summed.direct(penalty)
+        return cls(saved.floats("dense", depth, None), mapping, solver)

@@ -1,0 +1,56 @@
+"""The factorisation, with the sparse block eliminated."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from eqk._evidence.triangular import Triangular
+from eqk._forms.elimination import Reduced, ReducedFactorisation, ReducedSystem
+from eqk._numerics.block import Array
+from eqk._numerics.elimination.solver import CoreSolver
+from eqk._support.cached import cached_property
+
+
+class Solved(NamedTuple):
+    """The block at one penalty."""
+
+    solver: CoreSolver
+    fits: Array  # (D + Λ)⁻¹·B: its own fit to each of the rest's columns, and to each target
+
+
+class CrossedFactorisation(ReducedFactorisation):
+    """The block's rows of U are −fits·root."""
+
+    def __init__(self, system: ReducedSystem, reduced: Reduced, rest: Triangular) -> None:
+        super().__init__(system, reduced, rest)
+        self.solver, fits = reduced.eliminated
+        self._of_inputs, self._of_targets = np.hsplit(fits, [reduced.gram.depth])
+
+    def _level_means(self, fit: Array) -> Array:
+        return self._of_targets[:, self._system.heard] - self._of_inputs @ fit
+
+    @property
+    def log_determinant(self) -> float:
+        return float(self.rest.log_determinant + self.solver.log_determinant)
+
+    @cached_property
+    def shared(self) -> Array:
+        """The block's rows of U."""
+        return self._of_inputs @ -self.coupling
+
+    def _level_variances(self) -> Array:
+        return self.solver.variances() + np.einsum("ij,ij->i", self.shared, self.shared)
+
+    def curvature(self, parts: Array, means: Array) -> Array:
+        places, rank = self._places, self.coupling.shape[1]
+        own = np.stack([places.of_levels(part) for part in parts])
+        both = np.hstack([places.whole(self.rest.root(), self.shared), means])
+        # Uᵀ·Dᵢ·[U, m], which holds all that involves U alone.
+        small = np.stack([(both[:, :rank].T * part) @ both for part in parts])
+        small[..., rank:] *= np.sqrt(2)
+        curvature = self.solver.traces(own) + np.einsum("iab,jab->ij", small, small)
+        columns = places.of_levels(both)
+        for j in np.flatnonzero(own.any(axis=1)):
+            solved = self.solver.for_search().solve(own[j, :, None] * columns)
+            curvature[:, j] += 2 * own @ np.einsum("ij,ij->i", columns, solved)
+        return (curvature + curvature.T) / 2
