@@ -14,28 +14,39 @@ OUTPUTS = {
     "add_scores": [5],
     "cholesky": [0],
     "code_integers": [1, 3, 6],
+    "conjugate_step": [0, 3, 4, 5, 6, 7],
     "count_codes": [1],
+    "crossed_sums": [1, 2, 3, 4, 5],
     "sparse_product": [6],
     "eliminate": [1],
     "entries": [1, 2, 3],
+    "factor_rounds": [8, 9, 10, 11],
     "features": [1],
     "file_entries": [3, 4, 5],
+    "fill_round": [4, 5],
+    "gram_product": [5],
     "gram_tiles": [3, 4],
     "group_sums": [3],
     "hash_text": [1],
     "join_entries": [0, 1, 2],
     "level_sums": [3, 4, 5, 6, 7],
     "merge": [0, 1],
+    "mirrored_product": [5],
     "moments": [1, 2, 3, 4],
     "norms": [4, 5],
     "pack_text": [1],
+    "pattern_forms": [7],
+    "pick_round": [3],
     "precise_product": [3],
     "precise_root": [3, 4],
     "project": [2],
     "same_text": [2],
     "search_ratio": [],
     "select": [4, 5, 6],
+    "select_inverse": [5, 6],
     "solve_triangular": [1],
+    "substitute": [4],
+    "subtract_precisely": [5, 6],
     "text_words": [1],
     "weighted_sums": [2],
     "working": [1, 2],
@@ -74,7 +85,27 @@ def sound_call(name, n=ROWS):
     room = n * width
     vectors = (zeros(width - 1), ones(width - 1) / 64, ones(width - 1))
     link = Link(Likelihood.COUNT, 0.5, True, *vectors, -9.0, 9.0, ones(n))
+    # A path through five nodes, and its factor, whose first two columns are eliminated.
+    path = np.array([0, 1, 3, 5, 7, 8]), np.array([1, 0, 2, 1, 3, 2, 4, 3], np.int32)
+    pattern = np.array([0, 1, 2, 3, 4, 4]), np.arange(1, 5, dtype=np.int32)
+    factor, nodes = (*pattern, ones(4)), np.arange(5, dtype=np.int32)
+    panels = [ones((5, 4)) for _ in range(3)]
+    pairs = *zeros((2, room), np.int32), zeros((2, room))
     return {
+        "conjugate_step": (ones((10, 4)), ones(5), ones(5), *panels, ones(4), zeros(4)),
+        "crossed_sums": (plain, zeros((12, 5)), zeros((12, 5)), *pairs),
+        "factor_rounds": (
+            *(*path, ones(8), nodes, *pattern, 2, 1e-13),
+            *(3 * ones(5), zeros(4), zeros(2), ones((5, 4))),
+        ),
+        "fill_round": (*path, nodes - 1, True, zeros(5, np.int64), zeros(9, np.int32)),
+        "gram_product": (*factor, -1.0, *panels[:2]),
+        "mirrored_product": (*factor, 0, *panels[:2]),
+        "pattern_forms": (*path, ones(8), *factor, ones(5), zeros(5)),
+        "pick_round": (*path, nodes, zeros(5, bool)),
+        "select_inverse": (*factor, ones(2), eye(3), zeros(4), zeros(5)),
+        "substitute": (*factor, ones(2), ones((5, 3)), False),
+        "subtract_precisely": (*factor, zeros(4), *panels, True),
         "sparse_product": (
             *(np.array([0, 1, 3]), np.array([2, 0, 1], np.int32), np.ones(3)),
             *(np.array([0, 1, 2, 4]), np.array([0, 1, 2, 3], np.int32), np.ones(4)),
