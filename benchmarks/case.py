@@ -10,6 +10,10 @@ from numpy.typing import ArrayLike
 MB = 10**6
 
 
+class MissingInputError(Exception):
+    """A job's data are not on this machine, so it is skipped."""
+
+
 @dataclass(frozen=True)
 class Peer:
     """Another way to do a job.

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import tables
-from benchmarks.case import MB
+from benchmarks.case import MB, MissingInputError
 from benchmarks.results import ROOT, WORKSPACE
 
 SLOWDOWN = 1.3
@@ -158,6 +158,8 @@ def interleave(base: Worker, head: Worker, job: str, scale: float, seconds: floa
     try:
         head_memory = head.open(job, scale)
     except CannotRunError as error:
+        if str(error).startswith(MissingInputError.__name__):
+            raise
         sys.exit(f"The head cannot run {job}: {error}")
     timer = threading.Timer(PATIENCE + 3 * (time.monotonic() - start), base.kill)
     timer.start()

@@ -13,6 +13,7 @@ from functools import partial
 from benchmarks.case import Case
 from benchmarks.jobs import (
     bases,
+    crossed,
     embeddings,
     families,
     fitting,
@@ -70,6 +71,15 @@ JOBS = {
     "levels_stream": levels.panel_stream,
     "levels_flights": levels.flights,
     "levels_insteval": levels.insteval,
+    "market_few_move": partial(crossed.market, 0.02, 3),
+    "market_more_move": partial(crossed.market, 0.08, 3),
+    "market_random": partial(crossed.market, None, 1.5),
+    "market_few_leverage": partial(crossed.market_leverage, 0.02, 1),
+    "market_more_leverage": partial(crossed.market_leverage, 0.08, 1 / 8),
+    "veneto": crossed.veneto,
+    "gravity": crossed.gravity,
+    "text_given": partial(crossed.text, False, 2.5),
+    "text_learnt": partial(crossed.text, True, 0.5),
     "logistic_narrow": families.logistic_narrow,
     "logistic_wide": families.logistic_wide,
     "logistic_stream": families.logistic_stream,

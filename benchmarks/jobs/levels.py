@@ -41,7 +41,8 @@ def _panel_shape(units: int) -> str:
     return f"{units * ROWS_A_UNIT:,}×5, {units:,} units and {YEARS} years"
 
 
-def _clustered(data: object, formula: str, cluster: str) -> eqk.Estimates:
+def clustered(data: object, formula: str, cluster: str) -> eqk.Estimates:
+    """Fit a formula, and cluster its errors."""
     return eqk.infer(eqk.fit(data, formula), data, groups=cluster)
 
 
@@ -52,7 +53,8 @@ def _same_estimates(found: eqk.Estimates, theirs: np.ndarray) -> None:
     assert_close(found.std, errors, DEMEANED)
 
 
-def _fixest(session: r.Session, formula: str, cluster: str, target: float) -> list[Peer]:
+def fixest(session: r.Session, formula: str, cluster: str, target: float) -> list[Peer]:
+    """Return the peer of `clustered`, if it is installed."""
     if not r.has("fixest"):
         return []
     session.run(f"setFixest_nthreads({eqk.info()['threads']}); setFixest_notes(FALSE)")
@@ -82,8 +84,8 @@ def _two_ways(scale: float, *, shuffled: bool) -> Iterator[Case]:
     with closing(r.Session("fixest", table)) as session:
         yield Case(
             f"`fit` and `infer`, CR1, {_panel_shape(units)}, {order}",
-            lambda: _clustered(table, PANEL, "unit"),
-            [*_fixest(session, PANEL, "unit", target=5), *_pyfixest(table, PANEL, "unit")],
+            lambda: clustered(table, PANEL, "unit"),
+            [*fixest(session, PANEL, "unit", target=5), *_pyfixest(table, PANEL, "unit")],
             traffic=2 * int(table.memory_usage().sum()),
             memory_cap=PANEL_MEMORY,
             most_rounds=2,
@@ -128,7 +130,7 @@ def panel_stream(scale: float) -> Iterator[Case]:
             for number in range(batches):
                 yield batch.assign(unit=batch["unit"] + number * units)
 
-        return _clustered(stream, PANEL, "unit")
+        return clustered(stream, PANEL, "unit")
 
     def check(found: eqk.Estimates, tenth: eqk.Estimates) -> None:
         assert found.df == count * units - 1
@@ -155,8 +157,8 @@ def flights(scale: float) -> Iterator[Case]:
     with closing(r.Session("fixest", table)) as session:
         yield Case(
             f"`fit` and `infer`, CR1, {len(table):,} flights by aircraft, destination and day",
-            lambda: _clustered(table, formula, "tailnum"),
-            [*_fixest(session, formula, "tailnum", 1.5), *_pyfixest(table, formula, "tailnum")],
+            lambda: clustered(table, formula, "tailnum"),
+            [*fixest(session, formula, "tailnum", 1.5), *_pyfixest(table, formula, "tailnum")],
         )
 
 

@@ -176,12 +176,9 @@ def _pair(planes: Array) -> tuple[Array, Array]:
 
 def _links(gram: CrossedGram, inputs: Array) -> sparse.csr_array:
     """Return the pairs among some inputs, which ascend, on both sides of the diagonal."""
-    numbers = np.full(gram.depth, -1, dtype=np.int32)
-    numbers[inputs] = np.arange(len(inputs))
-    columns = numbers[gram.columns]
-    is_kept = (columns >= 0) & np.repeat(numbers >= 0, np.diff(gram.starts))
-    dropped = np.flatnonzero(~is_kept)
-    starts = gram.starts[np.append(inputs, gram.depth)]
-    starts -= np.searchsorted(dropped, starts)
-    upper = narrow_csr(gram.values[0][is_kept], columns[is_kept], starts, len(inputs))
-    return sparse.csr_array(upper + upper.T)
+    starts, room = np.empty(len(inputs) + 1, np.int64), 2 * len(gram.columns)
+    gram.require_room(12 * room)
+    columns, values = np.empty(room, np.int32), np.empty(room)
+    pairs = gram.starts, gram.columns, gram.values[0]
+    kernels().mirror_links(*pairs, gram.numbers(inputs), starts, columns, values)
+    return narrow_csr(values[: starts[-1]], columns[: starts[-1]], starts, len(inputs))

@@ -30,11 +30,21 @@ def _labels(upper: sparse.csr_array, first: slice, second: slice) -> tuple[int, 
         return count, of_first, of_second
     links = upper[first, second]
     links.eliminate_zeros()
-    n_first, size = links.shape[0], sum(links.shape)
-    links.resize(size, size)
-    links.indices += n_first
-    count, labels = csgraph.connected_components(links, directed=False)
-    return count, labels[:n_first], labels[n_first:]
+    counts, others, labels = np.diff(links.indptr), links.indices, np.arange(links.shape[1])
+    # A level of the first joins those of the second that it meets, so only they need be a graph.
+    heads, is_used = np.zeros(len(counts), others.dtype), counts > 0
+    heads[is_used] = others[links.indptr[:-1][is_used]]
+    # Each one's second link does most of that, after which few of the rest join anything.
+    count, seconds = len(labels), others[links.indptr[:-1][counts > 1] + 1]
+    for a, b in ((heads[counts > 1], seconds), (np.repeat(heads, counts), others)):
+        if count > 1:
+            a, b = labels.take(a), labels.take(b)
+            joins = np.flatnonzero(a != b)
+            graph = sparse.coo_array((np.ones(len(joins)), (a[joins], b[joins])), (count, count))
+            count, joined = csgraph.connected_components(graph, directed=False)
+            labels = joined[labels]
+    of_first = np.where(is_used, labels[heads], count + np.cumsum(~is_used) - 1)
+    return count + int(np.count_nonzero(~is_used)), of_first, labels
 
 
 def between(
@@ -57,7 +67,9 @@ def between(
     if not has_intercept:
         heaviest[references] = -1
     shares = np.zeros((count, n_probes))
-    shares[heaviest >= 0] = irregular(int((heaviest >= 0).sum()), n_probes, series=3 + parts[1].place)
+    shares[heaviest >= 0] = irregular(
+        int((heaviest >= 0).sum()), n_probes, series=3 + parts[1].place
+    )
     shares /= LEAST_DEPARTURE
     combinations = np.zeros((len(is_free), n_probes))
     combinations[0] = shares[references].sum(axis=0)  # and out of every level of the first

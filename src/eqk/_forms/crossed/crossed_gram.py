@@ -122,7 +122,7 @@ class CrossedGram(Summed):
         cross[self.inputs] = self.dense.cross.T
         return cross.T
 
-    def _numbers(self, chosen: Array) -> Array:
+    def numbers(self, chosen: Array) -> Array:
         """Return each input's place among some, or −1."""
         numbers = np.full(self.depth, -1, dtype=np.int32)
         numbers[chosen] = np.arange(len(chosen))
@@ -130,7 +130,7 @@ class CrossedGram(Summed):
 
     def products(self, chosen: Array) -> Array:
         """Return each sparse input's products with some inputs and the targets, by plane."""
-        n_dense, numbers = len(self.inputs), self._numbers(chosen)
+        n_dense, numbers = len(self.inputs), self.numbers(chosen)
         if np.array_equal(chosen, self.inputs):
             return self.table[..., :-1]
         shape = len(self.table), self.depth, len(chosen) + self.n_targets
@@ -146,7 +146,7 @@ class CrossedGram(Summed):
 
     def gram_of(self, chosen: Array, products: Array) -> Gram:
         """Return the Gram matrix of some inputs, the dense among them, from their `products`."""
-        places, depth = self._numbers(chosen)[self.inputs], len(chosen)
+        places, depth = self.numbers(chosen)[self.inputs], len(chosen)
         gram = self.dense.moved(np.arange(len(places)), places, depth)
         gram.rounded = self.rounded[np.append(chosen, self.depth + np.arange(self.n_targets))]
         own = np.delete(np.arange(depth), places)

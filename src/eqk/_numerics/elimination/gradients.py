@@ -21,7 +21,7 @@ from eqk._numerics.twins.conjugate import PANEL
 MOST_STEPS = 3000
 _DRIFT = 100  # times the tolerance, that the true residual may be, since the steps' own drifts
 _SLAB_ENTRIES = 200_000  # the fewest that repay a task
-_ENTRIES_A_NODE = 12  # of a slab, below which its own copy of the product costs more than it does
+_ENTRIES_A_NODE = 20  # of a slab, below which its own copy of the product costs more than it does
 _MOST_SLABS = 16
 
 
@@ -74,31 +74,36 @@ class Operator:
         count = min(_MOST_SLABS, count - count % 2) or 1 + (self.n_entries > 2 * _SLAB_ENTRIES)
         self._slabs = list(zip(_slabs(upper, count), _slabs(rows, count), strict=True))
 
+    def _cells(self) -> Array:
+        """Return room for each slab's products, whose rows are cache lines."""
+        size = len(self._slabs) * len(self.weights) * 2 * PANEL
+        room = np.empty(size + 2 * PANEL)
+        start = -room.ctypes.data // room.itemsize % (2 * PANEL)
+        return room[start : start + size].reshape(len(self._slabs), -1, 2 * PANEL)
+
     def _products(self, x: Array, out: Array) -> None:
         def task(slab: int) -> None:
             (first, upper), (_, rows) = self._slabs[slab]
-            out[slab] = 0
-            kernels().mirrored_product(*upper, first, x, out[slab])
-            kernels().gram_product(*rows, self._sign, x, out[slab])
+            kernels().panel_product(*upper, first, *rows, self._sign, x, out[slab])
 
         checkpoint()
         run_all([partial(task, slab) for slab in range(len(out))], light=len(out) == 1)
 
     def times(self, x: Array) -> Array:
         """Return the product with a panel."""
-        self._products(x, products := np.empty((len(self._slabs), *x.shape)))
-        return self._diagonal[:, None] * x + products.sum(axis=0)
+        self._products(x, products := self._cells())
+        return self._diagonal[:, None] * x + products.sum(axis=0)[:, PANEL:]
 
     def _stepping(self, right: Array, x: Array, squares: Array) -> Iterator[tuple[Array, Array]]:
         """Yield the residual and the last step's lengths, before each step. Both are reused."""
         residual, direction = right.copy(), self.weights[:, None] * right
-        products, lengths = np.empty((len(self._slabs), *right.shape)), np.zeros(PANEL)
+        products, lengths = self._cells(), np.zeros(PANEL)
         squares[:] = np.einsum("ij,ij->j", residual, direction)
         state = self._diagonal, self.weights, x, residual, direction, squares, lengths
         while True:
             yield residual, lengths
             self._products(direction, products)
-            kernels().conjugate_step(products.reshape(-1, PANEL), *state)
+            kernels().conjugate_step(products.reshape(-1, 2 * PANEL), *state)
 
     def _solve_panel(self, right: Array, tolerance: float) -> tuple[Array, list[Steps]]:
         """The error's energy is at most the residual's square over the least eigenvalue."""

@@ -50,3 +50,43 @@ def fill_round(starts, columns, numbers, bint fills, out_starts, out_columns):
                         met_by[other], column[count] = <int32_t>left, other
                         count += 1
             start[left] = count
+
+
+def mirror_links(starts, columns, values, numbers, out_starts, out_columns, out_values):
+    cdef Arena arena = Arena()
+    cdef size n = len(starts) - 1, n_kept = len(out_starts) - 1, room = len(out_columns)
+    cdef Compressed upper = sound_input(arena, n, starts, columns, values)
+    require(upper.value != NULL and n_kept >= 0, "the links must have values, and starts")
+    cdef const int32_t* number = input_codes(arena, "numbers", numbers, n)
+    cdef int64_t* start = <int64_t*>packed_vector("out_starts", out_starts, n_kept + 1, c"i", 8)
+    cdef int32_t* column = <int32_t*>packed_vector("out_columns", out_columns, room, c"i", 4)
+    cdef double* value = <double*>packed_vector("out_values", out_values, room, c"f", 8)
+    cdef int64_t* cursor = <int64_t*>arena.take(n + 1, sizeof(int64_t))
+    cdef size r, k, at, other, count = 0, last = upper.start[n] - 2 * ROWS_AHEAD
+    with nogil:
+        for r in range(n):
+            for k in range(upper.start[r], upper.start[r + 1] if number[r] >= 0 else 0):
+                other = number[upper.column[k]] >= 0 and upper.value[k] != 0
+                cursor[r] += other
+                cursor[upper.column[k]] += other
+        start[0] = at = 0
+        for r in range(n):
+            if number[r] >= 0:
+                require(number[r] == count < n_kept, "numbers must count the nodes that stay")
+                cursor[r], at = at, at + cursor[r]
+                count += 1
+                start[count] = at
+        require(count == n_kept, "numbers must count the nodes that stay")
+        require(at <= room, "the list must have room for every entry")
+        for r in range(n):
+            for k in range(upper.start[r], upper.start[r + 1] if number[r] >= 0 else 0):
+                if k < last:
+                    PREFETCH_NEAR(cursor + upper.column[k + 2 * ROWS_AHEAD])
+                    PREFETCH_NEAR(column + cursor[upper.column[k + ROWS_AHEAD]])
+                    PREFETCH_NEAR(value + cursor[upper.column[k + ROWS_AHEAD]])
+                other = upper.column[k]
+                if number[other] >= 0 and upper.value[k] != 0:
+                    column[cursor[r]], value[cursor[r]] = number[other], upper.value[k]
+                    cursor[r] += 1
+                    column[cursor[other]], value[cursor[other]] = number[r], upper.value[k]
+                    cursor[other] += 1

@@ -17,10 +17,10 @@ from eqk._numerics.twins.codes import (
     same_text,
     text_words,
 )
-from eqk._numerics.twins.conjugate import conjugate_step, gram_product, mirrored_product
+from eqk._numerics.twins.conjugate import conjugate_step, panel_product
 from eqk._numerics.twins.crossed import crossed_sums, subtract_precisely
 from eqk._numerics.twins.double_double import merge, precise_product, precise_root
-from eqk._numerics.twins.ordering import fill_round, pick_round
+from eqk._numerics.twins.ordering import fill_round, mirror_links, pick_round
 from eqk._numerics.twins.ratio_search import search_ratio
 from eqk._numerics.twins.rounds import factor_rounds, pattern_forms, select_inverse, substitute
 from eqk._numerics.twins.row_kernels import (
@@ -49,17 +49,17 @@ __all__ = [
     "features",
     "file_entries",
     "fill_round",
-    "gram_product",
     "gram_tiles",
     "group_sums",
     "hash_text",
     "join_entries",
     "level_sums",
     "merge",
-    "mirrored_product",
+    "mirror_links",
     "moments",
     "norms",
     "pack_text",
+    "panel_product",
     "pattern_forms",
     "pick_round",
     "precise_product",

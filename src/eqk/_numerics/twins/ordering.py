@@ -48,3 +48,29 @@ def fill_round(
     require(is_link.sum() <= len(out_columns), "the list must have room for every entry")
     out_starts[:] = np.searchsorted(links.row[is_link], np.arange(len(out_starts)))
     out_columns[: out_starts[-1]] = links.col[is_link]
+
+
+def mirror_links(
+    starts: Array,
+    columns: Array,
+    values: Array,
+    numbers: Array,
+    out_starts: Array,
+    out_columns: Array,
+    out_values: Array,
+) -> None:
+    """Write u + uᵀ among the nodes that `numbers` count, for a triangle u without its diagonal.
+
+    Entries of 0 are left out, and a row's others are in no set order.
+    """
+    upper = csr_input(starts, columns, values, len(starts) - 1)
+    check_shape((upper.shape[0],), numbers=numbers)
+    check_shape((len(out_starts),), out_starts=out_starts)
+    check_shape((len(out_columns),), out_columns=out_columns, out_values=out_values)
+    stay = np.flatnonzero(numbers >= 0)
+    is_count = np.array_equal(numbers[stay], np.arange(len(out_starts) - 1))
+    require(is_count, "numbers must count the nodes that stay")
+    links = (upper + upper.T)[stay][:, stay]
+    require(links.nnz <= len(out_columns), "the list must have room for every entry")
+    out_starts[:] = links.indptr
+    out_columns[: links.nnz], out_values[: links.nnz] = links.indices, links.data
