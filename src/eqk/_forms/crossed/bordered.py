@@ -166,7 +166,7 @@ class BorderedSums(Bordered):
         for j in range(len(hi)):
             values = _pair(np.ascontiguousarray(self._products[..., j]))
             kernels().subtract_precisely(*row, *values, w, hi[j : j + 1], lo[j : j + 1], False)
-        hi, lo = add((hi, lo), (-self._left(w, self._products).T @ w, 0.0))
+        hi, lo = add((hi, lo), (-w.T @ self._left(w, self._products), 0.0))
         return hi, lo, rest.diagonal + self.gram.table[0, :, -1] @ np.square(w)
 
 

@@ -95,8 +95,6 @@ class CrossedProblem(ReducedProblem):
     def eliminate(self, penalty: Array, system: ReducedSystem) -> tuple[Solved, Gram]:
         tolerance = ROUGH_TOLERANCE if system.is_rough else TOLERANCE
         solver = self._solver(np.where(system.places.levels < 0, np.inf, penalty), tolerance)
-        if isinstance(solver, DirectSolver) and len(solver.lost):
-            raise InaccurateError
         refines = system.precise and not self._iterates
         return self._solved(solver, precise=system.precise, refines=refines)
 
@@ -239,7 +237,8 @@ class CrossedProblem(ReducedProblem):
         is_risky = self._is_doubtful or factor.solver.magnification() > _MOST_MAGNIFIED
         if is_risky and isinstance(system, ReducedSystem) and not system.precise:
             raise InaccurateError
-        diagonal = self._rest.reduce_errors(*np.split(factor.gram.diagonal, [factor.gram.depth]))[0]
+        squares = np.abs(factor.gram.diagonal)  # rounding may leave less than nothing of a column
+        diagonal = self._rest.reduce_errors(*np.split(squares, [factor.gram.depth]))[0]
         return np.append((diagonal + penalty[self._places.rest]) * factor.rest.variances, 1)
 
     def _found(self, system: System, best: Precisions, error: float) -> Found:

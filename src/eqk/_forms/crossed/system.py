@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eqk._evidence.systems import InaccurateError
 from eqk._evidence.triangular import Triangular
 from eqk._forms.elimination import Reduced, ReducedFactorisation, ReducedSystem
 from eqk._numerics.block import Array
+from eqk._numerics.elimination.direct import DirectSolver
 from eqk._numerics.elimination.solver import CoreSolver
 from eqk._support.cached import cached_property
 
@@ -31,6 +33,9 @@ class CrossedFactorisation(ReducedFactorisation):
 
     @property
     def log_determinant(self) -> float:
+        """Lost pivots leave a fit, which a search may ask for under any penalty, but no more."""
+        if isinstance(self.solver, DirectSolver) and len(self.solver.lost):
+            raise InaccurateError
         return float(self.rest.log_determinant + self.solver.log_determinant)
 
     @cached_property
