@@ -37,7 +37,9 @@ LEAST_APART = 64  # features of a sparse term; fewer cost less in the rest than 
 
 _MOST_MAGNIFIED = 1e9  # by the block's worst pivot, on the fast route
 _SOLVED_DEPARTURE = 1e-5  # from a dependence that was found by a solve, and so has fewer digits
+_UNINVOLVED = 1e-3  # of that departure; a smaller part in a dependence is the solve's rounding
 _NO_SQUARES = 1e-26  # of a direction's own, below which the rows do not determine it
+_LEAST_LEFT = 1e-9  # of a column's squares; with less, an iteration's squared error would show
 _COPIES = 8  # of the border, at the peak of a solve
 
 
@@ -96,7 +98,11 @@ class CrossedProblem(ReducedProblem):
         tolerance = ROUGH_TOLERANCE if system.is_rough else TOLERANCE
         solver = self._solver(np.where(system.places.levels < 0, np.inf, penalty), tolerance)
         refines = system.precise and not self._iterates
-        return self._solved(solver, precise=system.precise, refines=refines)
+        solved, gram = self._solved(solver, precise=system.precise, refines=refines)
+        may_refine = system.precise and not (refines or system.is_rough)
+        if may_refine and _is_nearly_explained(gram, self._sums.rest.diagonal):
+            return self._solved(solver, precise=True, refines=True)
+        return solved, gram
 
     def attempt(self, start: Start | None, *, has_rival: bool) -> Found | None:
         try:
@@ -149,14 +155,15 @@ class CrossedProblem(ReducedProblem):
     def _directions(self, solver: CoreSolver, lost: Array, n_probes: int) -> Array:
         """Return irregular sums of the directions in which some coordinates were lost."""
         squares, u = self._level_squares, np.zeros((len(self._own), n_probes))
-        typical = np.sqrt(squares[lost] / self.gram.sums[0] * len(squares))
-        u[lost] = irregular(len(lost), n_probes, series=2) / (_SOLVED_DEPARTURE * typical[:, None])
+        typical = np.sqrt(squares / self.gram.sums[0] * len(squares))[:, None]
+        u[lost] = irregular(len(lost), n_probes, series=2) / (_SOLVED_DEPARTURE * typical[lost])
         for _ in range(3):  # each gains what the first had
             u += solver.solve(self._sums.residuals(u, of_border=False))
         if self._is_doubtful and self.gram.is_precise:
             left = -np.einsum("ij,ij->j", u, self._sums.residuals(u, of_border=False))
             if (left > _NO_SQUARES * (squares @ np.square(u))).any():
                 raise InaccurateError
+        u[np.abs(u) * typical < _UNINVOLVED] = 0
         return self._sums.mapping @ u
 
     def _block_dependence(self, n_probes: int) -> tuple[Array, Array]:
@@ -257,6 +264,14 @@ class CrossedProblem(ReducedProblem):
         shared = self._sums.mapping @ factor.shared
         shared[self._sums.rest_inputs] = self._rest.expand(factor.rest.root())
         return CrossedCovariance(columns_or_zeros(shared), self._sums.mapping, factor.solver)
+
+
+def _is_nearly_explained(reduced: Gram, squares: Array) -> bool:
+    """Return whether little is left of some mix of the rest's columns, or of a target."""
+    of_inputs, of_targets = np.split(np.where(squares > 0, squares, 1), [reduced.depth])
+    scaled = reduced.inputs / np.sqrt(of_inputs) / np.sqrt(of_inputs)[:, None]
+    least = min(np.linalg.eigvalsh(scaled)[0], (reduced.triangle().rests / of_targets).min())
+    return bool(least < _LEAST_LEFT)
 
 
 def _larger_first(part: Part) -> tuple[int, str]:

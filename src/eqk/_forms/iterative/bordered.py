@@ -10,6 +10,7 @@ from eqk._forms.dual.held import HeldRows
 from eqk._numerics.block import Array, Block, Kind, Op
 from eqk._numerics.elimination.matrices import RowMatrix
 from eqk._numerics.moments.gram import Gram
+from eqk._numerics.moments.summed import EPSILON, PRECISE_ROUNDINGS
 from eqk._support.cached import cached_property
 from eqk._support.errors import overflow
 
@@ -70,4 +71,6 @@ class BorderedRows(Bordered):
 
     def reduced(self, u: Array, penalty: Array, *, precise: bool) -> Gram:
         prior = np.sqrt(penalty)[:, None] * u
-        return self._gram_of(np.vstack([self._columns - self._rows @ u, prior]))
+        gram = self._gram_of(np.vstack([self._columns - self._rows @ u, prior]))
+        cancelled = self.rest.diagonal + self.matrix.diagonal @ np.square(u)
+        return replace(gram, rounded=PRECISE_ROUNDINGS * EPSILON * cancelled)
