@@ -96,7 +96,7 @@ class Climber:
         self.evidence = Evidence(system, unknowns)
         self.groups = _groups(system, unknowns)
         self.scale = np.array([log_scale(system, diagonal) for diagonal in unknowns.diagonals])
-        self.start = self.scale - 2
+        self.start = self.scale - (0 if system.is_rough else 2)  # iteration gains by a prior
         self._low, self._high = self.scale - 2 * REACH, self.scale + REACH
         if unknowns.tied:
             last = unknowns.noise_place

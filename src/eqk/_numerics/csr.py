@@ -71,3 +71,9 @@ def narrow_csr(values: Array, columns: Array, starts: Array, width: int) -> spar
     """Do as `checked_csr`, but keep SciPy from widening the columns to match the starts."""
     is_short = len(columns) <= np.iinfo(np.int32).max
     return checked_csr(values, columns, starts.astype(np.int32) if is_short else starts, width)
+
+
+def column_squares(rows: sparse.csr_array, weights: Array | None = None) -> Array:
+    """Return each column's Σ ω·x². No cell has two entries."""
+    squares = checked_csr(np.square(rows.data), rows.indices, rows.indptr, rows.shape[1])
+    return np.asarray(squares.T @ (np.ones(rows.shape[0]) if weights is None else weights))

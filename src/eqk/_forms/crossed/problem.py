@@ -27,8 +27,8 @@ from eqk._forms.problem import Found, Settings
 from eqk._forms.sums import Sums
 from eqk._numerics.block import Array
 from eqk._numerics.elimination.direct import DirectSolver
-from eqk._numerics.elimination.gradients import NotConvergedError
-from eqk._numerics.elimination.iterative import ROUGH_TOLERANCE, TOLERANCE, IterativeSolver
+from eqk._numerics.elimination.gradients import ROUGH, NotConvergedError
+from eqk._numerics.elimination.iterative import TOLERANCE, IterativeSolver
 from eqk._numerics.elimination.solver import CoreSolver
 from eqk._numerics.moments.gram import Gram
 from eqk._numerics.moments.summed import EPSILON
@@ -88,14 +88,14 @@ class CrossedProblem(ReducedProblem):
 
     def _solved(self, solver: CoreSolver, *, precise: bool, refines: bool) -> tuple[Solved, Gram]:
         sums, penalty = self._sums, np.where(solver.penalty < np.inf, solver.penalty, 0)
-        fits = solver.solve(sums.border)
+        fits = solver.solve_first(sums.border)
         fits += fits[:, :1] * sums.means
         if refines:
             fits += solver.solve(sums.residuals(fits) - penalty[:, None] * fits)
         return Solved(solver, fits), sums.reduced(fits, penalty, precise=precise)
 
     def eliminate(self, penalty: Array, system: ReducedSystem) -> tuple[Solved, Gram]:
-        tolerance = ROUGH_TOLERANCE if system.is_rough else TOLERANCE
+        tolerance = ROUGH if system.is_rough else TOLERANCE
         solver = self._solver(np.where(system.places.levels < 0, np.inf, penalty), tolerance)
         refines = system.precise and not self._iterates
         solved, gram = self._solved(solver, precise=system.precise, refines=refines)

@@ -53,9 +53,6 @@ class CrossedFactorisation(ReducedFactorisation):
         # Uᵀ·Dᵢ·[U, m], which holds all that involves U alone.
         small = np.stack([(both[:, :rank].T * part) @ both for part in parts])
         small[..., rank:] *= np.sqrt(2)
-        curvature = self.solver.traces(own) + np.einsum("iab,jab->ij", small, small)
-        columns = places.of_levels(both)
-        for j in np.flatnonzero(own.any(axis=1)):
-            solved = self.solver.for_search().solve(own[j, :, None] * columns)
-            curvature[:, j] += 2 * own @ np.einsum("ij,ij->i", columns, solved)
+        curvature = self.solver.curvature(own, np.sqrt(2) * places.of_levels(both))
+        curvature += np.einsum("iab,jab->ij", small, small)
         return (curvature + curvature.T) / 2

@@ -108,15 +108,17 @@ class DirectSolver(CoreSolver):
     def variances(self) -> Array:
         return self._selected[1][self._places]
 
-    def traces(self, parts: Array) -> Array:
-        """Each is a derivative of the variances, and the selected inverse has only those."""
-        traces = np.diag(parts @ self.variances())
+    def curvature(self, parts: Array, columns: Array) -> Array:
+        """A trace is a derivative of the variances, and the selected inverse has only those."""
+        curvature = np.diag(parts @ self.variances())
         for j in np.flatnonzero(parts.any(axis=1)):
+            solved = self.solve(parts[j, :, None] * columns)
+            curvature[:, j] += parts @ np.einsum("ij,ij->i", solved, columns)
             for step in (_STEP, -_STEP):
                 moved = parts @ self._other(self.penalty + np.expm1(step) * parts[j]).variances()
                 moved[j] *= np.exp(step)
-                traces[:, j] -= moved / (2 * step)
-        return (traces + traces.T) / 2
+                curvature[:, j] -= moved / (2 * step)
+        return curvature
 
     def for_rows(self, count: int | None) -> "DirectSolver":
         if count is None or count > FEW_ROWS:

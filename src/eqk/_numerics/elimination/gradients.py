@@ -19,6 +19,7 @@ from eqk._numerics.threads import checkpoint, run_all
 from eqk._numerics.twins.conjugate import PANEL
 
 MOST_STEPS = 3000
+ROUGH = 1e-4  # a tolerance
 _DRIFT = 100  # times the tolerance, that the true residual may be, since the steps' own drifts
 _SLAB_ENTRIES = 200_000  # the fewest that repay a task
 _ENTRIES_A_NODE = 20  # of a slab, below which its own copy of the product costs more than it does
@@ -63,9 +64,9 @@ class Operator:
     """diag(diagonal) + upper + upperᵀ + sign·rowsᵀ·rows, less the coordinates where that is ∞."""
 
     def __init__(
-        self, diagonal: Array, upper: sparse.csr_array, rows: sparse.csr_array, sign: float
+        self, diagonal: Array, whole: Array, upper: sparse.csr_array, rows: sparse.csr_array, sign: float
     ) -> None:
-        whole = diagonal + sign * np.bincount(rows.indices, np.square(rows.data), len(diagonal))
+        """`whole` is the diagonal of the sum."""
         self.weights = 1 / np.where(whole > 0, whole, np.inf)
         self._diagonal, self._sign = np.where(self.weights > 0, diagonal, 0), sign
         self.n_entries = upper.nnz + rows.nnz + len(diagonal)
@@ -105,8 +106,11 @@ class Operator:
             self._products(direction, products)
             kernels().conjugate_step(products.reshape(-1, 2 * PANEL), *state)
 
-    def _solve_panel(self, right: Array, tolerance: float) -> tuple[Array, list[Steps]]:
-        """The error's energy is at most the residual's square over the least eigenvalue."""
+    def _solve_panel(self, right: Array, tolerance: Array) -> tuple[Array, list[Steps]]:
+        """The error's energy is at most the residual's square over the least eigenvalue.
+
+        A rough solve does not wait for that eigenvalue to show.
+        """
         x, squares, least = np.zeros(right.shape), np.zeros(PANEL), np.ones(PANEL)
         lengths, before = np.zeros((2, MOST_STEPS + 1, PANEL))
         energies = np.zeros(PANEL)  # of x
@@ -121,7 +125,7 @@ class Operator:
             lengths[count - 1] = last
             energies += last * before[count - 1]
             may_end = (squares > 0) & (squares <= tolerance**2 * least * energies)
-            for j in np.flatnonzero(may_end).tolist():
+            for j in np.flatnonzero(may_end & (tolerance < ROUGH)).tolist():
                 least[j] = steps(j).least_eigenvalue()
             squares[squares <= tolerance**2 * least * energies] = 0
             if not squares.any():
@@ -132,11 +136,12 @@ class Operator:
             raise NotConvergedError
         return x, [steps(j) for j in range(PANEL)]
 
-    def solve(self, right: Array, tolerance: float) -> tuple[Array, list[Steps]]:
-        """Return the solutions, each with this relative error in the matrix's own norm."""
+    def solve(self, right: Array, tolerance: Array | float) -> tuple[Array, list[Steps]]:
+        """Return the solutions, each with its relative error in the matrix's own norm."""
         out, every = np.zeros(right.shape), []
+        tolerances = np.append(np.broadcast_to(tolerance, right.shape[1]), np.ones(PANEL))
         for own, panel in _panels(right):
-            x, steps = self._solve_panel(panel, tolerance)
+            x, steps = self._solve_panel(panel, tolerances[own.start : own.start + PANEL])
             out[:, own] = x[:, : own.stop - own.start]
             every += steps[: own.stop - own.start]
         return out, every
@@ -148,7 +153,10 @@ class Operator:
         """
         out = np.zeros(right.shape)
         for own, panel in _panels(right):
-            total, (_, steps) = np.zeros(panel.shape), self._solve_panel(panel, tolerance)
+            total, (_, steps) = (
+                np.zeros(panel.shape),
+                self._solve_panel(panel, np.full(PANEL, tolerance)),
+            )
             multiples = [one.applied(partial(pow, exp=-0.5)) for one in steps]
             stepping = self._stepping(panel, np.zeros(panel.shape), squares := np.zeros(PANEL))
             rows = itertools.zip_longest(*multiples, fillvalue=0.0)

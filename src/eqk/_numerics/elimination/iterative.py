@@ -1,7 +1,7 @@
 """A core that is solved by conjugate gradients. Traces are estimated from fixed probes."""
 
-import copy
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +12,19 @@ from eqk._numerics.twins.conjugate import PANEL
 from eqk._support.cached import cached_property
 
 TOLERANCE = 1e-10
-ROUGH_TOLERANCE = 1e-4  # while α is searched for
 _PROBE_TOLERANCE = 1e-2  # a quadratic form errs by its square, which is far less than a probe does
 _PROBED_ENTRIES = 100_000  # a smaller matrix has more probes, since each says less
-_MOST_PANELS = 16
+_FEWEST_PROBES, _MOST_PROBES = 2, 64
 _MOST_WORK = 3e11  # entries that the solves for many rows may read: some minutes' worth
 _LEAST_LOOSE = 1e-4  # of a random vector, that a solve fails to find again
+
+
+class _Probed(NamedTuple):
+    """What the core's solves for scaled random signs have shown."""
+
+    solved: Array
+    log_determinant: float
+    n_steps: int  # of a full solve, about
 
 
 class IterativeSolver(CoreSolver):
@@ -48,13 +55,9 @@ class IterativeSolver(CoreSolver):
     def _colour_core(self, x: Array) -> Array:
         return self._scale * self._operator.inverse_root(self._unscale * x, self._tolerance)
 
-    def for_search(self) -> "IterativeSolver":
-        rough = copy.copy(self)
-        rough._tolerance = _PROBE_TOLERANCE  # noqa: SLF001
-        return rough
-
     def _signs(self, count: int) -> Array:
-        return np.random.default_rng(0).choice([-1.0, 1.0], (len(self.penalty), count))
+        bits = np.random.default_rng(0).integers(2, size=(len(self.penalty), count), dtype=bool)
+        return np.where(bits, 1.0, -1.0)
 
     def is_singular(self) -> bool:
         """Return whether some direction is left open, which no solve would show by itself."""
@@ -64,25 +67,38 @@ class IterativeSolver(CoreSolver):
         is_lost = len(self.rounds.lost) or (is_free & (self._scale[:, 0] == 0)).any()
         return bool(is_lost or np.abs(missed).max(initial=0) > _LEAST_LOOSE)
 
-    @cached_property
-    def _probed(self) -> tuple[Array, float, int]:
-        """The core's solutions for scaled signs, its log determinant, and the steps of a solve."""
-        n_panels = min(_MOST_PANELS, 1 + _PROBED_ENTRIES // (PANEL * len(self.penalty)))
-        signs = self._signs(PANEL * n_panels)[self._core]
-        solved, steps = self._operator.solve(self._unscale * signs, _PROBE_TOLERANCE)
-        logs = [own.applied(np.log)[0] * own.squares[0] for own in steps if len(own.squares)]
+    def _with_probes(self, x: Array) -> tuple[Array, _Probed]:
+        """Solve the core, and fill the rest of the last panel with probes."""
+        width = x.shape[1]
+        count = min(_MOST_PROBES, _FEWEST_PROBES + _PROBED_ENTRIES // max(1, len(self.penalty)))
+        count += -(width + count) % PANEL
+        right = np.hstack([x, self._unscale * self._signs(count)[self._core]])
+        tolerances = np.repeat([self._tolerance, _PROBE_TOLERANCE], [width, count])
+        solved, steps = self._operator.solve(right, tolerances)
+        probed = (own for own in steps[width:] if len(own.squares))
+        logs = [own.applied(np.log)[0] * own.squares[0] for own in probed]
         scaled = -2 * np.log(self._scale[self._scale > 0]).sum()
         slowness = np.log(TOLERANCE) / np.log(_PROBE_TOLERANCE)
-        return solved, scaled + sum(logs) / len(steps), int(slowness * len(steps[0].squares))
+        n_steps = int(slowness * len(steps[-1].squares))
+        return solved[:, :width], _Probed(solved[:, width:], scaled + sum(logs) / count, n_steps)
+
+    def solve_first(self, columns: Array) -> Array:
+        x = self.rounds.forward(columns)
+        x[self._core], self._probed = self._with_probes(x[self._core])
+        return self.rounds.backward(x)
+
+    @cached_property
+    def _probed(self) -> _Probed:
+        return self._with_probes(np.empty((len(self._scale), 0)))[1]
 
     @property
     def log_determinant(self) -> float:  # type: ignore[override]
-        return self.rounds.log_determinant + float(self._probed[1])
+        return self.rounds.log_determinant + float(self._probed.log_determinant)
 
     @cached_property
     def estimate(self) -> tuple[Array, Array]:
         """Two narrow matrices a and b, for which a·bᵀ is A⁻¹ on average."""
-        solved = self._probed[0]
+        solved = self._probed.solved
         a, b = self._signs(solved.shape[1]), self._signs(solved.shape[1])
         a[self._core], b[self._core] = solved, self._scale * b[self._core]
         return self.rounds.backward(a), self.rounds.backward(b) / solved.shape[1]
@@ -91,12 +107,15 @@ class IterativeSolver(CoreSolver):
         """Return estimates, which are good only for sums over many coordinates."""
         return np.einsum("ij,ij->i", *self.estimate)
 
-    def traces(self, parts: Array) -> Array:
-        (a, b), traces = self.estimate, np.zeros((len(parts), len(parts)))
+    def curvature(self, parts: Array, columns: Array) -> Array:
+        """These only steer a search, so they are rough."""
+        a, b = (np.hstack([own, columns]) for own in self.estimate)
+        curvature = np.zeros((len(parts), len(parts)))
         for j in np.flatnonzero(parts.any(axis=1)):
-            solved = self.for_search().solve(parts[j, :, None] * a)
-            traces[:, j] = parts @ np.einsum("ij,ij->i", solved, b)
-        return (traces + traces.T) / 2
+            x = self.rounds.forward(parts[j, :, None] * a)
+            x[self._core] = self._operator.solve(x[self._core], _PROBE_TOLERANCE)[0]
+            curvature[:, j] = parts @ np.einsum("ij,ij->i", self.rounds.backward(x), b)
+        return curvature
 
     @cached_property
     def _factored(self) -> Solver:
@@ -110,7 +129,7 @@ class IterativeSolver(CoreSolver):
         except MemoryError:
             if (
                 count is None
-                or count / PANEL * self._probed[2] * self._operator.n_entries > _MOST_WORK
+                or count / PANEL * self._probed.n_steps * self._operator.n_entries > _MOST_WORK
             ):
                 raise
             return self

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from eqk._numerics.block import Array
+from eqk._numerics.csr import column_squares
 from eqk._numerics.elimination.direct import DirectSolver, require_core_room
 from eqk._numerics.elimination.gradients import Operator
 from eqk._numerics.elimination.graph import Graph, Pattern
@@ -88,7 +89,8 @@ class SummedMatrix(SparseMatrix):
     def iterative(self, penalty: Array, tolerance: float) -> IterativeSolver:
         rounds = Rounds(self._thin_pattern, self.links, self.diagonal + penalty)
         deferred = rounds.columns(slice(rounds.pattern.n_applied, rounds.count), rounds.count)
-        operator = Operator(rounds.pivots[rounds.count :], rounds.core, deferred, -1.0)
+        pivots = rounds.pivots[rounds.count :]
+        operator = Operator(pivots, pivots - column_squares(deferred), rounds.core, deferred, -1.0)
         return IterativeSolver(rounds, penalty, operator, tolerance, self.exact)
 
 
@@ -97,7 +99,7 @@ class RowMatrix(SparseMatrix):
 
     def __init__(self, rows: sparse.csr_array) -> None:
         self._rows = rows
-        self.diagonal = np.bincount(rows.indices, np.square(rows.data), rows.shape[1])
+        self.diagonal = column_squares(rows)
 
     @cached_property
     def summed(self) -> SummedMatrix:
@@ -116,7 +118,7 @@ class RowMatrix(SparseMatrix):
     def iterative(self, penalty: Array, tolerance: float) -> IterativeSolver:
         nothing = sparse.csr_array((len(penalty), len(penalty)))
         rounds = Rounds(Graph.of(nothing).pattern(), nothing, self.diagonal + penalty)
-        operator = Operator(penalty, nothing, self._rows, 1.0)
+        operator = Operator(penalty, rounds.diagonal, nothing, self._rows, 1.0)
         return IterativeSolver(rounds, penalty, operator, tolerance, self.exact)
 
     def exact(self, penalty: Array) -> Solver:

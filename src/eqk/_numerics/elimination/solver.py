@@ -133,12 +133,15 @@ class CoreSolver(Solver):
         return self._colour_core(self._whiten_core(x))
 
     @abstractmethod
-    def traces(self, parts: Array) -> Array:
-        """Return tr(A⁻¹·Dᵢ·A⁻¹·Dⱼ), for diagonals Dᵢ that are at most the penalty."""
+    def curvature(self, parts: Array, columns: Array) -> Array:
+        """Return tr(V·Dᵢ·V·Dⱼ) + Σ cᵀ·Dᵢ·V·Dⱼ·c over the columns, where V = A⁻¹.
 
-    def for_search(self) -> "CoreSolver":
-        """Return it for solves that only steer a search."""
-        return self
+        The diagonals Dᵢ are at most the penalty. The result is symmetric but for its errors.
+        """
+
+    def solve_first(self, columns: Array) -> Array:
+        """Solve, and on the way find what can be found of the determinant and the traces."""
+        return self.solve(columns)
 
     def magnification(self) -> float:
         """Return by about how much the worst pivot magnifies rounding."""

@@ -5,24 +5,10 @@ cdef enum:
     CELL = 2 * PANEL  # their entries of one row, and then the products', which fill a cache line
 
 
-cdef inline void fetch_cell(const Compressed* a, size k, const double* cells, size n) noexcept nogil:
-    if k + 2 * ROWS_AHEAD < a.n_entries and 0 <= a.column[k + 2 * ROWS_AHEAD] < n:
-        PREFETCH_NEAR(cells + a.column[k + 2 * ROWS_AHEAD] * CELL)
-
-
-cdef inline void add_panel(double value, const double* x, double* out) noexcept nogil:
-    cdef double sums[PANEL]  # apart from both, so that the loops take vectors
-    cdef size c
-    for c in range(PANEL):
-        sums[c] = out[c] + value * x[c]
-    for c in range(PANEL):
-        out[c] = sums[c]
-
-
 def panel_product(upper_starts, upper_columns, upper_values, size first, starts, columns, values,
                   double sign, const double[:, ::1] x, out):
     cdef Arena arena = Arena()
-    cdef size r, k, c, n = x.shape[0]
+    cdef size r, n = x.shape[0]
     cdef Compressed upper = compressed_input(arena, len(upper_starts) - 1, upper_starts,
                                              upper_columns, upper_values)
     cdef Compressed rows = compressed_input(arena, len(starts) - 1, starts, columns, values)
@@ -32,33 +18,13 @@ def panel_product(upper_starts, upper_columns, upper_values, size first, starts,
     require(starts_rise(upper.start, upper.n_rows, upper.n_entries)
             and starts_rise(rows.start, rows.n_rows, rows.n_entries),
             "starts must rise, and stay within the entries")
-    cdef double own[PANEL]
-    cdef double dot[PANEL]
-    cdef double* cell
     with nogil:
         for r in range(n):
-            for c in range(PANEL):
-                cells[r * CELL + c], cells[r * CELL + PANEL + c] = x[r, c], 0
-        for r in range(upper.n_rows):
-            for c in range(PANEL):
-                own[c], dot[c] = x[first + r, c], 0
-            for k in range(upper.start[r], upper.start[r + 1]):
-                require(0 <= upper.column[k] < n, "a CSR index must name a column")
-                cell = cells + upper.column[k] * CELL
-                add_panel(upper.value[k], cell, dot)
-                add_panel(upper.value[k], own, cell + PANEL)
-            add_panel(1, dot, cells + (first + r) * CELL + PANEL)
-        for r in range(rows.n_rows):
-            for c in range(PANEL):
-                dot[c] = 0
-            for k in range(rows.start[r], rows.start[r + 1]):
-                require(0 <= rows.column[k] < n, "a CSR index must name a column")
-                fetch_cell(&rows, k, cells, n)
-                add_panel(rows.value[k], cells + rows.column[k] * CELL, dot)
-            for c in range(PANEL):
-                own[c] = sign * dot[c]
-            for k in range(rows.start[r], rows.start[r + 1]):
-                add_panel(rows.value[k], own, cells + rows.column[k] * CELL + PANEL)
+            memcpy(cells + r * CELL, &x[r, 0], PANEL * sizeof(double))
+            memset(cells + r * CELL + PANEL, 0, PANEL * sizeof(double))
+        require(not (simd.quad.mirrored_cells(&upper, first, cells, n)
+                     or simd.quad.gram_cells(&rows, sign, cells, n)),
+                "a CSR index must name a column")
 
 
 def conjugate_step(products, diagonal, weights, x, residual, direction, squares, lengths):

@@ -2,7 +2,6 @@
 
 cdef enum:
     BLAS_PANEL = 128
-    ENTRIES_AHEAD = 32  # sparse entries, whose rows of a matrix are fetched meanwhile
 
 cdef double EPSILON = 2.220446049250313e-16
 
@@ -74,20 +73,8 @@ cdef class Multiplier:
             gemm(False, False, n, columns, self.depth, 1, self.reader.z, ld,
                  self.dense + p * self.depth * self.panel, self.panel, 0, self.result, self.panel)
         if self.reader.is_sparse:
-            self.add_sparse(self.matrix + self.first(p), columns)
-
-    cdef void add_sparse(self, const double* matrix, size columns) noexcept nogil:
-        """Add the products of the sparse terms, whose rows of the matrix may lie far apart."""
-        cdef const eqk_sparse* sparse = &self.reader.sparse
-        cdef size r, i, last = sparse.first[self.reader.n] - 1
-        cdef const double* coming
-        for r in range(self.reader.n):
-            for i in range(sparse.first[r], sparse.first[r + 1]):
-                coming = matrix + sparse.column[min(i + ENTRIES_AHEAD, last)] * self.k
-                PREFETCH(coming)
-                PREFETCH(coming + columns - 1)
-                simd.axpy(sparse.value[i], matrix + sparse.column[i] * self.k,
-                          self.result + r * self.panel, columns)
+            simd.quad.rows(&self.reader.sparse, n, self.matrix + self.first(p), self.k, columns,
+                           self.result, self.panel)
 
     cdef bint write(self, size p, double* out, size row_step, size column_step) noexcept nogil:
         """Write the product with panel p, and return whether any of it is not finite."""

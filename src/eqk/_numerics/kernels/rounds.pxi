@@ -49,6 +49,7 @@ def factor_rounds(matrix_starts, matrix_columns, matrix_values, order, starts, r
     cdef double* work = arena.doubles(n)
     cdef size i, j, k, c, at, earlier, following
     cdef double entry, squares
+    cdef double own[PANEL]
     with nogil:
         for j in range(n):
             require(0 <= node[j] < n, "order must name the nodes")
@@ -75,11 +76,15 @@ def factor_rounds(matrix_starts, matrix_columns, matrix_values, order, starts, r
                 entry = scale[j] = 1 / sqrt(pivot[j]) if pivot[j] > tolerance * squares else 0
                 for c in range(PANEL):
                     probe[j * PANEL + c] *= entry
+            for c in range(PANEL):
+                own[c] = probe[j * PANEL + c] if j < n_eliminated else 0
             for k in range(factor.start[j], factor.start[j + 1]):
+                if k + ROWS_AHEAD < factor.start[n]:
+                    PREFETCH_NEAR(probe + <size>factor.column[k + ROWS_AHEAD] * PANEL)
                 i = factor.column[k]
                 value[k], work[i] = entry * work[i], 0
-                for c in range(PANEL if j < n_eliminated else 0):
-                    probe[i * PANEL + c] -= value[k] * probe[j * PANEL + c]
+                for c in range(PANEL):
+                    probe[i * PANEL + c] -= value[k] * own[c]
             if j < n_applied and factor.start[j] < factor.start[j + 1]:
                 cursor[j], i = factor.start[j], factor.column[factor.start[j]]
                 link[j], first[i] = first[i], <int32_t>j + 1
@@ -87,32 +92,18 @@ def factor_rounds(matrix_starts, matrix_columns, matrix_values, order, starts, r
 
 def substitute(starts, rows, values, scales, double[:, ::1] x, bint backward):
     cdef Arena arena = Arena()
-    cdef size i, j, k, c, n = len(starts) - 1, n_eliminated = len(scales), width = x.shape[1]
+    cdef size n = len(starts) - 1, n_eliminated = len(scales), width = x.shape[1]
     cdef Compressed factor = compressed_input(arena, n, starts, rows, values)
     cdef const double* scale = input_doubles(arena, "scales", scales, n_eliminated)
     check_output_matrix("x", x, n, width)
     require(n_eliminated <= n, "scales must not outnumber the columns")
     require(starts_rise(factor.start, n, factor.n_entries),
             "starts must rise, and stay within the entries")
-    cdef double* own
-    cdef double* other
-    with nogil:
-        for i in range(n_eliminated if width else 0):
-            j = n_eliminated - 1 - i if backward else i
-            own = &x[j, 0]
-            for c in range(0 if backward else width):
-                own[c] *= scale[j]
-            for k in range(factor.start[j], factor.start[j + 1]):
-                require(j < factor.column[k] < n, "a column's rows must lie below the diagonal")
-                other = &x[factor.column[k], 0]
-                if backward:
-                    for c in range(width):
-                        own[c] -= factor.value[k] * other[c]
-                else:
-                    for c in range(width):
-                        other[c] -= factor.value[k] * own[c]
-            for c in range(width if backward else 0):
-                own[c] *= scale[j]
+    cdef bint is_bad
+    if n and width:
+        with nogil:
+            is_bad = simd.quad.substitute(&factor, scale, n_eliminated, backward, &x[0, 0], width)
+        require(not is_bad, "a column's rows must lie below the diagonal")
 
 
 def select_inverse(starts, rows, values, scales, const double[:, ::1] core, entries, diagonal):

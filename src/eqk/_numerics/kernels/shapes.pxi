@@ -178,13 +178,6 @@ cdef bint starts_rise(const int64_t* start, size n_rows, size n_entries) noexcep
     return rises
 
 
-cdef struct Compressed:  # a CSR matrix, whose indices are not yet checked
-    const int64_t* start
-    const int32_t* column
-    const double* value
-    size n_rows, n_entries
-
-
 cdef Compressed compressed_input(Arena arena, size n_rows, starts, columns, values) except *:
     cdef Compressed matrix
     matrix.n_rows, matrix.n_entries = n_rows, len(columns)

@@ -46,6 +46,14 @@ typedef struct {
     eqk_size quads, slots;
 } eqk_sparse;
 
+/* A CSR matrix, whose starts rise within its entries, but whose indices are not yet checked. */
+typedef struct {
+    const int64_t *start;
+    const int32_t *column;
+    const double *value;
+    eqk_size n_rows, n_entries;
+} eqk_csr;
+
 /* A product that passed the screen: its row, its query within the panel, and its rough key. */
 typedef struct {
     int32_t row, query, key;
@@ -100,6 +108,17 @@ typedef struct {
                       double *out_a, double *out_b);
     /* out += the sum of v[r] times row r, but that a quad at column j is added to held + 4 j. */
     void (*combine)(const eqk_sparse *s, eqk_size n, const double *v, double *out, double *held);
+    /* Add each row times a matrix of this width to that row of out. */
+    void (*rows)(const eqk_sparse *s, eqk_size n, const double *matrix, eqk_size ld, eqk_size width,
+                 double *out, eqk_size ld_out);
+    /* Each of n cells has four numbers of x, and then four of a product. Add (a + a') x to that,
+     * where a's rows begin at row `first`; or sign a' a x. Nonzero if an index is out of range. */
+    int (*mirrored_cells)(const eqk_csr *a, eqk_size first, double *cells, eqk_size n);
+    int (*gram_cells)(const eqk_csr *a, double sign, double *cells, eqk_size n);
+    /* Solve in place by the first `count` columns of a sparse factor, or by their transpose.
+     * Nonzero unless their rows lie below the diagonal. */
+    int (*substitute)(const eqk_csr *factor, const double *scale, eqk_size count, int backward,
+                      double *x, eqk_size width);
 } eqk_quad;
 
 typedef struct {

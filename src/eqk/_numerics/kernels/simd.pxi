@@ -51,6 +51,12 @@ cdef extern from "simd.h" nogil:
         double* information
         eqk_ahead ahead
 
+    ctypedef struct Compressed "eqk_csr":
+        const int64_t* start
+        const int32_t* column
+        const double* value
+        size n_rows, n_entries
+
     ctypedef struct eqk_quad:
         void (*spline)(const double*, size, const double*, size, int32_t, const eqk_sparse*,
                        size) noexcept nogil
@@ -66,6 +72,11 @@ cdef extern from "simd.h" nogil:
         void (*dot_pairs)(const eqk_sparse*, size, const double*, const double*, double*,
                           double*) noexcept nogil
         void (*combine)(const eqk_sparse*, size, const double*, double*, double*) noexcept nogil
+        void (*rows)(const eqk_sparse*, size, const double*, size, size, double*,
+                     size) noexcept nogil
+        int (*mirrored_cells)(const Compressed*, size, double*, size) noexcept nogil
+        int (*gram_cells)(const Compressed*, double, double*, size) noexcept nogil
+        int (*substitute)(const Compressed*, const double*, size, int, double*, size) noexcept nogil
 
     ctypedef struct eqk_simd:
         const char* name
