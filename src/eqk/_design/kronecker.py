@@ -2,9 +2,10 @@
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy import sparse
 
 from eqk._design.features import Category
 from eqk._design.marginality import has_flat_constant, is_held, repeated_cells
@@ -33,7 +34,7 @@ def prior_of(term: Factors, context: Context) -> Prior:
             kept = np.arange(size_of(term)) if prior.kept is None else prior.kept
             return Prior(prior.penalties[:, ~repeated[kept]], kept=kept[~repeated[kept]])
     if context.intercept and len(free) == len(term):
-        return _centred(prior, context)
+        return _centred(term, priors, prior, context)
     return prior
 
 
@@ -67,30 +68,65 @@ def _kronecker(term: Factors, priors: list[Prior]) -> Prior:
         kept = cells(term, [prior.kept for prior in priors])
     if any(prior.rotation is not None for prior in priors):
         rotations = [
-            np.eye(count) if prior.rotation is None else prior.rotation
+            sparse.eye_array(count) if prior.rotation is None else sparse.coo_array(prior.rotation)
             for prior, count in zip(priors, counts, strict=True)
         ]
-        size = math.prod(map(len, rotations)) * math.prod(counts)
-        require_memory(16 * size, f"The prior of {title_of(term)}", "Use fewer levels or rows.")
-        rotation = functools.reduce(np.kron, rotations)
+        size = math.prod(own.nnz for own in rotations)
+        require_memory(48 * size, f"The prior of {title_of(term)}", "Use fewer levels or rows.")
+        rotation = _stored(
+            term, functools.reduce(functools.partial(sparse.kron, format="coo"), rotations)
+        )
     return Prior(penalties, rotation, kept)
 
 
-def _centred(prior: Prior, context: Context) -> Prior:
+def _stored(term: Factors, rotation: Any) -> Any:
+    """With a category there is a block for each level, and otherwise hardly a zero."""
+    has_levels = any(isinstance(factor, Category) for factor in term)
+    return sparse.csc_array(rotation) if has_levels else rotation.toarray()
+
+
+def _partners(sizes: Array, cell: Array) -> Array:
+    """Return a tree on the coordinates, in which no parent has a smaller size. Its root has −1.
+
+    The largest of a cell is the parent of its others, and the cells make a heap. So no cell is
+    linked with more than a few others.
+    """
+    order = np.argsort(-sizes, kind="stable")
+    heads = order[np.unique(cell[order], return_index=True)[1]]
+    parents, heap = heads[cell], heads[np.argsort(-sizes[heads], kind="stable")]
+    parents[heap] = np.append(-1, heap[np.arange(len(heap) - 1) // 2])
+    return parents
+
+
+def _centred(term: Factors, priors: list[Prior], prior: Prior, context: Context) -> Prior:
     """Make every function of a product sum to zero, where its constant is flat.
 
-    To subtract a constant changes no penalty, so they stay diagonal. The flat directions are kept
-    orthonormal, which is all that the evidence asks of the coordinates.
+    Each coordinate cancels its sum with some of a flat one. That changes no penalty, so they stay
+    diagonal. The flat directions keep a volume of 1, which is all that the evidence asks of them.
     """
     sums = context.spread.sums
-    rotation = np.eye(len(sums)) if prior.rotation is None else prior.rotation
-    in_force = [alpha != 0 for alpha in context.alphas]
-    is_flat = ~prior.penalties[in_force].any(axis=0)
-    means = sums @ rotation / (sums.sum() or 1)
-    # A cell without rows is left alone, so that it can be named as undetermined.
-    mixed = np.flatnonzero(is_flat & ((means != 0) | (prior.rotation is not None)))
-    if not len(mixed):  # there are no rows
+    rotation = (
+        sparse.eye_array(len(sums), format="csc") if prior.rotation is None else prior.rotation
+    )
+    is_flat = ~prior.penalties[[alpha != 0 for alpha in context.alphas]].any(axis=0)
+    means, counts = sums @ rotation, [own.penalties.shape[1] for own in priors]
+    if not (sizes := np.abs(means) * is_flat).any():  # there are no rows
         return prior
-    centred = np.where(is_flat, rotation, rotation - means)
-    centred[:, mixed] = rotation[:, mixed] @ linalg.qr(means[mixed, None], check_finite=False)[0]
-    return Prior(np.delete(prior.penalties, mixed[0], axis=1), np.delete(centred, mixed[0], axis=1))
+    shape = [n if isinstance(own, Category) else 1 for own, n in zip(term, counts, strict=True)]
+    cell = np.broadcast_to(np.arange(math.prod(shape)).reshape(shape), counts).ravel()
+    parents = _partners(sizes, cell)
+    kept = np.flatnonzero(parents >= 0)
+    # A cell without rows is left alone, so that it can be named as undetermined.
+    mixed = kept[means[kept] != 0]
+    shares = means[mixed] / means[parents[mixed]]
+    mix = sparse.csc_array((shares, (parents[mixed], mixed)), (len(means), len(means)))
+    is_scaled = (sizes > 0)[kept]
+    scale = np.linalg.norm(sizes / sizes.max()) ** (-1 / max(1, is_scaled.sum()))
+    centred = (rotation - rotation @ mix)[:, kept] @ sparse.diags_array(
+        np.where(is_scaled, scale, 1)
+    )
+    return Prior(
+        prior.penalties[:, kept],
+        _stored(term, sparse.csc_array(centred)),
+        uncentred=rotation[:, kept],
+    )

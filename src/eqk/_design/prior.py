@@ -14,8 +14,14 @@ class Prior(NamedTuple):
     """
 
     penalties: Array  # (penalties, coordinates)
-    rotation: Array | None = None  # None for the identity; its flat columns are orthonormal
+    rotation: Any = None  # None for the identity; sparse with a category; its flat volume is 1
     kept: Array | None = None  # None for all
+    uncentred: Any = None  # the rotation before flat directions were mixed in, if any were
+
+    @property
+    def back(self) -> Any:
+        """Columns whose products with the coefficients are u, wherever that is penalised."""
+        return self.rotation if self.uncentred is None else self.uncentred
 
 
 class Spread(NamedTuple):

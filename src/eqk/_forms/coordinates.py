@@ -1,7 +1,7 @@
 """Coordinates u in which constraints are gone and the prior precision is diagonal."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +16,8 @@ class _TermMap(NamedTuple):
 
     features: slice | Array
     own: slice
-    rotation: Array | None  # orthonormal columns; None for the identity
+    rotation: Any = None  # dense or sparse; None for the identity
+    back: Any = None
 
 
 class Coordinates:
@@ -35,7 +36,7 @@ class Coordinates:
         self._depth = design.layout.depth
         self._unshift = None if context.intercept else shift[design.layout.inputs]
         self._target_shift = shift[design.layout.depth :]
-        self._maps = [_TermMap(slice(0, 1), slice(0, 1), None)] if context.intercept else []
+        self._maps = [_TermMap(slice(0, 1), slice(0, 1))] if context.intercept else []
         if priors is None:
             priors = [part.prior(context) for part in design.parts]
         self.priors = priors
@@ -45,7 +46,7 @@ class Coordinates:
         for part, prior in zip(design.parts, priors, strict=True):
             own = slice(start, start + prior.penalties.shape[1])
             features = part.span if prior.kept is None else part.span.start + prior.kept
-            self._maps.append(_TermMap(features, own, prior.rotation))
+            self._maps.append(_TermMap(features, own, prior.rotation, prior.back))
             self.penalties[part.penalties, own] = prior.penalties
             start = own.stop
         for penalty, alpha in zip(self.penalties, context.alphas, strict=True):
@@ -78,8 +79,8 @@ class Coordinates:
         for each in self._maps:
             offsets = chosen[(each.own.start <= chosen) & (chosen < each.own.stop)] - each.own.start
             if each.rotation is not None:
-                are_mixed = each.rotation[:, offsets] != 0
-                offsets = are_mixed.argmax(axis=0)[are_mixed.sum(axis=0) == 1]
+                columns = sparse.csc_array(each.rotation[:, offsets] != 0)
+                offsets = columns.indices[columns.indptr[:-1][np.diff(columns.indptr) == 1]]
             found.append(np.arange(self._depth)[each.features][offsets])
         return np.concatenate(found)
 
@@ -130,16 +131,15 @@ class Coordinates:
         return w
 
     def matrix(self, *, inverse: bool = False) -> sparse.csc_array:
-        """Return the matrix by which `expand` multiplies, or its inverse, transposed."""
+        """Return the matrix by which `expand` multiplies, or that of each prior's `back`."""
         inputs, entries = np.arange(self._depth), []
         for each in self._maps:
             if each.rotation is None:
                 rows = columns = np.arange(each.own.stop - each.own.start)
                 values = np.ones(len(rows))
             else:
-                rotation = np.linalg.pinv(each.rotation).T if inverse else each.rotation
-                rows, columns = np.nonzero(rotation)
-                values = rotation[rows, columns]
+                rotation = sparse.coo_array(each.back if inverse else each.rotation)
+                rows, columns, values = rotation.row, rotation.col, rotation.data
             entries.append((values, inputs[each.features][rows], each.own.start + columns))
         values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
         matrix = sparse.csc_array((values, (rows, columns)), (self._depth, self._size))

@@ -201,8 +201,8 @@ class Solution:
             new = np.flatnonzero(is_new[features])
             rows, columns, values = new, np.arange(len(new)), np.ones(len(new))
         else:  # no new coordinate mixes the known features in
-            new = np.flatnonzero(~prior.rotation[~is_new[features]].any(axis=0))
-            rows, columns = np.nonzero(prior.rotation[:, new])
-            values = prior.rotation[rows, new[columns]]
+            new = np.flatnonzero(~is_new[features] @ abs(prior.rotation) == 0)
+            own = sparse.coo_array(prior.rotation[:, new])
+            rows, columns, values = own.row, own.col, own.data
         values /= np.sqrt(self.ratios[known.penalties] @ prior.penalties[:, new])[columns]
         return sparse.csr_array((values, (features[rows], columns)), (wider.size, len(new)))

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 
 from eqk._design.design import Design
 from eqk._design.part import Part
 from eqk._design.walk import StandIn, Walk
 from eqk._engine import Work, fold
 from eqk._forms.solution import Solution
-from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block
+from eqk._numerics.sparse_rows import sparse_rows
 from eqk._rows import Chunk
 from eqk._sources import Rows
 from eqk._support.cached import cached_property
@@ -29,7 +30,7 @@ class _Term:
         self.has_any = bool(self._categories or self._walkers)
 
     @cached_property
-    def _stand_in(self) -> tuple[Design, Array]:
+    def _stand_in(self) -> tuple[Design, sparse.csr_array]:
         term = self._part.with_walks(dict.fromkeys(self._walkers, StandIn()))
         alone = self._solution.design.with_terms([term])
         are_flat = alone.are_flat(self._solution.ratios[self._part.penalties])
@@ -37,8 +38,7 @@ class _Term:
             levels if is_flat else levels.with_stand_in()
             for levels, is_flat in zip(alone.categories, are_flat, strict=True)
         )
-        root = self._solution.root_of_new(self._part, design.parts[0])
-        return design, np.pad(root.toarray(), ((1, 0), (0, 0)))
+        return design, self._solution.root_of_new(self._part, design.parts[0])
 
     def add_variances(self, chunk: Chunk, block: Block, squares: Array) -> None:
         is_new = block.has_unseen(self._categories)
@@ -48,9 +48,9 @@ class _Term:
             return
         (design, root), chunk = self._stand_in, chunk.part(rows, chunk.start)
         block = design.block(chunk, np.zeros(design.layout.order), drop=True)._replace(y=None)
-        whitened = np.empty((chunk.n, root.shape[1]))
-        design.check(kernels().project(block, root, whitened, np.nan), chunk, drop=True)
-        squares[rows] += np.einsum("ij,ij->i", whitened, whitened)
+        inputs, _, outcome = sparse_rows(block)
+        design.check(outcome, chunk, drop=True)
+        squares[rows] += (inputs[:, 1:] @ root).power(2).sum(axis=1)
 
 
 class Unseen:

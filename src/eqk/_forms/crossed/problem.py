@@ -65,8 +65,7 @@ class CrossedProblem(ReducedProblem):
 
     def _is_apart(self, part: Part) -> bool:
         is_held = not isinstance(self.gram, CrossedGram) and only_copies(part.factors)
-        mixes_all = isinstance(self.coordinates.priors[part.place].rotation, np.ndarray)
-        return bool(part.categories or is_held) and part.size >= LEAST_APART and not mixes_all
+        return bool(part.categories or is_held) and part.size >= LEAST_APART
 
     @classmethod
     def require_room(cls, sums: Sums, settings: Settings, *, has_rival: bool) -> int:

@@ -28,7 +28,7 @@ def whitened_by_prior(solution: Solution, part: Part, coefficients: Array) -> Ar
     if prior.kept is not None:
         coefficients = coefficients[prior.kept]
     if prior.rotation is not None:
-        coefficients = np.linalg.pinv(prior.rotation) @ coefficients
+        coefficients = prior.back.T @ coefficients
     return np.sqrt(solution.ratios[part.penalties] @ prior.penalties)[:, None] * coefficients
 
 
