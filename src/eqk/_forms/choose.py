@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from eqk._design.design import Design
 from eqk._design.products import only_copies
 from eqk._forms.covariance import Covariance, Root
 from eqk._forms.crossed.covariance import CrossedCovariance
 from eqk._forms.crossed.crossed_gram import require_crossed_room
+from eqk._forms.crossed.deletion import SparseDeletion
 from eqk._forms.crossed.problem import CrossedProblem
 from eqk._forms.crossed.sums import CrossedSums, dense_terms, from_dense, from_levels
 from eqk._forms.deletion import Deletion
@@ -53,8 +55,8 @@ class Form(NamedTuple):
 FORMS = (
     Form(DenseSums, DenseProblem, DenseCovariance, DenseDeletion),
     Form(LevelSums, LevelProblem, LevelCovariance, CellDeletion),
-    Form(CrossedSums, CrossedProblem, CrossedCovariance, DenseDeletion),
-    Form(SparseRowSums, CrossedProblem, CrossedCovariance, DenseDeletion),
+    Form(CrossedSums, CrossedProblem, CrossedCovariance, SparseDeletion),
+    Form(SparseRowSums, CrossedProblem, CrossedCovariance, SparseDeletion),
     Form(HeldSums, DualProblem, DualCovariance, DenseDeletion),
 )
 
@@ -65,7 +67,9 @@ def form_of(value: Sums | Covariance) -> Form:
 
 
 def root_of_rows(root: Root, rows: Array) -> Root:
-    """Return the root for a few linear functions of the coefficients. It is small, so is stored."""
+    """Return the root for a few linear functions of the coefficients, stored if that is cheap."""
+    if isinstance(root, CrossedCovariance):
+        return root.moved(sparse.csr_array(rows))
     return DenseCovariance(root.whiten(rows))
 
 

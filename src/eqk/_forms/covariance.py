@@ -116,6 +116,22 @@ class Root(Covariance):
     def times(self, rows: Array) -> Array:
         return self.colour(self.whiten(rows).T).T
 
+    def among(self, rows: Array) -> tuple[Array, Array]:
+        """Return β·S·rowsᵀ, and rows·β·S·rowsᵀ."""
+        whitened = self.whiten(rows)
+        return self.colour(whitened.T), whitened @ whitened.T
+
+    def row_variances(self, rows: Array) -> Array:
+        """Return the diagonal of rows·β·S·rowsᵀ."""
+        return np.square(self.whiten(rows)).sum(axis=1)
+
+    def lopsided(self) -> "Root":
+        """Return it for rows that are whitened only to be coloured, by this or another such.
+
+        All the work may then be left to `colour`, so whitened rows have no products of their own.
+        """
+        return self
+
     @abstractmethod
     def diagonal(self) -> Array:
         """Return the diagonal of β·S."""

@@ -10,21 +10,38 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from eqk._forms.row_model import RowModel
 from eqk._numerics.block import Array, Block, Tally
+from eqk._numerics.threads import one_blas_thread
 from eqk._rows import Chunk
+from eqk._support.machine import require_memory
 
 _STACK_ENTRIES = 1 << 18
+_SCRATCH = 1 << 21  # entries of coefficients that are worked out at a time
+FITS_ADVICE = (
+    "Use fewer groups, or eqk.infer(..., errors='CR3') for the errors of some coefficients."
+)
 
 
 class Moves(NamedTuple):
-    """What leaving out each of some groups does to the whitened coefficients, dense or sparse."""
+    """What leaving out each of some groups does to the coefficients, dense or sparse.
+
+    They are whitened, unless the form's `onto` reads them in some other way.
+    """
 
     groups: Array
     moves: Any  # (groups·T, rank): with the group less without; arbitrary along a loose direction
     owners: Array  # of each loose direction: the group that alone determines it
     loose: Any  # (owners, rank), unit vectors
+
+    @classmethod
+    def joined(cls, parts: Iterable["Moves"]) -> "Moves":
+        """Put sparse ones together."""
+        groups, moves, owners, loose = zip(*parts, strict=True)
+        moved, directions = (sparse.vstack(own, format="csr") for own in (moves, loose))
+        return cls(np.concatenate(groups), moved, np.concatenate(owners), directions)
 
 
 class Fits(NamedTuple):
@@ -45,6 +62,18 @@ class Deletion(ABC):
 
     def __init__(self, model: RowModel) -> None:
         self.model = model
+
+    @property
+    def move_entries(self) -> int:
+        """How many entries of a move are dense."""
+        return self.model.root.shared
+
+    def prepare(self, sizes: Array, longest_row: Callable[[], int]) -> None:  # noqa: B027
+        """Get ready for groups of these sizes, or refuse them. `longest_row` takes a pass."""
+
+    def onto(self, rows: Array) -> Array:
+        """Return the columns that turn moves into those of some linear functions of z."""
+        return self.model.root.whiten(rows).T
 
     @abstractmethod
     def features(self, chunk: Chunk, block: Block, out: Array) -> Tally | None:
@@ -89,33 +118,87 @@ def triangles(stack: Array, width: int) -> Array:
     return np.asarray(np.linalg.qr(stack, mode="r"))[:, :kept]
 
 
-def left_out(
-    whitened: Array,
+def pulls_of(
+    kernel: Array,
     residuals: Array,
     bounds: Array,
     are_loose: Callable[[Array, Array, Array], Array] | None = None,
 ) -> tuple[Array, Array, Array]:
-    """Return a stack's moves, and the places and the directions of the groups that are loose.
+    """Return (I − H)⁻¹E for a stack, and the places and the axes of the groups that are loose.
 
-    A direction is loose if its 1 − h is within its group's bound, unless `are_loose`, which is
-    given such places, directions and values, finds otherwise.
+    An axis is loose if its 1 − h is within its group's bound, unless `are_loose`, which is given
+    such places, axes and values, finds otherwise.
     """
-    identity = np.eye(whitened.shape[1])
-    rest = identity - whitened @ whitened.swapaxes(1, 2)
+    identity = np.eye(kernel.shape[1])
+    rest = identity - kernel
     try:
         np.linalg.cholesky(rest - bounds[:, None, None] * identity)
     except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(rest)
         axes = vectors.swapaxes(1, 2)
         owners, axis = np.nonzero(values <= bounds[:, None])
-        loose = (axes @ whitened)[owners, axis]
         if are_loose is not None:
-            kept = are_loose(owners, loose, values[owners, axis])
-            owners, axis, loose = owners[kept], axis[kept], loose[kept]
+            kept = are_loose(owners, axes[owners, axis], values[owners, axis])
+            owners, axis = owners[kept], axis[kept]
         values[owners, axis] = np.inf
-        pulls = vectors @ (axes @ residuals / values[..., None])
-    else:
-        owners, loose = np.empty(0, dtype=np.intp), whitened[:0, 0]
-        pulls = np.linalg.solve(rest, residuals)
+        return vectors @ (axes @ residuals / values[..., None]), owners, axes[owners, axis]
+    return np.linalg.solve(rest, residuals), np.empty(0, dtype=np.intp), rest[:0, 0]
+
+
+def left_out(
+    whitened: Array,
+    residuals: Array,
+    bounds: Array,
+    are_loose: Callable[[Array, Array, Array], Array] | None = None,
+) -> tuple[Array, Array, Array]:
+    """Return a stack's moves, and the places and the directions of the groups that are loose."""
+
+    def directions(owners: Array, axes: Array) -> Array:
+        ranks = np.arange(len(owners)) - np.searchsorted(owners, owners)
+        stacked = np.zeros((len(whitened), ranks.max(initial=-1) + 1, whitened.shape[1]))
+        stacked[owners, ranks] = axes
+        return (stacked @ whitened)[owners, ranks]
+
+    def judge(owners: Array, axes: Array, values: Array) -> Array:
+        assert are_loose is not None
+        return are_loose(owners, directions(owners, axes), values)
+
+    kernel = whitened @ whitened.swapaxes(1, 2)
+    pulls, owners, axes = pulls_of(kernel, residuals, bounds, None if are_loose is None else judge)
     moves = pulls.swapaxes(1, 2) @ whitened
-    return moves.reshape(-1, whitened.shape[2]), owners, loose
+    return moves.reshape(-1, whitened.shape[2]), owners, directions(owners, axes)
+
+
+def gathered(
+    parts: Iterable[Moves], count: int
+) -> tuple[sparse.csr_array, Array, sparse.csr_array]:
+    """Return one target's sparse moves, with a row for every group; and what is loose."""
+    groups, moves, owners, loose = Moves.joined(parts)
+    found, shape = moves.tocoo(), (count, moves.shape[1])
+    return sparse.csr_array((found.data, (groups[found.row], found.col)), shape), owners, loose
+
+
+def coef_without(
+    model: RowModel,
+    predictor: Array,
+    moves: sparse.csr_array,
+    owners: Array,
+    loose: sparse.csr_array,
+    lift: Callable[[Array], Array],
+    count: int,
+) -> Array:
+    """Return the coefficients without each of the first groups. `lift` turns moves into theirs."""
+    depth = len(predictor)
+    what = f"The {depth - 1:,} coefficients without each of {count:,} groups"
+    require_memory(8 * count * depth, what, FITS_ADVICE)
+    coef, step = np.empty((count, depth - 1)), max(1, _SCRATCH // depth)
+    wanted = np.flatnonzero(owners < count)
+    with one_blas_thread:
+        for start in range(0, count, step):
+            own = slice(start, min(start + step, count))
+            coef[own] = (predictor - lift(moves[own].toarray()))[:, 1:]
+        for start in range(0, len(wanted), step):
+            some = wanted[start : start + step]
+            which, spoilt = np.nonzero(model.depends_on(lift(loose[some].toarray()))[:, 1:])
+            coef[owners[some][which], spoilt] = np.nan
+    return coef

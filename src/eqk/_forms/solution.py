@@ -97,7 +97,7 @@ class Solution:
     def inflation(self) -> float:
         """About the sum of the variance inflation factors, by two irregular rows of inputs."""
         sizes = np.sqrt(self.spread.sums[0] * self.spread.variances[: len(self.shift)])
-        return float(np.square(self.root.whiten(irregular(len(sizes)).T * sizes)).sum())
+        return float(self.root.row_variances(irregular(len(sizes)).T * sizes).sum())
 
     def on_sums(self, gram: Summed) -> Array:
         """Return the mean for the sums' own columns, which keep a shift without an intercept."""
@@ -112,7 +112,7 @@ class Solution:
     def intercept_stds(self) -> Array:
         """Return their standard deviations."""
         row = self.intercept_row[None]
-        std = np.nan if self.undetermined(row)[0] else np.linalg.norm(self.root.whiten(row))
+        std = np.nan if self.undetermined(row)[0] else self.root.row_variances(row)[0] ** 0.5
         return std * self.betas**-0.5
 
     @property

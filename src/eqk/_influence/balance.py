@@ -138,15 +138,16 @@ def balance(
     read = wanted if arm is None else [*wanted, arm]
     training = dataclasses.replace(training, rows=_also_reading(training.rows, read))
     with one_blas_thread:
-        whitened = one_estimate(post, query)
-        form = np.ascontiguousarray(model.solution.root.colour(whitened[:, None]))
+        gains, variance = one_estimate(post, query)
     recipe = training.recipe
     rounding = max(_LEAST_ROUNDING, model.solution.error)
-    negligible = rounding * np.linalg.norm(whitened) / np.sqrt(model.sums.gram.weight or 1)
+    negligible = rounding * np.sqrt(variance / (model.sums.gram.weight or 1))
 
     def task(chunk: Chunk, block: Block) -> tuple[GroupTotals, Tally | None]:
         kernel = np.empty(chunk.n)
-        outcome = kernels().project(block._replace(scale=None), form, kernel[:, None], np.nan)
+        outcome = kernels().project(
+            block._replace(scale=None), gains[:, None], kernel[:, None], np.nan
+        )
         tally = recipe.check(outcome, chunk)
         given = np.ones(chunk.n) if block.weights is None else block.weights.astype(np.float64)
         counts = ~np.isnan(kernel) & (given > 0)

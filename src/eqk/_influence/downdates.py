@@ -28,10 +28,10 @@ class Downdated:
     product goes through the root, so the condition number is never squared.
     """
 
-    def __init__(self, model: RowModel, query: Array) -> None:
+    def __init__(self, model: RowModel, gains: Array) -> None:
         self.model = model
         self.residual_form = model.residual_form.copy()
-        self.weight_form = model.root.colour(query[:, None])[:, 0].copy()  # z·this = k(q, x)
+        self.weight_form = gains.copy()  # z·this = k(q, x)
         self._used = np.empty(0, dtype=np.intp)
         self._places = np.full(model.root.depth, -1)  # of each input among the used
         self._store, self.height = np.zeros((0, 0)), 0  # L, with room to grow

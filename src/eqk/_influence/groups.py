@@ -8,7 +8,7 @@ import numpy as np
 
 from eqk._design.response import Response
 from eqk._engine import Output
-from eqk._forms.deletion import Fits
+from eqk._forms.deletion import Deletion, Fits
 from eqk._forms.null import irregular
 from eqk._forms.row_model import RowModel
 from eqk._forms.solution import Solution
@@ -73,12 +73,12 @@ def _probes(solution: Solution) -> Array:
     return irregular(len(scale)).T * scale
 
 
-def _warn_of_loose(solution: Solution, fits: Fits) -> None:
+def _warn_of_loose(solution: Solution, deletion: Deletion, fits: Fits) -> None:
     """Warn, unless only absorbed effects are lost, as a unit's own is with its rows."""
     owners = fits.owners
     if len(owners) and any(part.is_absorbed for part in solution.design.parts):
-        tolerance = RowModel.of(solution, few_rows=True).group_tolerance * solution.design.width
-        moves = fits.loose @ solution.root.whiten(_probes(solution)).T
+        tolerance = deletion.model.group_tolerance * solution.design.width
+        moves = fits.loose @ deletion.onto(_probes(solution))
         owners = owners[(np.square(moves) > tolerance).any(axis=1)]
     warn_of_undetermined(len(np.unique(owners)), "group", _CONSEQUENCE)
 
@@ -119,7 +119,7 @@ def leave_group_out(
     row_model, census = RowModel.of(model.solution), Census.of(training)
     predictor, labels = model.solution.predictors[:, 0], frozen(census.book.array())
     names = tuple(map(row_model.design.name_of, range(1, training.depth)[:_COEFFICIENTS_SHOWN]))
-    deletion, recipe = deletion_of(row_model), training.recipe
+    deletion, recipe = deletion_of(row_model, training, census), training.recipe
     with one_blas_thread:
         moves = moves_of(deletion, training, census, lambda found: found)
         fits = deletion.fits(predictor, len(labels), moves)
@@ -136,7 +136,9 @@ def leave_group_out(
         row_model.forget_unseen(out, block)
         return tally
 
-    work = row_model.design.work(dense_passes=3, temporaries=6 * deletion.width)
+    work = row_model.design.work(
+        row_model.flops + 30 * deletion.width, temporaries=6 * deletion.width
+    )
     prediction = training.map(task, [Output()], work)[0]
-    _warn_of_loose(model.solution, fits)
+    _warn_of_loose(model.solution, deletion, fits)
     return LeaveGroupOut(labels, frozen(prediction), fits.coef, names)

@@ -197,10 +197,10 @@ def influential_set(
     path: list[float] = []
     n_refits = confirmed = 0
     with one_blas_thread:
-        whitened = one_estimate(post, query)
+        gains, _ = one_estimate(post, query)
         start = float(np.ravel(post.predict(named(post, query), scale="link"))[0])
         direction, moved, reached = math.copysign(1, crosses - start), 0.0, start == crosses
-        steps = _greedy(training, Downdated(RowModel.of(model.solution), whitened), direction)
+        steps = _greedy(training, Downdated(RowModel.of(model.solution), gains), direction)
         while not reached and len(index) < most and (step := next(steps, None)):
             number, gain = step
             moved += gain

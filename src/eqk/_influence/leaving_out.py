@@ -13,6 +13,7 @@ from eqk._influence.census import Census
 from eqk._influence.pile import Pile, stack_of
 from eqk._matrix.row_pass import Pass
 from eqk._numerics.block import Array, Block, Tally
+from eqk._numerics.sparse_rows import sparse_rows
 from eqk._numerics.threads import run_all
 from eqk._rows import Chunk
 
@@ -28,9 +29,21 @@ class Deletions(NamedTuple):
     loose: Array  # (owners, k); each is the functions of the root times a unit vector
 
 
-def deletion_of(model: RowModel) -> Deletion:
-    """Return the way in which a model's form leaves groups out."""
-    return form_of(model.root).deletion(model)
+def _longest_row(training: Pass) -> int:
+    """Return the most entries that a row's inputs have."""
+
+    def task(chunk: Chunk, block: Block) -> tuple[int, Tally | None]:
+        rows, _, outcome = sparse_rows(block._replace(scale=None))
+        return int(np.diff(rows.indptr).max(initial=1)), training.recipe.check(outcome, chunk)
+
+    return training.fold(task, max, training.work(1, temporaries=100)) or 1
+
+
+def deletion_of(model: RowModel, training: Pass, census: Census) -> Deletion:
+    """Return the way in which a model's form leaves these groups out."""
+    deletion = form_of(model.root).deletion(model)
+    deletion.prepare(census.sizes, partial(_longest_row, training))
+    return deletion
 
 
 def _piles(deletion: Deletion, training: Pass, census: Census) -> Iterator[Pile]:
@@ -55,7 +68,7 @@ def _piles(deletion: Deletion, training: Pass, census: Census) -> Iterator[Pile]
         return pile.reduced() if largest > 2 * model.design.nonzeros else pile, tally
 
     flops = 4 * model.flops + 6 * model.design.nonzeros * model.n_targets
-    work = model.design.work(flops, dense_passes=4, temporaries=3 * columns)
+    work = model.design.work(flops + 40 * deletion.width, temporaries=3 * columns)
     return census.folds(training, task, work, census.batches(deletion.most_rows, columns))
 
 
@@ -70,7 +83,7 @@ def moves_of(
 
     They come in no order, for every group that has a row that counts.
     """
-    results = deletion.model.n_targets * max(results, deletion.model.root.shared)
+    results = deletion.model.n_targets * max(results, deletion.move_entries)
 
     def delete(groups: Array, rows: Array, index: Array) -> T:
         return finish(deletion.delete(groups, census.sizes[groups], stack_of(rows, index)))
@@ -81,10 +94,11 @@ def moves_of(
 
 def deletions(model: RowModel, training: Pass, census: Census, onto: Array) -> Iterator[Deletions]:
     """Yield the deletions for the linear functions that are the k rows of inputs `onto`."""
-    columns = np.ascontiguousarray(model.root.whiten(onto).T)
+    deletion = deletion_of(model, training, census)
+    columns = np.ascontiguousarray(deletion.onto(onto))
 
     def projected(found: Moves) -> Deletions:
         moves = (found.moves @ columns).reshape(len(found.groups), model.n_targets, -1)
         return Deletions(found.groups, moves.swapaxes(1, 2), found.owners, found.loose @ columns)
 
-    return moves_of(deletion_of(model), training, census, projected, len(onto))
+    return moves_of(deletion, training, census, projected, len(onto))

@@ -15,8 +15,8 @@ def named(post: Posterior, query: Any) -> Any:
     return post.contrast(coef=query) if isinstance(query, str) else query
 
 
-def one_estimate(post: Posterior, query: Any) -> Array:
-    """Return the whitened features of a query of one row."""
+def one_estimate(post: Posterior, query: Any) -> tuple[Array, float]:
+    """Return β·S·z for a query of one row z, and z·β·S·z."""
     solution = model_of(post).solution
     question = as_question(named(post, query), solution, "query")
     if (count := question.rows.count()) != 1:
@@ -25,10 +25,10 @@ def one_estimate(post: Posterior, query: Any) -> Array:
             "post.contrast(rows) for their mean."
         )
     factor = for_smoother(solution, question.factor(solution, question.rows, False))
-    whitened = np.array(factor.held()[0])
-    if np.isnan(whitened).any():
+    if np.isnan(factor.lopsided().held()).any():
         raise ValueError(
             "The data do not determine this estimate, since columns are dependent under a flat "
             "prior. Remove one of them, or use a positive alpha."
         )
-    return whitened
+    gains, kernel = solution.root.among(question.inputs(solution, False))
+    return np.ascontiguousarray(gains[:, 0]), float(kernel[0, 0])

@@ -6,7 +6,7 @@ have the same `panels`, `held`, `project` and `strips`.
 
 import operator
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from eqk._engine import Output, Work, local
-from eqk._forms.covariance import Root
+from eqk._forms.covariance import Root, has_very_sparse_rows
 from eqk._matrix.row_pass import Pass, Recipe, Tallied, Task
 from eqk._matrix.split_rows import SplitRows
 from eqk._numerics.backend import kernels
@@ -23,6 +23,7 @@ from eqk._numerics.moments.summed import Summed
 from eqk._numerics.sparse_rows import given_rows, sparse_rows
 from eqk._numerics.threads import one_blas_thread
 from eqk._rows import Chunk
+from eqk._support.machine import require_memory
 
 _LEAST_SPARSE = 2048  # columns of sparse rows as they stand; with fewer, dense panels are as quick
 _READ_ENTRIES = 1 << 21  # of the rows that are split at a time, however small the panels
@@ -53,6 +54,12 @@ class Factor(Pass):
         design = self.recipe.design
         return design.sparse and design.width >= _LEAST_SPARSE
 
+    @property
+    def has_few_inputs(self) -> bool:
+        """Whether that is so of z, be it by sparse columns or by levels."""
+        design = self.recipe.design
+        return design.width >= _LEAST_SPARSE and (design.sparse or has_very_sparse_rows(design))
+
     def ready_root(self) -> Root | None:
         """Return the covariance, prepared for many rows unless there are too few to repay that."""
         count = self.rows.known_count
@@ -60,6 +67,10 @@ class Factor(Pass):
         if self.root is None or (are_few and not self.root.is_iterative):
             return self.root
         return self.root.for_rows(self.recipe.design, count)
+
+    def lopsided(self) -> "Factor":
+        """Return it for rows that are only to be `lifted`, by another such factor."""
+        return self if self.root is None else replace(self, root=self.root.lopsided())
 
     def lifted(self, columns: Array) -> Array:
         """Return R·columns: what multiplies z to give products with these columns."""
@@ -119,6 +130,9 @@ class Factor(Pass):
 
     def held(self) -> Array:
         """Return all the factor's rows."""
+        count = self.rows.known_count or 1
+        what = f"{count:,} rows of {self.rank:,} features"
+        require_memory(8 * count * self.rank, what, "Take fewer rows at a time.")
         panels = [panel for _, panel in self.panels(self.rows.known_count or 4096)]
         return panels[0] if len(panels) == 1 else np.vstack([np.empty((0, self.rank)), *panels])
 

@@ -171,8 +171,10 @@ def sum_by(product: Product, groups: Any, values: Any) -> tuple[Array, Any]:
     recipe, count = right.recipe, product.left.rows.known_count
     matrix = missing = None
     if count and 8 * count < right.depth:
-        matrix, missing = product.queries(product.left.held())
+        matrix, missing = product.queries(product.left.lopsided().held())
     width = right.depth + 1 if matrix is None else matrix.shape[1] + 2
+    # Sums over very many levels are slow to fill, so they are refused if they could not be lifted.
+    copies = 3 if matrix is None and right.has_few_inputs else 1
 
     def task(chunk: Chunk, block: Block) -> tuple[GroupTotals, Tally | None]:
         tally = None
@@ -181,7 +183,7 @@ def sum_by(product: Product, groups: Any, values: Any) -> tuple[Array, Any]:
             tally = recipe.check(kernels().project(block, matrix, entries, np.nan), chunk)
             block = dense_block(entries)
         labels, codes, operand = _groups_of(chunk)
-        require_group_room(len(labels), width)
+        require_group_room(len(labels), width, copies)
         sums = np.zeros((len(labels), width))
         tally = recipe.check(kernels().group_sums(block, codes, operand, sums), chunk) or tally
         return GroupTotals(labels, sums), tally

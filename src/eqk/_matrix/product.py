@@ -19,6 +19,7 @@ from eqk._support.machine import require_memory
 
 PANEL_ENTRIES = 1 << 20  # of a factor held in memory
 _ROWS_ENTRIES = 1 << 23  # of a default batch of rows
+_MOST_PAIRED = 3e10  # entries of sparse rows that are whitened densely, for a diagonal
 _TILE_ENTRIES = 1 << 21
 
 Panel = Array | SplitRows  # some rows of a factor
@@ -66,8 +67,8 @@ class Product:
         return max(64, PANEL_ENTRIES // max(self.left.rank, self.right.depth))
 
     def panels(self, size: int) -> Iterator[tuple[slice, Panel]]:
-        """Yield the left factor's rows, `size` at a time."""
-        return self.side(self.left).panels(size)
+        """Yield the left factor's rows, `size` at a time, for `queries`."""
+        return self.side(self.left.lopsided()).panels(size)
 
     def queries(self, panel: Panel) -> tuple[Any, Array]:
         """Return what multiplies the right side to give a panel's rows, and which have no answer.
@@ -78,7 +79,7 @@ class Product:
             return panel.scaled(self.scale), panel.missing & np.isnan(panel.fill)
         missing = np.isnan(panel[:, 0])
         with one_blas_thread, np.errstate(all="ignore"):
-            matrix = self.right.lifted(np.where(missing, 0, panel.T) * self.scale)
+            matrix = self.right.lopsided().lifted(np.where(missing, 0, panel.T) * self.scale)
         return np.ascontiguousarray(_finite(matrix)), missing
 
     def times(self, V: Any, columns: int, is_vector: bool) -> Any:
@@ -88,7 +89,7 @@ class Product:
     def times_sums(self, sums: Array, is_vector: bool = False) -> Any:
         """Return the products of the left factor with sums of the right's z."""
         with one_blas_thread, np.errstate(all="ignore"):
-            matrix = self.left.lifted(self.right.lowered(sums).T * self.scale)
+            matrix = self.left.lopsided().lifted(self.right.lopsided().lowered(sums).T * self.scale)
         return self.left.project(_finite(matrix[:, 0] if is_vector else matrix))
 
     def entries(self, panel: Panel, out: Array | None = None) -> Array:
@@ -175,25 +176,43 @@ class Product:
                 _write_square(rows, self.scale, out)
             return out
         if self.right.rows.source.replayable:
-            return self.transposed.entries(self.side(self.right).held()).T
-        return self.entries(self.side(self.left).held())
+            return self.transposed.entries(self.side(self.right.lopsided()).held()).T
+        return self.entries(self.side(self.left.lopsided()).held())
+
+    def _norms(self, factor: Factor, *, lazy: bool = True) -> Any:
+        """Return the diagonal that a factor with a root gives with itself."""
+        root, recipe, scale = factor.ready_root(), factor.recipe, self.scale
+        assert root is not None
+        nothing = np.zeros(recipe.design.layout.order)
+
+        def task(chunk: Chunk, out: Array) -> Tally | None:
+            block = recipe.block(chunk)
+            outcome = root.norms(block, nothing, out, np.empty(chunk.n))
+            tally = recipe.check(outcome, chunk)
+            out *= scale
+            return tally
+
+        work = factor.work(min(factor.shared, recipe.design.nonzeros), temporaries=1)
+        return factor.map(task, [Output()], work, lazy=lazy)[0]
 
     def diagonal(self) -> Any:
         factor = self.symmetric_factor
-        if factor is not None and (root := factor.ready_root()) is not None:
-            recipe, scale = factor.recipe, self.scale
-            nothing = np.zeros(recipe.design.layout.order)
+        if factor is not None and factor.root is not None:
+            return self._norms(factor)
+        queries, training = sorted((self.left, self.right), key=lambda own: own.gram is not None)
+        is_smoother = training.gram is not None and queries.root is training.root
+        if is_smoother and queries.rows.same_as(training.rows):  # the constant gives each weight
+            weights = training.project(np.eye(training.depth, 1)[:, 0], lazy=False)
+            return self._norms(queries, lazy=False) * weights
 
-            def task(chunk: Chunk, out: Array) -> Tally | None:
-                block = recipe.block(chunk)
-                outcome = root.norms(block, nothing, out, np.empty(chunk.n))
-                tally = recipe.check(outcome, chunk)
-                out *= scale
-                return tally
-
-            return factor.map(task, [Output()], factor.work(factor.shared, temporaries=1))[0]
-
-        parts, left = [np.empty(0)], self.panels(self.panel_rows)
+        counts = [own.rows.known_count or 0 for own in (self.left, self.right)]
+        is_wasteful = self.left.has_few_inputs and not self.is_split
+        if is_wasteful and min(counts) * self.left.rank > _MOST_PAIRED:
+            raise MemoryError(
+                f"The diagonal between two sets of {min(counts):,} rows would take hours, since "
+                f"each row is solved for all {self.left.rank:,} features. Take fewer rows."
+            )
+        parts, left = [np.empty(0)], self.side(self.left).panels(self.panel_rows)
         right = None if factor is not None else self.side(self.right).panels(self.panel_rows)
         for _, a in left:
             b = a if right is None else next(right, (None, a[:0]))[1]

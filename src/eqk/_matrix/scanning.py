@@ -151,5 +151,5 @@ def scanner_of(product: Product, queries: Array | SplitRows, k: int, by: str) ->
     """Return the scanner that suits a product's `queries` and its right factor's rows."""
     if isinstance(queries, SplitRows):
         return _split_scanner(product.split(product.right), queries, k, by)
-    scanner = _projecting_scanner if product.right.is_wide_and_sparse else _dense_scanner
+    scanner = _projecting_scanner if product.right.has_few_inputs else _dense_scanner
     return scanner(product.right, queries, k, by)

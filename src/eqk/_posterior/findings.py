@@ -94,9 +94,14 @@ def effects(model: Model, given: Array | None) -> Section:
         inputs = range(part.span.start, part.span.stop)
         if part.is_smooth or solution.is_absorbed(part) or any(j in inputs for j in shown):
             continue
-        stds = solution.stds()[:, 0] if given is None else np.append(0, given)
+        first = list(inputs[:MOST_ROWS])
+        if given is None:  # not `stds`, which would find every coefficient's
+            variances = of_coefficients(solution, first).kernel.diagonal() / solution.betas[0]
+            stds = np.where(solution.open_inputs[first], np.nan, np.sqrt(variances))
+        else:
+            stds = np.append(0, given)[first]
         means = np.where(solution.open_inputs, np.nan, solution.mean[:, 0])
         name_of = solution.design.name_of
-        rows += [[name_of(j), *figures(means[j], stds[j])] for j in inputs[:MOST_ROWS]]
+        rows += [[name_of(j), *figures(means[j], std)] for j, std in zip(first, stds, strict=True)]
         rows += more(part.size - MOST_ROWS)
     return [Table(["effect", "estimate", "std"], rows)] if rows else []

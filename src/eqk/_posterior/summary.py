@@ -76,10 +76,11 @@ def _header(model: Model) -> list[str]:
 def _computation(model: Model) -> list[str]:
     solution = model.solution
     digits = min(_MOST_DIGITS, correct_digits(solution.error or EPSILON))
+    how = " (an estimate, from random probes)" if solution.covariance.is_iterative else ""
     return [
         f"features: {solution.design.width:,}",
-        f"degrees of freedom: {solution.dof:.6g}",
-        f"log evidence: {solution.log_evidence.sum():.10g}",
+        f"degrees of freedom: {solution.dof:.6g}{how}",
+        f"log evidence: {solution.log_evidence.sum():.10g}{how}",
         f"route: {model.sums.route(solution.stable)}",
         f"condition estimate: {solution.condition:.3g} (about {digits} digits kept)",
     ]

@@ -5,7 +5,9 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import CancelledError
+from contextlib import contextmanager
 
 from eqk._support.cgroups import cpu_quota, memory_left
 
@@ -148,6 +150,15 @@ if hasattr(os, "register_at_fork"):
 def end_promises() -> None:
     """Say that no call is at work, so that what was drawn has been taken or never will be."""
     _budget.unpromised = sys.maxsize
+
+
+@contextmanager
+def refused_as(cause: str, advice: str) -> Iterator[None]:
+    """Put a cause before a refusal that cannot know its own, and a way out after it."""
+    try:
+        yield
+    except MemoryError as error:
+        raise MemoryError(f"{cause} {str(error).strip()} {advice}") from None
 
 
 def require_memory(size: int, what: str, advice: str) -> None:

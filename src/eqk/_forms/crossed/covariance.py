@@ -17,7 +17,7 @@ from eqk._numerics.elimination.solver import Solver
 from eqk._numerics.linalg import outer_gram
 from eqk._numerics.sparse_rows import sparse_rows
 from eqk._support.cached import cached_property
-from eqk._support.machine import require_memory
+from eqk._support.machine import refused_as, require_memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,7 @@ class CrossedCovariance(Root):
     solver: Solver
     added: sparse.csr_array | None = None  # for levels that the fit did not see
     is_estimate: bool = False  # whether `norms` are right only on average
+    is_lopsided: bool = False  # whether `whiten` leaves K out, and `colour` applies K·Kᵀ
 
     form = "crossed"
 
@@ -55,8 +56,10 @@ class CrossedCovariance(Root):
 
     def _through(self, apply: Any, columns: Array) -> Array:
         """Solve only for the vectors that reach the block."""
-        out, used = np.zeros(columns.shape), np.flatnonzero(columns.any(axis=0))
-        is_finite = np.isfinite(columns.sum(axis=0))
+        used, is_finite = np.flatnonzero(columns.any(axis=0)), np.isfinite(columns.sum(axis=0))
+        if len(used) == len(is_finite) > 0 and is_finite.all():
+            return apply(np.ascontiguousarray(columns))
+        out = np.zeros(columns.shape)
         out[:, ~is_finite] = np.nan
         if len(used := used[is_finite[used]]):
             out[:, used] = apply(columns[:, used])
@@ -66,7 +69,8 @@ class CrossedCovariance(Root):
         self._require_vectors(whitened.shape[1])
         out = self.dense @ whitened[: self._own.start]
         if whitened[self._own].any():
-            out += self.mapping @ self._through(self.solver.colour, whitened[self._own])
+            apply = self.solver.solve if self.is_lopsided else self.solver.colour
+            out += self.mapping @ self._through(apply, whitened[self._own])
         if self.added is not None:
             out += self.added @ whitened[self._own.stop :]
         return out
@@ -76,18 +80,49 @@ class CrossedCovariance(Root):
         rows, out = self._with_every_input(rows, used), np.zeros((len(rows), self.rank))
         out[:, : self._own.start] = rows @ self.dense
         if (columns := self.mapping.T @ rows.T).any():
-            out[:, self._own] = self._through(self.solver.whiten, columns).T
+            out[:, self._own] = (
+                columns if self.is_lopsided else self._through(self.solver.whiten, columns)
+            ).T
         if self.added is not None:
             out[:, self._own.stop :] = rows @ self.added
         return out
 
+    def lopsided(self) -> Self:
+        return replace(self, is_lopsided=True)
+
     def times(self, rows: Array) -> Array:
-        self._require_vectors(len(rows))
-        out = self.dense @ (rows @ self.dense).T
-        out += self.mapping @ self._through(self.solver.solve, self.mapping.T @ rows.T)
+        return Root.times(self.lopsided(), rows)
+
+    def _halves(self, rows: Array) -> tuple[Array, Array]:
+        """Return two sets of rows, whose products are those of the whitened ones, by one solve."""
+        solved = (plain := self.lopsided().whiten(rows)).copy()
+        solved[:, self._own] = self._through(self.solver.solve, plain[:, self._own].T).T
+        return plain, solved
+
+    def among(self, rows: Array) -> tuple[Array, Array]:
+        if not self.is_iterative:
+            return super().among(rows)
+        plain, solved = self._halves(rows)
+        kernel = plain @ solved.T
+        gains = self.dense @ solved[:, : self._own.start].T + self.mapping @ solved[:, self._own].T
         if self.added is not None:
-            out += self.added @ (rows @ self.added).T
-        return out.T
+            gains += self.added @ solved[:, self._own.stop :].T
+        return gains, (kernel + kernel.T) / 2
+
+    def row_variances(self, rows: Array) -> Array:
+        if not self.is_iterative:
+            return super().row_variances(rows)
+        return np.einsum("ij,ij->i", *self._halves(rows))
+
+    @property
+    def n_dense(self) -> int:
+        """The number of dense columns that `whiten_apart` gives."""
+        return self._own.start + self.solver.n_dense
+
+    def whiten_apart(self, rows: sparse.csr_array) -> tuple[Array, sparse.csr_array]:
+        """Return the dense and the sparse whitened features, of rows with no unseen level."""
+        tail, core = self.solver.whiten_sparse(rows @ self.mapping)
+        return np.hstack([rows @ self.dense, core]), tail
 
     def _sparse_forms(self, rows: sparse.csr_array) -> Array:
         """Return the part of each row's variance that U does not hold."""
@@ -99,6 +134,15 @@ class CrossedCovariance(Root):
             forms = self.solver.forms(own)
         return forms if self.added is None else forms + (rows @ self.added).power(2).sum(axis=1)
 
+    def _ready(self, count: int | None, wanted: str, advice: str) -> Solver:
+        with refused_as(f"For {wanted}, the model needs an exact factor.", advice):
+            return self.solver.for_rows(count)
+
+    @property
+    def _exact(self) -> Solver:
+        advice = "eqk.infer(post, of=...) gives some of them without one."
+        return self._ready(None, "the variances of all its coefficients", advice)
+
     def diagonal(self) -> Array:
         return self._diagonal
 
@@ -106,18 +150,28 @@ class CrossedCovariance(Root):
     def _diagonal(self) -> Array:
         diagonal, mapping = np.einsum("ij,ij->i", self.dense, self.dense), self.mapping
         if mapping.nnz and np.diff(mapping.indptr).max() == 1:
-            diagonal += mapping.power(2) @ self.solver.for_rows(None).variances()
+            diagonal += mapping.power(2) @ self._exact.variances()
         elif mapping.nnz:
-            diagonal += self.solver.for_rows(None).forms(mapping)
+            diagonal += self._exact.forms(mapping)
         return diagonal if self.added is None else diagonal + self.added.power(2).sum(axis=1)
 
     def matrix(self) -> Array:
         self._require_room(48 * self.depth**2)
-        exact = replace(self, solver=self.solver.for_rows(None))
+        exact = replace(self, solver=self._exact)
         return outer_gram(exact.whiten(np.eye(self.depth)))
 
     def for_rows(self, design: Design, count: int | None = None) -> Self:
-        return replace(self, solver=self.solver.for_rows(count)) if self.mapping.nnz else self
+        if not self.mapping.nnz:
+            return self
+        if count is None:
+            wanted = "every row's leverage or variance, and to leave rows out"
+            advice = (
+                "These need none: post.predictive of rows in memory, explain by weight or "
+                "contribution, and infer with model, HC1 or CR1 errors."
+            )
+        else:
+            wanted, advice = f"the variances of {count:,} rows", "Fewer rows at a time need none."
+        return replace(self, solver=self._ready(count, wanted, advice))
 
     def for_sums(self, design: Design) -> Self:
         if isinstance(self.solver, IterativeSolver):
@@ -137,19 +191,19 @@ class CrossedCovariance(Root):
         squares += self._sparse_forms(sparse_rows(block._replace(audited=False))[0])
         return outcome
 
-    def _moved(self, move: sparse.csr_array) -> Self:
-        """Return that of other inputs, each of which is one of these or has no variance."""
+    def moved(self, move: sparse.csr_array) -> Self:
+        """Return that of other inputs, each of which is a linear function of these."""
         added = None if self.added is None else move @ self.added
         return replace(self, dense=move @ self.dense, mapping=move @ self.mapping, added=added)
 
     def of_term(self, span: slice) -> Self:
         size = span.stop - span.start
         cells = np.arange(1, size + 1), np.arange(span.start, span.stop)
-        return self._moved(sparse.csr_array((np.ones(size), cells), (size + 1, self.depth)))
+        return self.moved(sparse.csr_array((np.ones(size), cells), (size + 1, self.depth)))
 
     def widened(self, places: Array, added: sparse.csr_array) -> Self:
         cells, shape = (places, np.arange(self.depth)), (added.shape[0], self.depth)
-        moved = self._moved(sparse.csr_array((np.ones(self.depth), cells), shape))
+        moved = self.moved(sparse.csr_array((np.ones(self.depth), cells), shape))
         if moved.added is not None:
             added = sparse.hstack([moved.added, added], format="csr")
         return replace(moved, added=added)

@@ -32,6 +32,7 @@ from eqk._numerics.elimination.iterative import TOLERANCE, IterativeSolver
 from eqk._numerics.elimination.solver import CoreSolver
 from eqk._numerics.moments.gram import Gram
 from eqk._numerics.moments.summed import EPSILON
+from eqk._support.machine import refused_as
 
 LEAST_APART = 64  # features of a sparse term; fewer cost less in the rest than by their links
 
@@ -41,6 +42,8 @@ _UNINVOLVED = 1e-3  # of that departure; a smaller part in a dependence is the s
 _NO_SQUARES = 1e-26  # of a direction's own, below which the rows do not determine it
 _LEAST_LEFT = 1e-9  # of a column's squares; with less, an iteration's squared error would show
 _COPIES = 8  # of the border, at the peak of a solve
+_FACTORED = "The fit needs an exact factor of its large terms, as it does if they are dependent."
+_ADVICE = "Use fewer levels or columns, or give them a prior: a positive or learnt alpha."
 
 
 class CrossedProblem(ReducedProblem):
@@ -82,7 +85,8 @@ class CrossedProblem(ReducedProblem):
             return matrix.iterative(penalty, tolerance)
         if self._latest is None or not np.array_equal(self._latest.penalty, penalty):
             self._latest = None
-            self._latest = matrix.summed.direct(penalty)
+            with refused_as(_FACTORED, _ADVICE):
+                self._latest = matrix.summed.direct(penalty)
         return self._latest
 
     def _solved(self, solver: CoreSolver, *, precise: bool, refines: bool) -> tuple[Solved, Gram]:

@@ -7,17 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from eqk._forms.deletion import Moves
+from eqk._forms.deletion import FITS_ADVICE, Moves, coef_without, gathered
 from eqk._forms.row_model import RowModel
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Tally
 from eqk._numerics.csr import checked_csr
-from eqk._numerics.threads import one_blas_thread
 from eqk._rows import Chunk
 from eqk._support.machine import require_memory
-
-_SCRATCH = 1 << 21  # entries of coefficients that are worked out at a time
-_ADVICE = "Use fewer groups, or eqk.infer(..., errors='CR3') for the errors of some coefficients."
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,33 +31,15 @@ class LevelFits:
         cls, model: RowModel, predictor: Array, count: int, width: int, moved: Iterable[Moves]
     ) -> "LevelFits":
         what = f"The fits without each of {count:,} groups"
-        require_memory(64 * count * width, what, _ADVICE)
-        parts, rank = list(moved), model.root.rank
-        groups = np.concatenate([part.groups for part in parts])
-        found = sparse.vstack([part.moves for part in parts], format="coo")
-        moves = sparse.csr_array((found.data, (groups[found.row], found.col)), (count, rank))
-        owners = np.concatenate([part.owners for part in parts])
-        loose = sparse.vstack([part.loose for part in parts], format="csr")
-        return cls(model, predictor, moves, owners, loose)
+        require_memory(64 * count * width, what, FITS_ADVICE)
+        return cls(model, predictor, *gathered(moved, count))
 
     def coef(self, count: int) -> Array:
         """Return the coefficients without each of the first groups."""
-        root, depth = self.model.root, len(self.predictor)
-        what = f"The {depth - 1:,} coefficients without each of {count:,} groups"
-        require_memory(8 * count * depth, what, _ADVICE)
-        coef, step = np.empty((count, depth - 1)), max(1, _SCRATCH // depth)
-        wanted = np.flatnonzero(self.owners < count)
-        with one_blas_thread:
-            for start in range(0, count, step):
-                own = slice(start, min(start + step, count))
-                moves = root.colour(self.moves[own].toarray().T).T
-                coef[own] = (self.predictor - moves)[:, 1:]
-            for start in range(0, len(wanted), step):
-                some = wanted[start : start + step]
-                directions = root.colour(self.loose[some].toarray().T).T
-                which, spoilt = np.nonzero(self.model.depends_on(directions)[:, 1:])
-                coef[self.owners[some][which], spoilt] = np.nan
-        return coef
+        model, found = self.model, (self.moves, self.owners, self.loose)
+        return coef_without(
+            model, self.predictor, *found, lambda v: model.root.colour(v.T).T, count
+        )
 
     def predictions(self, whiten: Callable[..., Any]) -> Callable[..., Tally | None]:
         """Return what writes each row's, without its group."""

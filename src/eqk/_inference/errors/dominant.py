@@ -112,4 +112,4 @@ def are_reproduced(solution: Solution, nested: Sequence[Part], shares: Array, su
     for part in nested:
         noise += prior_variances(solution, part, inputs[:, part.span])
         inputs[:, part.span] = 0
-    return np.square(solution.root.whiten(inputs)).sum(axis=1) > (1 - _LEAST_SEEN) * noise
+    return solution.root.row_variances(inputs) > (1 - _LEAST_SEEN) * noise

@@ -48,11 +48,11 @@ def _noise_scales(model: Model, queries: Factor, count: int) -> Array:
         return weights**-0.5
 
 
-def _tails(row_model: RowModel, training: Pass, whitened: Array, scales: Array, keep: int) -> Least:
+def _tails(
+    row_model: RowModel, training: Pass, directions: Array, scales: Array, keep: int
+) -> Least:
     """Return the least of low − mean and mean − high, in shape (2, queries, targets, rows)."""
-    with one_blas_thread:  # a missing query is NaN, and gets that from its mean
-        directions = np.ascontiguousarray(row_model.root.colour(np.nan_to_num(whitened).T))
-    recipe, n_queries, n_targets = training.recipe, len(whitened), row_model.n_targets
+    recipe, n_queries, n_targets = training.recipe, directions.shape[1], row_model.n_targets
 
     def task(chunk: Chunk, block: Block) -> tuple[Least, Tally | None]:
         rows, tally = leave_out(row_model, chunk, block)
@@ -124,8 +124,10 @@ def jackknife_plus(
     reach = np.full((2, *mean.shape), np.inf)
     row_model, scales = RowModel.of(solution), _noise_scales(model, queries, len(mean))
     panel_size = min(max(1, _PANEL_BYTES // query_bytes), _MOST_QUERIES)
-    for span, whitened in queries.panels(panel_size):
-        tails = _tails(row_model, training, whitened, scales[span], keep)
+    for span, whitened in queries.lopsided().panels(panel_size):
+        with one_blas_thread:  # a missing query is NaN, and gets that from its mean
+            directions = solution.root.lopsided().colour(np.nan_to_num(whitened).T)
+        tails = _tails(row_model, training, np.ascontiguousarray(directions), scales[span], keep)
         if not (rank := tail_rank(share, tails.n_rows)):
             warn_of_too_few(share, tails.n_rows, level)
             break

@@ -19,21 +19,16 @@ from eqk._numerics.linalg import (
     triangular_gram,
 )
 from eqk._support.cached import cached_property
-from eqk._support.machine import in_units, require_memory
+from eqk._support.machine import require_memory
 
 _STEP = 1e-4  # in the log of a penalty, for a central difference that keeps about eight digits
 _SCRATCH = 1 << 22  # entries of whitened rows that are held at a time
 
 
 def require_core_room(size: int, count: int) -> None:
-    """Refuse so many dense matrices of a core."""
-    require_memory(
-        8 * count * size**2,
-        f"Every row's leverage, every coefficient's variance and leaving rows out need a factor of "
-        f"the {size:,} features that cannot be eliminated. Its {count} matrices of "
-        f"{in_units(8 * size**2)} each",
-        "Ask for a few coefficients or rows, as eqk.infer(post, of=...) and post.predictive do.",
-    )
+    """Refuse so many dense matrices of a core. Whoever wanted it says why, and what to do."""
+    what = f"The factor's {count} dense matrices of order {size:,}"
+    require_memory(8 * count * size**2, what, "")
 
 
 class DirectSolver(CoreSolver):
@@ -141,8 +136,15 @@ class DirectSolver(CoreSolver):
             out[some] = early.power(2).sum(axis=1) + np.einsum("ij,ij->i", core, core)
         return out
 
+    @property
+    def n_dense(self) -> int:
+        return len(self._r)
+
+    @property
+    def row_flops(self) -> float:
+        return 1000.0 * self.n_dense  # a row reaches some tens of the core's nodes
+
     def whiten_sparse(self, rows: sparse.csr_array) -> tuple[sparse.csr_array, Array]:
-        """Return rows·R: the eliminated columns, of which a row reaches few, and the core's."""
         rounds, left = self.rounds, self._in_order(rows)
         done = [sparse.csr_array((rows.shape[0], 0))]
         for first, last in itertools.pairwise([0, *rounds.pattern.ends]):

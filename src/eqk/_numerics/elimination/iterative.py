@@ -1,5 +1,6 @@
 """A core that is solved by conjugate gradients. Traces are estimated from fixed probes."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ _PROBE_TOLERANCE = 1e-2  # a quadratic form errs by its square, which is far les
 _PROBED_ENTRIES = 100_000  # a smaller matrix has more probes, since each says less
 _FEWEST_PROBES, _MOST_PROBES = 2, 64
 _MOST_WORK = 3e11  # entries that the solves for many rows may read: some minutes' worth
+_FLOPS_AN_ENTRY = 50  # of a factor, in the time that a solve takes to read one entry
 _LEAST_LOOSE = 1e-4  # of a random vector, that a solve fails to find again
 
 
@@ -124,12 +126,14 @@ class IterativeSolver(CoreSolver):
     def for_rows(self, count: int | None) -> Solver:
         if count is not None and count <= FEW_ROWS:
             return self
+        work = math.inf
+        if count is not None:
+            work = count / PANEL * self._probed.n_steps * self._operator.n_entries
+        if work < min(_MOST_WORK, len(self._scale) ** 3 / _FLOPS_AN_ENTRY):
+            return self
         try:
             return self._factored.for_rows(count)
         except MemoryError:
-            if (
-                count is None
-                or count / PANEL * self._probed.n_steps * self._operator.n_entries > _MOST_WORK
-            ):
+            if work > _MOST_WORK:
                 raise
             return self

@@ -104,11 +104,8 @@ class RowMatrix(SparseMatrix):
     @cached_property
     def summed(self) -> SummedMatrix:
         lengths, width = np.diff(self._rows.indptr).astype(float), len(self.diagonal)
-        require_memory(
-            40 * int(min(lengths @ lengths, width**2)),
-            f"The products of {width:,} sparse columns, which an exact factor needs,",
-            "Use fewer columns, and give them a prior: a positive or learnt alpha.",
-        )
+        what = f"The products of {width:,} sparse columns"
+        require_memory(40 * int(min(lengths @ lengths, width**2)), what, "")
         gram = sparse.csr_array(self._rows.T @ self._rows)
         return SummedMatrix(self.diagonal, without_diagonal(gram))
 

@@ -49,6 +49,20 @@ class Solver(ABC):
             out[used[first : first + step]] = np.einsum("ij,ij->j", columns, self.solve(columns))
         return out
 
+    @property
+    def n_dense(self) -> int:
+        """How many columns of a sparse row's z·R are dense."""
+        return len(self.penalty)
+
+    @property
+    def row_flops(self) -> float:
+        """About what `whiten_sparse` costs a row."""
+        return 4.0 * self.n_dense**2
+
+    def whiten_sparse(self, rows: sparse.csr_array) -> tuple[sparse.csr_array, Array]:
+        """Return rows·R: the columns of which a row reaches few, and the dense ones."""
+        return sparse.csr_array((rows.shape[0], 0)), self.whiten(rows.toarray().T).T
+
     def for_rows(self, count: int | None) -> "Solver":
         """Return a solver that is ready for the `forms` of so many rows. Its R may be another."""
         return self

@@ -44,6 +44,10 @@ class WoodburySolver(Solver):
         kernels().sparse_product(*parts_of(scaled), *parts_of(self._columns), out)
         return out
 
+    @property
+    def row_flops(self) -> float:
+        return 20.0 * self._inverse.size  # for the rows and then their groups, a few at a time
+
     def whiten(self, columns: Array) -> Array:
         x = self._scale @ columns
         return x - self._columns @ solve_triangular(

@@ -56,9 +56,8 @@ def _estimands(solution: Solution, rows: _Rows, wider: Solution) -> Estimands:
                 whitened = wider.root.whiten(own, np.arange(others.shape[1])[part.span])
                 unseen[part.place] = whitened @ whitened.T
                 has_new_levels |= sum(map(len, part.categories)) > sum(map(len, known.categories))
-    whitened = solution.root.whiten(inputs)
-    kernel = whitened @ whitened.T + sum(unseen.values())
-    gains = solution.root.colour(whitened.T)
+    gains, kernel = solution.root.among(inputs)
+    kernel = kernel + sum(unseen.values())
     return Estimands(
         names,
         inputs,
