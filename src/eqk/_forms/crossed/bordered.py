@@ -134,6 +134,8 @@ class BorderedSums(Bordered):
         costs = (u.T * penalty) @ u if penalty.any() else np.zeros((u.shape[1], u.shape[1]))
         hi, lo, sizes = (self._precisely if precise else self._plainly)(self.mapping @ u)
         hi, lo = add((hi, lo), (costs, 0.0))
+        gone = np.flatnonzero(hi.diagonal() < 0)  # by rounding, where the block explains a column
+        hi[gone, gone] = lo[gone, gone] = 0
         rest, share = self.rest, self.rest.rounded[0] / (self.rest.weight or 1)
         rounded = (share + PRECISE_ROUNDINGS * EPSILON if precise else 1) * sizes + costs.diagonal()
         hi, lo = (_packed(np.tril(own) + np.tril(own, -1).T, rest.depth) for own in (hi, lo))

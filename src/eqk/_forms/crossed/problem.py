@@ -38,7 +38,7 @@ LEAST_APART = 64  # features of a sparse term; fewer cost less in the rest than 
 
 _MOST_MAGNIFIED = 1e9  # by the block's worst pivot, on the fast route
 _SOLVED_DEPARTURE = 1e-5  # from a dependence that was found by a solve, and so has fewer digits
-_UNINVOLVED = 1e-3  # of that departure; a smaller part in a dependence is the solve's rounding
+_UNINVOLVED = 1e-3  # of what a row must depart by; a smaller part in a dependence is rounding
 _NO_SQUARES = 1e-26  # of a direction's own, below which the rows do not determine it
 _LEAST_LEFT = 1e-9  # of a column's squares; with less, an iteration's squared error would show
 _COPIES = 8  # of the border, at the peak of a solve
@@ -155,19 +155,27 @@ class CrossedProblem(ReducedProblem):
             combinations += found.combinations
         return is_open, combinations
 
+    @property
+    def _typical(self) -> Array:
+        """A column with about the size of each of the block's features, in the rows that have it."""
+        squares = self._level_squares
+        return np.sqrt(squares / self.gram.sums[0] * len(squares))[:, None]
+
+    def _as_probes(self, u: Array) -> Array:
+        """Return solved directions for the inputs, without what the solve's rounding left."""
+        return self._sums.mapping @ np.where(np.abs(u) * self._typical < _UNINVOLVED, 0, u)
+
     def _directions(self, solver: CoreSolver, lost: Array, n_probes: int) -> Array:
         """Return irregular sums of the directions in which some coordinates were lost."""
         squares, u = self._level_squares, np.zeros((len(self._own), n_probes))
-        typical = np.sqrt(squares / self.gram.sums[0] * len(squares))[:, None]
-        u[lost] = irregular(len(lost), n_probes, series=2) / (_SOLVED_DEPARTURE * typical[lost])
+        u[lost] = irregular(len(lost), n_probes, series=2) / (_SOLVED_DEPARTURE * self._typical[lost])
         for _ in range(3):  # each gains what the first had
             u += solver.solve(self._sums.residuals(u, of_border=False))
         if self._is_doubtful and self.gram.is_precise:
             left = -np.einsum("ij,ij->j", u, self._sums.residuals(u, of_border=False))
             if (left > _NO_SQUARES * (squares @ np.square(u))).any():
                 raise InaccurateError
-        u[np.abs(u) * typical < _UNINVOLVED] = 0
-        return self._sums.mapping @ u
+        return self._as_probes(u)
 
     def _block_dependence(self, n_probes: int) -> tuple[Array, Array]:
         """Return a mask of the flat coordinates that the block's others explain, and the probes."""
@@ -236,7 +244,7 @@ class CrossedProblem(ReducedProblem):
         if len(found.dropped):
             probes[self._sums.rest_inputs] += found.null.probes
             for fits in solved:
-                probes -= self._sums.mapping @ (fits @ self._rest.shifted(found.null.probes))
+                probes -= self._as_probes(fits @ self._rest.shifted(found.null.probes))
         return self._dependence(found, is_open, probes)
 
     # Results.
@@ -247,8 +255,7 @@ class CrossedProblem(ReducedProblem):
         is_risky = self._is_doubtful or factor.solver.magnification() > _MOST_MAGNIFIED
         if is_risky and isinstance(system, ReducedSystem) and not system.precise:
             raise InaccurateError
-        squares = np.abs(factor.gram.diagonal)  # rounding may leave less than nothing of a column
-        diagonal = self._rest.reduce_errors(*np.split(squares, [factor.gram.depth]))[0]
+        diagonal = self._rest.reduce_errors(*np.split(factor.gram.diagonal, [factor.gram.depth]))[0]
         return np.append((diagonal + penalty[self._places.rest]) * factor.rest.variances, 1)
 
     def _found(self, system: System, best: Precisions, error: float) -> Found:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eqk._numerics.block import Array
-from eqk._numerics.elimination.gradients import Operator
+from eqk._numerics.elimination.gradients import NotConvergedError, Operator
 from eqk._numerics.elimination.solver import FEW_ROWS, CoreSolver, Rounds, Solver
 from eqk._numerics.twins.conjugate import PANEL
 from eqk._support.cached import cached_property
@@ -64,7 +64,10 @@ class IterativeSolver(CoreSolver):
     def is_singular(self) -> bool:
         """Return whether some direction is left open, which no solve would show by itself."""
         given = self._scale * np.random.default_rng(0).normal(size=(len(self._scale), PANEL))
-        missed = self._unscale * (given - self._solve_core(self._operator.times(given)))
+        try:
+            missed = self._unscale * (given - self._solve_core(self._operator.times(given)))
+        except NotConvergedError:
+            return True
         is_free = self.penalty[self.rounds.pattern.order[self._core]] < np.inf
         is_lost = len(self.rounds.lost) or (is_free & (self._scale[:, 0] == 0)).any()
         return bool(is_lost or np.abs(missed).max(initial=0) > _LEAST_LOOSE)
