@@ -18,7 +18,7 @@ from eqk._posterior.posterior import model_of
 class Case:
     """`fit` makes `post` and `oracle`. Calls then draw what else they need."""
 
-    TARGETS, STEPS = TARGETS, STEPS
+    FORMS, TARGETS, STEPS = FORMS, TARGETS, STEPS
     BACK_ENDS = "compiled", "numpy"
     TOLERANCE = 1e-7
     has_z_tests = False
@@ -27,7 +27,7 @@ class Case:
         self.draw, self._folder, self._folders = draw, folder, itertools.count()
         self.refusals = []  # patterns, of which the call under way must raise one
         self.backend = draw("back end", self.BACK_ENDS)
-        self.form = draw("form", FORMS)
+        self.form = draw("form", self.FORMS)
         self.limits = self.form.limits | draw("sizes", SIZES)
         self.own_alpha, alpha, beta = draw("priors", PRIORS)
         intercept = draw("intercept", [True, True, False])
@@ -47,12 +47,14 @@ class Case:
             del draw.made[draw.stage]
         self._draw_spelling()
 
-    def _draw_rows(self, weights, holes):
-        rng, is_wide = self.draw.rng("rows"), self.form.name == "dual"
-        block = len(models.BLOCK) if is_wide else 4 * self.form.is_sparse
+    def _draw_model(self, rng):
+        block = len(models.BLOCK) if self.form.name == "dual" else 4 * self.form.is_sparse
         self.terms = models.drawn_terms(self.draw, block)
-        self.read = {column for term in self.terms for f in term for column in f.columns}
         self.table = models.rows(rng, self.n, is_sparse=self.form.is_sparse)
+
+    def _draw_rows(self, weights, holes):
+        self._draw_model(rng := self.draw.rng("rows"))
+        self.read = {column for term in self.terms for f in term for column in f.columns}
         if self.draw("sorted by level", [False, True]):
             order = np.argsort(-self.table["g"], kind="stable")
             self.table = {column: values[order] for column, values in self.table.items()}
@@ -150,7 +152,7 @@ class Case:
     def batch_of(self, rows, *, is_later):
         """Return the same for a fit or an update, which may be able to read its rows only once."""
         X, y, sides = self.training(rows, is_later=is_later)
-        if callable(X) and self.form.name != "dual" and self.draw("read once", [False, True]):
+        if callable(X) and not self.holds_rows and self.draw("read once", [False, True]):
             X = X()
         return X, y, sides
 
@@ -242,6 +244,10 @@ class Case:
     def is_determined(self, oracle):
         seen = self.is_seen(oracle)
         return oracle.determines(np.eye(len(seen))[seen]).all()
+
+    @property
+    def holds_rows(self):
+        return self.form.name == "dual"
 
     @property
     def forgets(self):

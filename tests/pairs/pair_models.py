@@ -6,9 +6,10 @@ from pair_oracle import Factor
 
 import eqk
 
-LEVELS = {"g": 10, "h": 3}  # the last two of g are in no training row, and the one before in one
+# The last two of g are in no training row, and the one before in one.
+LEVELS = {"g": 10, "h": 3, "k": 4}
 BLOCK = tuple(f"v{j}" for j in range(40))  # more than a wide model has rows
-COLUMNS = ("x", "z", "t", "u", "twice", "ever", "g", "h", "cluster", "arm", *BLOCK)
+COLUMNS = ("x", "z", "t", "u", "twice", "ever", "g", "h", "k", "cluster", "arm", *BLOCK)
 
 
 def rows(rng, n, *, is_sparse):
@@ -20,7 +21,7 @@ def rows(rng, n, *, is_sparse):
     block *= rng.random(block.shape) < (0.3 if is_sparse else 1)
     y = 20 + x + effects[1, g] * (2 + z) + h + np.sin(6 * t) + block[:, 0] + rng.normal(size=n)
     table = {"x": x, "z": z, "t": t, "u": u, "twice": 2 * x - 1, "ever": g % 3, "g": g, "h": h}
-    table.update(cluster=rng.permutation(n) % 6, arm=rng.permutation(n) % 2)
+    table.update(cluster=rng.permutation(n) % 6, arm=rng.permutation(n) % 2, k=np.arange(n) % 4)
     table.update(zip(BLOCK, block.T, strict=True), y=y, y2=u - x / 2 + rng.normal(size=n) / 3)
     return {name: column.astype(float) for name, column in table.items()}
 

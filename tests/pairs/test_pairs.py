@@ -16,6 +16,7 @@ import pair_errors  # noqa: F401  (adds its calls, and those of pair_row_calls)
 import pytest
 from pair_calls import CALLS
 from pair_cases import Case
+from pair_crossed import CrossedCase, CrossedFamilyCase
 from pair_draws import FAST, STABLE, Draws, lower
 from pair_family_calls import FAMILY_CALLS
 from pair_family_cases import FamilyCase
@@ -29,6 +30,8 @@ from eqk._posterior.posterior import model_of
 SEEDS = range(250), 4000  # those of `make test`, and how many `make test-slow` has
 FAMILY_SEEDS = set(range(33)) - {1, 6, 13, 17, 18}, 460  # less those that take seconds
 UNSETTLED = 64, 369  # wide rows under a family, on which the search for several α never settles
+CROSSED_SEEDS = range(60), 1500
+CROSSED_FAMILY_SEEDS = range(6), 300
 CALLS_A_SEED = 5
 
 # Whatever these say, the result must be right.
@@ -36,14 +39,17 @@ pytestmark = pytest.mark.filterwarnings("ignore::eqk.RankWarning", "ignore::eqk.
 
 
 def pytest_generate_tests(metafunc):
-    if chosen := metafunc.config.getoption("seeds"):
-        first, _, stop = chosen.partition(":")
-        seeds = range(int(first), int(stop or int(first) + 1))
-    else:
-        quick, stop = SEEDS if metafunc.function is test_a_seed else FAMILY_SEEDS
-        slow = pytest.mark.slow
-        seeds = [seed if seed in quick else pytest.param(seed, marks=slow) for seed in range(stop)]
-    metafunc.parametrize("seed", seeds)
+    kinds = {Case: SEEDS, CrossedCase: CROSSED_SEEDS}
+    if metafunc.function is test_a_seed_of_a_family:
+        kinds = {FamilyCase: FAMILY_SEEDS, CrossedFamilyCase: CROSSED_FAMILY_SEEDS}
+    cases = []
+    for kind, (quick, stop) in kinds.items():
+        seeds = range(stop)
+        if chosen := metafunc.config.getoption("seeds"):
+            first, _, last = chosen.partition(":")
+            quick = seeds = range(int(first), int(last or int(first) + 1))
+        cases += [pytest.param(kind, s, marks=[pytest.mark.slow] * (s not in quick)) for s in seeds]
+    metafunc.parametrize(("kind", "seed"), cases)
 
 
 @pytest.fixture(autouse=True)
@@ -58,7 +64,7 @@ def dask_in_this_thread():
 
 def check_the_form(case):
     solution, expected = model_of(case.post).solution, case.form.name
-    if expected == "dual" and any(step.makes_sums for step in case.steps):
+    if case.holds_rows and any(step.makes_sums for step in case.steps):
         expected = "dense"
     assert solution.covariance.form == expected
     assert solution.design.sparse == case.form.is_sparse
@@ -226,8 +232,8 @@ def drawn(kind, seed, folder, monkeypatch):
         raise
 
 
-def test_a_seed(seed, tmp_path, monkeypatch):
-    with drawn(Case, seed, tmp_path, monkeypatch) as case:
+def test_a_seed(kind, seed, tmp_path, monkeypatch):
+    with drawn(kind, seed, tmp_path, monkeypatch) as case:
         case.fit()
         check_the_form(case)
         check_the_priors(case)
@@ -235,8 +241,8 @@ def test_a_seed(seed, tmp_path, monkeypatch):
         check_some_calls(case, CALLS)
 
 
-def test_a_seed_of_a_family(seed, tmp_path, monkeypatch):
-    with drawn(FamilyCase, seed, tmp_path, monkeypatch) as case:
+def test_a_seed_of_a_family(kind, seed, tmp_path, monkeypatch):
+    with drawn(kind, seed, tmp_path, monkeypatch) as case:
         try:
             case.fit()
         except ValueError as error:  # wide rows may leave nothing from which to learn β
