@@ -45,7 +45,9 @@ def market(workers=90, firms=30, parts=1, seed=0):
     effects = np.sin(worker) + np.cos(firm)
     columns = {"worker": worker, "firm": firm, "year": year, "county": firm % 7, "x": x + effects}
     columns.update(t=t, w=rng.uniform(0.5, 2, len(x)), y=5 + x + 2 * effects + year / 3 + noise)
-    return pd.DataFrame(columns).assign(job=rng.integers(8 // parts, size=len(x)) * parts + worker % parts)
+    return pd.DataFrame(columns).assign(
+        job=rng.integers(8 // parts, size=len(x)) * parts + worker % parts
+    )
 
 
 def assert_same_fit(ours, dense, rows, tolerance=1e-9):

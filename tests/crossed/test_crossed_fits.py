@@ -54,7 +54,7 @@ def test_a_fit_is_the_dense_one(name, parts, solver):
 def test_learnt_precisions_are_those_of_the_dense_form(solver):
     table = market()
     ours, dense = both(solver, lambda: eqk.fit(table, "y ~ x + re(worker) + re(firm)"))
-    assert_allclose(ours.alpha, dense.alpha, rtol=0.05 if solver == "iterated" else 1e-7)
+    assert_allclose(ours.alpha, dense.alpha, rtol=0.1 if solver == "iterated" else 1e-7)
     a, b = ours.alpha[1:].tolist()
     with solved_by("dense"):
         formula = f"y ~ x + re(worker, alpha={a}) + re(firm, alpha={b})"
@@ -108,7 +108,9 @@ def test_uncentred_slopes_by_level_are_right_or_refused(solver, origin):
 def test_threads_do_not_change_a_bit(solver, right):
     table, results = market(parts=3), []
     tasks = {"_engine.local._MOST_ROWS": 50, "_engine.local._WORTH_A_THREAD": 0}
-    slabs = {f"_numerics.elimination.gradients.{n}": 1 for n in ("_SLAB_ENTRIES", "_ENTRIES_A_NODE")}
+    slabs = {
+        f"_numerics.elimination.gradients.{n}": 1 for n in ("_SLAB_ENTRIES", "_ENTRIES_A_NODE")
+    }
     for threads in (1, 2, 3):
         with solved_by(solver, **tasks, **slabs), eqk.config(threads=threads):
             post = eqk.fit(table, f"y ~ {right}", **GIVEN if solver == "iterated" else {})

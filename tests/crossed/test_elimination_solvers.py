@@ -9,6 +9,7 @@ from eqk._numerics.elimination import gradients, graph
 from eqk._numerics.elimination.matrices import RowMatrix
 
 N = 90
+COLUMNS = np.random.default_rng(2).normal(size=(N, 2)) / 3
 SOLVERS = {
     "direct": lambda matrix, penalty: matrix.summed.direct(penalty),
     "iterated on sums": lambda matrix, penalty: matrix.summed.iterative(penalty, 1e-10),
@@ -39,6 +40,10 @@ def halves(penalty):
     return np.where(penalty < np.inf, penalty, 0) * (np.arange(N) % 2 == [[0], [1]])
 
 
+def curvature(parts, inverse):
+    return parts @ (inverse * (inverse + COLUMNS @ COLUMNS.T)) @ parts.T
+
+
 def log_determinant(inverse):
     return -np.linalg.slogdet(inverse + np.diag(inverse.diagonal() == 0))[1]
 
@@ -65,7 +70,7 @@ def test_a_factor_gives_the_determinant_and_the_traces(least_core, backend):
     rows, penalty, inverse = problem(150)
     solver, parts = RowMatrix(rows).summed.direct(penalty), halves(penalty)
     assert_close(solver.log_determinant, log_determinant(inverse))
-    assert_close(solver.traces(parts), parts @ inverse**2 @ parts.T, 1e-7)
+    assert_close(solver.curvature(parts, COLUMNS), curvature(parts, inverse), 1e-7)
 
 
 @pytest.mark.parametrize("name", ["iterated on sums", "iterated on rows"])
@@ -74,7 +79,7 @@ def test_probes_estimate_them(name, least_core):
     solver, parts = SOLVERS[name](RowMatrix(rows), penalty), halves(penalty)
     assert_close(solver.log_determinant, log_determinant(inverse), 0.03)
     assert_close(parts @ solver.variances(), parts @ inverse.diagonal(), 0.05)
-    assert_close(solver.traces(parts), parts @ inverse**2 @ parts.T, 0.1)
+    assert_close(solver.curvature(parts, COLUMNS), curvature(parts, inverse), 0.1)
 
 
 def test_a_singular_matrix_is_seen_to_be_so(least_core):

@@ -115,6 +115,19 @@ def test_a_round_takes_unlinked_nodes_and_links_their_neighbours(kernels, fills)
     assert_array_equal(found.toarray(), left)
 
 
+def test_links_are_mirrored_among_the_nodes_that_stay(kernels):
+    rng = np.random.default_rng(6)
+    upper, stays = np.triu(integers(rng, N, N), 1), rng.random(N) < 0.7
+    starts, columns, values = csr(upper)
+    values[values == 1] = upper[upper == 1] = 0
+    numbers = np.where(stays, np.cumsum(stays) - 1, -1).astype(np.int32)
+    expected = (upper + upper.T)[stays][:, stays]
+    room = np.count_nonzero(expected)
+    out = np.empty(len(expected) + 1, np.int64), np.empty(room, np.int32), np.empty(room)
+    kernels.mirror_links(starts, columns, values, numbers, *out)
+    assert_array_equal(sparse.csr_array(out[::-1], expected.shape).toarray(), expected)
+
+
 class Factor:
     """A random matrix's, whose first columns are eliminated, beside the dense one."""
 
@@ -174,13 +187,13 @@ def test_a_pivot_that_is_infinite_or_only_rounding_gets_a_scale_of_zero(kernels)
 
 def test_the_products_of_a_panel_match_the_dense_ones(kernels):
     rng = np.random.default_rng(4)
-    a, x, out = thin(rng, 300, 300), integers(rng, 300, 4), np.ones((300, 4))
+    a, x, out = thin(rng, 300, 300), integers(rng, 300, 4), np.ones((300, 8))
     a[:40] = a[250:] = 0
     starts, columns, values = csr(a + np.eye(300))
     a[40:250, 40:250] += np.eye(210)
-    kernels.mirrored_product(starts[40:251], columns, values, 40, x, out)
-    kernels.gram_product(starts[40:251], columns, values, -0.5, x, out)
-    assert_array_equal(out, 1 + (a + a.T - a.T @ a / 2) @ x)
+    rows = starts[40:251], columns, values
+    kernels.panel_product(*rows, 40, *rows, -0.5, x, out)
+    assert_array_equal(out, np.hstack([x, (a + a.T - a.T @ a / 2) @ x]))
 
 
 def test_conjugate_steps_solve_a_system_and_leave_a_finished_column_alone(kernels):
@@ -192,6 +205,8 @@ def test_conjugate_steps_solve_a_system_and_leave_a_finished_column_alone(kernel
     for _ in range(N):
         products = np.vstack([np.triu(off) @ direction, np.tril(off) @ direction])
         state = x, residual, direction, squares, lengths
-        kernels.conjugate_step(products, diagonal, 1 / diagonal, *state)
+        kernels.conjugate_step(
+            np.hstack([np.nan * products, products]), diagonal, 1 / diagonal, *state
+        )
     assert_allclose((off + np.diag(diagonal)) @ x, right * [1, 1, 0, 1], atol=1e-12)
     assert lengths[2] == squares[2] == 0

@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from dense_model import assert_close
-from level_models import UNIT, X, flat, panel, pd
+from level_models import UNIT, X, panel, pd
 
 import eqk
 from eqk._labels import Keys
@@ -44,10 +44,10 @@ def test_the_whole_covariance_is_refused(post):
         post.coef_covariance  # noqa: B018
 
 
-def test_a_second_large_category_is_refused(table):
+def test_a_second_large_category_needs_no_such_matrix(table):
     rows = table.assign(firm=table.unit // 2)
-    with pytest.raises(MemoryError, match=r"features beside the levels of .* GB.*Categorical"):
-        eqk.fit(rows, "y", basis=X + flat("unit") + flat("firm"))
+    both, one = (eqk.fit(rows, f"y ~ x | {effects}") for effects in ("unit + firm", "unit"))
+    assert_close([both.coef[0], both.beta], [one.coef[0], one.beta])
 
 
 @pytest.mark.parametrize(

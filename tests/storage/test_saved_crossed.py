@@ -26,7 +26,9 @@ def fitted(request, monkeypatch):
     for name, value in (FORMS[request.param] | {"_forms.crossed.problem.LEAST_APART": 1}).items():
         monkeypatch.setattr(f"eqk.{name}", value)
     X = sparse.csr_array(ROWS) if request.param == "sparse rows" else ROWS
-    return eqk.fit(X, Y, basis=Categorical(0, alpha=0) + Categorical(1) + Linear(2), alpha=1, beta=1)
+    return eqk.fit(
+        X, Y, basis=Categorical(0, alpha=0) + Categorical(1) + Linear(2), alpha=1, beta=1
+    )
 
 
 def test_a_model_comes_back_with_its_solver_under_any_limits(fitted, monkeypatch, path):

@@ -184,7 +184,7 @@ def test_a_refusal_names_its_cause():
     with pytest.raises(ValueError, match="no rows of weight above zero"):
         eqk.fit(X, y, weights=np.zeros(2))
     with pytest.raises(MemoryError, match="pass a function"):
-        eqk.fit(iter([(X, y)]))
+        eqk.fit(iter([(X.toarray(), y)]))
 
 
 def test_new_levels(backend):
@@ -291,7 +291,7 @@ def test_the_stds_take_no_square_matrix():
 @pytest.mark.parametrize("shape", [(900_000, 1_000_000), (1_000_000, 900_000)])
 def test_a_refusal_gives_both_sizes(shape):
     with pytest.raises(MemoryError, match=f"{shape[0]:,} rows and {shape[1]:,} features"):
-        eqk.fit(sparse.csr_array(shape), np.zeros(shape[0]))
+        eqk.fit(np.broadcast_to(0.0, shape), np.zeros(shape[0]))
 
 
 @pytest.mark.parametrize("intercept", [True, False])

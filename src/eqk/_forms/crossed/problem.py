@@ -157,7 +157,7 @@ class CrossedProblem(ReducedProblem):
 
     @property
     def _typical(self) -> Array:
-        """A column with about the size of each of the block's features, in the rows that have it."""
+        """About the size of each of the block's features, in the rows that have it."""
         squares = self._level_squares
         return np.sqrt(squares / self.gram.sums[0] * len(squares))[:, None]
 
@@ -168,7 +168,7 @@ class CrossedProblem(ReducedProblem):
     def _directions(self, solver: CoreSolver, lost: Array, n_probes: int) -> Array:
         """Return irregular sums of the directions in which some coordinates were lost."""
         squares, u = self._level_squares, np.zeros((len(self._own), n_probes))
-        u[lost] = irregular(len(lost), n_probes, series=2) / (_SOLVED_DEPARTURE * self._typical[lost])
+        u[lost] = irregular(len(lost), n_probes, series=2) / _SOLVED_DEPARTURE / self._typical[lost]
         for _ in range(3):  # each gains what the first had
             u += solver.solve(self._sums.residuals(u, of_border=False))
         if self._is_doubtful and self.gram.is_precise:

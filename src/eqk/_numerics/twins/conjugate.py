@@ -47,10 +47,9 @@ def conjugate_step(
 ) -> None:
     """Take one step, in place, under the preconditioner whose inverse is diag(weights).
 
-        The matrix times the direction is `diagonal` times it, plus the results of `panel_product`
-        that are stacked in `products`, which are spoilt.
-    `squares` are the residuals' Σ weight·r², and a column whose
-        square is 0 stays as it is. The step's `lengths` are written.
+    The matrix times the direction is `diagonal` times it, plus the results of `panel_product` that
+    are stacked in `products`, which are spoilt. `squares` are the residuals' Σ weight·r², and a
+    column whose square is 0 stays as it is. The step's `lengths` are written.
     """
     n = len(diagonal)
     require(len(products) >= n > 0, "there must be a product")
