@@ -12,7 +12,7 @@ from eqk._design.design import Design
 from eqk._design.response import Response
 from eqk._forms.null import exceeds_rounding
 from eqk._numerics.backend import kernels
-from eqk._numerics.block import Array, Block, Link, LinkTotals
+from eqk._numerics.block import Array, Block, Kind, Link, LinkTotals
 from eqk._rows import Chunk
 from eqk.family._family import Generalised
 
@@ -63,12 +63,25 @@ class Limit(NamedTuple):
     high: float
 
 
+def _products(block: Block, functions: Functions) -> Array | None:
+    """Return the functions' values, or None if a row is faulty."""
+    origin, columns = functions
+    if columns.shape[1] == 1 and not (columns[0].any() or origin.any()):
+        ops = [op for op in block.ops if columns[op.offset : op.offset + op.size].any()]
+        if all(op.kind == Kind.INDICATOR and op.inputs[0].min(initial=0) >= 0 for op in ops):
+            # Levels at a bound are common, and a look-up costs far less than a pass.
+            looked_up = (columns[op.offset :].take(op.inputs[0], axis=0) for op in ops)
+            return sum(looked_up, np.zeros((block.n, 1)))
+    products = np.empty((block.n, columns.shape[1]))
+    outcome = kernels().project(block, functions.at(block.shift[:-1]), products, np.nan)
+    return None if outcome.status else products
+
+
 def limit_signs(limits: Sequence[Limit], block: Block, offset: Array | None) -> Array:
     """Return −1 or 1 for each row whose η tends to that infinity, and 0 for any other."""
     signs, block = np.zeros(block.n), block.plain()._replace(y=None)
     for functions, low, high in limits:
-        products = np.empty((block.n, functions.columns.shape[1]))
-        if kernels().project(block, functions.at(block.shift[:-1]), products, np.nan).status:
+        if (products := _products(block, functions)) is None:
             break  # the pass itself reports the fault
         eta = products[:, 0] + (0 if offset is None else offset)
         is_new = signs == 0

@@ -11,6 +11,8 @@ from eqk._design.levels import Levels, book_of
 from eqk._design.marginality import is_spanned
 from eqk._design.prior import Context, Prior
 from eqk._design.requests import Survey, SurveyRequest
+from eqk._labels import Codebook, keys_of_levels
+from eqk._labels.keys import CrossedKeys
 from eqk._labels.values import as_level, is_missing
 from eqk._numerics.block import Kind, Op
 from eqk._rows import Chunk, Column
@@ -137,10 +139,12 @@ class _Indicators(Category):
         )
         if not (shared := max(overlaps, key=len, default=None)):
             return []
-        firsts: dict[tuple[Any, ...], int] = {}
-        for place, level in enumerate(self.levels.values):
-            firsts.setdefault(tuple(level[i] for i in shared), place)
-        return list(firsts.values())
+        if not isinstance(keys := self.levels.book.keys(), CrossedKeys):
+            keys = CrossedKeys(
+                [keys_of_levels(own) for own in zip(*self.levels.values, strict=True)]
+            )
+        codes = Codebook().add(CrossedKeys([keys.parts[i] for i in shared]))
+        return np.unique(codes, return_index=True)[1].tolist()
 
     def holds(self, other: Features) -> bool:
         is_part = isinstance(other, _Indicators) and other.columns[0] in self._crossed

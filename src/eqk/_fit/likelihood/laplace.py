@@ -76,7 +76,7 @@ def at_mode(
         first = stepper.solved(
             tries, settings.beta or 1.0, None if known is None else known.start
         ).solution
-        design, known = first.design, known or first
+        design, known, share = first.design, known or first, share if known else 1.0
     assert known is not None
     beta, step = settings.beta or float(known.betas[0]), np.zeros(design.layout.depth)
     working = Working(family, design, beta, point=point_of(known, design), step=step)

@@ -9,6 +9,7 @@ from eqk._fit.likelihood.precisions import Learning
 from eqk._fit.likelihood.scoring import (
     Penalties,
     is_costly,
+    moved,
     overshoots,
     polished,
     scored,
@@ -17,6 +18,7 @@ from eqk._fit.likelihood.scoring import (
 from eqk._fit.likelihood.separation import Separation, fixed_parts
 from eqk._fit.likelihood.stepping import Stepper, totals_of
 from eqk._forms.working import Functions, Seen, Working
+from eqk._numerics.block import Array
 from eqk._numerics.moments.forgetting import LEAST_SQUARES
 from eqk._numerics.moments.summed import Summed
 from eqk._posterior.model import Model
@@ -36,22 +38,23 @@ def _size_of(gram: Summed, step: Functions) -> float:
     return math.sqrt(abs(squares) / gram.weight)
 
 
-def _stepped(stepper: Stepper, working: Working, model: Model) -> tuple[Working, float]:
-    """Return the working model at a solution's mean, and the size of the step to it."""
+def _stepped(stepper: Stepper, working: Working, model: Model) -> tuple[Working, float, Array]:
+    """Return the working model at a solution's mean, the size of the step, and what to add to it.
+
+    Under a log link a flat level's own step is Σy/Σμ − 1, where the log of that ratio is exact.
+    """
     solution, gram = model.solution, model.sums.gram
     origin, columns = solution.shift, solution.predictors[:, 0]
-    before = working.point.at(origin)
-    size = _size_of(gram, Functions(origin, columns - before))
+    step, rest = columns - working.point.at(origin), np.zeros(len(columns))
     parts = fixed_parts(solution.design, stepper.settings.alphas)
     if parts and working.family.link == "log" and working.family.is_canonical:
-        # A level's own step is Σy/Σμ − 1, where the log of that ratio would be exact.
         span = max(parts, key=lambda part: part.size).span
         w = working.point.at(gram.shift[: gram.depth])
         w[0] -= gram.shift[gram.depth]
         own = gram.gradient(w[:, None])[span, 0] / np.maximum(gram.diagonal[span], LEAST_SQUARES)
-        columns[span] += np.log1p(np.maximum(own, -0.99)) - own
-    point, step = Functions(origin, columns), columns - before
-    return replace(working, design=solution.design, point=point, step=step), size
+        rest[span] = np.log1p(np.maximum(own, -0.99)) - own
+    after = replace(working, design=solution.design, point=Functions(origin, columns), step=step)
+    return after, _size_of(gram, Functions(origin, step)), rest
 
 
 def converged(
@@ -59,14 +62,17 @@ def converged(
 ) -> tuple[Model, Working, Working]:
     """Return the last step's model, the working model that it summed, and the one that is next."""
     proposal: tuple[Penalties, float] | None = None  # and the cost before the step
+    plain: Working | None = None  # Newton's own step, if another was taken: it alone must descend
     for _ in range(_MOST_STEPS):
         sums, tries = stepper.summed(working)
         working, totals = with_depths(working, stepper.seen), totals_of(sums)
         if proposal is not None and overshoots(proposal[0], working, totals, proposal[1]):
+            if plain is not None:
+                working, totals, plain = plain, scored(stepper.training, plain)[0], None
             working = shortened(stepper.training, proposal[0], working, totals, proposal[1])
             continue
         model = learning.solved(tries, working.beta)
-        after, size = _stepped(stepper, working, model)
+        after, size, rest = _stepped(stepper, working, model)
         if is_rough and size < _ROUGH:
             return model, working, after
         is_still = totals.move < _LAST_MOVE and (bool(working.step.any()) or size < _CONVERGED**2)
@@ -81,6 +87,8 @@ def converged(
         if after.family != working.family:
             totals, _ = scored(stepper.training, replace(working, family=after.family))
         is_fixed = not (learning.learns_alpha or learning.learns_theta)
+        plain = after if rest.any() else None
+        after = replace(moved(after, rest), step=after.step + rest)
         if is_fixed and _CONVERGED < size < _POLISHED and is_costly(after.design):
             after = polished(stepper.training, after, model.solution, 1.0)
         working, proposal = after, (penalties, penalties.cost(working, totals))

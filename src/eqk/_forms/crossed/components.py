@@ -64,15 +64,13 @@ def between(
     heaviest[of_second[order]] = order
     heaviest[of_second[~is_free[second] | (squares[second] == 0)]] = -1
     references = of_first[~is_free[first]]
-    if not has_intercept:
+    if not has_intercept or len(references) > 1:  # which could take the place of one
         heaviest[references] = -1
     shares = np.zeros((count, n_probes))
-    shares[heaviest >= 0] = irregular(
-        int((heaviest >= 0).sum()), n_probes, series=3 + parts[1].place
-    )
-    shares /= LEAST_DEPARTURE
+    is_open, series = heaviest >= 0, 3 + parts[1].place
+    shares[is_open] = irregular(int(is_open.sum()), n_probes, series=series) / LEAST_DEPARTURE
     combinations = np.zeros((len(is_free), n_probes))
     combinations[0] = shares[references].sum(axis=0)  # and out of every level of the first
     combinations[first] = shares[of_first] - combinations[0]
     combinations[second] = -shares[of_second]
-    return Open(second.start + heaviest[heaviest >= 0], combinations)
+    return Open(second.start + heaviest[is_open], combinations)

@@ -197,23 +197,20 @@ class CrossedProblem(ReducedProblem):
 
     def _dependence(self, found: Dependence, is_open: Array, probes: Array) -> Dependence:
         """Add the block's open coordinates to those of the rest. The probes are those of both."""
-        rest, own, null = (
-            self._places.rest,
-            self._own,
-            NullSpace(*map(np.copy, np.hsplit(probes, 2))),
-        )
+        rest, own = self._places.rest, self._own
         dropped, lost = rest[found.dropped], own[is_open]
         if not len(dropped) + len(lost):
             return found._replace(null=NullSpace.empty(self.gram.depth))
+        null = NullSpace(*map(np.copy, np.hsplit(probes, 2)))
         reported, explaining = rest[found.reported], rest[found.explaining]
-        is_shown = np.array([not p.is_absorbed for p in self.design.parts])[
-            self.coordinates.term[own]
-        ]
-        sizes = np.abs(self._sums.mapping.T @ null.combinations).max(axis=1)
-        is_involved = sizes * np.sqrt(self._level_squares / self.gram.weight) > INVOLVED / len(own)
-        if (is_shown & (is_involved | is_open)).any():
-            reported = np.append(dropped, lost)
-        explaining = np.append(explaining, own[is_involved & ~is_open])
+        is_shown = np.array([not part.is_absorbed for part in self.design.parts])
+        if (is_shown := is_shown[self.coordinates.term[own]]).any() or len(reported):
+            sizes = np.abs(self._sums.mapping.T @ null.combinations).max(axis=1)
+            typical = np.sqrt(self._level_squares * len(own) / self.gram.weight)
+            is_involved = (sizes * typical > INVOLVED) & ~is_open
+            explaining = np.append(explaining, own[is_involved])
+            if (is_shown & (is_involved | is_open)).any():
+                reported = np.append(dropped, lost)
         return Dependence(np.sort(np.append(dropped, lost)), null, reported, explaining)
 
     def _drop_empty(self) -> Dropped | None:

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from eqk._design.design import Design
 from eqk._numerics.block import Array, Block, Kind, Op
+from eqk._numerics.csr import column_squares
 from eqk._numerics.moments.gram import Gram
 from eqk._numerics.moments.summed import Summed
 from eqk._numerics.threads import run_all
@@ -48,7 +49,7 @@ def _column_sums(values: Matrix, v: Array) -> Array:
 def _column_squares(values: Matrix, weights: Array) -> Array:
     """Return Σ ω·x² for each column."""
     if not isinstance(values, np.ndarray):
-        return np.asarray(weights @ values.power(2))
+        return column_squares(values, weights)
 
     def task(run: slice) -> Array:
         own = values[:, run]

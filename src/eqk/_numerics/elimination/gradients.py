@@ -64,7 +64,12 @@ class Operator:
     """diag(diagonal) + upper + upperᵀ + sign·rowsᵀ·rows, less the coordinates where that is ∞."""
 
     def __init__(
-        self, diagonal: Array, whole: Array, upper: sparse.csr_array, rows: sparse.csr_array, sign: float
+        self,
+        diagonal: Array,
+        whole: Array,
+        upper: sparse.csr_array,
+        rows: sparse.csr_array,
+        sign: float,
     ) -> None:
         """`whole` is the diagonal of the sum."""
         self.weights = 1 / np.where(whole > 0, whole, np.inf)
@@ -153,10 +158,7 @@ class Operator:
         """
         out = np.zeros(right.shape)
         for own, panel in _panels(right):
-            total, (_, steps) = (
-                np.zeros(panel.shape),
-                self._solve_panel(panel, np.full(PANEL, tolerance)),
-            )
+            total, steps = np.zeros(panel.shape), self.solve(panel, tolerance)[1]
             multiples = [one.applied(partial(pow, exp=-0.5)) for one in steps]
             stepping = self._stepping(panel, np.zeros(panel.shape), squares := np.zeros(PANEL))
             rows = itertools.zip_longest(*multiples, fillvalue=0.0)

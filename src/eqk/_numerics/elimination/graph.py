@@ -14,6 +14,7 @@ LEAST_CORE = 200  # nodes; the dense factor of fewer costs less than another rou
 
 _LOW_DEGREE = 5  # up to it, a node leaves at most twice the links that it takes away
 _LOWEST_SHARE = 0.3  # of the nodes, by degree, from which a round is picked
+_SLACK = 1.5  # times their degree, up to which others may join it, so that rounds are fewer
 _LEAST_SHARE = 0.03  # of the nodes, that a cheap round must take
 _MOST_GROWTH = 1.15  # of the links, in cheap rounds
 _DENSE_GAIN = 100  # entries of the core that are worked on in the time of one link
@@ -66,7 +67,7 @@ class Graph(NamedTuple):
     def _next_round(self) -> tuple[Array, Array]:
         degrees = np.diff(self.starts)
         share = np.searchsorted(np.bincount(degrees).cumsum(), _LOWEST_SHARE * len(degrees))
-        return self._picked(degrees, max(_LOW_DEGREE, int(share))), degrees
+        return self._picked(degrees, max(_LOW_DEGREE, _SLACK * int(share))), degrees
 
     def _without(self, is_picked: Array, degrees: Array, *, fills: bool = True) -> "Graph":
         own, n_left = degrees[is_picked], len(degrees) - int(np.count_nonzero(is_picked))
