@@ -22,6 +22,10 @@ MODELS = {
     "cells": ("x | worker + firm^year", {}),
     "references": ("x + C(firm, reference=4) + C(worker, reference=5)", {}),
     "absorbed": ("x + county + I(worker > 40) | worker + firm", {}),
+    "a reference without rows": (
+        "x + re(worker) + Categorical(firm, alpha=0, levels={firms})",
+        GIVEN | {"weights": "w"},
+    ),
     "levels without rows": ("x + Categorical(firm, alpha=0, levels={firms}) + C(worker)", {}),
 }
 

@@ -158,6 +158,7 @@ class BorderedSums(Bordered):
         diagonal = (w.T * squares) @ w
         square = mix.T @ _unpacked(self.rest.hi) @ mix - between - between.T
         sizes = np.square(mix.T) @ np.maximum(self.rest.rounded, self.rest.diagonal)
+        sizes += EPSILON * self.rest.diagonal  # for a column of which only rounding is left
         return square + own + own.T + diagonal, 0 * square, sizes + diagonal.diagonal()
 
     def _precisely(self, w: Array) -> tuple[Array, Array, Array]:
