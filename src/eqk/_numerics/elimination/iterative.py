@@ -17,7 +17,7 @@ _PROBE_TOLERANCE = 1e-2  # a quadratic form errs by its square, which is far les
 _PROBED_ENTRIES = 100_000  # a smaller matrix has more probes, since each says less
 _FEWEST_PROBES, _MOST_PROBES = 2, 64
 _MOST_WORK = 3e11  # entries that the solves for many rows may read: some minutes' worth
-_FLOPS_AN_ENTRY = 50  # of a factor, in the time that a solve takes to read one entry
+_FLOPS_AN_ENTRY = 200  # of a factor, in the time that a solve takes to read one entry
 _LEAST_LOOSE = 1e-4  # of a random vector, that a solve fails to find again
 
 
