@@ -92,15 +92,20 @@ class BorderedSums(Bordered):
     gram: CrossedGram
 
     @cached_property
+    def _inputs(self) -> Array | None:
+        """The inputs that the coordinates are, in order, unless they mix several."""
+        mapping = self.mapping
+        is_mixed = mapping.nnz > mapping.shape[1] or (mapping.data != 1).any()
+        return None if is_mixed else np.flatnonzero(np.diff(mapping.indptr))
+
+    @cached_property
     def matrix(self) -> SummedMatrix:
-        gram, mapping = self.gram, self.mapping
-        squares = gram.table[0, :, -1]
-        if mapping.nnz > mapping.shape[1] or (mapping.data != 1).any():
-            half = mapping.T @ (gram.upper + sparse.diags_array(squares / 2)) @ mapping
-            whole = sparse.csr_array(half + half.T)
-            return SummedMatrix(whole.diagonal(), without_diagonal(whole))
-        inputs = np.flatnonzero(np.diff(mapping.indptr))  # which the coordinates are, in order
-        return SummedMatrix(squares[inputs], _links(gram, inputs))
+        gram, mapping, squares = self.gram, self.mapping, self.gram.diagonal[: self.gram.depth]
+        if self._inputs is not None:
+            return SummedMatrix(squares[self._inputs], _links(gram, self._inputs))
+        half = mapping.T @ (gram.upper + sparse.diags_array(squares / 2)) @ mapping
+        whole = sparse.csr_array(half + half.T)
+        return SummedMatrix(whole.diagonal(), without_diagonal(whole))
 
     @cached_property
     def _products(self) -> Array:
@@ -108,9 +113,10 @@ class BorderedSums(Bordered):
 
     @property
     def border(self) -> Array:
-        border = self.mapping.T @ self._products[0]
-        border -= border[:, :1] * self.means
-        return border
+        products, centring = self._products[0], np.eye(len(self.means))
+        centring[0] -= self.means
+        centred = products @ centring
+        return self.mapping.T @ centred if self._inputs is None else centred.take(self._inputs, 0)
 
     @cached_property
     def rest(self) -> Gram:
@@ -153,7 +159,7 @@ class BorderedSums(Bordered):
                 means = gram.sums[part.span] @ w[part.span] / gram.weight
                 w[part.span] -= means
                 mix[0] -= means
-        squares = gram.table[0, :, -1]
+        squares = gram.diagonal[: gram.depth]
         between, own = (w.T @ products) @ mix, w.T @ (gram.upper @ w)
         diagonal = (w.T * squares) @ w
         square = mix.T @ _unpacked(self.rest.hi) @ mix - between - between.T

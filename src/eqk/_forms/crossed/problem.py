@@ -143,9 +143,8 @@ class CrossedProblem(ReducedProblem):
         """Return a mask of the block's coordinates to fix by the graph alone, and the probes."""
         mapping, squares = self._sums.mapping, self.gram.diagonal[: self.gram.depth]
         is_open = ~self._is_penalised & (self._level_squares == 0)
-        shares = np.zeros((len(is_open), n_probes))
-        shares[is_open] = irregular(int(is_open.sum()), n_probes, series=1) / LEAST_DEPARTURE
-        combinations, is_free = mapping @ shares, np.diff(mapping.indptr) > 0
+        shares = irregular(int(is_open.sum()), n_probes, series=1) / LEAST_DEPARTURE
+        combinations, is_free = mapping[:, is_open] @ shares, np.diff(mapping.indptr) > 0
         if not isinstance(gram := self.gram, CrossedGram):
             return is_open, combinations
         for other in flat[1:]:
@@ -195,13 +194,12 @@ class CrossedProblem(ReducedProblem):
             combinations += self._directions(solver, lost, n_probes)
         return is_open, combinations
 
-    def _dependence(self, found: Dependence, is_open: Array, probes: Array) -> Dependence:
-        """Add the block's open coordinates to those of the rest. The probes are those of both."""
+    def _dependence(self, found: Dependence, is_open: Array, null: NullSpace) -> Dependence:
+        """Add the block's open coordinates to those of the rest. The null space is that of both."""
         rest, own = self._places.rest, self._own
         dropped, lost = rest[found.dropped], own[is_open]
         if not len(dropped) + len(lost):
             return found._replace(null=NullSpace.empty(self.gram.depth))
-        null = NullSpace(*map(np.copy, np.hsplit(probes, 2)))
         reported, explaining = rest[found.reported], rest[found.explaining]
         is_shown = np.array([not part.is_absorbed for part in self.design.parts])
         if (is_shown := is_shown[self.coordinates.term[own]]).any() or len(reported):
@@ -218,7 +216,8 @@ class CrossedProblem(ReducedProblem):
         is_open, combinations = self._block_dependence(N_PROBES)
         none = np.empty(0, dtype=np.intp)
         nothing = Dependence(none, NullSpace.empty(0), none, none)
-        found = self._dependence(nothing, is_open, np.hstack([combinations, 0 * combinations]))
+        null = NullSpace(combinations, np.zeros(combinations.shape))
+        found = self._dependence(nothing, is_open, null)
         dropped = doubts.described(self.design, self.coordinates, found)
         self.drop(found.dropped)
         return dropped if len(found.dropped) else None
@@ -237,12 +236,12 @@ class CrossedProblem(ReducedProblem):
             return gram
 
         found = self._rest_dependence(reduced, n_probes)
-        probes = np.hstack([combinations, 0 * combinations])
-        if len(found.dropped):
-            probes[self._sums.rest_inputs] += found.null.probes
+        null = NullSpace(combinations, np.zeros(combinations.shape))
+        for probes, of_rest in zip(null, found.null, strict=True) if len(found.dropped) else ():
+            probes[self._sums.rest_inputs] += of_rest
             for fits in solved:
-                probes -= self._as_probes(fits @ self._rest.shifted(found.null.probes))
-        return self._dependence(found, is_open, probes)
+                probes -= self._as_probes(fits @ self._rest.shifted(of_rest))
+        return self._dependence(found, is_open, null)
 
     # Results.
 

@@ -4,6 +4,47 @@ cdef enum:
     RECENT_PAIRS = 256  # of a row, whose places in the list are remembered
 
 
+cdef struct PairList:
+    int32_t* row
+    int32_t* column
+    double* value  # and any low parts, `room` further on
+    size* recent
+    size room, count
+    bint precise
+
+
+cdef int list_pairs(PairList* pairs, const eqk_sparse* sparse, size n) except -1 nogil:
+    """List the products of each row's entries. One that the row before had too is added to that."""
+    cdef PairList out = pairs[0]  # copies, which stay in registers
+    cdef const eqk_size* first = sparse.first
+    cdef const int32_t* column = sparse.column
+    cdef const double* value = sparse.value
+    cdef size r, a, b, at, slot
+    cdef int32_t low, high
+    for r in range(n):
+        slot = 0
+        for a in range(first[r] + 1, first[r + 1]):
+            for b in range(first[r], a):
+                if value[a] == 0 or value[b] == 0:
+                    continue
+                low, high = min(column[a], column[b]), max(column[a], column[b])
+                at = out.recent[slot]
+                if at >= out.count or out.row[at] != low or out.column[at] != high:
+                    require(out.count < out.room, "the list must have room for every pair")
+                    at = out.recent[slot] = out.count
+                    out.row[at], out.column[at] = low, high
+                    out.value[at] = out.value[out.precise * out.room + at] = 0
+                    out.count += 1
+                slot = (slot + 1) & (RECENT_PAIRS - 1)
+                if out.precise:
+                    simd.precise_axpy(value[a], 0, value + b, ZEROS, out.value + at,
+                                      out.value + out.room + at, 1)
+                else:
+                    out.value[at] += value[a] * value[b]
+    pairs.count = out.count
+    return 0
+
+
 def crossed_sums(block, hi, lo, rows, columns, values):
     cdef Reader reader = Reader(block, True)
     cdef bint precise = lo is not None
@@ -13,54 +54,31 @@ def crossed_sums(block, hi, lo, rows, columns, values):
     cdef double* bottom = NULL
     if precise:
         bottom = <double*>packed_matrix("lo", lo, depth, width + 1, c"f")
-    cdef int32_t* out_row = <int32_t*>packed_vector("rows", rows, room, c"i", 4)
-    cdef int32_t* out_column = <int32_t*>packed_vector("columns", columns, room, c"i", 4)
-    cdef double* out = <double*>packed_matrix("values", values, 1 + precise, room, c"f")
+    cdef PairList pairs
+    pairs.row = <int32_t*>packed_vector("rows", rows, room, c"i", 4)
+    pairs.column = <int32_t*>packed_vector("columns", columns, room, c"i", 4)
+    pairs.value = <double*>packed_matrix("values", values, 1 + precise, room, c"f")
+    pairs.recent = <size*>reader.arena.take(RECENT_PAIRS, sizeof(size))
+    pairs.room, pairs.count, pairs.precise = room, 0, precise
     cdef double* zeros = reader.arena.doubles(width + 1)
-    cdef size* recent = <size*>reader.arena.take(RECENT_PAIRS, sizeof(size))
     cdef const eqk_sparse* sparse = &reader.sparse
     cdef double* z
-    cdef double value
-    cdef size r, a, b, j, at, n_pairs, count = 0
-    cdef int32_t low, high
+    cdef size r, k, at
     with nogil:
         while reader.advance() and reader.is_sparse:
             weigh(reader)
+            list_pairs(&pairs, sparse, reader.n)
+            if not precise:
+                simd.quad.scatter(sparse, reader.z, reader.n, reader.ld, width, top)
+                continue
             for r in range(reader.n):
-                if not reader.weight[r] > 0:
-                    continue
-                z, n_pairs = reader.z + r * reader.ld, 0
-                for a in range(sparse.first[r], sparse.first[r + 1]):
-                    if a + ROWS_AHEAD < sparse.first[reader.n]:
-                        PREFETCH_NEAR(top + sparse.column[a + ROWS_AHEAD] * (width + 1))
-                    value, at = sparse.value[a], sparse.column[a] * (width + 1)
-                    if value == 0:
-                        continue
-                    z[width] = value  # in the place of the target, so that its square comes last
-                    if precise:
-                        simd.precise_axpy(value, 0, z, zeros, top + at, bottom + at, width + 1)
-                    else:
-                        for j in range(width + 1):
-                            top[at + j] += value * z[j]
-                    for b in range(sparse.first[r], a):
-                        if sparse.value[b] == 0:
-                            continue
-                        low = min(sparse.column[a], sparse.column[b])
-                        high = max(sparse.column[a], sparse.column[b])
-                        at = recent[n_pairs % RECENT_PAIRS]
-                        if at >= count or out_row[at] != low or out_column[at] != high:
-                            require(count < room, "the list must have room for every pair")
-                            at = recent[n_pairs % RECENT_PAIRS] = count
-                            out_row[at], out_column[at] = low, high
-                            out[at] = out[precise * room + at] = 0
-                            count += 1
-                        n_pairs += 1
-                        if precise:
-                            simd.precise_axpy(value, 0, sparse.value + b, zeros, out + at,
-                                              out + room + at, 1)
-                        else:
-                            out[at] += value * sparse.value[b]
-    return reader.outcome(), count
+                z = reader.z + r * reader.ld
+                for k in range(sparse.first[r], sparse.first[r + 1]):
+                    # It takes the place of the target, so that its square comes last.
+                    z[width], at = sparse.value[k], sparse.column[k] * (width + 1)
+                    if z[width] != 0:
+                        simd.precise_axpy(z[width], 0, z, zeros, top + at, bottom + at, width + 1)
+    return reader.outcome(), pairs.count
 
 
 def subtract_precisely(starts, columns, values, low_values, const double[:, ::1] x, hi, lo,

@@ -111,6 +111,9 @@ typedef struct {
     /* Add each row times a matrix of this width to that row of out. */
     void (*rows)(const eqk_sparse *s, eqk_size n, const double *matrix, eqk_size ld, eqk_size width,
                  double *out, eqk_size ld_out);
+    /* To the table's row for each entry, add the entry times its row of z, and then its square. */
+    void (*scatter)(const eqk_sparse *s, const double *z, eqk_size n, eqk_size ld, eqk_size width,
+                    double *table);
     /* Each of n cells has four numbers of x, and then four of a product. Add (a + a') x to that,
      * where a's rows begin at row `first`; or sign a' a x. Nonzero if an index is out of range. */
     int (*mirrored_cells)(const eqk_csr *a, eqk_size first, double *cells, eqk_size n);

@@ -74,6 +74,7 @@ cdef extern from "simd.h" nogil:
         void (*combine)(const eqk_sparse*, size, const double*, double*, double*) noexcept nogil
         void (*rows)(const eqk_sparse*, size, const double*, size, size, double*,
                      size) noexcept nogil
+        void (*scatter)(const eqk_sparse*, const double*, size, size, size, double*) noexcept nogil
         int (*mirrored_cells)(const Compressed*, size, double*, size) noexcept nogil
         int (*gram_cells)(const Compressed*, double, double*, size) noexcept nogil
         int (*substitute)(const Compressed*, const double*, size, int, double*, size) noexcept nogil

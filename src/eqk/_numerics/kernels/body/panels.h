@@ -23,6 +23,23 @@ KERNEL void sparse_rows(const eqk_sparse *s, eqk_size n, const double *matrix, e
         }
 }
 
+KERNEL void scatter_rows(const eqk_sparse *s, const double *z, eqk_size n, eqk_size ld,
+                         eqk_size width, double *table) {
+    const eqk_size *first = s->first, last = first[n] - 1;
+    const int32_t *column = s->column;
+    const double *value = s->value;
+    for (eqk_size r = 0; r < n; r++)
+        for (eqk_size k = first[r]; k < first[r + 1]; k++) {
+            const double *coming = table + column[MIN(k + 2 * SOLVED_AHEAD, last)] * (width + 1);
+            PREFETCH_NEAR(coming);
+            PREFETCH_NEAR(coming + width);
+            double *sums = table + column[k] * (width + 1);
+            if (value[k] == 0) continue;
+            add_short(value[k], z + r * ld, sums, width);
+            sums[width] += value[k] * value[k];
+        }
+}
+
 KERNEL int mirrored_cells(const eqk_csr *a, eqk_size first, double *cells, eqk_size n) {
     const int32_t *column = a->column;
     const double *value = a->value;

@@ -40,7 +40,7 @@ extern const eqk_quad QUAD;
 #if LANES == 4
 const eqk_quad QUAD = {
     spline, cyclic, kronecker, sparse_gram, release, interleave, stream, sparse_dot_pairs,
-    sparse_combine, sparse_rows, mirrored_cells, gram_cells, substitute};
+    sparse_combine, sparse_rows, scatter_rows, mirrored_cells, gram_cells, substitute};
 #endif
 
 const eqk_simd TABLE = {
