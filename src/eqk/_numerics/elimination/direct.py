@@ -42,12 +42,11 @@ class DirectSolver(CoreSolver):
         self._other, nodes = other, rounds.pattern.order[self._core]
         squares = rounds.diagonal[nodes] + np.square(rounds.probes[self._core]).mean(axis=1)
         self._scale = np.where(squares > 0, squares, np.inf) ** -0.5
-        try:
-            self._factor()
-        except SingularError:
+        if self._factor() is not None:
             _, order, rank = pivoted_cholesky(self._scaled(), LOST_PIVOT * len(nodes))
             self._scale[order[rank:]] = 0
-            self._factor()
+            while (column := self._factor()) is not None:  # LAPACK keeps any first pivot
+                self._scale[column] = 0
         is_free = self._scale > 0
         self.lost = np.append(rounds.lost, nodes[~is_free & (squares < np.inf)])
         pivots = self._r.diagonal()[is_free] / self._scale[is_free]
@@ -61,11 +60,14 @@ class DirectSolver(CoreSolver):
         np.fill_diagonal(matrix, np.where(scale > 0, pivots * scale**2, 1))
         return matrix
 
-    def _factor(self) -> None:
-        self._r = cholesky(self._scaled(), overwrite=True)
+    def _factor(self) -> int | None:
+        """Return the first column whose pivot is lost, if there is one."""
+        try:
+            self._r = cholesky(self._scaled(), overwrite=True)
+        except SingularError as error:
+            return error.column
         self._magnified = np.square(self._whiten_core(self.rounds.probes[self._core])).mean(axis=1)
-        if not (LOST_PIVOT * self._magnified < 1).all():
-            raise SingularError(int(self._magnified.argmax()))
+        return next(iter(np.flatnonzero(LOST_PIVOT * self._magnified >= 1).tolist()), None)
 
     def magnification(self) -> float:
         return float(self._magnified.max(initial=super().magnification()))
