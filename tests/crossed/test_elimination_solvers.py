@@ -70,7 +70,7 @@ def test_a_factor_gives_the_determinant_and_the_traces(least_core, backend):
     rows, penalty, inverse = problem(150)
     solver, parts = RowMatrix(rows).summed.direct(penalty), halves(penalty)
     assert_close(solver.log_determinant, log_determinant(inverse))
-    assert_close(solver.curvature(parts, COLUMNS), curvature(parts, inverse), 1e-7)
+    assert_close(solver.curvature(parts, COLUMNS, steers=False), curvature(parts, inverse), 1e-7)
 
 
 @pytest.mark.parametrize("name", ["iterated on sums", "iterated on rows"])
@@ -79,7 +79,7 @@ def test_probes_estimate_them(name, least_core):
     solver, parts = SOLVERS[name](RowMatrix(rows), penalty), halves(penalty)
     assert_close(solver.log_determinant, log_determinant(inverse), 0.03)
     assert_close(parts @ solver.variances(), parts @ inverse.diagonal(), 0.05)
-    assert_close(solver.curvature(parts, COLUMNS), curvature(parts, inverse), 0.1)
+    assert_close(solver.curvature(parts, COLUMNS, steers=False), curvature(parts, inverse), 0.1)
 
 
 def test_a_singular_matrix_is_seen_to_be_so(least_core):

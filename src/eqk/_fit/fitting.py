@@ -51,7 +51,8 @@ def fit(
     The model is tₙ = φ(xₙ)ᵀw + offsetₙ + εₙ, with εₙ ~ N(0, 1/(β·ωₙ)) and prior precision α on w.
 
     With 400 features or more, and fewer rows than features, the rows are kept in the posterior and
-    in its file. A fit of `accumulate(X, y)` keeps none.
+    in its file. So are those of a sparse matrix with 4,000 rows and columns or more, unless their
+    sums are smaller. A fit of `accumulate(X, y)` keeps none.
 
     Parameters
     ----------

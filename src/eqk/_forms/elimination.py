@@ -76,6 +76,7 @@ class ReducedSystem(System):
     target_resolution: Array
     heard: Array | slice = field(default_factory=lambda: slice(None))  # the targets
     latest: Reduced | None = None
+    is_searched: bool = False  # whether its curvature only steers a search
     is_rough: bool = False
 
     def reduced(self, penalty: Array) -> Reduced:

@@ -127,8 +127,8 @@ class CrossedProblem(ReducedProblem):
         """An iterative search is rough, and only its result is solved in full."""
         assert isinstance(system, ReducedSystem)
         alphas, beta, _ = self.settings
-        is_searched = None in alphas or (beta is None and any(alphas))
-        if not (self._iterates and is_searched and self._is_penalised.any()):
+        system.is_searched = None in alphas or (beta is None and any(alphas))
+        if not (self._iterates and system.is_searched and self._is_penalised.any()):
             return super()._learn(system, start)
         best = super()._learn(replace(system, is_rough=True), start)
         return best._replace(factor=system.factor(best.penalty))

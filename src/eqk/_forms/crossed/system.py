@@ -53,6 +53,7 @@ class CrossedFactorisation(ReducedFactorisation):
         # Uᵀ·Dᵢ·[U, m], which holds all that involves U alone.
         small = np.stack([(both[:, :rank].T * part) @ both for part in parts])
         small[..., rank:] *= np.sqrt(2)
-        curvature = self.solver.curvature(own, np.sqrt(2) * places.of_levels(both))
+        columns = np.sqrt(2) * places.of_levels(both)
+        curvature = self.solver.curvature(own, columns, steers=self._system.is_searched)
         curvature += np.einsum("iab,jab->ij", small, small)
         return (curvature + curvature.T) / 2

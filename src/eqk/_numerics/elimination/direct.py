@@ -18,10 +18,13 @@ from eqk._numerics.linalg import (
     solve_triangular,
     triangular_gram,
 )
+from eqk._numerics.twins.conjugate import PANEL
 from eqk._support.cached import cached_property
 from eqk._support.machine import require_memory
 
 _STEP = 1e-4  # in the log of a penalty, for a central difference that keeps about eight digits
+_LEAST_PROBED = 1000  # coordinates; with fewer, probes say little and more factors cost little
+_PROBED_ENTRIES, _MOST_PANELS = 100_000, 32
 _SCRATCH = 1 << 22  # entries of whitened rows that are held at a time
 
 
@@ -105,8 +108,16 @@ class DirectSolver(CoreSolver):
     def variances(self) -> Array:
         return self._selected[1][self._places]
 
-    def curvature(self, parts: Array, columns: Array) -> Array:
+    @property
+    def estimate(self) -> tuple[Array, Array]:
+        count = PANEL * min(_MOST_PANELS, 1 + _PROBED_ENTRIES // len(self.penalty))
+        draws = self.colour(self._signs(count))
+        return draws, draws / count
+
+    def curvature(self, parts: Array, columns: Array, *, steers: bool) -> Array:
         """A trace is a derivative of the variances, and the selected inverse has only those."""
+        if steers and len(self.penalty) >= _LEAST_PROBED:
+            return super().curvature(parts, columns, steers=steers)
         curvature = np.diag(parts @ self.variances())
         for j in np.flatnonzero(parts.any(axis=1)):
             solved = self.solve(parts[j, :, None] * columns)

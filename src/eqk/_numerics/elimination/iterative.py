@@ -57,9 +57,8 @@ class IterativeSolver(CoreSolver):
     def _colour_core(self, x: Array) -> Array:
         return self._scale * self._operator.inverse_root(self._unscale * x, self._tolerance)
 
-    def _signs(self, count: int) -> Array:
-        bits = np.random.default_rng(0).integers(2, size=(len(self.penalty), count), dtype=bool)
-        return np.where(bits, 1.0, -1.0)
+    def _solve_roughly(self, x: Array) -> Array:
+        return self._operator.solve(x, _PROBE_TOLERANCE)[0]
 
     def is_singular(self) -> bool:
         """Return whether some direction is left open, which no solve would show by itself."""
@@ -100,9 +99,12 @@ class IterativeSolver(CoreSolver):
     def log_determinant(self) -> float:  # type: ignore[override]
         return self.rounds.log_determinant + float(self._probed.log_determinant)
 
-    @cached_property
+    @property
     def estimate(self) -> tuple[Array, Array]:
-        """Two narrow matrices a and b, for which a·bᵀ is A⁻¹ on average."""
+        return self._estimate
+
+    @cached_property
+    def _estimate(self) -> tuple[Array, Array]:
         solved = self._probed.solved
         a, b = self._signs(solved.shape[1]), self._signs(solved.shape[1])
         a[self._core], b[self._core] = solved, self._scale * b[self._core]
@@ -111,16 +113,6 @@ class IterativeSolver(CoreSolver):
     def variances(self) -> Array:
         """Return estimates, which are good only for sums over many coordinates."""
         return np.einsum("ij,ij->i", *self.estimate)
-
-    def curvature(self, parts: Array, columns: Array) -> Array:
-        """These only steer a search, so they are rough."""
-        a, b = (np.hstack([own, columns]) for own in self.estimate)
-        curvature = np.zeros((len(parts), len(parts)))
-        for j in np.flatnonzero(parts.any(axis=1)):
-            x = self.rounds.forward(parts[j, :, None] * a)
-            x[self._core] = self._operator.solve(x[self._core], _PROBE_TOLERANCE)[0]
-            curvature[:, j] = parts @ np.einsum("ij,ij->i", self.rounds.backward(x), b)
-        return curvature
 
     @cached_property
     def _factored(self) -> Solver:

@@ -146,12 +146,31 @@ class CoreSolver(Solver):
     def _solve_core(self, x: Array) -> Array:
         return self._colour_core(self._whiten_core(x))
 
+    def _solve_roughly(self, x: Array) -> Array:
+        return self._solve_core(x)
+
+    def _signs(self, count: int) -> Array:
+        bits = np.random.default_rng(0).integers(2, size=(len(self.penalty), count), dtype=bool)
+        return np.where(bits, 1.0, -1.0)
+
+    @property
     @abstractmethod
-    def curvature(self, parts: Array, columns: Array) -> Array:
+    def estimate(self) -> tuple[Array, Array]:
+        """Two narrow matrices a and b, for which a·bᵀ is A⁻¹ on average."""
+
+    def curvature(self, parts: Array, columns: Array, *, steers: bool) -> Array:
         """Return tr(V·Dᵢ·V·Dⱼ) + Σ cᵀ·Dᵢ·V·Dⱼ·c over the columns, where V = A⁻¹.
 
-        The diagonals Dᵢ are at most the penalty. The result is symmetric but for its errors.
+        The diagonals Dᵢ are at most the penalty. The traces are estimates if they cannot be had
+        exactly, and may be if the result only `steers` a search. It is symmetric but for that.
         """
+        a, b = (np.hstack([own, columns]) for own in self.estimate)
+        curvature = np.zeros((len(parts), len(parts)))
+        for j in np.flatnonzero(parts.any(axis=1)):
+            x = self.rounds.forward(parts[j, :, None] * a)
+            x[self._core] = self._solve_roughly(x[self._core])
+            curvature[:, j] = parts @ np.einsum("ij,ij->i", self.rounds.backward(x), b)
+        return curvature
 
     def solve_first(self, columns: Array) -> Array:
         """Solve, and on the way find what can be found of the determinant and the traces."""
