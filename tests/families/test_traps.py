@@ -149,3 +149,11 @@ def test_only_a_random_effect_turns_z_into_t(terms, name):
     assert_allclose(found.df, np.inf if name == "z" else 4, rtol=1e-2)  # of six groups in two arms
     for text in (str(found), post.summary()):
         assert f" std {name} p " in " ".join(text.split())
+
+
+def test_what_cannot_serve_each_step_is_refused_by_name():
+    X, y = np.arange(6.0)[:, None], np.array([0, 1, 0, 1, 1, 0])
+    with pytest.raises(ValueError, match=r"binomial fit takes one target.*Fit each alone"):
+        eqk.fit(X, np.column_stack([y, 1 - y]), family="binomial")
+    with pytest.raises(ValueError, match=r"poisson fit makes a pass for each step.*a function"):
+        eqk.fit(iter([(X, y)]), family="poisson")
