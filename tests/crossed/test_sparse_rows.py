@@ -77,3 +77,11 @@ def test_threads_do_not_change_a_bit():
             results.append(np.hstack([post.coef, post.dof, post.predictive(X[:3]).std]))
     assert_array_equal(results[0], results[1])
     assert_array_equal(results[0], results[2])
+
+
+def test_a_tiny_alpha_leaves_the_estimate_of_dof_close_and_the_error_known():
+    X, y = documents(40)
+    with solved_by("sparse rows"):
+        post = eqk.fit(X, y, alpha=1e-8, beta=1)
+    assert post.dof == pytest.approx(40, abs=2)
+    assert solution_of(post).error > 1e-7

@@ -74,7 +74,8 @@ class Crossed:
 
     def _suits_the_form(self):
         has_both = "g" in self.read and not self.read.isdisjoint("hk")
-        return (has_both or self.holds_rows) and super()._suits_the_form()
+        has_all_of_h = len(set(self.table["h"][self.counts])) == 3  # as queries suppose
+        return (has_both or self.holds_rows) and has_all_of_h and super()._suits_the_form()
 
     @property
     def holds_rows(self):

@@ -1,5 +1,6 @@
 """The calls that give errors and tests."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -59,14 +60,12 @@ def singletons(case, fixed):
 
 
 def cluster_factor(case, clusterings, fixed, nested, count):
-    """Return G/(G − 1)·(N − 1)/(N − K′), where K′ lacks what nested effects add to the others."""
+    """Return G/(G − 1)·(N − 1)/(N − K′), where K′ lacks what nested effects add to larger ones."""
     oracle, is_lone = case.oracle, singletons(case, fixed)
-    every, crossing = [case.counts], [case.counts]
-    for cells in fixed:
-        every += cells
-        crossing += [] if any(lie_within(cells, own) for own in clusterings) else cells
-    ranks = [np.linalg.matrix_rank(1.0 * (np.array(own) & ~is_lone)) for own in (every, crossing)]
-    dof = ranks[0] - ranks[1] + oracle.penalised_dofs @ np.isin(oracle.owner, nested)
+    so_far = itertools.accumulate(fixed, initial=[case.counts])
+    ranks = [np.linalg.matrix_rank(1.0 * (np.array(own) & ~is_lone)) for own in so_far]
+    are_nested = [any(lie_within(cells, own) for own in clusterings) for cells in fixed]
+    dof = np.diff(ranks) @ are_nested + oracle.penalised_dofs @ np.isin(oracle.owner, nested)
     faded = case.spare - (case.effective_rows - oracle.dof)
     n, spare = case.effective_rows - is_lone.sum(), case.spare + max(0, dof - faded)
     return count / (count - 1) * max(n - 1, spare - 1) / spare
@@ -227,6 +226,7 @@ def infer(case):
         expected = model_errors(case, query)
     else:
         flat = [t for t in case.terms if all(f.is_category and f.is_flat for f in t)]
+        flat.sort(key=lambda term: (len(term), -len(cells_of(case, term))))
         fixed = [cells_of(case, term) for term in flat]
         expected = robust_errors(case, query, kind, ways, fixed, nan_in(covariance))
     case.assert_close(found.estimate, case.shaped(query.mean(case.oracle)), 1)

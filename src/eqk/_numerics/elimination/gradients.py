@@ -21,6 +21,7 @@ from eqk._numerics.twins.conjugate import PANEL
 MOST_STEPS = 3000
 ROUGH = 1e-4  # a tolerance
 _DRIFT = 100  # times the tolerance, that the true residual may be, since the steps' own drifts
+_MOST_ENERGY = 10  # times the first residual's square, that a tolerance is relative to
 _SLAB_ENTRIES = 200_000  # the fewest that repay a task
 _ENTRIES_A_NODE = 20  # of a slab, below which its own copy of the product costs more than it does
 _MOST_SLABS = 16
@@ -114,7 +115,8 @@ class Operator:
     def _solve_panel(self, right: Array, tolerance: Array) -> tuple[Array, list[Steps]]:
         """The error's energy is at most the residual's square over the least eigenvalue.
 
-        A rough solve does not wait for that eigenvalue to show.
+        A rough solve does not wait for that eigenvalue to show. But it must shrink the residual, or
+        one weak direction, whose energy dwarfs the others', would end it.
         """
         x, squares, least = np.zeros(right.shape), np.zeros(PANEL), np.ones(PANEL)
         lengths, before = np.zeros((2, MOST_STEPS + 1, PANEL))
@@ -129,10 +131,11 @@ class Operator:
                 raise NotConvergedError
             lengths[count - 1] = last
             energies += last * before[count - 1]
-            may_end = (squares > 0) & (squares <= tolerance**2 * least * energies)
+            sizes = np.minimum(least * energies, _MOST_ENERGY * before[0])
+            may_end = (squares > 0) & (squares <= tolerance**2 * sizes)
             for j in np.flatnonzero(may_end & (tolerance < ROUGH)).tolist():
                 least[j] = steps(j).least_eigenvalue()
-            squares[squares <= tolerance**2 * least * energies] = 0
+            squares[may_end & (squares <= tolerance**2 * least * energies)] = 0
             if not squares.any():
                 break
             before[count] = squares

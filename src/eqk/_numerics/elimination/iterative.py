@@ -26,6 +26,7 @@ class _Probed(NamedTuple):
 
     solved: Array
     log_determinant: float
+    trace: float  # of the scaled core's inverse
     n_steps: int  # of a full solve, about
 
 
@@ -84,7 +85,9 @@ class IterativeSolver(CoreSolver):
         scaled = -2 * np.log(self._scale[self._scale > 0]).sum()
         slowness = np.log(TOLERANCE) / np.log(_PROBE_TOLERANCE)
         n_steps = int(slowness * len(steps[-1].squares))
-        return solved[:, :width], _Probed(solved[:, width:], scaled + sum(logs) / count, n_steps)
+        x, solved = np.hsplit(solved, [width])
+        trace = float(np.einsum("ij,ij->", solved, right[:, width:])) / count
+        return x, _Probed(solved, scaled + sum(logs) / count, trace, n_steps)
 
     def solve_first(self, columns: Array) -> Array:
         x = self.rounds.forward(columns)
@@ -98,6 +101,9 @@ class IterativeSolver(CoreSolver):
     @property
     def log_determinant(self) -> float:  # type: ignore[override]
         return self.rounds.log_determinant + float(self._probed.log_determinant)
+
+    def magnification(self) -> float:
+        return max(super().magnification(), self._probed.trace)
 
     @property
     def estimate(self) -> tuple[Array, Array]:
