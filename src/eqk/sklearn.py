@@ -362,7 +362,12 @@ class BayesianClassifier(ClassifierMixin, _Estimator):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the most probable class of each row."""
-        odds = self._odds_by_class(X)
+        check_is_fitted(self)
+        if len(self._posteriors) == 1:  # the sign needs no variance, which may take a solve a row
+            link = self._posteriors[0].predict(self._rows(X, reset=False), scale="link")
+            odds = np.column_stack([-link, link])
+        else:
+            odds = self._odds_by_class(X)
         if (are_open := np.isnan(odds).any(axis=1)).any():
             raise ValueError(
                 f"The training rows do not determine the class of row {are_open.argmax():,} of X. "

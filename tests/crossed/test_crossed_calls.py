@@ -199,3 +199,13 @@ def test_a_factor_that_cannot_fit_is_refused_with_its_cause(monkeypatch):
     force(monkeypatch)
     with pytest.raises(MemoryError, match=r"The fit needs an exact factor.* a prior"):
         eqk.fit(X, "y ~ z | worker + firm")
+
+
+def test_the_likelier_of_two_classes_takes_no_solve(monkeypatch):
+    adapters = pytest.importorskip("eqk.sklearn")
+    X, y = words()
+    force(monkeypatch, iterates=True)
+    model = adapters.BayesianClassifier(alpha=0.5).fit(X, y > 0)
+    expected = model.predict_proba(X)[:, 1] > 0.5
+    monkeypatch.delattr(eqk.Posterior, "predictive")
+    assert (model.predict(X) == expected).all()

@@ -151,7 +151,7 @@ class SparseDeletion(Deletion):
     def fits(self, predictor: Array, count: int, parts: Iterable[Moves]) -> Fits:
         moves, owners, loose = gathered(parts, count)
         vectors = [moves]
-        for j in range(2):  # one row for each group, empty if nothing is loose
+        for j in range(min(2, len(owners))):  # a row for each group, empty if nothing is loose
             own = loose[j::2].tocoo()
             vectors.append(
                 sparse.csr_array((own.data, (owners[j::2][own.row], own.col)), moves.shape)
@@ -172,7 +172,7 @@ class SparseDeletion(Deletion):
                     for each in vectors
                 )
                 squares = _paired(whitened, whitened, np.arange(len(own)))
-                is_loose = np.square(along).max(axis=0) > self.model.tolerance * squares
+                is_loose = np.square(along).max(axis=0, initial=0) > self.model.tolerance * squares
                 out[own] -= np.where(is_loose, np.nan, moved)
             return tally
 
