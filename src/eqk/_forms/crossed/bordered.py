@@ -122,7 +122,7 @@ class BorderedSums(Bordered):
     def rest(self) -> Gram:
         return self.gram.gram_of(self.rest_inputs, self._products)
 
-    def _left(self, w: Array, planes: Array) -> Array:
+    def _left(self, w: Array, planes: Array) -> tuple[Array, Array]:
         """Return planes − D·w in the block's inputs, by double-double."""
         gram = self.gram
         own = multiply(_pair(-gram.table[..., -1:]), (w, 0.0))
@@ -130,11 +130,11 @@ class BorderedSums(Bordered):
         kernels().subtract_precisely(
             gram.starts, gram.columns, *_pair(gram.values), w, hi, lo, True
         )
-        return hi + lo
+        return hi, lo
 
     def residuals(self, u: Array, *, of_border: bool = True) -> Array:
-        w = self.mapping @ u
-        return self.mapping.T @ self._left(w, self._products if of_border else np.zeros((1, 1, 1)))
+        hi, lo = self._left(self.mapping @ u, self._products if of_border else np.zeros((1, 1, 1)))
+        return self.mapping.T @ (hi + lo)
 
     def reduced(self, u: Array, penalty: Array, *, precise: bool) -> Gram:
         costs = (u.T * penalty) @ u if penalty.any() else np.zeros((u.shape[1], u.shape[1]))
@@ -168,14 +168,15 @@ class BorderedSums(Bordered):
         return square + own + own.T + diagonal, 0 * square, sizes + diagonal.diagonal()
 
     def _precisely(self, w: Array) -> tuple[Array, Array, Array]:
-        """It is C − Bᵀw − wᵀ(B − D·w), of which the last is small or else the prior's."""
+        """It is (C − Bᵀw)ᵀ − (B − D·w)ᵀw. Under a rotation, even the last has terms that cancel."""
         rest, depth = self.rest, self.gram.depth
         hi, lo = _unpacked(rest.hi), _unpacked(rest.low_part)
         row = np.array([0, depth]), np.arange(depth, dtype=np.int32)
-        for j in range(len(hi)):
-            values = _pair(np.ascontiguousarray(self._products[..., j]))
-            kernels().subtract_precisely(*row, *values, w, hi[j : j + 1], lo[j : j + 1], False)
-        hi, lo = add((hi, lo), (-w.T @ self._left(w, self._products), 0.0))
+        for planes in _pair(self._products), self._left(w, self._products):
+            hi, lo = hi.T.copy(), lo.T.copy()
+            for j in range(len(hi)):
+                high, low = (plane[:, j].copy() for plane in planes)
+                kernels().subtract_precisely(*row, high, low, w, hi[j, None], lo[j, None], False)
         return hi, lo, rest.diagonal + self.gram.table[0, :, -1] @ np.square(w)
 
 
