@@ -169,6 +169,7 @@ def test_queries_neither_factor_nor_take_a_root(kind, monkeypatch):
         close(found, expected)
     assert fits[0].summary().count("an estimate, from random probes") == 2
     assert "random probes" not in fits[1].summary()
+    assert ["conjugate gradients" in fit.summary() for fit in fits] == [True, False]
 
 
 @pytest.mark.parametrize("kind", ["words", "levels"])

@@ -76,12 +76,14 @@ def _header(model: Model) -> list[str]:
 def _computation(model: Model) -> list[str]:
     solution = model.solution
     digits = min(_MOST_DIGITS, correct_digits(solution.error or EPSILON))
-    how = " (an estimate, from random probes)" if solution.covariance.is_iterative else ""
+    iterates = solution.covariance.is_iterative
+    how = " (an estimate, from random probes)" * iterates
     return [
         f"features: {solution.design.width:,}",
-        f"degrees of freedom: {solution.dof:.6g}{how}",
+        f"degrees of freedom: {solution.dof:.6g}{how * bool(solution.ratios.any())}",
         f"log evidence: {solution.log_evidence.sum():.10g}{how}",
         f"route: {model.sums.route(solution.stable)}",
+        *["solver: conjugate gradients"] * iterates,
         f"condition estimate: {solution.condition:.3g} (about {digits} digits kept)",
     ]
 
