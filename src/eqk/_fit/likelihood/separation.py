@@ -13,8 +13,8 @@ import numpy as np
 
 from eqk._design.design import Design
 from eqk._design.part import Part
-from eqk._design.response import Response
 from eqk._engine import fold
+from eqk._fit.likelihood.bridges import escape, pulls_of
 from eqk._fit.likelihood.stepping import Stepper, totals_of
 from eqk._forms.doubts import Doubts, name_inputs
 from eqk._forms.solution import Solution
@@ -27,6 +27,7 @@ from eqk._support.errors import RankWarning
 from eqk._support.printing import counted
 
 _FAR = 1e6  # in η, beyond any offset
+_MANY_LEVELS = 100  # of each of two categories; fewer leave Newton's steps few rows to find
 _STRAINED = 1e-7  # the error of a solve whose deep rows are about to be lost in rounding
 
 
@@ -36,20 +37,27 @@ def _limit(working: Working, functions: Functions) -> Limit:
     return Limit(functions, low - plain_low / 2, min(high, plain_high / 2))
 
 
+def _along(working: Working, columns: Array) -> Working:
+    """Set aside the rows to which some whole coefficients give an η other than 0."""
+    if not columns.any():
+        return working
+    limit = Limit(Functions(0 * columns, 2 * _FAR * columns[:, None]), -_FAR, _FAR)
+    return replace(working, limits=(*working.limits, limit))
+
+
 def without_bound_levels(stepper: Stepper, working: Working) -> Working:
-    """Set aside each flat level whose targets all lie at one bound. That takes no steps to tell."""
-    training, design, (least, most) = stepper.training, working.design, working.family.bounds
+    """Set aside the flat levels whose targets all lie at one bound, which takes no steps to tell.
+
+    Nor do the rows that the two largest categories separate between them.
+    """
+    training, design, most = stepper.training, working.design, working.family.bounds[1]
     parts = fixed_parts(design, stepper.settings.alphas)
     if not parts or np.isinf(working.depths).all():
         return working
 
     def task(chunk: Chunk) -> Array:
         block = design.block(chunk, np.zeros(design.layout.order), drop=training.drop)
-        y, sums = Response.targets_of(chunk), np.zeros((2, design.layout.order))
-        assert y is not None
-        pulls = np.column_stack([y > least, y < most])
-        if (counted := design.counted(chunk, training.drop)) is not None:
-            pulls &= counted[:, None]
+        pulls, sums = pulls_of(training, working, chunk), np.zeros((2, design.layout.order))
         design.check(kernels().weighted_sums(block, pulls, sums), chunk, drop=training.drop)
         return sums
 
@@ -59,10 +67,13 @@ def without_bound_levels(stepper: Stepper, working: Working) -> Working:
     for part in parts:
         signs[part.span] = np.subtract(*np.sign(counts[:, part.span]))
     signs[signs > 0] = math.isfinite(most)
-    if not signs.any():
+    working = _along(working, signs)
+    large = [part for part in parts if part.sums_to_one and part.size >= _MANY_LEVELS]
+    assert stepper.seen is not None
+    if len(large) < 2 or counts[:, 0].min() == stepper.seen.n_rows:  # none is at a bound
         return working
-    limit = Limit(Functions(0 * signs, 2 * _FAR * signs[:, None]), -_FAR, _FAR)
-    return replace(working, limits=(limit,))
+    first, second = sorted(large, key=lambda part: part.size)[-2:]
+    return _along(working, escape(training, working, first, second))
 
 
 class Separation:

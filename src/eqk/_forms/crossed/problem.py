@@ -120,7 +120,8 @@ class CrossedProblem(ReducedProblem):
         except InaccurateError:
             raise ValueError(
                 "Rounding leaves the large terms' effects open. Centre any column that has a slope "
-                "for each level, or give those terms a larger alpha."
+                "for each level, or give those terms a larger alpha. Under a family, the cause may "
+                "be levels that nearly separate the targets: write re(g) for those."
             ) from None
 
     def _learn(self, system: System, start: Start | None) -> Precisions:
