@@ -30,12 +30,12 @@ def solved(tries: Iterable[Attempt], settings: Settings, start: Start | None = N
     """Return the model of the first attempt that keeps its digits."""
     for sums, has_rival in tries:
         _refuse_row_names(sums, settings)
-        solver = partial(solve, settings=settings, start=start, has_rival=has_rival)
+        solver = partial(solve, settings=settings, has_rival=has_rival)
         if start is not None and start.tilt is not None:  # which holds for one prior only
-            solution = solver(sums)
+            solution = solver(sums, start=start)
             model = None if solution is None else Model(solution, sums, settings)
         else:
-            model = in_best_units(solver, sums, settings)
+            model = in_best_units(solver, sums, settings, start)
         if model is not None:
             break
     assert model is not None

@@ -9,28 +9,33 @@ from collections.abc import Callable
 import numpy as np
 
 from eqk._design.design import Design
+from eqk._evidence.deviance import Start
 from eqk._forms.problem import Settings
 from eqk._forms.solution import Solution
 from eqk._forms.sums import Sums
 from eqk._posterior.model import Model
 from eqk.basis._linear import as_given, differ_in_units, is_default, is_standardized, with_prior
 
-Solver = Callable[[Sums], Solution | None]
+Solver = Callable[..., Solution | None]  # of sums and a `start`
 
 _LEAST_GAIN = 1e-3  # in log evidence, so that rounding never breaks a tie
 
 
-def in_best_units(solve: Solver, sums: Sums, settings: Settings) -> Model | None:
-    """Return the model of greater evidence, or None if `solve` gives up."""
+def in_best_units(solve: Solver, sums: Sums, settings: Settings, start: Start | None) -> Model | None:
+    """Return the model of greater evidence, or None if `solve` gives up.
+
+    The start is for the prior that the sums have. In the other's units it may be far off.
+    """
+    starts: tuple[Start | None, Start | None] = start, None
     part = next((part for part in sums.design.parts if is_default(part.factors)), None)
-    if part is not None:
-        sums = _under(sums, part.place, standardize=False)
-    if (solution := solve(sums)) is None:
+    if part is not None and is_standardized(part.factors):
+        sums, starts = _under(sums, part.place, standardize=False), (None, start)
+    if (solution := solve(sums, start=starts[0])) is None:
         return None
     is_open = part is not None and None in settings.alphas[part.penalties]
     if part is not None and is_open and differ_in_units(solution.spread.of(part.span)):
         other_sums = _under(sums, part.place, standardize=True)
-        if (other := solve(other_sums)) is None:
+        if (other := solve(other_sums, start=starts[1])) is None:
             return None
         if (
             np.delete(other.log_evidence - solution.log_evidence, solution.ignored).sum()

@@ -1,0 +1,25 @@
+"""Where the searches for α begin, from step to step."""
+
+import numpy as np
+import pytest
+
+import eqk
+from eqk._fit import fitted
+
+
+@pytest.mark.parametrize("weights", [[1, 1, 1], [1, 1e-2, 1e-4]])
+def test_neither_prior_starts_at_the_ratio_of_the_other(weights, monkeypatch):
+    """An iteration crawls at a penalty that is far too small."""
+    rng, solve, gaps = np.random.default_rng(0), fitted.solve, []
+    X = rng.normal(size=(400, 3)) * [1e2, 1e3, 1e4]
+    y = X @ (np.array(weights) / [1e2, 1e3, 1e4]) + rng.logistic(size=400) > 0
+
+    def watched(sums, settings, start, has_rival):
+        solution = solve(sums, settings, start, has_rival=has_rival)
+        if solution is not None and start is not None:
+            gaps.append(abs(np.log10(solution.ratios[0] / start.ratios[0])))
+        return solution
+
+    monkeypatch.setattr(fitted, "solve", watched)
+    eqk.fit(X, y, family="binomial")
+    assert max(gaps) < 1
