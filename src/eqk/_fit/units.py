@@ -21,7 +21,9 @@ Solver = Callable[..., Solution | None]  # of sums and a `start`
 _LEAST_GAIN = 1e-3  # in log evidence, so that rounding never breaks a tie
 
 
-def in_best_units(solve: Solver, sums: Sums, settings: Settings, start: Start | None) -> Model | None:
+def in_best_units(
+    solve: Solver, sums: Sums, settings: Settings, start: Start | None
+) -> Model | None:
     """Return the model of greater evidence, or None if `solve` gives up.
 
     The start is for the prior that the sums have. In the other's units it may be far off.
