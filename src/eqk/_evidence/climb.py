@@ -18,6 +18,7 @@ from eqk._numerics.block import Array
 from eqk._numerics.lapack import eigh
 
 REACH = 30.0  # in log λ, from an unknown's own scale to where its coordinates have shrunk away
+_ROUGH_REACH = 12.0  # below that scale; under a weaker prior an iteration takes ever longer
 _WIDEST_SWEPT = 1000  # coordinates; a wider group's spectrum costs more than all of Newton's steps
 _SCAN = np.arange(6.0, -25, -3)  # about an unknown's scale, in steps that Newton's can span
 _ROUNDS = 20
@@ -98,11 +99,20 @@ class Climber:
         self.scale = np.array([log_scale(system, diagonal) for diagonal in unknowns.diagonals])
         self.start = self.scale - (0 if system.is_rough else 2)  # iteration gains by a prior
         self._low, self._high = self.scale - 2 * REACH, self.scale + REACH
+        if system.is_rough:
+            self._low = self.scale - _ROUGH_REACH
         if unknowns.tied:
             last = unknowns.noise_place
             variance = math.log((system.squares.mean() or 1) / unknowns.nu)
             self.start[last] = self.scale[last] = variance
             self._low[last], self._high[last] = variance - 3 * REACH, variance + REACH
+
+    @property
+    def _unswept_low(self) -> Array:
+        """The least x of each unknown that only Newton's method moves."""
+        low = self._low.copy()
+        low[[member for own in self.groups if own.is_swept for member in own.members]] = -np.inf
+        return low
 
     def _rounding(self, point: Point) -> float:
         return _ROUNDING * (abs(point.deviance) + self.unknowns.nu)
@@ -192,5 +202,6 @@ class Climber:
             swept, marginals = self.sweep(polished.x)
             point = swept if swept.deviance <= polished.deviance + _BETTER else polished
             if is_settled and not self.beats(swept, polished):
-                return Summit(point, marginals, True)
+                is_cut_short = self.system.is_rough and (point.x <= self._unswept_low).any()
+                return Summit(point, marginals, not is_cut_short)
         return Summit(point, marginals, polished.deviance - point.deviance <= _STILL_RISING)

@@ -14,8 +14,8 @@ import numpy as np
 from eqk._engine import fold
 from eqk._evidence.deviance import Start
 from eqk._evidence.stopping import FEWEST_SPARE
-from eqk._fit.likelihood.slow_search import Holding
 from eqk._fit.likelihood.scoring import Penalties
+from eqk._fit.likelihood.slow_search import Holding
 from eqk._fit.likelihood.stepping import Stepper, totals_of
 from eqk._forms.attempts import Attempt
 from eqk._forms.solution import Solution

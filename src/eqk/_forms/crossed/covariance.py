@@ -80,9 +80,9 @@ class CrossedCovariance(Root):
         rows, out = self._with_every_input(rows, used), np.zeros((len(rows), self.rank))
         out[:, : self._own.start] = rows @ self.dense
         if (columns := self.mapping.T @ rows.T).any():
-            out[:, self._own] = (
-                columns if self.is_lopsided else self._through(self.solver.whiten, columns)
-            ).T
+            if not self.is_lopsided:
+                columns = self._through(self.solver.whiten, columns)
+            out[:, self._own] = columns.T
         if self.added is not None:
             out[:, self._own.stop :] = rows @ self.added
         return out
@@ -99,9 +99,17 @@ class CrossedCovariance(Root):
         solved[:, self._own] = self._through(self.solver.solve, plain[:, self._own].T).T
         return plain, solved
 
-    def among(self, rows: Array) -> tuple[Array, Array]:
+    def _for_estimates(self, rows: Array) -> Self:
+        """Return it with a factor, if that costs less than the solves for these rows."""
         if not self.is_iterative:
-            return super().among(rows)
+            return self
+        count = int(np.count_nonzero((self.mapping.T @ rows.T).any(axis=0)))
+        advice = "Name a few of them, as in eqk.infer(post, of=...)."
+        return replace(self, solver=self._ready(count, f"{count:,} estimates", advice))
+
+    def among(self, rows: Array) -> tuple[Array, Array]:
+        if not (own := self._for_estimates(rows)).is_iterative:
+            return Root.among(own, rows)
         plain, solved = self._halves(rows)
         kernel = plain @ solved.T
         gains = self.dense @ solved[:, : self._own.start].T + self.mapping @ solved[:, self._own].T
@@ -110,8 +118,8 @@ class CrossedCovariance(Root):
         return gains, (kernel + kernel.T) / 2
 
     def row_variances(self, rows: Array) -> Array:
-        if not self.is_iterative:
-            return super().row_variances(rows)
+        if not (own := self._for_estimates(rows)).is_iterative:
+            return Root.row_variances(own, rows)
         return np.einsum("ij,ij->i", *self._halves(rows))
 
     @property

@@ -1,6 +1,7 @@
 """The order of elimination, and the pattern of the factor. They depend on no value."""
 
 from typing import NamedTuple, Self
+from weakref import WeakValueDictionary
 
 import numpy as np
 from scipy import sparse
@@ -8,6 +9,7 @@ from scipy import sparse
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array
 from eqk._numerics.csr import narrow_csr, parts_of
+from eqk._support.cached import cached_property
 from eqk._support.machine import require_memory
 
 LEAST_CORE = 200  # nodes; the dense factor of fewer costs less than another round
@@ -125,6 +127,39 @@ class Graph(NamedTuple):
         columns.sort_indices()
         ends = np.cumsum([len(own.nodes) for own in rounds], dtype=int).tolist()
         return Pattern(order, *parts_of(columns)[:2], ends, n_applied)
+
+
+class Ordering:
+    """The patterns of one graph, each found when it is first needed."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+
+    @cached_property
+    def thinned(self) -> Graph:
+        return self.graph.thinned()
+
+    @cached_property
+    def whole(self) -> Pattern:
+        """That for a dense core."""
+        return self.thinned.exhausted().pattern()
+
+    @cached_property
+    def thin(self) -> Pattern:
+        """That for an iteration."""
+        return self.thinned.pattern(defers=True)
+
+
+_in_use: WeakValueDictionary[tuple[int, ...], Ordering] = WeakValueDictionary()
+
+
+def ordering_of(links: sparse.csr_array) -> Ordering:
+    """Return that of a matrix. The steps of a fit under a family have one graph, and share it."""
+    graph = Graph.of(links)
+    known = _in_use.get(key := (len(graph.nodes), len(graph.columns), LEAST_CORE))
+    if known is None or not all(map(np.array_equal, known.graph[:3], graph[:3])):
+        known = _in_use[key] = Ordering(graph)
+    return known
 
 
 def _fill(degrees: Array) -> int:

@@ -9,7 +9,7 @@ from eqk._numerics.block import Array
 from eqk._numerics.csr import column_squares
 from eqk._numerics.elimination.direct import DirectSolver, require_core_room
 from eqk._numerics.elimination.gradients import Operator
-from eqk._numerics.elimination.graph import Graph, Pattern
+from eqk._numerics.elimination.graph import Graph, Ordering, ordering_of
 from eqk._numerics.elimination.iterative import IterativeSolver
 from eqk._numerics.elimination.solver import Rounds, Solver
 from eqk._numerics.elimination.woodbury import WoodburySolver
@@ -62,32 +62,24 @@ class SummedMatrix(SparseMatrix):
         return product
 
     @cached_property
-    def _thinned(self) -> Graph:
-        return Graph.of(self.links).thinned()
-
-    @cached_property
-    def _whole_pattern(self) -> Pattern:
-        return self._thinned.exhausted().pattern()
-
-    @cached_property
-    def _thin_pattern(self) -> Pattern:
-        return self._thinned.pattern(defers=True)
+    def _ordering(self) -> Ordering:
+        return ordering_of(self.links)
 
     @property
     def is_quick_to_factor(self) -> bool:
-        if len(self._thinned.nodes) > _MOST_SHRUNK * LARGEST_QUICK_CORE:
+        if len(self._ordering.thinned.nodes) > _MOST_SHRUNK * LARGEST_QUICK_CORE:
             return False
-        return len(self.diagonal) - self._whole_pattern.n_eliminated < LARGEST_QUICK_CORE
+        return len(self.diagonal) - self._ordering.whole.n_eliminated < LARGEST_QUICK_CORE
 
     def direct(self, penalty: Array) -> DirectSolver:
         """Return the solver whose core is dense."""
-        pattern = self._whole_pattern
+        pattern = self._ordering.whole
         require_core_room(len(self.diagonal) - pattern.n_eliminated, 3)
         rounds = Rounds(pattern, self.links, self.diagonal + penalty)
         return DirectSolver(rounds, penalty, self.direct)
 
     def iterative(self, penalty: Array, tolerance: float) -> IterativeSolver:
-        rounds = Rounds(self._thin_pattern, self.links, self.diagonal + penalty)
+        rounds = Rounds(self._ordering.thin, self.links, self.diagonal + penalty)
         deferred = rounds.columns(slice(rounds.pattern.n_applied, rounds.count), rounds.count)
         pivots = rounds.pivots[rounds.count :]
         operator = Operator(pivots, pivots - column_squares(deferred), rounds.core, deferred, -1.0)
