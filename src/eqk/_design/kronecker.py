@@ -73,9 +73,8 @@ def _kronecker(term: Factors, priors: list[Prior]) -> Prior:
         ]
         size = math.prod(own.nnz for own in rotations)
         require_memory(48 * size, f"The prior of {title_of(term)}", "Use fewer levels or rows.")
-        rotation = _stored(
-            term, functools.reduce(functools.partial(sparse.kron, format="coo"), rotations)
-        )
+        product = functools.reduce(functools.partial(sparse.kron, format="coo"), rotations)
+        rotation = _stored(term, product)
     return Prior(penalties, rotation, kept)
 
 
@@ -104,10 +103,9 @@ def _centred(term: Factors, priors: list[Prior], prior: Prior, context: Context)
     Each coordinate cancels its sum with some of a flat one. That changes no penalty, so they stay
     diagonal. The flat directions keep a volume of 1, which is all that the evidence asks of them.
     """
-    sums = context.spread.sums
-    rotation = (
-        sparse.eye_array(len(sums), format="csc") if prior.rotation is None else prior.rotation
-    )
+    sums, rotation = context.spread.sums, prior.rotation
+    if rotation is None:
+        rotation = sparse.eye_array(len(sums), format="csc")
     is_flat = ~prior.penalties[[alpha != 0 for alpha in context.alphas]].any(axis=0)
     means, counts = sums @ rotation, [own.penalties.shape[1] for own in priors]
     if not (sizes := np.abs(means) * is_flat).any():  # there are no rows
@@ -122,11 +120,6 @@ def _centred(term: Factors, priors: list[Prior], prior: Prior, context: Context)
     mix = sparse.csc_array((shares, (parents[mixed], mixed)), (len(means), len(means)))
     is_scaled = (sizes > 0)[kept]
     scale = np.linalg.norm(sizes / sizes.max()) ** (-1 / max(1, is_scaled.sum()))
-    centred = (rotation - rotation @ mix)[:, kept] @ sparse.diags_array(
-        np.where(is_scaled, scale, 1)
-    )
-    return Prior(
-        prior.penalties[:, kept],
-        _stored(term, sparse.csc_array(centred)),
-        uncentred=rotation[:, kept],
-    )
+    scales = sparse.diags_array(np.where(is_scaled, scale, 1))
+    centred = sparse.csc_array((rotation - rotation @ mix)[:, kept] @ scales)
+    return Prior(prior.penalties[:, kept], _stored(term, centred), uncentred=rotation[:, kept])

@@ -39,11 +39,8 @@ class Places(NamedTuple):
 
     def of_levels(self, values: Array) -> Array:
         """Return the levels' rows of an array with a row for each coordinate."""
-        found = (
-            values[self.levels] if len(values) else np.zeros(self.levels.shape + values.shape[1:])
-        )
-        found[self.levels < 0] = 0
-        return found
+        nothing = np.zeros((1, *values.shape[1:]), values.dtype)  # which −1 names
+        return np.concatenate([values, nothing])[self.levels]
 
     def whole(self, of_rest: Array, of_levels: Array) -> Array:
         """Return the array with a row for each coordinate."""

@@ -47,11 +47,15 @@ class _Total:
         wide = [c for c, count in counts.items() if count > _OVERTAKEN * len(self._table.book)]
         return max(wide, key=counts.__getitem__, default=None)
 
+    def _is_crossed_by(self, other: Sums) -> bool:
+        """Return whether some sums have too many other levels to be converted to this form."""
+        if isinstance(other, LevelSums) and other.gram.split.column != self._split.column:
+            return is_crowded(Split(other.design, self._split.column).rest)
+        return isinstance(other, CrossedSums)
+
     def absorb(self, other: Sums, name: str | None) -> "_Total | CrossedTotal":
         """Return the sum, which takes the place of both."""
-        if isinstance(other, CrossedSums) or is_crowded(
-            Split(other.design, self._split.column).rest
-        ):
+        if self._is_crossed_by(other):
             return CrossedTotal(as_crossed(self.finished())).absorb(as_crossed(other), name)
         if (column := self._is_overtaken(other.design)) is not None:
             return _Total(by_level(other, column)).absorb(self.finished(), name)
@@ -148,11 +152,8 @@ def added(a: Sums, b: Sums, name: str) -> Sums:
 def _added(a: Sums, b: Sums, name: str) -> Sums:
     both, count = union(a.design, b.design), a.gram.count + b.gram.count
     choice = choose(both, count)
-    if (
-        isinstance(a, HeldSums)
-        and isinstance(b, HeldSums)
-        and (count < both.width or choice.iterates)
-    ):
+    may_stay_held = count < both.width or choice.iterates
+    if isinstance(a, HeldSums) and isinstance(b, HeldSums) and may_stay_held:
         require_held_room(both, count, has_kernels=not choice.iterates)
         return held_together([a, b], name)
     a, b = (in_best_form(own) if isinstance(own, HeldSums) else own for own in (a, b))

@@ -140,9 +140,8 @@ class _Indicators(Category):
         if not (shared := max(overlaps, key=len, default=None)):
             return []
         if not isinstance(keys := self.levels.book.keys(), CrossedKeys):
-            keys = CrossedKeys(
-                [keys_of_levels(own) for own in zip(*self.levels.values, strict=True)]
-            )
+            columns = zip(*self.levels.values, strict=True)
+            keys = CrossedKeys([keys_of_levels(own) for own in columns])
         codes = Codebook().add(CrossedKeys([keys.parts[i] for i in shared]))
         return np.unique(codes, return_index=True)[1].tolist()
 

@@ -19,6 +19,8 @@ from eqk._numerics.sparse_rows import sparse_rows
 from eqk._support.cached import cached_property
 from eqk._support.machine import refused_as, require_memory
 
+_MANY_ESTIMATES = 500  # fewer are never worth a factor
+
 
 @dataclass(frozen=True, eq=False)
 class CrossedCovariance(Root):
@@ -101,7 +103,7 @@ class CrossedCovariance(Root):
 
     def _for_estimates(self, rows: Array) -> Self:
         """Return it with a factor, if that costs less than the solves for these rows."""
-        if not self.is_iterative:
+        if not self.is_iterative or len(rows) < _MANY_ESTIMATES:
             return self
         count = int(np.count_nonzero((self.mapping.T @ rows.T).any(axis=0)))
         advice = "Name a few of them, as in eqk.infer(post, of=...)."

@@ -50,16 +50,12 @@ class SparseDeletion(Deletion):
         self._slots = longest_row() if design.sparse else design.nonzeros
         self.width, order = 2 * self._slots, np.minimum(sizes, root.depth).astype(float)
         what = f"Leaving out {len(sizes):,} groups of up to {sizes.max(initial=0):,} rows"
-        require_memory(
-            int(48 * order.max(initial=0) * (order.max(initial=0) + root.n_dense)), what, _ADVICE
-        )
-        if (
-            order @ (root.solver.row_flops + order * (2 * root.n_dense + 2 * sizes + 10 * order))
-            > _MOST_FLOPS
-        ):
-            raise MemoryError(
-                f"{what} would take hours, with {root.depth - 1:,} features. {_ADVICE}"
-            )
+        largest = order.max(initial=0)
+        require_memory(int(48 * largest * (largest + root.n_dense)), what, _ADVICE)
+        of_a_row = root.solver.row_flops + order * (2 * root.n_dense + 2 * sizes + 10 * order)
+        if order @ of_a_row > _MOST_FLOPS:
+            what += f" would take hours, with {root.depth - 1:,} features."
+            raise MemoryError(f"{what} {_ADVICE}")
 
     def weigh(self, rows: Array, roots: Array) -> None:
         rows[:, self._slots :] *= roots
@@ -82,26 +78,11 @@ class SparseDeletion(Deletion):
     def _unpacked(self, stack: Array) -> tuple[sparse.csr_array, Array]:
         """Return the inputs and the residuals; those of one large group, reduced by QR."""
         (count, size, _), slots = stack.shape, self._slots
-        places, values = (
-            stack[..., :slots].astype(np.int64),
-            stack[..., slots : self.width].flatten(),
-        )
+        places, values = stack[..., :slots].astype(np.int64), stack[..., slots : self.width]
         starts, residuals = slots * np.arange(count * size + 1), stack[..., self.width :]
-        rows = checked_csr(values, places.ravel(), starts, self._root.depth)
+        rows = checked_csr(values.flatten(), places.ravel(), starts, self._root.depth)
         rows.eliminate_zeros()
-        if size < _LEAST_REDUCED or len((found := used_columns(rows))[0]) >= size:
-            return rows, residuals
-        (used, narrow), kept = found, np.empty((0, len(found[0]) + residuals.shape[2]))
-        for start in range(0, size, step := max(len(used), _SCRATCH // kept.shape[1])):
-            checkpoint()
-            more = np.hstack(
-                [narrow[start : start + step].toarray(), residuals[0, start : start + step]]
-            )
-            kept = triangles(np.vstack([kept, more])[None], len(used))[0]
-        own = sparse.csr_array(kept[:, : len(used)])
-        return checked_csr(own.data, used[own.indices], own.indptr, rows.shape[1]), kept[
-            None, :, len(used) :
-        ]
+        return (rows, residuals) if size < _LEAST_REDUCED else _reduced(rows, residuals)
 
     def _kernels(self, rows: sparse.csr_array, size: int) -> Array:
         """Return H for each run of so many rows."""
@@ -130,12 +111,8 @@ class SparseDeletion(Deletion):
 
         def summed(multiples: Array, which: Array) -> sparse.csr_array:
             places = (size * which[:, None] + np.arange(size)).ravel()
-            return (
-                checked_csr(
-                    multiples.ravel(), places, size * np.arange(len(which) + 1), count * size
-                )
-                @ rows
-            )
+            starts = size * np.arange(len(which) + 1)
+            return checked_csr(multiples.ravel(), places, starts, count * size) @ rows
 
         moves = summed(pulls.swapaxes(1, 2), np.arange(count).repeat(n_targets))
         return Moves(groups, moves, groups[some.repeat(2)], summed(probes[some], some.repeat(2)))
@@ -153,9 +130,8 @@ class SparseDeletion(Deletion):
         vectors = [moves]
         for j in range(min(2, len(owners))):  # a row for each group, empty if nothing is loose
             own = loose[j::2].tocoo()
-            vectors.append(
-                sparse.csr_array((own.data, (owners[j::2][own.row], own.col)), moves.shape)
-            )
+            cells = owners[j::2][own.row], own.col
+            vectors.append(sparse.csr_array((own.data, cells), moves.shape))
         column = np.ascontiguousarray(predictor[:, None])
 
         def predict(chunk: Chunk, block: Block, codes: Array, out: Array) -> Tally | None:
@@ -167,10 +143,8 @@ class SparseDeletion(Deletion):
                 checkpoint()
                 groups, places = np.unique(codes[own].clip(min=0), return_inverse=True)
                 whitened = self._root.whiten_apart(inputs[own])
-                moved, *along = (
-                    _paired(whitened, self._root.whiten_apart(each[groups]), places)
-                    for each in vectors
-                )
+                others = (self._root.whiten_apart(each[groups]) for each in vectors)
+                moved, *along = (_paired(whitened, each, places) for each in others)
                 squares = _paired(whitened, whitened, np.arange(len(own)))
                 is_loose = np.square(along).max(axis=0, initial=0) > self.model.tolerance * squares
                 out[own] -= np.where(is_loose, np.nan, moved)
@@ -180,6 +154,23 @@ class SparseDeletion(Deletion):
         return Fits(coef, predict, owners, loose)
 
 
+def _reduced(rows: sparse.csr_array, residuals: Array) -> tuple[sparse.csr_array, Array]:
+    """Return one group's rows and residuals as a triangle, if that has fewer rows."""
+    used, narrow = used_columns(rows)
+    if (width := len(used)) >= rows.shape[0]:
+        return rows, residuals
+    kept = np.empty((0, width + residuals.shape[2]))
+    step = max(width, _SCRATCH // kept.shape[1])
+    for start in range(0, rows.shape[0], step):
+        checkpoint()
+        own = slice(start, start + step)
+        more = np.hstack([narrow[own].toarray(), residuals[0, own]])
+        kept = triangles(np.vstack([kept, more])[None], width)[0]
+    triangle = sparse.csr_array(kept[:, :width])
+    rows = checked_csr(triangle.data, used[triangle.indices], triangle.indptr, rows.shape[1])
+    return rows, kept[None, :, width:]
+
+
 def _paired(
     rows: tuple[Array, sparse.csr_array], others: tuple[Array, sparse.csr_array], places: Array
 ) -> Array:
@@ -187,7 +178,6 @@ def _paired(
     tail, products = rows[1].tocoo(), np.einsum("ij,ij->i", rows[0], others[0][places])
     if tail.nnz:
         others[1].sum_duplicates()  # which sorts them for the search
-        products += np.bincount(
-            tail.row, tail.data * np.ravel(others[1][places[tail.row], tail.col]), len(places)
-        )
+        matches = np.ravel(others[1][places[tail.row], tail.col])
+        products += np.bincount(tail.row, tail.data * matches, len(places))
     return products

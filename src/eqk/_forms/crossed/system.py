@@ -1,7 +1,5 @@
 """The factorisation, with the sparse block eliminated."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from eqk._evidence.systems import InaccurateError
@@ -9,15 +7,7 @@ from eqk._evidence.triangular import Triangular
 from eqk._forms.elimination import Reduced, ReducedFactorisation, ReducedSystem
 from eqk._numerics.block import Array
 from eqk._numerics.elimination.direct import DirectSolver
-from eqk._numerics.elimination.solver import CoreSolver
 from eqk._support.cached import cached_property
-
-
-class Solved(NamedTuple):
-    """The block at one penalty."""
-
-    solver: CoreSolver
-    fits: Array  # (D + Λ)⁻¹·B: its own fit to each of the rest's columns, and to each target
 
 
 class CrossedFactorisation(ReducedFactorisation):

@@ -54,9 +54,8 @@ class BorderedRows(Bordered):
         """Sum them in double-double. The kernel's own constant and shift are then taken out."""
         gram, depth = self.gram, len(self.rest_inputs)
         op = Op(Kind.COPY, 1, depth, (rows[:, :depth],))
-        own, outcome = Gram.of(
-            Block(len(rows), (op,), np.zeros(depth + 2), rows[:, depth:]), precise=True
-        )
+        block = Block(len(rows), (op,), np.zeros(depth + 2), rows[:, depth:])
+        own, outcome = Gram.of(block, precise=True)
         if outcome.status:
             raise overflow()
         total = Gram.empty(depth + 1, gram.n_targets)
