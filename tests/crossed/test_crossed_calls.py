@@ -4,7 +4,6 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -16,6 +15,7 @@ from eqk._numerics.elimination import direct, gradients, graph, iterative, matri
 from eqk._posterior.posterior import model_of
 from eqk._support import machine
 
+pd = pytest.importorskip("pandas")
 pytestmark = pytest.mark.filterwarnings("ignore::eqk.RankWarning")
 
 

@@ -11,7 +11,7 @@ import pytest
 import eqk
 from eqk.basis import Categorical, Linear
 
-SIZE = 20_000
+SIZE = 2000
 RNG = np.random.default_rng(0)
 X = np.column_stack([RNG.normal(size=SIZE), RNG.integers(5, size=SIZE)])
 COUNTS = RNG.poisson(RNG.gamma(2, np.exp(X[:, 0] / 2))) * (X[:, 1] > 0.0)
@@ -55,4 +55,5 @@ def test_memory_does_not_grow_with_the_rows(family, monkeypatch):
 
     with eqk.config(threads=1):
         fit(family, 1)  # for what is imported late
-        assert peak(8) - peak(4) < 4 * SIZE  # a byte for each further row
+        # A byte for each further row. That is more than the batch which may be read ahead.
+        assert peak(68) - peak(4) < 64 * SIZE

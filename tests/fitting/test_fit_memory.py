@@ -73,15 +73,19 @@ def test_the_design_matrix_is_not_built(backend, basis):
     ("X", "basis"),
     [
         (np.broadcast_to(1.0, (1_000_000, 2_000_000)), None),
-        (sparse.csr_array((1_000_000, 2_000_000)), None),
         (np.arange(5.0), Spline(size=2_000_000)),
         (np.arange(5.0), RandomFourier(size=2_000_000)),
     ],
-    ids=["dense", "sparse", "spline", "random"],
+    ids=["dense", "spline", "random"],
 )
 def test_a_model_too_wide_for_memory_is_refused_with_its_size(backend, X, basis):
     with pytest.raises(MemoryError, match=r"2,000,00\d.*\d [GT]i?B"):
         eqk.fit(X, np.arange(X.shape[0]), basis=basis)
+
+
+def test_sums_too_wide_for_memory_are_refused_though_the_sparse_rows_could_be_held():
+    with pytest.raises(MemoryError, match=r"2,000,00\d.*\d [GT]i?B"):
+        eqk.accumulate(sparse.csr_array((1_000_000, 2_000_000)), np.arange(1_000_000))
 
 
 @pytest.mark.slow

@@ -148,7 +148,7 @@ def sums_by_group():
 
 
 def two_huge_groups():
-    X, y, basis = panel(3000, 30, per=4)
+    X, y, basis = panel(9000, 30, per=4)
     post, groups = eqk.fit(X, y, basis=basis), np.arange(len(X)) % 2
     return lambda: eqk.infer(post, X, y, groups=groups, errors="CR3").estimate
 
@@ -194,14 +194,14 @@ def test_a_second_category_is_refused_though_no_task_has_many_of_its_levels(monk
         assert peak() < 40 * MB
 
 
-def test_a_large_second_category_is_counted_before_its_first_matrix_is_made(monkeypatch):
+def test_a_large_second_category_needs_no_square_matrix(monkeypatch):
+    """The target has no noise, so the search for α runs to its limit."""
     monkeypatch.setattr(local, "_MOST_ROWS", 10_000)
-    worker = np.arange(100_000) // 2
+    worker = np.arange(40_000) // 2
     X, y = np.column_stack([worker, worker // 2]), np.sin(worker)
-    with eqk.config(threads=1), machine_with(1000 * MB) as peak:
-        with pytest.raises(MemoryError, match=r"25,000 features beside .* would take 40 GB"):
-            eqk.fit(X, y, basis=Categorical(0) + Categorical(1))
-        assert peak() < 20 * MB
+    with eqk.config(threads=1), machine_with(100 * MB), pytest.warns(eqk.EvidenceWarning):
+        post = eqk.fit(X, y, basis=Categorical(0) + Categorical(1))
+    assert_close(post.predict(X), y, 1e-4)  # the shrinkage at which β stops
 
 
 def test_the_levels_of_rows_in_memory_are_counted_before_they_are_summed():

@@ -86,7 +86,9 @@ def test_the_audit_of_discounted_rows_wants_the_discounts_as_weights(kernels):
     x[10:, 0] = 0
     gram = gram_of(x[:10], y[:10]).scaled(1e-200).scaled(1e-200)
     gram = gram.absorb(gram_of(x[10:20], y[10:20])).scaled(0.5).absorb(gram_of(x[20:], y[20:]))
-    audit = Audit(SimpleNamespace(gram=gram, response=SimpleNamespace(lacks_targets=False)))
+    audit = Audit(
+        SimpleNamespace(gram=gram, mode=None, response=SimpleNamespace(lacks_targets=False))
+    )
 
     def check(discounts):
         block = plain_block(x, y=audit.witness(y), weights=np.repeat(discounts, 10), audited=True)

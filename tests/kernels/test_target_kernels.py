@@ -98,7 +98,9 @@ def test_the_audit_sees_every_target(kernels):
     y[:, 1] = y[::-1, 2]
     audit = Audit(
         SimpleNamespace(
-            gram=gram_of(x, y, precise=False), response=SimpleNamespace(lacks_targets=False)
+            gram=gram_of(x, y, precise=False),
+            mode=None,
+            response=SimpleNamespace(lacks_targets=False),
         )
     )
 

@@ -18,7 +18,6 @@ from eqk._numerics.block import Array
 from eqk._numerics.lapack import eigh
 
 REACH = 30.0  # in log λ, from an unknown's own scale to where its coordinates have shrunk away
-_ROUGH_REACH = 12.0  # below that scale; under a weaker prior an iteration takes ever longer
 _WIDEST_SWEPT = 1000  # coordinates; a wider group's spectrum costs more than all of Newton's steps
 _SCAN = np.arange(6.0, -25, -3)  # about an unknown's scale, in steps that Newton's can span
 _ROUNDS = 20
@@ -99,20 +98,17 @@ class Climber:
         self.scale = np.array([log_scale(system, diagonal) for diagonal in unknowns.diagonals])
         self.start = self.scale - (0 if system.is_rough else 2)  # iteration gains by a prior
         self._low, self._high = self.scale - 2 * REACH, self.scale + REACH
-        if system.is_rough:
-            self._low = self.scale - _ROUGH_REACH
+        if system.weakest is not None:
+            for group in self.groups:
+                if not group.is_swept:
+                    self._low[group.members] = self.scale[group.members] + system.weakest
+        self._limits = np.where(self._low > self.scale - 2 * REACH, self._low, -np.inf)
         if unknowns.tied:
             last = unknowns.noise_place
             variance = math.log((system.squares.mean() or 1) / unknowns.nu)
             self.start[last] = self.scale[last] = variance
             self._low[last], self._high[last] = variance - 3 * REACH, variance + REACH
-
-    @property
-    def _unswept_low(self) -> Array:
-        """The least x of each unknown that only Newton's method moves."""
-        low = self._low.copy()
-        low[[member for own in self.groups if own.is_swept for member in own.members]] = -np.inf
-        return low
+            self._limits[last] = -np.inf
 
     def _rounding(self, point: Point) -> float:
         return _ROUNDING * (abs(point.deviance) + self.unknowns.nu)
@@ -169,6 +165,7 @@ class Climber:
         # Another start may have drawn the limits around itself.
         low = np.where(held, point.x, np.minimum(self._low, point.x))
         high = np.where(held, point.x, np.maximum(np.minimum(self._high, ceilings), point.x))
+        last = np.zeros(len(low))
         for _ in range(_NEWTON_STEPS):
             gradient, hessian = self.evidence.derivatives(point)
             free = np.where(gradient > 0, point.x > low, point.x < high)
@@ -180,9 +177,12 @@ class Climber:
             step[free] = -axes @ (gradient[free] @ axes / np.maximum(np.abs(curvature), _LEVEL))
             step /= max(1, np.abs(step).max() / _LONGEST_STEP)
             if self.system.is_rough:  # its gradient is all that can be followed
-                if np.abs(step).max() < _ROUGH_STEP or -gradient @ step < _ROUGH_GAIN:
+                # A step that turns back by as much shows the estimates' noise, and ends the search.
+                is_noise = -step @ last > last @ last / 2 and np.abs(last).max() < 1
+                if is_noise or np.abs(step).max() < _ROUGH_STEP or -gradient @ step < _ROUGH_GAIN:
                     return point, True
-                point = self.evidence.at((point.x + step.clip(-2, 2)).clip(low, high))
+                last = step.clip(-2, 2)
+                point = self.evidence.at((point.x + last).clip(low, high))
                 continue
             for length in _STEP_LENGTHS:
                 trial = self.evidence.at((point.x + length * step).clip(low, high))
@@ -202,6 +202,5 @@ class Climber:
             swept, marginals = self.sweep(polished.x)
             point = swept if swept.deviance <= polished.deviance + _BETTER else polished
             if is_settled and not self.beats(swept, polished):
-                is_cut_short = self.system.is_rough and (point.x <= self._unswept_low).any()
-                return Summit(point, marginals, not is_cut_short)
+                return Summit(point, marginals, bool((point.x > self._limits).all()))
         return Summit(point, marginals, polished.deviance - point.deviance <= _STILL_RISING)

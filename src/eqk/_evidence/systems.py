@@ -73,6 +73,7 @@ class System(ABC):
     squares: Array  # (T,): each target's sum of squares
     resolution: Array  # (K,): the norm under which each column is rounding error
     target_resolution: Array  # (T,): the same for each target
+    weakest: float | None = None  # the least log λ that it can bear, from a penalty's own scale
     is_rough = False  # whether determinants and variances are estimates, which need not agree
 
     @abstractmethod

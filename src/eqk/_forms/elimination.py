@@ -74,6 +74,7 @@ class ReducedSystem(System):
     heard: Array | slice = field(default_factory=lambda: slice(None))  # the targets
     latest: Reduced | None = None
     is_searched: bool = False  # whether its curvature only steers a search
+    weakest: float | None = None
     is_rough: bool = False
 
     def reduced(self, penalty: Array) -> Reduced:

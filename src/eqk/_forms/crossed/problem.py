@@ -35,6 +35,9 @@ from eqk._numerics.moments.summed import EPSILON
 LEAST_APART = 64  # features of a sparse term; fewer cost less in the rest than by their links
 
 _MOST_MAGNIFIED = 1e9  # by the block's worst pivot, on the fast route
+# Priors, in logs of the data's own precision. Under a weaker one, two terms that can make the same
+# constant lose their digits, or an iteration takes ever longer.
+_WEAKEST, _WEAKEST_ITERATED = -18.0, -12.0
 _COPIES = 8  # of the border, at the peak of a solve
 
 
@@ -85,8 +88,8 @@ class CrossedProblem(ReducedProblem):
         except InaccurateError:
             raise ValueError(
                 "Rounding leaves the large terms' effects open. Centre any column that has a slope "
-                "for each level, or give those terms a larger alpha. Under a family, the cause may "
-                "be levels that nearly separate the targets: write re(g) for those."
+                "for each level, or give those terms a larger alpha. If the targets have no noise, "
+                "give beta. If levels nearly separate them, under a family, write re(g) for those."
             ) from None
 
     def _learn(self, system: System, start: Start | None) -> Precisions:
@@ -94,6 +97,7 @@ class CrossedProblem(ReducedProblem):
         assert isinstance(system, ReducedSystem)
         alphas, beta, _ = self.settings
         system.is_searched = None in alphas or (beta is None and any(alphas))
+        system.weakest = _WEAKEST_ITERATED if self.solving.iterates else _WEAKEST
         if not (self.solving.iterates and system.is_searched and self._is_penalised.any()):
             return super()._learn(system, start)
         best = super()._learn(replace(system, is_rough=True), start)
