@@ -7,11 +7,15 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from scipy.sparse import csgraph
 from sklearn.linear_model import Ridge
 
 import eqk
@@ -47,14 +51,27 @@ def _within(table: pd.DataFrame, target: float) -> list[Peer]:
     return [Peer("`within`", lambda: within.solve_batch(design, columns).demeaned, check, target)]
 
 
+def _same_as_fixest(table: pd.DataFrame, found: eqk.Estimates, theirs: np.ndarray) -> None:
+    """fixest's small-sample factor counts every firm, and eqk's one fewer in each connected set."""
+    (workers, _), (firms, names) = (pd.factorize(table[name]) for name in ("worker", "firm"))
+    size = workers.max() + 1 + len(names)
+    graph = sparse.coo_array((np.ones(len(table)), (firms, len(names) + workers)), (size, size))
+    n_sets, spare = csgraph.connected_components(graph)[0], len(table) - len(names) - 2
+    slopes, errors = np.split(theirs, 2)
+    assert_close(found.estimate, slopes, DEMEANED)
+    assert_close(found.std, errors * np.sqrt(spare / (spare + n_sets - 1)), DEMEANED)
+
+
 def market(move: float | None, target: float, scale: float) -> Iterator[Case]:
     """Fit an effect for each worker and each firm, and cluster the errors by worker."""
     table, title = _market(move, scale)
     with closing(r.Session("fixest", table)) as session:
+        in_r = fixest(session, MARKET, "worker", target)
+        in_r = [replace(peer, check=partial(_same_as_fixest, table)) for peer in in_r]
         yield Case(
             f"`fit` and `infer`, CR1, {title}",
             lambda: clustered(table, MARKET, "worker"),
-            [*_within(table, target), *fixest(session, MARKET, "worker", target)],
+            [*_within(table, target), *in_r],
             memory_cap=1500 * MB,
             most_rounds=2,
         )
