@@ -100,7 +100,7 @@ class Climber:
         self._low, self._high = self.scale - 2 * REACH, self.scale + REACH
         if system.weakest is not None:
             for group in self.groups:
-                if not group.is_swept:
+                if not (group.is_swept or group.is_scanned):  # of several, one may rightly vanish
                     self._low[group.members] = self.scale[group.members] + system.weakest
         self._limits = np.where(self._low > self.scale - 2 * REACH, self._low, -np.inf)
         if unknowns.tied:
