@@ -44,3 +44,22 @@ def test_a_thin_market_is_fitted_on_the_rows_that_its_graph_leaves(family):
     fitted = post.predict(rows)
     assert_array_equal(fitted[is_out], y[is_out])
     assert_allclose(np.append(levels.T @ (y - fitted), x @ (y - fitted)), 0, atol=1e-6)
+
+
+@pytest.mark.xfail(strict=True, reason="a new row's limit is read from one direction of many")
+@pytest.mark.filterwarnings("ignore::eqk.RankWarning")
+@pytest.mark.parametrize("size", [2, 60], ids=["found by steps", "found by the graph"])
+def test_a_new_pair_has_no_limit_if_the_separated_rows_do_not_order_its_levels(size):
+    rings = [
+        (f"{ring}{i}", f"{ring}{j % size}", count)
+        for ring in "ABCD"
+        for i in range(size)
+        for j in (i, i + 1)
+        for count in (2, 3)
+    ]
+    # These put A below B, and B and D below C. D may then lie anywhere beside A and B.
+    bridges = [("A0", "B0", 0), ("B0", "C0", 0), ("D0", "C0", 0)]
+    rows = pd.DataFrame(rings + bridges, columns=["worker", "firm", "y"])
+    post = eqk.fit(rows, "y ~ 1 | worker + firm", family="poisson")
+    new = pd.DataFrame({"worker": ["D0", "B0", "A0", "D0"], "firm": ["B0", "D0", "D0", "A0"]})
+    assert np.isnan(post.predict(new)).all()
