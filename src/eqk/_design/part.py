@@ -1,7 +1,7 @@
 """A term in its place in a design: what the rest of eqk may ask of it."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -195,3 +195,9 @@ def _places_in(own: Features, wider: Features) -> Array:
         further = np.searchsorted(wider.walk.points, own.walk.points)
         return np.append(np.arange(count), count + further)
     return np.arange(own.size)
+
+
+def inputs_of(parts: Iterable[Part]) -> Array:
+    """Return the places of the constant, and of some terms' inputs."""
+    spans = [slice(0, 1), *(part.span for part in parts)]
+    return np.concatenate([np.arange(span.start, span.stop) for span in spans])

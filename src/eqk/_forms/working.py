@@ -56,9 +56,8 @@ class Functions(NamedTuple):
 class Limit(NamedTuple):
     """Rows that are fitted only as some flat coefficients grow without bound."""
 
-    functions: (
-        Functions  # an η that has gone far on that way, then any probes of what others leave open
-    )
+    # An η that has gone far on that way, and then any probes of what the other rows leave open.
+    functions: Functions
     low: float  # the η below which an open row's limit is the least mean
     high: float
 

@@ -92,12 +92,11 @@ def converged(
         if is_fixed and _CONVERGED < size < _POLISHED and is_costly(after.design):
             after = polished(stepper.training, after, model.solution, 1.0)
         working, proposal = after, (penalties, penalties.cost(working, totals))
-    has_offset = stepper.training.rows.has("offset")
+    hint = " An offset is on the link's scale, so an exposure needs its log."
     raise ValueError(
         f"The fit did not converge in {_MOST_STEPS} steps. If the features nearly separate the "
         "targets, or levels have few rows, give the terms a prior, or a larger alpha."
-        + has_offset
-        * " An offset is on the link's scale, so an exposure needs its log."
+        + (hint if stepper.training.rows.has("offset") else "")
     )
 
 

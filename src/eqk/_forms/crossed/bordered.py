@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from eqk._design.design import Design
-from eqk._design.part import Part
+from eqk._design.part import Part, inputs_of
 from eqk._forms.crossed.crossed_gram import CrossedGram
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array
@@ -18,11 +18,6 @@ from eqk._numerics.moments.gram import Gram
 from eqk._numerics.moments.summed import EPSILON, PRECISE_ROUNDINGS, Summed
 from eqk._numerics.twins.double_double import add, multiply
 from eqk._support.cached import cached_property
-
-
-def inputs_of(parts: Sequence[Part]) -> Array:
-    """Return the constant, and the inputs of some terms."""
-    return np.concatenate([[0], *(np.arange(p.span.start, p.span.stop) for p in parts)]).astype(int)
 
 
 class Bordered(ABC):
@@ -142,7 +137,7 @@ class BorderedSums(Bordered):
         hi, lo = add((hi, lo), (costs, 0.0))
         gone = np.flatnonzero(hi.diagonal() < 0)  # by rounding, where the block explains a column
         hi[gone, gone] = lo[gone, gone] = 0
-        rest, share = self.rest, self.rest.rounded[0] / (self.rest.weight or 1)
+        rest, share = self.rest, self.rest.rounded_share
         rounded = (share + PRECISE_ROUNDINGS * EPSILON if precise else 1) * sizes + costs.diagonal()
         hi, lo = (_packed(np.tril(own) + np.tril(own, -1).T, rest.depth) for own in (hi, lo))
         return replace(rest, hi=hi, lo=lo, rounded=rounded)

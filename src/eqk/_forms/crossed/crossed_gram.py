@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from eqk._design.design import Design
+from eqk._design.part import inputs_of
 from eqk._design.products import nonzeros_of
 from eqk._numerics.block import Array
 from eqk._numerics.csr import narrow_csr
@@ -22,8 +23,7 @@ _PRECISE_COPIES = 5  # of the sums, at the peak of arithmetic on them
 
 def dense_inputs(design: Design) -> Array:
     """Return the inputs that are not sparse by their terms, whatever holds the rows."""
-    spans = [part.span for part in design.parts if nonzeros_of(part.factors, False) is None]
-    return np.concatenate([np.arange(span.start, span.stop) for span in (slice(0, 1), *spans)])
+    return inputs_of(part for part in design.parts if nonzeros_of(part.factors, False) is None)
 
 
 def require_crossed_room(size: int, depth: int, width: int) -> None:
@@ -101,8 +101,7 @@ class CrossedGram(Summed):
 
     @cached_property
     def rounded(self) -> Array:
-        share = self.dense.rounded[0] / (self.weight or 1)
-        return self._whole(self.dense.rounded, share * self.table[0, :, -1])
+        return self._whole(self.dense.rounded, self.dense.rounded_share * self.table[0, :, -1])
 
     @cached_property
     def diagonal(self) -> Array:

@@ -97,11 +97,6 @@ class LevelGram(Summed):
         """The diagonal of D: (slots, levels)."""
         return np.ascontiguousarray(self.blocks_of(self.hi).diagonal().T)
 
-    @property
-    def rounded_share(self) -> float:
-        """The part of the rows' weight that was summed in plain doubles."""
-        return float(self.rest.rounded[0] / (self.weight or 1))
-
     @cached_property
     def shift(self) -> Array:
         return self._whole(self.rest.shift)
@@ -112,7 +107,7 @@ class LevelGram(Summed):
 
     @cached_property
     def rounded(self) -> Array:
-        return self._whole(self.rest.rounded, self.rounded_share * self.level_squares)
+        return self._whole(self.rest.rounded, self.rest.rounded_share * self.level_squares)
 
     @cached_property
     def diagonal(self) -> Array:

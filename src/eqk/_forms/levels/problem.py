@@ -124,7 +124,7 @@ class LevelProblem(ReducedProblem):
         assert isinstance(factor, LevelFactorisation)
         within = (self.gram.level_squares * factor.blocks.variances()).max(initial=0)
         of_rest = super().design_loss(factor, as_rounded=as_rounded)
-        return max(of_rest, self.gram.rounded_share * within)
+        return max(of_rest, self.gram.rest.rounded_share * within)
 
     def refine(self, found: Precisions) -> None:
         """Sums by level give no residual in double-double, so the mean stays as QR leaves it."""

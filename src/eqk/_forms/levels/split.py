@@ -7,7 +7,7 @@ import numpy as np
 from eqk._design.design import Design
 from eqk._design.features import Category
 from eqk._design.levels import Levels
-from eqk._design.part import Part
+from eqk._design.part import Part, inputs_of
 from eqk._design.products import Factors, columns_of, nonzeros_of, op_of, shape_of, size_of
 from eqk._numerics.block import Array, Op
 from eqk._rows import Chunk, Column
@@ -66,8 +66,7 @@ class Split:
     @cached_property
     def rest_inputs(self) -> Array:
         """Where each input of the rest lies among the design's."""
-        spans = [slice(0, 1), *(part.span for part in self.rest_parts)]
-        return np.concatenate([np.arange(span.start, span.stop) for span in spans])
+        return inputs_of(self.rest_parts)
 
     @cached_property
     def level_inputs(self) -> Array:

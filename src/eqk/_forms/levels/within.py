@@ -73,7 +73,7 @@ class Within:
         table = np.stack([sums.hi.table.swapaxes(0, 1), low.table.swapaxes(0, 1)])
         values, counts = np.stack([sums.hi.values, low.values]), np.diff(sums.starts)
         blocks = table[..., -count:]  # a view: (part, slot, level, slot)
-        error = _PRECISE_ERROR + PLAIN_ROUNDINGS * sums.rounded_share
+        error = _PRECISE_ERROR + PLAIN_ROUNDINGS * sums.rest.rounded_share
         floor = EPSILON * error * sums.level_squares
         self.unit = self.unit.copy()
         for i in range(count):

@@ -35,9 +35,6 @@ class SparseMatrix(ABC):
         return False
 
     @abstractmethod
-    def times(self, columns: Array) -> Array: ...
-
-    @abstractmethod
     def iterative(self, penalty: Array, tolerance: float) -> IterativeSolver:
         """Return the solver that needs no dense matrix."""
 
@@ -55,11 +52,6 @@ class SummedMatrix(SparseMatrix):
     @property
     def summed(self) -> "SummedMatrix":
         return self
-
-    def times(self, columns: Array) -> Array:
-        product = self.links @ columns
-        product += self.diagonal[:, None] * columns
-        return product
 
     @cached_property
     def _ordering(self) -> Ordering:
@@ -100,9 +92,6 @@ class RowMatrix(SparseMatrix):
         require_memory(40 * int(min(lengths @ lengths, width**2)), what, "")
         gram = sparse.csr_array(self._rows.T @ self._rows)
         return SummedMatrix(self.diagonal, without_diagonal(gram))
-
-    def times(self, columns: Array) -> Array:
-        return self._rows.T @ (self._rows @ columns)
 
     def iterative(self, penalty: Array, tolerance: float) -> IterativeSolver:
         nothing = sparse.csr_array((len(penalty), len(penalty)))

@@ -97,6 +97,11 @@ class Summed(ABC):
         return copy.deepcopy(self)
 
     @property
+    def rounded_share(self) -> float:
+        """The part of the rows' weight that was summed in plain doubles."""
+        return float(self.rounded[0] / (self.weight or 1))
+
+    @property
     def layout(self) -> Layout:
         """Where the inputs and the targets lie in a vector."""
         return Layout([self.depth - 1], self.n_targets)
