@@ -54,6 +54,16 @@ def backend(request):
         yield request.param
 
 
+@pytest.fixture
+def render_and_close():
+    """Draw each figure that the test leaves open, since some faults show only then."""
+    plt = pytest.importorskip("matplotlib.pyplot")
+    yield
+    for number in plt.get_fignums():
+        plt.figure(number).canvas.draw()
+    plt.close("all")
+
+
 @pytest.fixture(scope="session")
 def peer_data():
     """The folder of results from R and scikit-learn."""

@@ -11,20 +11,13 @@ from eqk._forms import choose
 pytest.importorskip("matplotlib").use("Agg")
 pd = pytest.importorskip("pandas")
 
-import matplotlib.pyplot as plt
 
 from eqk import plot
 
 N = 400
 TARGETS = {"gaussian": "amount", "gamma": "amount", "binomial": "yes", "poisson": "count"}
 
-
-@pytest.fixture(autouse=True)
-def render_and_close():
-    yield
-    for number in plt.get_fignums():
-        plt.figure(number).canvas.draw()
-    plt.close("all")
+pytestmark = pytest.mark.usefixtures("render_and_close")
 
 
 @pytest.fixture(scope="module")

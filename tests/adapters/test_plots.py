@@ -21,13 +21,7 @@ from eqk import plot
 
 ALPHA, BETA = 0.5, 4.0
 
-
-@pytest.fixture(autouse=True)
-def render_and_close():
-    yield
-    for number in plt.get_fignums():
-        plt.figure(number).canvas.draw()
-    plt.close("all")
+pytestmark = pytest.mark.usefixtures("render_and_close")
 
 
 class Cubic:

@@ -18,13 +18,7 @@ from eqk import plot
 N = 600
 APART = [[1, np.nan], [2, np.nan], [np.nan, 1], [np.nan, 2]]  # no row has both columns
 
-
-@pytest.fixture(autouse=True)
-def render_and_close():
-    yield
-    for number in plt.get_fignums():
-        plt.figure(number).canvas.draw()
-    plt.close("all")
+pytestmark = pytest.mark.usefixtures("render_and_close")
 
 
 @pytest.fixture(scope="module")
