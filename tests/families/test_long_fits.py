@@ -1,5 +1,6 @@
 """A fit of many rows shows its steps, and holds nothing for each row."""
 
+import gc
 import itertools
 import re
 import time
@@ -41,8 +42,16 @@ def test_the_bar_counts_the_steps(monkeypatch, capsys):
     assert steps == list(range(steps[0], steps[-1] + 1))
 
 
+@pytest.fixture
+def no_collection():
+    """A full collection empties Python's free lists, whose refilling would count as growth."""
+    gc.disable()
+    yield
+    gc.enable()
+
+
 @pytest.mark.parametrize("family", TARGETS)
-def test_memory_does_not_grow_with_the_rows(family, monkeypatch):
+def test_memory_does_not_grow_with_the_rows(family, monkeypatch, no_collection):
     monkeypatch.setattr("eqk._sources.streams._SMALL_BYTES", 0)  # or the batches would be joined
 
     def peak(n_batches):
@@ -54,6 +63,6 @@ def test_memory_does_not_grow_with_the_rows(family, monkeypatch):
             tracemalloc.stop()
 
     with eqk.config(threads=1):
-        fit(family, 1)  # for what is imported late
+        fit(family, 68)  # for what is imported late, and to fill the free lists
         # A byte for each further row. That is more than the batch which may be read ahead.
         assert peak(68) - peak(4) < 64 * SIZE
