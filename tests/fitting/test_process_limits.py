@@ -23,6 +23,7 @@ def cgroups(tmp_path, monkeypatch):
     def forget():
         limits._groups.cache_clear()
         limits.cpu_quota.cache_clear()
+        limits._limits.cache_clear()
 
     def lay_out(membership, system, files, root="/"):
         mount = tmp_path / "the groups"

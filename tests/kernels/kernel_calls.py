@@ -49,7 +49,7 @@ OUTPUTS = {
     "subtract_precisely": [5, 6],
     "text_words": [1],
     "weighted_sums": [2],
-    "working": [1, 2],
+    "working": [1, 2, 3],
 }
 
 
@@ -168,7 +168,12 @@ def sound_call(name, n=ROWS):
         ),
         "solve_triangular": (eye(4), ones((4, 3)), False),
         "weighted_sums": (block, ones((n, 6)), zeros((6, width))),
-        "working": (block._replace(y=abs(block.y), link=link), zeros((4, n)), zeros(width)),
+        "working": (
+            block._replace(y=abs(block.y), link=link),
+            zeros((4, n)),
+            zeros(width),
+            zeros(width),
+        ),
     }[name]
 
 

@@ -103,8 +103,9 @@ def test_entries_are_the_rows_without_their_zeros(n, terms, untidy):
 
 def test_count_codes_adds_to_the_counts():
     codes, counts = np.random.default_rng(0).integers(0, 5, 99, dtype=np.int32), np.arange(LEVELS)
-    kernels().count_codes(codes, counts)
+    assert not kernels().count_codes(codes, counts)
     assert counts.tolist() == [g + codes.tolist().count(g) for g in range(LEVELS)]
+    assert kernels().count_codes(np.sort(codes), counts)
 
 
 @pytest.mark.parametrize("code", [-1, LEVELS])

@@ -92,15 +92,22 @@ class Levels:
 
     def unseen(self, chunk: Chunk) -> Codebook | None:
         """Return a chunk's levels that are not among these, if it has any."""
-        keys = chunk.keys(self.column)
         if not len(self.book):
-            found = Codebook()
+            keys, found = chunk.keys(self.column), Codebook()
             own = found.add(keys)
             if isinstance(keys, TextKeys):  # so that it is compared once
                 chunk.relabel(self.column, CodedKeys(own, found.keys()).lacking(keys.absent))
             return found or None
         codes = chunk.codes(self.column, self.book)
-        return Codebook.of(keys[codes == UNSEEN_CODE]) if UNSEEN_CODE in codes else None
+        if codes.min(initial=0) != UNSEEN_CODE:
+            return None
+        return Codebook.of(chunk.keys(self.column)[codes == UNSEEN_CODE])
+
+    def joined(self, other: "Levels") -> "Levels":
+        """Add another's levels."""
+        return (
+            self if self.is_known and other.book is self.book else self.widened(other.book.keys())
+        )
 
     def widened(self, keys: Keys) -> "Levels":
         """Add the levels of some keys: in sorted order, or after those that the user listed."""

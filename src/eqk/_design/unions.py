@@ -29,7 +29,7 @@ def union(a: Design, b: Design) -> Design:
         )
     refuse_other_clocks(a.kinds, b.kinds, a.cyclic)
     pairs = zip(a.categories, b.categories, strict=True)
-    both = a.with_categories(mine.widened(theirs.book.keys()) for mine, theirs in pairs)
+    both = a.with_categories(mine.joined(theirs) for mine, theirs in pairs)
     if any(part.walks for part in b.parts):
         parts = zip(both.parts, b.parts, strict=True)
         both = both.with_terms(mine.with_walks(theirs.walks) for mine, theirs in parts)

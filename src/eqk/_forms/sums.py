@@ -134,7 +134,8 @@ class Sums(ABC):
         used = self.design.used_levels(self.gram.diagonal > 0)
         return known.with_categories(
             own
-            if own.is_known and not levels.is_listed and len(levels) <= len(own) and mask.all()
+            if own.is_known
+            and (own is levels or (not levels.is_listed and len(levels) <= len(own) and mask.all()))
             else levels.widened(own.book.keys()[mask])
             for levels, own, mask in zip(
                 known.categories, self.design.categories, used, strict=True

@@ -15,6 +15,8 @@ from eqk._labels import Codebook
 from eqk._rows import Chunk
 from eqk._sources import Rows
 
+_ROWS_A_LEVEL = 4  # in a task, from which it pays to hold all the known levels
+
 
 class Training(NamedTuple):
     """Rows that are ready to be summed."""
@@ -36,7 +38,9 @@ def _with_levels_of(
         if known.is_listed and not extend:
             why = "which is not among its levels."
             design.refuse_unseen(chunk, known.column, known.codes(chunk), drop, why)
-        if extend or not levels.is_listed:
+        if 0 < _ROWS_A_LEVEL * len(known) <= chunk.n and not known.unseen(chunk):
+            levels = known  # which spares numbering them again, here and in the merge
+        elif extend or not levels.is_listed:
             levels = levels.widened((levels.unseen(chunk) or Codebook()).keys())
         categories.append(levels)
     own = start.with_categories(categories)

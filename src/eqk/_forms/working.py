@@ -1,6 +1,8 @@
 """A likelihood near some coefficients, as a weighted Gaussian model of working targets."""
 
+import functools
 import math
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -69,8 +71,8 @@ def _products(block: Block, functions: Functions) -> Array | None:
         ops = [op for op in block.ops if columns[op.offset : op.offset + op.size].any()]
         if all(op.kind == Kind.INDICATOR and op.inputs[0].min(initial=0) >= 0 for op in ops):
             # Levels at a bound are common, and a look-up costs far less than a pass.
-            looked_up = (columns[op.offset :].take(op.inputs[0], axis=0) for op in ops)
-            return sum(looked_up, np.zeros((block.n, 1)))
+            looked_up = [columns[op.offset :, 0].take(op.inputs[0]) for op in ops]
+            return functools.reduce(operator.iadd, looked_up or [np.zeros(block.n)])[:, None]
     products = np.empty((block.n, columns.shape[1]))
     outcome = kernels().project(block, functions.at(block.shift[:-1]), products, np.nan)
     return None if outcome.status else products
@@ -78,15 +80,16 @@ def _products(block: Block, functions: Functions) -> Array | None:
 
 def limit_signs(limits: Sequence[Limit], block: Block, offset: Array | None) -> Array:
     """Return −1 or 1 for each row whose η tends to that infinity, and 0 for any other."""
-    signs, block = np.zeros(block.n), block.plain()._replace(y=None)
+    signs, block = np.zeros(block.n, np.int8), block.plain()._replace(y=None)
     for functions, low, high in limits:
         if (products := _products(block, functions)) is None:
             break  # the pass itself reports the fault
-        eta = products[:, 0] + (0 if offset is None else offset)
+        eta = products[:, 0] if offset is None else products[:, 0] + offset
         is_new = signs == 0
         if products.shape[1] > 1:
             is_new &= exceeds_rounding(products[:, 1:])
-        signs[is_new & (eta < low)], signs[is_new & (eta > high)] = -1, 1
+        signs += is_new & (eta > high)
+        signs -= is_new & (eta < low)
     return signs
 
 
@@ -139,7 +142,7 @@ class Recast(ABC):
             return Seen(
                 checksum=checksum,
                 n_rows=len(y),
-                least=float(y.min(initial=np.inf, where=y > 0)),
+                least=float(np.where(y > 0, y, np.inf).min(initial=np.inf)),
                 log_weight=0.0 if weights is None else float(np.log(weights).sum()),
                 saturated=self.family.saturated(y, weights, self.beta),
             )
@@ -181,8 +184,8 @@ class Working(Recast):
         """Give a block the rows' own response, and the link."""
         offset, weights = Response.offset_of(chunk), Response.weights_of(chunk)
         if self.limits:
-            is_separated = limit_signs(self.limits, block, offset) != 0
-            weights = np.where(is_separated, 0.0, 1.0 if weights is None else weights)
+            counts = limit_signs(self.limits, block, offset) == 0
+            weights = counts if weights is None else np.where(counts, weights, 0.0)
         family, (origin, coefficients) = self.family, self.point
         own = family.likelihood, family.excess, self.observed, origin, coefficients, self.step
         link = Link(*own, *self.depths, offset)

@@ -8,7 +8,7 @@ import numpy as np
 
 from eqk._labels import Codebook, Keys, keys_of_levels
 from eqk._labels.values import NotANumber, Ragged
-from eqk._numerics.block import UNSEEN_CODE, Array
+from eqk._numerics.block import MISSING_CODE, UNSEEN_CODE, Array
 from eqk._rows.convert import is_labels
 from eqk._rows.deriving import ColumnReader, OutsideDomain
 from eqk._rows.disguises import LEAST_ROUNDED
@@ -51,9 +51,9 @@ class Chunk:
     stop: bytearray | None = None  # kernels give up once this byte is set
     known: Kinds | None = None  # what the model's columns held, once a design has read the chunk
     outcomes: tuple[Hashable, ...] = ()  # the two labels that y holds for 0 and 1, if it is text
+    coded: dict[Column, tuple[Codebook, Array]] = field(default_factory=dict)  # the latest codes
     _sides_read: dict[str, Array] = field(default_factory=dict)
     _keys_read: dict[Column, Keys] = field(default_factory=dict)
-    _codes_found: dict[Column, tuple[Codebook, Array]] = field(default_factory=dict)
     _groups_read: dict[str, Keys] = field(default_factory=dict)
 
     @property
@@ -73,7 +73,10 @@ class Chunk:
             numbers = numbers.start + rows * numbers.step
         else:
             numbers = numbers[rows]
-        return self._like(self.frame[rows], sides, start, numbers)
+        part = self._like(self.frame[rows], sides, start, numbers)
+        for column, (book, codes) in self.coded.items():
+            part.coded[column] = book, np.ascontiguousarray(codes[rows])
+        return part
 
     def _like(self, frame: Frame, sides: Mapping[str, Side], start: int, numbers: Any) -> "Chunk":
         rest = self.name, self.aliases, self.origin
@@ -147,15 +150,15 @@ class Chunk:
 
     def codes(self, column: Column, book: Codebook) -> Array:
         """Return a column's codes in a book that no longer grows. They are shared, so only read."""
-        last = self._codes_found.get(column)
+        last = self.coded.get(column)
         if last is None or last[0] is not book:
-            last = self._codes_found[column] = book, book.find(self.keys(column))
+            last = self.coded[column] = book, book.find(self.keys(column))
         return last[1]
 
     def relabel(self, column: Column, keys: Keys) -> None:
         """Have `keys` return these from now on."""
         self._keys_read[column] = keys
-        self._codes_found.pop(column, None)
+        self.coded.pop(column, None)
 
     def kind(self, column: Column) -> Holds:
         """Return what a column holds."""
@@ -304,7 +307,9 @@ class Chunk:
         """Return which rows lack a value in these columns, or in the response."""
         absent = np.zeros(self.n, dtype=bool)
         for column in labelled:
-            if (lacking := self.keys(column).absent) is not None:
+            if column in self.coded:
+                absent |= self.coded[column][1] == MISSING_CODE
+            elif (lacking := self.keys(column).absent) is not None:
                 absent |= lacking
         for _, values, rows, _ in self._inputs(numeric, (), _DROPPABLE):
             if values.dtype.kind == "f":

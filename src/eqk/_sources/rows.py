@@ -8,6 +8,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 
+from eqk._labels import Codebook
 from eqk._numerics.block import Array
 from eqk._rows.chunk import Chunk, Named
 from eqk._rows.convert import as_side
@@ -52,6 +53,7 @@ class Rows:
     kept: tuple[Column, ...] = ()  # columns that the caller returns beside each row's results
     is_watched: bool = False  # whether a function's passes are compared by value
     outcomes: tuple[Hashable, ...] = ()  # the two labels that y holds for 0 and 1, if it is text
+    coded: Mapping[Column, tuple[Codebook, Array]] = field(default_factory=dict)  # rows in memory
 
     @property
     def name(self) -> str:
@@ -278,7 +280,9 @@ class Rows:
         for frame, sides, origin, borrowed, index in batches:
             numbers, taken = range(start, start + frame.n), {name: sides[name] for name in carried}
             rest = self.name, self.aliases, origin, borrowed
-            yield Chunk(frame, taken, start, numbers, *rest, outcomes=self.outcomes)
+            yield Chunk(
+                frame, taken, start, numbers, *rest, outcomes=self.outcomes, coded={**self.coded}
+            )
             start += frame.n
             if self.indexes and index is not None:
                 labels.append(index)

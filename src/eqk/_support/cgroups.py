@@ -70,6 +70,7 @@ def _reclaimable(group: Path) -> int:
     return sum(int(sizes.get(f"total_{name}", sizes.get(name, 0))) for name in names)
 
 
+@functools.cache
 def _limits(group: Path) -> list[int]:
     """Return a group's limits. Past `memory.high` a process is not killed, but all but stops."""
     if own := _numbers(group / "memory.limit_in_bytes"):

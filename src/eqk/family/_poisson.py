@@ -14,6 +14,13 @@ _LEAST_MEAN = 1e-10  # of the least target above 0
 _MOST_COUNT = 1e308
 
 
+def _saturated(y: Array) -> Array:
+    return np.asarray(special.xlogy(y, y) - y - special.gammaln(y + 1))
+
+
+_SATURATED = _saturated(np.arange(1024.0))  # most counts are small, and the formula is slow
+
+
 @dataclass(frozen=True)
 class Poisson(Generalised):
     """Targets of 0 or more, with the log link. They need not be whole.
@@ -40,7 +47,9 @@ class Poisson(Generalised):
         return self.mean(eta)
 
     def saturated(self, y: Array, weights: Array | None, beta: float) -> float:
-        terms = special.xlogy(y, y) - y - special.gammaln(y + 1)
+        counts = np.minimum(y, len(_SATURATED) - 1).astype(np.intp)
+        terms, others = _SATURATED.take(counts, mode="clip"), np.flatnonzero(counts != y)
+        terms[others] = _saturated(y[others])
         return float(terms.sum() if weights is None else weights @ terms)
 
     def _precision(self, weights: Array, beta: float) -> Array:

@@ -10,11 +10,13 @@ import numpy as np
 from eqk._design.design import Design
 from eqk._design.response import Response
 from eqk._design.unions import union
+from eqk._engine import Work, fold
 from eqk._forms.solution import Solution
 from eqk._forms.training import Training
 from eqk._forms.working import Functions
 from eqk._labels import Codebook
 from eqk._labels.values import sort_levels
+from eqk._rows import Chunk
 from eqk._rows.frame import Frame
 from eqk._sources import Rows
 from eqk._sources.source import MemorySource
@@ -24,6 +26,7 @@ from eqk.basis._linear import is_default, is_standardized
 _MOST_OUTCOMES = 2
 _LEAST_SAMPLE = 30_000  # rows
 _ROWS_A_FEATURE = 80
+_MOST_CODED = 1 << 27  # bytes
 _LEAST_SAVING = 6  # times as many rows as the sample has
 
 
@@ -75,6 +78,25 @@ def needs_spread(design: Design, alphas: Sequence[float | None]) -> bool:
         if is_default(part.factors) and None in alphas[part.penalties]:
             return True
     return False
+
+
+def numbered_once(training: Training, design: Design) -> Training:
+    """Let rows in memory keep their levels' codes for the passes to come, unless they are many."""
+    rows, categories = training.rows, {own.column: own for own in design.categories}
+    if not (categories and rows.in_memory) or rows.selections:
+        return training
+    if 4 * rows.count() * len(categories) > _MOST_CODED:
+        return training
+    coded = {
+        column: (own.book, np.empty(rows.count(), np.int32)) for column, own in categories.items()
+    }
+
+    def task(chunk: Chunk) -> None:
+        for column, (book, codes) in coded.items():
+            codes[chunk.span] = chunk.codes(column, book)
+
+    fold(rows, task, lambda a, _: a, Work(100 * len(coded), temporaries=len(coded)))
+    return training._replace(rows=replace(rows, coded=coded))
 
 
 def point_of(known: Solution, design: Design) -> Functions:

@@ -7,10 +7,16 @@ import numpy as np
 
 from eqk._design.prior import Spread
 from eqk._fit.fitted import announced
-from eqk._fit.likelihood.beginning import needs_spread, point_of, sample_of, small_target
+from eqk._fit.likelihood.beginning import (
+    needs_spread,
+    numbered_once,
+    point_of,
+    sample_of,
+    small_target,
+)
 from eqk._fit.likelihood.newton import converged, with_depths
+from eqk._fit.likelihood.polishing import is_costly, polished
 from eqk._fit.likelihood.precisions import Learning
-from eqk._fit.likelihood.scoring import is_costly, polished
 from eqk._fit.likelihood.separation import Separation, without_bound_levels
 from eqk._fit.likelihood.stepping import Stepper, totals_of
 from eqk._forms.doubts import Doubts
@@ -67,22 +73,24 @@ def at_mode(
     """
     stepper, design, first = Stepper(training, settings), training.design, None
     guess = Guess(family, design, unit=small_target(training.rows))
-    stepper.spread = spread
+    stepper.spread, level_weights = spread, None
     if spread is None and needs_spread(design, settings.alphas):
         plain, _ = stepper.summed(replace(guess, is_plain=True))
         design, stepper.spread = plain.design, plain.spread()
     if known is None or design.categories:
-        _, tries = stepper.summed(replace(guess, design=design))
+        sums, tries = stepper.summed(replace(guess, design=design))
+        level_weights = sums.gram.sums
         first = stepper.solved(
             tries, settings.beta or 1.0, None if known is None else known.start
         ).solution
         design, known, share = first.design, known or first, share if known else 1.0
+        training = stepper.training = numbered_once(training, design)
     assert known is not None
     beta, step = settings.beta or float(known.betas[0]), np.zeros(design.layout.depth)
     working = Working(family, design, beta, point=point_of(known, design), step=step)
     working = without_bound_levels(stepper, with_depths(working, stepper.seen))
     if share is not None and None not in settings.alphas and is_costly(design):
-        working = polished(training, working, known, share)
+        working = polished(stepper, working, known, share, level_weights)
     learning, separation = Learning(stepper, family, known.start), Separation(stepper, first)
     last, working, after = converged(stepper, working, learning, separation, is_rough)
     model = last if is_rough else _finished(stepper, separation, last, working, after)

@@ -5,17 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from eqk._fit.likelihood.polishing import is_costly, largest_fixed, own_steps, polished
 from eqk._fit.likelihood.precisions import Learning
-from eqk._fit.likelihood.scoring import (
-    Penalties,
-    is_costly,
-    moved,
-    overshoots,
-    polished,
-    scored,
-    shortened,
-)
-from eqk._fit.likelihood.separation import Separation, fixed_parts
+from eqk._fit.likelihood.scoring import Penalties, moved, overshoots, scored, shortened
+from eqk._fit.likelihood.separation import Separation
 from eqk._fit.likelihood.stepping import Stepper, totals_of
 from eqk._forms.working import Functions, Seen, Working
 from eqk._numerics.block import Array
@@ -39,20 +32,17 @@ def _size_of(gram: Summed, step: Functions) -> float:
 
 
 def _stepped(stepper: Stepper, working: Working, model: Model) -> tuple[Working, float, Array]:
-    """Return the working model at a solution's mean, the size of the step, and what to add to it.
-
-    Under a log link a flat level's own step is Σy/Σμ − 1, where the log of that ratio is exact.
-    """
+    """Return the working model at a solution's mean, the size of the step, and what to add to it."""
     solution, gram = model.solution, model.sums.gram
     origin, columns = solution.shift, solution.predictors[:, 0]
     step, rest = columns - working.point.at(origin), np.zeros(len(columns))
-    parts = fixed_parts(solution.design, stepper.settings.alphas)
-    if parts and working.family.link == "log" and working.family.is_canonical:
-        span = max(parts, key=lambda part: part.size).span
+    span = largest_fixed(stepper, solution.design)
+    if span is not None and working.family.link == "log" and working.family.is_canonical:
         w = working.point.at(gram.shift[: gram.depth])
         w[0] -= gram.shift[gram.depth]
-        own = gram.gradient(w[:, None])[span, 0] / np.maximum(gram.diagonal[span], LEAST_SQUARES)
-        rest[span] = np.log1p(np.maximum(own, -0.99)) - own
+        scores = gram.gradient(w[:, None])[span, 0]
+        weights = np.maximum(gram.diagonal[span], LEAST_SQUARES)
+        rest[span] = own_steps(working, scores, weights) - scores / weights
     after = replace(working, design=solution.design, point=Functions(origin, columns), step=step)
     return after, _size_of(gram, Functions(origin, step)), rest
 
@@ -90,7 +80,7 @@ def converged(
         plain = after if rest.any() else None
         after = replace(moved(after, rest), step=after.step + rest)
         if is_fixed and _CONVERGED < size < _POLISHED and is_costly(after.design):
-            after = polished(stepper.training, after, model.solution, 1.0)
+            after = polished(stepper, after, model.solution, 1.0, model.sums.gram.sums)
         working, proposal = after, (penalties, penalties.cost(working, totals))
     hint = " An offset is on the link's scale, so an exposure needs its log."
     raise ValueError(

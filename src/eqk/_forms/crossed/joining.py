@@ -62,12 +62,12 @@ class CrossedTotal:
         for i, levels in enumerate(start.categories):
             book = Codebook()
             for part in self._parts:
-                book.add(part.design.categories[i].book.keys())
+                if (own := part.design.categories[i].book) is not levels.book:
+                    book.add(own.keys())
             categories.append(levels.widened(book.keys()))
-        design = start.with_categories(own.emptied() for own in start.categories)
+        design = start.with_categories(categories)
         for part in self._parts:
-            design = union(design, part.design.with_categories(design.categories))
-        design = design.with_categories(categories)
+            design = union(design, part.design.with_categories(categories))
         for part in self._parts[1:]:
             total = total.joined(part, design, total.gram)
         places = [part.design.places_in(design) for part in self._parts]

@@ -34,14 +34,21 @@ class Entries(NamedTuple):
 def compressed(parts: list[Entries], n_levels: int, width: int, planes: int, precise: bool) -> Csr:
     """Return entries as CSR rows, one for each cell. The list is emptied on the way."""
     starts = np.zeros(n_levels + 1, dtype=np.int64)
+    is_sorted, last = True, 0
     for part in parts:
-        kernels().count_codes(part.levels, starts[1:])
+        is_sorted &= kernels().count_codes(part.levels, starts[1:])
+        if len(part.levels):
+            is_sorted, last = is_sorted and last <= part.levels[0], part.levels[-1]
     np.cumsum(starts, out=starts)
     cursor, columns = starts[:-1].copy(), np.empty(starts[-1], dtype=np.int32)
-    values = np.zeros((planes, len(columns)))
+    values, done = np.zeros((planes, len(columns))), 0
     while parts:
         part = parts.pop(0)
-        kernels().file_entries(*part, cursor, columns, values[: len(part.values)])
+        if is_sorted:
+            span = slice(done, done := done + len(part.columns))
+            columns[span], values[: len(part.values), span] = part.columns, part.values
+        else:
+            kernels().file_entries(*part, cursor, columns, values[: len(part.values)])
     kernels().join_entries(starts, columns, values, width, precise)
     count = int(starts[-1])
     if 2 * count < len(columns):
@@ -140,8 +147,8 @@ class LevelTable:
         self._n_loose += len(gram.columns)
         entry_bytes = 8 + 8 * len(self._tables) * self._n_slots
         self._require_room((self._n_loose + len(gram.columns)) * entry_bytes)
-        values = np.concatenate([part.values for part in parts])
-        entries = Entries(np.repeat(codes, np.diff(gram.starts)), gram.columns.copy(), values)
+        values = gram.hi.values if gram.lo is None else np.vstack([p.values for p in parts])
+        entries = Entries(np.repeat(codes, np.diff(gram.starts)), gram.columns, values)
         self._loose.append((entries, gram.split.without_levels()))
 
     def tidy(self, split: Split) -> None:

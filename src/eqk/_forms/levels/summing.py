@@ -63,7 +63,7 @@ def _by_level(split: Split, chunk: Chunk, block: Block, rest: Gram) -> tuple[Lev
         block, codes, slots, tables[0], low, levels, columns, values
     )
     among_sparse = (np.cumsum(split.are_sparse) - 1).astype(np.int32)
-    entries = Entries(levels[:count], among_sparse[columns[:count]], values[:, :count])
+    entries = Entries(levels[:count], among_sparse.take(columns[:count]), values[:, :count])
     tables = tables.reshape(len(tables), n_levels, slots, width)
     csr = compressed([entries], n_levels, rest.depth, len(values), precise)
     return level_gram(split, rest, list(tables), csr), outcome

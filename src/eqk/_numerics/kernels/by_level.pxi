@@ -95,6 +95,7 @@ def join_entries(starts, columns, values, size width, bint precise):
     cdef int64_t* start = <int64_t*>packed_vector("starts", starts, n_rows + 1, c"i", 8)
     cdef int32_t* column = <int32_t*>packed_vector("columns", columns, room, c"i", 4)
     cdef double* value = <double*>packed_matrix("values", values, planes, room, c"f")
+    require(planes > 0, "values must have a plane")
     require(not precise or planes % 2 == 0, "each plane must have its low parts")
     require(0 <= width <= INT_MAX, "width must be a count of columns")
     require(n_rows >= 0 and start[0] == 0 and starts_rise(start, n_rows, room),
@@ -107,11 +108,12 @@ def join_entries(starts, columns, values, size width, bint precise):
                 require(0 <= column[k] < width, "a CSR index must name a column")
                 at = latest[column[k]] - 1
                 if at < start[r]:
-                    column[count] = column[k]
-                    for i in range(planes):
-                        value[i * room + count] = value[i * room + k]
+                    latest[column[k]] = count + 1
+                    if count < k:
+                        column[count], value[count] = column[k], value[k]
+                        for i in range(1, planes):
+                            value[i * room + count] = value[i * room + k]
                     count += 1
-                    latest[column[count - 1]] = count
                 elif precise:
                     for i in range(half):
                         simd.precise_axpy(1, 0, value + i * room + k,
@@ -159,7 +161,10 @@ def count_codes(codes, counts):
     cdef size k, n = len(codes), n_levels = len(counts)
     cdef const int32_t* code = input_codes(arena, "codes", codes, n)
     cdef int64_t* count = <int64_t*>packed_vector("counts", counts, n_levels, c"i", 8)
+    cdef bint is_sorted = True
     with nogil:
         for k in range(n):
             require(0 <= code[k] < n_levels, "a level code must name a level")
             count[code[k]] += 1
+            is_sorted &= k == 0 or code[k - 1] <= code[k]
+    return is_sorted

@@ -44,7 +44,7 @@ cdef class Features:
             entries += self.csr[i].csr.start[stop] - self.csr[i].csr.start[start]
         return entries
 
-    cdef bint suits_sparse(self, Run run) noexcept:
+    cdef bint suits_sparse(self, Run run, bint is_thin) noexcept:
         """Return whether there are sparse terms, and no CSR one is shifted or crowded."""
         cdef size i, j, csr_columns = 0
         for i in range(self.n_csr):
@@ -52,15 +52,15 @@ cdef class Features:
             for j in range(self.csr[i].size):
                 if run.shift[self.csr[i].offset + j] != 0:
                     return False
-        if 6 * self.csr_entries(0, run.n_rows) > run.n_rows * csr_columns:
+        if not is_thin and 6 * self.csr_entries(0, run.n_rows) > run.n_rows * csr_columns:
             return False
         return self.slots > 0 or self.n_csr > 0
 
-    cdef int lay_out(self, Run run, bint keep_sparse) except -1:
+    cdef int lay_out(self, Run run, bint keep_sparse, bint is_thin) except -1:
         """Decide whether sparse terms stay sparse, and which columns are dense."""
         cdef Term* term
         cdef size i, j, place = 1
-        run.is_sparse = keep_sparse and self.suits_sparse(run)
+        run.is_sparse = keep_sparse and self.suits_sparse(run, is_thin)
         run.width = run.full_width
         for i in range(self.n_terms):
             if self.terms[i].is_sparse and run.is_sparse:
@@ -129,6 +129,11 @@ cdef class Features:
     cdef int fill_csr(self, Run run) except -1 nogil:
         """End each sparse row with its entries of every CSR term, which says where it starts."""
         cdef size r, i, at = 0
+        cdef const int64_t* start = self.csr[0].csr.start + run.start
+        if self.n_csr == 1 and self.slots == 0 and copy_csr(run, self.csr[0], 0, run.n, 0):
+            for r in range(run.n):
+                run.sparse.first[r + 1] = start[r + 1] - start[0]
+            return 0
         for r in range(run.n):
             at += self.slots
             for i in range(self.n_csr):

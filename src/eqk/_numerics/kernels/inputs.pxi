@@ -1,5 +1,7 @@
 # A term's inputs for a run of rows: numbers, level codes, or rows of a CSR matrix.
 
+from libc.stdint cimport uint32_t, uint64_t
+
 cdef enum:
     MISSING_CODE = -1
     UNSEEN_CODE = -2
@@ -52,15 +54,34 @@ cdef int load_codes(Run run, const Term* term, const eqk_sparse* out) except -1 
             run.judge(&absent, r, run.drop)
 
 
+cdef inline bint copy_csr(Run run, const Term* term, size r, size n, size at) noexcept nogil:
+    """Copy n rows to the run's sparse entries from `at`. Return whether all are sound."""
+    cdef size i, first = term.csr.start[run.start + r]
+    cdef size count = term.csr.start[run.start + r + n] - first
+    cdef const int32_t* columns = term.csr.column + first
+    cdef const double* values = term.csr.value + first
+    cdef int32_t* column = run.sparse.column + at
+    cdef double* value = run.sparse.value + at
+    cdef uint32_t strays = 0, width = <uint32_t>term.size, offset = <uint32_t>term.offset
+    cdef uint64_t bits, flaws = 0
+    cdef double zero
+    for i in range(count):
+        column[i] = <int32_t>(offset + <uint32_t>columns[i])
+        strays |= <uint32_t>columns[i] >= width
+    for i in range(count):
+        value[i] = values[i]
+        zero = values[i] - values[i]  # unless it is not finite
+        memcpy(&bits, &zero, 8)
+        flaws |= bits
+    return not (strays or flaws)
+
+
 cdef inline size load_csr_row(Run run, const Term* term, size r, size at) except -1 nogil:
-    """Copy row r to the run's sparse entries from `at`. Return their end."""
-    cdef const Compressed* csr = &term.csr
-    cdef size i
-    for i in range(csr.start[run.start + r], csr.start[run.start + r + 1]):
-        require(0 <= csr.column[i] < term.size, "a CSR index must name a column")
-        run.sparse.column[at] = <int32_t>(term.offset + csr.column[i])
-        run.sparse.value[at] = csr.value[i]
-        if not isfinite(csr.value[i]):
-            run.judge(run.sparse.value + at, r, run.drop)
-        at += 1
-    return at
+    """Copy row r to the run's sparse entries from `at`, and judge it. Return their end."""
+    cdef size i, first = term.csr.start[run.start + r]
+    cdef size count = term.csr.start[run.start + r + 1] - first
+    if not copy_csr(run, term, r, 1, at):
+        for i in range(count):
+            require(0 <= term.csr.column[first + i] < term.size, "a CSR index must name a column")
+            run.judge(run.sparse.value + at + i, r, run.drop)
+    return at + count

@@ -144,7 +144,7 @@ def features(block, double[:, ::1] out):
 
 def project(block, const double[:, ::1] matrix, double[:, :] out, double fill):
     cdef size p, k = matrix.shape[1]
-    cdef Reader reader = Reader(block, True, cached=k == 1)
+    cdef Reader reader = Reader(block, True, cached=k == 1, is_thin=k <= THIN)
     matrix = input_matrix("matrix", matrix, reader.full_width - 1, k)
     check_output_matrix("out", out, reader.n_rows, k)
     cdef size row_step = out.strides[0] // 8, column_step = out.strides[1] // 8

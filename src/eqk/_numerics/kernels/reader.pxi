@@ -3,6 +3,7 @@
 cdef enum:
     WIDE = 384  # columns from which BLAS beats the register tiles, as timed on AVX2
     LEAST_IN_PLACE = 128  # columns; narrower rows are copied within the first cache, at little cost
+    THIN = 8  # columns of a product with the rows
     CACHED_BYTES = 320 << 10  # of z, if it is to stay in the second cache
 
 cdef tuple BARE_OUTCOMES = tuple([Outcome(status, None) for status in (OK, NOT_FINITE, STOPPED)])
@@ -21,8 +22,11 @@ cdef class Reader(Run):
     cdef const volatile char* stop
 
     def __cinit__(self, block, bint keep_sparse, bint several_targets=False, bint cached=False,
-                  bint takes_link=False):
-        """Keep wide rows `cached` if asked. BLAS, and input by columns, need longer runs."""
+                  bint takes_link=False, bint is_thin=False):
+        """Keep wide rows `cached` if asked. BLAS, and input by columns, need longer runs.
+
+        A kernel `is_thin` if it spends so little on an entry that even crowded rows stay sparse.
+        """
         self.block, self.arena = block, Arena()
         self.n_rows, self.drop, self.full_width = block.n, block.drop, len(block.shift)
         require(self.n_rows >= 0, "a block's n must be a count of rows")
@@ -36,7 +40,7 @@ cdef class Reader(Run):
             require(len(block.stop) == 1, "stop must be one byte")
             self.stop = <char*>block.stop
         self.features = Features(self, block.ops)
-        self.features.lay_out(self, keep_sparse)
+        self.features.lay_out(self, keep_sparse, is_thin)
         cdef const Term* first = self.features.terms
         if self.features.n_terms and first.kind == COPY and first.n_strips == 1:
             self.packed = first.strips if lies_in_one_piece(first.strips) else NULL

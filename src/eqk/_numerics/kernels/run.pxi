@@ -100,6 +100,8 @@ cdef class Run:
         If out is shorter than z, features wrap around in it, so it must hold a power of two.
         """
         cdef size r, i, mask = length - 3 if length < self.full_width else -1
+        cdef eqk_sparse sparse = self.sparse  # a copy, which stays in registers
+        cdef double factor
         memset(self.sums, 0, self.ld * sizeof(double))
         simd.combine(self.z, self.n, self.ld, by, self.sums)
         if not self.is_sparse and length == self.full_width:
@@ -111,8 +113,9 @@ cdef class Run:
             out[1 + ((self.place[i] - 1) & mask)] += self.sums[i]
         if self.is_sparse:
             for r in range(self.n):
-                for i in range(self.sparse.first[r], self.sparse.first[r + 1]):
-                    out[1 + ((self.sparse.column[i] - 1) & mask)] += by[r] * self.sparse.value[i]
+                factor = by[r]
+                for i in range(sparse.first[r], sparse.first[r + 1]):
+                    out[1 + ((sparse.column[i] - 1) & mask)] += factor * sparse.value[i]
 
 
 cdef double* dense_part(Run run, const double* vector, size length) except NULL:

@@ -19,7 +19,7 @@ cdef void read_operand(Reader reader, const eqk_strip* strip, const double* zero
 
 
 def weighted_sums(block, operand, double[:, ::1] out):
-    cdef Reader reader = Reader(block, True)
+    cdef Reader reader = Reader(block, True, is_thin=out is not None and len(out) <= FEW_COLUMNS)
     cdef eqk_strip strip = strip_of("operand", operand, 2, reader.n_rows), one
     cdef size r, i, j, k = strip.columns, ld = reader.ld
     check_output_matrix("out", out, k, reader.full_width)

@@ -13,20 +13,21 @@ cdef inline eqk_ahead split_off(eqk_ahead* ahead, size part, size whole) noexcep
 
 @cython.final
 cdef class Scores:
-    """Adds Σ ω·s·z to a vector, a run at a time."""
+    """Adds the rows of z to a vector, each times its score or its weight."""
 
     cdef Reader reader
-    cdef const double* by  # ω·s
+    cdef const double* by
     cdef double* out
     cdef double* held  # four sums for each column at which a spline's entries may start
     cdef double* ones
     cdef size n_held
 
-    def __cinit__(self, Reader reader, double[::1] out):
+    def __cinit__(self, Reader reader, double[::1] out, bint by_weight):
         cdef const Term* term
         cdef size i
-        check_output_vector("scores", out, reader.full_width)
-        self.reader, self.by, self.out = reader, reader.response.worker.rows.score, &out[0]
+        check_output_vector("a vector of sums", out, reader.full_width)
+        self.reader, self.out = reader, &out[0]
+        self.by = reader.weight if by_weight else reader.response.worker.rows.score
         for i in range(reader.features.n_terms if reader.is_sparse else 0):
             term = &reader.features.terms[i]
             if term.in_quads:
@@ -71,15 +72,18 @@ cdef void write_working(Reader reader, double[:, :] out) noexcept nogil:
         finish_rows(reader, False, NAN, &out[i, reader.start], 1, step, 1)
 
 
-def working(block, double[:, :] out, double[::1] scores):
+def working(block, double[:, :] out, double[::1] scores, double[::1] weights=None):
     require(block.link is not None, "the block must have a link")
     cdef Reader reader = Reader(block, True, cached=True, takes_link=True)
     cdef Response response = reader.response
     cdef bint writes = out is not None
     if writes:
         check_output_matrix("out", out, 4, reader.n_rows)
-    cdef Scores sums = None if scores is None else Scores(reader, scores)
-    cdef const eqk_strip* plain = reader.float_rows(8) if reader.tally is None else NULL
+    cdef Scores sums = None if scores is None else Scores(reader, scores, False)
+    cdef Scores totals = None if weights is None else Scores(reader, weights, True)
+    cdef const eqk_strip* plain = NULL
+    if reader.tally is None and totals is None:
+        plain = reader.float_rows(8)
     cdef bint in_place
     # The next rows are fetched all the while: each of the three steps takes its share.
     cdef size first = reader.width, last = 0 if sums is None else reader.width
@@ -107,6 +111,10 @@ def working(block, double[:, :] out, double[::1] scores):
                 sums.add_in_place(plain, ahead)
             elif sums is not None:
                 sums.add()
+            if totals is not None:
+                totals.add()
         if sums is not None:
             sums.release()
+        if totals is not None:
+            totals.release()
     return reader.outcome()

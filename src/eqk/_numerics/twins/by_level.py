@@ -108,6 +108,7 @@ def join_entries(starts: Array, columns: Array, values: Array, width: int, preci
     check_shape((len(starts),), starts=starts)
     check_shape((len(columns),), columns=columns)
     check_shape((len(values), len(columns)), values=values)
+    require(len(values) > 0, "values must have a plane")
     require(not precise or len(values) % 2 == 0, "each plane must have its low parts")
     rises = len(starts) > 0 and starts[0] == 0 and (np.diff(starts) >= 0).all()
     require(rises and starts[-1] <= len(columns), "starts must rise, and stay within the entries")
@@ -144,9 +145,10 @@ def entries(block: Block, starts: Array, columns: Array, values: Array) -> Outco
     return reader.outcome
 
 
-def count_codes(codes: Array, counts: Array) -> None:
-    """Add 1 to the count that each code names."""
+def count_codes(codes: Array, counts: Array) -> bool:
+    """Add 1 to the count that each code names. Return whether the codes are in order."""
     check_shape((len(codes),), codes=codes)
     check_shape((len(counts),), counts=counts)
     require(((codes >= 0) & (codes < len(counts))).all(), "a level code must name a level")
     counts += np.bincount(codes, minlength=len(counts))
+    return bool((codes[:-1] <= codes[1:]).all())

@@ -73,22 +73,27 @@ def moments(
 
 
 @np.errstate(all="ignore")
-def working(block: Block, out: Array | None, scores: Array | None) -> Outcome:
+def working(
+    block: Block, out: Array | None, scores: Array | None, weights: Array | None = None
+) -> Outcome:
     """Find the working model of a block that has a link, without summing its products.
 
     `out`, (4, n), gets each row's η, working target, working weight and deviance, or NaN if the row
     is missing. Σ ω·s·z is added to `scores`, which is as long as z; its last entry is scratch.
+    `weights` gains the like sum by the working weights.
     """
     require(block.link is not None, "the block must have a link")
     reader = Reader(block, takes_link=True)
     check_shape((4, block.n), out=out)
-    check_shape((reader.width,), scores=scores)
+    check_shape((reader.width,), scores=scores, weights=weights)
     for run in reader:
         assert run.worked is not None
         if out is not None:
             out[:, run.rows] = np.where(run.missing, np.nan, run.worked[:4])
         if scores is not None:
             scores += run.worked.score @ run.z
+        if weights is not None:
+            weights += run.weight @ run.z
     return reader.outcome
 
 
