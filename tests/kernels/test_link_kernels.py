@@ -144,7 +144,8 @@ def check_pass(kernels, block, z, missing):
     assert is_intact()
     close(out, np.where(missing, np.nan, rows))
     close(scores[:-1] - 1, (omega * score) @ (z - block.shift)[:, :-1])
-    assert kernels.working(block, None, scores, weights := np.ones(order + 1)).totals == totals
+    weights = np.ones(order + 1)
+    assert kernels.working(block, None, scores, weights).totals == totals
     close(weights[:-1] - 1, rows[2] @ (z - block.shift)[:, :-1])
 
     for lo in (None, np.zeros((order + 1, order + 1))):

@@ -32,7 +32,7 @@ def _size_of(gram: Summed, step: Functions) -> float:
 
 
 def _stepped(stepper: Stepper, working: Working, model: Model) -> tuple[Working, float, Array]:
-    """Return the working model at a solution's mean, the size of the step, and what to add to it."""
+    """Return the working model at a solution's mean, the step's size, and what to add to it."""
     solution, gram = model.solution, model.sums.gram
     origin, columns = solution.shift, solution.predictors[:, 0]
     step, rest = columns - working.point.at(origin), np.zeros(len(columns))
