@@ -1,30 +1,22 @@
-"""Learning α, β and θ, beside the steps to the mode.
-
-The working model's evidence lacks what the weights' dependence on the mode adds to its slope. With
-V = β·S, that follows from v = Σ ω·W′·(φᵀVφ)·φ, where W′ is the slope of the information in η.
-"""
+"""Learning α, β and θ, beside the steps to the mode."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from eqk._engine import fold
 from eqk._evidence.deviance import Start
 from eqk._evidence.stopping import FEWEST_SPARE
+from eqk._fit.likelihood.pulls import Pulls, pulls_at
 from eqk._fit.likelihood.scoring import Penalties
 from eqk._fit.likelihood.slow_search import Holding
 from eqk._fit.likelihood.stepping import Stepper, totals_of
+from eqk._fit.likelihood.theta import Slope, next_excess, slope_at, with_excess
 from eqk._forms.attempts import Attempt
-from eqk._forms.solution import Solution
-from eqk._forms.training import Training
 from eqk._forms.working import Seen, Working
-from eqk._numerics.backend import kernels
-from eqk._numerics.block import Array, LinkTotals
+from eqk._numerics.block import LinkTotals
 from eqk._posterior.model import Model
-from eqk._rows import Chunk
 from eqk.family._binomial import Binomial
 from eqk.family._family import Generalised
 from eqk.family._negative_binomial import NegativeBinomial
@@ -34,101 +26,7 @@ _SETTLING = 2e-2  # the size of a step after which the search for α is only loc
 _MOST_SEARCHES = 15  # that are global, in case they never settle
 _SETTLED = 1e-7  # a relative change of the weights
 _STALE = 1e-8  # about the change of η that a fresh v would bring
-_MOST_FACTOR = 4.0  # by which one step changes 1/θ
-_MOST_EXCESS = 1e12  # at which one count in about 1e11 is above 0
-_NEARLY_POISSON = 1e-3  # the excess times a typical mean
-_LIFT = 0.1  # the same, under which the slow search moves it by sums and not by factors
-
-
-class _Pulls(NamedTuple):
-    """Sums over the rows. The last two are 0 unless θ is learnt."""
-
-    origin: Array
-    v: Array
-    score_slope: Array  # Σ ω·φ·∂s, by the excess 1/θ
-    # The evidence's slope in it at a fixed mode; the likelihood's curvature, and about its mean.
-    excess: Array
-
-
-def _pulls(training: Training, working: Working, solution: Solution, learns_theta: bool) -> _Pulls:
-    """Make the pass, which costs as much as the leverages. The point has the solution's origin."""
-    design, family, drop = working.design, working.family, training.drop
-    root, order = solution.root.for_sums(design), design.layout.order
-    linear = np.append(working.point.columns, 0)
-
-    @np.errstate(all="ignore")
-    def task(chunk: Chunk) -> tuple[Array, Array]:
-        block = working.block(chunk, drop)
-        assert block.y is not None and block.link is not None
-        y, offset = block.y.astype(np.float64, copy=False), block.link.offset
-        weights, block = 1.0 if block.weights is None else block.weights, block._replace(link=None)
-        squares, eta = np.empty((2, chunk.n))
-        design.check(root.norms(block, linear, squares, eta), chunk, drop=drop)
-        eta += 0 if offset is None else offset
-        slopes, excess = [family.information_slope(y, eta) * squares], np.zeros(3)
-        counts = ~np.isnan(eta) & (weights > 0)
-        if learns_theta and isinstance(family, NegativeBinomial):
-            first, second, of_score, of_information = family.excess_slopes(y, eta)
-            slopes.append(of_score)
-            expected = np.square(1 / (np.exp(-eta) + family.excess)) / 2
-            excess = np.stack([first - of_information * squares / 2, second, expected])
-            excess = np.sum(weights * excess, axis=1, where=counts)
-        operand, sums = np.where(counts, weights * np.array(slopes), 0).T, np.zeros((2, order))
-        outcome = kernels().weighted_sums(block, operand, sums[: len(slopes)])
-        design.check(outcome, chunk, drop=drop)
-        return sums[:, :-1], excess
-
-    work = design.work(design.nonzeros**2 + 300, per_task=8 * order, temporaries=12)
-    found = fold(training.rows, task, lambda a, b: (a[0] + b[0], a[1] + b[1]), work)
-    assert found is not None
-    (v, score_slope), excess = found
-    return _Pulls(working.point.origin, v, score_slope, excess)
-
-
-class _Slope(NamedTuple):
-    """That of the evidence, by the excess 1/θ."""
-
-    excess: float
-    slope: float
-    curvature: float
-
-
-def _slope(
-    excess: float, solution: Solution, pulls: _Pulls, last: _Slope | None, is_slow: bool
-) -> _Slope:
-    """With few rows a coefficient, the likelihood's curvature falls short of the secant's.
-
-    The slow search has a secant of its own, which needs steps that owe nothing to earlier ones.
-    """
-    slope, curvature, expected = pulls.excess
-    slope -= pulls.score_slope @ solution.covariance.times(pulls.v[None])[0] / 2
-    if is_slow:
-        curvature = max(curvature, expected)
-    elif last is not None and excess != last.excess:
-        secant = (last.slope - slope) / (excess - last.excess)
-        if slope * last.slope < 0 or curvature < secant / 2:
-            curvature = max(curvature, secant)
-        curvature = curvature if curvature > 0 else last.curvature
-    return _Slope(excess, slope, curvature)
-
-
-def _next_excess(at: _Slope, typical: float) -> float:
-    """Return 1/θ after a step of Newton's on the evidence. `typical` is about a mean count."""
-    excess, slope, curvature = at
-    if excess > _MOST_EXCESS and slope > 0:
-        raise ValueError(
-            "theta cannot be learnt, since the evidence rises as it falls to 0. The counts above 0 "
-            "are too few for the flat coefficients, or their weights, which count as rows, are too "
-            "small. Give family=NegativeBinomial(theta)."
-        )
-    found = excess + slope / curvature if curvature > 0 else math.copysign(math.inf, slope)
-    if not excess or (found <= 0 and excess * typical < _NEARLY_POISSON):
-        return max(found, 0.0)
-    return float(np.clip(found, excess / _MOST_FACTOR, excess * _MOST_FACTOR))
-
-
-def _with_excess(working: Working, excess: float) -> Working:
-    return replace(working, family=NegativeBinomial(1 / excess if excess > 0 else math.inf))
+_LIFT = 0.1  # the excess times a typical mean, under which the slow search adds to it
 
 
 def _pearson(spare: float, totals: LinkTotals) -> float:
@@ -153,8 +51,8 @@ class Learning:
         self.learns_alpha = None in stepper.settings.alphas
         self.learns_theta = isinstance(family, NegativeBinomial) and family.theta is None
         self._n_searches, self._change = 0, math.inf if self.learns_theta else 0.0
-        self._pulls: _Pulls | None = None
-        self._slope: _Slope | None = None
+        self._pulls: Pulls | None = None
+        self._slope: Slope | None = None
         self._drift = 0.0  # about how much v has changed since then, relatively
         self._dof = self._excess = 0.0  # of the last step
         self._lift = 0.0  # added to the excess, so that it has a logarithm
@@ -182,12 +80,12 @@ class Learning:
             working = replace(working, beta=beta if is_near else old)
         self._excess = old = working.family.excess
         if self.learns_theta and is_near and not is_held:
-            self._pulls = _pulls(self._training, working, solution, True)
-            self._slope = _slope(old, solution, self._pulls, self._slope, self._holding.is_slow)
+            self._pulls = pulls_at(self._training, working, solution, True)
+            self._slope = slope_at(old, solution, self._pulls, self._slope, self._holding.is_slow)
             typical = gram.weight / gram.count
-            new = _next_excess(self._slope, typical)
+            new = next_excess(self._slope, typical)
             self._change = abs(new - old) * typical
-            working = _with_excess(working, new)
+            working = with_excess(working, new)
         return working, is_learnt and (is_held or self._change < _SETTLED)
 
     def _hold(self, working: Working, model: Model, size: float, penalties: Penalties) -> Working:
@@ -206,7 +104,7 @@ class Learning:
         if holding.values is None or not self.learns_theta:
             return working
         excess = holding.values[-1] - self._lift
-        return _with_excess(working, excess if excess * _LIFT > _SETTLED * self._lift else 0.0)
+        return with_excess(working, excess if excess * _LIFT > _SETTLED * self._lift else 0.0)
 
     def prepare(self, working: Working, model: Model, size: float, penalties: Penalties) -> Working:
         """Say where the next search starts, and with what tilt. Return the model that it sums."""
@@ -231,7 +129,7 @@ class Learning:
         steepest = math.inf if self.start.tilt is None else np.abs(self.start.tilt).max()
         is_stale = steepest * self._drift > _STALE * math.sqrt(model.sums.gram.weight)
         if self._pulls is None or (is_stale and (was_held or not self.learns_theta)):
-            self._pulls, self._drift = _pulls(self._training, working, solution, False), 0.0
+            self._pulls, self._drift = pulls_at(self._training, working, solution, False), 0.0
         origin, v, *_ = self._pulls
         pull = solution.covariance.times((v + v[0] * (origin - solution.shift))[None])[0]
         self.start = solution.start._replace(tilt=-penalties.products(solution.mean[:, 0], pull))
