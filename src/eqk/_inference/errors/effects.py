@@ -54,7 +54,7 @@ class FixedEffect(NamedTuple):
         """Return which rows are the only ones of their levels."""
         if self.least * _ALL_BUT > np.max(weights, initial=0):
             return np.zeros(len(codes), dtype=bool)
-        return weights >= _ALL_BUT * self.weights[codes]
+        return weights >= _ALL_BUT * self.weights.take(codes)
 
 
 def fixed_effects(solution: Solution, gram: Summed) -> list[FixedEffect]:

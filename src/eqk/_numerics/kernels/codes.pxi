@@ -266,23 +266,37 @@ def add_scores(codes, const double[:, :] smoother, const double[:, :] residuals,
     cdef const double* weight = NULL
     if weights is not None:
         weight = <const double*>packed_input(arena, "weights", weights, n, c"f", 8)
+    require(targets > 0, "residuals must have a column")
     if not is_matrix_aligned("smoother", smoother, n, k):
         smoother = numpy.array(smoother)
     if not is_matrix_aligned("residuals", residuals, n, targets):
         residuals = numpy.array(residuals)
     check_output_matrix("out", out, out.shape[0], 1 + k + k * targets)
     cdef double* total
-    cdef double pull, variance = 1
+    cdef double pull, squares, scores
+    cdef size first, last = 0
     with nogil:
-        for r in range(n):
-            if places[r] < 0:
+        while last < n:  # a run of rows that share their code
+            first, last = last, last + 1
+            while last < n and places[last] == places[first]:
+                last += 1
+            if last + ROWS_AHEAD < n and places[last + ROWS_AHEAD] >= 0:
+                PREFETCH_NEAR(&out[places[last + ROWS_AHEAD], 0])
+                PREFETCH_NEAR(&out[places[last + ROWS_AHEAD], k + k * targets])
+            if places[first] < 0:
                 continue
-            total = &out[places[r], 0]
-            total[0] += count[r]
-            if weight != NULL:
-                variance = 1 / weight[r]
+            total, scores = &out[places[first], 0], 0
+            for r in range(first, last):
+                scores += count[r]
+            total[0] += scores
             for i in range(k):
-                pull = smoother[r, i]
-                total[1 + i] += pull * pull * variance
-                for j in range(targets):
-                    total[1 + k + i * targets + j] += pull * residuals[r, j]
+                squares = scores = 0
+                for r in range(first, last):
+                    pull = smoother[r, i]
+                    squares += pull * pull if weight == NULL else pull * (pull / weight[r])
+                    scores += pull * residuals[r, 0]
+                total[1 + i] += squares
+                total[1 + k + i * targets] += scores
+                for r in range(first, last if targets > 1 else 0):
+                    for j in range(1, targets):
+                        total[1 + k + i * targets + j] += smoother[r, i] * residuals[r, j]

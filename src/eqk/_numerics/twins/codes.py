@@ -170,6 +170,7 @@ def add_scores(
     check_shape((n,), weights=weights, counts=counts)
     check_shape((n, k), smoother=smoother)
     check_shape((n, targets), residuals=residuals)
+    require(targets > 0, "residuals must have a column")
     shares = np.square(smoother) / (1 if weights is None else weights[:, None])
     scores = (smoother[:, :, None] * residuals[:, None]).reshape(n, k * targets)
     add_rows(codes, np.ascontiguousarray(np.column_stack([counts, shares, scores])), out)

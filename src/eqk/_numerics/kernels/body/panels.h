@@ -14,13 +14,28 @@ KERNEL void sparse_rows(const eqk_sparse *s, eqk_size n, const double *matrix, e
     const eqk_size *first = s->first, last = first[n] - 1;
     const int32_t *column = s->column;
     const double *value = s->value;
-    for (eqk_size r = 0; r < n; r++)
-        for (eqk_size k = first[r]; k < first[r + 1]; k++) {
-            const double *coming = matrix + column[MIN(k + SOLVED_AHEAD, last)] * ld;
-            PREFETCH(coming);
-            PREFETCH(coming + width - 1);
-            add_short(value[k], matrix + column[k] * ld, out + r * ld_out, width);
-        }
+#define EACH_ENTRY(add) \
+    for (const eqk_size stop = first[r + 1]; k < stop; k++) { \
+        const double *row = matrix + column[k] * ld; \
+        PREFETCH(matrix + column[MIN(k + SOLVED_AHEAD, last)] * ld + middle); \
+        add; \
+    }
+    /* Up to eight sums stay in registers, some of them twice. */
+    const eqk_size middle = width / 2;
+    eqk_size r = 0, k = first[0];
+    for (const eqk_size end = width - 1; r < n && width < 4; r++, out += ld_out) {
+        double a = out[0], b = out[middle], c = out[end];
+        EACH_ENTRY((a += value[k] * row[0], b += value[k] * row[middle], c += value[k] * row[end]))
+        out[0] = a, out[middle] = b, out[end] = c;
+    }
+    for (const eqk_size end = width - 4; r < n && width <= 8; r++, out += ld_out) {
+        vec a = vload(out), b = vload(out + end);
+        EACH_ENTRY((a = vfma(vset(value[k]), vload(row), a),
+                    b = vfma(vset(value[k]), vload(row + end), b)))
+        vstore(out, a), vstore(out + end, b);
+    }
+    for (; r < n; r++, out += ld_out) EACH_ENTRY(add_short(value[k], row, out, width))
+#undef EACH_ENTRY
 }
 
 KERNEL void scatter_rows(const eqk_sparse *s, const double *z, eqk_size n, eqk_size ld,
