@@ -46,7 +46,6 @@ def test_a_thin_market_is_fitted_on_the_rows_that_its_graph_leaves(family):
     assert_allclose(np.append(levels.T @ (y - fitted), x @ (y - fitted)), 0, atol=1e-6)
 
 
-@pytest.mark.xfail(strict=True, reason="a new row's limit is read from one direction of many")
 @pytest.mark.filterwarnings("ignore::eqk.RankWarning")
 @pytest.mark.parametrize("size", [2, 60], ids=["found by steps", "found by the graph"])
 def test_a_new_pair_has_no_limit_if_the_separated_rows_do_not_order_its_levels(size):
@@ -63,3 +62,5 @@ def test_a_new_pair_has_no_limit_if_the_separated_rows_do_not_order_its_levels(s
     post = eqk.fit(rows, "y ~ 1 | worker + firm", family="poisson")
     new = pd.DataFrame({"worker": ["D0", "B0", "A0", "D0"], "firm": ["B0", "D0", "D0", "A0"]})
     assert np.isnan(post.predict(new)).all()
+    new = pd.DataFrame({"worker": ["A1", "C1", "A1", "C1"], "firm": ["B1", "D1", "C1", "A1"]})
+    assert_array_equal(post.predict(new), [0, np.inf, 0, np.inf])

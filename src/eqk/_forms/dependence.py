@@ -19,7 +19,7 @@ from eqk._numerics.moments.gram import Gram
 # many times their resolution, which is the larger where values lie far from 0.
 LEAST_DEPARTURE = 1e-9
 _MARGIN = 100
-_LEAST_SIZE = 1e-100  # for a column of zeros, from which any other value departs
+LEAST_SIZE = 1e-100  # for a column of zeros, from which any other value departs
 # Nearly dependent columns blur each other's multiples, but a large one must still be named.
 _MOST_BLURRED = 1e3
 
@@ -71,7 +71,7 @@ def find_dependence(
     # For each null vector, the norm over the training rows under which it counts as zero.
     sizes = np.hypot(slack[dropped], np.linalg.norm(multiples * slack[kept, None], axis=0))
     root_weight = math.sqrt(gram.weight)
-    typical = np.maximum(sizes / (root_weight or 1), _LEAST_SIZE)
+    typical = np.maximum(sizes / (root_weight or 1), LEAST_SIZE)
     shares = irregular(len(dropped), n_probes) / typical[:, None]
     combinations, gauges = np.zeros((2, len(resolution), shares.shape[1]))
     combinations[dropped], combinations[kept] = shares, -multiples @ shares

@@ -10,6 +10,7 @@ import numpy as np
 
 from eqk._design.design import Design
 from eqk._design.response import Response
+from eqk._forms.cone import Cone
 from eqk._forms.null import exceeds_rounding
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Kind, Link, LinkTotals
@@ -77,7 +78,7 @@ def _products(block: Block, functions: Functions) -> Array | None:
 
 
 def limit_signs(limits: Sequence[Limit], block: Block, offset: Array | None) -> Array:
-    """Return −1 or 1 for each row whose η tends to that infinity, and 0 for any other."""
+    """Return −1 or 1 for each training row whose η tends to that infinity, and else 0."""
     signs, block = np.zeros(block.n), block.plain()._replace(y=None)
     for functions, low, high in limits:
         if (products := _products(block, functions)) is None:
@@ -224,3 +225,4 @@ class Mode(NamedTuple):
     deviance: float
     n_separated: int
     typical_weight: float  # the geometric mean of the weights that were given
+    cone: Cone | None  # of the separated rows, if there are any

@@ -12,12 +12,12 @@ from eqk._forms.deletion import Deletion, Fits
 from eqk._forms.null import irregular
 from eqk._forms.row_model import RowModel
 from eqk._forms.solution import Solution
+from eqk._forms.working import limit_signs
 from eqk._influence.census import Census
 from eqk._influence.leaving_out import deletion_of, moves_of
 from eqk._influence.undeletable import warn_of_undetermined
 from eqk._numerics.block import MISSING_CODE, Array, Tally
 from eqk._numerics.threads import one_blas_thread
-from eqk._posterior.outlook import Outlook
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.predictive import frozen
 from eqk._rows import Chunk
@@ -123,15 +123,16 @@ def leave_group_out(
     with one_blas_thread:
         moves = moves_of(deletion, training, census, lambda found: found)
         fits = deletion.fits(predictor, len(labels), moves)
-    predict, outlook = fits.predict, Outlook.of(model.mode)
+    predict, working = fits.predict, model.mode and model.mode.working
 
     def task(chunk: Chunk, out: Array) -> Tally | None:
         block, codes = recipe.block(chunk), census.codes(chunk)
         tally = predict(chunk, block, codes, out)
         if (offsets := Response.offset_of(chunk)) is not None:
             out += offsets
-        if outlook is not None:
-            out[:] = np.where(outlook.signs(chunk), np.nan, outlook.family.mean(out))
+        if working is not None:
+            signs = limit_signs(working.limits, block, offsets)
+            out[:] = np.where(signs, np.nan, working.family.mean(out))
         out[codes == MISSING_CODE] = np.nan
         row_model.forget_unseen(out, block)
         return tally

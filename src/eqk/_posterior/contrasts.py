@@ -87,7 +87,8 @@ def _tangent(weighted: Pass, solution: Solution, outlook: Outlook) -> Array:
         plain, linear, sums = block.plain(), np.empty((chunk.n, 1)), np.zeros((1, order))
         recipe.check(kernels().project(plain, predictors, linear, np.nan), chunk)
         eta = linear + (0 if block.y is None else block.y[:, None])
-        outlook._replace(on_link=True).finish(chunk, eta)
+        rows = np.flatnonzero(signs := outlook.signs(chunk, ~np.isnan(eta[:, 0])))
+        eta[rows, 0] = np.inf * signs[rows]
         weights = np.where(np.isnan(linear[:, 0]), 0, 1 if block.weights is None else block.weights)
         means, slopes = np.nan_to_num([family.mean(eta), family.slope(eta)])
         recipe.check(kernels().weighted_sums(plain, weights[:, None] * slopes, sums), chunk)

@@ -6,7 +6,8 @@ import numpy as np
 
 from eqk._design.design import Design
 from eqk._design.response import Response
-from eqk._forms.working import Limit, Mode, limit_signs
+from eqk._forms.cone import Cone, inputs_of
+from eqk._forms.working import Mode
 from eqk._numerics.block import Array
 from eqk._rows import Chunk
 from eqk._support.errors import one_of
@@ -18,25 +19,29 @@ class Outlook(NamedTuple):
 
     design: Design
     family: Generalised
-    limits: tuple[Limit, ...]
+    cone: Cone | None
     on_link: bool = False  # whether η stays, but for its limits
 
     @classmethod
     def of(cls, mode: Mode | None) -> "Outlook | None":
         """Return a model's, or None under Gaussian noise."""
-        return mode and cls(mode.working.design, mode.working.family, mode.working.limits)
+        return mode and cls(mode.working.design, mode.working.family, mode.cone)
 
-    def signs(self, chunk: Chunk) -> Array:
+    def signs(self, chunk: Chunk, may_be_open: Array) -> Array:
         """Return the sign of each row's η if that is infinite, and else 0."""
-        if not self.limits:
-            return np.zeros(chunk.n)
-        block = self.design.block(chunk, np.zeros(self.design.layout.order), drop=True)
-        return limit_signs(self.limits, block, Response.offset_of(chunk))
+        signs = np.zeros(chunk.n)
+        if self.cone is None:
+            return signs
+        if (offset := Response.offset_of(chunk)) is not None:
+            may_be_open = may_be_open & ~np.isnan(offset)
+        if len(rows := np.flatnonzero(may_be_open)):
+            signs[rows] = self.cone.signs(inputs_of(self.design, chunk, rows))
+        return signs
 
     def finish(self, chunk: Chunk, out: Array) -> None:
-        """Finish some columns of η, in place."""
-        if self.limits:
-            rows = np.flatnonzero(signs := self.signs(chunk))
+        """Finish some columns of η, in place. The rows that are left open have NaN so far."""
+        if self.cone is not None:
+            rows = np.flatnonzero(signs := self.signs(chunk, np.isnan(out).any(axis=1)))
             out[rows] = np.inf * signs[rows, None]
         if not self.on_link:
             out[:] = self.family.mean(out)

@@ -7,7 +7,6 @@ import numpy as np
 from eqk._design.design import Design
 from eqk._design.response import Response
 from eqk._forms.null import NullSpace
-from eqk._forms.working import Functions
 from eqk._numerics.block import Array
 from eqk._posterior.keeping import keeping
 from eqk._posterior.model import Model
@@ -44,13 +43,6 @@ class Coefficients(NamedTuple):
 
         values, null = unshifted(solution.predictors), solution.null.mapped(unshifted)
         sums, outlook = model.sums, Outlook.of(model.mode)
-        if outlook is not None:
-            zeros = np.zeros(len(values))
-            limits = (
-                own._replace(functions=Functions(zeros, own.functions.at(zeros)))
-                for own in outlook.limits
-            )
-            outlook = outlook._replace(limits=tuple(limits))
         return cls(
             solution.design, sums.response, values, solution.ratios, null, sums.drop, outlook
         )

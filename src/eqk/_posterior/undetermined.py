@@ -34,7 +34,7 @@ class Mask:
             return None  # the pass itself reports the fault
         if not (is_open := exceeds_rounding(products)).any():
             return None
-        has_limit = False if self._outlook is None else self._outlook.signs(chunk) != 0
+        has_limit = False if self._outlook is None else self._outlook.signs(chunk, is_open) != 0
         self.counts[chunk.start] = int(np.count_nonzero(is_open & ~np.asarray(has_limit)))
         return np.where(is_open, np.nan, 1.0)
 

@@ -9,6 +9,8 @@ import numpy as np
 from eqk._design.design import Design
 from eqk._design.prior import Spread
 from eqk._fit.families import BY_NAME
+from eqk._forms.cone import Cone
+from eqk._forms.null import N_PROBES, NullSpace
 from eqk._forms.saved import Arrays, Json, finite
 from eqk._forms.sums import Sums
 from eqk._forms.working import Functions, Limit, Mode, Working
@@ -25,15 +27,27 @@ def write_outlook(outlook: Outlook) -> tuple[Json, dict[str, Array]]:
     options = {
         name: None if value == math.inf else value for name, value in vars(outlook.family).items()
     }
-    entry = {
-        "name": outlook.family.name,
-        "options": options,
-        "limits": [_bounded(own[1:]) for own in outlook.limits],
+    entry = {"name": outlook.family.name, "options": options, "has_cone": outlook.cone is not None}
+    if (cone := outlook.cone) is None:
+        return entry, {}
+    arrays = cone.null._asdict() | {
+        "rays": cone.rays,
+        "witnessed": cone.witnessed,
+        "shares": cone.shares,
     }
-    arrays = {}
-    for i, limit in enumerate(outlook.limits):
-        arrays[f"limit_{i}_origin"], arrays[f"limit_{i}"] = limit.functions
-    return entry, arrays
+    return entry, {f"cone_{name}": array for name, array in arrays.items()}
+
+
+def _read_cone(arrays: Arrays, depth: int) -> Cone:
+    combinations = arrays.floats("combinations", depth, None)
+    rays = arrays.floats("rays", None, combinations.shape[1])
+    witnessed = arrays.integers("witnessed", None)
+    if not combinations.size or len(witnessed) > len(rays):
+        raise ValueError("its cone lacks probes or rays")
+    if ((witnessed < 0) | (witnessed >= depth)).any():
+        raise ValueError("cone_witnessed names an input that the model lacks")
+    null = NullSpace(combinations, arrays.floats("gauges", depth, N_PROBES))
+    return Cone(null, rays, witnessed, arrays.floats("shares", len(witnessed)))
 
 
 def _bounded(pair: Sequence[float]) -> list[float | None]:
@@ -54,19 +68,23 @@ def read_outlook(entry: Json, arrays: Arrays, design: Design) -> Outlook:
     family = kind(
         **{name: math.inf if own is None else own for name, own in entry["options"].items()}
     )
-    depth, limits = design.layout.depth, []
-    for i, ends in enumerate(entry["limits"]):
-        columns = arrays.floats(f"limit_{i}", depth, None)
-        limits.append(
-            Limit(Functions(arrays.floats(f"limit_{i}_origin", depth), columns), *_ends(ends))
-        )
-    return Outlook(design, family, tuple(limits))
+    if not flag("has_cone", entry["has_cone"]):
+        return Outlook(design, family, None)
+    return Outlook(design, family, _read_cone(arrays.under("cone_"), design.layout.depth))
+
+
+def _read_limit(ends: Json, arrays: Arrays, name: str, depth: int) -> Limit:
+    origin, columns = arrays.floats(f"{name}_origin", depth), arrays.floats(name, depth, None)
+    return Limit(Functions(origin, columns), *_ends(ends))
 
 
 def write_mode(sums: Sums, mode: Mode) -> tuple[Json, dict[str, Array]]:
     """Return the JSON and the arrays of all that sums hold under a family."""
     working = mode.working
-    entry, arrays = write_outlook(Outlook(working.design, working.family, working.limits))
+    entry, arrays = write_outlook(Outlook(working.design, working.family, mode.cone))
+    entry["limits"] = [_bounded(own[1:]) for own in working.limits]
+    for i, limit in enumerate(working.limits):
+        arrays[f"limit_{i}_origin"], arrays[f"limit_{i}"] = limit.functions
     entry.update(
         deviance=mode.deviance, n_separated=mode.n_separated, typical_weight=mode.typical_weight
     )
@@ -80,10 +98,14 @@ def write_mode(sums: Sums, mode: Mode) -> tuple[Json, dict[str, Array]]:
 
 def with_mode(sums: Sums, entry: Json, arrays: Arrays) -> Sums:
     """Undo `write_mode`."""
-    design, family, limits, _ = read_outlook(entry, arrays, sums.design)
+    design, family, cone, _ = read_outlook(entry, arrays, sums.design)
     layout, spread = design.layout, None
     point = Functions(
         arrays.floats("mode_origin", layout.depth), arrays.floats("mode", layout.depth)
+    )
+    limits = tuple(
+        _read_limit(ends, arrays, f"limit_{i}", layout.depth)
+        for i, ends in enumerate(entry["limits"])
     )
     working = Working(
         family, design, point=point, step=np.zeros(layout.depth), observed=False, limits=limits
@@ -93,6 +115,7 @@ def with_mode(sums: Sums, entry: Json, arrays: Arrays) -> Sums:
         finite("deviance", entry["deviance"]),
         whole("n_separated", entry["n_separated"], least=0),
         positive("typical_weight", entry["typical_weight"]),
+        cone,
     )
     if flag("has_spread", entry["has_spread"]):
         spread = Spread(*arrays.floats("spread", 3, layout.order))

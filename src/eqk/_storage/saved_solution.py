@@ -130,8 +130,8 @@ def write_coefficients(own: Coefficients) -> tuple[Json, dict[str, Array]]:
     entry = {**write_response(own.response), "drop": own.drop, "has_null": not own.null.is_empty}
     arrays = {"coefficients": own.values, "ratios": own.ratios, **_null_arrays(own.null)}
     if own.outlook is not None:
-        entry["family"], of_limits = write_outlook(own.outlook)
-        arrays |= of_limits
+        entry["family"], of_cone = write_outlook(own.outlook)
+        arrays |= of_cone
     return entry, arrays
 
 

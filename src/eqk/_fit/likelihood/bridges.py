@@ -34,10 +34,7 @@ def pulls_of(training: Training, working: Working, chunk: Chunk) -> Array:
 
 
 def _heights(holds: sparse.csr_array) -> Array:
-    """Return heights that rise along every edge between two strong components, and only those.
-
-    The largest of each connected set is at 0, so that pairs across such sets have no limit.
-    """
+    """Return heights that rise along every edge between two strong components, and only those."""
     count, labels = csgraph.connected_components(holds, connection="strong")
     lows, highs = (labels[ends] for ends in holds.nonzero())
     below, heights, is_bridge = defaultdict(list), [0] * count, lows != highs
@@ -45,11 +42,7 @@ def _heights(holds: sparse.csr_array) -> Array:
         below[high].append(low)
     for high in TopologicalSorter(below).static_order():
         heights[high] = max((heights[low] + 1 for low in below[high]), default=0)
-    count, sets = csgraph.connected_components(holds, connection="weak")
-    of_levels, bases = np.array(heights)[labels], np.zeros(count)
-    order = np.argsort(np.bincount(labels)[labels], kind="stable")
-    bases[sets[order]] = of_levels[order]
-    return of_levels - bases[sets]
+    return np.array(heights)[labels]
 
 
 def escape(training: Training, working: Working, first: Part, second: Part) -> Array:

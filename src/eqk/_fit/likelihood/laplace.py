@@ -10,6 +10,7 @@ from eqk._fit.fitted import announced
 from eqk._fit.likelihood.beginning import needs_spread, point_of, sample_of, small_target
 from eqk._fit.likelihood.newton import converged, with_depths
 from eqk._fit.likelihood.precisions import Learning
+from eqk._fit.likelihood.rays import cone_of
 from eqk._fit.likelihood.scoring import is_costly, polished
 from eqk._fit.likelihood.separation import Separation, without_bound_levels
 from eqk._fit.likelihood.stepping import Stepper, totals_of
@@ -123,7 +124,9 @@ def _finished(
     working = replace(
         working, family=after.family, observed=False, surveys=False, step=0 * working.step
     )
-    mode = Mode(working, deviance, n_separated, math.exp(seen.log_weight / seen.n_rows))
+    assert separation.before is not None
+    cone = cone_of(stepper.training, working, model, separation.before) if n_separated else None
+    mode = Mode(working, deviance, n_separated, math.exp(seen.log_weight / seen.n_rows), cone)
     sums = replace(sums, mode=mode, seen=None, n_dropped=(sums.n_dropped or 0) - n_separated)
     return Model(solution, sums, stepper.settings)
 

@@ -32,7 +32,7 @@ _STRAINED = 1e-7  # the error of a solve whose deep rows are about to be lost in
 
 
 def _limit(working: Working, functions: Functions) -> Limit:
-    # Halfway to the depths, so that a query's other offset or other features do not matter.
+    # Halfway to the depths, so that a row which is on its way there counts too.
     (low, high), (plain_low, plain_high) = working.depths, working.family.depths(1.0)
     return Limit(functions, low - plain_low / 2, min(high, plain_high / 2))
 
@@ -80,7 +80,7 @@ class Separation:
     """Watches a fit's steps for deep rows that the others leave open."""
 
     def __init__(self, stepper: Stepper, before: Solution | None) -> None:
-        self._stepper, self._before = stepper, before  # a solution of all the rows
+        self._stepper, self.before = stepper, before  # a solution of all the rows
         self._rank = 0  # of the flat coordinates, among the rows that are not separated
         self._n_cleared = 0  # deep rows that were found not to be separated
 
@@ -90,7 +90,7 @@ class Separation:
         They are looked for once the deep rows are all that moves, or are being lost in rounding.
         """
         solution, n_deep, rank = model.solution, totals_of(model.sums).n_deep, _rank_of(model)
-        self._before, self._rank = self._before or solution, self._rank or rank
+        self.before, self._rank = self.before or solution, self._rank or rank
         is_due = (is_still or solution.error > _STRAINED) and n_deep != self._n_cleared
         if not (n_deep and self._rank and (is_due or rank < self._rank)):
             return None
@@ -106,10 +106,10 @@ class Separation:
 
     def doubts(self, solution: Solution, count: int) -> Doubts:
         """Return a solution's doubts, with separation told apart from dependent columns."""
-        assert self._before is not None
+        assert self.before is not None
         doubts = [doubt for doubt in solution.doubts if doubt[1] is not RankWarning]
-        doubts += [doubt for doubt in self._before.doubts if doubt[1] is RankWarning]
-        is_new = solution.open_inputs & ~self._before.open_inputs
+        doubts += [doubt for doubt in self.before.doubts if doubt[1] is RankWarning]
+        is_new = solution.open_inputs & ~self.before.open_inputs
         is_new[0] = False
         for part in solution.design.parts:
             is_new[part.span] &= not solution.is_absorbed(part)

@@ -1,0 +1,101 @@
+"""Which rows have a limit, in a fit with separated rows.
+
+A row's signature is its product with a few irregular sums of the directions that the other rows
+leave open. The separated rows' signatures, each with the sign of its limit, generate a cone. A row's
+η tends to ∞ if its own lies in that cone, and to −∞ if its negative does.
+
+There are fewer probes than directions, so enough generators would add up to any signature. Each
+test therefore leaves some probes spare, in which a row outside the cone cannot agree by chance.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize, sparse, spatial
+
+from eqk._design.design import Design
+from eqk._forms.null import NullSpace
+from eqk._numerics.block import Array
+from eqk._numerics.sparse_rows import sparse_rows
+from eqk._rows import Chunk
+from eqk._support.cached import cached_property
+
+SPARE_PROBES = 2
+RESOLUTION = 1e-12  # of a ray's entries
+_THIN = 1e-9  # a cone that is no wider than this in some direction is flat there
+_SEARCHED = 4  # probes, which are enough to tell any rays apart
+
+
+def inputs_of(design: Design, chunk: Chunk, rows: Array) -> sparse.csr_array:
+    """Return the unshifted inputs of some of a chunk's rows. A missing row is zero."""
+    block = design.block(chunk.part(rows, chunk.start), np.zeros(design.layout.order), drop=True)
+    return sparse_rows(block.plain()._replace(y=None))[0]
+
+
+def signatures_of(rows: sparse.csr_array, null: NullSpace) -> tuple[Array, Array]:
+    """Return the signatures of some unshifted rows, and the distances that rounding may explain."""
+    signatures, reach = rows @ null.combinations, np.abs(rows @ null.gauges).max(axis=1)
+    return signatures, 1 + reach + 10 * RESOLUTION * _sizes(signatures)
+
+
+def _sizes(vectors: Array) -> Array:
+    return np.abs(vectors).max(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Cone:
+    """The distinct signatures of the separated rows."""
+
+    null: NullSpace  # for the unshifted inputs, with any number of combinations
+    rays: Array  # the generators, each with a largest entry of ±1
+    # Inputs that only separated rows have, as a level of zeros is. The first rays are their
+    # witnesses: those of rows with no other such input.
+    witnessed: Array
+    shares: Array  # of its witness's ray, for each unit of such an input
+
+    def signs(self, rows: sparse.csr_array) -> Array:
+        """Return −1 or 1 for each row whose η tends to that infinity, and 0 for any other."""
+        signatures, slack = signatures_of(rows, self.null)
+        signs = self._by_witnesses(rows, signatures, slack)
+        for holds in (self._are_on_rays, self._are_between_rays):
+            rest = np.flatnonzero((signs == 0) & (_sizes(signatures) > slack))
+            if len(rest) and len(self.rays):
+                rises, falls = (holds(side * signatures[rest], slack[rest]) for side in (1, -1))
+                signs[rest] = 1.0 * rises - falls
+        return signs
+
+    def _by_witnesses(self, rows: sparse.csr_array, signatures: Array, slack: Array) -> Array:
+        """Give its sign to each row that is the sum of its own inputs' witnesses."""
+        weights = rows[:, self.witnessed]
+        weights.data *= self.shares[weights.indices]
+        rises, falls = ((side * weights > 0).sum(axis=1) > 0 for side in (1, -1))
+        is_sum = _sizes(signatures - weights @ self.rays[: len(self.witnessed)]) <= slack
+        return is_sum * (1.0 * rises - falls)
+
+    @cached_property
+    def _tree(self) -> spatial.KDTree:
+        return spatial.KDTree(self.rays[:, :_SEARCHED])
+
+    def _are_on_rays(self, signatures: Array, slack: Array) -> Array:
+        sizes = _sizes(signatures)[:, None]
+        _, nearest = self._tree.query(signatures[:, :_SEARCHED] / sizes)
+        return _sizes(signatures - sizes * self.rays[nearest]) <= slack
+
+    @cached_property
+    def _leaves_probes_spare(self) -> bool:
+        return np.linalg.matrix_rank(self.rays, _THIN) + SPARE_PROBES <= self.rays.shape[1]
+
+    def _are_between_rays(self, signatures: Array, slack: Array) -> Array:
+        """Find one row's nearest point in the cone, and let that settle all the rows that it can."""
+        is_inside, rest = np.zeros(len(slack), dtype=bool), np.arange(len(slack))
+        while self._leaves_probes_spare and len(rest):
+            own = signatures[rest]
+            weights, _ = optimize.nnls(self.rays.T, own[0], maxiter=100 * own.shape[1])
+            used, away = self.rays[weights > 0], own[0] - weights @ self.rays
+            if np.abs(away).max() > slack[rest[0]]:  # the whole cone lies behind this plane
+                is_settled = own @ away > slack[rest] * np.abs(away).sum()
+            else:
+                sums = np.maximum(own @ np.linalg.pinv(used), 0) @ used
+                is_inside[rest] = is_settled = _sizes(own - sums) <= slack[rest]
+            rest = rest[1:][~is_settled[1:]]
+        return is_inside
