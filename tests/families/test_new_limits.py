@@ -13,13 +13,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::eqk.RankWarning", "ignore:.*bia
 FORMS = {
     "dense": {},
     "levels": {"LEAST_ELIMINATED": 5},
-    "crossed": {"LEAST_ELIMINATED": 5, "LEAST_CROSSED": 1},
+    "crossed": {"LEAST_CROSSED": 1},
 }
 COLUMNS = {  # beside those of g and h
     "y ~ x | g + h": lambda rows: [rows.x],
     "y ~ x + a + b + c | g + h": lambda rows: [rows.x, rows.a, rows.b, rows.c],
     "y ~ u + v + c | g + h": lambda rows: [rows.u, rows.v, rows.c],
-    "y ~ g:x | g + h": lambda rows: [rows.x * (rows.g == i) for i in range(8)],
+    "y ~ C(g):x | g + h": lambda rows: [rows.x * (rows.g == i) for i in range(8)],
 }
 
 
@@ -43,9 +43,8 @@ def limits(X, y, most, new):
 def drawn(rng, n, mixing):
     """The levels lie in three markets, which few rows join."""
     g, (a, b, c) = rng.permutation(n) % 8, rng.random((3, n)) < 0.06
-    h = np.where(
-        rng.random(n) < mixing, rng.integers(6, size=n), g % 3 * 2 + rng.integers(2, size=n)
-    )
+    at_home = g % 3 * 2 + rng.integers(2, size=n)
+    h = np.where(rng.random(n) < mixing, rng.integers(6, size=n), at_home)
     u, v = rng.lognormal(size=(2, n)) * [a | b, b] * [[1e3], [1e-2]]
     columns = {"x": rng.normal(size=n), "a": 1.0 * a, "b": 1.0 * b, "c": 2.0 - c, "u": u, "v": v}
     return pd.DataFrame({"g": g, "h": h, **columns})
@@ -115,3 +114,27 @@ def test_limits_add_up_among_more_directions_than_there_are_probes(reference):
     ]
     new = pd.DataFrame(new, columns=["g", "h", "a", "b", "limit"]).assign(x=5.0, c=0.0)
     assert_array_equal(found_limits(post, new), new.limit)
+
+
+@pytest.mark.parametrize("trend", ["", " + t"], ids=["alone", "beside an open direction"])
+def test_a_level_at_a_bound_has_its_limit_where_all_else_is_determined(trend):
+    rng, n = np.random.default_rng(0), 2000
+    g, x = np.arange(n) % 50, rng.normal(size=n)
+    y = np.select([g % 10 == 0, g % 10 == 1], [0, 1], rng.integers(2, size=n))
+    rows = pd.DataFrame({"g": g, "x": x, "t": 2 * x, "y": y})
+    post = eqk.fit(rows, f"y ~ x{trend} | g", family="binomial")
+    new = pd.DataFrame({"g": [0, 1, 10, 11, 2, 10], "x": 9.0, "t": [18.0] * 5 + [0.0]})
+    expected = [-np.inf, np.inf, -np.inf, np.inf, 0, np.nan if trend else -np.inf]
+    assert_array_equal(found_limits(post, new), expected)
+
+
+def test_dask_gives_the_same_limits():
+    dd = pytest.importorskip("dask.dataframe")
+    rng = np.random.default_rng(0)
+    rows, new = drawn(rng, 300, 0.5), drawn(rng, 100, 0.5)
+    rows["y"] = rng.poisson(2, len(rows)) * ((rows.g != 3) & (rows.u == 0) & (rows.c == 2))
+    here, there = (
+        eqk.fit(own, "y ~ u + v + c | g + h", family="poisson")
+        for own in (rows, dd.from_pandas(rows, 3))
+    )
+    assert_array_equal(found_limits(there, dd.from_pandas(new, 2)), found_limits(here, new))

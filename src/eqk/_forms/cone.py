@@ -1,13 +1,14 @@
 """Which rows have a limit, in a fit with separated rows.
 
 A row's signature is its product with a few irregular sums of the directions that the other rows
-leave open. The separated rows' signatures, each with the sign of its limit, generate a cone. A row's
-η tends to ∞ if its own lies in that cone, and to −∞ if its negative does.
+leave open. The separated rows' signatures, each with the sign of its limit, generate a cone. A
+row's η tends to ∞ if its own lies in that cone, and to −∞ if its negative does.
 
-There are fewer probes than directions, so enough generators would add up to any signature. Each
-test therefore leaves some probes spare, in which a row outside the cone cannot agree by chance.
+There may be fewer probes than directions, and enough generators then add up to any signature. So
+each test leaves probes spare, in which a row outside the cone all but never agrees by chance.
 """
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,12 +35,12 @@ def inputs_of(design: Design, chunk: Chunk, rows: Array) -> sparse.csr_array:
 
 def signatures_of(rows: sparse.csr_array, null: NullSpace) -> tuple[Array, Array]:
     """Return the signatures of some unshifted rows, and the distances that rounding may explain."""
-    signatures, reach = rows @ null.combinations, np.abs(rows @ null.gauges).max(axis=1)
+    signatures, reach = rows @ null.combinations, _sizes(rows @ null.gauges)
     return signatures, 1 + reach + 10 * RESOLUTION * _sizes(signatures)
 
 
 def _sizes(vectors: Array) -> Array:
-    return np.abs(vectors).max(axis=1)
+    return functools.reduce(np.maximum, np.abs(vectors).T)  # far faster than along short rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +87,7 @@ class Cone:
         return np.linalg.matrix_rank(self.rays, _THIN) + SPARE_PROBES <= self.rays.shape[1]
 
     def _are_between_rays(self, signatures: Array, slack: Array) -> Array:
-        """Find one row's nearest point in the cone, and let that settle all the rows that it can."""
+        """Find one row's nearest point in the cone, and let that settle all that it can."""
         is_inside, rest = np.zeros(len(slack), dtype=bool), np.arange(len(slack))
         while self._leaves_probes_spare and len(rest):
             own = signatures[rest]

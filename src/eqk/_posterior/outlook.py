@@ -41,7 +41,7 @@ class Outlook(NamedTuple):
     def finish(self, chunk: Chunk, out: Array) -> None:
         """Finish some columns of η, in place. The rows that are left open have NaN so far."""
         if self.cone is not None:
-            rows = np.flatnonzero(signs := self.signs(chunk, np.isnan(out).any(axis=1)))
+            rows = np.flatnonzero(signs := self.signs(chunk, np.isnan(out[:, 0])))
             out[rows] = np.inf * signs[rows, None]
         if not self.on_link:
             out[:] = self.family.mean(out)

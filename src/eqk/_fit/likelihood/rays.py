@@ -22,15 +22,19 @@ _FEW_PROBES = 4  # otherwise
 _SERIES = 1 << 20  # of irregular numbers, which no form uses
 
 
+def _no_probes(depth: int, count: int) -> NullSpace:
+    return NullSpace(np.zeros((depth, count)), np.zeros((depth, N_PROBES)))
+
+
 def _probes(model: Model, before: Solution) -> NullSpace:
     """Return probes for the unshifted inputs, in which no direction swamps another."""
     solution, gram, depth = model.solution, model.sums.gram, model.sums.gram.depth
     n_open, is_open = len(solution.dependent), solution.open_inputs
     is_small = n_open <= min(_MOST_DIRECTIONS, _MOST_ENTRIES / depth)
     count = n_open + SPARE_PROBES if is_small else _FEW_PROBES
-    # An input that never leaves its shift is a direction by itself. Only all the rows give its size.
+    # An input that never leaves its shift is a direction by itself. All the rows give its size.
     is_alone = is_open & (gram.diagonal[:depth] == 0) & (gram.shift[:depth] == solution.shift)
-    null = NullSpace(np.zeros((depth, count)), np.zeros((depth, N_PROBES)))
+    null = _no_probes(depth, count)
     if (is_open & ~is_alone).any():
         with np.errstate(all="ignore"):
             combinations, gauges = problem_of(model.sums, model.settings).null_space(count)
@@ -64,10 +68,28 @@ def _joined(first: list[Array], second: list[Array]) -> list[Array]:
     return both if sum(map(len, both)) < 2 * len(both[0]) else [_distinct(np.vstack(both))]
 
 
+def _of_one_category(working: Working, solution: Solution, unused: Array) -> Cone | None:
+    """Return the cone, if one category's levels at a bound are all that is open."""
+    signs = np.sign(working.limits[0].functions.columns)
+    if len(working.limits) > 1 or signs.shape[1] > 1 or len(solution.dependent) != len(unused):
+        return None
+    if not np.array_equal(np.flatnonzero(signs), unused):
+        return None
+    if sum(signs[part.span].any() for part in working.design.parts) > 1:
+        return None
+    rays, null = irregular(len(unused), _FEW_PROBES), _no_probes(len(signs), _FEW_PROBES)
+    rays /= np.abs(rays).max(axis=1, keepdims=True)
+    shares = signs[unused] / LEAST_DEPARTURE
+    null.combinations[unused] = shares * rays
+    return Cone(null, rays, unused, shares[:, 0])
+
+
 def cone_of(training: Training, working: Working, model: Model, before: Solution) -> Cone:
-    """Pass over the rows that the model has left out. `before` is a solution of all the rows."""
-    design, drop = working.design, training.drop
-    null, unused, shift = _probes(model, before), _unused(model), np.zeros(design.layout.order)
+    """Return that of the rows which the model leaves out. `before` is a solution of all rows."""
+    design, drop, unused = working.design, training.drop, _unused(model)
+    if (cone := _of_one_category(working, model.solution, unused)) is not None:
+        return cone  # which is common, and takes no pass
+    null, shift = _probes(model, before), np.zeros(design.layout.order)
 
     def task(chunk: Chunk) -> list[Array]:
         """Give each ray the input that it is a witness of, or −1, and that input's share."""
