@@ -138,3 +138,12 @@ def test_dask_gives_the_same_limits():
         for own in (rows, dd.from_pandas(rows, 3))
     )
     assert_array_equal(found_limits(there, dd.from_pandas(new, 2)), found_limits(here, new))
+
+
+def test_a_level_with_its_own_spline_has_its_limit_between_its_rows():
+    rng, n = np.random.default_rng(0), 600
+    g, x = np.array(list("abc"))[np.arange(n) % 3], rng.normal(size=n)
+    rows = pd.DataFrame({"g": g, "x": x, "y": rng.poisson(2, n) * (g != "b")})
+    post = eqk.fit(rows[(g != "b") | (np.abs(x) < 1)], "y ~ g + g:s(x)", family="poisson")
+    new = pd.DataFrame({"g": "b", "x": [-1.5, -0.5, 0.1, 1.5]})
+    assert_array_equal(post.predict(new), [np.nan, 0, 0, np.nan])

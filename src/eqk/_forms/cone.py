@@ -24,6 +24,7 @@ from eqk._support.cached import cached_property
 SPARE_PROBES = 2
 RESOLUTION = 1e-12  # of a ray's entries
 _THIN = 1e-9  # a cone that is no wider than this in some direction is flat there
+_NEAR = 1e-3  # the search for a row's ray ends at this distance
 _SEARCHED = 4  # probes, which are enough to tell any rays apart
 
 
@@ -41,6 +42,22 @@ def signatures_of(rows: sparse.csr_array, null: NullSpace) -> tuple[Array, Array
 
 def _sizes(vectors: Array) -> Array:
     return functools.reduce(np.maximum, np.abs(vectors).T)  # far faster than along short rows
+
+
+def _nearest(rays: Array, point: Array) -> Array:
+    """Return the weights, none below 0, with which the rays come nearest to a point.
+
+    SciPy is slow among many rays, so it is given only those that have been seen to help.
+    """
+    weights, away, tried = np.zeros(len(rays)), point, []
+    while True:
+        best = int((rays @ away).argmax())
+        rounding = RESOLUTION * np.abs(rays[best]).max() * np.abs(point).max()
+        if best in tried or rays[best] @ away <= rounding:
+            return weights
+        tried.append(best)
+        weights[tried] = optimize.nnls(rays[tried].T, point, maxiter=100 * len(tried))[0]
+        away = point - weights[tried] @ rays[tried]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,20 +96,30 @@ class Cone:
 
     def _are_on_rays(self, signatures: Array, slack: Array) -> Array:
         sizes = _sizes(signatures)[:, None]
-        _, nearest = self._tree.query(signatures[:, :_SEARCHED] / sizes)
+        units = signatures[:, :_SEARCHED] / sizes
+        nearest = self._tree.query(units, distance_upper_bound=_NEAR)[1] % len(self.rays)
         return _sizes(signatures - sizes * self.rays[nearest]) <= slack
 
     @cached_property
-    def _leaves_probes_spare(self) -> bool:
-        return np.linalg.matrix_rank(self.rays, _THIN) + SPARE_PROBES <= self.rays.shape[1]
+    def _section(self) -> Array | None:
+        """The rays, cut off at one plane; or None if they leave no probes spare.
+
+        A search among these takes the outermost, which have many rows between them.
+        """
+        count, n_probes = self.rays.shape
+        if np.linalg.matrix_rank(self.rays, _THIN) + SPARE_PROBES > n_probes:
+            return None
+        weights = _nearest(np.column_stack([self.rays, np.ones(count)]), np.eye(n_probes + 1)[-1])
+        heights = self.rays @ (weights @ self.rays)
+        return self.rays / heights[:, None] if heights.min() > _THIN else self.rays
 
     def _are_between_rays(self, signatures: Array, slack: Array) -> Array:
         """Find one row's nearest point in the cone, and let that settle all that it can."""
         is_inside, rest = np.zeros(len(slack), dtype=bool), np.arange(len(slack))
-        while self._leaves_probes_spare and len(rest):
+        while (rays := self._section) is not None and len(rest):
             own = signatures[rest]
-            weights, _ = optimize.nnls(self.rays.T, own[0], maxiter=100 * own.shape[1])
-            used, away = self.rays[weights > 0], own[0] - weights @ self.rays
+            weights = _nearest(rays, own[0])
+            used, away = rays[weights > 0], own[0] - weights @ rays
             if np.abs(away).max() > slack[rest[0]]:  # the whole cone lies behind this plane
                 is_settled = own @ away > slack[rest] * np.abs(away).sum()
             else:

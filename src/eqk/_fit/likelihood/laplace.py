@@ -124,8 +124,9 @@ def _finished(
     working = replace(
         working, family=after.family, observed=False, surveys=False, step=0 * working.step
     )
-    assert separation.before is not None
-    cone = cone_of(stepper.training, working, model, separation.before) if n_separated else None
+    cone, before = None, separation.before
+    if n_separated and before is not None:
+        cone = cone_of(stepper.training, working, model, before, n_separated)
     mode = Mode(working, deviance, n_separated, math.exp(seen.log_weight / seen.n_rows), cone)
     sums = replace(sums, mode=mode, seen=None, n_dropped=(sums.n_dropped or 0) - n_separated)
     return Model(solution, sums, stepper.settings)

@@ -16,7 +16,7 @@ from eqk._numerics.block import Array
 from eqk._posterior.model import Model
 from eqk._rows import Chunk
 
-# Up to this many open directions get a probe each, if the probes then have this many entries.
+# Up to this many directions get a probe each, if the probes then have this many entries.
 _MOST_DIRECTIONS, _MOST_ENTRIES = 30, 1 << 22
 _FEW_PROBES = 4  # otherwise
 _SERIES = 1 << 20  # of irregular numbers, which no form uses
@@ -26,19 +26,21 @@ def _no_probes(depth: int, count: int) -> NullSpace:
     return NullSpace(np.zeros((depth, count)), np.zeros((depth, N_PROBES)))
 
 
-def _probes(model: Model, before: Solution) -> NullSpace:
+def _probes(model: Model, before: Solution, n_lost: int) -> NullSpace:
     """Return probes for the unshifted inputs, in which no direction swamps another."""
     solution, gram, depth = model.solution, model.sums.gram, model.sums.gram.depth
-    n_open, is_open = len(solution.dependent), solution.open_inputs
-    is_small = n_open <= min(_MOST_DIRECTIONS, _MOST_ENTRIES / depth)
-    count = n_open + SPARE_PROBES if is_small else _FEW_PROBES
+    is_small = n_lost <= min(_MOST_DIRECTIONS, _MOST_ENTRIES / depth)
+    count = n_lost + SPARE_PROBES if is_small else _FEW_PROBES
     # An input that never leaves its shift is a direction by itself. All the rows give its size.
-    is_alone = is_open & (gram.diagonal[:depth] == 0) & (gram.shift[:depth] == solution.shift)
+    is_alone = (gram.diagonal[:depth] == 0) & (gram.shift[:depth] == solution.shift)
+    is_alone &= np.isin(np.arange(depth), solution.dependent)
     null = _no_probes(depth, count)
-    if (is_open & ~is_alone).any():
+    if (solution.open_inputs & ~is_alone).any():
         with np.errstate(all="ignore"):
             combinations, gauges = problem_of(model.sums, model.settings).null_space(count)
         null = NullSpace(combinations, gauges[:, :N_PROBES]) if combinations.size else null
+    # A spline's line that no row has is as far out of scale as a column of zeros.
+    null.combinations[np.abs(null.combinations) > LEAST_SIZE**-0.5] *= LEAST_SIZE / LEAST_DEPARTURE
     sizes = np.sqrt(before.spread.mean_squares[:depth][is_alone, None])
     slack = np.maximum(LEAST_DEPARTURE * sizes, LEAST_SIZE)
     null.combinations[is_alone] = irregular(len(sizes), count, series=_SERIES) / slack
@@ -68,12 +70,14 @@ def _joined(first: list[Array], second: list[Array]) -> list[Array]:
     return both if sum(map(len, both)) < 2 * len(both[0]) else [_distinct(np.vstack(both))]
 
 
-def _of_one_category(working: Working, solution: Solution, unused: Array) -> Cone | None:
-    """Return the cone, if one category's levels at a bound are all that is open."""
+def _of_one_category(working: Working, unused: Array) -> Cone | None:
+    """Return the cone, if the unused inputs are the levels at a bound of one category."""
     signs = np.sign(working.limits[0].functions.columns)
-    if len(working.limits) > 1 or signs.shape[1] > 1 or len(solution.dependent) != len(unused):
-        return None
-    if not np.array_equal(np.flatnonzero(signs), unused):
+    if (
+        len(working.limits) > 1
+        or signs.shape[1] > 1
+        or not np.array_equal(np.flatnonzero(signs), unused)
+    ):
         return None
     if sum(signs[part.span].any() for part in working.design.parts) > 1:
         return None
@@ -84,12 +88,16 @@ def _of_one_category(working: Working, solution: Solution, unused: Array) -> Con
     return Cone(null, rays, unused, shares[:, 0])
 
 
-def cone_of(training: Training, working: Working, model: Model, before: Solution) -> Cone:
+def cone_of(
+    training: Training, working: Working, model: Model, before: Solution, n_separated: int
+) -> Cone:
     """Return that of the rows which the model leaves out. `before` is a solution of all rows."""
     design, drop, unused = working.design, training.drop, _unused(model)
-    if (cone := _of_one_category(working, model.solution, unused)) is not None:
+    n_lost = max(round(model.solution.nu + n_separated - before.nu), 1)  # of the flat directions
+    is_plain = before.null.is_empty and n_lost == len(unused)
+    if is_plain and (cone := _of_one_category(working, unused)) is not None:
         return cone  # which is common, and takes no pass
-    null, shift = _probes(model, before), np.zeros(design.layout.order)
+    null, shift = _probes(model, before, n_lost), np.zeros(design.layout.order)
 
     def task(chunk: Chunk) -> list[Array]:
         """Give each ray the input that it is a witness of, or −1, and that input's share."""
