@@ -1,6 +1,7 @@
 """From training rows and a family to a model."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -31,6 +32,7 @@ from eqk.family._binomial import Binomial
 from eqk.family._family import Generalised
 
 _FEW_ROWS = 20  # for each level of a flat category; with fewer, the slopes are biased by 5% or more
+_REACH = 0.9  # from far too high an η, Newton's steps come down by 1 at a time
 _UNBOUNDED = (
     "The features separate the targets, so the evidence cannot say how large the coefficients are. "
     "α is that of the working model's evidence, which keeps them moderate. Give alpha to choose it."
@@ -67,10 +69,12 @@ def at_mode(
     *,
     is_rough: bool = False,
     spread: Spread | None = None,
+    reach: float = math.inf,
 ) -> Model:
     """Begin at a `known` solution, if there is one. A sample's has its `share` of the rows.
 
-    A rough fit is only to be such a beginning. The `spread` of other rows keeps their priors.
+    A rough fit is only to be such a beginning. The `spread` of other rows keeps their priors. It
+    gives up at a step whose size is beyond its `reach`.
     """
     stepper, design, first = Stepper(training, settings), training.design, None
     guess = Guess(family, design, unit=small_target(training.rows))
@@ -93,7 +97,7 @@ def at_mode(
     if share is not None and None not in settings.alphas and is_costly(design):
         working = polished(stepper, working, known, share, level_weights)
     learning, separation = Learning(stepper, family, known.start), Separation(stepper, first)
-    last, working, after = converged(stepper, working, learning, separation, is_rough)
+    last, working, after = converged(stepper, working, learning, separation, is_rough, reach)
     model = last if is_rough else _finished(stepper, separation, last, working, after)
     if not learning.is_unbounded:
         return model
@@ -155,8 +159,8 @@ def _bias(model: Model) -> Doubts:
         ):
             column = part.categories[0].column
             message = (
-                f"{part.title} has a flat effect for every {trials / part.size:.3g} rows, so the "
-                "other coefficients are biased away from 0: twofold, with two rows for each level. "
+                f"{part.title} has a flat effect for every {trials / part.size:.3g} trials, which "
+                "biases the other coefficients away from 0. With only two, it would double them. "
                 f"Write re({column}) for a random effect."
             )
             return [(message, EvidenceWarning)]
@@ -167,9 +171,12 @@ def fitted_under(
     family: Generalised, training: Training, settings: Settings, earlier: Model | None
 ) -> Model:
     """Fit, beginning at an earlier model if one is given."""
-    if earlier is None:
+    model = None
+    if earlier is not None:
+        # A start that is far off costs more steps than none. A fault of the rows will come again.
+        with suppress(ValueError):
+            model = at_mode(family, training, settings, earlier.solution, reach=_REACH)
+    if model is None:
         model = at_mode(family, training, settings, *_from_sample(training, settings, family))
-    else:
-        model = at_mode(family, training, settings, earlier.solution)
     doubts = [*model.solution.doubts, *_bias(model)]
     return announced(model._replace(solution=replace(model.solution, doubts=doubts)))

@@ -48,7 +48,12 @@ def _stepped(stepper: Stepper, working: Working, model: Model) -> tuple[Working,
 
 
 def converged(
-    stepper: Stepper, working: Working, learning: Learning, separation: Separation, is_rough: bool
+    stepper: Stepper,
+    working: Working,
+    learning: Learning,
+    separation: Separation,
+    is_rough: bool,
+    reach: float,
 ) -> tuple[Model, Working, Working]:
     """Return the last step's model, the working model that it summed, and the one that is next."""
     proposal: tuple[Penalties, float] | None = None  # and the cost before the step
@@ -63,6 +68,8 @@ def converged(
             continue
         model = learning.solved(tries, working.beta)
         after, size, rest = _stepped(stepper, working, model)
+        if size > reach:
+            break
         if is_rough and size < _ROUGH:
             return model, working, after
         is_still = totals.move < _LAST_MOVE and (bool(working.step.any()) or size < _CONVERGED**2)
