@@ -23,19 +23,29 @@ class Open(NamedTuple):
     combinations: Array  # a row for each input of the model
 
 
+def _links(upper: sparse.csr_array, first: slice, second: slice) -> tuple[Array, Array]:
+    """Return the pattern of a block."""
+    starts = upper.indptr[first.start : first.stop + 1]
+    own = slice(starts[0], starts[-1])
+    others = upper.indices[own] - second.start
+    is_kept = (others >= 0) & (others < second.stop - second.start) & (upper.data[own] != 0)
+    if is_kept.all():
+        return starts - starts[0], others
+    return np.append(0, np.cumsum(is_kept))[starts - starts[0]], others[is_kept]
+
+
 def _labels(upper: sparse.csr_array, first: slice, second: slice) -> tuple[int, Array, Array]:
     """Return the number of parts, and the part of each level of either category."""
     if second.start < first.start:
         count, of_second, of_first = _labels(upper, second, first)
         return count, of_first, of_second
-    links = upper[first, second]
-    links.eliminate_zeros()
-    counts, others, labels = np.diff(links.indptr), links.indices, np.arange(links.shape[1])
+    starts, others = _links(upper, first, second)
+    counts, labels = np.diff(starts), np.arange(second.stop - second.start, dtype=np.int32)
     # A level of the first joins those of the second that it meets, so only they need be a graph.
     heads, is_used = np.zeros(len(counts), others.dtype), counts > 0
-    heads[is_used] = others[links.indptr[:-1][is_used]]
+    heads[is_used] = others.take(starts[:-1][is_used])
     # Each one's second link does most of that, after which few of the rest join anything.
-    count, seconds = len(labels), others[links.indptr[:-1][counts > 1] + 1]
+    count, seconds = len(labels), others.take(starts[:-1][counts > 1] + 1)
     for a, b in ((heads[counts > 1], seconds), (np.repeat(heads, counts), others)):
         if count > 1:
             a, b = labels.take(a), labels.take(b)
@@ -59,9 +69,10 @@ def between(
     first, second = (part.span for part in parts)
     count, of_first, of_second = _labels(upper, first, second)
     # The heaviest level is the best linked. A part that holds a reference is fixed already.
-    order = np.argsort(squares[second], kind="stable")
-    heaviest = np.full(count, -1)
-    heaviest[of_second[order]] = order
+    most, heaviest = np.zeros(count), np.full(count, -1)
+    np.maximum.at(most, of_second, squares[second])
+    levels = np.flatnonzero(squares[second] == most[of_second])
+    np.maximum.at(heaviest, of_second[levels], levels)
     heaviest[of_second[~is_free[second] | (squares[second] == 0)]] = -1
     references = of_first[~is_free[first]]
     if not has_intercept or len(references) > 1:  # which could take the place of one
@@ -71,6 +82,6 @@ def between(
     shares[is_open] = irregular(int(is_open.sum()), n_probes, series=series) / LEAST_DEPARTURE
     combinations = np.zeros((len(is_free), n_probes))
     combinations[0] = shares[references].sum(axis=0)  # and out of every level of the first
-    combinations[first] = shares[of_first] - combinations[0]
+    combinations[first] = (shares - combinations[0]).take(of_first, axis=0)
     combinations[second] = -shares[of_second]
     return Open(second.start + heaviest[is_open], combinations)

@@ -15,7 +15,7 @@ from eqk._labels import Codebook
 from eqk._numerics.block import Array
 from eqk._numerics.moments.gram import Gram
 
-_MOST_WAITING = 1 << 27  # bytes of parts, unless the total is as large
+_MOST_WAITING = 1 << 28  # bytes of parts, unless the total is as large
 
 
 def _added(grams: list[CrossedGram], places: list[Array], design: Design) -> CrossedGram:
@@ -29,7 +29,7 @@ def _added(grams: list[CrossedGram], places: list[Array], design: Design) -> Cro
     while grams:
         gram, own = grams.pop(0), places.pop(0).astype(np.int32)
         old, tables, codes = np.append(gram.dense.shift, 0), gram.table, own
-        entries = Entries(np.repeat(own, np.diff(gram.starts)), own[gram.columns], gram.values)
+        entries = Entries(np.repeat(own, np.diff(gram.starts)), own.take(gram.columns), gram.values)
         if (own < 0).any():
             tables, codes = tables[:, own >= 0], own[own >= 0]
             kept = (entries.levels >= 0) & (entries.columns >= 0)
@@ -50,9 +50,8 @@ class CrossedTotal:
         """Return the sum. With a `name` for the other's rows, its columns may have other types."""
         first = self._parts[0]
         self._parts.append(other if name is None else other.spelled_as(first.design, name))
-        if sum(part.gram.nbytes for part in self._parts[1:]) > max(
-            _MOST_WAITING, first.gram.nbytes
-        ):
+        waiting = sum(part.gram.nbytes for part in self._parts[1:])
+        if waiting > max(_MOST_WAITING, first.gram.nbytes):
             self._parts = [self._joined(first.design)]
         return self
 

@@ -25,11 +25,16 @@ class BorderedRows(Bordered):
         return np.sqrt(self.gram.weights)
 
     @cached_property
+    def _is_all(self) -> bool:
+        """Whether the block's coordinates are all the features."""
+        height, width = self.mapping.shape
+        return height == 1 + width and bool((self.mapping.diagonal(-1) == 1).all())
+
+    @cached_property
     def _rows(self) -> sparse.csr_array:
         """The block's own, times √ω."""
-        rows, mapping = sparse.csr_array(self.gram.features), self.mapping[1:]
-        if mapping.shape[0] != mapping.shape[1] or (mapping.diagonal() != 1).any():
-            rows = rows @ mapping
+        rows = sparse.csr_array(self.gram.features)
+        rows = rows if self._is_all else rows @ self.mapping[1:]
         return rows if (self._roots == 1).all() else sparse.diags_array(self._roots) @ rows
 
     @cached_property
@@ -40,9 +45,10 @@ class BorderedRows(Bordered):
 
     @cached_property
     def matrix(self) -> RowMatrix:
-        return RowMatrix(self._rows)
+        squares = self.gram.diagonal[self.gram.layout.features]
+        return RowMatrix(self._rows, squares if self._is_all else None)
 
-    @property
+    @cached_property
     def border(self) -> Array:
         return self._rows.T @ (self._columns - self._columns[:, :1] * self.means)
 

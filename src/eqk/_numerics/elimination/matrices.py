@@ -81,9 +81,9 @@ class SummedMatrix(SparseMatrix):
 class RowMatrix(SparseMatrix):
     """rowsᵀ·rows, which is not formed, since long rows would make it nearly dense."""
 
-    def __init__(self, rows: sparse.csr_array) -> None:
+    def __init__(self, rows: sparse.csr_array, diagonal: Array | None = None) -> None:
         self._rows = rows
-        self.diagonal = column_squares(rows)
+        self.diagonal = column_squares(rows) if diagonal is None else diagonal
 
     @cached_property
     def summed(self) -> SummedMatrix:

@@ -151,7 +151,7 @@ class CoreSolver(Solver):
 
     def _signs(self, count: int) -> Array:
         bits = np.random.default_rng(0).integers(2, size=(len(self.penalty), count), dtype=bool)
-        return np.where(bits, 1.0, -1.0)
+        return np.subtract(bits, ~bits, dtype=np.float64)
 
     @property
     @abstractmethod

@@ -42,11 +42,12 @@ def factor_rounds(matrix_starts, matrix_columns, matrix_values, order, starts, r
     cdef double* scale = <double*>packed_vector("scales", scales, n_eliminated, c"f", 8)
     cdef double* probe = <double*>packed_matrix("probes", probes, n, PANEL, c"f")
     cdef int32_t* place = <int32_t*>arena.take(n, sizeof(int32_t))
-    # Each applied column waits in the list of the next row that it reaches. Links are one too high.
+    # An applied column waits in the list of each of its rows but the last. Links are one too high.
     cdef int32_t* first = <int32_t*>arena.take(n, sizeof(int32_t))
     cdef int32_t* link = <int32_t*>arena.take(n, sizeof(int32_t))
     cdef int64_t* cursor = <int64_t*>arena.take(n, sizeof(int64_t))
     cdef double* work = arena.doubles(n)
+    cdef double* taken = arena.doubles(n)  # from each pivot
     cdef size i, j, k, c, at, earlier, following
     cdef double entry, squares
     cdef double own[PANEL]
@@ -59,14 +60,14 @@ def factor_rounds(matrix_starts, matrix_columns, matrix_values, order, starts, r
                 for k in range(a.start[node[j]], a.start[node[j] + 1]):
                     work[place[a.column[k]]] = a.value[k]
             squares, following = pivot[j], first[j]
+            pivot[j] -= taken[j]
             while following:
                 earlier, following = following - 1, link[following - 1]
                 at = cursor[earlier]
                 entry = value[at]
-                pivot[j] -= entry * entry
                 for k in range(at + 1, factor.start[earlier + 1]):
                     work[factor.column[k]] -= entry * value[k]
-                if at + 1 < factor.start[earlier + 1]:
+                if at + 2 < factor.start[earlier + 1]:
                     cursor[earlier], i = at + 1, factor.column[at + 1]
                     link[earlier], first[i] = first[i], <int32_t>earlier + 1
             entry = 1
@@ -83,9 +84,11 @@ def factor_rounds(matrix_starts, matrix_columns, matrix_values, order, starts, r
                     PREFETCH_NEAR(probe + <size>factor.column[k + ROWS_AHEAD] * PANEL)
                 i = factor.column[k]
                 value[k], work[i] = entry * work[i], 0
+                if j < n_applied:
+                    taken[i] += value[k] * value[k]
                 for c in range(PANEL):
                     probe[i * PANEL + c] -= value[k] * own[c]
-            if j < n_applied and factor.start[j] < factor.start[j + 1]:
+            if j < n_applied and factor.start[j] + 1 < factor.start[j + 1]:
                 cursor[j], i = factor.start[j], factor.column[factor.start[j]]
                 link[j], first[i] = first[i], <int32_t>j + 1
 
