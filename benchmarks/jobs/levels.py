@@ -188,3 +188,35 @@ def insteval(scale: float) -> Iterator[Case]:
             peers,
             most_rounds=3,
         )
+
+
+def correlated_slopes(scale: float) -> Iterator[Case]:
+    """Learn the covariance of each level's intercept and slope."""
+    rng, levels = np.random.default_rng(0), scaled(50_000, scale)
+    g, x = rng.integers(levels, size=20 * levels), rng.normal(3, 1, 20 * levels)
+    intercept, slope = rng.multivariate_normal([0, 0], [[1, 0.2], [0.2, 0.25]], levels)[g].T
+    y = intercept + (1 + slope) * x + rng.normal(size=len(g))
+    table, formula = pd.DataFrame({"g": g, "x": x, "y": y}), "y ~ x + (x | g)"
+
+    def check(post: eqk.Posterior, theirs: np.ndarray) -> None:
+        found = post.variances()
+        ours = [*found.std[:2], found.correlation[0, 1], found.std[2], post.coef[0]]
+        assert_close(ours, theirs, 10 * OPTIMISED)
+
+    with closing(r.Session("lme4", table)) as session:
+        peers = []
+        if r.has("lme4"):
+            session.run("data$g <- factor(data$g)")
+            code = (
+                f"model <- suppressWarnings(lmer({formula}, data)); "
+                "c(as.data.frame(VarCorr(model))$sdcor, fixef(model)[2])"
+            )
+            peers = [
+                Peer("lme4 `lmer`", lambda: session.numbers(code), check, 10, in_process=False)
+            ]
+        yield Case(
+            f"a correlated intercept and slope for each of {levels:,} levels, {len(g):,} rows",
+            lambda: eqk.fit(table, formula),
+            peers,
+            most_rounds=3,
+        )

@@ -194,6 +194,7 @@ class Case:
             self.draw.stage = f"step {number}"
             post = step.apply(self, post, self.batch == number)
         self.post, self.betas = post, np.atleast_1d(post.beta)
+        self.take_frames()
         ratios = np.reshape(post.alpha, (-1, len(self.betas)))[:, 0] / self.betas[0]
         self.oracle = self.dense(ratios, self.counts * self.table["w"] * self.discounts)
         self.unfaded = unfaded_parts(self.oracle, self.discounts)
@@ -202,6 +203,11 @@ class Case:
         flat_dof = np.clip(self.effective_rows - model_of(post).solution.nu, least, most)
         self.nu = self.effective_rows - flat_dof
         self.spare = self.nu - self.unfaded @ self.oracle.penalised_dofs
+
+    def take_frames(self):
+        for term, own in zip(self.terms, model_of(self.post).solution.design.terms, strict=True):
+            if term[0].kind == "Slopes" and own[0].frame is not None:
+                term[0].options["frame"] = own[0].frame
 
     def of_target(self, j):
         """Return the case of one of several targets."""

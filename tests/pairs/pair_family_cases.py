@@ -109,6 +109,7 @@ class FamilyCase(Case):
             self.draw.stage = f"step {number}"
             post = step.apply(self, post, self.batch == number)
         self.post, self.betas, self.is_given = post, np.atleast_1d(post.beta), self.counts
+        self.take_frames()
         plain = self.dense(np.atleast_1d(post.alpha) / post.beta, self.counts * self.table["w"])
         law = Counts(post.family.theta) if self.learns_theta else self.law
         self.mode = Mode(law, plain, self.table["y"], self.table["o"], post.beta)

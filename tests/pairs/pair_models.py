@@ -5,6 +5,7 @@ from dense_model import even_knots, spline_features
 from pair_oracle import Factor
 
 import eqk
+from eqk.basis._basis import factors_of, term_of
 
 # The last two of g are in no training row, and the one before in one.
 LEVELS = {"g": 10, "h": 3, "k": 4}
@@ -93,20 +94,28 @@ PRODUCTS = {  # from the two categories, either of which may be None, to further
 }
 
 
+def with_slopes(g):
+    """A level's intercept and its slope in t. The case gives them the frame that eqk has learnt."""
+    return Factor("Slopes", ("t",), lambda x: x ** [0, 1], {}), g
+
+
 def drawn_terms(draw, block):
     """Return terms, with products last as in a formula. They read `block` columns of the block."""
     g, h = draw("g", FIRST_CATEGORIES), draw("h", SECOND_CATEGORIES)
     factors = [*draw("numbers", NUMBERS), g, h, *draw("curve", CURVES)]
     factors += [linear(*BLOCK[:block])] if block else []
-    terms = [(factor,) for factor in factors] + draw("product", PRODUCTS)(g, h)
+    has_slopes = g is not None and g.is_random and draw("slopes", [False, False, True])
+    terms = [with_slopes(g) if has_slopes and factor is g else (factor,) for factor in factors]
+    terms += draw("product", PRODUCTS)(g, h)
     return [term for term in terms if None not in term]
 
 
 def as_basis(terms, alpha, spelling):
     """Return the terms as eqk's. Each factor that is not flat has this α of its own."""
 
-    def built(factor):
-        columns, options = [spelling.column(c) for c in factor.columns], spelling.options(factor)
+    def built(factor, **more):
+        columns = [spelling.column(c) for c in factor.columns]
+        options = spelling.options(factor) | more
         options["alpha"] = 0 if factor.is_flat else alpha
         if factor.kind == "Custom":
             return eqk.basis.Custom(factor.features, columns=columns, **options)
@@ -114,10 +123,13 @@ def as_basis(terms, alpha, spelling):
             columns[0] if len(columns) == 1 else columns, **options
         )
 
-    products = [
-        built(term[0]) if len(term) == 1 else built(term[0]) * built(term[1]) for term in terms
-    ]
-    return eqk.basis.Basis(products)
+    def product(first, second=None):
+        if first.kind == "Slopes":
+            ((slopes, own),) = factors_of(built(second, slopes=[spelling.column("t")]))
+            return term_of((slopes.turned(first.options.get("frame")), own))
+        return built(first) if second is None else built(first) * built(second)
+
+    return eqk.basis.Basis(product(*term) for term in terms)
 
 
 def as_in_a_formula(factor):
@@ -143,6 +155,12 @@ def as_formula(terms, alpha, spelling, has_bar):
         arguments = [*factor.columns, *(f"{key}={value!r}" for key, value in options.items())]
         return f"{name}({', '.join(arguments)})"
 
+    def product(term):
+        if term[0].kind != "Slopes":
+            return ":".join(map(written, term))
+        own = written(term[1])
+        return "(t | g)" if own == "re(g)" else f"Categorical{own[2:-1]}, slopes=['t'])"
+
     absorbed = [term for term in terms if has_bar and may_follow_a_bar(term)]
-    text = " + ".join(":".join(map(written, term)) for term in terms if term not in absorbed)
+    text = " + ".join(product(term) for term in terms if term not in absorbed)
     return " | ".join(filter(None, [text or "1", " + ".join(f.columns[0] for (f,) in absorbed)]))

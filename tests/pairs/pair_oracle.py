@@ -56,6 +56,8 @@ def features_of(term, table):
 
 def penalties_of(term):
     """Return the places of the factors behind each α: a spline has its own, and the rest share."""
+    if term[0].kind == "Slopes":  # one for each axis of a level's intercept and slope
+        return [[1], [1]]
     splines = [[i] for i, factor in enumerate(term) if factor.kind == "Spline"]
     ridges = [i for i, factor in enumerate(term) if factor.kind != "Spline" and not factor.is_flat]
     return sorted([*splines, ridges] if ridges else splines) or [[]]
@@ -65,6 +67,8 @@ def axes_of(factor, table, weights, is_constrained):
     """Return orthonormal directions that a factor's coefficients may take, and their penalties."""
     features = np.nan_to_num(factor.at(table))
     axes = np.eye(features.shape[1])
+    if factor.kind == "Slopes":
+        return factor.options.get("frame", axes), np.ones(len(axes))
     if factor.kind == "Spline":
         free = linalg.null_space([weights @ features]) if is_constrained else axes
         bends = np.diff(free, 2, axis=0)
@@ -113,8 +117,9 @@ class Oracle:
             self.factor_axes.append(own)
             start = sum(block.shape[1] for block in axes)
             axes.append(reduce(np.kron, [directions for directions, _ in own]))
-            for places in penalties_of(term):
+            for axis, places in enumerate(penalties_of(term)):
                 along = [p if i in places[:1] else np.ones_like(p) for i, (_, p) in enumerate(own)]
+                along[0] = np.eye(2)[axis] if term[0].kind == "Slopes" else along[0]
                 units.append((start, bool(places) * reduce(np.kron, along)))
         self.axes = linalg.block_diag(*axes)
         self.owner = np.arange(-1, len(terms)).repeat([block.shape[1] for block in axes])
@@ -207,10 +212,13 @@ class Oracle:
         """Return β times that of the mean."""
         return np.square(self.whitened(features)).sum(axis=1)
 
+    def prior_loads(self, features):
+        return self.whitened(features) @ self._root.T * np.sqrt(self.penalty)
+
     def prior_part(self, features, term):
         """Return β·cᵀ·S·A·S·c over one term's coefficients."""
-        gains = self.whitened(features) @ self._root.T
-        return gains * (self.penalty * (self.owner == term)) @ gains.T
+        loads = self.prior_loads(features)
+        return loads * (self.owner == term) @ loads.T
 
     def prior_variance(self, features, term):
         """Return β times that of the features' load on a term that has no flat coordinate."""

@@ -9,14 +9,22 @@ from pair_oracle import ZERO, penalties_of
 from scipy import linalg
 
 
+def axes_by_term(oracle):
+    """Return the places of the two α of each category with a slope."""
+    firsts = np.cumsum([0, *(len(penalties_of(term)) for term in oracle.terms)])
+    has_slopes = (j for j, term in enumerate(oracle.terms) if term[0].kind == "Slopes")
+    return {j: (firsts[j], firsts[j] + 1) for j in has_slopes}
+
+
 def floors(oracle):
     """Yield, for each α, the dof of the coordinates that it alone reaches, and its floor."""
     groups = [[term[i] for i in places] for term in oracle.terms for places in penalties_of(term)]
     reaches = oracle.units > 0
+    later_axes = [axes[1] for axes in axes_by_term(oracle).values()]
     for i, factors in enumerate(groups):
         has_floor = [f.options.get("floor", True) for f in factors if f.is_category]
         k = 0
-        if has_floor and all(has_floor):
+        if has_floor and all(has_floor) and i not in later_axes:
             flat = oracle.at_ratios(oracle.ratios * (np.arange(len(groups)) != i))
             k = flat.n_flat - oracle.n_flat
         yield oracle.penalised_dofs @ (reaches[i] & (reaches.sum(axis=0) == 1)), np.sqrt(k / 2)
@@ -99,15 +107,25 @@ def learnt_terms(oracle):
     return [j for j in oracle.random_terms if dofs[oracle.owner == j].sum() > 1e-3]
 
 
+def components(oracle):
+    """Yield the term and the coordinates of each learnt variance. Slopes have one for each axis."""
+    for j in learnt_terms(oracle):
+        if (axes := axes_by_term(oracle).get(j)) is None:
+            yield j, oracle.owner == j
+        for i in axes or ():
+            if oracle.weights.sum() > 1e-3 * oracle.ratios[i]:
+                yield j, oracle.units[i] > 0
+
+
 def curvature(oracle, terms, beta, learns_beta):
-    """Return that of −log evidence, in the log variances of some terms and then of the noise."""
+    """Return that of −log evidence, in the log variances of some masks and then of the noise."""
     rows, penalty = oracle.rows, oracle.penalty
     lengths = np.linalg.norm(rows[:, penalty == 0], axis=0)
     free = linalg.svd(rows[:, penalty == 0] / np.maximum(lengths, 1e-6))[0][:, oracle.n_flat :]
     t = free.T @ (np.sqrt(beta * oracle.weights) * oracle.targets[:, 0])[oracle.counts]
     priors = free.T @ rows[:, penalty > 0] / np.sqrt(penalty[penalty > 0])
     V = np.eye(len(t)) + priors @ priors.T
-    parts = [priors * (oracle.owner[penalty > 0] == j) @ priors.T for j in terms]
+    parts = [priors * mask[penalty > 0] @ priors.T for mask in terms]
     parts += [V - sum(parts)] * learns_beta
     PV, Pt = np.linalg.solve(V, np.array(parts)), np.linalg.solve(V, t)
     expected = np.einsum("iab,jba->ij", PV, PV) / 2
@@ -118,9 +136,16 @@ def curvature(oracle, terms, beta, learns_beta):
 
 def satterthwaite(oracle, query, beta, learns_beta):
     """Return 2v²/(gᵀH⁻¹g) for each of a query's estimates; infinite for one without variance."""
-    terms, v = learnt_terms(oracle), model_kernel(oracle, query, query).diagonal()
-    parts = [oracle.prior_part(query.features, j) + walks(oracle, query, query, [j]) for j in terms]
-    g = [part.diagonal() for part in parts]
-    g = np.array(g + [v - sum(g)] * learns_beta)
-    doubt = np.sum(g * np.linalg.solve(curvature(oracle, terms, beta, learns_beta), g), axis=0)
+    terms, masks = zip(*components(oracle), strict=True)
+    v = model_kernel(oracle, query, query).diagonal()
+    loads = [oracle.prior_loads(query.features)[:, mask] for mask in masks]
+    g = [
+        np.diagonal(own @ own.T + walks(oracle, query, query, [j]))
+        for j, own in zip(terms, loads, strict=True)
+    ]
+    g, H = np.array(g + [v - sum(g)] * learns_beta), curvature(oracle, masks, beta, learns_beta)
+    doubt = np.sum(g * np.linalg.solve(H, g), axis=0)
+    for a, b in itertools.combinations(range(len(terms)), 2):
+        if terms[a] == terms[b]:  # their correlation, as in a balanced layout
+            doubt += 2 * np.sum(loads[a] * loads[b], axis=1) ** 2 / np.sqrt(H[a, a] * H[b, b])
     return np.divide(2 * v**2, doubt, out=np.full(len(v), np.inf), where=doubt > 0)

@@ -11,6 +11,7 @@ from eqk._design.features import Category
 from eqk._design.marginality import has_flat_constant, is_held, repeated_cells
 from eqk._design.prior import Context, Prior, Spread
 from eqk._design.products import Factors, cells, factor_alphas, margin, penalised, size_of, title_of
+from eqk._design.slopes import slopes_of
 from eqk._numerics.block import Array
 from eqk._support.machine import require_memory
 
@@ -19,6 +20,8 @@ def prior_of(term: Factors, context: Context) -> Prior:
     """Return a term's prior."""
     if len(term) == 1:
         return term[0].prior(context)
+    if slopes := slopes_of(term):
+        return slopes.prior_by_level(term[1].size, context.alphas)
     alphas, priors, free = factor_alphas(term, context.alphas), [], {}
     for axis, factor in enumerate(term):
         rest = term[:axis] + term[axis + 1 :]

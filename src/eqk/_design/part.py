@@ -21,6 +21,7 @@ from eqk._design.products import (
     shape_of,
     title_of,
 )
+from eqk._design.slopes import slopes_of
 from eqk._design.walk import Walk
 from eqk._numerics.block import Array
 from eqk._rows import Chunk, Column
@@ -80,7 +81,7 @@ class Part(NamedTuple):
         """Return the features' names."""
         if len(self.factors) == 1:
             return self.factors[0].names()
-        return list(map(":".join, itertools.product(*(f.names() for f in self.factors))))
+        return list(map(_joined, itertools.product(*(f.names() for f in self.factors))))
 
     def name_of(self, feature: int) -> str:
         """Return one feature's name."""
@@ -88,13 +89,15 @@ class Part(NamedTuple):
         for factor in reversed(self.factors):
             feature, place = divmod(feature, factor.size)
             names.append(factor.name_of(place))
-        return ":".join(reversed(names))
+        return _joined(reversed(names))
 
     def features_named(self, name: str) -> list[int]:
         """Return the features that have this name."""
         if len(self.factors) == 1:
             return self.factors[0].features_named(name)
         pieces, found = name.split(":"), []
+        if (slopes := slopes_of(self.factors)) and slopes.has_constant:
+            found = self.factors[1].features_named(name)
         # A factor's own names may hold colons, so every way to cut the name is tried.
         for cuts in itertools.combinations(range(1, len(pieces)), len(self.factors) - 1):
             spans = zip(self.factors, itertools.pairwise((0, *cuts, len(pieces))), strict=True)
@@ -128,7 +131,7 @@ class Part(NamedTuple):
             floors = [own.floor for i in group if isinstance(own := self.factors[i], Category)]
             if floors and all(floors):
                 found.append(entry)
-        return found
+        return found[:1] if slopes_of(self.factors) else found  # or no correlation could be ±1
 
     def are_flat(self, alphas: Any) -> tuple[bool, ...]:
         """Return, for each of its categories, whether the model's α leave its levels no prior."""
@@ -183,6 +186,11 @@ class Part(NamedTuple):
             joined = walk if curve.walk is None else curve.walk.joined(walk)
             factors[axis] = replace(curve, walk=joined)
         return tuple(factors)
+
+
+def _joined(names: Iterable[str]) -> str:
+    """Return the name of a product. A level's intercept has a slot without one."""
+    return ":".join(filter(None, names))
 
 
 def _places_in(own: Features, wider: Features) -> Array:

@@ -2,7 +2,7 @@
 
 The last factor's vary fastest, and a plain term has one factor. In a product, each factor brings
 its own penalty and α, but one with α = 0 brings none, and those whose penalty is the identity
-share one.
+share one. A category with `Slopes` has a penalty for each of their axes.
 """
 
 import math
@@ -10,7 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eqk._design.features import Features
+from eqk._design.features import Features, column_name
+from eqk._design.slopes import slopes_of
 from eqk._numerics.block import Array, Kind, Op
 from eqk._rows import Chunk, Column
 
@@ -28,10 +29,17 @@ def size_of(term: Factors) -> int:
 
 
 def title_of(term: Factors) -> str:
+    if slopes := slopes_of(term):
+        slots = [str(int(slopes.has_constant)), *map(column_name, slopes.columns)]
+        return f"({' + '.join(slots)} | {term[1].label})"
     return " * ".join(factor.title for factor in term)
 
 
 def repr_of(term: Factors) -> str:
+    if (slopes := slopes_of(term)) and not slopes.has_constant:  # which only a formula gives
+        return title_of(term)
+    if slopes:
+        return f"{repr(term[1])[:-1]}, slopes={list(slopes.columns)!r})"
     return " * ".join(map(repr, term))
 
 
@@ -89,6 +97,8 @@ def penalised(term: Factors) -> list[list[int]]:
     """Return the places of each penalty's factors."""
     if len(term) == 1:
         return [[0]]
+    if slopes := slopes_of(term):
+        return [[0, 1]] * slopes.size
     ridges = [i for i, f in enumerate(term) if f.alpha != 0 and f.is_ridge]
     shaped = [[i] for i, f in enumerate(term) if f.alpha != 0 and not f.is_ridge]
     return sorted([*shaped, ridges] if ridges else shaped)

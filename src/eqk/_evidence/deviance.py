@@ -35,6 +35,7 @@ class Start(NamedTuple):
     # What the deviance's slope there gains, by penalty, because the weights depend on the mean.
     # With it, the search only climbs from here.
     tilt: Array | None = None
+    pull: tuple[Array, Array] | None = None  # an origin, and the slope in the mean that gives that
 
 
 class Tilt(NamedTuple):

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from functools import partial
 
 from eqk._evidence.deviance import Start
+from eqk._fit.frames import with_frames
 from eqk._fit.units import in_best_units
 from eqk._forms.attempts import Attempt, attempts
 from eqk._forms.problem import Settings
-from eqk._forms.solve import solve
 from eqk._forms.sums import Sums
 from eqk._forms.training import Training
 from eqk._posterior.model import Model
@@ -30,7 +30,7 @@ def solved(tries: Iterable[Attempt], settings: Settings, start: Start | None = N
     """Return the model of the first attempt that keeps its digits."""
     for sums, has_rival in tries:
         _refuse_row_names(sums, settings)
-        solver = partial(solve, settings=settings, has_rival=has_rival)
+        solver = partial(with_frames, settings=settings, has_rival=has_rival)
         if start is not None and start.tilt is not None:  # which holds for one prior only
             solution = solver(sums, start=start)
             model = None if solution is None else Model(solution, sums, settings)
@@ -39,7 +39,7 @@ def solved(tries: Iterable[Attempt], settings: Settings, start: Start | None = N
         if model is not None:
             break
     assert model is not None
-    return model
+    return model._replace(sums=model.sums.with_design(model.solution.design))
 
 
 def announced(model: Model) -> Model:

@@ -71,6 +71,17 @@ class Coordinates:
         self._kept, self._is_plain = kept if self._kept is None else self._kept[kept], False
         self.penalties, self.term = self.penalties[:, kept], self.term[kept]
 
+    def places(self) -> Array:
+        """Return each input's coordinate before any is dropped, or −1 if it is pinned.
+
+        A term that is rotated has its coordinates in the order of its features, if it has as many.
+        """
+        places = np.full(self._depth, -1)
+        for each in self._maps:
+            if each.rotation is None or each.rotation.shape[0] == each.rotation.shape[1]:
+                places[each.features] = np.arange(each.own.start, each.own.stop)
+        return places
+
     def features_of(self, chosen: Array) -> Array:
         """Return the columns of z that some coordinates are, but for those that mix several."""
         found = [np.empty(0, dtype=np.int64)]

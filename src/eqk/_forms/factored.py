@@ -5,7 +5,6 @@ from abc import abstractmethod
 
 import numpy as np
 
-from eqk._design.part import Part
 from eqk._evidence.deviance import Start
 from eqk._evidence.learn import NOISELESS, Precisions, learn
 from eqk._evidence.stopping import stopped
@@ -165,10 +164,11 @@ class FactoredProblem(Problem):
                 inputs[part.span] = self.gram.diagonal[part.span] == 0
         if not inputs.any():
             return None
-        numbered = self.coordinates.expand(np.arange(1.0, len(self.coordinates.term) + 1))
-        if not (numbers := numbered[inputs].astype(np.intp)).all():  # the reference is among them
+        if (
+            (numbers := self.coordinates.places()[inputs]) < 0
+        ).any():  # the reference is among them
             return None
-        self.drop(numbers - 1)
+        self.drop(numbers)
         combinations = np.zeros((len(inputs), N_PROBES))
         combinations[inputs] = irregular(len(numbers)) / LEAST_DEPARTURE
         return Dropped(np.flatnonzero(inputs), NullSpace(combinations, 0 * combinations))
@@ -215,7 +215,7 @@ class FactoredProblem(Problem):
         is_noiseless[best.ignored] = False
         return np.flatnonzero(is_noiseless).tolist()
 
-    def scales(self, solution: Solution, parts: list[Part]) -> tuple[Scales, Scales]:
+    def scales(self, solution: Solution, spans: list[slice]) -> tuple[Scales, Scales]:
         if solution.stable:
             system = self.orthogonal_system(self.dependence().dropped)
         else:
@@ -223,7 +223,7 @@ class FactoredProblem(Problem):
             system = self.normal_system()
         penalty = solution.ratios @ self.coordinates.penalties
         factor = system.factor(penalty)
-        masks = np.array([(self.coordinates.term == p.place) & (penalty > 0) for p in parts])
+        masks = np.array([self.coordinates.penalties[span].any(axis=0) for span in spans])
         own, mean = masks * penalty, factor.mean[:, :1] * solution.betas[0] ** 0.5
         counted = masks if (kept := self.rules.kept) is None else masks * kept
         dofs, costs = counted @ factor.shares(penalty), own @ np.square(mean[:, 0])

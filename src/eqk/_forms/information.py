@@ -7,7 +7,6 @@ the mean tr(P·Vᵢ·P·Vⱼ). At a maximum it is twice tᵀ·P·Vᵢ·P·Vⱼ·
 
 import numpy as np
 
-from eqk._design.part import Part
 from eqk._forms.problem import Settings
 from eqk._forms.solution import Solution
 from eqk._forms.solve import problem_of
@@ -19,14 +18,14 @@ _LEVEL = 1e-4  # a slope of the deviance, relative to a term's degrees of freedo
 
 @np.errstate(all="ignore")
 def deviance_curvature(
-    sums: Sums, settings: Settings, solution: Solution, parts: list[Part]
+    sums: Sums, settings: Settings, solution: Solution, spans: list[slice]
 ) -> Array:
-    """Return the Hessian of −2·log evidence in the log variances of these terms and a learnt noise.
+    """Return the Hessian of −2·log evidence in the log variances of some penalties and a learnt noise.
 
     It is the observed one at a maximum. Elsewhere, as at a floor, under discounts or where several
     targets share their ratios, that need not be positive, and its mean takes its place.
     """
-    traces, squares = problem_of(sums, settings).scales(solution, parts)
+    traces, squares = problem_of(sums, settings).scales(solution, spans)
     learnt = np.s_[:, :] if settings.beta is None else np.s_[:-1, :-1]
     expected = traces.with_noise(solution.nu)[learnt]
     if not solution.faded and np.allclose(squares.first, traces.first, _LEVEL, 0):

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eqk._design.part import Part
 from eqk._design.prior import Context
 from eqk._evidence.deviance import Start
 from eqk._evidence.random_effects import Rules
@@ -101,8 +100,8 @@ class Problem(ABC):
         """Learn the precisions and factor. With a rival, return None rather than lose digits."""
 
     @abstractmethod
-    def scales(self, solution: Solution, parts: list[Part]) -> tuple[Scales, Scales]:
-        """Return the traces and the quadratic forms, for some terms of this problem's solution."""
+    def scales(self, solution: Solution, spans: list[slice]) -> tuple[Scales, Scales]:
+        """Return the traces and the quadratic forms at a solution, for some spans of penalties."""
 
     def null_space(self, n_probes: int = N_PROBES) -> NullSpace:
         """Find the directions that a solve drops, without solving."""

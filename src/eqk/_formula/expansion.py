@@ -9,6 +9,7 @@ from eqk._rows.expression import BRACKETS, CALL, COLUMN, KEYWORD, LIST, NUMBER, 
 _MOST_TERMS = 10_000
 _MOST_FACTORS = 16  # in one product; with all its margins, that many are far past the other limit
 _MOST_STEPS = 20 * _MOST_TERMS  # terms made or moved, repeats included: a fraction of a second
+BARS = ("|", "||")
 SHAPE = 'A formula reads "targets ~ terms", or "targets ~ terms | categories".'
 
 
@@ -36,6 +37,8 @@ class Expander:
             return Expansion(node, intercept=node.text == "1")
         if function in (COLUMN, CALL, NUMBER, TEXT):
             return self._add(Expansion(node), self._products_of(node))
+        if function == BRACKETS and operands[0].function in BARS and not self._after_bar:
+            return self._add(Expansion(node), self._products_of(operands[0]))
         if function == "-":
             if (removed := self.expand(operands[0])).products:
                 raise node.mistake("There is no term to remove here. To negate, write I(-x).")
@@ -135,10 +138,10 @@ def _too_large(expansion: Expansion) -> ValueError:
 def _out_of_place(node: Expr) -> ValueError:
     if node.function in (LIST, KEYWORD):
         return node.mistake("A formula joins its terms with +, and groups them in round brackets.")
-    if node.function in ("|", "||"):
+    if node.function in BARS:
         return node.sign.mistake(
-            "A formula has one bar, outside brackets. For (1 | g) write re(g), and for random "
-            "slopes x:re(g)."
+            "This bar is out of place. A formula has one before its absorbed categories, and "
+            "others only in terms such as (1 | g), (x | g) and (x || g)."
         )
     if node.function == "~":
         return node.sign.mistake(f"This ~ is out of place. {SHAPE}")

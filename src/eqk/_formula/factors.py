@@ -16,7 +16,7 @@ from eqk._sources import Rows
 from eqk._sources.beside import index_hint
 from eqk._support.errors import listing
 from eqk.basis import Categorical, Linear, Term
-from eqk.basis._basis import features_of, term_of
+from eqk.basis._basis import factors_of, features_of, term_of
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,9 @@ class LeafReader:
                 term = call.term(names)
         except (ValueError, TypeError, OverflowError) as error:
             raise node.mistake(str(error)) from None
-        if isinstance(term, Categorical) and features_of(term).levels.reference is not None:
+        if isinstance(term, Categorical) and "slopes" in options:
+            names += tuple(map(str, factors_of(term)[0][0].columns))
+        elif isinstance(term, Categorical) and features_of(term).levels.reference is not None:
             term = term_of((replace(features_of(term), pinned=True),))  # as written out, it is 0
         written = repr(sorted(options.items())) if options else ""
         return (Leaf(function, names, written, term, node),)

@@ -5,8 +5,9 @@ import operator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from eqk._formula.expansion import SHAPE, Expander
+from eqk._formula.expansion import BARS, SHAPE, Expander
 from eqk._formula.factors import Leaf, LeafReader, Product
+from eqk._formula.grouped import grouped
 from eqk._rows import Column
 from eqk._rows.derived import is_readable, underlying
 from eqk._rows.expression import BRACKETS, COLUMN, CROSS, KEYWORD, Expr
@@ -59,6 +60,8 @@ def read_formula(text: str, rows: Rows, *, may_be_labels: bool = False) -> Formu
     def products_of(node: Expr) -> list[Product]:
         if any(node is offset for offset in offsets):
             return []
+        if node.function in BARS:
+            return grouped(node, reader)
         if node.text != ".":
             return [reader.product(node)]
         if not dotted:

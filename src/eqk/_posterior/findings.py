@@ -8,7 +8,7 @@ from eqk._design.part import Part
 from eqk._numerics.block import Array
 from eqk._posterior.estimates.estimands import free_inputs, of_coefficients, usual_inputs
 from eqk._posterior.estimates.freedom import Variances
-from eqk._posterior.estimates.priors import is_random, penalised
+from eqk._posterior.estimates.priors import penalised
 from eqk._posterior.estimates.result import (
     Estimates,
     cells,
@@ -19,6 +19,7 @@ from eqk._posterior.estimates.result import (
 )
 from eqk._posterior.estimates.uncertainty import concluded, from_model
 from eqk._posterior.model import Model
+from eqk._posterior.variance_table import correlation_cells, spreads_of
 from eqk._support.printing import MOST_ROWS, Section, Table, figures, more
 
 _ENTRIES = 1 << 22  # of the inputs of the estimates that are made at one time
@@ -78,11 +79,11 @@ def smooths(variances: Variances) -> Section:
 def random_effects(model: Model) -> Section:
     """Return the standard deviation of each."""
     solution, rows = model.solution, []
-    for part in solution.design.parts:
-        if is_random(solution, part) and not part.is_smooth:
-            std = solution.alphas[part.penalties, 0].sum() ** -0.5
-            mark = "at its floor" if part.penalties.start in solution.floored else ""
-            rows.append([part.title, f"{part.size:,}", *figures(std), mark])
+    for part, names, stds, correlation in spreads_of(solution):
+        mark = "at its floor" if part.penalties.start in solution.floored else ""
+        for i, name in enumerate(names if len(names) > 1 else [part.title]):
+            note = f"correlation {correlation_cells(correlation, i)}" if i else mark
+            rows.append([name, f"{part.size // len(names):,}", *figures(stds[i]), note])
     return [Table(["random effect", "effects", "std", ""], rows)] if rows else []
 
 

@@ -14,6 +14,7 @@ from eqk._design.design import Design
 from eqk._design.features import Category, Features
 from eqk._design.levels import Levels, book_of
 from eqk._design.products import Factors, columns_of
+from eqk._design.slopes import slopes_of
 from eqk._forms.saved import Arrays, Json
 from eqk._labels import Codebook
 from eqk._numerics.block import Array
@@ -24,7 +25,8 @@ from eqk._storage import labels as stored_levels
 from eqk._storage.archive import UnknownError
 from eqk._support.errors import flag, one_of, whole
 from eqk.basis._arguments import as_column
-from eqk.basis._basis import Interaction, factors_of, features_of
+from eqk.basis._basis import Interaction, factors_of, features_of, term_of
+from eqk.basis._categorical import with_slopes
 from eqk.basis._polynomial import OrthogonalPolynomial
 from eqk.basis._spline import SPACINGS
 
@@ -72,6 +74,11 @@ class _Encoder:
 
     def term(self, term: Factors) -> Json:
         """Return a term's kind, columns and options."""
+        if slopes := slopes_of(term):
+            own = {"columns": list(slopes.columns), "has_constant": slopes.has_constant}
+            entry = self.term(term[1:])
+            entry["options"]["slopes"] = {**own, "frame": self._value(slopes.frame)}
+            return entry
         if len(term) > 1:
             name, options = "Interaction", {"factors": [{"term": self.term((f,))} for f in term]}
         else:
@@ -139,6 +146,7 @@ class _Decoder:
             (term,) = factors_of(Interaction(tuple(factor for (factor,) in terms)))
         elif name == "Categorical":
             term = (self._category(options, columns),)
+            term = self._with_slopes(term, options["slopes"]) if "slopes" in options else term
         else:
             term = (self._plain(name, dict(options), columns),)
         if not is_settled(term):
@@ -159,6 +167,16 @@ class _Decoder:
         pinned = flag("pinned", options.get("pinned", False))
         term = basis.Categorical(column, alpha=options["alpha"], floor=options.get("floor", True))
         return replace(features_of(term), levels=levels, origin=origin, pinned=pinned)
+
+    def _with_slopes(self, category: Factors, entry: Json) -> Factors:
+        columns, has_constant = self._columns(entry["columns"]), entry["has_constant"]
+        term = with_slopes(term_of(category), columns, flag("has_constant", has_constant))
+        ((slopes, own),) = factors_of(term)
+        if (frame := self._value(entry["frame"])) is not None:
+            if np.shape(frame) != (slopes.size,) * 2 or not np.linalg.det(frame):
+                raise ValueError("a frame does not fit its slopes")
+            slopes = replace(slopes, frame=frame)
+        return slopes, own
 
     def _levels(self, entry: Json, column: Column) -> Levels:
         book = stored_levels.read(entry, self._arrays)

@@ -10,6 +10,7 @@ from eqk._design.binding import bound, is_settled, settled
 from eqk._design.design import Design
 from eqk._design.features import Features
 from eqk._design.products import Factors, alphas_of, repr_of
+from eqk._design.slopes import Slopes, slopes_of
 from eqk._engine import Output, map_rows
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array
@@ -129,7 +130,7 @@ class Term(Basis):
 
     @property
     def alpha(self) -> float | None:
-        return self._factors[0].alpha
+        return self._factors[-1].alpha
 
 
 class Interaction(Term):
@@ -137,6 +138,8 @@ class Interaction(Term):
 
     def __init__(self, factors: Factors) -> None:
         for factor in factors:
+            if isinstance(factor, Slopes):
+                raise ValueError("A category with slopes cannot be a factor. Add to its slopes.")
             if factor.arguments().get("standardize") and factor.alpha != 0:
                 raise ValueError(
                     f"{factor!r} cannot be a factor, since a product's moments do not hold its "
@@ -172,7 +175,8 @@ def features_of(term: Term) -> Any:
 
 def term_of(factors: Factors) -> Term:
     """Return a design's term as users see it."""
-    term: Term = object.__new__(factors[0].kind if len(factors) == 1 else Interaction)
+    is_plain = len(factors) == 1 or slopes_of(factors)
+    term: Term = object.__new__(factors[-1].kind if is_plain else Interaction)
     term._factors = factors
     return term
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from eqk._design.levels import Levels, book_of
 from eqk._design.marginality import is_spanned
 from eqk._design.prior import Context, Prior
 from eqk._design.requests import Survey, SurveyRequest
+from eqk._design.slopes import Slopes
 from eqk._labels import Codebook, keys_of_levels
 from eqk._labels.keys import CrossedKeys
 from eqk._labels.values import as_level, is_missing
@@ -19,8 +20,8 @@ from eqk._rows import Chunk, Column
 from eqk._rows.expression import CROSS
 from eqk._rows.level_types import crossed_columns
 from eqk._support.errors import flag
-from eqk.basis._arguments import as_column
-from eqk.basis._basis import Term, features_of
+from eqk.basis._arguments import as_column, as_columns
+from eqk.basis._basis import Term, features_of, term_of
 
 
 class Categorical(Term):
@@ -44,6 +45,9 @@ class Categorical(Term):
         Whether a learnt α must leave the term √(k/2) degrees of freedom, of the k that it would
         have if flat. Without that it is plain REML, which for few levels often finds no variance
         at all, and then gives intervals of no width.
+    slopes : column or list of columns, optional
+        Give each level a slope in these too, as lme4's `(x | g)` does. The covariance of a level's
+        intercept and slopes is learnt, with an α for each of its axes; only the first has a floor.
     """
 
     def __init__(
@@ -54,6 +58,7 @@ class Categorical(Term):
         reference: Any = None,
         alpha: float | None = None,
         floor: bool = True,
+        slopes: Any = None,
     ) -> None:
         column = as_column(column)
         try:
@@ -67,12 +72,26 @@ class Categorical(Term):
         if is_listed:
             own.reference_place  # noqa: B018  (checks it)
         super().__init__(_Indicators((column,), own, flag("floor", floor)), alpha)
+        if slopes is not None:
+            vars(self).update(vars(with_slopes(self, as_columns(slopes), True)))
 
     @property
     def levels(self) -> tuple[Any, ...] | None:
         """The levels, once they are known."""
-        levels = features_of(self).levels
+        levels = cast(Category, self._factors[-1]).levels
         return levels.values if levels.is_known else None
+
+
+def with_slopes(term: Term, columns: Sequence[Column], has_constant: bool) -> Term:
+    """Return a category whose levels have these slopes, and perhaps an intercept."""
+    if term.alpha == 0:
+        raise ValueError(
+            "slopes share a prior, so alpha cannot be 0. For flat ones, add Linear(x, alpha=0) * "
+            "Categorical(g, alpha=0), or write x:C(g)."
+        )
+    if len(set(columns)) < len(columns) or features_of(term).columns[0] in columns:
+        raise ValueError("slopes must be distinct columns, and not the category's own.")
+    return term_of((Slopes(tuple(columns), has_constant, kind=Slopes), features_of(term)))
 
 
 class _Indicators(Category):

@@ -3,17 +3,19 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from eqk._design.slopes import slopes_of
 from eqk._support.errors import listing
-from eqk.basis._basis import Basis, Interaction, Term, features_of, term_of
+from eqk.basis._basis import Basis, Interaction, Term, term_of
 from eqk.basis._categorical import Categorical
 
 
 def options_of(basis: Basis) -> dict[str, Any]:
     """Return a term's arguments, or each member of a sum or a product and then its own."""
     if isinstance(basis, Term) and not isinstance(basis, Interaction):
-        arguments: dict[str, Any] = features_of(basis).arguments()
+        arguments: dict[str, Any] = basis._factors[-1].arguments()
         if isinstance(basis, Categorical):  # whose many levels are not yet Python objects
-            arguments["levels"] = basis.levels
+            slopes = slopes_of(basis._factors)
+            arguments.update(levels=basis.levels, slopes=slopes and list(slopes.columns))
         return arguments
     options: dict[str, Any] = {}
     for place, member in enumerate(_members(basis)):

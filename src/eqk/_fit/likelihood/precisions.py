@@ -132,5 +132,6 @@ class Learning:
             self._pulls, self._drift = pulls_at(self._training, working, solution, False), 0.0
         origin, v, *_ = self._pulls
         pull = solution.covariance.times((v + v[0] * (origin - solution.shift))[None])[0]
-        self.start = solution.start._replace(tilt=-penalties.products(solution.mean[:, 0], pull))
+        tilt = -penalties.products(solution.mean[:, 0], pull)
+        self.start = solution.start._replace(tilt=tilt, pull=(origin, v))
         return working

@@ -165,7 +165,10 @@ class CrossedProblem(ReducedProblem):
 
     def _found(self, system: System, best: Precisions, error: float) -> Found:
         assert isinstance(best.factor, CrossedFactorisation)
-        worst = best.factor.solver.magnification()
+        # A coordinate that mixes features, as a slope about its mean does, has lost digits already.
+        mixed = self._sums.mapping.power(2).T @ self.gram.diagonal[: self.gram.depth]
+        left = self._sums.matrix.diagonal + best.factor.solver.penalty
+        worst = max(best.factor.solver.magnification(), (mixed / left).max(initial=1))
         if self.solving.iterates:  # a later factor may magnify rounding by the rows' count
             worst = max(worst, TOLERANCE / EPSILON, self.gram.count)
         found = super()._found(system, best, max(error, EPSILON * worst))

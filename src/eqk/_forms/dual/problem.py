@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from eqk._design.part import Part
 from eqk._evidence.deviance import Start
 from eqk._evidence.search import Noise
 from eqk._evidence.stopping import WIDE_STRENGTH, excess
@@ -226,13 +225,14 @@ class DualProblem(Problem):
             noiseless=np.flatnonzero(targets.heard).tolist() if sees_no_noise else [],
         )
 
-    def scales(self, solution: Solution, parts: list[Part]) -> tuple[Scales, Scales]:
+    def scales(self, solution: Solution, spans: list[slice]) -> tuple[Scales, Scales]:
         covariance = solution.covariance
         assert isinstance(covariance, DualCovariance)
         rows, inverse, kernels = covariance.rows, covariance.inverse_root, []
         dofs = []
-        for part in parts:
-            own = np.unique(covariance.prior_root[part.span].indices)
+        penalties = self.coordinates.penalties[:, self.coordinates.penalties.any(axis=0)]
+        for span in spans:
+            own = np.flatnonzero(penalties[span].any(axis=0))
             root = sparse.csc_array(covariance.prior_root[:, own])
             if self.sums.shortfall is None:
                 kernels.append(inverse.T @ rows.kernel(root) @ inverse)

@@ -21,6 +21,13 @@ class Blocks(NamedTuple):
     def pivots(self) -> Array:
         return self.triangle.diagonal().T
 
+    def turned(self, frame: Array | None) -> "Blocks":
+        """Return them with the root and the gain of the coefficients themselves."""
+        if frame is None:
+            return self
+        root, gain = (np.tensordot(frame, own, 1) for own in (self.root, self.gain))
+        return self._replace(root=root, gain=gain)
+
     def covariances(self) -> Array:
         """Return (D + Λ)⁻¹."""
         return np.einsum("akg,bkg->abg", self.root, self.root)
@@ -30,20 +37,24 @@ class Blocks(NamedTuple):
         return np.einsum("akg,akg->ag", self.root, self.root)
 
 
-def factor_blocks(within: Within, penalty: Array, is_free: Array) -> Blocks:
+def factor_blocks(
+    within: Within, penalty: Array, is_free: Array, frame: Array | None = None
+) -> Blocks:
     """Rotate each level's rows into a triangle that starts as its prior's, by Givens' method.
 
-    The penalty, and the mask of the slots that are not fixed at 0, are (slots, levels).
+    The penalty, and the mask of the slots that are not fixed at 0, are (slots, levels). With a
+    `frame` they, and the blocks, are in coordinates that it turns into the slots' coefficients.
     """
     count, n_levels = penalty.shape
     lengths, slots = np.sqrt(within.pivots), np.arange(count)
     # Beside each row of the triangle, and of the data, is the mix of `within.rows` that it is.
     top, below = np.zeros((2, count, 2 * count, n_levels))
     top[slots, slots] = np.sqrt(penalty) * is_free
-    below[:, :count] = lengths[:, None] * within.unit * is_free
+    unit = within.unit if frame is None else frame.T @ within.unit
+    below[:, :count] = lengths[:, None] * unit * is_free
     below[slots, count + slots] = inverse_or_zero(lengths)
     for i, row in enumerate(below):
-        for j in range(i, count):
+        for j in range(i if frame is None else 0, count):
             length = np.sqrt(np.square(top[j, j]) + np.square(row[j]))
             inverse = inverse_or_zero(length)
             cos, sin = top[j, j] * inverse + (length == 0), row[j] * inverse

@@ -19,11 +19,15 @@ T = TypeVar("T")
 
 _SLAB_ENTRIES = 1 << 19  # of the rows that one task takes
 _LEAST_SHARED = 1 << 15  # entries; fewer do not repay a second task
+_FEW_COLUMNS = 8
 _FEW = 0.25  # of the levels; if no more have a part in a sum, they are picked out
 
 
 def per_level(matrices: Array, vectors: Array) -> Array:
     """Multiply each level's matrix, (a, b, levels), by its vectors, (b, levels, …)."""
+    if vectors.ndim == 3 and 1 < vectors.shape[2] <= _FEW_COLUMNS:  # NumPy would loop over those
+        columns = np.ascontiguousarray(vectors.transpose(2, 0, 1))
+        return np.einsum("abg,cbg->acg", matrices, columns).swapaxes(1, 2)
     return np.einsum("abg,bg...->ag...", matrices, vectors)
 
 

@@ -33,7 +33,11 @@ class LevelProblem(ReducedProblem):
     def __init__(self, sums: Sums, settings: Settings) -> None:
         super().__init__(sums, settings)
         self._split, self._within = self.gram.split, Within(self.gram)
-        self._set_rest(self._split.rest_parts, self.gram.rest, self.gram.level_squares)
+        self._frame, squares = self._split.frame(settings.alphas), self.gram.level_squares
+        if self._frame is not None:
+            turned = self._frame.T @ self._within.unit
+            squares = np.einsum("ag,abg,abg->bg", self._within.pivots, turned, turned)
+        self._set_rest(self._split.rest_parts, self.gram.rest, squares)
 
     @classmethod
     def require_room(cls, sums: LevelSums, settings: Settings, *, has_rival: bool) -> int:
@@ -53,14 +57,13 @@ class LevelProblem(ReducedProblem):
         return sums.design.width
 
     def _level_places(self) -> Array:
-        numbered = self.coordinates.expand(np.arange(1.0, len(self.coordinates.term) + 1))
-        return numbered[self._split.level_inputs].astype(np.intp) - 1
+        return self.coordinates.places()[self._split.level_inputs]
 
     def eliminate(
         self, penalty: Array, system: ReducedSystem
     ) -> tuple[tuple[Blocks, LevelRows], Gram]:
         is_free = system.places.levels >= 0
-        blocks = factor_blocks(self._within, penalty, is_free)
+        blocks = factor_blocks(self._within, penalty, is_free, self._frame)
         if not blocks.pivots.all(where=is_free):
             raise InaccurateError
         gram = reduced_gram(self._within, blocks, precise=system.precise)
@@ -113,7 +116,7 @@ class LevelProblem(ReducedProblem):
     def magnifications(self, system: System, penalty: Array, factor: Factorisation) -> Array:
         """Each level is solved alone, so their errors do not add up: the worst stands for all."""
         assert isinstance(factor, LevelFactorisation)
-        rest, squares = self._places.rest, self.gram.level_squares + self._places.of_levels(penalty)
+        rest, squares = self._places.rest, self._level_squares + self._places.of_levels(penalty)
         diagonal = system.diagonal[rest]
         if self._split.has_intercepts and len(rest) and self.coordinates.term[rest[0]] < 0:
             diagonal[0] = factor.gram.weight  # the levels take their part of it without rounding
@@ -122,7 +125,8 @@ class LevelProblem(ReducedProblem):
 
     def design_loss(self, factor: Factorisation, *, as_rounded: bool) -> float:
         assert isinstance(factor, LevelFactorisation)
-        within = (self.gram.level_squares * factor.blocks.variances()).max(initial=0)
+        variances = factor.blocks.turned(self._frame).variances()
+        within = (self.gram.level_squares * variances).max(initial=0)
         of_rest = super().design_loss(factor, as_rounded=as_rounded)
         return max(of_rest, self.gram.rest.rounded_share * within)
 
@@ -131,15 +135,15 @@ class LevelProblem(ReducedProblem):
 
     def covariance(self, factor: Factorisation) -> LevelCovariance:
         assert isinstance(factor, LevelFactorisation)
-        split = self._split
+        split, blocks = self._split, factor.blocks.turned(self._frame)
         return LevelCovariance(
             n_inputs=self.gram.depth,
             rest_inputs=split.rest_inputs,
             rest_root=columns_or_zeros(self._rest.expand(factor.rest.root())),
             slots=np.arange(split.n_slots),
             level_inputs=split.level_inputs,
-            level_root=factor.blocks.root,
-            gain=factor.blocks.gain,
+            level_root=blocks.root,
+            gain=blocks.gain,
             rows=self._within.rows.without_targets(),
             coupling=columns_or_zeros(factor.coupling),
         )

@@ -1,14 +1,17 @@
 """A design split in two: the terms of one category, and the rest."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy import linalg
 
 from eqk._design.design import Design
 from eqk._design.features import Category
 from eqk._design.levels import Levels
 from eqk._design.part import Part, inputs_of
 from eqk._design.products import Factors, columns_of, nonzeros_of, op_of, shape_of, size_of
+from eqk._design.slopes import slopes_of
 from eqk._numerics.block import Array, Op
 from eqk._rows import Chunk, Column
 from eqk._support.cached import cached_property
@@ -25,18 +28,22 @@ def _slots_of(part: Part) -> int:
     return size_of(_multipliers(part))
 
 
+def _has_ones(part: Part) -> bool:
+    """Return whether a term's first slot is 1."""
+    slopes = slopes_of(part.factors)
+    return slopes.has_constant if slopes else part.sums_to_one
+
+
 def level_parts(design: Design) -> dict[Column, list[Part]]:
     """Return, by column, the terms that give each level a few features of its own.
 
-    Their prior must not mix features, so they are a category, or its product with terms whose
-    penalty is the identity.
+    Their prior must treat each level alike and alone, so they are a category, with any slopes, or
+    its product with terms whose penalty is the identity. Intercepts come first.
     """
     found: dict[Column, list[Part]] = {}
-    for part in sorted(design.parts, key=lambda part: len(part.factors)):  # intercepts first
-        others = _multipliers(part)
-        if len(part.categories) == 1 and all(
-            f.is_ridge and not f.traits.sums_to_one for f in others
-        ):
+    for part in sorted(design.parts, key=lambda part: (len(part.factors), not _has_ones(part))):
+        are_plain = (f.is_ridge and not f.traits.sums_to_one for f in _multipliers(part))
+        if slopes_of(part.factors) or (len(part.categories) == 1 and all(are_plain)):
             column = part.categories[0].column
             if 0 < _slots_of(part) <= _MOST_SLOTS - sum(map(_slots_of, found.get(column, ()))):
                 found.setdefault(column, []).append(part)
@@ -61,7 +68,19 @@ class Split:
     @property
     def has_intercepts(self) -> bool:
         """Whether the first slot is 1, so that the levels' features can make the constant."""
-        return self.parts[0].sums_to_one
+        return _has_ones(self.parts[0])
+
+    def frame(self, alphas: Sequence[float | None]) -> Array | None:
+        """Return the matrix from a level's coordinates to its coefficients, if it has slopes."""
+        if not any(slopes_of(part.factors) for part in self.parts):
+            return None
+        frames = (
+            slopes.frame_under(alphas[part.penalties])
+            if (slopes := slopes_of(part.factors))
+            else np.eye(_slots_of(part))
+            for part in self.parts
+        )
+        return np.asarray(linalg.block_diag(*frames))
 
     @cached_property
     def rest_inputs(self) -> Array:

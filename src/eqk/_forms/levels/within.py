@@ -67,8 +67,14 @@ class Within:
 
     @np.errstate(all="ignore")
     def _decorrelate(self) -> None:
-        """Take each slot out of the later ones, in double-double."""
+        """Take each slot out of the later ones, with as many digits as the sums have."""
         sums, count = self._sums, self._sums.split.n_slots
+
+        def added(total: Array, share: Pair, rows: Array) -> Pair:
+            if sums.lo is None:
+                return total[0] + share[0] * rows[0], total[1]
+            return add(tuple(total), multiply(share, tuple(rows)))
+
         low = sums.lo or sums.hi._replace(table=0 * sums.hi.table, values=0 * sums.hi.values)
         table = np.stack([sums.hi.table.swapaxes(0, 1), low.table.swapaxes(0, 1)])
         values, counts = np.stack([sums.hi.values, low.values]), np.diff(sums.starts)
@@ -84,9 +90,9 @@ class Within:
                 share = _quotient((-blocks[0, i, :, j], -blocks[1, i, :, j]), pivot)
                 self.unit[i, j] = -share[0]
                 by_row = (share[0][:, None], share[1][:, None])
-                table[:, j] = add(tuple(table[:, j]), multiply(by_row, tuple(table[:, i])))
+                table[:, j] = added(table[:, j], by_row, table[:, i])
                 by_entry = (np.repeat(share[0], counts), np.repeat(share[1], counts))
-                values[:, j] = add(tuple(values[:, j]), multiply(by_entry, tuple(values[:, i])))
+                values[:, j] = added(values[:, j], by_entry, values[:, i])
         self.pivots, self._low_pivots = np.einsum("pigi->pig", blocks)
         self.rows = replace(self.rows, dense=table[0, ..., :-count], values=values[0])
         if self._low is not None:

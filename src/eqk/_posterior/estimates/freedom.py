@@ -1,15 +1,19 @@
 """Degrees of freedom, which beside random effects are Satterthwaite's."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from eqk._design.part import Part
+from eqk._design.slopes import slopes_of
 from eqk._forms.information import deviance_curvature
 from eqk._numerics.block import Array
 from eqk._posterior.estimates.estimands import Estimands
-from eqk._posterior.estimates.priors import is_random, prior_parts, prior_variances
+from eqk._posterior.estimates.priors import is_random, prior_variances, whitened_by_prior
 from eqk._posterior.model import Model
 from eqk._support.cached import cached_property
 
@@ -77,6 +81,24 @@ def _learnt(model: Model) -> list[Part]:
     ]
 
 
+def _n_slots(part: Part) -> int:
+    slopes = slopes_of(part.factors)
+    return slopes.size if slopes else 1
+
+
+def _axes(model: Model, part: Part) -> Sequence[int | None]:
+    """Return the axes of a term's slopes that have not shrunk away, or None for a whole term."""
+    if not slopes_of(part.factors):
+        return [None]
+    most_dofs = model.sums.gram.weight / model.solution.ratios[part.penalties]
+    return np.flatnonzero(most_dofs > _LEAST_DOF).tolist() or [0]
+
+
+def _penalties(part: Part, axis: int | None) -> slice:
+    first = part.penalties.start
+    return part.penalties if axis is None else slice(first + axis, first + axis + 1)
+
+
 class Variances:
     """The variances of the random effects that a model has learnt, and of its noise.
 
@@ -85,22 +107,36 @@ class Variances:
 
     def __init__(self, model: Model) -> None:
         self.model, self.parts = model, _learnt(model)
+        axes = [(part, axis) for part in self.parts for axis in _axes(model, part)]
+        # Each variance is a term's or an axis's; and two axes of one term have a correlation.
+        self._spans = [_penalties(part, axis) for part, axis in axes]
+        self._pairs = [(i, i) for i in range(len(axes))]
+        for i, j in itertools.combinations(range(len(axes)), 2):
+            self._pairs += [(i, j)] * (axes[i][0] is axes[j][0])
+        self._axes = axes
 
     @cached_property
     def _curvature(self) -> Array:
+        """A correlation's follows from its two variances', as it does in a balanced layout."""
         solution, sums, settings = self.model
-        return deviance_curvature(sums, settings, solution, self.parts)
+        own = deviance_curvature(sums, settings, solution, self._spans)
+        between = [2 * math.sqrt(own[i, i] * own[j, j]) for i, j in self._pairs if i != j]
+        return np.asarray(linalg.block_diag(own, np.diag(between)))
 
     def freedom(self, estimands: Estimands, most: float) -> Freedom:
         """Return that of some estimates, which can have no more than `most`."""
-        solution, places = self.model.solution, [part.place for part in self.parts]
-        kernel, unseen = estimands.kernel, estimands.unseen
-        slopes = prior_parts(solution, self.parts, estimands.gains)
-        for place in unseen.keys() & places:
-            slopes[places.index(place)] += unseen[place]
-        if len(self._curvature) > len(slopes):  # whatever is left scales with the noise
-            slopes = np.concatenate([slopes, [kernel - slopes.sum(axis=0)]])
-        return Freedom(most, kernel, slopes, self._curvature, self._least(estimands))
+        solution, kernel, whitened = self.model.solution, estimands.kernel, []
+        for part, axis in self._axes:
+            own = whitened_by_prior(solution, part, estimands.gains[part.span])
+            whitened.append(own if axis is None else np.split(own, part.factors[0].size)[axis])
+        slopes = [whitened[i].T @ whitened[j] for i, j in self._pairs]
+        of_variances, between = slopes[: len(whitened)], slopes[len(whitened) :]
+        for own, (part, axis) in zip(of_variances, self._axes, strict=True):
+            own += 0 if axis else estimands.unseen.get(part.place, 0)
+        if self.model.settings.beta is None:  # whatever is left scales with the noise
+            of_variances.append(kernel - sum(of_variances))
+        every = np.array([*of_variances, *(own + own.T for own in between)])
+        return Freedom(most, kernel, every, self._curvature, self._least(estimands))
 
     def _least(self, estimands: Estimands) -> Array:
         """Return one less than its levels, for each estimate that holds an effect's own.
@@ -111,7 +147,7 @@ class Variances:
         for part in self.parts:
             own = prior_variances(self.model.solution, part, estimands.inputs[:, part.span])
             is_held = own > _ROUNDING * estimands.kernel.diagonal()
-            least[is_held] = np.minimum(least[is_held], part.size)
+            least[is_held] = np.minimum(least[is_held], part.size // _n_slots(part))
         return np.where(np.isinf(least), _LEAST_DF, np.maximum(least - 1, _LEAST_DF))
 
     def without(self, part: Part, freedom: Freedom) -> Freedom:
@@ -119,5 +155,7 @@ class Variances:
         if freedom.slopes is None:
             return freedom
         slopes = freedom.slopes.copy()
-        slopes[[i for i, own in enumerate(self.parts) if own.place == part.place]] = 0
+        are_own = [self._axes[i][0].place == part.place for i, _ in self._pairs]
+        are_own[len(self._axes) : len(self._axes)] = [False] * (len(slopes) - len(are_own))
+        slopes[are_own] = 0
         return freedom._replace(slopes=slopes)
