@@ -176,4 +176,5 @@ def with_frames(
         if is_rounding or shear < (_ROUGHLY_SETTLED if is_rough else _SETTLED):
             return solution
         last, expected = shear, shear**2 / max(last, shear)
+    assert solution is not None
     return replace(solution, doubts=[STILL_RISING, *solution.doubts])

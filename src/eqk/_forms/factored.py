@@ -164,9 +164,8 @@ class FactoredProblem(Problem):
                 inputs[part.span] = self.gram.diagonal[part.span] == 0
         if not inputs.any():
             return None
-        if (
-            (numbers := self.coordinates.places()[inputs]) < 0
-        ).any():  # the reference is among them
+        numbers = self.coordinates.places()[inputs]
+        if (numbers < 0).any():  # the reference is among them
             return None
         self.drop(numbers)
         combinations = np.zeros((len(inputs), N_PROBES))

@@ -20,7 +20,7 @@ _LEVEL = 1e-4  # a slope of the deviance, relative to a term's degrees of freedo
 def deviance_curvature(
     sums: Sums, settings: Settings, solution: Solution, spans: list[slice]
 ) -> Array:
-    """Return the Hessian of −2·log evidence in the log variances of some penalties and a learnt noise.
+    """Return the Hessian of −2·log evidence in some penalties' log variances and a learnt noise's.
 
     It is the observed one at a maximum. Elsewhere, as at a floor, under discounts or where several
     targets share their ratios, that need not be positive, and its mean takes its place.

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from eqk._design.design import Design
 from eqk._design.features import Category, Features
 from eqk._design.levels import Levels, book_of
 from eqk._design.products import Factors, columns_of
-from eqk._design.slopes import slopes_of
+from eqk._design.slopes import Slopes, slopes_of
 from eqk._forms.saved import Arrays, Json
 from eqk._labels import Codebook
 from eqk._numerics.block import Array
@@ -171,11 +171,11 @@ class _Decoder:
     def _with_slopes(self, category: Factors, entry: Json) -> Factors:
         columns, has_constant = self._columns(entry["columns"]), entry["has_constant"]
         term = with_slopes(term_of(category), columns, flag("has_constant", has_constant))
-        ((slopes, own),) = factors_of(term)
+        slopes, own = cast(tuple[Slopes, Features], factors_of(term)[0])
         if (frame := self._value(entry["frame"])) is not None:
             if np.shape(frame) != (slopes.size,) * 2 or not np.linalg.det(frame):
                 raise ValueError("a frame does not fit its slopes")
-            slopes = replace(slopes, frame=frame)
+            slopes = slopes.turned(frame)
         return slopes, own
 
     def _levels(self, entry: Json, column: Column) -> Levels:
