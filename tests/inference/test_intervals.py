@@ -114,7 +114,7 @@ def test_too_few_rows_give_infinite_ends(interval, least):
         return interval(fit(X[:n], Y[:n, 0]), XQ, X[:n], Y[:n, 0], level=0.9)
 
     assert np.isfinite(using(least)).all()
-    with pytest.warns(eqk.RankWarning, match=f"at least {least} training rows"):
+    with pytest.warns(eqk.RankWarning, match=f"at least {least} rows that count"):
         assert_array_equal(using(least - 1), [[-np.inf] * 7, [np.inf] * 7])
 
 

@@ -1,5 +1,7 @@
 """The calls that leave rows out."""
 
+import copy
+
 import numpy as np
 from pair_calls import assert_top, call, new_weights, of_one_target, own_weights, stds
 from pair_queries import SINGLE, drawn_query
@@ -108,6 +110,38 @@ def influential_set(case):
 
 
 @call
+def influential_groups(case):
+    case = of_one_target(case)
+    query, (X, y, sides), oracle = drawn_query(case, SINGLE), case.training(), case.oracle
+    refusal_of_offset(case, query)
+    start, column = query.mean(oracle)[0, 0], drawn_groups(case)
+    found = eqk.influential_set(
+        case.post, query.Xq, X, y, groups=case.side(column), **sides, crosses=start + 1e3, most=1
+    )
+    if len(found.path):
+        assert len(set(case.table[column][found.index])) == 1
+        case.assert_close(found.path, query.mean(oracle.without(found.index.tolist()))[0], 1)
+
+
+@call
+def influential_end(case):
+    case = of_one_target(case)
+    query, (X, y, sides) = drawn_query(case, SINGLE), case.training()
+    refusal_of_offset(case, query)
+    if case.forgets:
+        case.expect_refusal("discounted|offset")
+    elif np.isnan(eqk.infer(case.post, of=query.Xq).low).any():
+        case.expect_refusal("undetermined")
+    found = eqk.influential_set(
+        case.post, query.Xq, X, y, **sides, aim="low", errors="model", crosses=1e9, most=1
+    )
+    assert found.estimates.low >= eqk.infer(case.post, of=query.Xq).low
+    if not case.learns_alpha and case.settings["beta"] is not None:
+        without = case.oracle.without(found.index.tolist())
+        case.assert_close(found.estimates.estimate, query.mean(without)[0], 1)
+
+
+@call
 def balance(case):
     if not has("pandas"):  # the result is a table
         return
@@ -155,6 +189,37 @@ def calibrate(case):
     mean, std = query.mean(case.oracle), stds(case, query, new)[1]
     case.assert_close(low, case.shaped(mean + std * ordered[rank - 1]))
     case.assert_close(high, case.shaped(mean + std * ordered[-rank]))
+
+
+@call
+def calibrate_held_out(case):
+    """The training rows stand for new ones, once their targets are others."""
+    query, oracle = drawn_query(case), case.oracle
+    refusals_of_intervals(case, query)
+    moved = copy.copy(case)
+    moved.table = case.table | {name: case.table[name] + 50 for name in ("y", "y2")}
+    X, y, sides = moved.training()
+    calibration = eqk.calibrate(case.post, X, y, **sides, held_out=True)
+    low, _ = calibration.interval(query.Xq, 0.5, offset=query.given)
+    weights = oracle.weights[case.counts, None]
+    variance = (1 + oracle.leverage[case.counts, None]) / weights / case.betas
+    if case.settings["beta"] is not None or case.counts.sum() - oracle.dof >= 0.5:
+        scores = np.sort((oracle.residual[case.counts] + 50) / np.sqrt(variance), axis=0)
+        std = stds(case, query, own_weights(case, query))[1]
+        end = scores[(len(scores) + 1) // 4 - 1]
+        case.assert_close(low, case.shaped(query.mean(oracle) + std * end))
+
+
+@call
+def calibrate_by(case):
+    """One bin gives what no bins do."""
+    query, (X, y, sides) = drawn_query(case), case.training()
+    refusals_of_intervals(case, query)
+    found, expected = (
+        eqk.calibrate(case.post, X, y, **sides, **own).interval(query.Xq, 0.5, offset=query.given)
+        for own in ({"by": case.spelling.column("u"), "bins": 1}, {})
+    )
+    case.assert_close(np.asarray(found[0]), np.asarray(expected[0]))
 
 
 @call

@@ -21,6 +21,8 @@ from eqk._rows import Chunk
 
 POOL_ROWS = 4096  # a step among this many costs about as much as its Python
 _POOL_ENTRIES = 1 << 22
+POOL_GROWTH = 4
+_PASS_STEPS = 8  # a pass costs about as much as so many steps among all its rows
 _HELD_ENTRIES = 1 << 24  # of the root that deletions add; a larger one is made again by each task
 _LEVERAGE_PART = 8  # one row for every so many is held for its leverage, to tighten the bound
 _COPIES_PART = 16  # copies of one row may fill only one such part of the pool
@@ -124,12 +126,20 @@ def _among(numbers: Array, chunk: Chunk) -> Array:
     return numbers[first:last] - start
 
 
+def pool_size(nonzeros: int, last: int = 0, served: int = 0, n_rows: int = 0) -> int:
+    """Return how many rows to hold: more, if the `last` served too few deletions to repay a pass.
+
+    Where leverages are high, as with small fixed effects, no bound parts a pool from the rest.
+    """
+    grown = last * POOL_GROWTH if last * served < _PASS_STEPS * n_rows else last
+    return min(grown or POOL_ROWS, max(64, _POOL_ENTRIES // nonzeros))
+
+
 def find_candidates(
-    training: Pass, state: Downdated, gone: Array, direction: float
+    training: Pass, state: Downdated, gone: Array, direction: float, size: int
 ) -> Candidates | None:
     """Measure every row but those whose sorted numbers are `gone`, and keep the best."""
     model, recipe = state.model, training.recipe
-    size = min(POOL_ROWS, max(64, _POOL_ENTRIES // model.design.nonzeros))
     probe = model.root.colour(np.random.default_rng(0).normal(size=(model.root.rank, 1)))
     forms = np.ascontiguousarray(np.column_stack([state.weight_form, probe]))
     added_entries = state.height * training.depth

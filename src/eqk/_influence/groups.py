@@ -22,6 +22,7 @@ from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.predictive import frozen
 from eqk._rows import Chunk
 from eqk._support.cached import cached_property
+from eqk._support.exporting import make_frame
 from eqk._support.printing import Printed, Section, Table, counted, figures, more
 
 _GROUPS_SHOWN, _COEFFICIENTS_SHOWN = 20, 5
@@ -46,19 +47,34 @@ class LeaveGroupOut(Printed):
     labels: Array
     prediction: Array
     _coef_of_first: Callable[[int], Array]
-    _names: tuple[str, ...]  # of the first few coefficients
+    _name_of: Callable[[int], str]  # an input, of which the first is the intercept's
 
     @cached_property
     def coef(self) -> Array:
         return frozen(self._coef_of_first(len(self.labels)))
 
+    def to_frame(self) -> Any:
+        """Return a row for each group: its label, as `without`, and then `coef` by name.
+
+        A name that is already taken gains an underscore.
+        """
+        columns = {"without": self.labels.copy()}
+        for j, values in enumerate(self.coef.T, 1):
+            name = self._name_of(j)
+            while name in columns:
+                name += "_"
+            columns[name] = values.copy()
+        return make_frame(**columns)
+
     def _sections(self) -> list[Section]:
         first = self._coef_of_first(min(_GROUPS_SHOWN, len(self.labels)))
-        count, width, shown = len(self.labels), first.shape[1], len(self._names)
+        count, width = len(self.labels), first.shape[1]
+        shown = min(width, _COEFFICIENTS_SHOWN)
         listed = zip(self.labels[:_GROUPS_SHOWN], first[:, :shown], strict=False)
         rows = [[str(label), *figures(*coef)] for label, coef in listed]
         title = f"LeaveGroupOut of {counted(count, 'group')}: labels, coef, prediction"
-        table = Table(["without", *self._names], rows + more(count - _GROUPS_SHOWN))
+        names = map(self._name_of, range(1, shown + 1))
+        table = Table(["without", *names], rows + more(count - _GROUPS_SHOWN))
         notes = [f"The first {shown} of {width:,} coefficients."] if shown < width else []
         return [[title, table, *notes]]
 
@@ -109,7 +125,7 @@ def leave_group_out(
     Returns
     -------
     LeaveGroupOut
-        `.labels`, `.coef` and `.prediction`.
+        `.labels`, `.coef`, `.prediction` and `.to_frame()`.
     """
     if groups is None:
         raise TypeError("groups must be an array or a column name, not None.")
@@ -118,7 +134,6 @@ def leave_group_out(
     training = model.training(model.rows_with_y(X, y, weights, offset).beside(groups=groups))
     row_model, census = RowModel.of(model.solution), Census.of(training)
     predictor, labels = model.solution.predictors[:, 0], frozen(census.book.array())
-    names = tuple(map(row_model.design.name_of, range(1, training.depth)[:_COEFFICIENTS_SHOWN]))
     deletion, recipe = deletion_of(row_model, training, census), training.recipe
     with one_blas_thread:
         moves = moves_of(deletion, training, census, lambda found: found)
@@ -142,4 +157,4 @@ def leave_group_out(
     )
     prediction = training.map(task, [Output()], work)[0]
     _warn_of_loose(model.solution, deletion, fits)
-    return LeaveGroupOut(labels, frozen(prediction), fits.coef, names)
+    return LeaveGroupOut(labels, frozen(prediction), fits.coef, row_model.design.name_of)

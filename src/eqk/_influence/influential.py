@@ -1,29 +1,23 @@
 """The few rows whose deletion takes an estimate across a value."""
 
 import math
-import numbers
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from eqk._fit.likelihood.laplace import at_mode
-from eqk._forms.problem import Settings
 from eqk._forms.row_model import RowModel
-from eqk._forms.training import Training
-from eqk._influence.candidates import find_candidates, read_rows
+from eqk._influence.candidates import find_candidates, pool_size, read_rows
 from eqk._influence.downdates import Downdated
-from eqk._influence.one_estimate import named, one_estimate
+from eqk._influence.one_estimate import one_estimate
+from eqk._influence.refits import refit, value_in
 from eqk._matrix.row_pass import Pass
 from eqk._numerics.block import Array
-from eqk._numerics.threads import checkpoint, one_blas_thread
+from eqk._numerics.threads import checkpoint
+from eqk._posterior.estimates.result import Estimates
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._posterior.predictive import frozen
-from eqk._posterior.queries import as_question
-from eqk._posterior.questions import Contrast
-from eqk._sources import Rows
-from eqk._support.errors import whole
 from eqk._support.printing import Printed, Section, Table, counted, figures, more
 
 _DELETIONS_SHOWN = 20
@@ -37,39 +31,50 @@ class InfluentialSet(Printed):
 
     Attributes
     ----------
-    index : ndarray, shape (deletions,)
+    index : ndarray
         The rows' positions, in the order of their deletion.
     path : ndarray, shape (deletions,)
-        The estimate after each deletion.
+        The estimate, or the end of its interval, after each deletion of a row or a group. Where
+        several went between one refit and the next, it is NaN for all but the last of them.
     reached : bool
-        Whether the estimate got to the value.
+        Whether that got to the value.
+    groups : ndarray or None
+        The labels of the groups that were deleted whole, in order.
+    estimates : Estimates or None
+        If the aim was an end of the interval: what `infer` gives for the fit without the rows.
     """
 
     index: Array
     path: Array
     reached: bool
+    groups: Array | None = None
+    estimates: Estimates | None = None
 
     def _sections(self) -> list[Section]:
-        count, outcome = len(self.index), "reached" if self.reached else "not reached"
+        count, outcome = len(self.path), "reached" if self.reached else "not reached"
+        name, deleted = ("index", self.index) if self.groups is None else ("group", self.groups)
 
         def row(step: int) -> list[str]:
-            return [f"{step + 1:,}", str(self.index[step]), *figures(self.path[step])]
+            return [f"{step + 1:,}", str(deleted[step]), *figures(self.path[step])]
 
         rows = [row(step) for step in range(min(count, _DELETIONS_SHOWN - 1))]
         if count >= _DELETIONS_SHOWN:  # the last says where the estimate ends
             rows += [*more(count - _DELETIONS_SHOWN), row(count - 1)]
-        title = f"InfluentialSet of {counted(count, 'row')}, {outcome}"
-        return [[title, Table(["deleted", "index", "path"], rows)] if rows else [title]]
+        size = counted(len(self.index), "row")
+        size += "" if self.groups is None else f" in {counted(count, 'group')}"
+        title = f"InfluentialSet of {size}, {outcome}"
+        return [[title, Table(["deleted", name, "path"], rows)] if rows else [title]]
 
 
 def _from_one_pool(
-    training: Pass, state: Downdated, gone: list[int], direction: float
+    training: Pass, state: Downdated, gone: list[int], direction: float, size: int
 ) -> Iterator[tuple[int, float]]:
     """Delete candidates while the best of all rows is surely among them. Yield each one's gain.
 
     Rows that are deleted, or that never can be, are added to `gone`.
     """
-    found = find_candidates(training, state, np.sort(np.array(gone, dtype=np.int64)), direction)
+    numbers = np.sort(np.array(gone, dtype=np.int64))
+    found = find_candidates(training, state, numbers, direction, size)
     if found is None or not len(found.numbers):
         return
     rows = read_rows(training, state, found)
@@ -113,107 +118,52 @@ def _from_one_pool(
             return
 
 
-def _greedy(training: Pass, state: Downdated, direction: float) -> Iterator[tuple[int, float]]:
+def _greedy(
+    training: Pass, state: Downdated, direction: float, n_rows: int
+) -> Iterator[tuple[int, float]]:
     """Yield each deleted row's number and gain, until no row has any."""
     gone: list[int] = []
+    nonzeros = state.model.design.nonzeros
+    size = pool_size(nonzeros)
     while True:
         before = len(gone)
-        yield from _from_one_pool(training, state, gone, direction)
+        yield from _from_one_pool(training, state, gone, direction, size)
         if len(gone) == before:
             return
+        size = pool_size(nonzeros, size, len(gone) - before, n_rows)
 
 
-def _refitted(post: Posterior, query: Any, rows: Rows, index: list[int]) -> float:
-    """Return a family's estimate without some rows, under the same priors."""
-    model = model_of(post)
-    solution, is_kept = model.solution, np.ones(rows.count(), dtype=bool)
-    assert model.mode is not None
-    is_kept[index] = False
-    training = Training(rows.select(is_kept), solution.design, model.sums.drop)
-    settings = Settings(
-        solution.alphas[:, 0].tolist(), float(solution.betas[0]), solution.intercept
-    )
-    family, spread = model.mode.working.family, model.sums.given_spread
-    refit = at_mode(family, training, settings, solution, spread=spread)
-    query = named(post, query)
-    question = as_question(query, solution)
-    if isinstance(question, Contrast) and question.exactly is not None:
-        return question.exactly(refit)
-    return float(np.ravel(Posterior(refit).predict(query, scale="link"))[0])
-
-
-def influential_set(
-    post: Posterior,
-    query: Any,
-    X: Any,
-    y: Any = None,
-    *,
-    weights: Any = None,
-    offset: Any = None,
-    crosses: float = 0.0,
-    most: int | None = None,
+def by_downdates(
+    post: Posterior, query: Any, training: Pass, crosses: float, most: int
 ) -> InfluentialSet:
-    """Delete rows, one at a time, until an estimate reaches a value.
-
-    Each step deletes the row whose removal now moves the estimate furthest towards the value,
-    exactly, with α, β and the settled basis as they are. A smaller set may exist. A row that alone
-    determines a direction is never taken, and the search ends early if no row helps.
-
-    Under a family each step is one of Newton's, and a refit gives the last value. A row to predict
-    at then stands for its η.
-
-    Parameters
-    ----------
-    post : Posterior
-        The fitted model, of one target.
-    query : str, row or query
-        A coefficient's name, one row to predict at, or a query of one row.
-    X, y, weights, offset
-        The training rows. They are read several times, and must keep their order.
-    crosses : float
-        The value to reach.
-    most : int, optional
-        The most rows to delete. By default 1% of those that count, and at least one.
-
-    Returns
-    -------
-    InfluentialSet
-        `.index`, `.path` and `.reached`.
-    """
-    if isinstance(crosses, bool) or not isinstance(crosses, numbers.Real):
-        raise TypeError(f"crosses must be a number, not {type(crosses).__name__}.")
-    if not math.isfinite(crosses):
-        raise ValueError(f"crosses must be finite, not {crosses}.")
+    """Delete the row that moves an estimate furthest towards a value, until it is there."""
     model = model_of(post)
-    model.require_one_target("influential_set")
-    most = max(1, model.sums.gram.count // 100) if most is None else whole("most", most)
-    training = model.training(model.rows_with_y(X, y, weights, offset))
-    if not training.rows.source.replayable:
-        raise ValueError(
-            "influential_set reads X several times, but an iterator can be read only once. Pass a "
-            "function that returns a new one."
-        )
     index: list[int] = []
     path: list[float] = []
     n_refits = confirmed = 0
-    with one_blas_thread:
-        gains, _ = one_estimate(post, query)
-        start = float(np.ravel(post.predict(named(post, query), scale="link"))[0])
-        direction, moved, reached = math.copysign(1, crosses - start), 0.0, start == crosses
-        steps = _greedy(training, Downdated(RowModel.of(model.solution), gains), direction)
-        while not reached and len(index) < most and (step := next(steps, None)):
-            number, gain = step
-            moved += gain
-            index.append(number)
-            path.append(start + direction * moved)
+    gains, _ = one_estimate(post, query)
+    start = float(np.ravel(post.predict(query, scale="link"))[0])
+    direction, moved, reached = math.copysign(1, crosses - start), 0.0, start == crosses
+    state = Downdated(RowModel.of(model.solution), gains)
+    steps = _greedy(training, state, direction, post.n_rows)
+
+    def refitted() -> float:
+        rows = training.rows.select(np.delete(np.arange(training.rows.count()), index))
+        return value_in(refit(model, rows), query)
+
+    while not reached and len(index) < most and (step := next(steps, None)):
+        number, gain = step
+        moved += gain
+        index.append(number)
+        path.append(start + direction * moved)
+        reached = direction * (path[-1] - crosses) >= 0
+        if reached and model.mode is not None and n_refits < _MOST_REFITS:
+            path[-1], n_refits = refitted(), n_refits + 1
+            moved, confirmed = direction * (path[-1] - start), len(index)
             reached = direction * (path[-1] - crosses) >= 0
-            if reached and model.mode is not None and n_refits < _MOST_REFITS:
-                path[-1], n_refits = _refitted(post, query, training.rows, index), n_refits + 1
-                moved, confirmed = direction * (path[-1] - start), len(index)
-                reached = direction * (path[-1] - crosses) >= 0
-        if model.mode is not None and confirmed < len(index):
-            path[-1] = _refitted(post, query, training.rows, index)
-            reached = direction * (path[-1] - crosses) >= 0
+    if model.mode is not None and confirmed < len(index):
+        path[-1] = refitted()
+        reached = direction * (path[-1] - crosses) >= 0
     return InfluentialSet(
         frozen(np.array(index, dtype=np.int64)), frozen(np.array(path)), bool(reached)
     )

@@ -1,10 +1,12 @@
-"""Intervals whose shape comes from the leave-one-out residuals, and not from a Gaussian."""
+"""Intervals whose shape comes from the residuals, and not from a Gaussian."""
 
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from eqk._design.histogram import Histogram
+from eqk._design.label_checks import check_groups
+from eqk._engine import Output, fold, map_rows
 from eqk._forms.row_model import RowModel
 from eqk._inference.intervals.conformal import (
     leave_out,
@@ -14,71 +16,43 @@ from eqk._inference.intervals.conformal import (
     tail_rank,
     warn_of_too_few,
 )
-from eqk._inference.intervals.extremes import Least
-from eqk._numerics.block import Array, Block, Tally
+from eqk._inference.intervals.held_out import Forecasts, HeldOut, were_fitted
+from eqk._inference.intervals.scores import GroupScores, Ranks, require_score_room
+from eqk._inference.intervals.strata import Strata, strata_of
+from eqk._numerics.block import MISSING_CODE, UNSEEN_CODE, Array
+from eqk._posterior.model import Model
 from eqk._posterior.posterior import Posterior, model_of
+from eqk._posterior.predictive import frozen
+from eqk._posterior.queries import as_question
 from eqk._rows import Chunk
-from eqk._support.machine import require_memory
+from eqk._sources import Rows
+from eqk._support.errors import flag
+from eqk._support.printing import counted
 
-_BINS = 1 << 18  # enough to keep 12 bits of each of 10⁹ Gaussian scores
-_EXTREMES = 1 << 16  # kept exactly at each end, where one bin could be much of a tail
-_BYTES_A_BIN = 96  # in the total, in what waits and in their merger, with the extremes
-
-
-class _Scores:
-    """A histogram of each target's scores. Small batches wait, as a merger visits every bin."""
-
-    def __init__(self, scores: Array) -> None:
-        self._n_waiting = scores.shape[1]
-        self.extremes = Least(np.stack([scores, -scores]), _EXTREMES)
-        self._waiting = [scores]
-        self._histograms: list[Histogram] = []
-        if self._n_waiting >= _BINS // 4:
-            self.histograms()  # on the task's own thread
-
-    def _add(self, histograms: list[Histogram]) -> None:
-        if not self._histograms:
-            self._histograms = histograms
-        elif histograms:
-            pairs = zip(self._histograms, histograms, strict=True)
-            self._histograms = [ours.merged(theirs) for ours, theirs in pairs]
-
-    def histograms(self) -> list[Histogram]:
-        """Count what waits, and return the histograms: none if there are no rows."""
-        if self._n_waiting:
-            self._add([Histogram.of(scores, _BINS) for scores in np.hstack(self._waiting)])
-        self._waiting, self._n_waiting = [], 0
-        return self._histograms
-
-    def absorb(self, other: Self) -> "_Scores":
-        self.extremes.absorb(other.extremes)
-        self._add(other._histograms)
-        if other._n_waiting:
-            self._waiting += other._waiting
-            self._n_waiting += other._n_waiting
-        if self._n_waiting >= _BINS:
-            self.histograms()
-        return self
+_Found = tuple[GroupScores, Array, Any]  # and the sums of `HeldOut`, and the tally
+_TOO_NARROW = (
+    "As held-out rows they would give intervals that are too narrow. Pass only rows that the fit "
+    "did not see, or all the training rows without held_out=True."
+)
 
 
 class Calibration:
     """A posterior, and the distribution of its standardised residuals. `calibrate` makes one."""
 
-    def __init__(self, post: Posterior, scores: _Scores) -> None:
-        self._post, self._n_rows = post, scores.extremes.n_rows
-        self._histograms = scores.histograms()
-        self._extremes = scores.extremes.ordered()  # (2, targets, ranks): of score and of −score
-
-    def _ends(self, rank: int) -> tuple[Array, Array]:
-        """Return each target's score of that rank from either end, rounded outward."""
-        if rank <= _EXTREMES:
-            return self._extremes[0, :, rank - 1], -self._extremes[1, :, rank - 1]
-        low = [histogram.bounds(rank)[0] for histogram in self._histograms]
-        high = [histogram.bounds(self._n_rows + 1 - rank)[1] for histogram in self._histograms]
-        return np.array(low), np.array(high)
+    def __init__(self, post: Posterior, scores: GroupScores, strata: Strata | None) -> None:
+        self._post, self._strata, self._book = post, strata, scores.book
+        self._groups = list(map(Ranks, scores.groups))
 
     def __repr__(self) -> str:
-        return f"<Calibration on {self._n_rows:,} rows>"
+        text = f"Calibration on {sum(group.n_rows for group in self._groups):,} rows"
+        if self._strata is not None:
+            text += f", in {counted(len(self._groups), 'group')} by {self._strata.column!r}"
+        return f"<{text}>"
+
+    @property
+    def edges(self) -> Array | None:
+        """Where each bin of `by` but the first begins, or None if there are no bins."""
+        return None if self._strata is None else frozen(self._strata.edges)
 
     def interval(
         self, Xq: Any, level: float = 0.95, *, weights: Any = None, offset: Any = None
@@ -88,7 +62,7 @@ class Calibration:
         Parameters
         ----------
         Xq : rows
-            The rows to predict at.
+            The rows to predict at, with the column `by` if there was one.
         level : float
             The share of new targets that their intervals are to hold.
         weights : array or column name, optional
@@ -98,22 +72,102 @@ class Calibration:
         """
         share = share_outside(level) / 2
         refuse_noiseless(Xq)
-        predictive = self._post.predictive(Xq, weights=weights, offset=offset)
-        if rank := tail_rank(share, self._n_rows):
-            low, high = self._ends(rank)
+        ends = [group.ends(share) for group in self._groups]
+        if self._strata is None:
+            predictive = self._post.predictive(Xq, weights=weights, offset=offset)
+            if not tail_rank(share, n_rows := self._groups[0].n_rows):
+                warn_of_too_few(share, n_rows, level)
+            low, high = (predictive.mean + predictive.std * end for end in ends[0])
+            return low, high
+
+        model, book = model_of(self._post), self._book
+        targets, design, drop = model.sums.targets, model.solution.design, model.sums.drop
+        rows = as_question(Xq, model.solution).with_offset(model.response, offset).rows
+        rows = model.response.weighted(rows if weights is None else rows.beside(weights=weights))
+        strata, rows = self._strata.found_in(design.match(rows))
+        forecasts = Forecasts(model, rows)
+        table = np.empty((len(ends) + 2, 2, targets.count))  # the two negative codes come last
+        table[:-2] = np.reshape(ends, (-1, 2, targets.count))
+        table[UNSEEN_CODE], table[MISSING_CODE] = [[-np.inf], [np.inf]], np.nan
+
+        def task(chunk: Chunk, *outs: Array) -> None:
+            mean, std = forecasts(chunk)
+            own = table[book.find(strata.keys(chunk, drop))]
+            for side, out in enumerate(outs):
+                out[:] = mean + std * own[:, side].reshape(std.shape)
+
+        outputs = [Output(targets.count if targets.has_axis else None) for _ in range(2)]
+        work = design.work(design.nonzeros**2 + 100, temporaries=8 * targets.count)
+        low, high = map_rows(rows, task, outputs, work)
+        return low, high
+
+
+def _scores(model: Model, rows: Rows, strata: Strata | None, held_out: bool) -> GroupScores:
+    """Make the pass, and check that it was over the training rows, or that it was not."""
+    training, solution = model.training(rows), model.solution
+    if strata is not None:
+        training = replace(training, rows=strata.found_in(training.rows)[1])
+    recipe, betas = training.recipe, solution.betas[:, None]
+    scorer = HeldOut(model, training.rows, recipe) if held_out else RowModel.of(solution)
+
+    def task(chunk: Chunk) -> _Found:
+        if isinstance(scorer, HeldOut):
+            counts, scores, sums, tally = scorer(chunk)
         else:
-            warn_of_too_few(share, self._n_rows, level)
-            low, high = np.array([-np.inf]), np.array([np.inf])
-        return predictive.mean + predictive.std * low, predictive.mean + predictive.std * high
+            found, tally = leave_out(scorer, chunk, recipe.block(chunk))
+            counts, sums = found.counts, np.empty(0)
+            scores = found.residual * np.sqrt(betas * (found.weights * found.remainder))
+        keys = None if strata is None else strata.keys(chunk, recipe.drop)[np.flatnonzero(counts)]
+        return GroupScores(scores, keys), sums, tally
+
+    def merge(a: _Found, b: _Found) -> _Found:
+        return a[0].absorb(b[0]), a[1] + b[1], a[2] + b[2]
+
+    design, n_targets = solution.design, solution.n_targets
+    flops = design.nonzeros**2 + n_targets * (2 * design.nonzeros + 200)  # the last for sorting
+    n_sums = scorer.n_sums if isinstance(scorer, HeldOut) else 0
+    size = n_sums * training.depth
+    work = design.work(
+        flops, temporaries=5 + 7 * n_targets + n_sums, per_task=20 * size, memory=16 * size
+    )
+    scores, sums, tally = fold(training.rows, task, merge, work, audited=not held_out) or [None] * 3
+    try:
+        training.verify(tally)
+    except ValueError as error:
+        if not held_out:
+            advice = "For rows that the fit did not see, pass held_out=True."
+            raise ValueError(f"{error} {advice}") from None
+    else:
+        if held_out:
+            raise ValueError(f"These are the rows that the model was fitted on. {_TOO_NARROW}")
+    if scores is None or (held_out and not any(own.extremes.n_rows for own in scores.groups)):
+        raise ValueError("X has no rows that count, so there is nothing to calibrate on.")
+    if held_out and were_fitted(model, sums):
+        raise ValueError(
+            "The residuals show that the model was fitted on many of these rows, or on copies of "
+            f"them. {_TOO_NARROW}"
+        )
+    if strata is not None and strata.edges is None and isinstance(strata.column, str):
+        check_groups(rows.beside(groups=strata.column), scores.book)
+    return scores
 
 
 def calibrate(
-    post: Posterior, X: Any, y: Any = None, *, weights: Any = None, offset: Any = None
+    post: Posterior,
+    X: Any,
+    y: Any = None,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    held_out: bool = False,
+    by: Any = None,
+    bins: Any = None,
 ) -> Calibration:
     """Learn the shape of the noise in one pass, for intervals that are right in each tail.
 
-    An interval is the mean plus the predictive std times two order statistics of the training
-    rows' `loo_residual / loo_std`: the ⌊(n + 1)·(1 − level)/2⌋th from each end. They are exact up
+    An interval is the mean plus the predictive std times two order statistics of the rows'
+    scores: the ⌊(n + 1)·(1 − level)/2⌋th from each end. A training row's is `loo_residual /
+    loo_std`, and a held-out row's is its residual over its predictive std. They are exact up
     to 262,144 rows, and in any tail of up to 65,536. Others are rounded outward, by under 0.025%
     for 10⁹ rows of Gaussian noise, so that memory stays bounded.
 
@@ -123,27 +177,26 @@ def calibrate(
         The fitted model. Several targets are calibrated each on its own.
     X, y, weights, offset
         The training rows, in any order. Those of weight 0 or leverage 1 do not count.
+    held_out : bool
+        Whether they are instead rows of which the fit saw none.
+    by : column, optional
+        Calibrate within each of its levels, if it is text or a category of the table or of the
+        model, and otherwise within bins. A group that is unseen, or too small for the level, gets
+        infinite ends.
+    bins : int or list of numbers, optional
+        How many bins of about equal counts, by default 5, which takes another pass. Or the values
+        at which one bin ends and the next begins.
 
     Returns
     -------
     object
         Its `.interval(Xq, level=0.95, *, weights=None, offset=None)` returns (low, high), for new
-        targets. It can be pickled, and holds all that the posterior does, with the
-        training rows' standardised residuals.
+        targets, and `.edges` has those of any bins. It can be pickled, and holds all that the
+        posterior does, with the rows' standardised residuals.
     """
-    model = model_of(post)
+    model, held_out = model_of(post), flag("held_out", held_out)
     require_precisions(model, "calibrate")
-    training, solution = model.training(model.rows_with_y(X, y, weights, offset)), model.solution
-    n_targets, betas = solution.n_targets, solution.betas[:, None]
-    memory = _BYTES_A_BIN * n_targets * min(post.n_rows, _BINS)
-    require_memory(memory, f"Calibrating {n_targets:,} targets", "Choose one with post.target(j).")
-    row_model = RowModel.of(solution)
-
-    def task(chunk: Chunk, block: Block) -> tuple[_Scores, Tally | None]:
-        rows, tally = leave_out(row_model, chunk, block)
-        return _Scores(rows.residual * np.sqrt(betas * (rows.weights * rows.remainder))), tally
-
-    design = row_model.design
-    flops = row_model.flops + n_targets * (2 * design.nonzeros + 200)  # the last for sorting
-    scores = training.fold(task, _Scores.absorb, design.work(flops, temporaries=5 + 7 * n_targets))
-    return Calibration(post, scores or _Scores(np.empty((n_targets, 0))))
+    rows = (model.new_rows if held_out else model.rows_with_y)(X, y, weights, offset)
+    require_score_room(model.solution.n_targets, rows.known_count or post.n_rows)
+    strata = strata_of(rows, model.solution.design, by, bins)
+    return Calibration(post, _scores(model, rows, strata, held_out), strata)

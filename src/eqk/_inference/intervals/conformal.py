@@ -50,8 +50,8 @@ def tail_rank(share: Fraction, n_rows: int) -> int:
 def warn_of_too_few(share: Fraction, n_rows: int, level: float) -> None:
     """Say why an interval is infinite."""
     warn(
-        f"level={level} needs at least {math.ceil(1 / share) - 1:,} training rows that can be left "
-        f"out, and there are {n_rows:,}, so the interval is infinite. Ask for a lower level.",
+        f"level={level} needs at least {math.ceil(1 / share) - 1:,} rows that count, and "
+        f"there are {n_rows:,}, so the interval is infinite. Ask for a lower level.",
         RankWarning,
     )
 
