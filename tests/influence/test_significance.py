@@ -164,3 +164,12 @@ def test_mistakes_are_named():
     logit = eqk.fit(data, "yes ~ x", family="binomial")
     with pytest.raises(ValueError, match='scale="link"'):
         eqk.influential_set(logit, logit.contrast(data.assign(x=1), data), data, aim="low")
+
+
+def test_one_of_several_targets_must_be_what_its_own_fit_gives():
+    data = panel()
+    flat = eqk.fit(data, "y + w ~ x + z").target("y")
+    assert_refit(eqk.influential_set(flat, "x", data, aim="low"), data, "y ~ x + z", "HC1")
+    shared = eqk.fit(data, "y + w ~ x + z + re(g)").target("y")
+    with pytest.raises(ValueError, match="Fit this target alone"):
+        eqk.influential_set(shared, "x", data, aim="low")

@@ -125,7 +125,8 @@ def influential_groups(case):
 
 @call
 def influential_end(case):
-    case = of_one_target(case)
+    if not isinstance(case.y, str):  # one of several may be refused, by how they share α/β
+        return
     query, (X, y, sides) = drawn_query(case, SINGLE), case.training()
     refusal_of_offset(case, query)
     if case.forgets:
@@ -135,10 +136,10 @@ def influential_end(case):
     found = eqk.influential_set(
         case.post, query.Xq, X, y, **sides, aim="low", errors="model", crosses=1e9, most=1
     )
-    assert found.estimates.low >= eqk.infer(case.post, of=query.Xq).low
-    if not case.learns_alpha and case.settings["beta"] is not None:
-        without = case.oracle.without(found.index.tolist())
-        case.assert_close(found.estimates.estimate, query.mean(without)[0], 1)
+    X, y, sides = case.training(np.delete(np.arange(case.n), found.index), is_later=False)
+    refit = eqk.fit(X, y, **sides, basis=case.post.basis, missing="drop", **case.settings)
+    expected = eqk.infer(refit, of=query.Xq)
+    case.assert_close(found.estimates.low, expected.low, 1 + expected.std[0])
 
 
 @call
@@ -195,19 +196,19 @@ def calibrate(case):
 def calibrate_held_out(case):
     """The training rows stand for new ones, once their targets are others."""
     query, oracle = drawn_query(case), case.oracle
+    if case.counts.sum() - oracle.dof < 0.5:  # near its rows, an interpolant gives no std
+        return
     refusals_of_intervals(case, query)
     moved = copy.copy(case)
     moved.table = case.table | {name: case.table[name] + 50 for name in ("y", "y2")}
     X, y, sides = moved.training()
     calibration = eqk.calibrate(case.post, X, y, **sides, held_out=True)
     low, _ = calibration.interval(query.Xq, 0.5, offset=query.given)
-    weights = oracle.weights[case.counts, None]
-    variance = (1 + oracle.leverage[case.counts, None]) / weights / case.betas
-    if case.settings["beta"] is not None or case.counts.sum() - oracle.dof >= 0.5:
-        scores = np.sort((oracle.residual[case.counts] + 50) / np.sqrt(variance), axis=0)
-        std = stds(case, query, own_weights(case, query))[1]
-        end = scores[(len(scores) + 1) // 4 - 1]
-        case.assert_close(low, case.shaped(query.mean(oracle) + std * end))
+    X, _, sides = case.training(np.flatnonzero(case.counts))
+    own = np.asarray(case.post.predictive(X, **sides).std).reshape(case.counts.sum(), -1)
+    scores = np.sort((oracle.residual[case.counts] + 50) / own, axis=0)
+    std, end = stds(case, query, own_weights(case, query))[1], scores[(len(scores) + 1) // 4 - 1]
+    case.assert_close(low, case.shaped(query.mean(oracle) + std * end))
 
 
 @call

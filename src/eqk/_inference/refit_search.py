@@ -33,6 +33,7 @@ _BYTES_A_ROW = 160
 _STRIDE = 8  # a step deletes one such part of those that seem still to be needed
 _TRIED = 3  # the refits that compete for a step of one deletion
 _MOST_VOID = 20  # refits in one step that leave the figure undetermined
+_SAME = 0.01  # of the error
 _HIGH_LEVERAGE = 0.1  # from which one step takes only one row of a level
 
 
@@ -94,8 +95,9 @@ class Search:
         advice = "Aim at the estimate and delete single rows, which holds nothing for each."
         require_memory(_BYTES_A_ROW * count, f"A search by refits among {count:,} rows", advice)
         self.units = self._clusters = np.arange(count)  # of each row
+        training = self.model.training(self.rows)
+        training.weighted_sums(1)  # which checks that they are the fit's rows, as no refit does
         if self.deletes_groups or self.is_clustered:
-            training = self.model.training(self.rows)
             self._census = Census.of(training)
             codes = _codes(training, self._census)
             self.units = codes if self.deletes_groups else self.units
@@ -200,6 +202,14 @@ class Search:
                 f"The {self.errors} error of this estimate is undetermined, so its interval has no "
                 "end to move. eqk.infer says why."
             )
+        if stage.estimates is not None:  # so that a deletion is not credited with what a refit does
+            again = self._without(stage, np.empty(0), side)
+            if not again or abs(again.value - stage.value) > _SAME * stage.estimates.std.item():
+                raise ValueError(
+                    "Fitting all these rows again gives another interval, as it does for one of "
+                    "several targets that shared their α/β. Fit this target alone, on these rows."
+                )
+            stage = again
         direction = math.copysign(1, crosses - stage.value)
         gone: list[int] = []
         path: list[float] = []

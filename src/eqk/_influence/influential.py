@@ -142,7 +142,7 @@ def by_downdates(
     path: list[float] = []
     n_refits = confirmed = 0
     gains, _ = one_estimate(post, query)
-    start = float(np.ravel(post.predict(query, scale="link"))[0])
+    start = float(np.asarray(post.predict(query, scale="link")).item())
     direction, moved, reached = math.copysign(1, crosses - start), 0.0, start == crosses
     state = Downdated(RowModel.of(model.solution), gains)
     steps = _greedy(training, state, direction, post.n_rows)

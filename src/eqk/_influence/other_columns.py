@@ -15,7 +15,9 @@ def find_column(rows: Rows, argument: str, given: Any) -> Column:
     schema, X = rows.source.schema, rows.name
     if isinstance(given, str):
         if not schema.named:
-            raise ValueError(f"{argument} names {given!r}, but {X} is not a table. Give a position.")
+            raise ValueError(
+                f"{argument} names {given!r}, but {X} is not a table. Give a position."
+            )
         if not is_readable(given, schema.names):
             advice = hint(given, schema.columns)
             raise ValueError(f"{argument} names {given!r}, but {X} has no such column.{advice}")

@@ -28,7 +28,9 @@ def refit(model: Model, rows: Rows, *, learns: bool = False) -> Model:
     training = Training(rows, as_shown(solution.design), model.sums.drop)
     if model.mode is not None:
         return at_mode(model.mode.working.family, training, settings, solution, spread=spread)
-    tries = (own._replace(sums=replace(own.sums, given_spread=spread)) for own in attempts(training))
+    tries = (
+        own._replace(sums=replace(own.sums, given_spread=spread)) for own in attempts(training)
+    )
     return solved(tries, settings)
 
 
@@ -40,4 +42,4 @@ def value_in(model: Model, query: Any) -> float:
         return np.nan
     if isinstance(question, Contrast) and question.exactly is not None:
         return question.exactly(model)
-    return float(np.ravel(Posterior(model).predict(query, scale="link"))[0])
+    return float(np.asarray(Posterior(model).predict(query, scale="link")).item())

@@ -130,7 +130,8 @@ def _scores(model: Model, rows: Rows, strata: Strata | None, held_out: bool) -> 
     work = design.work(
         flops, temporaries=5 + 7 * n_targets + n_sums, per_task=20 * size, memory=16 * size
     )
-    scores, sums, tally = fold(training.rows, task, merge, work, audited=not held_out) or [None] * 3
+    total = fold(training.rows, task, merge, work, audited=not held_out)
+    scores, sums, tally = total or (None, np.empty(0), None)
     try:
         training.verify(tally)
     except ValueError as error:
