@@ -1,5 +1,7 @@
 """The calls that leave rows out."""
 
+import copy
+
 import numpy as np
 from pair_calls import assert_top, call, new_weights, of_one_target, own_weights, stds
 from pair_queries import SINGLE, drawn_query
@@ -108,6 +110,39 @@ def influential_set(case):
 
 
 @call
+def influential_groups(case):
+    case = of_one_target(case)
+    query, (X, y, sides), oracle = drawn_query(case, SINGLE), case.training(), case.oracle
+    refusal_of_offset(case, query)
+    start, column = query.mean(oracle)[0, 0], drawn_groups(case)
+    found = eqk.influential_set(
+        case.post, query.Xq, X, y, groups=case.side(column), **sides, crosses=start + 1e3, most=1
+    )
+    if len(found.path):
+        assert len(set(case.table[column][found.index])) == 1
+        case.assert_close(found.path, query.mean(oracle.without(found.index.tolist()))[0], 1)
+
+
+@call
+def influential_end(case):
+    if not isinstance(case.y, str):  # one of several may be refused, by how they share α/β
+        return
+    query, (X, y, sides) = drawn_query(case, SINGLE), case.training()
+    refusal_of_offset(case, query)
+    if case.forgets:
+        case.expect_refusal("discounted|offset")
+    elif np.isnan(eqk.infer(case.post, of=query.Xq).low).any():
+        case.expect_refusal("undetermined")
+    found = eqk.influential_set(
+        case.post, query.Xq, X, y, **sides, aim="low", errors="model", crosses=1e9, most=1
+    )
+    X, y, sides = case.training(np.delete(np.arange(case.n), found.index), is_later=False)
+    refit = eqk.fit(X, y, **sides, basis=case.post.basis, missing="drop", **case.settings)
+    expected = eqk.infer(refit, of=query.Xq)
+    case.assert_close(found.estimates.low, expected.low, 1 + expected.std[0])
+
+
+@call
 def balance(case):
     if not has("pandas"):  # the result is a table
         return
@@ -155,6 +190,37 @@ def calibrate(case):
     mean, std = query.mean(case.oracle), stds(case, query, new)[1]
     case.assert_close(low, case.shaped(mean + std * ordered[rank - 1]))
     case.assert_close(high, case.shaped(mean + std * ordered[-rank]))
+
+
+@call
+def calibrate_held_out(case):
+    """The training rows stand for new ones, once their targets are others."""
+    query, oracle = drawn_query(case), case.oracle
+    if case.counts.sum() - oracle.dof < 0.5:  # near its rows, an interpolant gives no std
+        return
+    refusals_of_intervals(case, query)
+    moved = copy.copy(case)
+    moved.table = case.table | {name: case.table[name] + 50 for name in ("y", "y2")}
+    X, y, sides = moved.training()
+    calibration = eqk.calibrate(case.post, X, y, **sides, held_out=True)
+    low, _ = calibration.interval(query.Xq, 0.5, offset=query.given)
+    X, _, sides = case.training(np.flatnonzero(case.counts))
+    own = np.asarray(case.post.predictive(X, **sides).std).reshape(case.counts.sum(), -1)
+    scores = np.sort((oracle.residual[case.counts] + 50) / own, axis=0)
+    std, end = stds(case, query, own_weights(case, query))[1], scores[(len(scores) + 1) // 4 - 1]
+    case.assert_close(low, case.shaped(query.mean(oracle) + std * end))
+
+
+@call
+def calibrate_by(case):
+    """One bin gives what no bins do."""
+    query, (X, y, sides) = drawn_query(case), case.training()
+    refusals_of_intervals(case, query)
+    found, expected = (
+        eqk.calibrate(case.post, X, y, **sides, **own).interval(query.Xq, 0.5, offset=query.given)
+        for own in ({"by": case.spelling.column("u"), "bins": 1}, {})
+    )
+    case.assert_close(np.asarray(found[0]), np.asarray(expected[0]))
 
 
 @call
