@@ -60,7 +60,7 @@ def predict_the_training_rows(case):
 
 @call
 def predictive_without_noise(case):
-    kinds = {"contrast": queries.contrast, "coefficient": queries.coefficient}
+    kinds = {name: kind for name, kind in SINGLE.items() if name != "one row"}
     CALLS["predictive"](case, kinds)
 
 

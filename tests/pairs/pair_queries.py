@@ -104,6 +104,49 @@ def contrast(case, name, first=lambda case, name: plain_rows(case, name, 4)):
     return Query(Xq, plus + minus, these + those, False, **own)
 
 
+def slope(case, name):
+    """The oracle's is a difference of near rows. They keep within the range of any spline."""
+    factors = [factor for term in case.terms for factor in term]
+    curved = {factor.columns[0] for factor in factors if factor.kind == "Spline"}
+    if not (columns := sorted(set("xtuz") & set(case.read) - ({"z"} & curved))):
+        return contrast(case, name)
+    column, table = case.draw(f"column of {name}", columns), new_table(case, name, 4)
+    if column in "tu":
+        table[column] = np.linspace(0.07, 0.93, 4)
+    rows, (options, mean, rate) = of_table(case, name, table), case.contrast_scale(name)
+    h = 1e-4
+    stencil = {h: 8 / (12 * h), -h: -8 / (12 * h), 2 * h: -1 / (12 * h), -2 * h: 1 / (12 * h)}
+    near = {s: case.oracle.features(table | {column: table[column] + s}) for s in stencil}
+    moves = sum(k * (near[s] - rows.features) for s, k in stencil.items())
+    if not case.oracle.determines(np.vstack([rows.features, moves])).all():
+        return contrast(case, name)
+
+    def eta(rows):
+        return rows.features @ case.oracle.m[:, 0] + rows.offsets
+
+    def exactly(eta):
+        etas = {s: eta(rows._replace(features=near[s])) for s in stencil}
+        return np.average(sum(k * mean(etas[s]) for s, k in stencil.items()), 0, rows.weights)
+
+    bends = (rate(eta(rows) + 1e-5) - rate(eta(rows) - 1e-5)) / 2e-5
+    features, points = mean_over(rows, bends * (moves @ case.oracle.m[:, 0]))
+    features = features + np.average(rate(eta(rows))[:, None] * moves, 0, rows.weights)
+    Xq = case.post.slope(case.spelling.column(column), rows.Xq, offset=rows.given, **options)
+    offset = exactly(eta) - features[0] @ case.oracle.m[:, 0] if mean is not np.asarray else 0.0
+    return Query(Xq, features, points, False, is_contrast=True, offsets=offset, exactly=exactly)
+
+
+def combination(case, name):
+    a, b = contrast(case, f"{name}, 1"), coefficient(case, f"{name}, 2")
+    (plus, these), (minus, those) = mixed(a, np.array([[2]])), mixed(b, np.array([[-0.25]]))
+
+    def exactly(eta):
+        return 2 * a.exactly(eta) - (b.exactly(eta) if b.exactly else eta(b).item()) / 4 + 1
+
+    own = {"is_contrast": True, "offsets": 2 * a.offsets - b.offsets / 4 + 1, "exactly": exactly}
+    return Query(2 * a.Xq - b.Xq / 4 + 1, plus + minus, these + those, False, **own)
+
+
 def listed(case, name):
     """Two queries in a list, as `infer` takes them."""
     a, b = contrast(case, f"{name}, 1", unseen_levels), term(case, f"{name}, 2")
@@ -138,6 +181,8 @@ SINGLE = {
     "one row": lambda case, name: plain_rows(case, name, 1),
     "contrast": contrast,
     "coefficient": coefficient,
+    "slope": slope,
+    "combination": combination,
 }
 COMPLETE = SINGLE | {"rows": plain_rows, "term": term}
 ROWS = {

@@ -12,10 +12,11 @@ from eqk._forms.solution import Solution
 from eqk._matrix.row_pass import Pass
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block
+from eqk._posterior.hypotheses import is_combination, of_text
 from eqk._posterior.model import Model, row_weights
 from eqk._posterior.outlook import Outlook, on_scale
 from eqk._posterior.queries import as_question
-from eqk._posterior.questions import Contrast, covering
+from eqk._posterior.questions import Contrast, covering, unit_of
 from eqk._rows import Chunk
 from eqk._rows.derived import underlying
 from eqk._sources import Rows
@@ -24,8 +25,8 @@ from eqk._support.errors import listing
 _NAMES_SHOWN = 8
 
 
-def _with_weights(model: Model, rows: Rows, weights: Any) -> Rows:
-    """Weights that are made of a feature would change with it, and confound its effect."""
+def with_weights(model: Model, rows: Rows, weights: Any) -> Rows:
+    """Weigh rows for a mean. Weights made of a feature would change with it, and confound it."""
     if weights is not None:
         return rows.beside(weights=weights)
     column, design = model.response.weights_column, model.sums.design
@@ -41,7 +42,7 @@ def between(model: Model, Xa: Any, Xb: Any, weights: Any, offset: Any, scale: st
         as_question(X, model.solution, name).with_offset(model.response, offset)
         for _, name, X in given
     ]
-    sides = [_with_weights(model, question.rows, weights) for question in questions]
+    sides = [with_weights(model, question.rows, weights) for question in questions]
     if len({rows.has("weights") for rows in sides if rows.known_count != 1}) > 1:
         raise ValueError(
             f"Only one of Xa and Xb has the weights' column {model.response.weights_column!r}, so "
@@ -100,12 +101,14 @@ def _tangent(weighted: Pass, solution: Solution, outlook: Outlook) -> Array:
 
 
 def of_coefficient(solution: Solution, coef: Any) -> Contrast:
-    """Return one coefficient, given by name or index."""
+    """Return one coefficient, given by name or index, or a combination of them as text."""
     design, count = solution.design, solution.design.width
     if isinstance(coef, str):
         found = design.inputs_named(coef)
         if coef == "intercept" and solution.intercept and not found:
             return Contrast(solution, solution.intercept_row, "the intercept")
+        if not found and is_combination(coef):
+            return of_text(solution, coef, "coef")
         if len(found) != 1:
             first = [design.name_of(1 + j) for j in range(min(count, _NAMES_SHOWN))]
             more = f" and {count - len(first):,} more" if count > len(first) else ""
@@ -122,4 +125,4 @@ def of_coefficient(solution: Solution, coef: Any) -> Contrast:
     name = design.name_of(column)
     z = np.zeros(design.layout.depth)
     z[column] = 1
-    return Contrast(solution, z, f"the coefficient of {name!r}")
+    return Contrast(solution, z, f"the coefficient of {name!r}", unit=unit_of(solution, z))

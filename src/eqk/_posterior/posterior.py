@@ -1,6 +1,7 @@
 """The result of a fit."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from eqk._matrix.product import Product
 from eqk._matrix.row_pass import Pass
 from eqk._numerics.block import Array
 from eqk._numerics.threads import one_blas_thread
-from eqk._posterior import contrasts
+from eqk._posterior import contrasts, slopes
 from eqk._posterior.estimates.estimands import estimands_of
 from eqk._posterior.estimates.freedom import Variances, interval_df
 from eqk._posterior.family_predictive import family_predictive
@@ -41,7 +42,7 @@ class Posterior:
 
     It holds no rows, unless they were wide: fewer than its 400 or more features.
 
-    `Xq` is any rows that `fit` takes, or a query from `contrast` or `term`.
+    `Xq` is any rows that `fit` takes, or a query from `contrast`, `slope` or `term`.
 
     With several targets, whatever differs between them has a last axis for them: coefficients, α,
     β, the evidence, predictions and draws. The kernel and the smoother are common to all.
@@ -213,7 +214,7 @@ class Posterior:
         Parameters
         ----------
         Xq : rows or query
-            The rows to predict at, or a query from `Posterior.contrast` or `Posterior.term`.
+            The rows to predict at, or a `Query`.
         offset : array, column name or number, optional
             The rows' offset, if the fit had one. By default it is in the column that the fit named.
         out : ndarray or memmap, optional
@@ -253,7 +254,7 @@ class Posterior:
         Parameters
         ----------
         Xq : rows or query
-            The rows to predict at, or a query from `Posterior.contrast` or `Posterior.term`.
+            The rows to predict at, or a `Query`.
         weights : array or column name, optional
             The new targets' precision weights. By default those in the column that the fit named,
             or without it the geometric mean of the fit's weights.
@@ -293,7 +294,7 @@ class Posterior:
         Parameters
         ----------
         Xq : rows or query
-            The rows to predict at, or a query from `Posterior.contrast` or `Posterior.term`.
+            The rows to predict at, or a `Query`.
         n : int
             How many functions to draw.
         seed : optional
@@ -338,7 +339,7 @@ class Posterior:
         Parameters
         ----------
         Xq : rows or query
-            The rows to predict at, or a query from `Posterior.contrast` or `Posterior.term`.
+            The rows to predict at, or a `Query`.
         X, y, weights, offset
             The training rows, in any order. Every full pass checks that they are the fit's. `y` is
             needed only if rows were dropped for a missing target, or to name its column. Weights
@@ -367,6 +368,7 @@ class Posterior:
         weights: Any = None,
         offset: Any = None,
         scale: str = "target",
+        name: str | None = None,
     ) -> Query:
         """Return a query of one row, which has no noise.
 
@@ -375,7 +377,7 @@ class Posterior:
         Xa, Xb : rows, optional
             It is the mean prediction over `Xa` less that over `Xb`; either may be left out.
         coef : int or str, optional
-            Or it is one coefficient, by index or name, or "intercept".
+            Or it is one coefficient, by index or name; "intercept"; or a sum, as in "a - 2 * b".
         weights : array or column name, optional
             Each row's weight in both means. By default those in the column that the fit named, if
             the rows have it and it is made of no feature.
@@ -383,14 +385,44 @@ class Posterior:
             As for `predict`, in both means.
         scale : {"target", "link"}
             Under a family: whether the means are of μ, with the delta method's errors, or of η.
+        name : str, optional
+            What `infer` calls it.
         """
         if (coef is None) == (Xa is None and Xb is None):
             raise ValueError("Give either rows (Xa, Xb or both) or coef.")
         if coef is None:
-            return Query(contrasts.between(self._model, Xa, Xb, weights, offset, scale))
-        if weights is not None or offset is not None:
+            query = Query(contrasts.between(self._model, Xa, Xb, weights, offset, scale))
+        elif weights is not None or offset is not None:
             raise ValueError("weights go with rows, not with coef, and so does an offset.")
-        return Query(contrasts.of_coefficient(self._solution, coef))
+        else:
+            query = Query(contrasts.of_coefficient(self._solution, coef))
+        return query if name is None else query.named(name)
+
+    def slope(
+        self,
+        column: int | str,
+        X: Any,
+        *,
+        weights: Any = None,
+        offset: Any = None,
+        scale: str = "target",
+        name: str | None = None,
+    ) -> Query:
+        """Return a query of one row: the prediction's mean derivative in a column.
+
+        Parameters
+        ----------
+        column : str or int
+            A column of numbers, or of times, whose unit is a day. Every term and derived column
+            that reads it moves with it, and so does an offset that is given by name. A step, such
+            as `I(x > 3)`, adds nothing.
+        X : rows
+            Those to take the mean over.
+        weights, offset, scale, name : optional
+            As for `contrast`.
+        """
+        query = Query(slopes.mean_slope(self._model, column, X, weights, offset, scale))
+        return query if name is None else query.named(name)
 
     def term(self, term: int | str, Xq: Any) -> Query:
         """Return a query for one term's curve, which has no noise.
@@ -405,7 +437,8 @@ class Posterior:
         """
         part = self._solution.design.find(term)
         columns = self._solution.design.columns_for(part)
-        curve = Query(TermCurve(part, open_points(Xq, "Xq", columns)))
+        question = TermCurve(part, open_points(Xq, "Xq", columns))
+        curve = Query(question, partial(Contrast.of, question, self._solution, self._drops(None)))
         as_question(curve, self._solution)  # checks the columns now
         return curve
 

@@ -1,18 +1,20 @@
 """From whatever is given as `Xq` to a question."""
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from eqk._design.design import Design
 from eqk._forms.solution import Solution
-from eqk._posterior.questions import Points, Question
+from eqk._posterior import arithmetic
+from eqk._posterior.questions import Contrast, Points, Question
 from eqk._rows import Chunk, Column
 from eqk._rows.convert import is_table_row, table_if_empty
 from eqk._rows.frame import ArrayFrame
 from eqk._sources import Rows, open_rows
+from eqk._support.cached import cached_property
 
 _FEW = 1 << 16  # rows × columns²
 
@@ -20,14 +22,57 @@ _FEW = 1 << 16  # rows × columns²
 class Query:
     """Linear functions of the coefficients, one for each row. It is accepted wherever `Xq` is.
 
-    `Posterior.contrast` and `Posterior.term` make one.
+    `Posterior.contrast`, `Posterior.slope` and `Posterior.term` make one. Those of one model add
+    and subtract, row by row, and take numbers as factors and constants: `(qa - qb) / 2 - 1`.
     """
 
-    def __init__(self, question: Question) -> None:
+    __array_ufunc__ = None  # so that NumPy's numbers leave the arithmetic to it
+
+    def __init__(self, question: Question, held: Callable[[], Contrast] | None = None) -> None:
         self._question = question
+        self._held = held  # makes a contrast of a question that is none
 
     def __repr__(self) -> str:
-        return repr(self._question)
+        return f"<query: {self._question.label}>"
+
+    def named(self, name: str) -> "Query":
+        """Return it under the name that `infer` is to show. It must have one row."""
+        return Query(arithmetic.renamed(self._contrast, name))
+
+    def __add__(self, other: "Query | float") -> "Query":
+        return self._plus(1, other)
+
+    def __sub__(self, other: "Query | float") -> "Query":
+        return self._plus(-1, other)
+
+    def __radd__(self, other: float) -> "Query":
+        return self._plus(1, other)
+
+    def __rsub__(self, other: float) -> "Query":
+        return (-self)._plus(1, other)
+
+    def __neg__(self) -> "Query":
+        return self * -1
+
+    def __mul__(self, factor: float) -> "Query":
+        return Query(arithmetic.scaled(self._contrast, factor))
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> "Query":
+        return Query(arithmetic.divided(self._contrast, divisor))
+
+    def _plus(self, sign: int, other: "Query | float") -> "Query":
+        if isinstance(other, Query):
+            return Query(arithmetic.added(self._contrast, sign, other._contrast))
+        return Query(arithmetic.moved(self._contrast, sign, other))
+
+    @cached_property
+    def _contrast(self) -> Contrast:
+        if isinstance(self._question, Contrast):
+            return self._question
+        assert self._held is not None
+        return self._held()
 
 
 def _is_one_list(key: Any, value: Any, columns: Sequence[Column]) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from eqk._design.design import Design
 from eqk._design.part import Part
@@ -26,6 +27,7 @@ from eqk._posterior.undetermined import masked
 from eqk._posterior.unseen import with_walks_for
 from eqk._rows.derived import refuse_literal
 from eqk._sources import Rows, open_rows
+from eqk._support.machine import require_memory
 from eqk.basis import Linear
 from eqk.basis._basis import factors_of
 
@@ -42,7 +44,9 @@ class Question(ABC):
     """What `Xq` stands for. `Query` is the public face of those that are not plain rows."""
 
     rows: Rows
+    label = "rows"
     is_noisy = False
+    unit = 1.0  # the size of what its inputs are sums of, as a multiple of a typical row's
 
     @abstractmethod
     def read(self, solution: Solution, rows: Rows, drop: bool) -> Reading:
@@ -175,10 +179,7 @@ class TermCurve(Question):
 
     def __init__(self, part: Part, rows: Rows) -> None:
         self._index, self._part = part.place, part
-        self.rows = rows
-
-    def __repr__(self) -> str:
-        return f"<query: the curve of {self._part.title}>"
+        self.rows, self.label = rows, f"the curve of {part.title}"
 
     def read(self, solution: Solution, rows: Rows, drop: bool) -> Reading:
         parts = solution.design.parts
@@ -221,30 +222,70 @@ class TermCurve(Question):
         return solution.root.of_term(solution.design.parts[self._index].span)
 
 
+class Origin(NamedTuple):
+    """What a contrast keeps of the solution that made it."""
+
+    design: Design
+    shift: Array
+    stamp: bytes  # tells one fit from another
+
+    @classmethod
+    def of(cls, solution: Solution) -> "Origin":
+        stamp = np.concatenate([solution.mean[0], solution.betas, solution.log_evidence])
+        return cls(solution.design, solution.shift, stamp.tobytes())
+
+
+def unit_of(solution: Solution, z: Array) -> float:
+    """Return the size of some inputs that are no mean of rows, as a multiple of a typical row's."""
+    sizes = np.sqrt(solution.spread.mean_squares[: len(z)])
+    return float(np.max(np.abs(z) / np.where(sizes > 0, sizes, 1))) or 1.0
+
+
 class Contrast(Question):
-    """One linear function, z·coefficients + offset. As rows it is the single number 1."""
+    """Linear functions z·coefficients + offset, most often one. As rows they are the identity."""
 
     # Under a family it may be a tangent. Then this gives the value that it stands for, in a model.
     exactly: Callable[[Any], float] | None = None
 
-    def __init__(self, solution: Solution, z: Array, label: str, offset: float = 0.0) -> None:
-        self._design, self._shift, self._z, self._label = solution.design, solution.shift, z, label
-        self.rows = open_rows(np.ones((1, 1)), "the contrast", offset=[offset] if offset else None)
+    def __init__(
+        self,
+        solution: "Solution | Origin",
+        z: Array,
+        label: str,
+        offset: Array | float = 0.0,
+        unit: float = 1.0,
+    ) -> None:
+        self.origin = solution if isinstance(solution, Origin) else Origin.of(solution)
+        self.z, self.label, self.unit = np.atleast_2d(z), label, unit
+        self.offset = np.broadcast_to(offset, len(self.z))  # NaN for a row that is missing
+        identity = np.ones((1, 1)) if len(self.z) == 1 else sparse.eye_array(len(self.z)).tocsr()
+        offsets = np.array(self.offset) if self.offset.any() else None
+        self.rows = open_rows(identity, "the contrast", offset=offsets)
 
-    def __repr__(self) -> str:
-        return f"<query: {self._label}>"
+    @classmethod
+    def of(cls, question: Question, solution: Solution, drop: bool) -> "Contrast":
+        """Return another question, with its rows read and held."""
+        rows = question.rows
+        solution = covering(solution, [(question, rows)], drop)
+        if rows.source.replayable:
+            size = 32 * rows.count() * solution.design.layout.depth
+            require_memory(size, "A sum of queries", "Give them fewer rows.")
+        inputs = question.inputs(solution, drop)
+        offsets = np.where(np.isnan(inputs).any(axis=1), np.nan, 0)
+        return cls(solution, np.nan_to_num(inputs), question.label, offsets)
 
     def read(self, solution: Solution, rows: Rows, drop: bool) -> Reading:
-        if solution.design is not self._design:
+        if solution.design is not self.origin.design:
             self._refuse_unseen(solution)
-        design = Design(factors_of(Linear(0)), range(1), False)
+        columns = range(len(self.z))
+        design = Design(factors_of(Linear(list(columns))), columns, len(columns) != 1)
         return reading_of(rows, design, np.zeros(design.layout.order), np.zeros(1), drop)
 
     def _refuse_unseen(self, solution: Solution) -> None:
         """Raise if it was made by another model, and needs a fixed effect that this one lacks."""
-        union(solution.design, self._design)  # checks that only the levels differ
-        design, own = solution.design, self._design
-        used, are_flat = own.used_levels(self._z != 0), design.are_flat(solution.ratios)
+        design, own = solution.design, self.origin.design
+        union(design, own)  # checks that only the levels differ
+        used, are_flat = own.used_levels(self.z.any(axis=0)), design.are_flat(solution.ratios)
         for known, levels, mask, is_flat in zip(
             design.categories, own.categories, used, are_flat, strict=True
         ):
@@ -255,48 +296,54 @@ class Contrast(Question):
                 )
 
     def names(self, count: int) -> list[str]:
-        return [self._label]
+        return [self.label] if count == 1 else super().names(count)
 
     def inputs(self, solution: Solution, drop: bool) -> Array:
         self._refuse_unseen(solution)
-        return self._row(solution)[None]
+        return self.z_for(solution)
 
     def as_inputs(self, solution: Solution, row: Array) -> Array:
-        return row[1] * self._row(solution)
+        return row[1:] @ self.z_for(solution)
 
-    def _row(self, solution: Solution) -> Array:
+    def z_for(self, other: "Solution | Origin") -> Array:
         """Return z for a solution, which may have other levels and another shift."""
-        both = union(solution.design, self._design)
-        z, shift = np.zeros((2, both.layout.depth))
-        places = self._design.places_in(both)
-        z[places], shift[places] = self._z, self._shift
-        places = solution.design.places_in(both)
-        return z[places] + z[0] * (shift[places] - solution.shift)
+        both = union(other.design, self.origin.design)
+        z, shift = np.zeros((len(self.z), both.layout.depth)), np.zeros(both.layout.depth)
+        places = self.origin.design.places_in(both)
+        z[:, places], shift[places] = self.z, self.origin.shift
+        places = other.design.places_in(both)
+        return z[:, places] + z[:, :1] * (shift[places] - other.shift)
+
+    def value_in(self, model: Any) -> float:
+        """Return what its first row stands for, for a model's first target."""
+        if self.exactly is not None:
+            return self.exactly(model)
+        z = self.z_for(model.solution)[0]
+        if model.solution.undetermined(z[None] / self.unit)[0]:
+            return np.nan
+        return float(z @ model.solution.predictors[:, 0] + self.offset[0])
 
     def lift(self, solution: Solution, matrix: Array) -> Array:
-        row = self._row(solution) @ matrix
-        return np.stack([np.zeros_like(row), row])
+        rows = self.z_for(solution) @ matrix
+        return np.concatenate([np.zeros((1, *rows.shape[1:])), rows])
 
     def probes(self, solution: Solution) -> Array:
-        # Its one row is judged here, since a single coefficient is exact whatever its units.
-        probes = np.zeros((2, 2 * N_PROBES))
-        probes[1, 0] = 2 * solution.undetermined(self._row(solution)[None])[0]
+        # Its rows are judged here, since a single coefficient is exact whatever its units.
+        probes = np.zeros((1 + len(self.z), 2 * N_PROBES))
+        probes[1:, 0] = 2 * solution.undetermined(self.z_for(solution) / self.unit)
         return probes
 
     def root(self, solution: Solution) -> Root:
-        z = self._row(solution)
-        return root_of_rows(solution.root, np.stack([np.zeros_like(z), z]))
+        return root_of_rows(solution.root, np.pad(self.z_for(solution), ((1, 0), (0, 0))))
 
     def needs(self, solution: Solution, rows: Rows, drop: bool) -> Design:
-        design, ratios = solution.design, solution.ratios
-        union(design, self._design)  # checks that the terms are the same
+        design, mine, ratios = solution.design, self.origin.design, solution.ratios
+        union(design, mine)  # checks that the terms are the same
         design = design.with_terms(
             part.with_walks({i: w for i, w in own.walks.items() if i in part.walkers(ratios)})
-            for part, own in zip(design.parts, self._design.parts, strict=True)
+            for part, own in zip(design.parts, mine.parts, strict=True)
         )
-        choices = zip(
-            design.categories, self._design.categories, design.are_flat(ratios), strict=True
-        )
+        choices = zip(design.categories, mine.categories, design.are_flat(ratios), strict=True)
         return design.with_categories(known if is_flat else own for known, own, is_flat in choices)
 
 

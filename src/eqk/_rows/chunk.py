@@ -52,6 +52,7 @@ class Chunk:
     known: Kinds | None = None  # what the model's columns held, once a design has read the chunk
     outcomes: tuple[Hashable, ...] = ()  # the two labels that y holds for 0 and 1, if it is text
     coded: dict[Column, tuple[Codebook, Array]] = field(default_factory=dict)  # the latest codes
+    given: Mapping[Column, Array] | None = None  # numbers to read in place of some columns' own
     _sides_read: dict[str, Array] = field(default_factory=dict)
     _keys_read: dict[Column, Keys] = field(default_factory=dict)
     _groups_read: dict[str, Keys] = field(default_factory=dict)
@@ -109,7 +110,7 @@ class Chunk:
 
     @property
     def _reader(self) -> ColumnReader:
-        return ColumnReader(self.frame, self.name, self.aliases)
+        return ColumnReader(self.frame, self.name, self.aliases, self.given)
 
     def strips(self, columns: Sequence[Column]) -> tuple[Array, ...]:
         """Return columns as arrays that the kernels read side by side."""
@@ -134,6 +135,14 @@ class Chunk:
     def matrix(self, columns: Sequence[Column]) -> Array:
         """Return columns as a new float64 array."""
         return np.column_stack(self.strips(columns)).astype(np.float64, copy=False)
+
+    def having(self, column: Column, values: Array) -> "Chunk":
+        """Return the rows with other numbers in a column. Those derived from it keep theirs."""
+        return replace(self, given={column: values})
+
+    def derivative(self, name: Column, column: Column) -> Array:
+        """Return each row's derivative, in a column, of that column or of one derived from it."""
+        return np.broadcast_to(self._reader.derivative(name, column), self.n)
 
     def csr(self, columns: Sequence[Column]) -> tuple[Array, ...] | None:
         """Return columns in CSR form, if the rows are sparse and none is derived."""

@@ -11,6 +11,7 @@ import numpy as np
 from eqk._labels import Codebook, Keys, keys_of
 from eqk._labels.keys import CrossedKeys
 from eqk._numerics.block import Array
+from eqk._rows.derivatives import derivative
 from eqk._rows.derived import recipe
 from eqk._rows.expression import ARITHMETIC, COLUMN, CROSS, EXACT_BELOW, Expr, NotFinite, Use
 from eqk._rows.frame import Column, Frame
@@ -36,6 +37,7 @@ class ColumnReader(NamedTuple):
     frame: Frame
     argument: str
     aliases: Mapping[Column, Column] | None = None  # the model's columns, as the frame knows them
+    given: Mapping[Column, Array] | None = None  # numbers that `numbers` returns for some of those
 
     def own(self, columns: Sequence[Column]) -> Sequence[Column]:
         """Return columns as the frame knows them. A derived one keeps its name."""
@@ -50,6 +52,9 @@ class ColumnReader(NamedTuple):
 
     def numbers(self, columns: Sequence[Column]) -> tuple[Array, ...]:
         """Return columns as 1-D or 2-D arrays, to be read side by side."""
+        if given := self.given:
+            own = self._replace(given=None)
+            return tuple(given[c] if c in given else own.numbers([c])[0] for c in columns)
         recipes = self.recipes(columns)
         if not recipes:
             return self.frame.numbers(self.own(columns))
@@ -60,6 +65,13 @@ class ColumnReader(NamedTuple):
             else:
                 strips += self.frame.numbers(self.own(list(run)))
         return tuple(strips)
+
+    def derivative(self, name: Column, column: Column) -> Array | float:
+        """Return the derivative in a column of one that is known to have no value out of domain."""
+        if (found := self.recipes([name]).get(name)) is None:
+            return float(name == column)
+        read = functools.partial(self._operand, name)
+        return derivative(found, column, lambda node: node.evaluate(read, self.kind))
 
     def keys(self, column: Column) -> Keys:
         """Return one column as labels."""

@@ -9,6 +9,7 @@ from eqk._design.part import Part
 from eqk._forms.solution import Solution
 from eqk._numerics.block import Array
 from eqk._posterior.estimates.priors import is_random, penalised
+from eqk._posterior.hypotheses import is_combination, of_text
 from eqk._posterior.model import Model
 from eqk._posterior.queries import Query, as_question
 from eqk._posterior.questions import Question, TermCurve, covering
@@ -26,6 +27,7 @@ class _Rows(NamedTuple):
     coefficients: Array
     term: Part | None
     offsets: Array | float = 0.0
+    units: Array | float = 1.0
 
 
 class Estimands(NamedTuple):
@@ -41,11 +43,12 @@ class Estimands(NamedTuple):
     unseen: dict[int, Array]  # the part of that from what the fit did not see, by the term's place
     has_new_levels: bool
     offsets: Array  # the part of each estimate that no coefficient gives
+    units: Array  # the size of each one's inputs, as a multiple of a typical row's
 
 
 def _estimands(solution: Solution, rows: _Rows, wider: Solution) -> Estimands:
     """The rows' inputs may be those of a `wider` solution, which has what the fit did not see."""
-    (names, inputs, coefficients, term, offsets), unseen, has_new_levels = rows, {}, False
+    (names, inputs, coefficients, term, offsets, units), unseen, has_new_levels = rows, {}, False
     if (is_missing := np.isnan(inputs.sum(axis=1) + offsets)).any():
         inputs = np.where(is_missing[:, None], 0, inputs)
     if wider is not solution:
@@ -69,6 +72,7 @@ def _estimands(solution: Solution, rows: _Rows, wider: Solution) -> Estimands:
         unseen,
         has_new_levels,
         np.broadcast_to(offsets, len(inputs)),
+        np.broadcast_to(units, len(inputs)),
     )
 
 
@@ -95,7 +99,7 @@ def usual_inputs(solution: Solution) -> list[list[int]]:
 
 
 def _named(solution: Solution, name: str) -> _Rows:
-    """Return the coefficient of that name, or else those of the term that reads that column."""
+    """Return the coefficient of that name, or a term's coefficients, or else a combination."""
     found = solution.design.inputs_named(name)
     if len(found) > 1:
         raise ValueError(f"of is {name!r}, which names {len(found)} features. Use post.contrast.")
@@ -108,6 +112,9 @@ def _named(solution: Solution, name: str) -> _Rows:
     try:
         part = solution.design.find(name)
     except ValueError as error:
+        if is_combination(name):
+            own = of_text(solution, name, "of")
+            return _Rows([name], own.z, np.array([-1]), None, own.offset, own.unit)
         raise ValueError(f"of is {name!r}, which is no coefficient's name. {error}") from None
     return _of_coefficients(solution, free_inputs(solution, part), part)
 
@@ -141,7 +148,8 @@ def _rows_of(model: Model, wider: Solution, item: str | Question) -> _Rows:
         inputs = item.inputs(wider, model.sums.drop)
         term = item.parts(known)[0] if isinstance(item, TermCurve) else None
         offsets = item.offsets(known, model.sums.drop)
-        return _Rows(item.names(len(inputs)), inputs, np.full(len(inputs), -1), term, offsets)
+        names, coefficients = item.names(len(inputs)), np.full(len(inputs), -1)
+        return _Rows(names, inputs, coefficients, term, offsets, item.unit)
     rows = _named(known, item)
     if wider is known:
         return rows
@@ -156,8 +164,9 @@ def _joined(parts: list[_Rows]) -> _Rows:
     inputs = np.vstack([part.inputs for part in parts])
     coefficients = np.concatenate([part.coefficients for part in parts])
     offsets = np.concatenate([np.broadcast_to(p.offsets, len(p.inputs)) for p in parts])
+    units = np.concatenate([np.broadcast_to(p.units, len(p.inputs)) for p in parts])
     names = [name for part in parts for name in part.names]
-    return _Rows(names, inputs, coefficients, None, offsets)
+    return _Rows(names, inputs, coefficients, None, offsets, units)
 
 
 def of_coefficients(solution: Solution, chosen: list[int], term: Part | None = None) -> Estimands:
