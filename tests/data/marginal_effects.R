@@ -18,15 +18,19 @@ models <- list(
   poisson = glm(count ~ x + I(x^2) + z + g + offset(log(w)), poisson, d, control = exact)
 )
 figures <- function(found) c(found$estimate, found$std.error)
-steps <- list("fdcenter", eps = 1e-5)
-results <- lapply(models, function(m) list(
-  x = figures(avg_slopes(m, variables = "x", newdata = d, eps = 1e-4, numderiv = steps)),
-  z = figures(avg_slopes(m, variables = "z", newdata = d, eps = 1e-4, numderiv = steps)),
-  x_weighted = figures(avg_slopes(m, variables = "x", newdata = d, wts = "w", eps = 1e-4, numderiv = steps)),
-  x_clustered = figures(avg_slopes(m, variables = "x", newdata = d, eps = 1e-4, numderiv = steps,
-                                   vcov = sandwich::vcovCL(m, seq_len(n) %% 30, type = "HC1"))),
-  b_less_a = figures(avg_comparisons(m, variables = list(g = c("a", "b")), newdata = d, numderiv = steps)),
-  x_6_less_3 = figures(avg_comparisons(m, variables = list(x = c(3, 6)), newdata = d, numderiv = steps))
-))
+results <- lapply(models, function(m) {
+  # The step in the coefficients. A linear model's is exact at any length, and a long one rounds less.
+  steps <- list("fdcenter", eps = if (inherits(m, "glm")) 1e-5 else 0.1)
+  slope <- function(...) figures(avg_slopes(m, newdata = d, eps = 1e-4, numderiv = steps, ...))
+  change <- function(...) figures(avg_comparisons(m, variables = list(...), newdata = d, numderiv = steps))
+  list(
+    x = slope(variables = "x"),
+    z = slope(variables = "z"),
+    x_weighted = slope(variables = "x", wts = "w"),
+    x_clustered = slope(variables = "x", vcov = sandwich::vcovCL(m, seq_len(n) %% 30, type = "HC1")),
+    b_less_a = change(g = c("a", "b")),
+    x_6_less_3 = change(x = c(3, 6))
+  )
+})
 results$method <- paste("marginal_effects.R, with marginaleffects", packageVersion("marginaleffects"))
 jsonlite::write_json(results, "marginal_effects.json", digits = 12, auto_unbox = TRUE, pretty = TRUE)

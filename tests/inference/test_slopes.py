@@ -52,8 +52,7 @@ def test_marginaleffects(name):
         "b_less_a": figures(post, post.contrast(having(g="b"), having(g="a"))),
         "x_6_less_3": figures(post, post.contrast(having(x=6.0), having(x=3.0))),
     }
-    if name == "spline":  # under a family, sandwich has another small-sample factor
-        found["x_clustered"] = figures(post, post.slope("x", TABLE), TABLE, groups=np.arange(N) % 30)
+    found["x_clustered"] = figures(post, post.slope("x", TABLE), TABLE, groups=np.arange(N) % 30)
     for key, values in found.items():
         assert_allclose(values, PEER[name][key], rtol=1e-6, err_msg=key)
 
@@ -173,3 +172,11 @@ def test_a_jump_is_refused():
     post = eqk.fit(X, TABLE["y"], basis=b.Custom(lambda x: 1.0 * (x >= 5), 1))
     with pytest.raises(ValueError, match="jumps at row 1"):
         post.slope(0, [4.0, 5.0])
+
+
+def test_slopes_that_the_model_holds_equal_have_no_test():
+    post = eqk.fit(TABLE, "y ~ x + x:g + z")
+    these, those = (post.slope("x", having(g="b", x=x), weights=X + x) for x in (2.3, 7.1))
+    found = eqk.infer(post, of=these - those)
+    assert found.estimate == 0
+    assert np.isnan(found.p)

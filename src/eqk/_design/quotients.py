@@ -17,7 +17,8 @@ from eqk._numerics.block import Array, Block
 from eqk._rows import Chunk, Column
 
 _ROUNDING = 16 * np.finfo(float).eps
-_BEND = 1e-5  # by which the quotients of two steps may differ
+_FIRST = 1e-5  # step, as a part of the value
+_BEND = 1e-6  # by which the quotients of two steps may differ
 _NOISE = 1e-8  # the part of a quotient that may be rounding
 _RATIO = 8  # of one step to the next
 _MOST_TRIES = 20
@@ -48,7 +49,8 @@ def quotient(term: Factors, chunk: Chunk, column: Column) -> Quotient:
     u = chunk.matrix([column])[:, 0]
     steps = _steps(term, chunk, column, u)
     above, below = u + steps, u - steps
-    return Quotient(*(_block(term, chunk, column, own) for own in (above, below)), above - below)
+    upper, lower = (_block(term, chunk, column, own) for own in (above, below))
+    return Quotient(upper, lower, above - below)
 
 
 def _block(term: Factors, chunk: Chunk, column: Column, values: Array) -> Block:
@@ -68,7 +70,7 @@ def _steps(term: Factors, chunk: Chunk, column: Column, u: Array) -> Array:
             sums[:] = np.nan  # the pass itself reports the fault
         return np.ascontiguousarray(sums.T)
 
-    steps, least = _BEND * np.maximum(np.abs(u), 1e-3), _RATIO**2 * np.spacing(np.abs(u))
+    steps, least = _FIRST * np.maximum(np.abs(u), 1e-3), _RATIO**2 * np.spacing(np.abs(u))
     rows, part, here = np.arange(chunk.n), chunk, at(chunk, u)
     has_shrunk = np.zeros(chunk.n, dtype=bool)
     for _ in range(_MOST_TRIES):
@@ -78,7 +80,7 @@ def _steps(term: Factors, chunk: Chunk, column: Column, u: Array) -> Array:
             for own in (h, h / _RATIO)
         )
         size, noise = np.abs(short).max(axis=0), _RATIO * _ROUNDING * np.abs(f).max(axis=0) / h
-        allowed = size * np.minimum(_BEND + _RATIO * _ROUNDING * np.abs(x) / h, 0.1) + noise
+        allowed = size * np.minimum(_BEND + _ROUNDING * np.abs(x) / h, 0.1) + noise
         is_bent = np.abs(long - short).max(axis=0) > allowed
         has_shrunk[rows] |= is_bent
         is_faint = (noise > _NOISE * size) & ~has_shrunk[rows]

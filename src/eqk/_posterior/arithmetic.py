@@ -85,12 +85,18 @@ def _sum(terms: _Terms, constant: float, label: str) -> Contrast:
     shift = np.zeros(design.layout.depth)
     shift[origin.design.places_in(design)] = origin.shift
     origin = origin._replace(design=design, shift=shift)
-    z: Any = sum(factor * own.z_for(origin) for factor, own in terms)
-    offset = sum((factor * own.offset for factor, own in terms), np.array(constant))
+    error = max(own.error for _, own in terms)
+    parts = [factor * np.column_stack([own.z_for(origin), own.offset]) for factor, own in terms]
+    both: Any = sum(parts)
+    # A row that is nothing but rounding would still get a t statistic, and perhaps a large one.
+    is_lost = np.abs(both) <= error * sum(map(np.abs, parts))
+    both[is_lost & is_lost[:, :-1].all(axis=1, keepdims=True) & np.isfinite(both)] = 0
+    z, offset = both[:, :-1], both[:, -1] + constant
     if not np.isfinite(z).all() or np.isinf(offset).any():
         raise ValueError("The query overflows float64. Use smaller factors.")
     unit = max(abs(factor) * own.unit for factor, own in terms) or 1.0
     total = Contrast(origin, z, label, offset, unit)
+    total.error = error
     if any(own.exactly for _, own in terms):
         total.exactly = partial(_value_in, terms=terms, constant=constant)
     return total

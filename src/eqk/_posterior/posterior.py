@@ -11,12 +11,13 @@ from eqk._matrix.product import Product
 from eqk._matrix.row_pass import Pass
 from eqk._numerics.block import Array
 from eqk._numerics.threads import one_blas_thread
-from eqk._posterior import contrasts, slopes
+from eqk._posterior import contrasts
 from eqk._posterior.estimates.estimands import estimands_of
 from eqk._posterior.estimates.freedom import Variances, interval_df
 from eqk._posterior.family_predictive import family_predictive
 from eqk._posterior.goodness import r_squared
 from eqk._posterior.keeping import keeping
+from eqk._posterior.mean_slopes import mean_slope
 from eqk._posterior.model import MODE_BOUND, Model
 from eqk._posterior.moments import Moments
 from eqk._posterior.outlook import Outlook, on_scale
@@ -421,7 +422,7 @@ class Posterior:
         weights, offset, scale, name : optional
             As for `contrast`.
         """
-        query = Query(slopes.mean_slope(self._model, column, X, weights, offset, scale))
+        query = Query(mean_slope(self._model, column, X, weights, offset, scale))
         return query if name is None else query.named(name)
 
     def term(self, term: int | str, Xq: Any) -> Query:

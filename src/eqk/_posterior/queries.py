@@ -64,7 +64,7 @@ class Query:
 
     def _plus(self, sign: int, other: "Query | float") -> "Query":
         if isinstance(other, Query):
-            return Query(arithmetic.added(self._contrast, sign, other._contrast))
+            return Query(arithmetic.added(self._contrast, sign, other._contrast))  # noqa: SLF001
         return Query(arithmetic.moved(self._contrast, sign, other))
 
     @cached_property

@@ -246,6 +246,7 @@ class Contrast(Question):
 
     # Under a family it may be a tangent. Then this gives the value that it stands for, in a model.
     exactly: Callable[[Any], float] | None = None
+    error = 1e-13  # the relative error of z
 
     def __init__(
         self,
@@ -271,6 +272,8 @@ class Contrast(Question):
             size = 32 * rows.count() * solution.design.layout.depth
             require_memory(size, "A sum of queries", "Give them fewer rows.")
         inputs = question.inputs(solution, drop)
+        if not len(inputs):
+            raise ValueError("A query that has no rows cannot be added or scaled.")
         offsets = np.where(np.isnan(inputs).any(axis=1), np.nan, 0)
         return cls(solution, np.nan_to_num(inputs), question.label, offsets)
 
@@ -285,7 +288,8 @@ class Contrast(Question):
         """Raise if it was made by another model, and needs a fixed effect that this one lacks."""
         design, own = solution.design, self.origin.design
         union(design, own)  # checks that only the levels differ
-        used, are_flat = own.used_levels(self.z.any(axis=0)), design.are_flat(solution.ratios)
+        used = own.used_levels(np.count_nonzero(self.z, axis=0) > 0)
+        are_flat = design.are_flat(solution.ratios)
         for known, levels, mask, is_flat in zip(
             design.categories, own.categories, used, are_flat, strict=True
         ):

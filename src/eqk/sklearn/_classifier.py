@@ -49,7 +49,13 @@ class BayesianClassifier(ClassifierMixin, Estimator):
     """
 
     def __init__(
-        self, *, basis: Any = None, formula: str | None = None, alpha: float | None = None, fit_intercept: bool = True, missing: str = "raise",
+        self,
+        *,
+        basis: Any = None,
+        formula: str | None = None,
+        alpha: float | None = None,
+        fit_intercept: bool = True,
+        missing: str = "raise",
     ) -> None:
         self.basis = basis
         self.formula = formula
@@ -87,7 +93,9 @@ class BayesianClassifier(ClassifierMixin, Estimator):
                 f"{listing(classes[totals == 0].tolist())}. Leave those rows out."
             )
         fitted = [1] if len(classes) == 2 else range(len(classes))
-        posteriors = [self._fitted(rows, codes == code, weights=weights, family="binomial") for code in fitted]
+        posteriors = [
+            self._fitted(rows, codes == code, weights=weights, family="binomial") for code in fitted
+        ]
         self.classes_ = classes
         self.posterior_ = posteriors[0] if len(classes) == 2 else posteriors
         return self

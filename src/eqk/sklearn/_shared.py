@@ -128,7 +128,7 @@ def _with_targets(X: Any, y: Any, right_side: Any) -> tuple[Any, str]:
         raise ValueError('formula is only the right side, as in "s(age) + re(g)". Give y to fit.')
     values = np.asarray(y, dtype=np.float64).reshape(len(y), -1)
     table = X if isinstance(X, dict) else nw.from_native(X, eager_only=True)
-    taken = set(map(str, X if isinstance(X, dict) else table.columns))
+    taken = set(map(str, table if isinstance(table, dict) else table.columns))
     names = ["y"] if values.shape[1] == 1 else [f"y{j}" for j in range(values.shape[1])]
     while any(name in taken or re.search(rf"\b{name}\b", right_side) for name in names):
         names = [f"{name}_" for name in names]
@@ -144,14 +144,18 @@ class _Blank(RegressorMixin, BaseEstimator):
     """It requires y."""
 
 
-def checked_targets(X: Any, y: Any, sample_weight: ArrayLike | None, **checks: bool) -> NDArray[Any]:
+def checked_targets(
+    X: Any, y: Any, sample_weight: ArrayLike | None, **checks: bool
+) -> NDArray[Any]:
     """Return y as an array."""
     check_indexes({"X": index_of(X), "y": index_of(y), "sample_weight": index_of(sample_weight)})
     # On a blank estimator, since y alone would pass for an X that has lost its feature names.
     return validate_data(_Blank(), y=y, **checks)
 
 
-def checked_weights(sample_weight: ArrayLike | None, count: int, *, is_whole: bool) -> NDArray[Any] | None:
+def checked_weights(
+    sample_weight: ArrayLike | None, count: int, *, is_whole: bool
+) -> NDArray[Any] | None:
     """Return a weight for each row, if any were given."""
     if sample_weight is None:
         return None

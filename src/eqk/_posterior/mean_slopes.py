@@ -30,6 +30,7 @@ from eqk._rows.kinds import Holds
 from eqk._sources import Rows
 from eqk._support.errors import listing
 
+_ERROR = 1e-7  # of a quotient of differences
 _ETA_STEP = 1e-5
 _WALK_STEP = 1e-4  # in pieces of a spline
 
@@ -60,6 +61,7 @@ def mean_slope(
         constant -= z @ predictors[:, 0]
     label = f"the mean slope in {column_name(own)}"
     slope = Contrast(solution, z, label, constant, unit_of(solution, z))
+    slope.error = _ERROR
     if outlook is not None:
         slope.exactly = partial(_value_in, column=column, X=X, weights=weights, offset=offset)
     return slope
@@ -79,7 +81,7 @@ def _moving(design: Design, rows: Rows, column: Any) -> tuple[Column, list[Colum
     offsets, names = [offset] if isinstance(offset, str) else [], rows.source.schema.names
     read = underlying([*design.numeric, *design.labelled], present) + underlying(offsets, names)
     by_name = {column_name(own): own for own in read}
-    own = by_name.get(column if isinstance(column, str) else f"x{column}", column)
+    own: Any = by_name.get(column if isinstance(column, str) else f"x{column}", column)
     own = str(own) if str(own) in read else own
     if own not in read:
         close = nearest(str(column), by_name)
