@@ -196,6 +196,10 @@ class Posterior:
             raise ValueError(f"covariance must have shape {shape}, not {np.shape(covariance)}.")
         return summarise(self._variances, np.sqrt(np.diagonal(covariance)))
 
+    def variances(self) -> VarianceTable:
+        """Return the random effects' standard deviations and correlations, and the noise."""
+        return VarianceTable(self._model)
+
     def target(self, j: int | str) -> "Posterior":
         """Return the posterior of one target, by position or by name, at the shared ratios α/β."""
         return Posterior(self._model.target(j))
