@@ -30,11 +30,18 @@ class Draw:
         self.post, self.weights = study.fitted(self.rows)
 
     def rejects(self, kind):
+        """Return NaN where the test does not apply."""
         study, options = self.study, {}
+        if (kind in CLUSTERED and not study.clusters) or (kind == "HAC" and study.lags is None):
+            return np.nan
+        if kind == "CR2" and "re(g)" in study.formula and study.clusters == "g":
+            return np.nan
         if kind != "model":
             options = {"X": self.rows, "weights": self.weights, "errors": kind}
         if kind in CLUSTERED:
             options["groups"] = study.clusters
+        if kind == "HAC":
+            options.update(time="t", lags=study.lags)
         if kind == "two-way":
             options.update(errors="CR1", groups=[study.clusters, "t"])
         p = eqk.infer(self.post, of=study.of, **options).wald().p

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.signal import lfilter
 from scipy.special import expit, ndtr
 
 import eqk
@@ -13,8 +14,8 @@ FEWEST_CLUSTERS = 15  # in each way, for clustered errors to be held to their le
 NIGHTS, FORGET = 5, 0.7
 
 ROBUST = ("HC1", "HC2", "HC3")
-CLUSTERED = ("CR1", "CR3", "two-way")
-TESTS = ("model", *ROBUST, *CLUSTERED)
+CLUSTERED = ("CR1", "CR2", "CR3", "two-way")
+TESTS = ("model", *ROBUST, *CLUSTERED, "HAC")
 INTERVALS = ("new row", "mean", "new level", "contrast", "conformal", "jackknife+")
 
 
@@ -93,6 +94,25 @@ def shared(rng, rows):
     return even(rng, rows) + groups(rng, rows)
 
 
+def persistent(rng, count):
+    """Return a series of variance 1, in which neighbours have a correlation of a half."""
+    shocks = rng.normal(size=count + 30) * np.sqrt(0.75)
+    return lfilter([1], [1, -0.5], shocks)[30:]
+
+
+def drifting(rng, rows):
+    """Give x and the noise each a persistent part, which the rows of a period share."""
+    x, noise = (persistent(rng, rows["t"].max() + 1)[rows["t"]] for _ in range(2))
+    is_panel = rows["g"][-3] > 0
+    rows["x"] = x + is_panel * rows["x"]
+    return noise + is_panel * even(rng, rows)
+
+
+def few_treated(rng, rows):
+    rows["treated"] = 1.0 * (rows["g"] < 4)
+    return shared(rng, rows)
+
+
 class Law(NamedTuple):
     """The family that is fitted, the mean at a signal, and a way to draw targets about means."""
 
@@ -134,7 +154,8 @@ class Study(NamedTuple):
     signal: Callable = nothing
     noise: Callable = even
     unfit: tuple = ()
-    clusters: str = "g"
+    clusters: str | None = "g"
+    lags: int | None = None  # for HAC errors, which are otherwise not tried
     weights: str | None = None
     forgets: bool = False
     sizes: dict = SIZES
@@ -169,6 +190,31 @@ STUDIES = {
     "Uneven noise": Study("y ~ x", "x", noise=uneven, unfit=OF_THE_MODEL),
     "Noise shared in groups": Study(
         "y ~ treated", "treated", noise=shared, unfit=(*OF_THE_MODEL, *ROBUST)
+    ),
+    "Four treated groups": Study(
+        "y ~ treated",
+        "treated",
+        noise=few_treated,
+        unfit=(*OF_THE_MODEL, *ROBUST, "CR1", "two-way"),
+        sizes=SMALL,
+    ),
+    "A persistent series": Study(
+        "y ~ x",
+        "x",
+        noise=drifting,
+        unfit=(*OF_THE_MODEL, *ROBUST),
+        clusters=None,
+        lags=8,
+        sizes={"long": (1, 500)},
+    ),
+    "Persistent shocks to a panel": Study(
+        "y ~ x | g",
+        "x",
+        groups,
+        drifting,
+        unfit=(*OF_THE_MODEL, *ROBUST, *CLUSTERED),
+        lags=6,
+        sizes={"long": (10, 200)},
     ),
     "Fixed effects": Study("y ~ x | g + t", "x", crossed),
     "Random effects": Study(MIXED, "treated", groups),

@@ -14,6 +14,8 @@ from scipy import linalg, stats
 import eqk
 
 POWERS = {"HC1": 0, "HC2": 0.5, "HC3": 1}  # of 1 − h
+SCALED = ("HC1", "HAC")  # by N/(N − K)
+LAGS = 2
 
 
 class Errors(NamedTuple):
@@ -122,6 +124,37 @@ def with_own_effects(covariance, kernel, betas, is_own, is_known):
     return explained + (rest @ kernel @ rest.T)[..., None] / betas
 
 
+def adjusted_scores(case, features, groups):
+    """Return Bell and McCaffrey's scores, and each estimate's degrees of freedom."""
+    oracle, counts = case.oracle, case.counts
+    weights, kernel = oracle.weights[counts], oracle.kernel(*[oracle.design[counts]] * 2)
+    precisions = weights if hasattr(case, "law") else np.full(len(weights), case.typical_weight)
+    rest, roots = np.eye(len(weights)) - kernel * weights, np.sqrt(precisions)
+    spread = roots[:, None] * (rest / precisions @ rest.T + rest @ kernel) * roots
+    smoother = oracle.smoother(features)[:, counts] / roots
+    pulls = np.zeros((len(groups), *smoother.shape))
+    for own, rows in zip(pulls, np.array(groups)[:, counts], strict=True):
+        values, vectors = np.linalg.eigh(spread[np.ix_(rows, rows)])
+        vectors, values = vectors[:, values > 1e-11], values[values > 1e-11]
+        own[:, rows] = smoother[:, rows] @ vectors / np.sqrt(values) @ vectors.T
+    among = np.einsum("gin,hin->igh", pulls @ spread, pulls)
+    df = np.einsum("igg->i", among) ** 2 / (np.square(among).sum(axis=(1, 2)) + 1e-300)
+    return pulls @ (roots[:, None] * oracle.residual[counts]), df
+
+
+def windowed_scores(case, features, column, nested):
+    """Return the sum over all pairs of periods, under Bartlett's window."""
+    times = np.unique(case.table[column][case.counts])
+    window = np.maximum(0, 1 - np.abs(times[:, None] - times) / (LAGS + 1))
+    parts = scores(case, features, members(case, column), 0, nested)
+    return np.einsum("git,gh,hjt->ijt", parts, window, parts, optimize=True)
+
+
+def nested_effects(case, column):
+    clusters, terms = members(case, column), case.oracle.random_terms
+    return [j for j in terms if lie_within(cells_of(case, case.terms[j]), clusters)]
+
+
 def robust_errors(case, query, kind, ways, fixed, is_nan):
     """`fixed` holds the cells of the fixed effects. `is_nan` settles the cases that are close."""
     oracle, features, is_lone = case.oracle, query.features, singletons(case, fixed)
@@ -135,19 +168,23 @@ def robust_errors(case, query, kind, ways, fixed, is_nan):
     units = clusterings or [np.eye(case.n, dtype=bool)[case.counts]]
     count = min(sum((rows & case.counts & ~is_lone).any() for rows in own) for own in units)
     must, may = np.any([rest_on_one(case, query, own, nested) for own in units], axis=0)
-    if kind == "CR3":
+    df = count - 1 if ways else case.spare
+    scale = max(1, (case.effective_rows - is_lone.sum()) / case.spare) if kind in SCALED else 1
+    if kind in ("CR2", "CR3"):
         parts = moves(case, features, map(oracle.without, units[0]))
         must = may = np.isnan(parts).any(axis=(0, 2))
+        if kind == "CR2":
+            parts, df = adjusted_scores(case, features, units[0])
         covariance = squares(np.nan_to_num(parts))
+    elif kind == "HAC":
+        covariance, df = scale * windowed_scores(case, features, *ways, nested), min(df, case.spare)
     elif kind == "CR1":
         covariance = sum(squares(scores(case, features, own, 0, nested)) for own in units)
         if len(ways) == 2:
             covariance -= squares(scores(case, features, members(case, *ways), 0, nested))
         covariance *= cluster_factor(case, clusterings, fixed, nested, count)
     else:
-        covariance = squares(scores(case, features, units[0], POWERS[kind]))
-        if kind == "HC1":
-            covariance *= max(1, (case.effective_rows - is_lone.sum()) / case.spare)
+        covariance = scale * squares(scores(case, features, units[0], POWERS[kind]))
     others = [j for j in oracle.random_terms if j not in nested]
     unshown = walks(oracle, query, query) + sum(oracle.prior_part(features, j) for j in others)
     covariance += unshown[..., None] / case.betas
@@ -158,7 +195,6 @@ def robust_errors(case, query, kind, ways, fixed, is_nan):
     # Two ways may give a negative variance, and what only the prior determines has none.
     is_void = np.diagonal(covariance) * case.betas[:, None] < 1e-20 * kernel.diagonal()
     may = (may & ~is_own) | is_void.any(axis=0)
-    df = count - 1 if ways else case.spare
     return Errors(covariance, df, must & ~is_own, may, is_own, bool(others) or is_own.any())
 
 
@@ -206,10 +242,13 @@ def model_errors(case, query):
 
 @call
 def infer(case):
-    errors = case.draw("errors", ["model", "model", *POWERS, "CR1", "CR1", "two-way", "CR3"])
+    kinds = ["model", "model", *POWERS, "CR1", "CR1", "two-way", "CR2", "CR2", "CR3", "HAC"]
+    errors = case.draw("errors", kinds)
     query, kind = drawn_query(case, COMPLETE | {"list": listed}), errors.replace("two-way", "CR1")
     ways = [drawn_groups(case)] if kind.startswith("CR") else []
-    ways += ["arm"] * (errors == "two-way")
+    ways += ["arm"] * (errors == "two-way") + ["cluster"] * (kind == "HAC")
+    if kind == "CR2" and nested_effects(case, *ways):
+        case.expect_refusal("random effect whose levels each lie in one cluster")
     refusal_without_spare_rows(case, kind)
     refusal_of_offset(case, query)
     if kind == "model":
@@ -219,7 +258,8 @@ def infer(case):
             case.expect_refusal("unseen levels")
         (X, y, sides), given = case.training(), [case.side(column) for column in ways]
         groups = given if len(given) > 1 else next(iter(given), None)
-        found = eqk.infer(case.post, X, y, of=query.Xq, errors=kind, **sides, groups=groups)
+        sides |= {"time": groups, "lags": LAGS} if kind == "HAC" else {"groups": groups}
+        found = eqk.infer(case.post, X, y, of=query.Xq, errors=kind, **sides)
 
     covariance = np.reshape(found.covariance, (len(query.features), len(query.features), -1))
     if kind == "model":
@@ -231,7 +271,12 @@ def infer(case):
         expected = robust_errors(case, query, kind, ways, fixed, nan_in(covariance))
     case.assert_close(found.estimate, case.shaped(query.mean(case.oracle)), 1)
     assert_covariance(case, query, covariance, expected)
-    if expected.holds_model_part and has_learnt_effects(case):
+    if kind == "CR2":  # whose df mean nothing where there is no error
+        has_error = ~(nan_in(covariance) | expected.may_be_nan)
+        df, most = np.broadcast_to(found.df, has_error.shape)[has_error], expected.df[has_error]
+        is_lowered = expected.holds_model_part and has_learnt_effects(case)
+        case.assert_close(df, np.minimum(df, most) if is_lowered else most)
+    elif expected.holds_model_part and has_learnt_effects(case):
         checked_df(case, query, found.df, np.inf if kind == "model" else expected.df)
     else:
         case.assert_close(found.df, np.inf if case.has_z_tests else expected.df)

@@ -68,6 +68,11 @@ class Deletion(ABC):
         """How many entries of a move are dense."""
         return self.model.root.shared
 
+    @property
+    def n_dense(self) -> int:
+        """How many columns of a `whitened` row are."""
+        return self.model.root.shared
+
     def prepare(self, sizes: Array, longest_row: Callable[[], int]) -> None:  # noqa: B027
         """Get ready for groups of these sizes, or refuse them. `longest_row` takes a pass."""
 
@@ -86,6 +91,10 @@ class Deletion(ABC):
     @abstractmethod
     def shrunk(self, stack: Array) -> Array:
         """Return as few rows for each group as stand for them all."""
+
+    @abstractmethod
+    def whitened(self, rows: Array) -> tuple[Array, sparse.csr_array]:
+        """Return the dense and the sparse whitened features of rows that were piled up."""
 
     @abstractmethod
     def delete(self, groups: Array, sizes: Array, stack: Array) -> Moves:

@@ -3,14 +3,14 @@
 from typing import Any
 
 from eqk._inference.errors.engine import Engine
-from eqk._inference.errors.estimators import KINDS
+from eqk._inference.errors.estimators import KINDS, Errors, Windowed
 from eqk._numerics.block import Array
 from eqk._numerics.threads import one_blas_thread
 from eqk._posterior.estimates.estimands import estimands_of, of_coefficients, shrinkage
 from eqk._posterior.estimates.result import Estimates
 from eqk._posterior.estimates.uncertainty import concluded, from_model, vouched
 from eqk._posterior.posterior import Posterior, model_of, variances_of
-from eqk._support.errors import EvidenceWarning, one_of, probability, warn
+from eqk._support.errors import EvidenceWarning, one_of, probability, warn, whole
 from eqk._support.machine import require_memory
 
 _WHOLE_KINDS = {"jackknife": ("HC3", "CR3"), "sandwich": ("HC1", "CR1")}  # over rows, and groups
@@ -24,6 +24,8 @@ def infer(
     *,
     of: Any = None,
     groups: Any = None,
+    time: Any = None,
+    lags: int | None = None,
     weights: Any = None,
     offset: Any = None,
     errors: str | None = None,
@@ -39,13 +41,19 @@ def infer(
         The training rows, in any order, for errors that do not trust the noise model.
     of : str, query or list, optional
         A coefficient's name, a term's column, any query (rows, a contrast or a term's curve), or a
-        list of names and queries. By default the intercept and every coefficient, but for those of
-        smooth terms, of random effects, and of categories that follow a formula's bar or have over
-        100 levels. If such a category is flat, the intercept is left out too.
+        list of names and queries. Text may be a linear combination of coefficients, such as
+        "a - 2 * b". By default the intercept and every coefficient, but for those of smooth terms,
+        of random effects, and of categories that follow a formula's bar or have over 100 levels. If
+        such a category is flat, the intercept is left out too.
     groups : array, column name or a list of two, optional
         The clusters, within which the noise may be correlated.
-    errors : {"model", "HC1", "HC2", "HC3", "CR1", "CR3"}, optional
-        By default "CR1" with groups, "HC1" with rows alone, and otherwise "model".
+    time : array or column name, optional
+        Each row's period, for "HAC" errors: whole numbers, or dates or times at a regular step.
+        Rows may share a period, and periods may be missing.
+    lags : int, optional
+        The most periods apart at which the noise may be correlated. It is required with `time`.
+    errors : {"model", "HC1", "HC2", "HC3", "CR1", "CR2", "CR3", "HAC"}, optional
+        By default "CR1" with groups, "HAC" with time, "HC1" with rows alone, and otherwise "model".
     level : float
         That of the intervals.
 
@@ -60,15 +68,15 @@ def infer(
         has shrunk a coefficient by over a tenth.
     """
     model, level = model_of(post), probability("level", level)
-    clusterings = _clusterings(groups)
-    kind = _kind(errors, X, clusterings, any(side is not None for side in (y, weights, offset)))
+    has_sides = any(side is not None for side in (y, weights, offset))
+    kind, sides = chosen_errors(errors, X, groups, time, lags, has_sides=has_sides)
     with one_blas_thread:
         estimands = estimands_of(model, of)
-        if kind == "model":
+        if kind is None:
             found = from_model(model, estimands)
         else:
             rows = model.rows_with_y(X, y, weights, offset)
-            found = KINDS[kind].of(Engine(model, estimands, rows, clusterings))
+            found = kind.of(Engine(model, estimands, rows, sides))
         estimates, doubts = concluded(variances_of(post), estimands, found, level)
     if shrunk := shrinkage(model.solution, estimands):
         warn(shrunk, EvidenceWarning)
@@ -126,6 +134,29 @@ def robust_covariance(
     for doubt in errors.doubts:
         warn(*doubt)
     return errors.covariance[..., 0]
+
+
+def chosen_errors(
+    errors: Any, X: Any, groups: Any, time: Any, lags: Any, *, has_sides: bool = False
+) -> tuple[Errors | None, dict[str, Any]]:
+    """Return the kind of error, or None for the model's; and the sides that its `Engine` takes."""
+    clusterings = _clusterings(groups)
+    if time is None and lags is None:
+        kind = _kind(errors, X, clusterings, has_sides)
+        return KINDS.get(kind), clusterings
+    if errors is not None and one_of("errors", errors, ("model", *KINDS)) != "HAC":
+        raise ValueError(f'time and lags go with errors="HAC", not with {errors!r}.')
+    if clusterings:
+        raise ValueError('errors="HAC" takes no groups, as it sums all the rows of each period.')
+    if time is None:
+        raise ValueError('errors="HAC" needs time. For rows in order, give time=np.arange(n).')
+    if lags is None:
+        raise ValueError(
+            'errors="HAC" needs lags: the most periods apart at which the noise may be correlated. '
+            "For T periods, 0.75·T^(1/3) is a common choice; take more if the noise is persistent."
+        )
+    lags = whole("lags", lags, least=0)
+    return Windowed(_kind("HAC", X, {}, has_sides), lags), {"time": time}
 
 
 def _clusterings(groups: Any) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from eqk._forms.row_model import RowModel
 from eqk._influence.census import Census
 from eqk._influence.pile import Pile, stack_of
 from eqk._matrix.row_pass import Pass
+from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Tally
 from eqk._numerics.sparse_rows import sparse_rows
 from eqk._numerics.threads import run_all
@@ -46,30 +47,47 @@ def deletion_of(model: RowModel, training: Pass, census: Census) -> Deletion:
     return deletion
 
 
-def _piles(deletion: Deletion, training: Pass, census: Census) -> Iterator[Pile]:
-    """Yield the rows that count, for a batch of groups at a time."""
-    model, columns = deletion.model, deletion.width + deletion.model.n_targets
+def piles(
+    deletion: Deletion,
+    training: Pass,
+    census: Census,
+    beside: Array | None = None,
+    *,
+    shrinks: bool = True,
+) -> Iterator[Pile]:
+    """Yield the rows that count, for a batch of groups at a time.
+
+    After its residuals come a row's products with any columns `beside`.
+    """
+    model, end = deletion.model, deletion.width + deletion.model.n_targets
+    columns = end + (0 if beside is None else beside.shape[1])
 
     def task(chunk: Chunk, block: Block) -> tuple[Pile, Tally | None]:
         rows, residuals = np.empty((chunk.n, columns)), np.empty((chunk.n, model.n_targets))
         tally = deletion.features(chunk, block, rows[:, : deletion.width])
         model.residuals(chunk, block, residuals)
-        rows[:, deletion.width :] = residuals
+        rows[:, deletion.width : end] = residuals
+        if beside is not None:
+            products = np.empty((chunk.n, columns - end))
+            outcome = kernels().project(block.plain(), beside, products, np.nan)
+            model.design.check(outcome, chunk, drop=block.drop)
+            rows[:, end:] = products
         codes, counted = census.codes(chunk), ~np.isnan(residuals[:, -1])
         if block.weights is not None:
             deletion.weigh(rows, np.sqrt(block.weights, dtype=np.float64)[:, None])
             counted &= block.weights > 0
         if not counted.all():
             codes, rows = codes[counted], rows[counted]
-        pile = Pile(codes, rows, deletion.shrunk)
-        if not deletion.shrinks_early:
+        pile = Pile(codes, rows, deletion.shrunk if shrinks else np.asarray)
+        if not (shrinks and deletion.shrinks_early):
             return pile, tally
         largest = np.unique(codes, return_counts=True)[1].max(initial=0)
         return pile.reduced() if largest > 2 * model.design.nonzeros else pile, tally
 
-    flops = 4 * model.flops + 6 * model.design.nonzeros * model.n_targets
+    flops = 4 * model.flops + 6 * model.design.nonzeros * (columns - deletion.width)
     work = model.design.work(flops + 40 * deletion.width, temporaries=3 * columns)
-    return census.folds(training, task, work, census.batches(deletion.most_rows, columns))
+    most_rows = deletion.most_rows if shrinks else int(census.sizes.max(initial=0))
+    return census.folds(training, task, work, census.batches(most_rows, columns))
 
 
 def moves_of(
@@ -88,7 +106,7 @@ def moves_of(
     def delete(groups: Array, rows: Array, index: Array) -> T:
         return finish(deletion.delete(groups, census.sizes[groups], stack_of(rows, index)))
 
-    for pile in _piles(deletion, training, census):
+    for pile in piles(deletion, training, census):
         yield from run_all(partial(delete, *stack) for stack in pile.stacks(results))
 
 

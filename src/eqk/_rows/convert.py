@@ -60,8 +60,8 @@ def as_frame(value: Any, name: str) -> Frame:
 
 
 def is_labels(side: str) -> bool:
-    """Return whether a side holds labels, as "groups" and "groups[1]" do."""
-    return side.startswith("groups")
+    """Return whether a side holds labels, as "groups", "groups[1]" and "time" do."""
+    return side.startswith("groups") or side == "time"
 
 
 def as_side(value: Any, name: str) -> Frame:

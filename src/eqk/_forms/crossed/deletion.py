@@ -45,6 +45,10 @@ class SparseDeletion(Deletion):
         assert isinstance(model.root, CrossedCovariance)
         self._root, self._step = model.root, max(1, _SCRATCH // model.root.n_dense)
 
+    @property
+    def n_dense(self) -> int:
+        return self._root.n_dense
+
     def prepare(self, sizes: Array, longest_row: Callable[[], int]) -> None:
         root, design = self._root, self.model.design
         self._slots = longest_row() if design.sparse else design.nonzeros
@@ -75,14 +79,22 @@ class SparseDeletion(Deletion):
         """A triangle's rows would not fit in the slots."""
         return stack
 
-    def _unpacked(self, stack: Array) -> tuple[sparse.csr_array, Array]:
-        """Return the inputs and the residuals; those of one large group, reduced by QR."""
-        (count, size, _), slots = stack.shape, self._slots
-        places, values = stack[..., :slots].astype(np.int64), stack[..., slots : self.width]
-        starts, residuals = slots * np.arange(count * size + 1), stack[..., self.width :]
+    def _sparse(self, piled: Array) -> sparse.csr_array:
+        """Return the inputs of some rows, or of a stack of them."""
+        slots = self._slots
+        places, values = piled[..., :slots].astype(np.int64), piled[..., slots : self.width]
+        starts = np.arange(0, places.size + 1, slots)
         rows = checked_csr(values.flatten(), places.ravel(), starts, self._root.depth)
         rows.eliminate_zeros()
-        return (rows, residuals) if size < _LEAST_REDUCED else _reduced(rows, residuals)
+        return rows
+
+    def whitened(self, rows: Array) -> tuple[Array, sparse.csr_array]:
+        return self._root.whiten_apart(self._sparse(rows))
+
+    def _unpacked(self, stack: Array) -> tuple[sparse.csr_array, Array]:
+        """Return the inputs and the residuals; those of one large group, reduced by QR."""
+        rows, residuals = self._sparse(stack), stack[..., self.width :]
+        return (rows, residuals) if stack.shape[1] < _LEAST_REDUCED else _reduced(rows, residuals)
 
     def _kernels(self, rows: sparse.csr_array, size: int) -> Array:
         """Return H for each run of so many rows."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from eqk._forms.deletion import Deletion, Fits, Moves, left_out, triangles
 from eqk._forms.row_model import RowModel
@@ -43,6 +44,13 @@ class DenseDeletion(Deletion):
         rows = np.zeros((*features.shape[:2], stack.shape[2]))
         rows[..., used], rows[..., self.width :] = features, residuals
         return rows
+
+    def whitened(self, rows: Array) -> tuple[Array, sparse.csr_array]:
+        rows = rows[:, : self.width]
+        if self._whitens_late:
+            used = np.flatnonzero(rows.any(axis=0))
+            rows = self.model.root.whiten(rows[:, used], used)
+        return rows, sparse.csr_array((len(rows), 0))
 
     def delete(self, groups: Array, sizes: Array, stack: Array) -> Moves:
         used, features, residuals = self._triangles(stack)

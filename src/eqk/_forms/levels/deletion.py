@@ -86,6 +86,13 @@ class CellDeletion(Deletion):
         out[groups[order], shared + _ranks(counts)] = np.concatenate(tops)[order]
         return out
 
+    def whitened(self, rows: Array) -> tuple[Array, sparse.csr_array]:
+        shared, starts = self.covariance.shared, self.slots * np.arange(len(rows) + 1)
+        own, places = rows[:, 1 : 1 + self.slots].flatten(), self.columns(rows[:, 0]) - shared
+        tail = checked_csr(own, places.ravel(), starts, self.covariance.rank - shared)
+        tail.eliminate_zeros()
+        return rows[:, 1 + self.slots : self.width], tail
+
     def delete(self, groups: Array, sizes: Array, stack: Array) -> Moves:
         # A level's sums may drift by a rounding for each row, and its leverage with them.
         tolerances = np.maximum(self.model.group_tolerance, EPSILON * sizes)

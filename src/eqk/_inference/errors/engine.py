@@ -163,11 +163,15 @@ class Engine:
         return DOMINANT * variances * noise / np.where(noise > 0, noise + own, 1)
 
     def sandwich(
-        self, batches: Iterable[ClusterSums], clustering: Clustering
+        self,
+        batches: Iterable[ClusterSums],
+        clustering: Clustering,
+        smoothed: Callable[[Array], Array] = np.asarray,
     ) -> tuple[Array, int, Suspects]:
         """Return Σ u·uᵀ over some clusters, their number, and those that carry much of an estimate.
 
-        The residuals in a score u have the nested effects added back.
+        The residuals in a score u have the nested effects added back. A batch's scores are then
+        `smoothed`.
         """
         count, n_targets = len(self.estimands.names), self._solution.n_targets
         places = {part.place for part in clustering.nested}
@@ -179,7 +183,7 @@ class Engine:
             own = scores[..., :n_targets]
             for start in added:
                 own = own + scores[..., start : start + n_targets]
-            covariance += products_by_target(own)
+            covariance += products_by_target(smoothed(own))
             n += int(np.count_nonzero(counts))
             clusters, estimates = np.nonzero(shares > least)
             pairs.append((book.add(keys[clusters]), estimates, shares[clusters, estimates]))

@@ -3,19 +3,26 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
 from eqk._evidence.stopping import FEWEST_SPARE
 from eqk._forms.solution import LEAST_SPARE
+from eqk._inference.errors.adjusted import ADVICE, Adjuster
 from eqk._inference.errors.clusters import ClusterSums, in_batches
-from eqk._inference.errors.dominant import are_reproduced, look_up, read_again
-from eqk._inference.errors.engine import Engine
-from eqk._inference.errors.scores import products_by_target
+from eqk._inference.errors.dominant import Suspects, are_reproduced, look_up, read_again
+from eqk._inference.errors.engine import Clustering, Engine
+from eqk._inference.errors.periods import numbered, windowed
+from eqk._inference.errors.scores import Scorer, products_by_target, require_covariance_room
+from eqk._inference.errors.wishart import Wishart
 from eqk._influence.census import Census
 from eqk._influence.leaving_out import deletions
+from eqk._matrix.grouping import GroupTotals
+from eqk._numerics.block import Array
 from eqk._posterior.estimates.uncertainty import Uncertainty
+from eqk._support.machine import require_memory
 
 
 @dataclass(frozen=True)
@@ -69,6 +76,27 @@ def _fewest(counts: Sequence[int]) -> int:
     return min(counts)
 
 
+def _are_blind(
+    engine: Engine,
+    scorer: Scorer,
+    clustering: Clustering,
+    suspects: Sequence[Suspects],
+    kept: Sequence[GroupTotals | None],
+) -> Array:
+    """Return which estimates lean on a suspect whose residuals cannot show its noise."""
+    is_blind = np.zeros(scorer.count, dtype=bool)
+    for way, (side, own) in enumerate(zip(engine.sides, suspects, strict=False)):
+        if not len(own.shares):
+            continue
+        if engine.training.rows.source.replayable:
+            sums = read_again(engine.training, scorer, side, own)
+        else:
+            sums = look_up(kept[way], own, scorer.count)
+        are_hidden = are_reproduced(engine.model.solution, clustering.nested, own.shares, sums)
+        is_blind[own.estimates[are_hidden]] = True
+    return is_blind
+
+
 class Sandwich(Errors):
     """Each cluster's score, and the factor G/(G − 1)·(N − 1)/(N − K′). Two ways: V₁ + V₂ − V₁₂."""
 
@@ -78,28 +106,19 @@ class Sandwich(Errors):
         spare, scorer = self._spare(engine), engine.scorer(leverages=False, effects=True)
         training, solution = engine.training, engine.model.solution
         ways: list[Iterable[ClusterSums]]
+        kept: list[GroupTotals | None] = []
         if engine.is_whole and training.rows.source.replayable:
             ways, clustering = [in_batches(training, scorer)], engine.clustering()
         else:
             found, clustering = engine.by_clusters(scorer)
             ways = [[ClusterSums.of(t.book.keys(), t.sums, scorer.count)] for t in found.totals]
+            kept = found.inputs
         parts, counts, suspects = zip(
             *(engine.sandwich(own, clustering) for own in ways), strict=True
         )
         covariance = parts[0] if len(parts) == 1 else parts[0] + parts[1] - parts[2]
         fewest = _fewest(counts := clustering.counts or counts)
-
-        # An estimate is blind if it leans on a suspect whose residuals cannot show its noise.
-        is_blind = np.zeros(scorer.count, dtype=bool)
-        for way, (side, own) in enumerate(zip(engine.sides, suspects, strict=False)):
-            if not len(own.shares):
-                continue
-            if training.rows.source.replayable:
-                sums = read_again(training, scorer, side, own)
-            else:
-                sums = look_up(found.inputs[way], own, scorer.count)
-            are_hidden = are_reproduced(solution, clustering.nested, own.shares, sums)
-            is_blind[own.estimates[are_hidden]] = True
+        is_blind = _are_blind(engine, scorer, clustering, suspects, kept)
 
         n = engine.model.sums.gram.effective - clustering.n_lone
         # Under discounts, the effects' degrees of freedom may have faded already.
@@ -128,6 +147,63 @@ class Jackknife(Errors):
         return engine.completed(errors, clustering)
 
 
+class Unbiased(Errors):
+    """Bell and McCaffrey's scores, and degrees of freedom for each estimate."""
+
+    ways = 1
+
+    def of(self, engine: Engine) -> Uncertainty:
+        self._spare(engine)
+        clustering, gram = engine.clustering(), engine.model.sums.gram
+        if clustering.nested:
+            raise ValueError(
+                f"{self.name} errors cannot take a random effect whose levels each lie in one "
+                f'cluster, as those of {clustering.nested[0].title} do. Use errors="CR3" or "CR1".'
+            )
+        # As in clubSandwich, the noise is taken to be even whatever the weights, but for a family's.
+        is_uneven = engine.model.mode is None and not gram.has_unit_weights
+        scorer, parts, held = engine.scorer(leverages=True), [], 0
+        require_covariance_room(scorer)
+        for part in Adjuster(engine.training, scorer, gram.typical_weight if is_uneven else None):
+            held += part.own.nbytes + 2 * sum(side.data.nbytes for side in part.sides)
+            require_memory(4 * held, f"The degrees of freedom of {self.name} errors", ADVICE)
+            parts.append(part)
+        counts = clustering.counts or (sum(len(part.scores) for part in parts),)
+        df, covariance = _fewest(counts) - 1.0, sum(products_by_target(p.scores) for p in parts)
+        is_blind = np.any([part.is_blind for part in parts], axis=0)
+        errors = Uncertainty(self.name, covariance, df, is_blind, counts, wishart=Wishart(parts))
+        return engine.completed(errors, clustering)
+
+
+@dataclass(frozen=True)
+class Windowed(Errors):
+    """Each period's score, under Bartlett's window, and the factor N/(N − K)."""
+
+    lags: int | None = None
+
+    def of(self, engine: Engine) -> Uncertainty:
+        if (lags := self.lags) is None or engine.sides != ["time"]:
+            raise ValueError(f"errors={self.name!r} needs time and lags.")
+        spare, scorer = self._spare(engine), engine.scorer(leverages=False, effects=True)
+        found, clustering = engine.by_clusters(scorer)
+        sums = ClusterSums.of(found.totals[0].book.keys(), found.totals[0].sums, scorer.count)
+        if (count := clustering.counts[0]) < 2:
+            raise ValueError(f"time must have at least two periods that count, not {count}.")
+        periods, length = numbered(sums.keys)
+        if lags > (most := int(periods.max())):
+            raise ValueError(
+                f"lags is {lags:,}, but time spans only {most + 1:,} periods of {length}. Use far "
+                "fewer lags than periods."
+            )
+        window = partial(windowed, periods, lags=lags)
+        covariance, _, suspects = engine.sandwich([sums], clustering, window)
+        is_blind = _are_blind(engine, scorer, clustering, [suspects], found.inputs)
+        covariance *= max(spare, engine.model.sums.gram.effective - clustering.n_lone) / spare
+        name = f"{self.name}, {lags:,} lag{'s' * (lags != 1)}" + f" of {length}" * (length != "1")
+        errors = Uncertainty(name, covariance, min(spare, count - 1.0), is_blind)
+        return engine.completed(errors, clustering)._replace(unit="period")
+
+
 KINDS = {
     kind.name: kind
     for kind in (
@@ -135,6 +211,8 @@ KINDS = {
         Levered("HC2", 0.5),
         Levered("HC3", 1),
         Sandwich("CR1"),
+        Unbiased("CR2"),
         Jackknife("CR3"),
+        Windowed("HAC"),
     )
 }
