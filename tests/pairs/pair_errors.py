@@ -272,7 +272,7 @@ def infer(case):
     case.assert_close(found.estimate, case.shaped(query.mean(case.oracle)), 1)
     assert_covariance(case, query, covariance, expected)
     if kind == "CR2":  # whose df mean nothing where there is no error
-        has_error = ~(nan_in(covariance) | expected.may_be_nan)
+        has_error = ~(nan_in(covariance) | expected.may_be_nan) & (expected.df > 0)
         df, most = np.broadcast_to(found.df, has_error.shape)[has_error], expected.df[has_error]
         is_lowered = expected.holds_model_part and has_learnt_effects(case)
         case.assert_close(df, np.minimum(df, most) if is_lowered else most)

@@ -160,8 +160,8 @@ class Unbiased(Errors):
                 f"{self.name} errors cannot take a random effect whose levels each lie in one "
                 f'cluster, as those of {clustering.nested[0].title} do. Use errors="CR3" or "CR1".'
             )
-        # As in clubSandwich, the noise is taken to be even whatever the weights, but for a family's.
-        is_uneven = engine.model.mode is None and not gram.has_unit_weights
+        # As in clubSandwich, the noise is taken to be even whatever the weights, unless a family's.
+        is_uneven = engine.model.mode is None and (gram.is_discounted or not gram.has_unit_weights)
         scorer, parts, held = engine.scorer(leverages=True), [], 0
         require_covariance_room(scorer)
         for part in Adjuster(engine.training, scorer, gram.typical_weight if is_uneven else None):
