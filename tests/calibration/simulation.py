@@ -34,7 +34,7 @@ class Draw:
         study, options = self.study, {}
         if (kind in CLUSTERED and not study.clusters) or (kind == "HAC" and study.lags is None):
             return np.nan
-        if kind == "CR2" and "re(g)" in study.formula and study.clusters == "g":
+        if kind == "CR2" and f"re({study.clusters})" in study.formula:
             return np.nan
         if kind != "model":
             options = {"X": self.rows, "weights": self.weights, "errors": kind}

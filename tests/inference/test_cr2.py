@@ -100,6 +100,15 @@ def test_a_joint_test_needs_more_degrees_of_freedom_than_estimates():
         assert np.isnan(est.wald().p)
 
 
+def test_only_levels_that_cross_the_clusters_make_them_large(monkeypatch):
+    monkeypatch.setattr(choose, "LEAST_ELIMINATED", 3)
+    monkeypatch.setattr(adjusted, "_MOST_ORDER", 10)
+    post = Form("levels").fit(PANEL, "amount ~ x | unit")
+    assert np.isfinite(eqk.infer(post, PANEL, groups=PANEL["unit"] % 3, errors="CR2").std)
+    with pytest.raises(MemoryError, match=r"too long.*CR3"):
+        eqk.infer(post, PANEL, groups="year", errors="CR2")
+
+
 def test_refusals():
     post = eqk.fit(PANEL, "amount ~ x + re(unit)")
     with pytest.raises(ValueError, match=r"random effect whose levels each lie in one.*CR3"):

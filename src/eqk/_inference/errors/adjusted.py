@@ -31,6 +31,7 @@ T = TypeVar("T")
 ADVICE = 'Ask for fewer estimates, or use errors="CR1".'
 _SCRATCH = 1 << 20  # entries of whitened rows that are worked on at a time
 _COPIES = 8  # of them
+_MOST_ORDER = 5000  # of one cluster's B, whose eigenvectors then take up to a minute
 _LEAST_LIGHT = 1e-2  # a cluster is heavy if B has a smaller eigenvalue
 
 
@@ -111,7 +112,8 @@ class Adjuster:
         clusters = tail.row.astype(np.int64) // smoother.shape[1]
         cells = np.unique(clusters * tail.shape[1] + tail.col, return_inverse=True)[1]
         is_loose = np.bincount(cells, tail.data**2)[cells] >= 1 - rows.bounds[clusters]
-        loose = sparse.csr_array((tail.data * is_loose, (cells, tail.row)), (tail.nnz, len(rows.head)))
+        shape = tail.nnz, tail.shape[0]
+        loose = sparse.csr_array((tail.data * is_loose, (cells, tail.row)), shape)
         is_blind = self._scorer.rest_on(np.square(loose @ smoother.reshape(len(rows.head), -1)))
         tail = sparse.coo_array((tail.data * ~is_loose, (tail.row, tail.col)), tail.shape)
         tail.eliminate_zeros()
@@ -162,7 +164,9 @@ class Adjuster:
 
 def _require_room(count: int, size: int, width: int) -> None:
     what = f"CR2 errors for a cluster of {size:,} rows and {width:,} features"
-    advice = 'Use smaller clusters, or errors="CR1".'
+    advice = 'Use smaller clusters, or errors="CR3" or "CR1".'
+    if min(size, width) > _MOST_ORDER:
+        raise MemoryError(f"{what} would take too long. {advice}")
     require_memory(8 * _COPIES * count * size * width, what, advice)
 
 

@@ -169,7 +169,8 @@ class Unbiased(Errors):
             require_memory(4 * held, f"The degrees of freedom of {self.name} errors", ADVICE)
             parts.append(part)
         counts = clustering.counts or (sum(len(part.scores) for part in parts),)
-        df, covariance = _fewest(counts) - 1.0, sum(products_by_target(p.scores) for p in parts)
+        df = _fewest(counts) - 1.0
+        covariance = products_by_target(np.concatenate([part.scores for part in parts]))
         is_blind = np.any([part.is_blind for part in parts], axis=0)
         errors = Uncertainty(self.name, covariance, df, is_blind, counts, wishart=Wishart(parts))
         return engine.completed(errors, clustering)

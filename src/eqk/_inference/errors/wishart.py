@@ -14,7 +14,6 @@ from scipy import sparse
 
 from eqk._inference.errors.adjusted import Adjusted
 from eqk._numerics.block import Array
-from eqk._numerics.sparse_rows import used_columns
 from eqk._numerics.threads import checkpoint, one_blas_thread
 from eqk._posterior.estimates.joint import whitening
 
@@ -31,7 +30,7 @@ class Wishart:
         n, count = self._own.shape[:2]
         sides = [sparse.vstack(own, "csr") for own in zip(*(p.sides for p in parts), strict=True)]
         self._is_paired = len(sides) > 1  # a left row is then [pᵀU, pᵀC], and a right [pᵀC, pᵀU]
-        rows = used_columns(sparse.vstack(sides, "csr"))[1]
+        rows = _shared(sparse.vstack(sides, "csr"), np.tile(np.arange(n).repeat(count), len(sides)))
         del sides
         lengths, depths = np.diff(rows.indptr), np.bincount(rows.indices)
         if np.square(depths / count).sum() < np.square(lengths, dtype=float).sum() / count:
@@ -64,6 +63,13 @@ class Wishart:
         if sparse.issparse(rows):
             return sparse.hstack(halves, "csr"), sparse.hstack(halves[::-1], "csr")
         return np.hstack(halves), np.hstack(halves[::-1])
+
+
+def _shared(rows: sparse.csr_array, clusters: Array) -> sparse.csr_array:
+    """Return the columns that the rows of more than one cluster use."""
+    clusters, owners = clusters.repeat(np.diff(rows.indptr)), np.empty(rows.shape[1], np.intp)
+    owners[rows.indices] = clusters
+    return rows[:, np.flatnonzero(np.bincount(rows.indices, owners[rows.indices] != clusters))]
 
 
 def _by_pairs(left: Sequence[Any], right: Sequence[Any], is_heavy: Array) -> float:
