@@ -3,6 +3,7 @@
 from eqk import basis, family
 from eqk._fit.fitting import accumulate, fit, update
 from eqk._inference.infer import infer, robust_covariance
+from eqk._inference.instruments.two_stage import two_stage
 from eqk._inference.intervals.calibration import calibrate
 from eqk._inference.intervals.jackknife_plus import jackknife_plus
 from eqk._influence.balance import balance
@@ -74,5 +75,6 @@ __all__ = [
     "robust_covariance",
     "save",
     "squared_distances",
+    "two_stage",
     "update",
 ]

@@ -10,10 +10,12 @@ from scipy import special
 from eqk._numerics.block import Array
 from eqk._posterior.estimates.along import Along
 from eqk._posterior.estimates.joint import Hypothesis
+from eqk._posterior.estimates.publishing import Publishable
+from eqk._posterior.goodness import Goodness
 from eqk._posterior.predictive import frozen, student_quantile
 from eqk._rows.targets import Targets
 from eqk._support.cached import cached_property
-from eqk._support.errors import RankWarning, warn
+from eqk._support.errors import RankWarning, listing, warn
 from eqk._support.exporting import make_frame
 from eqk._support.printing import MOST_ROWS, Printed, Section, Table, figures, more
 
@@ -31,6 +33,20 @@ class Report(NamedTuple):
     errors: str
     level: float
     n_clusters: tuple[int, ...]
+    goodness: Goodness
+
+
+class Estimate(NamedTuple):
+    """One row of `Estimates`."""
+
+    name: str
+    estimate: Any
+    std: Any
+    t: Any
+    p: Any
+    low: Any
+    high: Any
+    df: float
 
 
 class Wald(NamedTuple):
@@ -42,11 +58,12 @@ class Wald(NamedTuple):
     df2: float
 
 
-class Estimates(Printed):
+class Estimates(Printed, Publishable):
     """Estimates with their errors and tests, from `infer`. It prints as a table.
 
     With several targets, each array has a last axis for them. What the data cannot determine is
-    NaN.
+    NaN. `est["x"]` is one row, with `.estimate`, `.std`, `.t`, `.p`, `.low`, `.high` and `.df`.
+    The library maketables takes it as a model.
 
     Attributes
     ----------
@@ -61,6 +78,13 @@ class Estimates(Printed):
     low, high : ndarray
         The intervals.
     covariance : ndarray, shape (estimates, estimates)
+    target : str
+        The target's name; a list of names for several.
+    n_rows : int
+        The rows that count in the fit.
+    r2, adjusted_r2, within_r2 : float
+        1 − RSS/TSS; that with RSS over N − K and TSS over N − 1; and that with the TSS that the
+        categories after a formula's bar leave, or NaN if there are none. All are NaN under a family.
     """
 
     def __init__(
@@ -71,6 +95,40 @@ class Estimates(Printed):
 
     def _shaped(self, values: Array) -> Any:
         return frozen(self._report.targets.shaped(values))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._report.names
+
+    def __getitem__(self, name: str) -> Estimate:
+        names, targets = self._report.names, self._report.targets
+        if not isinstance(name, str):
+            raise TypeError(f"An estimate goes by name, one of {listing(names)}, not by {name!r}.")
+        if (found := names.count(name)) != 1:
+            raise KeyError(f"{name!r} names {found or 'none'} of the estimates {listing(names)}.")
+        j, columns = names.index(name), self._columns
+        values = (self._shaped(columns[key].reshape(-1, targets.count)[j]) for key in _COLUMNS)
+        return Estimate._make([name, *values, float(self.df[j] if np.ndim(self.df) else self.df)])
+
+    @property
+    def target(self) -> str | list[str]:
+        labels = self._report.goodness.labels
+        return list(labels) if self._report.targets.has_axis else labels[0]
+
+    @property
+    def n_rows(self) -> int:
+        return self._report.goodness.n_rows
+
+    @property
+    def r2(self) -> Any:
+        return self._shaped(self._report.goodness.shares[0])
+
+    @property
+    def adjusted_r2(self) -> Any:
+        return self._shaped(self._report.goodness.shares[1])
+
+    @property
+    def within_r2(self) -> Any:
+        return self._shaped(self._report.goodness.shares[2])
 
     @property
     def names(self) -> list[str]:

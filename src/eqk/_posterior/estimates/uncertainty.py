@@ -16,6 +16,7 @@ from eqk._posterior.estimates.joint import Effect, Hypothesis, determined_combin
 from eqk._posterior.estimates.priors import is_random, penalised, prior_parts
 from eqk._posterior.estimates.result import Estimates, Report
 from eqk._posterior.estimates.smooths import Curve, rank_of, values_over_rows
+from eqk._posterior.goodness import Goodness
 from eqk._posterior.model import Model
 from eqk._posterior.rounding import SPOILT, are_spoilt
 from eqk._support.errors import AccuracyWarning, EqkWarning, RankWarning, listing, overflow
@@ -137,7 +138,11 @@ def vouched(model: Model, estimands: Estimands, found: Uncertainty) -> Vouched:
 
 
 def concluded(
-    variances: Variances, estimands: Estimands, found: Uncertainty, level: float
+    variances: Variances,
+    estimands: Estimands,
+    found: Uncertainty,
+    level: float,
+    goodness: Goodness | None = None,
 ) -> tuple[Estimates, Doubts]:
     """Return the estimates, and why any of them or of their errors is NaN."""
     model, solution, names = variances.model, variances.model.solution, estimands.names
@@ -162,5 +167,6 @@ def concluded(
 
     estimate = np.where((estimands.is_missing | is_free)[:, None], np.nan, estimate)
     along = levels_along(solution, estimands.coefficients)
-    report = Report(names, along, model.sums.targets, found.kind, level, found.n_clusters)
+    goodness = goodness or Goodness(model)
+    report = Report(names, along, model.sums.targets, found.kind, level, found.n_clusters, goodness)
     return Estimates(estimate, errors.covariance, hypothesis, report), doubts

@@ -1,0 +1,135 @@
+"""One pass for the errors of both stages.
+
+It scores the residuals of y's own equation, and beside them those of each first stage.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from eqk._design.response import Response
+from eqk._engine import Work
+from eqk._forms.row_model import RowModel
+from eqk._inference.errors.effects import FixedEffect
+from eqk._inference.errors.engine import Clustering, Engine
+from eqk._inference.errors.scores import Scorer
+from eqk._inference.instruments.stages import Stages
+from eqk._matrix.row_pass import Pass, Tallied, Task
+from eqk._numerics.backend import kernels
+from eqk._numerics.block import Array, Block
+from eqk._posterior.estimates.estimands import Estimands
+from eqk._posterior.estimates.uncertainty import Uncertainty
+from eqk._rows import Chunk
+from eqk._sources import Rows
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class _Structural(RowModel):
+    """The first target's residuals are those of y − d·δ."""
+
+    delta: Array
+
+    def subtract(self, chunk: Chunk, block: Block, fits: Array) -> None:
+        targets = Response.read(chunk).targets
+        assert targets is not None
+        for own, target, shift in zip(fits.T, targets.T, self.target_shift, strict=True):
+            np.subtract(target - shift, own, own)
+        for own, slope in zip(fits.T[1:], self.delta, strict=True):
+            fits[:, 0] -= slope * own
+
+    def products(self, chunk: Chunk, block: Block) -> Array:
+        """Return Σ ω·e·eᵀ over the targets, which a fit's sums do not hold."""
+        residuals = np.empty((self.n_targets, chunk.n)).T
+        outcome = kernels().project(block.plain(), self.mean, residuals, np.nan)
+        self.design.check(outcome, chunk, drop=block.drop)
+        self.subtract(chunk, block, residuals)
+        if block.weights is not None:
+            residuals *= np.sqrt(block.weights, dtype=np.float64)[:, None]
+        if block.drop or block.weights is not None:
+            residuals[np.isnan(residuals)] = 0
+        return np.einsum("ij,ik->jk", residuals, residuals)
+
+
+@dataclass(frozen=True, eq=False)
+class _Watched(Pass):
+    """A pass whose first fold also sums the residuals' products."""
+
+    model: _Structural
+    products: list[Array] = field(default_factory=list)
+
+    def fold(
+        self, task: Task[T], merge: Callable[[T, T], T], work: Work, *, numbered: bool = False
+    ) -> T | None:
+        if self.products:
+            return super().fold(task, merge, work, numbered=numbered)
+        model = self.model
+
+        def both(chunk: Chunk, block: Block) -> Tallied[tuple[T, Array]]:
+            value, tally = task(chunk, block)
+            return (value, model.products(chunk, block)), tally
+
+        def merge_both(a: tuple[T, Array], b: tuple[T, Array]) -> tuple[T, Array]:
+            return merge(a[0], b[0]), a[1] + b[1]
+
+        found = super().fold(both, merge_both, work, numbered=numbered)
+        assert found is not None
+        self.products.append(found[1])
+        return found[0]
+
+
+class BothStages(Engine):
+    """Its estimands are those asked for, and then the instruments' coefficients."""
+
+    def __init__(self, stages: Stages, asked: Estimands, rows: Rows, *options: Any) -> None:
+        model, first = stages.model, stages.instruments
+        estimands = asked._replace(
+            names=asked.names + first.names,
+            inputs=np.vstack([asked.inputs, first.inputs]),
+            gains=np.hstack([asked.gains, first.gains]),
+            kernel=block_diag(asked.kernel, first.kernel),
+        )
+        mean = model.solution.mean.copy()
+        mean[:, 0] -= stages.overfit
+        solution = replace(model.solution, mean=mean, dof=model.solution.dof - stages.n_surplus)
+        super().__init__(model._replace(solution=solution), estimands, rows, *options)
+        self._stages, self._fixed = stages, self._exogenous(stages)
+        plain = RowModel.of(solution, few_rows=True)
+        self._row_model = _Structural(**vars(plain), delta=stages.delta)
+        self.training = self._watched = _Watched(
+            self.training.rows, self.training.recipe, self._row_model
+        )
+
+    def _exogenous(self, stages: Stages) -> list[FixedEffect]:
+        """A category among the instruments is no fixed effect, and keeps no direction of one."""
+        solution, count = self.model.solution, stages.n_exogenous
+        n_categories = sum(len(part.categories) for part in solution.design.parts[:count])
+        owed, effects = round(solution.term_dofs[count:].sum()) - stages.rank, []
+        for effect in self._fixed:
+            if effect.cells.categories.start < n_categories:
+                dof = min(effect.dof + owed, np.count_nonzero(effect.weights) - 1)
+                owed -= dof - effect.dof
+                effects.append(effect._replace(dof=dof))
+        return effects
+
+    def scorer(self, *, leverages: bool, effects: bool = False) -> Scorer:
+        scorer = super().scorer(leverages=leverages, effects=effects)
+        return replace(scorer, model=self._row_model)
+
+    def completed(self, found: Uncertainty, clustering: Clustering | None = None) -> Uncertainty:
+        """Allow for the further degrees of freedom that the first stages have spent."""
+        spare = self.model.spare + (clustering.nested_dof if clustering else 0)
+        found.covariance[..., 1:] *= spare / (spare - self._stages.n_surplus)
+        return super().completed(found, clustering)
+
+    def products(self) -> Array:
+        """Return Σ ω·e·eᵀ. It takes a pass only if the errors took none."""
+        if not self._watched.products:
+            scorer = self.scorer(leverages=False).narrowed()
+            work = self.training.work(2 * self.model.solution.n_targets)
+            self.training.fold(lambda *rows: (0, scorer.pulls(*rows).tally), max, work)
+        return self._watched.products[0]
