@@ -20,6 +20,7 @@ from pair_crossed import CrossedCase, CrossedFamilyCase
 from pair_draws import FAST, STABLE, Draws, lower
 from pair_family_calls import FAMILY_CALLS
 from pair_family_cases import FamilyCase
+from pair_instruments import check_two_stage
 from pair_oracle import penalties_of
 from pair_sources import has
 from pair_uncertainty import floors
@@ -32,6 +33,7 @@ FAMILY_SEEDS = set(range(33)) - {1, 6, 13, 17, 18}, 460  # less those that take 
 UNSETTLED = 64, 369  # wide rows under a family, on which the search for several α never settles
 CROSSED_SEEDS = set(range(46)) - {1, 4, 6, 18, 22, 33, 35}, 500
 CROSSED_FAMILY_SEEDS = {4, 5, 10, 15}, 60
+TWO_STAGE_SEEDS = range(40), 1000
 CALLS_A_SEED = 5
 
 # Whatever these say, the result must be right.
@@ -42,6 +44,8 @@ def pytest_generate_tests(metafunc):
     kinds = {Case: SEEDS, CrossedCase: CROSSED_SEEDS}
     if metafunc.function is test_a_seed_of_a_family:
         kinds = {FamilyCase: FAMILY_SEEDS, CrossedFamilyCase: CROSSED_FAMILY_SEEDS}
+    if metafunc.function is test_a_seed_of_two_stages:
+        kinds = {check_two_stage: TWO_STAGE_SEEDS}
     cases = []
     for kind, (quick, stop) in kinds.items():
         seeds = range(stop)
@@ -254,3 +258,13 @@ def test_a_seed_of_a_family(kind, seed, tmp_path, monkeypatch):
         check_the_family(case)
         check_what_laplace_learnt(case, check_what_was_given(case))
         check_some_calls(case, FAMILY_CALLS)
+
+
+def test_a_seed_of_two_stages(kind, seed, tmp_path, monkeypatch):
+    pytest.importorskip("pandas")
+    draw = Draws(seed)
+    try:
+        kind(draw, tmp_path, monkeypatch)
+    except BaseException as error:
+        error.add_note(f"Seed {seed} failed. It drew:\n{draw}")
+        raise

@@ -46,17 +46,19 @@ class Stages:
         rho, self.slopes = np.hsplit(self._axes @ solution.predictors, [1])
         sizes = np.sqrt(model.sums.gram.diagonal[model.sums.gram.layout.targets][1:])
         sizes[sizes == 0] = 1
-        left, values, right = np.linalg.svd(self.slopes / sizes, full_matrices=False)
+        left, values, right = np.linalg.svd(self.slopes / sizes)
         if values[-1] < _DEPENDENT:
             raise ValueError(
                 f"The instruments do not move {listing(self.names[1:])}"
                 f"{' apart' * (count > 1)}, once the other terms are allowed for, so there is no "
                 "estimate. See whether an endogenous column is a sum of other terms."
             )
-        self._inverse = (right.T / values) @ left.T / sizes[:, None]  # Π⁺
+        self._inverse = (right.T / values) @ left.T[:count] / sizes[:, None]  # Π⁺
         self.delta = self._inverse @ rho[:, 0]
-        # What the instruments fit of y − d·δ, and so what its residuals lack in the reduced form.
-        self.overfit = self._gains @ (rho[:, 0] - self.slopes @ self.delta)
+        # The directions in which the instruments move no endogenous column. What they fit of y
+        # belongs to its residuals.
+        self.surplus = self._gains @ left[:, count:]
+        self.overfit = self.surplus @ (rho[:, 0] @ left[:, count:])
 
     def _too_few(self, raw: Estimands) -> ValueError:
         endogenous = self.names[1:]
@@ -101,7 +103,7 @@ class Stages:
         exogenous = [part.factors for part in solution.design.parts[: self.n_exogenous]]
         endogenous = [factors_of(Linear(name, alpha=0))[0] for name in self.names[1:]]
         design = solution.design.with_terms([*exogenous, *endogenous])
-        covariance: Any = _Through(self, solution.root)
+        covariance: Any = SecondStage(self, solution.root)
         solution = replace(
             solution,
             design=design,
@@ -113,15 +115,19 @@ class Stages:
         return self.model._replace(solution=solution)
 
 
-class _Through(NamedTuple):
-    """As much of a covariance as estimands need, by way of the contrasts."""
+class SecondStage(NamedTuple):
+    """As much of its covariance as estimands and errors need, by way of the reduced form's."""
 
     stages: Stages
     reduced: Root
 
     @property
-    def root(self) -> "_Through":
+    def root(self) -> "SecondStage":
         return self
 
     def among(self, rows: Array) -> tuple[Array, Array]:
         return self.reduced.among(self.stages.contrasts(rows))
+
+    def row_variances(self, rows: Array) -> Array:
+        """Take the reduced form's inputs. The second stage fits less of them than it does."""
+        return self.reduced.row_variances(rows) - np.square(rows @ self.stages.surplus).sum(axis=1)

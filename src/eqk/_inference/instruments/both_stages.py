@@ -16,7 +16,7 @@ from eqk._forms.row_model import RowModel
 from eqk._inference.errors.effects import FixedEffect
 from eqk._inference.errors.engine import Clustering, Engine
 from eqk._inference.errors.scores import Scorer
-from eqk._inference.instruments.stages import Stages
+from eqk._inference.instruments.stages import SecondStage, Stages
 from eqk._matrix.row_pass import Pass, Tallied, Task
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block
@@ -98,6 +98,8 @@ class BothStages(Engine):
         solution = replace(model.solution, mean=mean, dof=model.solution.dof - stages.n_surplus)
         super().__init__(model._replace(solution=solution), estimands, rows, *options)
         self._stages, self._fixed = stages, self._exogenous(stages)
+        second: Any = SecondStage(stages, solution.root)  # which says whose noise the fit hides
+        self.model = model._replace(solution=replace(solution, covariance=second))
         plain = RowModel.of(solution, few_rows=True)
         self._row_model = _Structural(**vars(plain), delta=stages.delta)
         self.training = self._watched = _Watched(
@@ -122,7 +124,7 @@ class BothStages(Engine):
 
     def completed(self, found: Uncertainty, clustering: Clustering | None = None) -> Uncertainty:
         """Allow for the further degrees of freedom that the first stages have spent."""
-        spare = self.model.spare + (clustering.nested_dof if clustering else 0)
+        spare = self.model.spare + (clustering.nested_dof if clustering and found.n_clusters else 0)
         found.covariance[..., 1:] *= spare / (spare - self._stages.n_surplus)
         return super().completed(found, clustering)
 
