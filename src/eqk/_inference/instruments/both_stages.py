@@ -3,29 +3,24 @@
 It scores the residuals of y's own equation, and beside them those of each first stage.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from eqk._design.response import Response
-from eqk._engine import Work
 from eqk._forms.row_model import RowModel
 from eqk._inference.errors.effects import FixedEffect
 from eqk._inference.errors.engine import Clustering, Engine
-from eqk._inference.errors.scores import Scorer
+from eqk._inference.errors.scores import Pulls, Scorer
 from eqk._inference.instruments.stages import SecondStage, Stages
-from eqk._matrix.row_pass import Pass, Tallied, Task
-from eqk._numerics.backend import kernels
-from eqk._numerics.block import Array, Block
+from eqk._matrix.row_pass import Pass
+from eqk._numerics.block import Array, Block, Tally
 from eqk._posterior.estimates.estimands import Estimands
 from eqk._posterior.estimates.uncertainty import Uncertainty
 from eqk._rows import Chunk
 from eqk._sources import Rows
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,44 +37,37 @@ class _Structural(RowModel):
         for own, slope in zip(fits.T[1:], self.delta, strict=True):
             fits[:, 0] -= slope * own
 
-    def products(self, chunk: Chunk, block: Block) -> Array:
-        """Return Σ ω·e·eᵀ over the targets, which a fit's sums do not hold."""
-        residuals = np.empty((self.n_targets, chunk.n)).T
-        outcome = kernels().project(block.plain(), self.mean, residuals, np.nan)
-        self.design.check(outcome, chunk, drop=block.drop)
-        self.subtract(chunk, block, residuals)
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _WithProducts(Tally):
+    """A fit's sums lack the products of its targets, so they go with the tally of any pass."""
+
+    products: Array  # Σ ω·e·eᵀ
+
+    def __add__(self, other: Tally) -> Tally:
+        assert isinstance(other, _WithProducts)
+        total = vars(super().__add__(other))
+        return _WithProducts(**total, products=self.products + other.products)
+
+
+class _Multiplying(Scorer):
+    def pulls(self, chunk: Chunk, block: Block) -> Pulls:
+        pulls = super().pulls(chunk, block)
+        residuals = weighted = pulls.residuals.T
         if block.weights is not None:
-            residuals *= np.sqrt(block.weights, dtype=np.float64)[:, None]
-        if block.drop or block.weights is not None:
-            residuals[np.isnan(residuals)] = 0
-        return np.einsum("ij,ik->jk", residuals, residuals)
+            weighted = residuals * pulls.weights
+        tally = _WithProducts(**vars(pulls.tally), products=np.inner(weighted, residuals))
+        return pulls._replace(tally=tally)
 
 
 @dataclass(frozen=True, eq=False)
-class _Watched(Pass):
-    """A pass whose first fold also sums the residuals' products."""
-
-    model: _Structural
+class _Keeping(Pass):
     products: list[Array] = field(default_factory=list)
 
-    def fold(
-        self, task: Task[T], merge: Callable[[T, T], T], work: Work, *, numbered: bool = False
-    ) -> T | None:
-        if self.products:
-            return super().fold(task, merge, work, numbered=numbered)
-        model = self.model
-
-        def both(chunk: Chunk, block: Block) -> Tallied[tuple[T, Array]]:
-            value, tally = task(chunk, block)
-            return (value, model.products(chunk, block)), tally
-
-        def merge_both(a: tuple[T, Array], b: tuple[T, Array]) -> tuple[T, Array]:
-            return merge(a[0], b[0]), a[1] + b[1]
-
-        found = super().fold(both, merge_both, work, numbered=numbered)
-        assert found is not None
-        self.products.append(found[1])
-        return found[0]
+    def verify(self, tally: Tally | None) -> None:
+        super().verify(tally)
+        if isinstance(tally, _WithProducts):
+            self.products.append(tally.products)
 
 
 class BothStages(Engine):
@@ -102,9 +90,7 @@ class BothStages(Engine):
         self.model = model._replace(solution=replace(solution, covariance=second))
         plain = RowModel.of(solution, few_rows=True)
         self._row_model = _Structural(**vars(plain), delta=stages.delta)
-        self.training = self._watched = _Watched(
-            self.training.rows, self.training.recipe, self._row_model
-        )
+        self.training = self._kept = _Keeping(self.training.rows, self.training.recipe)
 
     def _exogenous(self, stages: Stages) -> list[FixedEffect]:
         """A category among the instruments is no fixed effect, and keeps no direction of one."""
@@ -120,7 +106,7 @@ class BothStages(Engine):
 
     def scorer(self, *, leverages: bool, effects: bool = False) -> Scorer:
         scorer = super().scorer(leverages=leverages, effects=effects)
-        return replace(scorer, model=self._row_model)
+        return _Multiplying(**vars(scorer) | {"model": self._row_model})
 
     def completed(self, found: Uncertainty, clustering: Clustering | None = None) -> Uncertainty:
         """Allow for the further degrees of freedom that the first stages have spent."""
@@ -130,8 +116,8 @@ class BothStages(Engine):
 
     def products(self) -> Array:
         """Return Σ ω·e·eᵀ. It takes a pass only if the errors took none."""
-        if not self._watched.products:
+        if not self._kept.products:
             scorer = self.scorer(leverages=False).narrowed()
             work = self.training.work(2 * self.model.solution.n_targets)
             self.training.fold(lambda *rows: (0, scorer.pulls(*rows).tally), max, work)
-        return self._watched.products[0]
+        return self._kept.products[0]
