@@ -51,7 +51,11 @@ def sandwich(smoother, residuals, spare, table, kind, is_nested):
 def check_two_stage(draw, folder, monkeypatch):
     form, table = draw("form", ALL_FORMS), drawn_table(draw.rng("rows"))
     effects, (endogenous, instruments) = draw("effects", EFFECTS[form.name]), draw("stages", STAGES)
-    kind, weights, holes = draw("errors", list(ERRORS)), draw("weights", WEIGHTS), draw("holes", HOLES)
+    kind, weights, holes = (
+        draw("errors", list(ERRORS)),
+        draw("weights", WEIGHTS),
+        draw("holes", HOLES),
+    )
     table["w"] = weights(draw.rng("w"), N) if weights else np.ones(N)
     for row, name in enumerate(holes):
         table[name][row] = np.nan
@@ -92,4 +96,6 @@ def check_two_stage(draw, folder, monkeypatch):
     axes = orth(every - exogenous @ exogenous.T @ every, 1e-8).T
     for d, statistic in zip(regressors.T[1:count], est.first_stage.statistic, strict=True):
         covariance = sandwich(axes, d - every @ every.T @ d, len(d) - every.shape[1], *errors)
-        assert_allclose(statistic, axes @ d @ np.linalg.solve(covariance, axes @ d) / len(axes), 1e-7)
+        assert_allclose(
+            statistic, axes @ d @ np.linalg.solve(covariance, axes @ d) / len(axes), 1e-7
+        )

@@ -99,14 +99,14 @@ class BothStages(Engine):
         owed, effects = round(solution.term_dofs[count:].sum()) - stages.rank, []
         for effect in self._fixed:
             if effect.cells.categories.start < n_categories:
-                dof = min(effect.dof + owed, np.count_nonzero(effect.weights) - 1)
+                dof = min(effect.dof + owed, int(np.count_nonzero(effect.weights)) - 1)
                 owed -= dof - effect.dof
                 effects.append(effect._replace(dof=dof))
         return effects
 
     def scorer(self, *, leverages: bool, effects: bool = False) -> Scorer:
         scorer = super().scorer(leverages=leverages, effects=effects)
-        return _Multiplying(**vars(scorer) | {"model": self._row_model})
+        return replace(_Multiplying(**vars(scorer)), model=self._row_model)
 
     def completed(self, found: Uncertainty, clustering: Clustering | None = None) -> Uncertainty:
         """Allow for the further degrees of freedom that the first stages have spent."""

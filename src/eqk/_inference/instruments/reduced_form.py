@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 from eqk._design.design import Design
-from eqk._design.features import Category
 from eqk._fit.fitted import solved
 from eqk._fit.preparing import Request, prepare, read_request, settings_for
 from eqk._forms.attempts import attempts
+from eqk._forms.solution import Solution
 from eqk._formula import is_formula
 from eqk._posterior.model import Model
 from eqk._rows.derived import recipe
@@ -20,6 +20,7 @@ _SHAPE = (
     'The formula reads "y ~ x | d ~ z", or "y ~ x | firm | d ~ z" with fixed effects, where z is '
     "an instrument for d. For no x, write 1."
 )
+_ONLY = "After the last ~, list only what the model leaves out."
 
 
 class ReducedForm(NamedTuple):
@@ -53,7 +54,9 @@ def _check_targets(outer: Request, inner: Request) -> None:
     if outer.rows.targets.count > 1:
         raise ValueError("two_stage takes one target. Call it once for each.")
     if outer.rows.has("offset") or inner.rows.has("offset"):
-        raise ValueError("two_stage takes no offset(). Subtract it from the target, as in I(y - a).")
+        raise ValueError(
+            "two_stage takes no offset(). Subtract it from the target, as in I(y - a)."
+        )
     if inner.intercept is not None:
         raise ValueError(f"A 1 or a 0 goes with x, and not with the instruments. {_SHAPE}")
     (target,), endogenous = outer.rows.targets.labels, inner.rows.targets.labels
@@ -76,16 +79,21 @@ def _check_terms(exogenous: Design, instruments: Design) -> None:
                     "Write a fixed effect for a random one, and poly(x, 3) or s(x, alpha=0) for a "
                     "smooth."
                 )
-    for instrument in instruments.parts:
-        for part in exogenous.parts:
-            # A product would yield its margin to the instrument, and so become another model.
-            rest = [own for own in part.factors if own not in instrument.factors]
-            is_held = len(part.factors) - len(rest) == len(instrument.factors)
-            if is_held and all(isinstance(own, Category) for own in rest):
-                raise ValueError(
-                    f"The instrument {instrument.label!r} is already in the model, in "
-                    f"{part.title}. After the last ~, list only what the model leaves out."
-                )
+    for part in instruments.parts:
+        if any(part.factors == other.factors for other in exogenous.parts):
+            raise ValueError(f"The instrument {part.label!r} is already in the model. {_ONLY}")
+
+
+def _check_margins(solution: Solution, n_exogenous: int) -> None:
+    """A product yields a margin that another term has, and would so become another model."""
+    exogenous, context = solution.design.parts[:n_exogenous], solution.context
+    for part in (own for own in exogenous if len(own.factors) > 1):
+        alone = part.prior(context._replace(parts=exogenous))
+        if alone.penalties.shape != part.prior(context).penalties.shape:
+            raise ValueError(
+                f"Part of an instrument is already in the model, in {part.title}. {_ONLY} Or "
+                "write that product with its margins, as a * b."
+            )
 
 
 def _as_operand(name: str, rows: Rows) -> str:
@@ -129,4 +137,6 @@ def reduced_form(X: Any, formula: Any, weights: Any, drop: bool) -> ReducedForm:
     basis = Basis([*outer.basis.terms, *inner.basis.terms])
     training = prepare(basis, rows, drop, may_hold=False)
     settings = settings_for(training.design, None, None, outer.intercept is not False)
-    return ReducedForm(solved(attempts(training), settings), rows, names, len(exogenous.parts))
+    model = solved(attempts(training), settings)
+    _check_margins(model.solution, len(exogenous.parts))
+    return ReducedForm(model, rows, names, len(exogenous.parts))

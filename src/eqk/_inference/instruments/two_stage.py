@@ -8,9 +8,9 @@ from eqk._evidence.stopping import FEWEST_SPARE
 from eqk._fit.fitted import announced
 from eqk._inference.errors.estimators import KINDS
 from eqk._inference.infer import _clusterings, _kind
-from eqk._inference.instruments.reduced_form import reduced_form
 from eqk._inference.instruments.both_stages import BothStages
 from eqk._inference.instruments.instrumented import FirstStage, TwoStage
+from eqk._inference.instruments.reduced_form import reduced_form
 from eqk._inference.instruments.stages import Stages
 from eqk._numerics.block import Array
 from eqk._numerics.threads import one_blas_thread

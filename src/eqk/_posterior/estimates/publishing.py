@@ -4,6 +4,7 @@ That library escapes a name for HTML but not for LaTeX, and one label serves bot
 character goes as a private one, which its table of symbols turns into each format's own spelling.
 """
 
+import html
 import re
 import sys
 from typing import Any
@@ -30,7 +31,7 @@ def _literal(text: str) -> str:
     symbols = getattr(sys.modules.get("maketables.symbols"), "SYMBOLS", None)
     for c in _IN_LATEX.keys() & set(text) if symbols is not None else ():
         assert symbols is not None
-        spellings = {"tex": _IN_LATEX[c], "html": f"&#{ord(c)};", "typst": f"\\{c}"}
+        spellings = {"tex": _IN_LATEX[c], "html": html.escape(c), "typst": f"\\{c}"}
         symbols[private := chr(_PRIVATE + ord(c))] = {"docx": c, "plain": c, **spellings}
         text = text.replace(c, private)
     return text
@@ -49,6 +50,8 @@ def _row_name(name: str) -> str:
 
 class Publishable:
     """The part of `Estimates` that maketables reads."""
+
+    _report: Any
 
     @property
     def __maketables_coef_table__(self: Any) -> Any:
@@ -77,11 +80,13 @@ class Publishable:
 
     @property
     def __maketables_var_labels__(self: Any) -> dict[str, str]:
-        factors = [own for name in self.names for own in _COLON.split(name)]
+        factors = [own for name in self._report.names for own in _COLON.split(name)]
         columns = [level[1] if (level := _LEVEL.fullmatch(own)) else own for own in factors]
         goodness = self._report.goodness
         # A label that the user has set for every table would give way to one from here.
-        given = getattr(getattr(sys.modules.get("maketables"), "MTable", None), "DEFAULT_LABELS", {})
+        given = getattr(
+            getattr(sys.modules.get("maketables"), "MTable", None), "DEFAULT_LABELS", {}
+        )
         names = {*columns, *goodness.labels, *goodness.absorbed}.difference(given)
         return {name: label for name in names if (label := _literal(name)) != name}
 

@@ -84,7 +84,7 @@ class Estimates(Printed, Publishable):
         The rows that count in the fit.
     r2, adjusted_r2, within_r2 : float
         1 − RSS/TSS; that with RSS over N − K and TSS over N − 1; and that with the TSS that the
-        categories after a formula's bar leave, or NaN if there are none. All are NaN under a family.
+        categories after a formula's bar leave, or NaN without any. All are NaN under a family.
     """
 
     def __init__(
