@@ -73,6 +73,7 @@ JOBS = {
     "levels_stream": levels.panel_stream,
     "levels_flights": levels.flights,
     "levels_insteval": levels.insteval,
+    "levels_slopes": levels.correlated_slopes,
     "market_few_move": partial(crossed.market, 0.02, 3),
     "market_more_move": partial(crossed.market, 0.08, 3),
     "market_random": partial(crossed.market, None, 1.5),

@@ -3,6 +3,7 @@
 from eqk import basis, family
 from eqk._fit.fitting import accumulate, fit, update
 from eqk._inference.infer import infer, robust_covariance
+from eqk._inference.influential_set import influential_set
 from eqk._inference.instruments.two_stage import two_stage
 from eqk._inference.intervals.calibration import calibrate
 from eqk._inference.intervals.jackknife_plus import jackknife_plus
@@ -10,7 +11,6 @@ from eqk._influence.balance import balance
 from eqk._influence.diagnostics import Diagnostics, diagnose, leverage
 from eqk._influence.explanations import explain
 from eqk._influence.groups import LeaveGroupOut, leave_group_out
-from eqk._influence.influential import influential_set
 from eqk._info import info
 from eqk._linear.distances import squared_distances
 from eqk._linear.linear_kernel import LinearKernel

@@ -4,6 +4,7 @@ import warnings
 import zlib
 
 import numpy as np
+from instrument_studies import INSTRUMENTED
 from studies import CLUSTERED, INTERVALS, STUDIES, TESTS, drawn_rows
 
 import eqk
@@ -73,6 +74,9 @@ def outcomes(name, size, draws, kinds=(*TESTS, *INTERVALS)):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", eqk.RankWarning)  # which goes with a NaN
         for _ in range(draws):
+            if name in INSTRUMENTED:
+                found.append(INSTRUMENTED[name].wrong(rng, size, kinds))
+                continue
             draw = Draw(STUDIES[name], size, rng)
             found.append([draw.rejects(k) if k in TESTS else draw.misses(k) for k in kinds])
     return dict(zip(kinds, np.transpose(found), strict=True))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from instrument_studies import INSTRUMENTED
 from scipy.signal import lfilter
 from scipy.special import expit, ndtr
 
@@ -269,3 +270,4 @@ STUDIES = {
         "y ~ x + s(u)", "x", wave, sizes=SMALL, law=Law("gamma", np.exp, amounts)
     ),
 }
+STUDIES |= INSTRUMENTED

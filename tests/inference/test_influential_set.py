@@ -47,6 +47,7 @@ def assert_greedy(found, index, path):
 @pytest.fixture(params=[2, 24, 4096])
 def pool(request, monkeypatch):
     monkeypatch.setattr(candidates, "POOL_ROWS", request.param)
+    monkeypatch.setattr(candidates, "POOL_GROWTH", 1)
 
 
 @pytest.fixture
@@ -138,10 +139,10 @@ def test_copies_of_a_row_neither_end_the_search_nor_slow_it(backend, passes, mon
     assert size == 2 or len(passes) < 8
 
 
-def test_the_default_is_a_hundredth_and_nothing_goes_if_it_is_there():
+def test_the_default_is_fifty_of_few_rows_and_nothing_goes_if_it_is_there():
     X, y, _ = regression(500)
     post = eqk.fit(X, y)
-    assert len(eqk.influential_set(post, "intercept", X, y).path) == 5
+    assert len(eqk.influential_set(post, "intercept", X, y).path) == 50
     there = eqk.influential_set(post, X[:1], X, y, crosses=post.predict(X[:1])[0])
     assert there.reached
     assert len(there.index) == len(there.path) == 0

@@ -192,6 +192,8 @@ def test_an_instrument_that_is_constant_in_each_cluster():
         ("y ~ x | arm ~ z", {}, "needs numbers"),
         (PANEL, {"errors": "HC3"}, "leverages"),
         (PANEL, {"errors": "CR3", "groups": "firm"}, "leverages"),
+        (PANEL, {"errors": "CR2", "groups": "firm"}, "leverages"),
+        ("y ~ x + (x | firm) | d ~ z", {}, "takes no prior"),
         (PANEL, {"errors": "CR1"}, "needs groups"),
         (PANEL, {"of": "z"}, "no coefficient's name"),
     ],
@@ -216,6 +218,28 @@ def test_of_takes_names_of_any_kind(rows):
     assert est["took"].low > whole["took"].low
     with pytest.raises(TypeError, match="names"):
         eqk.two_stage(rows, formula, of=est.query("took"))
+
+
+def test_a_combination_of_both_kinds_of_coefficient(rows):
+    formula, text, factors = "y ~ x | d ~ z + z2", "intercept + d - 2 * x - 1", np.array([1, -2, 1])
+    whole, est = eqk.two_stage(rows, formula), eqk.two_stage(rows, formula, of=text)
+    assert_allclose(est.estimate, factors @ whole.estimate - 1)
+    assert_allclose(est.std**2, factors @ whole.covariance @ factors)
+    assert_allclose(whole.posterior.predict(whole.query(text)), est.estimate)
+
+
+@pytest.mark.parametrize("effect", ["firm", "year"])
+def test_errors_that_persist_in_time(rows, effect):
+    est = eqk.two_stage(rows, f"y ~ x | {effect} | d ~ z + z2", time="year", lags=2)
+    effects = dummies(rows[effect].to_numpy())
+    y, own, every = (left(rows[c].to_numpy(), effects) for c in ("y", ["x", "d"], ["x", "z", "z2"]))
+    smoother, year = np.linalg.pinv(own - left(own, every)), rows["year"].to_numpy()
+    scores = smoother * (y - own @ smoother @ y)
+    window = np.maximum(1 - np.abs(year[:, None] - year) / 3, 0)
+    assert_allclose(est.covariance, scores @ window @ scores.T * 360 / (358 - effects.shape[1]))
+    post = eqk.fit(rows, f"d ~ x + z + z2 | {effect}")
+    first = eqk.infer(post, rows, of=["z", "z2"], time="year", lags=2).wald()
+    assert_allclose([*est.first_stage.statistic, *est.first_stage.p], first[:2])
 
 
 def test_it_is_pickled_and_its_posterior_saved(rows, tmp_path):

@@ -140,7 +140,7 @@ def chosen_errors(
     errors: Any, X: Any, groups: Any, time: Any, lags: Any, *, has_sides: bool = False
 ) -> tuple[Errors | None, dict[str, Any]]:
     """Return the kind of error, or None for the model's; and the sides that its `Engine` takes."""
-    clusterings = _clusterings(groups)
+    clusterings = clusterings_of(groups)
     if time is None and lags is None:
         kind = _kind(errors, X, clusterings, has_sides)
         return KINDS.get(kind), clusterings
@@ -159,7 +159,7 @@ def chosen_errors(
     return Windowed(_kind("HAC", X, {}, has_sides), lags), {"time": time}
 
 
-def _clusterings(groups: Any) -> dict[str, Any]:
+def clusterings_of(groups: Any) -> dict[str, Any]:
     """Return the groups as sides: one, or two from a list of two or a table of two columns."""
     if groups is None:
         return {}

@@ -6,7 +6,7 @@ from typing import Any
 
 from eqk._inference.errors.engine import Engine
 from eqk._inference.errors.estimators import KINDS
-from eqk._inference.infer import _clusterings, _kind
+from eqk._inference.infer import chosen_errors, clusterings_of
 from eqk._inference.refit_search import Search
 from eqk._influence.influential import InfluentialSet, by_downdates
 from eqk._influence.one_estimate import named, one_estimate
@@ -103,7 +103,7 @@ def influential_set(
         raise TypeError(f"crosses must be a number, not {type(crosses).__name__}.")
     if not math.isfinite(crosses):
         raise ValueError(f"crosses must be finite, not {crosses}.")
-    model, level, sides = model_of(post), probability("level", level), _clusterings(groups)
+    model, level, sides = model_of(post), probability("level", level), clusterings_of(groups)
     model.require_one_target("influential_set")
     has_end = one_of("aim", aim, _AIMS) != "estimate"
     if not has_end and (errors is not None or level != 0.95):
@@ -118,8 +118,10 @@ def influential_set(
         )
     # Groups that are deleted need not be clusters of the errors.
     is_by_row = errors == "model" or any(errors == k.name and not k.ways for k in KINDS.values())
-    clusterings = {} if deletes_groups and is_by_row else sides
-    kind = _kind(errors, X, clusterings, True)
+    if errors == "HAC":
+        raise ValueError('influential_set cannot aim at an interval with errors="HAC".')
+    clusters = None if deletes_groups and is_by_row else groups
+    kind, clusterings = chosen_errors(errors, X, clusters, None, None, has_sides=True)
     most = None if most is None else whole("most", most)
     training = model.training(model.rows_with_y(X, y, weights, offset))
     if not training.rows.source.replayable:
@@ -131,10 +133,10 @@ def influential_set(
 
     def infer(refit: Model, rows: Rows) -> Estimates:
         estimands = estimands_of(refit, query)
-        if kind == "model":
+        if kind is None:
             found = from_model(refit, estimands)
         else:  # the groups are already beside the rows
-            found = KINDS[kind].of(Engine(refit, estimands, rows, dict.fromkeys(clusterings)))
+            found = kind.of(Engine(refit, estimands, rows, dict.fromkeys(clusterings)))
         return concluded(Variances(refit), estimands, found, level)[0]
 
     with one_blas_thread:
@@ -144,6 +146,7 @@ def influential_set(
         if has_end:
             _require_interval(model, query)
         rows, figures = training.rows.beside(**sides), infer if has_end else None
-        search = Search(model, query, rows, deletes_groups, figures, kind, bool(clusterings))
+        name = "model" if kind is None else kind.name
+        search = Search(model, query, rows, deletes_groups, figures, name, bool(clusterings))
         count = search.n_units if deletes_groups else post.n_rows
         return search.run(aim, float(crosses), most or _usual_most(count))

@@ -38,7 +38,7 @@ def value_in(model: Model, query: Any) -> float:
     """Return the estimate that a query of one row stands for, or NaN if it is undetermined."""
     solution = model.solution
     question = as_question(query, solution)
-    if solution.undetermined(question.inputs(solution, False))[0]:
+    if solution.undetermined(question.inputs(solution, False) / question.unit)[0]:
         return np.nan
     if isinstance(question, Contrast) and question.exactly is not None:
         return question.exactly(model)

@@ -27,6 +27,7 @@ from eqk._posterior.questions import Contrast, Points, Question, TermCurve, cove
 from eqk._posterior.rounding import for_smoother
 from eqk._posterior.summary import summarise
 from eqk._posterior.undetermined import explaining_nan
+from eqk._posterior.variance_table import VarianceTable
 from eqk._rows import Chunk
 from eqk._sources import Rows
 from eqk._support.cached import cached_property

@@ -73,7 +73,7 @@ class _Keeping(Pass):
 class BothStages(Engine):
     """Its estimands are those asked for, and then the instruments' coefficients."""
 
-    def __init__(self, stages: Stages, asked: Estimands, rows: Rows, *options: Any) -> None:
+    def __init__(self, stages: Stages, asked: Estimands, rows: Rows, sides: dict[str, Any]) -> None:
         model, first = stages.model, stages.instruments
         estimands = asked._replace(
             names=asked.names + first.names,
@@ -84,7 +84,7 @@ class BothStages(Engine):
         mean = model.solution.mean.copy()
         mean[:, 0] -= stages.overfit
         solution = replace(model.solution, mean=mean, dof=model.solution.dof - stages.n_surplus)
-        super().__init__(model._replace(solution=solution), estimands, rows, *options)
+        super().__init__(model._replace(solution=solution), estimands, rows, sides)
         self._stages, self._fixed = stages, self._exogenous(stages)
         second: Any = SecondStage(stages, solution.root)  # which says whose noise the fit hides
         self.model = model._replace(solution=replace(solution, covariance=second))

@@ -7,7 +7,7 @@ import numpy as np
 from eqk._evidence.stopping import FEWEST_SPARE
 from eqk._fit.fitted import announced
 from eqk._inference.errors.estimators import KINDS
-from eqk._inference.infer import _clusterings, _kind
+from eqk._inference.infer import chosen_errors
 from eqk._inference.instruments.both_stages import BothStages
 from eqk._inference.instruments.instrumented import FirstStage, TwoStage
 from eqk._inference.instruments.reduced_form import reduced_form
@@ -30,6 +30,8 @@ def two_stage(
     *,
     of: Any = None,
     groups: Any = None,
+    time: Any = None,
+    lags: int | None = None,
     weights: Any = None,
     errors: str | None = None,
     level: float = 0.95,
@@ -45,13 +47,14 @@ def two_stage(
         ``"y ~ x | d ~ z"``, or ``"y ~ x | firm | d ~ z"`` with fixed effects. Several endogenous
         columns are joined by +. The instruments z, like x, are any terms without a prior.
     of : str or list of str, optional
-        Coefficients or terms, by name. By default those that `infer` shows, and the endogenous.
-    groups, level : optional
+        Coefficients or terms by name, or combinations such as "d - 2 * x". By default those that
+        `infer` shows, and the endogenous.
+    groups, time, lags, level : optional
         As for `infer`.
     weights, missing : optional
         As for `fit`.
-    errors : {"model", "HC1", "CR1"}, optional
-        By default "CR1" with groups, and otherwise "HC1".
+    errors : {"model", "HC1", "CR1", "HAC"}, optional
+        By default "CR1" with groups, "HAC" with time, and otherwise "HC1".
 
     Returns
     -------
@@ -69,16 +72,15 @@ def two_stage(
             f"two_stage cannot give errors={errors!r}, which rest on the leverages of least "
             'squares. Use "HC1", or "CR1" with groups.'
         )
-    clusterings = _clusterings(groups)
-    kind = _kind(errors, X, clusterings, False)
+    kind, sides = chosen_errors(errors, X, groups, time, lags)
     with one_blas_thread:
         form = reduced_form(X, formula, weights, drop)
         stages, model = Stages(form), form.model
         if model.spare < FEWEST_SPARE:
             raise ValueError("two_stage needs more rows than the first stage has coefficients.")
         asked = stages.estimands(of)
-        engine = BothStages(stages, asked, form.rows, clusterings)
-        found = _of_the_model(engine, stages) if kind == "model" else KINDS[kind].of(engine)
+        engine = BothStages(stages, asked, form.rows, sides)
+        found = _of_the_model(engine, stages) if kind is None else kind.of(engine)
         products, count = engine.products(), len(asked.names)
         first = _first_stage(stages, _part(found, slice(count, None)), products[1:, 1:])
         own = _part(found, slice(count))

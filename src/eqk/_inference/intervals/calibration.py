@@ -17,7 +17,7 @@ from eqk._inference.intervals.conformal import (
     warn_of_too_few,
 )
 from eqk._inference.intervals.held_out import Forecasts, HeldOut, were_fitted
-from eqk._inference.intervals.scores import GroupScores, Ranks, require_score_room
+from eqk._inference.intervals.ranks import GroupScores, Ranks, require_score_room
 from eqk._inference.intervals.strata import Strata, strata_of
 from eqk._numerics.block import MISSING_CODE, UNSEEN_CODE, Array
 from eqk._posterior.model import Model

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy import linalg
@@ -22,6 +22,15 @@ _LEAST_DF = 1.0  # one difference has this many
 _ROUNDING = 1e-12  # of a variance: what levels that cancel may leave
 
 
+class Wishart(Protocol):
+    """The degrees of freedom of a robust covariance that has its own."""
+
+    each: Array
+
+    def of(self, axes: Array) -> float:
+        """Return those of some combinations of the estimates, taken together."""
+
+
 class Freedom(NamedTuple):
     """How well the variances of some estimates are known."""
 
@@ -30,6 +39,19 @@ class Freedom(NamedTuple):
     slopes: Array | None = None  # its derivatives in the learnt log variances, one after another
     curvature: Array | None = None  # of the deviance, in those
     least: Array | float = _LEAST_DF  # for each estimate
+    wishart: Wishart | None = None  # which can only lower them
+
+    def each(self) -> Array | float:
+        """Return those of each estimate."""
+        return self.of() if self.wishart is None else np.minimum(self.of(), self.wishart.each)
+
+    def for_test(self, axes: Array) -> tuple[float, float]:
+        """Return those of an F test, and the factor of its statistic, which is Hotelling's."""
+        if self.wishart is None or not len(axes):
+            return self.jointly(axes), 1.0
+        if (df := (whole := self.wishart.of(axes)) - len(axes) + 1) <= 0:
+            return math.nan, math.nan
+        return min(df, self.jointly(axes)), df / whole
 
     def of(self, combinations: Array | None = None) -> Array | float:
         """Return 2v²/var(v) for the variance v of each estimate, or of each combination of them."""

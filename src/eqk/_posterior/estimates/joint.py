@@ -72,7 +72,8 @@ class Hypothesis(NamedTuple):
         for j, covariance in enumerate(self.covariance.T):
             if not np.isnan(covariance).any() and len(own := self._axes(covariance)) == rank > 0:
                 statistic[j] = np.square(own @ self.estimate[:, j]).mean()
-        df = self.freedom.jointly(_principal(axes))
+        df, factor = self.freedom.for_test(_principal(axes))
+        statistic *= factor
         if math.isinf(df):
             return statistic, special.chdtrc(rank, rank * statistic), rank, df
         return statistic, special.fdtrc(rank, df, statistic), rank, df
@@ -86,8 +87,8 @@ class Hypothesis(NamedTuple):
 
     def _as_curve(self, curve: Curve) -> tuple[Array, Array, float, float]:
         rank, axes = curve.leading(self.kernel)
-        df = curve.freedom.jointly(axes)
-        pairs = zip(self.estimate.T, (self.covariance + curve.shrinkage).T, strict=True)
+        df, factor = curve.freedom.for_test(axes)
+        pairs = zip(self.estimate.T, (self.covariance + curve.shrinkage).T / factor, strict=True)
         statistic, p = np.array([curve.test(*pair, rank, df) for pair in pairs]).T
         return statistic, p, rank, df
 

@@ -148,7 +148,7 @@ class Estimates(Printed, Publishable):
 
     @cached_property
     def df(self) -> Any:
-        each = np.atleast_1d(self._hypothesis.freedom.of())
+        each = np.atleast_1d(self._hypothesis.freedom.each())
         if np.allclose(each, each[:1], _SHARED, 0):
             return float(each.min(initial=math.inf))
         return frozen(each)

@@ -11,7 +11,7 @@ from eqk._numerics.block import Array
 from eqk._numerics.moments.summed import EPSILON
 from eqk._posterior.estimates.along import levels_along
 from eqk._posterior.estimates.estimands import Estimands
-from eqk._posterior.estimates.freedom import Freedom, Variances, residual_df
+from eqk._posterior.estimates.freedom import Freedom, Variances, Wishart, residual_df
 from eqk._posterior.estimates.joint import Effect, Hypothesis, determined_combinations
 from eqk._posterior.estimates.priors import is_random, penalised, prior_parts
 from eqk._posterior.estimates.result import Estimates, Report
@@ -37,6 +37,7 @@ class Uncertainty(NamedTuple):
     # Whether it holds the model's variance of a random effect, and so the doubt about that.
     leans_on_model: bool = False
     unit: str = "row"  # for messages
+    wishart: Wishart | None = None  # whose degrees of freedom take the place of `df`
 
 
 def from_model(model: Model, estimands: Estimands) -> Uncertainty:
@@ -126,7 +127,7 @@ def vouched(model: Model, estimands: Estimands, found: Uncertainty) -> Vouched:
     if not np.isfinite(found.covariance).all():
         raise overflow()
     doubts: Doubts = []
-    is_free = model.solution.undetermined(estimands.inputs)
+    is_free = model.solution.undetermined(estimands.inputs / estimands.units[:, None])
     is_void = estimands.is_missing[:, None].repeat(model.solution.n_targets, axis=1)
     for mask, why, category in _lacking_errors(model, estimands, found):
         if (is_new := (mask & ~is_void).any(axis=1) & ~is_free).any():
@@ -157,10 +158,12 @@ def concluded(
         message = f"The data do not determine {_those(estimands, is_free)}, {why}"
         doubts.insert(0, (message, RankWarning))
     estimate = estimands.inputs @ solution.predictors + np.nan_to_num(estimands.offsets)[:, None]
-    freedom = Freedom(np.inf if model.has_z_tests else found.df)
+    most = found.df if found.wishart is None else np.inf
+    freedom = Freedom(np.inf if model.has_z_tests else most)
     if found.leans_on_model and variances.parts:
         # Satterthwaite's count takes the place of the model's, but only lowers a robust one.
-        freedom = variances.freedom(estimands, np.inf if found.kind == "model" else found.df)
+        freedom = variances.freedom(estimands, np.inf if found.kind == "model" else most)
+    freedom = freedom._replace(wishart=found.wishart)
     determined = determined_combinations(model.sums, model.settings, estimands.inputs, is_free)
     term = _term(variances, estimands, found, freedom)
     hypothesis = Hypothesis(estimate, covariance, estimands.kernel, freedom, determined, term)
