@@ -15,10 +15,14 @@ nav:
       - Guide: guide.md
       - Formulas: formulas.md
       - Yes/no outcomes and counts: families.md
+      - Mixed models: mixed-models.md
+      - Instruments: instruments.md
       - Coming from other libraries: coming-from.md
       - Warnings and limits: limits.md
   - Using a fit:
       - Estimates and tests: inference.md
+      - Hypotheses and slopes: hypotheses.md
+      - Tables for a paper: publishing.md
       - Explaining predictions: explaining.md
       - Calibrated intervals: intervals.md
       - The linear kernel: linear-kernel.md

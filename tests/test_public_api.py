@@ -41,7 +41,10 @@ MODULES = {
         ),
         "balance(post, query, X, *, by, columns, weights=None, offset=None)",
         "basis",
-        "calibrate(post, X, y=None, *, weights=None, offset=None)",
+        (
+            "calibrate(post, X, y=None, *, weights=None, offset=None, held_out=False, by=None, "
+            "bins=None)"
+        ),
         "config(*, threads=None, backend=None, progress=None)",
         "diagnose(post, X, y=None, *, weights=None, offset=None, out=None, keep=None)",
         (
@@ -55,12 +58,12 @@ MODULES = {
             "intercept=True, missing='raise', family='gaussian', start=None)"
         ),
         (
-            "influential_set(post, query, X, y=None, *, weights=None, offset=None, crosses=0.0, "
-            "most=None)"
+            "influential_set(post, query, X, y=None, *, groups=None, weights=None, offset=None, "
+            "crosses=0.0, most=None, aim='estimate', delete=None, errors=None, level=0.95)"
         ),
         (
-            "infer(post, X=None, y=None, *, of=None, groups=None, weights=None, offset=None, "
-            "errors=None, level=0.95)"
+            "infer(post, X=None, y=None, *, of=None, groups=None, time=None, lags=None, "
+            "weights=None, offset=None, errors=None, level=0.95)"
         ),
         "info()",
         (
@@ -76,11 +79,15 @@ MODULES = {
         ),
         "save(post, path)",
         "squared_distances(X, Y=None, *, out=None)",
+        (
+            "two_stage(X, formula, *, of=None, groups=None, time=None, lags=None, weights=None, "
+            "errors=None, level=0.95, missing='raise')"
+        ),
         "update(post, X, y=None, *, weights=None, offset=None, forget=1.0)",
     ],
     "eqk.basis": [
         "Basis",
-        "Categorical(column, *, levels=None, reference=None, alpha=None, floor=True)",
+        "Categorical(column, *, levels=None, reference=None, alpha=None, floor=True, slopes=None)",
         "Constant(*, alpha=None)",
         "Custom(function, size, *, columns=None, alpha=None)",
         "Fourier(column=0, *, period, order=3, alpha=None)",
@@ -108,14 +115,27 @@ MODULES = {
         "term(post, term, Xq=None, *, level=0.95, scale='link', ax=None)",
     ],
     "eqk.sklearn": [
-        "BayesianClassifier(*, basis=None, alpha=None, fit_intercept=True)",
-        "BayesianRegressor(*, basis=None, alpha=None, beta=None, fit_intercept=True)",
+        (
+            "BayesianClassifier(*, basis=None, formula=None, alpha=None, fit_intercept=True, "
+            "missing='raise')"
+        ),
+        (
+            "BayesianRegressor(*, basis=None, formula=None, alpha=None, beta=None, "
+            "fit_intercept=True, missing='raise')"
+        ),
     ],
 }
 
 # A class lists what it adds to its public base. Results are made by eqk alone, so how they are
 # constructed is not public.
 WARNINGS = [name for name in MODULES["eqk"] if name.endswith("Warning")]
+OF_A_QUERY = [
+    "__add__(other)",
+    "__radd__(other)",
+    "__mul__(factor)",
+    "__rmul__(factor)",
+    "named(name)",
+]
 CLASSES = {
     **{name: [] for name in WARNINGS},
     "Basis": [
@@ -139,6 +159,12 @@ CLASSES = {
         "to_frame()",
     ],
     "Estimates": [
+        "__getitem__(name)",
+        "adjusted_r2",
+        "n_rows",
+        "r2",
+        "target",
+        "within_r2",
         "covariance",
         "df",
         "estimate",
@@ -175,6 +201,7 @@ CLASSES = {
         "coef",
         "labels",
         "prediction",
+        "to_frame()",
     ],
     "LinearKernel": [
         "__call__(X, Y=None)",
@@ -206,7 +233,12 @@ CLASSES = {
         "coef",
         "coef_covariance",
         "coef_std",
-        "contrast(Xa=None, Xb=None, *, coef=None, weights=None, offset=None, scale='target')",
+        (
+            "contrast(Xa=None, Xb=None, *, coef=None, weights=None, offset=None, scale='target', "
+            "name=None)"
+        ),
+        "slope(column, X, *, weights=None, offset=None, scale='target', name=None)",
+        "variances()",
         "covariance(X1, X2=None)",
         "deviance",
         "family",
@@ -247,7 +279,7 @@ CLASSES = {
         "mean",
         "std",
     ],
-    "Query": [],
+    "Query": OF_A_QUERY,
     "Term": [
         "alpha",
     ],
@@ -258,7 +290,7 @@ CLASSES = {
         "value",
     ],
     "summary": [],
-    "term": [],
+    "term": OF_A_QUERY,
 }
 
 TERMS = [
@@ -409,6 +441,8 @@ def test_members_of_the_estimator():
         "get_params(deep=True)",
         "coef_",
         "feature_names_in_",
+        "formula",
+        "missing",
         "fit(X, y, sample_weight=None)",
         "fit_intercept",
         "intercept_",
@@ -416,6 +450,7 @@ def test_members_of_the_estimator():
         "partial_fit(X, y, sample_weight=None)",
         "posterior_",
         "predict(X, return_std=False)",
+        "score(X, y, sample_weight=None)",
     }
 
 
@@ -425,6 +460,8 @@ def test_members_of_the_classifier():
         "alpha",
         "basis",
         "classes_",
+        "formula",
+        "missing",
         "coef_",
         "decision_function(X)",
         "fit(X, y, sample_weight=None)",
@@ -435,6 +472,7 @@ def test_members_of_the_classifier():
         "posterior_",
         "predict(X)",
         "predict_proba(X)",
+        "score(X, y, sample_weight=None)",
     }
 
 

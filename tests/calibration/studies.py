@@ -51,6 +51,10 @@ def slopes(rng, rows):
     return groups(rng, rows) + rows["x"] * effect(rng, rows["g"], 0.5)
 
 
+def correlated(rng, rows):
+    return slopes(rng, rows) + effect(rng, rows["g"], 0.5) * (1 + rows["x"])
+
+
 def wave(rng, rows):
     return np.sin(6 * rows["u"])
 
@@ -235,6 +239,7 @@ STUDIES = {
     ),
     "Crossed": Study(f"{MIXED} + re(t)", "treated", crossed),
     "Random slopes": Study("y ~ x + re(g) + x:re(g)", "x", slopes),
+    "Correlated slopes": Study("y ~ x + (x | g)", "x", correlated),
     "A slope beside a smooth": Study("y ~ x + s(u)", "x", wave),
     "A smooth": Study("y ~ s(u) + s(v)", "v", wave),
     "A smooth beside random effects": Study("y ~ s(v) + re(g)", "v", groups),

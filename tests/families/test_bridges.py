@@ -25,7 +25,7 @@ def separated(levels, y, is_binomial):
     return found.x[width:] > 0.5
 
 
-@pytest.mark.filterwarnings("ignore:.*biased away from 0")
+@pytest.mark.filterwarnings("ignore:.*a flat effect for every")
 @pytest.mark.parametrize("family", ["poisson", "binomial"])
 def test_a_thin_market_is_fitted_on_the_rows_that_its_graph_leaves(family):
     rng, n = np.random.default_rng(0), 3600

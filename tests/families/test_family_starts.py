@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 import eqk
-from eqk._fit import fitted
+from eqk._fit import frames
 
 
 @pytest.mark.parametrize("weights", [[1, 1, 1], [1, 1e-2, 1e-4]])
 def test_neither_prior_starts_at_the_ratio_of_the_other(weights, monkeypatch):
     """An iteration crawls at a penalty that is far too small."""
-    rng, solve, gaps = np.random.default_rng(0), fitted.solve, []
+    rng, solve, gaps = np.random.default_rng(0), frames.solve, []
     X = rng.normal(size=(400, 3)) * [1e2, 1e3, 1e4]
     y = X @ (np.array(weights) / [1e2, 1e3, 1e4]) + rng.logistic(size=400) > 0
 
@@ -20,7 +20,7 @@ def test_neither_prior_starts_at_the_ratio_of_the_other(weights, monkeypatch):
             gaps.append(abs(np.log10(solution.ratios[0] / start.ratios[0])))
         return solution
 
-    monkeypatch.setattr(fitted, "solve", watched)
+    monkeypatch.setattr(frames, "solve", watched)
     eqk.fit(X, y, family="binomial")
     assert max(gaps) < 1
 

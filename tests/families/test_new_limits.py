@@ -8,7 +8,7 @@ from scipy import optimize
 import eqk
 
 pd = pytest.importorskip("pandas")
-pytestmark = pytest.mark.filterwarnings("ignore::eqk.RankWarning", "ignore:.*biased away from 0")
+pytestmark = pytest.mark.filterwarnings("ignore::eqk.RankWarning")
 
 FORMS = {
     "dense": {},

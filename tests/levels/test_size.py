@@ -34,7 +34,7 @@ def test_no_call_lists_the_levels(post, table):
         assert_close(post.predict(post.contrast(coef="unit[5]")), post.coef[[6]])
         mean = post.predict(post.contrast(post.term("unit", table[:6])))
         assert_close(mean, [post.coef[1:4].mean()])
-        with pytest.raises(ValueError, match=r"names none of the features 'x', .* 199,993 more"):
+        with pytest.raises(ValueError, match=r"none of the coefficients 'x', .* 199,993 more"):
             post.contrast(coef="unit[-1]")
     assert max(len(call.args[0]) for call in tolist.call_args_list) < 100
 

@@ -57,9 +57,11 @@ def has_learnt_effects(case):
 def least_df(case, query):
     """Return one less than the features of the smallest random effect that each estimate holds."""
     oracle, seen, sizes = case.oracle, case.is_seen(case.oracle), []
-    for span in (oracle.spans[j] for j in learnt_terms(oracle)):
+    for j in learnt_terms(oracle):
+        span = oracle.spans[j]
         holds = np.abs((query.features * seen)[:, span] @ oracle.axes[span]).max(axis=1) > 1e-9
-        sizes.append(np.where(holds, seen[span].sum(), np.inf))
+        per_level = 2 if oracle.terms[j][0].kind == "Slopes" else 1
+        sizes.append(np.where(holds, seen[span].sum() // per_level, np.inf))
     return np.maximum(np.nan_to_num(np.min(sizes, axis=0), posinf=0) - 1, 1)
 
 
