@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from eqk._design.label_checks import check_groups
+from eqk._inference.errors.by_level import LevelScores
 from eqk._inference.errors.dominant import merge_kept, sums_to_keep
 from eqk._inference.errors.effects import Cells, Nesting
 from eqk._inference.errors.scores import Scorer, require_covariance_room
@@ -15,6 +16,7 @@ from eqk._inference.errors.singletons import Peeling, Singletons
 from eqk._influence.census import Census, checked_groups
 from eqk._influence.pile import Pile
 from eqk._labels import Keys, keys_of
+from eqk._labels.keys import CodedKeys
 from eqk._matrix.grouping import GroupTotals, require_group_room
 from eqk._matrix.row_pass import Pass
 from eqk._numerics.block import Array, Block, Tally
@@ -48,13 +50,17 @@ def _n_columns(scorer: Scorer) -> int:
 class ClusterScores:
     """What one pass finds."""
 
-    totals: list[GroupTotals]  # of each clustering; of two, then also of their intersection
+    # Of each clustering; of two, then also of their intersection. Until the pass ends, those of a
+    # category are `LevelScores`.
+    totals: list[Any]
     nestings: dict[tuple[Cells, int], Nesting]  # in each clustering, unless that is their column
     peeling: Peeling
     inputs: list[GroupTotals | None]  # Σ s·z of each clustering, if the rows cannot be read again
 
-    def absorb(self, other: Self, expected: Sequence[int]) -> Self:
-        self.totals = list(map(GroupTotals.absorb, self.totals, other.totals, expected))
+    def absorb(self, other: Self, expected: int) -> Self:
+        self.totals[0].absorb(other.totals[0], expected)
+        for ours, theirs in zip(self.totals[1:], other.totals[1:], strict=True):
+            ours.absorb(theirs)
         self.nestings = {key: own.absorb(other.nestings[key]) for key, own in self.nestings.items()}
         self.peeling.absorb(other.peeling)
         self.inputs = list(map(merge_kept, self.inputs, other.inputs))
@@ -89,10 +95,24 @@ def over_clusters(
     ]
     require_covariance_room(scorer)
     n_kept = 0 if training.rows.source.replayable else len(sides)
+    categories = scorer.recipe.design.categories
+    # Time has a meaning beyond its labels, and sums that are kept need each chunk's own clusters.
+    places = {
+        way: place
+        for way, (side, name) in enumerate(zip(sides, named, strict=True))
+        for place, levels in enumerate(categories)
+        if isinstance(name, str) and name == levels.column and side != "time" and not n_kept
+    }
 
     def task(chunk: Chunk, block: Block) -> tuple[ClusterScores, Tally | None]:
         pulls = scorer.pulls(chunk, block)
-        keys = [checked_groups(chunk, scorer.recipe, side)[pulls.counted] for side in sides]
+        codes = {way: block.level_codes()[place][pulls.counted] for way, place in places.items()}
+        keys = [
+            CodedKeys(codes[way], categories[places[way]].book.keys())
+            if way in places
+            else checked_groups(chunk, scorer.recipe, side)[pulls.counted]
+            for way, side in enumerate(sides)
+        ]
         lone, peeling = scorer.lone_rows(block, pulls, keys, peels)
         nestings = {
             (cells, way): Nesting(cells.size, cells.codes(block, pulls.counted), keys[way])
@@ -101,7 +121,12 @@ def over_clusters(
         if len(keys) > 1:
             pairs = keys[0].hashes() * _PAIRING + keys[1].hashes()
             keys.append(keys_of(pairs.view(np.int64)))
-        totals = [pulls.totals(own, 1.0 - lone) for own in keys]
+        totals: list[Any] = [
+            LevelScores(len(categories[places[way]]), codes[way], pulls, 1.0 - lone)
+            if way in places
+            else pulls.totals(own, 1.0 - lone)
+            for way, own in enumerate(keys)
+        ]
         inputs = [
             sums_to_keep(scorer, chunk, block, pulls, own, total.book)
             for own, total in zip(keys[:n_kept], totals, strict=False)
@@ -109,16 +134,19 @@ def over_clusters(
         return ClusterScores(totals, nestings, peeling, inputs), pulls.tally
 
     work = training.work(width, temporaries=width + n_columns + 8 * peels)
-    sizes = {levels.column: len(levels) for levels in scorer.recipe.design.categories}
-    expected = [sizes.get(name, 0) if isinstance(name, str) else 0 for name in (*named, None)]
-    if training.rows.in_memory and not fits(_TABLES_HELD * 8 * training.rows.count() * n_columns):
+    expected = 0
+    may_count = training.rows.in_memory and 0 not in places
+    if may_count and not fits(_TABLES_HELD * 8 * training.rows.count() * n_columns):
         # To count them is quick beside the pass, and the table then need not grow by copying.
-        expected[0] = len(Census.of(training).sizes)
-        require_group_room(expected[0], n_columns)
+        expected = len(Census.of(training).sizes)
+        require_group_room(expected, n_columns)
     found = training.fold(task, partial(ClusterScores.absorb, expected=expected), work)
     assert found is not None
-    for side, totals in zip(sides, found.totals, strict=False):
-        check_groups(training.rows, totals.book, side)
+    for way, side in enumerate(sides):
+        if way in places:  # whose labels the fit has checked
+            found.totals[way] = GroupTotals(categories[places[way]].book, found.totals[way].table())
+        else:
+            check_groups(training.rows, found.totals[way].book, side)
     return found
 
 

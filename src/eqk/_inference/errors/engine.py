@@ -185,7 +185,7 @@ class Engine:
                 own = own + scores[..., start : start + n_targets]
             covariance += products_by_target(smoothed(own))
             n += int(np.count_nonzero(counts))
-            clusters, estimates = np.nonzero(shares > least)
+            clusters, estimates = np.divmod(np.flatnonzero(shares > least), count)
             pairs.append((book.add(keys[clusters]), estimates, shares[clusters, estimates]))
         return covariance, n, Suspects(book, *map(np.concatenate, zip(*pairs, strict=True)))
 

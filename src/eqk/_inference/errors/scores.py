@@ -37,13 +37,22 @@ class Pulls(NamedTuple):
         squares = np.square(self.smoother)
         return squares if isinstance(self.weights, float) else squares / self.weights[:, None]
 
+    @property
+    def n_sums(self) -> int:
+        """The number of columns of `ClusterSums`."""
+        return 1 + self.smoother.shape[1] * (1 + self.residuals.shape[1])
+
+    def add_to(self, table: Array, codes: Array, counts: Array) -> None:
+        """Add each row to the row of such a table that its code names."""
+        weights = None if isinstance(self.weights, float) else self.weights
+        kernels().add_scores(codes, self.smoother, self.residuals, weights, counts, table)
+
     def totals(self, clusters: Keys, counts: Array) -> GroupTotals:
-        """Return each cluster's sums, in the columns of `ClusterSums`."""
+        """Return each cluster's sums."""
         book = Codebook()
         codes = book.add(clusters)
-        sums = np.zeros((len(book), 1 + self.smoother.shape[1] * (1 + self.residuals.shape[1])))
-        weights = None if isinstance(self.weights, float) else self.weights
-        kernels().add_scores(codes, self.smoother, self.residuals, weights, counts, sums)
+        sums = np.zeros((len(book), self.n_sums))
+        self.add_to(sums, codes, counts)
         return GroupTotals(book, sums)
 
 
