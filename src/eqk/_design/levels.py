@@ -11,7 +11,7 @@ from eqk._design.label_checks import check_labels
 from eqk._design.spellings import Spellings
 from eqk._labels import Codebook, Keys, keys_of_levels
 from eqk._labels.codebook import sorted_levels
-from eqk._labels.keys import CodedKeys, TextKeys
+from eqk._labels.keys import CodedKeys, IntegerKeys, TextKeys
 from eqk._numerics.block import UNSEEN_CODE, Array
 from eqk._rows import Chunk, Column
 from eqk._rows.disguises import originals, renamed
@@ -102,6 +102,12 @@ class Levels:
         if codes.min(initial=0) != UNSEEN_CODE:
             return None
         return Codebook.of(chunk.keys(self.column)[codes == UNSEEN_CODE])
+
+    def with_those_of(self, chunk: Chunk) -> "Levels":
+        """Add a chunk's levels."""
+        if not len(self.book) and isinstance(keys := chunk.keys(self.column), IntegerKeys):
+            return self.widened(keys)  # which sorts them sooner than they could be numbered
+        return self.widened((self.unseen(chunk) or Codebook()).keys())
 
     def joined(self, other: "Levels") -> "Levels":
         """Add another's levels."""

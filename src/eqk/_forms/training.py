@@ -11,7 +11,6 @@ from eqk._design.new_levels import check_chunk_levels
 from eqk._design.response import Response
 from eqk._forms.sums import S
 from eqk._forms.working import Recast, Seen
-from eqk._labels import Codebook
 from eqk._rows import Chunk
 from eqk._sources import Rows
 
@@ -41,7 +40,7 @@ def _with_levels_of(
         if 0 < _ROWS_A_LEVEL * len(known) <= chunk.n and not known.unseen(chunk):
             levels = known  # which spares numbering them again, here and in the merge
         elif extend or not levels.is_listed:
-            levels = levels.widened((levels.unseen(chunk) or Codebook()).keys())
+            levels = levels.with_those_of(chunk)
         categories.append(levels)
     own = start.with_categories(categories)
     check_chunk_levels(chunk, own, design)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from eqk._labels.keys import CodedKeys, CrossedKeys, Form, IntegerKeys, Keys, ObjectKeys, TextKeys
-from eqk._labels.numbering import IntegerTable
+from eqk._labels.numbering import IntegerTable, sorted_if_dense
 from eqk._labels.reading import keys_of_levels
 from eqk._labels.stores import IntegerStore, ObjectStore, Store, TextStore, spread
 from eqk._labels.values import level_array
@@ -166,8 +166,11 @@ class Codebook:
 def sorted_levels(keys: Keys) -> Keys:
     """Return the distinct levels of some keys, in order."""
     if isinstance(keys, IntegerKeys) and keys.absent is None and len(keys):
-        values = np.sort(keys.values.view(np.uint64) if keys.form is Form.UNSIGNED else keys.values)
-        return IntegerKeys(values[np.append(True, values[1:] != values[:-1])], keys.form)
+        values = keys.values.view(np.uint64) if keys.form is Form.UNSIGNED else keys.values
+        if keys.form is Form.UNSIGNED or (distinct := sorted_if_dense(values)) is None:
+            (table := IntegerTable()).add(keys.values)
+            distinct = np.sort(table.values.view(values.dtype))
+        return IntegerKeys(distinct, keys.form)
     book = Codebook.of(keys)
     return book.keys()[book.order()]
 

@@ -33,6 +33,16 @@ def sorting_order(values: Array) -> Array:
     return packed & ((1 << bits) - 1)
 
 
+def sorted_if_dense(values: Array) -> Array | None:
+    """Return the distinct ones of some integers in order, if their range is not much longer."""
+    low, high = int(values.min()), int(values.max())
+    if high - low >= _SPARSEST * len(values):
+        return None
+    is_present = np.zeros(high - low + 1, dtype=bool)
+    is_present[values - low] = True
+    return np.flatnonzero(is_present) + low
+
+
 class IntegerTable:
     """Indexed directly while the keys are dense, and by their hashes otherwise."""
 
@@ -41,7 +51,8 @@ class IntegerTable:
         self._levels, self._slots = np.empty(0, dtype=np.int64), np.empty(0, dtype=np.int32)
         self._low: int | None = 0  # the key of the first slot; None if they are hashed
         if distinct is not None and len(distinct):
-            self._grow(int(distinct.min()), int(distinct.max()), len(distinct), len(distinct))
+            count = len(distinct)
+            self._grow(int(distinct.min()), int(distinct.max()), count, count, least=count)
             self.add(distinct)
 
     @property
@@ -72,8 +83,8 @@ class IntegerTable:
                 room = max(room * (8 if room < _QUICK_ROOM else 2), min(coming, _FIRST_ROOM))
             self._grow(*bounds, coming, min(room, _MOST_LEVELS))
 
-    def _grow(self, low: int, high: int, coming: int, room: int) -> None:
-        """Make room for so many levels, and for `coming` keys between two bounds."""
+    def _grow(self, low: int, high: int, coming: int, room: int, least: int = 0) -> None:
+        """Make room for so many levels, and for `coming` keys in a range, at `least` some new."""
         known = self.values
         if self._low is not None and self._low <= low and high < self._low + len(self._slots):
             self._levels = with_room(self._levels, self.count, room)
@@ -81,7 +92,7 @@ class IntegerTable:
         if self.count:
             low, high = min(low, int(known.min())), max(high, int(known.max()))
         span = high - low + 1
-        if span <= max(_SPARSEST * self.count, 2 * coming, _FIRST_ROOM):
+        if span <= max(_SPARSEST * max(self.count, least), 2 * coming, _FIRST_ROOM):
             margin = span // 2 if self.count else 0  # so that keys in order seldom fall outside
             self._low = max(low - margin, -(2**63))
             size = high + margin + 1 - self._low

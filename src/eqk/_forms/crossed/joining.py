@@ -10,7 +10,8 @@ from eqk._design.design import Design
 from eqk._design.unions import union
 from eqk._forms.crossed.crossed_gram import CrossedGram, require_crossed_room
 from eqk._forms.crossed.sums import CrossedSums, from_entries
-from eqk._forms.levels.running import Entries, add_tables, reshifted, slabs_of
+from eqk._forms.levels.entries import Entries
+from eqk._forms.levels.running import add_tables
 from eqk._labels import Codebook
 from eqk._numerics.block import Array
 from eqk._numerics.moments.gram import Gram
@@ -34,8 +35,7 @@ def _added(grams: list[CrossedGram], places: list[Array], design: Design) -> Cro
             tables, codes = tables[:, own >= 0], own[own >= 0]
             kept = (entries.levels >= 0) & (entries.columns >= 0)
             entries = Entries(*(values.compress(kept, axis=-1) for values in entries))
-        for slab in slabs_of(tables[0]):
-            add_tables(list(table), codes[slab], reshifted(list(tables[:, slab]), old, shift))
+        add_tables(list(table), codes, list(tables), old, shift)
         pairs.append(entries)
     return from_entries(design, dense, table, pairs)
 

@@ -14,8 +14,8 @@ from eqk._design.products import nonzeros_of
 from eqk._forms.crossed.bordered import BorderedSums
 from eqk._forms.crossed.crossed_gram import CrossedGram, dense_inputs, require_crossed_room
 from eqk._forms.dense.sums import DenseSums
+from eqk._forms.levels.entries import Entries, compressed
 from eqk._forms.levels.level_gram import LevelGram
-from eqk._forms.levels.running import Entries, compressed
 from eqk._forms.levels.summing import dense_terms_block, with_targets
 from eqk._forms.saved import Arrays, Json, saved_pattern
 from eqk._forms.sums import Sums

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import dger
 
+from eqk._forms.levels.entries import Csr, Entries, compressed
 from eqk._forms.levels.level_gram import LevelArrays, LevelGram, require_level_room
 from eqk._forms.levels.split import Split
 from eqk._labels import Codebook
@@ -17,43 +17,8 @@ from eqk._numerics.threads import one_blas_thread
 from eqk._numerics.twins.double_double import add, multiply
 from eqk._support.machine import fits
 
-Csr = tuple[Array, Array, Array]  # starts, columns and planes of values
-
 _MOST_LOOSE = 1 << 24  # entries that may wait before those of one cell are added up
 _SLAB_ENTRIES = 1 << 16  # of a table, worked on at a time, since double-double makes many copies
-
-
-class Entries(NamedTuple):
-    """Products of levels with sparse inputs, in any order, perhaps several for one cell."""
-
-    levels: Array
-    columns: Array
-    values: Array  # a plane for each slot; and then, if there are any, the low parts of those
-
-
-def compressed(parts: list[Entries], n_levels: int, width: int, planes: int, precise: bool) -> Csr:
-    """Return entries as CSR rows, one for each cell. The list is emptied on the way."""
-    starts = np.zeros(n_levels + 1, dtype=np.int64)
-    is_sorted, last = True, 0
-    for part in parts:
-        is_sorted &= kernels().count_codes(part.levels, starts[1:])
-        if len(part.levels):
-            is_sorted, last = is_sorted and last <= part.levels[0], part.levels[-1]
-    np.cumsum(starts, out=starts)
-    cursor, columns = starts[:-1].copy(), np.empty(starts[-1], dtype=np.int32)
-    values, done = np.zeros((planes, len(columns))), 0
-    while parts:
-        part = parts.pop(0)
-        if is_sorted:
-            span = slice(done, done := done + len(part.columns))
-            columns[span], values[: len(part.values), span] = part.columns, part.values
-        else:
-            kernels().file_entries(*part, cursor, columns, values[: len(part.values)])
-    kernels().join_entries(starts, columns, values, width, precise)
-    count = int(starts[-1])
-    if 2 * count < len(columns):
-        return starts, columns[:count].copy(), values[:, :count].copy()
-    return starts, columns[:count], values[:, :count]
 
 
 def level_gram(split: Split, rest: Gram, tables: list[Array], csr: Csr) -> LevelGram:
@@ -95,14 +60,23 @@ def reshifted(tables: list[Array], old: Array, new: Array) -> list[Array]:
     return list(add((hi, lo), multiply((hi[..., :1], lo[..., :1]), add((old, 0.0), (-new, 0.0)))))
 
 
-def add_tables(totals: list[Array], codes: Array, tables: list[Array]) -> None:
-    """Add each row of a table to another of the totals. A second table holds low parts."""
+def add_tables(
+    totals: list[Array], codes: Array, tables: list[Array], old: Array, new: Array
+) -> None:
+    """Add each row of a table, from an old shift, to another of the totals at theirs.
+
+    A second table holds low parts.
+    """
     if len(totals) == 1:
-        flat = np.ascontiguousarray(tables[0]).reshape(len(codes), -1)
-        kernels().add_rows(codes, flat, totals[0].reshape(len(totals[0]), -1))
-    else:
-        (hi, lo), low = totals, 0.0 if len(tables) == 1 else tables[1]
-        hi[codes], lo[codes] = add((hi[codes], lo[codes]), (tables[0], low))
+        flat, total = np.ascontiguousarray(tables[0]), totals[0]
+        width = math.prod(flat.shape[1:])
+        kernels().add_rows(codes, flat.reshape(-1, width), total.reshape(-1, width), old - new)
+        return
+    hi, lo = totals
+    for slab in slabs_of(tables[0]):
+        top, *low = reshifted([table[slab] for table in tables], old, new)
+        own = codes[slab]
+        hi[own], lo[own] = add((hi[own], lo[own]), (top, low[0] if low else 0.0))
 
 
 class LevelTable:
@@ -140,9 +114,7 @@ class LevelTable:
         self._make_room(gram.lo is not None)
         parts = [gram.hi] if gram.lo is None else [gram.hi, gram.lo]
         shift = _dense_shift(gram.split, gram.rest)
-        for slab in slabs_of(gram.hi.table):
-            tables = reshifted([part.table[slab] for part in parts], shift, self._shift)
-            add_tables(self._tables, codes[slab], tables)
+        add_tables(self._tables, codes, [part.table for part in parts], shift, self._shift)
         # The entries that wait will be copied once more, when they are put in order.
         self._n_loose += len(gram.columns)
         entry_bytes = 8 + 8 * len(self._tables) * self._n_slots

@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from eqk._design.design import Design
+from eqk._forms.levels.entries import Entries, compressed
 from eqk._forms.levels.level_gram import LevelArrays, LevelGram, require_level_room
-from eqk._forms.levels.running import Entries, compressed, level_bytes, level_gram, tabled
+from eqk._forms.levels.running import level_bytes, level_gram, tabled
 from eqk._forms.levels.split import Split
 from eqk._forms.levels.within import inverse_or_zero
 from eqk._forms.sums import repeats_of

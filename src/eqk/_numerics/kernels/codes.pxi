@@ -233,28 +233,47 @@ cdef const int32_t* places_in(Arena arena, codes, size n_rows) except? NULL:
     return places
 
 
-def add_rows(codes, const double[:, ::1] rows, double[:, ::1] out):
+cdef inline void prefetch_row(const double* row, size width) noexcept nogil:
+    cdef size c
+    for c in range(0, min(width, 64), 8):
+        PREFETCH_NEAR(row + c)
+    PREFETCH_NEAR(row + width - 1)
+
+
+def add_rows(codes, const double[:, ::1] rows, double[:, ::1] out, step=None):
     cdef Arena arena = Arena()
-    cdef size r, c, n = len(codes)
+    cdef size r, c, first, piece = 1, n = len(codes)
     cdef const int32_t* places = places_in(arena, codes, out.shape[0])
     cdef size width = out.shape[1]
     cdef const double* row
     cdef double* total
     check_output_matrix("out", out, out.shape[0], width)
     rows = input_matrix("rows", rows, n, width)
+    cdef const double* move = NULL
+    cdef double constant
+    if step is not None:
+        piece = len(step)
+        move = <const double*>packed_input(arena, "step", step, piece, c"f", 8)
+        require(piece > 0 and width % piece == 0, "step must divide a row")
     if width == 0:
         return
     with nogil:
         for r in range(n):
             if r + ROWS_AHEAD < n and places[r + ROWS_AHEAD] >= 0:
-                total = &out[places[r + ROWS_AHEAD], 0]
-                for c in range(0, min(width, 64), 8):
-                    PREFETCH(total + c)
-                PREFETCH(total + width - 1)
-            if places[r] >= 0:
-                row, total = &rows[r, 0], &out[places[r], 0]
+                prefetch_row(&out[places[r + ROWS_AHEAD], 0], width)
+            if places[r] < 0:
+                continue
+            row, total = &rows[r, 0], &out[places[r], 0]
+            if move == NULL:
                 for c in range(width):
                     total[c] += row[c]
+                continue
+            first = 0
+            while first < width:
+                constant = row[first]
+                for c in range(piece):
+                    total[first + c] += row[first + c] + constant * move[c]
+                first += piece
 
 
 def add_scores(codes, const double[:, :] smoother, const double[:, :] residuals, weights, counts,
@@ -281,11 +300,21 @@ def add_scores(codes, const double[:, :] smoother, const double[:, :] residuals,
             while last < n and places[last] == places[first]:
                 last += 1
             if last + ROWS_AHEAD < n and places[last + ROWS_AHEAD] >= 0:
-                PREFETCH_NEAR(&out[places[last + ROWS_AHEAD], 0])
-                PREFETCH_NEAR(&out[places[last + ROWS_AHEAD], k + k * targets])
+                prefetch_row(&out[places[last + ROWS_AHEAD], 0], out.shape[1])
             if places[first] < 0:
                 continue
             total, scores = &out[places[first], 0], 0
+            if last == first + 1:  # as in shuffled rows, where the loops below cost the most
+                total[0] += count[first]
+                squares = 1 if weight == NULL else weight[first]
+                for i in range(k):
+                    pull = smoother[first, i]
+                    total[1 + i] += pull * pull if weight == NULL else pull * (pull / squares)
+                for j in range(targets):
+                    scores = residuals[first, j]
+                    for i in range(k):
+                        total[1 + k + i * targets + j] += smoother[first, i] * scores
+                continue
             for r in range(first, last):
                 scores += count[r]
             total[0] += scores

@@ -145,14 +145,22 @@ def pack_text(text: Text, out: Array) -> None:
     out[:] = data[np.repeat(stops - np.cumsum(lengths), lengths) + np.arange(len(out))]
 
 
-def add_rows(codes: Array, rows: Array, out: Array) -> None:
-    """Add each row, in turn, to the row of `out` that its code names. A negative one names none."""
+def add_rows(codes: Array, rows: Array, out: Array, step: Array | None = None) -> None:
+    """Add each row, in turn, to the row of `out` that its code names. A negative one names none.
+
+    With a `step`, a row is pieces of that length, and each gains its first entry times the step.
+    """
     _check_vector("codes", codes, len(codes), np.int32)
     for array in (rows, out):
         is_matrix = array.ndim == 2 and array.dtype == np.float64 and array.flags.c_contiguous
         require(is_matrix, "rows and out must be contiguous matrices of float64")
     require(rows.shape == (len(codes), out.shape[1]), "rows must have a row of out for each code")
     require(codes.max(initial=-1) < len(out), "a code must name a row of out")
+    if step is not None:
+        _check_vector("step", step, len(step), np.float64)
+        require(len(step) > 0 and rows.shape[1] % len(step) == 0, "step must divide a row")
+        pieces = rows.reshape(-1, len(step))
+        rows = (pieces + pieces[:, :1] * step).reshape(rows.shape)
     np.add.at(out, codes[codes >= 0], rows[codes >= 0])
 
 
