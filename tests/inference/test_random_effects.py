@@ -106,10 +106,23 @@ def test_nested_effects_join_the_residuals_and_others_add_their_variance(form):
     own = [post.feature_names.index(name) for name in FIXED[1:]]
     assert_allclose(whole[np.ix_(own, own)], found.covariance[1:, 1:], rtol=1e-9)
 
-    ways = [dense.sandwich(own, 0, 1, 2) for own in (table["g"], table["t"], np.arange(72))]
-    expected = (ways[0] + ways[1] - ways[2]) * 6 / 5 * 71 / (72 - post.dof + of_g + of_t)
+    ways = dense.sandwich(table["g"], 0, 2) + dense.sandwich(table["t"], 1, 2)
+    ways -= dense.sandwich(np.arange(72), 2)
+    expected = ways * 6 / 5 * 71 / (72 - post.dof + of_g + of_t)
     found = eqk.infer(post, rows, of=FIXED, groups=["g", "t"])
     assert_allclose(found.covariance, expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize("effect", ["(1 | g)", "(t | g)"])
+def test_a_second_way_of_clustering_keeps_the_error_of_a_trend(effect):
+    rng = np.random.default_rng(0)
+    g, t = np.divmod(np.arange(40 * 30), 30)
+    start, pace = rng.normal(size=(2, 40))
+    y = 10 * start[g] + ("t" in effect) * pace[g] * t + rng.normal(size=len(g))
+    table = {"g": g, "copy": -g, "t": t, "y": y}
+    post = eqk.fit(table, f"y ~ t + {effect}")
+    for groups in (["g", "t"], ["t", "copy"]):
+        assert_allclose(eqk.infer(post, table, groups=groups).std, eqk.infer(post).std, rtol=0.4)
 
 
 def test_the_degrees_of_freedom_are_satterthwaites(form):

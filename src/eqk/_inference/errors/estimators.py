@@ -8,11 +8,13 @@ from typing import ClassVar
 
 import numpy as np
 
+from eqk._design.part import Part
 from eqk._evidence.stopping import FEWEST_SPARE
 from eqk._forms.solution import LEAST_SPARE
 from eqk._inference.errors.adjusted import ADVICE, Adjuster
-from eqk._inference.errors.clusters import ClusterSums, in_batches
+from eqk._inference.errors.clusters import ClusterScores, ClusterSums, in_batches
 from eqk._inference.errors.dominant import Suspects, are_reproduced, look_up, read_again
+from eqk._inference.errors.effects import Cells
 from eqk._inference.errors.engine import Clustering, Engine
 from eqk._inference.errors.periods import numbered, windowed
 from eqk._inference.errors.scores import Scorer, products_by_target, require_covariance_room
@@ -76,10 +78,25 @@ def _fewest(counts: Sequence[int]) -> int:
     return min(counts)
 
 
+def _by_way(engine: Engine, found: ClusterScores, clustering: Clustering) -> list[Clustering]:
+    """Return each way with the random effects that are nested in it; the third way is both.
+
+    An effect that is added back across clusters cancels in V₂ but not in V₁₂, and so lowers errors.
+    """
+
+    def lies_in(part: Part, way: int) -> bool:
+        nesting = found.nestings.get((Cells.of(engine.model.solution, part), way))
+        return nesting is None or nesting.holds
+
+    each = ([0], [1], [0, 1])[: len(found.totals)]
+    nested = ([p for p in clustering.nested if all(lies_in(p, w) for w in ways)] for ways in each)
+    return [clustering._replace(nested=own) for own in nested]
+
+
 def _are_blind(
     engine: Engine,
     scorer: Scorer,
-    clustering: Clustering,
+    by_way: Sequence[Clustering],
     suspects: Sequence[Suspects],
     kept: Sequence[GroupTotals | None],
 ) -> Array:
@@ -92,7 +109,7 @@ def _are_blind(
             sums = read_again(engine.training, scorer, side, own)
         else:
             sums = look_up(kept[way], own, scorer.count)
-        are_hidden = are_reproduced(engine.model.solution, clustering.nested, own.shares, sums)
+        are_hidden = are_reproduced(engine.model.solution, by_way[way].nested, own.shares, sums)
         is_blind[own.estimates[are_hidden]] = True
     return is_blind
 
@@ -109,16 +126,15 @@ class Sandwich(Errors):
         kept: list[GroupTotals | None] = []
         if engine.is_whole and training.rows.source.replayable:
             ways, clustering = [in_batches(training, scorer)], engine.clustering()
+            by_way = [clustering]
         else:
             found, clustering = engine.by_clusters(scorer)
             ways = [[ClusterSums.of(t.book.keys(), t.sums, scorer.count)] for t in found.totals]
-            kept = found.inputs
-        parts, counts, suspects = zip(
-            *(engine.sandwich(own, clustering) for own in ways), strict=True
-        )
+            kept, by_way = found.inputs, _by_way(engine, found, clustering)
+        parts, counts, suspects = zip(*map(engine.sandwich, ways, by_way), strict=True)
         covariance = parts[0] if len(parts) == 1 else parts[0] + parts[1] - parts[2]
         fewest = _fewest(counts := clustering.counts or counts)
-        is_blind = _are_blind(engine, scorer, clustering, suspects, kept)
+        is_blind = _are_blind(engine, scorer, by_way, suspects, kept)
 
         n = engine.model.sums.gram.effective - clustering.n_lone
         # Under discounts, the effects' degrees of freedom may have faded already.
@@ -198,7 +214,7 @@ class Windowed(Errors):
             )
         window = partial(windowed, periods, lags=lags)
         covariance, _, suspects = engine.sandwich([sums], clustering, window)
-        is_blind = _are_blind(engine, scorer, clustering, [suspects], found.inputs)
+        is_blind = _are_blind(engine, scorer, [clustering], [suspects], found.inputs)
         covariance *= max(spare, engine.model.sums.gram.effective - clustering.n_lone) / spare
         name = f"{self.name}, {lags:,} lag{'s' * (lags != 1)}" + f" of {length}" * (length != "1")
         errors = Uncertainty(name, covariance, min(spare, count - 1.0), is_blind)
