@@ -167,7 +167,8 @@ def robust_errors(case, query, kind, ways, fixed, is_nan):
             is_own |= about_one_cluster(case, query, j, clusters)
     units = clusterings or [np.eye(case.n, dtype=bool)[case.counts]]
     count = min(sum((rows & case.counts & ~is_lone).any() for rows in own) for own in units)
-    must, may = np.any([rest_on_one(case, query, own, nested) for own in units], axis=0)
+    by_way = list(zip(units, [nested_effects(case, way) for way in ways] or [[]], strict=True))
+    must, may = np.any([rest_on_one(case, query, *way) for way in by_way], axis=0)
     df = count - 1 if ways else case.spare
     scale = max(1, (case.effective_rows - is_lone.sum()) / case.spare) if kind in SCALED else 1
     if kind in ("CR2", "CR3"):
@@ -179,9 +180,10 @@ def robust_errors(case, query, kind, ways, fixed, is_nan):
     elif kind == "HAC":
         covariance, df = scale * windowed_scores(case, features, *ways, nested), min(df, case.spare)
     elif kind == "CR1":
-        covariance = sum(squares(scores(case, features, own, 0, nested)) for own in units)
+        covariance = sum(squares(scores(case, features, own, 0, added)) for own, added in by_way)
         if len(ways) == 2:
-            covariance -= squares(scores(case, features, members(case, *ways), 0, nested))
+            both = [j for j in by_way[0][1] if j in by_way[1][1]]
+            covariance -= squares(scores(case, features, members(case, *ways), 0, both))
         covariance *= cluster_factor(case, clusterings, fixed, nested, count)
     else:
         covariance = scale * squares(scores(case, features, units[0], POWERS[kind]))
