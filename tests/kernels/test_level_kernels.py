@@ -169,3 +169,12 @@ def test_scores_are_summed_by_cluster(module, weighted):
         shares = (s**2 / (weights[:, None] if weighted else 1))[own].sum(axis=0)
         expected = [counts[own].sum(), *shares, *(s[own].T @ e[own]).ravel()]
         np.testing.assert_allclose(found, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("module", [_core, twins])
+def test_add_rows_moves_each_piece_by_its_first_entry(module):
+    rows, out = np.array([[2.0, 1, 3, 1], [1, 0, 0, 5], [9, 9, 9, 9]]), np.zeros((2, 4))
+    module.add_rows(np.array([1, 1, -1], np.int32), rows, out, np.array([0.0, 10]))
+    assert_array_equal(out, [[0, 0, 0, 0], [3, 31, 3, 36]])
+    with pytest.raises(ValueError, match="step must divide a row"):
+        module.add_rows(np.zeros(3, np.int32), rows, out, np.zeros(3))

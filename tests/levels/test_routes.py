@@ -9,6 +9,7 @@ from level_models import MODELS, UNIT, X, flat, form_of, in_form, panel, pd
 
 import eqk
 from eqk._forms import choose
+from eqk._forms.levels import entries
 from eqk._forms.levels.running import LevelTable
 from eqk._forms.merging import _Total
 from eqk.basis import Categorical, Linear
@@ -192,3 +193,20 @@ def test_a_sorted_stream_takes_no_more_work_than_a_shuffled_one():
         added = sum(len(call.args[1].split.levels) for call in add.call_args_list)
         work[order] = added + 2_000 * end.call_count
     assert 2_000 <= work["unit"] <= work["t"] <= 2 * len(table)
+
+
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_entries_that_are_put_in_order_by_slabs(monkeypatch, is_shuffled):
+    monkeypatch.setattr(entries, "_SLAB_ENTRIES", 64)
+    rng = np.random.default_rng(0)
+    unit = np.arange(2400) // 6
+    rows = pd.DataFrame({"unit": unit, "year": rng.integers(4, size=2400)})
+    rows["x"], rows["y"] = 5 + rng.normal(size=2400), rng.normal(size=2400) + unit % 3
+    rows = rows.sample(frac=1, random_state=0) if is_shuffled else rows
+    batches = [rows[start : start + 800] for start in range(0, 2400, 800)]
+    monkeypatch.setattr(choose, "LEAST_ELIMINATED", 50)
+    terms = (Linear("x", alpha=0), Categorical("unit", alpha=0), Categorical("year", alpha=0))
+    post = eqk.fit(batches, "y", basis=sum(terms), beta=1)
+    Z = pd.get_dummies(rows[["x", "unit", "year"]], columns=["unit", "year"], dtype=float)
+    fitted = Z @ np.linalg.lstsq(Z, rows["y"], rcond=None)[0]
+    np.testing.assert_allclose(post.predict(rows), fitted, atol=1e-9)

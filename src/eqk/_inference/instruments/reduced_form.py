@@ -20,6 +20,7 @@ _SHAPE = (
     'The formula reads "y ~ x | d ~ z", or "y ~ x | firm | d ~ z" with fixed effects, where z is '
     "an instrument for d. For no x, write 1."
 )
+_FIRST_STAGE = "In the first stage, whose targets are the endogenous columns:"
 _ONLY = "After the last ~, list only what the model leaves out."
 
 
@@ -43,6 +44,14 @@ def _halves(formula: Any, rows: Rows) -> tuple[str, str]:
     if middle.function != "|" or len(middle.operands) > 3 or last.function == "|":
         raise tree.mistake(_SHAPE)
     return formula[: middle.operands[-2].stop], formula[middle.operands[-1].start :]
+
+
+def _requests(X: Any, halves: tuple[str, str], weights: Any) -> tuple[Request, Request]:
+    outer = read_request(X, halves[0], weights, None, None)
+    try:
+        return outer, read_request(X, halves[1], weights, None, None)
+    except ValueError as error:
+        raise ValueError(f"{_FIRST_STAGE}\n{error}") from None
 
 
 def _design(request: Request) -> Design:
@@ -125,7 +134,7 @@ def reduced_form(X: Any, formula: Any, weights: Any, drop: bool) -> ReducedForm:
             "two_stage reads the rows twice, and X can be read only once: pass a function that "
             "returns a fresh iterator."
         )
-    outer, inner = (read_request(X, text, weights, None, None) for text in _halves(formula, rows))
+    outer, inner = _requests(X, _halves(formula, rows), weights)
     _check_targets(outer, inner)
     exogenous, instruments = _design(outer), _design(inner)
     _check_terms(exogenous, instruments)
