@@ -21,6 +21,10 @@ def misses(bounds, truth):
     return np.nan if np.isnan(low) else float(not low <= truth <= high)
 
 
+def is_random(column, study):
+    return any(text in study.formula for text in (f"re({column})", f"| {column})"))
+
+
 class Draw:
     """One data set, and its fit."""
 
@@ -35,7 +39,7 @@ class Draw:
         study, options = self.study, {}
         if (kind in CLUSTERED and not study.clusters) or (kind == "HAC" and study.lags is None):
             return np.nan
-        if kind == "CR2" and f"re({study.clusters})" in study.formula:
+        if kind == "CR2" and is_random(study.clusters, study):
             return np.nan
         if kind != "model":
             options = {"X": self.rows, "weights": self.weights, "errors": kind}
@@ -52,7 +56,7 @@ class Draw:
         """Return NaN where the interval is refused."""
         post, place = self.post, -1 if kind == "new level" else -2
         row, target = part_of(self.table, [place]), self.table["y"][place]
-        if kind == "new level" and "re(g)" not in self.study.formula:
+        if kind == "new level" and not is_random("g", self.study):
             return np.nan
         if kind in ("conformal", "jackknife+") and (self.study.forgets or self.study.law):
             return np.nan
