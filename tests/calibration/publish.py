@@ -42,6 +42,8 @@ def cell(name, size, kind, rate):
 def table(results, kinds):
     lines = [["Study", "Rows", *kinds], ["---", *["--:"] * (1 + len(kinds))]]
     for (name, size), rates in results.items():
+        if rates.keys().isdisjoint(kinds):
+            continue
         rows = "{} × {}".format(*STUDIES[name].sizes[size])
         lines.append([name, rows, *(cell(name, size, kind, rates.get(kind)) for kind in kinds)])
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
