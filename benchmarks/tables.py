@@ -89,16 +89,15 @@ def threads(results: Iterable[Result]) -> str:
     """Tabulate the gain from threads, and Amdahl's bound on it for a large machine."""
     rows = []
     for result in results:
-        if result.one_thread_seconds is None:
+        if result.machine["threads"] < 2:
             continue
-        gain = result.one_thread_seconds / result.seconds
-        share = serial_share(result)
+        alone, share = result.one_thread_seconds, serial_share(result)
         rows.append(
             [
                 result.title,
-                duration(result.one_thread_seconds),
+                "" if alone is None else duration(alone),
                 duration(result.seconds),
-                f"{figure(gain)}×",
+                "" if alone is None else f"{figure(alone / result.seconds)}×",
                 f"{share:.1%}",
                 f"{1 / (share + (1 - share) / MANY_CORES):.0f}×",
             ]

@@ -71,6 +71,8 @@ JOBS = {
     "levels_shuffled": levels.panel_shuffled,
     "levels_diagnose": levels.panel_diagnose,
     "levels_stream": levels.panel_stream,
+    "levels_shards": levels.shards,
+    "levels_influential_set": levels.influential_set,
     "levels_flights": levels.flights,
     "levels_insteval": levels.insteval,
     "levels_slopes": levels.correlated_slopes,

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -85,7 +86,7 @@ def _two_ways(scale: float, *, shuffled: bool) -> Iterator[Case]:
         yield Case(
             f"`fit` and `infer`, CR1, {_panel_shape(units)}, {order}",
             lambda: clustered(table, PANEL, "unit"),
-            [*fixest(session, PANEL, "unit", target=5), *_pyfixest(table, PANEL, "unit")],
+            [*fixest(session, PANEL, "unit", target=6), *_pyfixest(table, PANEL, "unit")],
             traffic=2 * int(table.memory_usage().sum()),
             memory_cap=PANEL_MEMORY,
             most_rounds=2,
@@ -150,6 +151,48 @@ def panel_stream(scale: float) -> Iterator[Case]:
     )
 
 
+def shards(scale: float) -> Iterator[Case]:
+    """Add the moments of shards that each bring new units."""
+    count, units = 10 * max(1, round(20 * scale)), 2000
+    table, basis = _panel(units, shuffled=False), Linear("x0") + Categorical("unit")
+    parts = [
+        eqk.accumulate(table.assign(unit=table["unit"] + units * number), "y", basis=basis)
+        for number in range(count)
+    ]
+
+    def total(some: list[eqk.Moments]) -> int:
+        return len(sum(some).basis.terms[1].levels)
+
+    def check(levels: int, of_a_tenth: int) -> None:
+        assert levels == 10 * of_a_tenth == count * units
+
+    tenth = partial(total, parts[: count // 10])
+    yield Case(
+        f"`sum` of {count} shards that each bring {units:,} levels",
+        partial(total, parts),
+        [Peer("eqk on a tenth, per shard", tenth, check, target=0.9, time_factor=10)],
+    )
+
+
+def influential_set(scale: float) -> Iterator[Case]:
+    """Delete the same number of rows from a panel, and from one of a tenth of its size."""
+    most, units = 40, max(100, scaled(4000, scale))
+
+    def search(table: pd.DataFrame) -> Callable[[], np.ndarray]:
+        post = eqk.fit(table, PANEL)
+        return lambda: eqk.influential_set(post, "x0", table, crosses=-100, most=most).path
+
+    def check(path: np.ndarray, of_a_tenth: np.ndarray) -> None:
+        assert len(path) == len(of_a_tenth) == most
+
+    table, tenth = _panel(units, shuffled=False), search(_panel(units // 10, shuffled=False))
+    yield Case(
+        f"`influential_set` of {most} rows, a panel of {len(table):,}",
+        search(table),
+        [Peer("eqk on a tenth, per row", tenth, check, target=0.9, time_factor=10)],
+    )
+
+
 def flights(scale: float) -> Iterator[Case]:
     """Fit New York's flights of 2013 with three sets of effects. Real data keep their size."""
     table = flight_table()[["arr_delay", "dep_delay", "distance", "tailnum", "dest", "date"]]
@@ -158,7 +201,7 @@ def flights(scale: float) -> Iterator[Case]:
         yield Case(
             f"`fit` and `infer`, CR1, {len(table):,} flights by aircraft, destination and day",
             lambda: clustered(table, formula, "tailnum"),
-            [*fixest(session, formula, "tailnum", 1.5), *_pyfixest(table, formula, "tailnum")],
+            [*fixest(session, formula, "tailnum", 3), *_pyfixest(table, formula, "tailnum")],
         )
 
 
@@ -179,9 +222,7 @@ def insteval(scale: float) -> Iterator[Case]:
                 "model <- lmer(y ~ service + (1 | s) + (1 | d), data); "
                 "c(as.data.frame(VarCorr(model))$vcov, fixef(model)[2])"
             )
-            peers = [
-                Peer("lme4 `lmer`", lambda: session.numbers(code), check, 10, in_process=False)
-            ]
+            peers = [Peer("lme4 `lmer`", lambda: session.numbers(code), check, 8, in_process=False)]
         yield Case(
             f"crossed random intercepts with evidence, InstEval's {len(table):,} ratings",
             lambda: eqk.fit(table, "y", basis=basis),

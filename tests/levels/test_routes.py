@@ -210,3 +210,42 @@ def test_entries_that_are_put_in_order_by_slabs(monkeypatch, is_shuffled):
     Z = pd.get_dummies(rows[["x", "unit", "year"]], columns=["unit", "year"], dtype=float)
     fitted = Z @ np.linalg.lstsq(Z, rows["y"], rcond=None)[0]
     np.testing.assert_allclose(post.predict(rows), fitted, atol=1e-9)
+
+
+def shards_of_new_units(names):
+    rng = np.random.default_rng(0)
+    for shard, count in enumerate([1500, 40, 40, 300, 40, 40, 40]):
+        unit = [names(2000 * shard + i) for i in range(count)] + [names(7)]
+        yield pd.DataFrame({"unit": unit * 2, "x": rng.random(2 * count + 2)}).eval("y = x * x")
+
+
+@pytest.mark.parametrize("names", [int, "u{}".format], ids=["numbers", "text"])
+def test_small_shards_that_wait_add_up_to_the_whole(names):
+    shards, basis = list(shards_of_new_units(names)), Linear("x") + Categorical("unit")
+    before = sum(eqk.accumulate(rows, "y", basis=basis) for rows in shards[:-1])
+    total = before + eqk.accumulate(shards[-1], "y", basis=basis)
+    assert len(total._parts) > 1
+    for moments, rows in ((total, pd.concat(shards)), (before, pd.concat(shards[:-1]))):
+        assert moments.n_rows == len(rows)
+        post, whole = eqk.fit(moments, alpha=1), eqk.fit(rows, "y", basis=basis, alpha=1)
+        assert post.feature_names == whole.feature_names
+        assert_close(post.coef, whole.coef)
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        ({"unit": ["U2001", "new"]}, {}, "U2001"),
+        ({"unit": [1, 2]}, {}, "unit"),
+        ({}, {"weights": "x"}, "weights"),
+        ({}, {"offset": "x"}, "offset"),
+    ],
+)
+def test_a_shard_that_does_not_fit_is_refused_at_once(change, options, message):
+    shards = list(shards_of_new_units("u{}".format))
+    basis = Linear("x") + Categorical("unit")
+    total = sum(eqk.accumulate(rows, "y", basis=basis) for rows in shards[:2])
+    odd = eqk.accumulate(shards[2][:2].assign(**change), "y", basis=basis, **options)
+    with pytest.raises((ValueError, TypeError), match=message):
+        total + odd
+    assert eqk.fit(total, alpha=1).n_rows == len(shards[0]) + len(shards[1])

@@ -172,6 +172,15 @@ class Levels:
         if len(new):
             check_labels(f"Column {self.column!r}", self._spellings, new)
 
+    def mixes_with(self, other: "Levels") -> bool:
+        """Return whether the two can be joined in any order, with no doubt about any level."""
+        if self.is_listed or other.is_listed or self.declared or other.declared:
+            return self == other
+        if list(map(type, self.examples)) != list(map(type, other.examples)):
+            return False
+        new = self.unknown(other.book.keys())
+        return not new or self._spellings.pair_with(new.keys()) is None
+
     def spelled_as(self, known: "Levels", name: str, old: Holds, new: Holds) -> "Levels":
         """Return these with the known names for the levels that only a cast has changed."""
         refuse_disjoint(name, self.column, known.examples, self.examples)

@@ -1,6 +1,7 @@
 """Two designs of the same terms, made from different rows, brought together."""
 
 from eqk._design.design import Design
+from eqk._design.levels import Levels
 from eqk._design.part import Part
 from eqk._design.products import repr_of
 from eqk._rows.kind_changes import change_error, changes, refuse_other_clocks
@@ -10,6 +11,13 @@ from eqk._support.errors import listing
 def _agree(a: Design, b: Design) -> bool:
     """Return whether they have the same terms, but for their levels."""
     return len(a.terms) == len(b.terms) and all(map(Part.agrees, a.parts, b.parts))
+
+
+def are_alike(a: Design, b: Design) -> bool:
+    """Return whether they differ only in levels, all of one type, that look like no others."""
+    if not (_agree(a, b) and a.kinds == b.kinds and a.derived == b.derived):
+        return False
+    return all(map(Levels.mixes_with, a.categories, b.categories))
 
 
 def union(a: Design, b: Design) -> Design:

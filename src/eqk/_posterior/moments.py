@@ -3,11 +3,15 @@
 import numbers
 
 from eqk._design.new_levels import check_joined_levels
+from eqk._design.unions import are_alike
 from eqk._forms.merging import added
 from eqk._forms.sums import Sums
 from eqk._support.errors import positive
 from eqk.basis import Basis
 from eqk.basis._basis import basis_of
+
+_LEAST_WAITED_ON = 1000  # features; fewer are quick to copy
+_WAITS_FOR = 2  # times its own features, that a part must be short of for it to wait
 
 
 class Moments:
@@ -32,12 +36,21 @@ class Moments:
 
     __array_ufunc__ = None  # so that NumPy leaves `c * moments` to us
 
-    def __init__(self, sums: Sums) -> None:
-        self._sums = sums
+    def __init__(self, *parts: Sums) -> None:
+        # To add a few levels to very many copies them all, so small parts wait for one another.
+        self._parts = parts
+
+    @property
+    def _sums(self) -> Sums:
+        parts = self._parts
+        while len(parts) > 1:
+            parts = (*parts[:-2], together(*parts[-2:]))
+        self._parts = parts
+        return parts[0]
 
     @property
     def n_rows(self) -> int:
-        return self._sums.gram.count
+        return sum(part.gram.count for part in self._parts)
 
     @property
     def effective_rows(self) -> float:
@@ -54,7 +67,13 @@ class Moments:
     def __add__(self, other: "Moments") -> "Moments":
         if not isinstance(other, Moments):
             return NotImplemented
-        for one, another in ((self._sums, other._sums), (other._sums, self._sums)):
+        parts, new = list(self._parts), other._sums
+        is_large = parts[0].design.width > _LEAST_WAITED_ON
+        if not (is_large and all(_can_wait(part, new) for part in parts)):
+            parts = [self._sums]
+        elif parts[-1].design.width > _WAITS_FOR * new.design.width:
+            return Moments(*parts, new)
+        for one, another in ((parts[-1], new), (new, parts[-1])):
             if (
                 (column := one.response.weights_column)
                 and another.gram.count
@@ -64,7 +83,10 @@ class Moments:
                     f"Some of these moments have weights={column!r}, and others have "
                     "none. Give those weights too; or an array of ones, if that is what you mean."
                 )
-        return Moments(together(self._sums, other._sums))
+        new = together(parts.pop(), new)
+        while parts and parts[-1].design.width <= _WAITS_FOR * new.design.width:
+            new = together(parts.pop(), new)
+        return Moments(*parts, new)
 
     def __radd__(self, other: int) -> "Moments":
         return self if isinstance(other, int) and other == 0 else NotImplemented  # for sum()
@@ -78,6 +100,11 @@ class Moments:
 
     def __repr__(self) -> str:
         return f"<Moments of {self.n_rows:,} rows: {self.basis!r}>"
+
+
+def _can_wait(old: Sums, new: Sums) -> bool:
+    """Return whether two are so alike that adding them later can neither fail nor rename."""
+    return new.gram.count > 0 and old.response == new.response and are_alike(old.design, new.design)
 
 
 def together(old: Sums, new: Sums) -> Sums:

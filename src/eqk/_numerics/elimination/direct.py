@@ -24,7 +24,7 @@ from eqk._support.machine import require_memory
 
 _STEP = 1e-4  # in the log of a penalty, for a central difference that keeps about eight digits
 _LEAST_PROBED = 1000  # coordinates; with fewer, probes say little and more factors cost little
-_PROBED_ENTRIES, _MOST_PANELS = 100_000, 32
+_PROBED_ENTRIES, _MOST_PANELS = 25_000, 32
 _SCRATCH = 1 << 22  # entries of whitened rows that are held at a time
 
 
