@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from eqk._design.label_checks import check_groups
-from eqk._inference.errors.by_level import LevelScores
 from eqk._inference.errors.dominant import merge_kept, sums_to_keep
 from eqk._inference.errors.effects import Cells, Nesting
+from eqk._inference.errors.level_scores import LevelScores
 from eqk._inference.errors.scores import Scorer, require_covariance_room
 from eqk._inference.errors.singletons import Peeling, Singletons
 from eqk._influence.census import Census, checked_groups
