@@ -145,7 +145,7 @@ class Design(Inputs):
     def block(self, chunk: Chunk, shift: Array, *, drop: bool = False) -> Block:
         """Describe a chunk's rows to the kernels."""
         chunk.known = self.kinds
-        if self._timed or self.categories:
+        if self._timed or (self.categories and not chunk.has_known_levels):
             self._check_values(chunk, drop)
         ops = []
         for term, offset in self._runs:

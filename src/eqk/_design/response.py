@@ -23,6 +23,9 @@ class Read(NamedTuple):
     weights: Array | None
 
 
+_NOTHING = Read(None, None)
+
+
 @dataclass(frozen=True)
 class Response:
     """What they were in a fit. Those that had names are found by them in later rows."""
@@ -51,6 +54,8 @@ class Response:
     @staticmethod
     def read(chunk: Chunk) -> Read:
         """Return what the kernels fit under Gaussian noise, where it does not depend on the fit."""
+        if not chunk.sides:
+            return _NOTHING
         y, weights, offset = chunk.side("y"), chunk.side("weights"), Response.offset_of(chunk)
         if offset is None or y is None:
             return Read(offset if y is None else y, weights)

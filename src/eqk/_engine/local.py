@@ -68,7 +68,7 @@ def results(
                 chunk.stop = stop
                 sizes.append(chunk.n)
                 memory = work.memory + 8 * work.temporaries * chunk.n
-                light, brief = cost < _WORTH_A_THREAD, cost < _BRIEF
+                light, brief = is_light(piece.n, work), cost < _BRIEF
                 yield Job(prepare(chunk), light, chunk.borrowed, brief, memory)
 
     try:
@@ -95,6 +95,24 @@ def fold(
     with closing(parts):  # type: ignore[type-var]
         for part in parts:
             value = part if value is None else merge(value, part)
+    return value
+
+
+def is_light(n: int, work: Work) -> bool:
+    """Return whether so many rows are not worth a thread."""
+    return n * work.per_row + work.per_task < _WORTH_A_THREAD
+
+
+def fold_here(
+    pieces: Iterable[Chunk], task: Callable[[Chunk], T], merge: Callable[[T, T], T], work: Work
+) -> T | None:
+    """Do the same for light work on rows in memory, which needs neither the pool nor a bar."""
+    value, stop = None, stop_signal()
+    with one_blas_thread:
+        for piece in pieces:
+            for chunk in split(piece, work):
+                chunk.stop = stop
+                value = task(chunk) if value is None else merge(value, task(chunk))
     return value
 
 

@@ -36,7 +36,10 @@ def fold(
 
         return cluster.fold(rows, task, merge, work, numbered)
     chunks = rows.chunks(numbered=numbered, audited=audited)
-    return local.fold(chunks, task, merge, work, rows.known_count)
+    count = rows.known_count
+    if rows.in_memory and local.is_light(count or 0, work):
+        return local.fold_here(chunks, task, merge, work)
+    return local.fold(chunks, task, merge, work, count)
 
 
 def map_rows(

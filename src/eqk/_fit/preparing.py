@@ -1,5 +1,6 @@
 """From the arguments of a fit to rows that are ready, and to settings."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,15 +81,27 @@ def _default_basis(rows: Rows) -> Basis:
 
 def prepare(basis: Any, rows: Rows, drop: bool, *, may_hold: bool = True) -> Training:
     """Settle a basis, or the default one, on training rows, which if wide a fit `may_hold`."""
+    design, rows = _designed(basis, rows, drop, may_hold)
+    require_fit_room(design, rows, may_hold=may_hold)
+    return Training(rows, design, drop)
+
+
+@functools.lru_cache(16)
+def _design_of_array(width: int, dtype: np.dtype[Any]) -> Design:
+    """Return the default design for an array of numbers, which does not depend on its values."""
+    return bind(default_linear(), open_rows(np.empty((0, width), dtype)))[0]
+
+
+def _designed(basis: Any, rows: Rows, drop: bool, may_hold: bool) -> tuple[Design, Rows]:
+    if basis is None and (array := rows.numbers) is not None:
+        return _design_of_array(array.shape[1], array.dtype), rows
     if basis is None:
         basis = _default_basis(rows)
     elif not isinstance(basis, Basis):
         raise TypeError(f"basis must be terms of eqk.basis joined with +, not {basis!r}.")
     require_terms_room(Design(factors_of(basis), (), False), may_hold=may_hold)
     design, rows = settled(*bind(basis, rows), drop=drop, levels=False)
-    design = as_shown(design)
-    require_fit_room(design, rows, may_hold=may_hold)
-    return Training(rows, design, drop)
+    return as_shown(design), rows
 
 
 def checked_alpha(alpha: Any) -> float | list[float] | None:

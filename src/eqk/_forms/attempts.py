@@ -44,7 +44,8 @@ def require_fit_room(design: Design, rows: Rows, *, may_hold: bool) -> None:
 
 def _count_to_hold(design: Design, rows: Rows) -> int | None:
     """Return the number of rows, if it is known or the features are enough to repay counting."""
-    if design.width - without_columns(design).width > WIDEST_QUICK and rows.source.replayable:
+    is_wide = design.width > WIDEST_QUICK and rows.source.replayable
+    if is_wide and design.width - without_columns(design).width > WIDEST_QUICK:
         return rows.count()
     return rows.known_count
 

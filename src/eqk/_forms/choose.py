@@ -1,5 +1,6 @@
 """The forms, the choice among them, and the conversion of sums from one to another."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +64,12 @@ FORMS = (
 
 def form_of(value: Sums | Covariance) -> Form:
     """Return the form that holds some sums, or a covariance."""
-    return next(form for form in FORMS if isinstance(value, form.sums | form.covariance))
+    return _form_of_type(type(value))
+
+
+@functools.cache
+def _form_of_type(kind: type) -> Form:
+    return next(form for form in FORMS if issubclass(kind, form.sums | form.covariance))
 
 
 def root_of_rows(root: Root, rows: Array) -> Root:
@@ -145,9 +151,9 @@ class Choice(NamedTuple):
 
 def choose(design: Design, n_rows: int | None = None) -> Choice:
     """Choose the form. The category of most levels is kept apart, if to eliminate it pays."""
-    counts = level_counts(design)
-    column = min(counts, key=lambda column: (-counts[column], str(column)), default=None)
-    split = None if column is None else Split(design, column)
+    split = None
+    if counts := level_counts(design):
+        split = Split(design, min(counts, key=lambda column: (-counts[column], str(column))))
     is_crossed = is_crowded(design if split is None else split.rest)
     return Choice(design, None if is_crossed else split, is_crossed, n_rows)
 

@@ -56,15 +56,16 @@ def find_dependence(
     n_probes: int,
 ) -> Dependence:
     """Examine the columns of u, which are `inputs`, each known to within its `resolution`."""
-    ranks = np.full(len(design.parts) + 1, -1)  # the last is the intercept's
-    ranks[[part.place for part in precedence(design)]] = np.arange(len(design.parts))
-    flat = coordinates.flat()
-    flat = flat[np.argsort(ranks[coordinates.term[flat]], kind="stable")]
+    if len(flat := coordinates.flat()) > 1:
+        ranks = np.full(len(design.parts) + 1, -1)  # the last is the intercept's
+        ranks[[part.place for part in precedence(design)]] = np.arange(len(design.parts))
+        flat = flat[np.argsort(ranks[coordinates.term[flat]], kind="stable")]
     places = dependent_columns(inputs.take(flat, axis=1), resolution[flat])
-    dropped, kept = np.sort(flat[places]), np.delete(flat, places)
     if not places:
-        return Dependence(dropped, NullSpace.empty(gram.depth), dropped, dropped)
+        none = flat[:0]
+        return Dependence(none, NullSpace.empty(gram.depth), none, none)
 
+    dropped, kept = np.sort(flat[places]), np.delete(flat, places)
     multiples, inverse = _regress(inputs[:, kept], inputs[:, dropped])
     squares, _ = coordinates.reduce_errors(gram.diagonal[: gram.depth], np.zeros(gram.n_targets))
     slack = LEAST_DEPARTURE * np.sqrt(squares) + _MARGIN * resolution

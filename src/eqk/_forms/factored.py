@@ -211,8 +211,7 @@ class FactoredProblem(Problem):
         shares, kept = best.factor.shares(best.penalty), self.rules.kept
         spare = self.n - (shares.sum() if kept is None else kept @ shares)
         is_noiseless = spare / best.betas < NOISELESS * rounding
-        is_noiseless[best.ignored] = False
-        return np.flatnonzero(is_noiseless).tolist()
+        return [j for j in is_noiseless.nonzero()[0].tolist() if j not in best.ignored]
 
     def scales(self, solution: Solution, spans: list[slice]) -> tuple[Scales, Scales]:
         if solution.stable:

@@ -32,7 +32,8 @@ _TABLES_HELD = 2  # of the sums by level, while they are moved to a larger one o
 
 def _without_many_levels(design: Design) -> Design:
     """Return the design that tasks start from, so that each holds only the levels that it sees."""
-    many = level_counts(design)
+    if not (many := level_counts(design)):
+        return design
     return design.with_categories(c.emptied() if c.column in many else c for c in design.categories)
 
 

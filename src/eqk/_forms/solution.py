@@ -80,6 +80,11 @@ class Solution:
         return np.append(self.shift, self.target_shift[0] if self.n_targets == 1 else 0)
 
     @property
+    def query_shift(self) -> Array:
+        """The shift of a block that has no target."""
+        return np.concatenate((self.shift, (0.0,)))
+
+    @property
     def predictors(self) -> Array:
         """The columns that turn the inputs into predictions."""
         predictors = self.mean.copy()
@@ -159,6 +164,11 @@ class Solution:
         by_target = ("target_shift", "mean", "alphas", "betas", "log_evidence", "misfit")
         own = {name: getattr(self, name)[..., [j]] for name in by_target}
         return replace(self, covariance=self.covariance.target(j), ignored=(), **own)
+
+    @property
+    def may_widen(self) -> bool:
+        """Whether a query could bring new levels, or walks."""
+        return any(part.categories or part.walkers(self.ratios) for part in self.design.parts)
 
     def covering(self, other: Design) -> "Solution":
         """Add another design's levels and walks with their priors, in new columns of the root."""

@@ -31,13 +31,14 @@ def solve(
 
     A `start` changes only how long the search takes. Nothing is changed, and nothing is warned of.
     """
-    order = form_of(sums).problem.require_room(sums, settings, has_rival=has_rival)
+    kind = form_of(sums).problem
+    order = kind.require_room(sums, settings, has_rival=has_rival)
 
-    @np.errstate(all="ignore")
     def run() -> Solution | None:
-        problem = problem_of(sums, settings)
-        found = problem.attempt(start, has_rival=has_rival)
-        return None if found is None else _solution(problem, found)
+        with np.errstate(all="ignore"):
+            problem = kind(sums, settings)
+            found = problem.attempt(start, has_rival=has_rival)
+            return None if found is None else _solution(problem, found)
 
     return interruptible(run, order)
 

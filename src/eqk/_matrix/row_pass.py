@@ -56,7 +56,7 @@ class Recipe:
     def block(self, chunk: Chunk) -> Block:
         """Return the chunk's block, scaled and ready to be audited."""
         block = self.plain_block(chunk)
-        for index in self.closed:
+        for index in () if chunk.has_known_levels else self.closed:
             column, codes = self.design.categories[index].column, block.level_codes()[index]
             why = "a level that the fit did not see. With alpha=0 it has no prior to fall back on."
             self.design.refuse_unseen(chunk, column, codes, self.drop, why)

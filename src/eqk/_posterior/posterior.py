@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from eqk._forms.solution import Solution
 from eqk._matrix.lazy import LazyMatrix
 from eqk._matrix.product import Product
-from eqk._matrix.row_pass import Pass
+from eqk._matrix.row_pass import Pass, Recipe
 from eqk._numerics.block import Array
 from eqk._numerics.threads import one_blas_thread
 from eqk._posterior import contrasts
 from eqk._posterior.estimates.estimands import estimands_of
 from eqk._posterior.estimates.freedom import Variances, interval_df
 from eqk._posterior.family_predictive import family_predictive
+from eqk._posterior.few_rows import RecordReader, are_few, few_rows
 from eqk._posterior.goodness import r_squared
 from eqk._posterior.keeping import keeping
 from eqk._posterior.mean_slopes import mean_slope
@@ -22,8 +24,8 @@ from eqk._posterior.model import MODE_BOUND, Model
 from eqk._posterior.moments import Moments
 from eqk._posterior.outlook import Outlook, on_scale
 from eqk._posterior.predictive import RESULTS, Forecaster, Predictive, frozen, means, predictive
-from eqk._posterior.queries import Query, as_question, few_rows, open_points
-from eqk._posterior.questions import Contrast, Points, Question, TermCurve, covering
+from eqk._posterior.queries import Query, as_question, open_points
+from eqk._posterior.questions import Contrast, Points, Question, TermCurve, covering, recipe_of
 from eqk._posterior.rounding import for_smoother
 from eqk._posterior.summary import summarise
 from eqk._posterior.undetermined import explaining_nan
@@ -235,8 +237,8 @@ class Posterior:
         """
         outlook = on_scale(Outlook.of(self._model.mode), scale)
         is_plain = offset is None and out is None and missing is None and keep is None
-        if is_plain and (chunk := self._few_rows(Xq)):
-            return self._forecaster.inline_mean(chunk)
+        if is_plain and (chunk := self._few_rows(Xq) or self._record(Xq)):
+            return self._targets.shaped(self._projected(chunk, self._predictors))
         solution, question = self._solution, self._asked(Xq, offset)
         rows = keeping(question.rows, keep, out, ["mean"])
         reading = question.answered(solution, rows, self._drops(missing), outlook)
@@ -308,16 +310,17 @@ class Posterior:
         offset, scale : optional
             As for `predict`.
         """
-        n, question, drop = whole("n", n), self._asked(Xq, offset), self._drops(None)
-        count, depth = self._solution.n_targets, self._solution.root.depth
+        n, solution, count = whole("n", n), self._solution, self._solution.n_targets
+        outlook = on_scale(Outlook.of(self._model.mode), scale)
+        chunk = self._few_rows(Xq) if offset is None and not solution.may_widen else None
+        if chunk and are_few(n * count * chunk.n, solution.design):
+            values = self._projected(chunk, _drawn(solution, n, seed))
+            return self._targets.shaped(values.reshape(-1, n, count).swapaxes(0, 1))
+        question, drop, depth = self._asked(Xq, offset), self._drops(None), solution.root.depth
         require_memory(24 * n * count * depth, f"{n:,} draws", "Ask for fewer.")
         solution = covering(self._solution, [(question, question.rows)], drop)
-        # Drawn by coordinate, so that a seed gives the same functions whatever levels are added.
-        white = np.random.default_rng(seed).standard_normal((solution.root.rank, n * count))
         with one_blas_thread:
-            errors = solution.root.colour(white).reshape(-1, n, count) * solution.betas**-0.5
-        draws = (solution.predictors[:, None] + errors).reshape(-1, n * count)
-        outlook = on_scale(Outlook.of(self._model.mode), scale)
+            draws = _drawn(solution, n, seed)
         rows, recipe, _ = question.answered(solution, question.rows, drop, outlook)
         draws = question.predictors(solution, draws)
         with explaining_nan(recipe, solution.design, solution.null):
@@ -448,11 +451,35 @@ class Posterior:
         as_question(curve, self._solution)  # checks the columns now
         return curve
 
-    def _few_rows(self, Xq: Any) -> Chunk | None:
+    @cached_property
+    def _needs_pass(self) -> bool:
         """Only a pass looks for undetermined rows, or for an offset or a link."""
         model = self._model
-        is_plain = model.solution.null.is_empty and not (model.response.has_offset or model.mode)
-        return few_rows(Xq, self._solution.design) if is_plain else None
+        return bool(not model.solution.null.is_empty or model.response.has_offset or model.mode)
+
+    def _few_rows(self, Xq: Any) -> Chunk | None:
+        return None if self._needs_pass else few_rows(Xq, self._solution.design)
+
+    def _record(self, Xq: Any) -> Chunk | None:
+        return None if self._needs_pass or type(Xq) is not dict else self._reader.chunk(Xq)
+
+    def _projected(self, chunk: Chunk, columns: Array) -> Array:
+        values = np.empty((chunk.n, columns.shape[1]))
+        self._recipe.project(chunk, columns, values)
+        return values
+
+    @cached_property
+    def _reader(self) -> RecordReader:
+        return RecordReader(self._solution.design)
+
+    @cached_property
+    def _recipe(self) -> Recipe:
+        solution = self._solution
+        return recipe_of(solution.design, solution.query_shift, solution.ratios, self._drops(None))
+
+    @cached_property
+    def _predictors(self) -> Array:
+        return self._solution.predictors
 
     def _asked(self, Xq: Any, offset: Any) -> Question:
         return as_question(Xq, self._solution).with_offset(self._model.response, offset)
@@ -484,6 +511,15 @@ class Posterior:
             return Product(a, b, scale, alike=first is second)
 
         return LazyMatrix(kind, build, first.rows, second.rows)
+
+
+def _drawn(solution: Solution, n: int, seed: Any) -> Array:
+    """Return `n` draws of each target's predictors, as columns."""
+    root, count = solution.root, solution.n_targets
+    # Drawn by coordinate, so that a seed gives the same functions whatever levels are added.
+    white = np.random.default_rng(seed).standard_normal((root.rank, n * count))
+    errors = root.colour(white).reshape(-1, n, count) * solution.betas**-0.5
+    return np.ascontiguousarray((solution.predictors[:, None] + errors).reshape(-1, n * count))
 
 
 def model_of(post: Any, name: str = "post") -> Model:

@@ -143,12 +143,6 @@ class Forecaster:
         table.setflags(write=False)
         return Predictive(table[0], table[1], table[2], self._targets, _UNLABELLED, self._df)
 
-    def inline_mean(self, chunk: Chunk) -> Array:
-        """The same for the mean alone."""
-        mean = np.empty((chunk.n, *self._tail))
-        self._recipe.project(chunk, self._predictors, mean if self._tail else mean[:, None])
-        return mean
-
 
 def means(reading: Reading, predictors: Array, targets: Targets, out: Any) -> Any:
     """Map a query's rows to their means; with kept columns, to a table."""

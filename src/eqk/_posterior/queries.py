@@ -6,17 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from eqk._design.design import Design
 from eqk._forms.solution import Solution
 from eqk._posterior import arithmetic
 from eqk._posterior.questions import Contrast, Points, Question
-from eqk._rows import Chunk, Column
+from eqk._rows import Column
 from eqk._rows.convert import is_table_row, table_if_empty
-from eqk._rows.frame import ArrayFrame
 from eqk._sources import Rows, open_rows
 from eqk._support.cached import cached_property
 
-_FEW = 1 << 16  # rows × columns²
 
 
 class Query:
@@ -89,23 +86,6 @@ def open_points(Xq: Any, name: str, columns: Sequence[Column]) -> Rows:
         Xq = [Xq]
     rows = open_rows(table_if_empty(Xq, columns), name)
     return rows.as_point() if rows.is_vector and 1 < len(columns) == rows.source.n_rows else rows
-
-
-def few_rows(Xq: Any, design: Design) -> Chunk | None:
-    """Return an array as one chunk, if a pass would cost more than its arithmetic.
-
-    BLAS runs products this small on one thread of its own accord.
-    """
-    if type(Xq) is not np.ndarray or type(design.columns) is not range:
-        return None
-    width = len(design.columns)
-    if Xq.ndim == 1:
-        Xq = Xq[:, None] if width == 1 else Xq[None]
-    if Xq.ndim != 2 or Xq.shape[1] != width or Xq.dtype.kind not in "biuf":
-        return None
-    if not 0 < len(Xq) * design.layout.order**2 <= _FEW:
-        return None
-    return Chunk(ArrayFrame(Xq), {}, 0, range(len(Xq)), "Xq")
 
 
 def as_question(Xq: Any, solution: Solution, name: str = "Xq") -> Question:

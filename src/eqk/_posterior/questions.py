@@ -137,9 +137,13 @@ def adding_offset(rows: Rows, matrix: Array) -> Array:
     return np.pad(matrix, ((0, 1), (0, 0)), constant_values=1) if rows.has("offset") else matrix
 
 
-def reading_of(rows: Rows, design: Design, shift: Array, ratios: Array, drop: bool) -> Reading:
+def recipe_of(design: Design, shift: Array, ratios: Array, drop: bool) -> Recipe:
     closed = tuple(j for j, is_flat in enumerate(design.are_flat(ratios)) if is_flat)
-    return Reading(rows, Recipe(design, shift, drop, closed=closed), ratios)
+    return Recipe(design, shift, drop, closed=closed)
+
+
+def reading_of(rows: Rows, design: Design, shift: Array, ratios: Array, drop: bool) -> Reading:
+    return Reading(rows, recipe_of(design, shift, ratios, drop), ratios)
 
 
 class Points(Question):
@@ -151,7 +155,7 @@ class Points(Question):
         self.rows = rows
 
     def read(self, solution: Solution, rows: Rows, drop: bool) -> Reading:
-        design, shift = solution.design, np.append(solution.shift, 0)
+        design, shift = solution.design, solution.query_shift
         return reading_of(design.match(rows), design, shift, solution.ratios, drop)
 
     def with_offset(self, response: Response, offset: Any = None) -> Question:

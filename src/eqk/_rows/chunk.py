@@ -53,6 +53,7 @@ class Chunk:
     outcomes: tuple[Hashable, ...] = ()  # the two labels that y holds for 0 and 1, if it is text
     coded: dict[Column, tuple[Codebook, Array]] = field(default_factory=dict)  # the latest codes
     given: Mapping[Column, Array] | None = None  # numbers to read in place of some columns' own
+    has_known_levels: bool = False  # whether every label has been found among the model's
     _sides_read: dict[str, Array] = field(default_factory=dict)
     _keys_read: dict[Column, Keys] = field(default_factory=dict)
     _groups_read: dict[str, Keys] = field(default_factory=dict)
@@ -146,7 +147,7 @@ class Chunk:
 
     def csr(self, columns: Sequence[Column]) -> tuple[Array, ...] | None:
         """Return columns in CSR form, if the rows are sparse and none is derived."""
-        if not isinstance(self.frame, SparseFrame) or self._reader.recipes(columns):
+        if type(self.frame) is not SparseFrame or self._reader.recipes(columns):
             return None
         own: Sequence[Any] = self._reader.own(columns)
         return self.frame.csr(own)

@@ -1,5 +1,6 @@
 """Rows that are in memory: the interface, arrays and sparse matrices."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -104,6 +105,11 @@ class Frame(ABC):
         return True
 
 
+@functools.lru_cache(64)
+def _schema_of_numbers(width: int, dtype: np.dtype[Any]) -> Schema:
+    return Schema(range(width), kinds=kinds_of_array(np.empty((0, width), dtype)))
+
+
 class ArrayFrame(Frame):
     """A 2-D NumPy array."""
 
@@ -112,7 +118,10 @@ class ArrayFrame(Frame):
 
     @property
     def schema(self) -> Schema:
-        return Schema(range(self.array.shape[1]), kinds=kinds_of_array(self.array))
+        array = self.array
+        if array.dtype.kind in "biuf":
+            return _schema_of_numbers(array.shape[1], array.dtype)
+        return Schema(range(array.shape[1]), kinds=kinds_of_array(array))
 
     def converts(self, columns: int) -> bool:
         return not is_native(self.array)

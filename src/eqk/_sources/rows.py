@@ -61,16 +61,24 @@ class Rows:
 
     @property
     def in_memory(self) -> bool:
-        return isinstance(self.source, MemorySource)
+        return type(self.source) is MemorySource
 
     @property
     def distributed(self) -> bool:
-        return isinstance(self.source, DaskSource) and not self.selections
+        return type(self.source) is DaskSource and not self.selections
 
     @property
     def is_vector(self) -> bool:
         """Whether the rows came as a 1-D array."""
         return isinstance(self.source, MemorySource) and self.source.is_vector
+
+    @property
+    def numbers(self) -> Array | None:
+        """The source, if it is an array in memory with columns of numbers."""
+        frame = getattr(self.source, "frame", None)
+        if type(frame) is not ArrayFrame or not self.schema.columns:
+            return None
+        return frame.array if frame.array.dtype.kind in "biuf" else None
 
     @property
     def index(self) -> Any:
@@ -178,7 +186,7 @@ class Rows:
         """The columns that may be features: all but those named as sides."""
         return feature_schema(self.source, self.sides)
 
-    @property
+    @cached_property
     def targets(self) -> Targets:
         """What y is. Rows without it are taken to have one target, of zeros."""
         y = self.sides.get("y")
@@ -254,7 +262,8 @@ class Rows:
     @property
     def known_count(self) -> int | None:
         """The number of rows, if that takes no reading."""
-        return None if self.source.n_rows is None else self.count()
+        count = self.source.n_rows
+        return self.count() if count is not None and self.selections else count
 
     def count(self) -> int:
         """Return the number of rows."""
@@ -289,6 +298,19 @@ class Rows:
         if labels:
             check_indexes({self.name: joined_index(labels), **self.indexes})
 
+    def _sole_chunk(self) -> Chunk | None:
+        """Return all of an array, if nothing is to be selected or aligned."""
+        source = self.source
+        if type(source) is not MemorySource or self.selections or self.selected_sides:
+            return None
+        if type(frame := source.frame) is not ArrayFrame or not frame.n:
+            return None
+        for side in self.sides.values():
+            if type(side) is not ArrayFrame or side.n != frame.n:
+                return None
+        rest = 0, range(frame.n), source.name, self.aliases
+        return Chunk(frame, {**self.sides}, *rest, outcomes=self.outcomes, coded={**self.coded})
+
     def chunks(self, *, numbered: bool = True, audited: bool = False) -> Iterator[Chunk]:
         """Make one pass, in pieces as large as the source gives them.
 
@@ -297,6 +319,8 @@ class Rows:
         that shows whether the rows are in its order, and spares a function its checksums.
         """
         self.schema  # noqa: B018  (checks the named sides)
+        if chunk := self._sole_chunk():
+            return (own for own in [chunk])  # a generator, which callers may close
         arrays = {name: side for name, side in self.sides.items() if not isinstance(side, Named)}
         numbered = (numbered and not self.kept) or bool(self.selections)
         if numbered or arrays:

@@ -96,8 +96,9 @@ class Source(ABC):
 
     def count(self, watched: bool) -> int:
         """Return the number of rows, reading them once if that is the only way."""
-        columns = self.schema.stored(self.schema.columns[:1])
+        schema = self.schema  # files learn their length with their columns
         if self.n_rows is None:
+            columns = schema.stored(schema.columns[:1])
             return sum(batch.frame.n for batch in self.batches(columns, watched))
         return self.n_rows
 

@@ -150,6 +150,11 @@ class Gram(Summed):
         """Σ ω."""
         return float(self.hi[0, 0])
 
+    def copy(self) -> "Gram":
+        lo = None if self.lo is None else self.lo.copy()
+        arrays = self.shift.copy(), self.hi.copy(), lo, self.rounded.copy(), self.extent.copy()
+        return Gram(*arrays, self.count, self.log_weight, self.discounted_count)
+
     def among(self, span: slice) -> Array:
         return self.hi[span, span]
 

@@ -1,6 +1,7 @@
 """What is known of Σ ω·z·zᵀ, whatever form holds it."""
 
 import copy
+import functools
 import math
 import sys
 from abc import ABC, abstractmethod
@@ -21,6 +22,11 @@ PRECISE_ROUNDINGS = 200  # times eps², in double-double
 _LEAST_VARIANCE = 1e-13  # of the mean square; less is rounding error
 _LARGEST = 1e290  # sum of squares
 _TINY = 1e-120  # a column that has had larger values, and has no squares, is constant or has faded
+
+
+@functools.lru_cache(64)
+def _layout(depth: int, n_targets: int) -> Layout:
+    return Layout([depth - 1], n_targets)
 
 
 class Summed(ABC):
@@ -104,7 +110,7 @@ class Summed(ABC):
     @property
     def layout(self) -> Layout:
         """Where the inputs and the targets lie in a vector."""
-        return Layout([self.depth - 1], self.n_targets)
+        return _layout(self.depth, self.n_targets)
 
     @property
     def effective(self) -> float:
