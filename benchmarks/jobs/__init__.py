@@ -39,6 +39,8 @@ JOBS = {
     "evidence_4096": fitting.evidence_4096,
     "fit_tiny": fitting.tiny,
     "predictive_one_row": fitting.predictive_one_row,
+    "predict_one_dict": fitting.predict_one_dict,
+    "update_and_sample": fitting.update_and_sample,
     "cholesky": fitting.cholesky,
     "diagnose_alone": influence.diagnose_alone,
     "diagnose_with_fit": influence.diagnose_with_fit,

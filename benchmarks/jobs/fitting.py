@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import polars_ds
 import scipy.linalg
-from sklearn.linear_model import BayesianRidge, RidgeCV
+from sklearn.linear_model import BayesianRidge, Ridge, RidgeCV
 
 import eqk
 from benchmarks.case import MB, Case, Peer, assert_close
@@ -212,6 +212,45 @@ def predictive_one_row(scale: float) -> Iterator[Case]:
         target=5,
     )
     yield Case("`predictive` of one row, 10 columns", run, [peer], calls=500)
+
+
+def predict_one_dict(scale: float) -> Iterator[Case]:
+    """Answer one query that comes as a service gets it, by names and with a label."""
+    X, y = regression(2000, 2)
+    table = {"g": np.array(list("abcdefgh") * 250), "x": X[:, 0], "z": X[:, 1], "y": y}
+    post, row = eqk.fit(table, "y ~ g + s(x) + z"), {"g": "c", "x": 0.3, "z": 1.0}
+    model, array = Ridge().fit(X, y), np.array([[0.3, 1.0]])
+    peer = Peer(
+        "scikit-learn `Ridge`, of an array",
+        lambda: model.predict(array),
+        # It has neither the category nor the curve, so ours is checked against a pass.
+        lambda ours, _: assert_close(ours, post.predict([row]), 1e-12),
+        target=1,
+    )
+    title = "`predict` of one row as a dict: a category, a spline and a slope"
+    yield Case(title, lambda: post.predict(row), [peer], calls=500)
+
+
+def update_and_sample(scale: float) -> Iterator[Case]:
+    """Take one step of Thompson sampling."""
+    X, y = regression(201, 10)
+    post, rng = eqk.fit(X[1:], y[1:], alpha=1.0, beta=1.0), np.random.default_rng(0)
+    inputs = np.column_stack([np.ones(len(X)), X])
+    precision = inputs[1:].T @ inputs[1:] + np.diag([0.0] + [1.0] * X.shape[1])
+    cross, x = inputs[1:].T @ y[1:], inputs[0]
+
+    def run(seed: Any = rng) -> np.ndarray:
+        return eqk.update(post, X[:1], y[:1]).sample(X[:1], seed=seed)
+
+    def plain(seed: Any = rng) -> np.ndarray:
+        lower = np.linalg.cholesky(precision + np.outer(x, x))
+        half = scipy.linalg.solve_triangular(lower, cross + x * y[0], lower=True)
+        white = np.random.default_rng(seed).standard_normal(len(x))
+        return x @ scipy.linalg.solve_triangular(lower.T, half + white)
+
+    # One seed gives both the same draw, since both have the intercept first and a triangular root.
+    peer = Peer("NumPy", plain, lambda *_: assert_close(run(1)[0, 0], plain(1), 1e-9), 1 / 5)
+    yield Case("`update` by one row and `sample`, 10 columns", run, [peer], calls=50)
 
 
 def cholesky(scale: float) -> Iterator[Case]:

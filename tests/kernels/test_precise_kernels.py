@@ -133,3 +133,24 @@ def test_precise_root_stops_at_the_rank(kernels, order, rank):
     assert len(root) == rank
     bound = (rank + 4) * EPSILON * np.outer(lengths, lengths)
     assert (np.abs(root.T @ root - z.T @ z) <= bound).all()
+
+
+@pytest.mark.parametrize("order", ORDERS)
+def test_precise_ridge_rounds_the_mean_once_though_columns_nearly_agree(kernels, order):
+    rng, depth = np.random.default_rng(0), order - 1
+    z = rng.normal(size=(order + 3, order))
+    z[:, -2] = z[:, 0] + 1e-5 * z[:, -2]
+    penalty, exact = 1e-12 * np.arange(depth), exact_gram(rational(z))
+    root, mean, inverse = np.ones((depth, order)), np.ones((depth, 1)), np.ones((depth, depth))
+    rests, variances = np.ones(1), np.ones(depth)
+    outputs = root, rests, mean, inverse, variances
+    assert kernels.precise_ridge(*split(exact), penalty, *outputs) == -1
+    left = exact + rational(np.diag([*penalty, 0]))
+    for i in range(depth):  # Gauss and Jordan, in fractions
+        row = left[i] / left[i, i]
+        left -= np.outer(left[:, i], row)
+        left[i] = row
+    np.testing.assert_allclose([*mean[:, 0], *rests], left[:, -1].astype(float), rtol=2 * EPSILON)
+    np.testing.assert_allclose(root[:, :depth] @ inverse, np.eye(depth), atol=1e-9)
+    np.testing.assert_allclose(variances, np.square(inverse).sum(axis=1), rtol=1e-14)
+    assert kernels.precise_ridge(*split(-exact), penalty, *outputs) == 0

@@ -59,7 +59,8 @@ class Coordinates:
         self._is_plain = self._size - sizes[0] == self._depth - 1 and not is_rotated
 
     @property
-    def _is_identity(self) -> bool:
+    def is_identity(self) -> bool:
+        """Whether u is the moments' own inputs."""
         return self._is_plain and self._unshift is None
 
     def flat(self) -> Array:
@@ -100,7 +101,7 @@ class Coordinates:
 
         The result may be a view of `a`.
         """
-        if self._is_identity:
+        if self.is_identity:
             return a
         if self._unshift is not None and self._unshift.any():
             # In the layout of `a`: adding a large matrix to a transposed one is slow.
@@ -123,7 +124,7 @@ class Coordinates:
 
     def reduce_errors(self, inputs: Array, targets: Array) -> tuple[Array, Array]:
         """Turn the squared errors of the moments' columns into those of u's and the targets'."""
-        if self._is_identity:
+        if self.is_identity:
             return inputs, targets
         if self._unshift is not None:
             targets = targets + inputs[0] * self._target_shift**2
@@ -131,7 +132,7 @@ class Coordinates:
 
     def expand(self, u: Array) -> Array:
         """Turn rows from u into coefficients of [1, φ], shifted only if there is an intercept."""
-        if self._is_identity:
+        if self.is_identity:
             return u
         if self._kept is not None:
             u, kept = np.zeros((self._size, *u.shape[1:])), u

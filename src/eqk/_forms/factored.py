@@ -28,7 +28,8 @@ def resolutions(gram: Summed, coordinates: Coordinates) -> tuple[Array, Array]:
     # A column is known no better than its values were rounded, nor than the moments hold it.
     errors, layout = gram.floor() + EPSILON**2 * gram.raw_squares(), gram.layout
     of_targets = errors[layout.targets]
-    of_targets[of_targets == 0] = EPSILON**2 * gram.weight
+    if np.count_nonzero(of_targets) < len(of_targets):
+        of_targets[of_targets == 0] = EPSILON**2 * gram.weight
     of_inputs, of_targets = coordinates.reduce_errors(errors[layout.inputs], of_targets)
     return np.sqrt(of_inputs), np.sqrt(of_targets)
 
@@ -103,9 +104,11 @@ class FactoredProblem(Problem):
             self.coordinates.keep(np.delete(np.arange(len(self.coordinates.term)), dropped))
             self._count_flat()
 
-    def _found(self, system: System, best: Precisions, error: float) -> Found:
+    def _found(self, system: System, best: Precisions, error: float | None) -> Found:
+        """Without an `error`, it is that of the stable route."""
         penalty, factor, kept = best.penalty, best.factor, self.rules.kept
         shares = factor.shares(penalty)
+        magnified = self.magnifications(system, penalty, factor)
         dofs = np.bincount(self.coordinates.term + 1, shares, len(self.design.terms) + 1)
         return Found(
             alphas=best.alphas,
@@ -113,14 +116,15 @@ class FactoredProblem(Problem):
             mean=self.coordinates.expand(factor.mean),
             covariance=self.covariance(factor),
             dofs=np.maximum(dofs, 0),  # a term that has shrunk away is left with ±eps
-            volume=factor.log_determinant - float(np.log(penalty[penalty != 0]).sum()),
+            volume=factor.log_determinant - float(np.log(penalty[penalty.nonzero()]).sum()),
             misfits=np.maximum(factor.misfits, 0),
             faded=0.0 if kept is None else float((1 - kept) @ shares),
             floored=best.floored,
             ignored=best.ignored,
             is_reached=best.is_reached,
-            condition=math.sqrt(self.magnifications(system, penalty, factor).max(initial=1)),
-            error=error,
+            condition=math.sqrt(magnified.max(initial=1)),
+            error=EPSILON * math.sqrt(magnified.sum()) if error is None else error,
+            stable=error is None,
         )
 
     def _fast(self, start: Start | None) -> Found | None:

@@ -275,7 +275,7 @@ class Posterior:
         keep : list of column names, optional
             Columns to put first in `.to_frame()`. The rows may then come in any order.
         """
-        is_plain = all(given is None for given in (weights, offset, out, missing, keep))
+        is_plain = weights is offset is out is missing is keep is None
         if is_plain and (chunk := self._few_rows(Xq)):
             return self._forecaster.inline(chunk)
         model, question, drop = self._model, self._asked(Xq, offset), self._drops(missing)

@@ -130,6 +130,8 @@ class ArrayFrame(Frame):
         return ArrayFrame(self.array[rows])
 
     def numbers(self, columns: Sequence[int]) -> tuple[Array, ...]:
+        if columns == range(self.array.shape[1]) and is_native(self.array):
+            return (self.array,)
         strips = []
         for run in _runs(columns):
             try:

@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from eqk._evidence.deviance import Start
 from eqk._evidence.learn import Precisions
 from eqk._evidence.normal import NormalSystem
 from eqk._evidence.orthogonal import OrthogonalSystem
-from eqk._evidence.systems import Factorisation, System
+from eqk._evidence.precise import PreciseSystem
+from eqk._evidence.stopping import stopped
+from eqk._evidence.systems import Factorisation, InaccurateError, System
 from eqk._evidence.triangular import Triangular
 from eqk._forms.coordinates import Coordinates
 from eqk._forms.dense.covariance import DenseCovariance
@@ -14,10 +17,12 @@ from eqk._forms.dense.sums import DenseSums
 from eqk._forms.dependence import Dependence, find_dependence
 from eqk._forms.factored import FactoredProblem, resolutions
 from eqk._forms.null import N_PROBES
-from eqk._forms.problem import Settings
+from eqk._forms.problem import Found, Settings
 from eqk._numerics.block import Array
 from eqk._numerics.moments.gram import Gram, Triangle
 from eqk._support.cached import cached_property
+
+_FEW = 40  # inputs; with more, the steps' own arithmetic outweighs their number
 
 
 def normal_system(gram: Gram, coordinates: Coordinates, intercept: bool) -> NormalSystem:
@@ -60,6 +65,23 @@ class DenseProblem(FactoredProblem):
         count = 9 if not has_rival else 6 if settings.alphas.count(None) > 1 else 4
         require_dense_room(sums.design, n_targets=sums.gram.n_targets, count=count)
         return sums.design.width
+
+    def attempt(self, start: Start | None, *, has_rival: bool) -> Found | None:
+        gram, is_plain = self.gram, self.coordinates.is_identity and not self.design.categories
+        if is_plain and not has_rival and gram.depth < min(_FEW, gram.count) and gram.is_precise:
+            try:
+                return self._precise(start)
+            except InaccurateError:
+                pass
+        return super().attempt(start, has_rival=has_rival)
+
+    def _precise(self, start: Start | None) -> Found:
+        """Take the stable route without its search for dependence, which is plainly absent."""
+        system = PreciseSystem(self.gram, *resolutions(self.gram, self.coordinates))
+        best = self._learn(system, start)
+        if self.settings.beta is None and stopped(system, best, self.gram.count) is not best:
+            raise InaccurateError
+        return self._found(system, best, None)
 
     def normal_system(self) -> System:
         return normal_system(self.gram, self.coordinates, self.settings.intercept)

@@ -146,3 +146,80 @@ def precise_root(const double[:, ::1] hi, const double[:, ::1] lo, const double[
         for j in range(depth, order):
             rests[j - depth] = left[j].hi
     return rank
+
+
+cdef void invert_small(size n, const double* r, size ld, double* inverse,
+                       double* variances) noexcept nogil:
+    """Write the inverse of an upper triangle, and the sum of squares of each of its rows."""
+    cdef size i, j, k
+    cdef double* row
+    for i in range(n):
+        row = inverse + i * n
+        memset(row, 0, n * sizeof(double))
+        row[i], variances[i] = 1, 0
+        for k in range(i, n):
+            row[k] /= r[k * ld + k]
+            variances[i] += row[k] * row[k]
+            for j in range(k + 1, n):
+                row[j] -= row[k] * r[k * ld + j]
+
+
+def precise_ridge(const double[:, ::1] hi, const double[:, ::1] lo, const double[::1] penalty,
+                  double[:, ::1] root, double[::1] rests, double[:, ::1] mean,
+                  double[:, ::1] inverse, double[::1] variances):
+    # Right-looking LDL', with the rows of D L' in u.
+    check_layout(hi)
+    cdef size i, j, at, failed = -1, order = hi.shape[0], depth = hi.shape[1] - 1
+    hi = input_matrix("hi", hi, order, depth + 1)
+    lo = input_matrix("lo", lo, order, depth + 1)
+    penalty = input_vector("penalty", penalty, depth)
+    check_output_matrix("root", root, depth, order)
+    check_output_vector("rests", rests, order - depth)
+    check_output_matrix("mean", mean, depth, order - depth)
+    check_output_matrix("inverse", inverse, depth, depth)
+    check_output_vector("variances", variances, depth)
+    cdef Arena arena = Arena()
+    cdef double* u_hi = arena.doubles(depth * order)
+    cdef double* u_lo = arena.doubles(depth * order)
+    cdef Pair* left = <Pair*>arena.take(order, sizeof(Pair))  # −1/pivot, then the targets' rests
+    cdef Pair entry, factor, zero = Pair(0, 0)
+    cdef double pivot
+    with nogil:
+        for j in range(order):
+            for i in range(min(j + 1, depth)):
+                u_hi[i * order + j], u_lo[i * order + j] = hi[j, i], lo[j, i]
+            if j >= depth:
+                left[j] = Pair(hi[j, depth], lo[j, depth])
+        for i in range(depth):
+            at = i * order + i
+            entry = multiply_add(Pair(penalty[i], 0), Pair(1, 0), Pair(u_hi[at], u_lo[at]))
+            if not (entry.hi > 0 and isfinite(entry.hi)):
+                failed = i
+                break
+            left[i], pivot = negative_reciprocal(entry), sqrt(entry.hi)
+            memset(&root[i, 0], 0, i * sizeof(double))
+            root[i, i] = pivot
+            for j in range(i + 1, order):
+                at = i * order + j
+                entry = Pair(u_hi[at], u_lo[at])
+                factor, root[i, j] = multiply_add(entry, left[i], zero), entry.hi / pivot
+                if j >= depth:
+                    left[j] = multiply_add(factor, entry, left[j])
+                else:
+                    simd.precise_axpy(factor.hi, factor.lo, u_hi + at, u_lo + at,
+                                      u_hi + j * order + j, u_lo + j * order + j, order - j)
+        if failed < 0:
+            for i in range(depth - 1, -1, -1):
+                at = i * order
+                for j in range(depth, order):  # the row's targets become −mean
+                    entry = multiply_add(Pair(u_hi[at + j], u_lo[at + j]), left[i], zero)
+                    u_hi[at + j], u_lo[at + j], mean[i, j - depth] = entry.hi, entry.lo, -entry.hi
+                for j in range(i):
+                    simd.precise_axpy(u_hi[j * order + i], u_lo[j * order + i],
+                                      u_hi + at + depth, u_lo + at + depth,
+                                      u_hi + j * order + depth, u_lo + j * order + depth,
+                                      order - depth)
+            for j in range(depth, order):
+                rests[j - depth] = left[j].hi
+            invert_small(depth, &root[0, 0], order, &inverse[0, 0], &variances[0])
+    return failed

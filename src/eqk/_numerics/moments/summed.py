@@ -151,9 +151,10 @@ class Summed(ABC):
 
     def underflowed(self) -> list[int]:
         """Return the columns that are not zero, but whose squares are too small."""
-        small = (self.diagonal < LEAST_SQUARES).nonzero()[0]
+        if not len(small := (self.diagonal < LEAST_SQUARES).nonzero()[0]):
+            return []
         extents = self.extent[small]
-        return small[(extents > 0) & (extents < _TINY)].tolist() if len(small) else []
+        return small[(extents > 0) & (extents < _TINY)].tolist()
 
     @property
     def is_precise(self) -> bool:
@@ -163,4 +164,6 @@ class Summed(ABC):
     def floor(self) -> Array:
         """Return, for each column, the sum of squares that this matrix cannot tell from zero."""
         precision = (PRECISE_ROUNDINGS + 4 * (self.depth + 1)) * EPSILON**2
+        if self.is_precise:
+            return precision * self.diagonal
         return precision * self.diagonal + PLAIN_ROUNDINGS * EPSILON * self.rounded

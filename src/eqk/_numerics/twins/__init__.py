@@ -19,7 +19,7 @@ from eqk._numerics.twins.codes import (
 )
 from eqk._numerics.twins.conjugate import conjugate_step, panel_product
 from eqk._numerics.twins.crossed import crossed_sums, subtract_precisely
-from eqk._numerics.twins.double_double import merge, precise_product, precise_root
+from eqk._numerics.twins.double_double import merge, precise_product, precise_ridge, precise_root
 from eqk._numerics.twins.ordering import fill_round, mirror_links, pick_round
 from eqk._numerics.twins.ratio_search import search_ratio
 from eqk._numerics.twins.rounds import factor_rounds, pattern_forms, select_inverse, substitute
@@ -63,6 +63,7 @@ __all__ = [
     "pattern_forms",
     "pick_round",
     "precise_product",
+    "precise_ridge",
     "precise_root",
     "project",
     "same_text",

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from eqk._numerics.block import Array
 from eqk._numerics.twins.shapes import check_gram, check_shape
@@ -150,3 +151,53 @@ def precise_root(hi: Array, lo: Array, floor: Array, root: Array, rests: Array) 
         columns, rank = columns[rest], rank + 1
     rests[:] = squares[0]
     return rank
+
+
+@np.errstate(all="ignore")
+def precise_ridge(
+    hi: Array,
+    lo: Array,
+    penalty: Array,
+    root: Array,
+    rests: Array,
+    mean: Array,
+    inverse: Array,
+    variances: Array,
+) -> int:
+    """Solve with a diagonal `penalty` on the inputs. Return the column that fails, or −1.
+
+    This is Cholesky's method without pivoting. `root` gets the triangle beside the targets'
+    projections, `rests` the least penalised sums of squares, and `mean` what attains them. The
+    triangle's `inverse` is found in plain doubles, and `variances` are its rows' sums of squares.
+    """
+    depth = check_gram(hi, lo=lo)
+    check_shape((depth,), penalty=penalty, variances=variances)
+    check_shape((depth, len(hi)), root=root)
+    check_shape((len(hi) - depth,), rests=rests)
+    check_shape((depth, len(hi) - depth), mean=mean)
+    check_shape((depth, depth), inverse=inverse)
+    u = np.array([hi.T[:depth], lo.T[:depth]])
+    squares, reciprocals = _part((hi, lo), np.s_[depth:, depth]), []
+
+    def part(*index: Any) -> Any:
+        return _part((u[0], u[1]), index)
+
+    for i in range(depth):
+        pivot, later = add(part(i, i), (penalty[i], 0.0)), np.s_[i + 1 :]
+        if not 0 < pivot[0] < np.inf:
+            return i
+        guess = -1 / pivot[0]
+        reciprocals.append((guess, guess * add(multiply((guess, 0.0), pivot), (1.0, 0.0))[0]))
+        root[i, :i], root[i, i] = 0, np.sqrt(pivot[0])
+        root[i, later] = u[0, i, later] / root[i, i]
+        factor, count = multiply(part(i, later), reciprocals[i]), depth - i - 1
+        update = multiply(_part(factor, np.s_[:count, None]), part(i, later))
+        u[:, later, later] = add(part(later, later), update)
+        squares = add(squares, multiply(_part(factor, np.s_[count:]), part(i, np.s_[depth:])))
+    for i in reversed(range(depth)):
+        negative = multiply(part(i, np.s_[depth:]), reciprocals[i])
+        mean[i], update = -negative[0], multiply(part(np.s_[:i], i, None), negative)
+        u[:, :i, depth:] = add(part(np.s_[:i], np.s_[depth:]), update)
+    rests[:], inverse[:] = squares[0], lapack.dtrtri(root[:, :depth])[0]
+    variances[:] = np.einsum("ij,ij->i", inverse, inverse)
+    return -1
