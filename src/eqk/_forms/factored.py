@@ -104,11 +104,9 @@ class FactoredProblem(Problem):
             self.coordinates.keep(np.delete(np.arange(len(self.coordinates.term)), dropped))
             self._count_flat()
 
-    def _found(self, system: System, best: Precisions, error: float | None) -> Found:
-        """Without an `error`, it is that of the stable route."""
+    def _found(self, system: System, best: Precisions, error: float) -> Found:
         penalty, factor, kept = best.penalty, best.factor, self.rules.kept
         shares = factor.shares(penalty)
-        magnified = self.magnifications(system, penalty, factor)
         dofs = np.bincount(self.coordinates.term + 1, shares, len(self.design.terms) + 1)
         return Found(
             alphas=best.alphas,
@@ -122,9 +120,8 @@ class FactoredProblem(Problem):
             floored=best.floored,
             ignored=best.ignored,
             is_reached=best.is_reached,
-            condition=math.sqrt(magnified.max(initial=1)),
-            error=EPSILON * math.sqrt(magnified.sum()) if error is None else error,
-            stable=error is None,
+            condition=math.sqrt(self.magnifications(system, penalty, factor).max(initial=1)),
+            error=error,
         )
 
     def _fast(self, start: Start | None) -> Found | None:
@@ -193,8 +190,7 @@ class FactoredProblem(Problem):
                 noiseless = self._noiseless(system, best)
             else:
                 best, noiseless = short, [j for j in range(gram.n_targets) if j not in best.ignored]
-        error = EPSILON * math.sqrt(self.magnifications(system, best.penalty, best.factor).sum())
-        summing_error = 0.0
+        error, summing_error = self._stable_error(system, best), 0.0
         if gram.is_precise:
             for _ in range(2 if error > _REFINED_ONCE else 1):
                 self.refine(best)
@@ -207,6 +203,9 @@ class FactoredProblem(Problem):
         return found._replace(
             summing_error=summing_error, noiseless=noiseless, dropped=dropped, stable=True
         )
+
+    def _stable_error(self, system: System, best: Precisions) -> float:
+        return EPSILON * math.sqrt(self.magnifications(system, best.penalty, best.factor).sum())
 
     def _noiseless(self, system: System, best: Precisions) -> list[int]:
         """Return the targets, of those that had a say, whose noise is only rounding."""

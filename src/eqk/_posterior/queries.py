@@ -15,7 +15,6 @@ from eqk._sources import Rows, open_rows
 from eqk._support.cached import cached_property
 
 
-
 class Query:
     """Linear functions of the coefficients, one for each row. It is accepted wherever `Xq` is.
 

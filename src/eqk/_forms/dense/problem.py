@@ -81,7 +81,7 @@ class DenseProblem(FactoredProblem):
         best = self._learn(system, start)
         if self.settings.beta is None and stopped(system, best, self.gram.count) is not best:
             raise InaccurateError
-        return self._found(system, best, None)
+        return self._found(system, best, self._stable_error(system, best))._replace(stable=True)
 
     def normal_system(self) -> System:
         return normal_system(self.gram, self.coordinates, self.settings.intercept)
