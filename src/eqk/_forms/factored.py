@@ -28,7 +28,8 @@ def resolutions(gram: Summed, coordinates: Coordinates) -> tuple[Array, Array]:
     # A column is known no better than its values were rounded, nor than the moments hold it.
     errors, layout = gram.floor() + EPSILON**2 * gram.raw_squares(), gram.layout
     of_targets = errors[layout.targets]
-    of_targets[of_targets == 0] = EPSILON**2 * gram.weight
+    if np.count_nonzero(of_targets) < len(of_targets):
+        of_targets[of_targets == 0] = EPSILON**2 * gram.weight
     of_inputs, of_targets = coordinates.reduce_errors(errors[layout.inputs], of_targets)
     return np.sqrt(of_inputs), np.sqrt(of_targets)
 
@@ -113,7 +114,7 @@ class FactoredProblem(Problem):
             mean=self.coordinates.expand(factor.mean),
             covariance=self.covariance(factor),
             dofs=np.maximum(dofs, 0),  # a term that has shrunk away is left with ±eps
-            volume=factor.log_determinant - float(np.log(penalty[penalty != 0]).sum()),
+            volume=factor.log_determinant - float(np.log(penalty[penalty.nonzero()]).sum()),
             misfits=np.maximum(factor.misfits, 0),
             faded=0.0 if kept is None else float((1 - kept) @ shares),
             floored=best.floored,
@@ -189,8 +190,7 @@ class FactoredProblem(Problem):
                 noiseless = self._noiseless(system, best)
             else:
                 best, noiseless = short, [j for j in range(gram.n_targets) if j not in best.ignored]
-        error = EPSILON * math.sqrt(self.magnifications(system, best.penalty, best.factor).sum())
-        summing_error = 0.0
+        error, summing_error = self._stable_error(system, best), 0.0
         if gram.is_precise:
             for _ in range(2 if error > _REFINED_ONCE else 1):
                 self.refine(best)
@@ -204,6 +204,9 @@ class FactoredProblem(Problem):
             summing_error=summing_error, noiseless=noiseless, dropped=dropped, stable=True
         )
 
+    def _stable_error(self, system: System, best: Precisions) -> float:
+        return EPSILON * math.sqrt(self.magnifications(system, best.penalty, best.factor).sum())
+
     def _noiseless(self, system: System, best: Precisions) -> list[int]:
         """Return the targets, of those that had a say, whose noise is only rounding."""
         errors = best.factor.mean * system.resolution[:, None]
@@ -211,8 +214,7 @@ class FactoredProblem(Problem):
         shares, kept = best.factor.shares(best.penalty), self.rules.kept
         spare = self.n - (shares.sum() if kept is None else kept @ shares)
         is_noiseless = spare / best.betas < NOISELESS * rounding
-        is_noiseless[best.ignored] = False
-        return np.flatnonzero(is_noiseless).tolist()
+        return [j for j in is_noiseless.nonzero()[0].tolist() if j not in best.ignored]
 
     def scales(self, solution: Solution, spans: list[slice]) -> tuple[Scales, Scales]:
         if solution.stable:
