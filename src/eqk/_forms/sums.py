@@ -67,7 +67,7 @@ class Sums(ABC):
 
     def route(self, stable: bool) -> str:
         """Return what a summary calls the way in which they were solved."""
-        return "stable (double-double moments and QR)" if stable else "fast (normal equations)"
+        return "stable (double-double moments)" if stable else "fast (normal equations)"
 
     def held_as(self, kind: type[S], design: Design, gram: Summed) -> S:
         """Return the sums of the same rows in another form."""
