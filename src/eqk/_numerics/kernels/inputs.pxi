@@ -30,7 +30,8 @@ cdef bint load_four(Run run, const eqk_strip* strips, const double* shift, doubl
         ):
             return False
         columns[i] = strips[i].data + run.start * itemsize
-    return run.n >= 4 and not simd.quad.interleave(columns, itemsize, run.n, shift, out, ld)
+    cdef size ahead = run.n if run.n * ld <= FETCHED_ENTRIES else 0
+    return run.n >= 4 and not simd.quad.interleave(columns, itemsize, run.n, shift, out, ld, ahead)
 
 
 cdef int load_codes(Run run, const Term* term, const eqk_sparse* out) except -1 nogil:

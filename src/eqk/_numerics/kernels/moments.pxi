@@ -119,18 +119,27 @@ def moments(block, double[::1] shift, double[:, ::1] hi, double[:, ::1] lo, doub
     if reader.is_sparse and not (precise or all_held) and reader.n_rows > flush_rows:
         sparse = reader.arena.doubles(order * order)
     cdef LaterTargets later = LaterTargets(reader, precise) if columns > order else None
+    cdef Source source = Source(reader) if packs else None
 
     with nogil:
         choose_shift(reader, response, precise, &shift[0], &extent[0], scratch)
-        while reader.advance():
-            count += reader.counted()
+        while reader.step():
             ahead = reader.ahead(reader.packed, 0, 1)
+            if packs and source.is_usable and reader.n >= 4:
+                count += reader.n
+                if simd.packed_gram(NULL, source.current(), reader.n, ld, reader.width, dense,
+                                    dense_ld, packed, ahead):
+                    reader.status = NOT_FINITE
+                continue
+            if not reader.make_rows():
+                break
+            count += reader.counted()
             log_weight += weigh(reader)
             if precise:
                 simd.precise_gram(reader.z, reader.n, ld, reader.width, dense, dense_lo, scratch)
             elif packs:
-                simd.packed_gram(reader.z, reader.n, ld, reader.width, dense, dense_ld, packed,
-                                 ahead)
+                simd.packed_gram(reader.z, NULL, reader.n, ld, reader.width, dense, dense_ld,
+                                 packed, ahead)
             elif by_blas:
                 syrk(reader.width, reader.n, 1, reader.z, ld, dense, dense_ld)
             else:

@@ -20,6 +20,8 @@
 
 #define EQK_HELD 24
 #define EQK_MOST_ROWS 256 /* in a block */
+/* In a larger block, the next block's input would leave the second cache before it was read. */
+#define EQK_FETCHED_ENTRIES (24 << 10)
 
 typedef ptrdiff_t eqk_size;
 
@@ -35,6 +37,15 @@ typedef struct {
     uintptr_t address;
     eqk_size bytes;
 } eqk_ahead;
+
+/* A block's z before its shift, as doubles where they lie. The constant, the target and the zeros
+ * that pad z to whole vectors are contiguous. The features are too, or else they lie side by side
+ * in rows. */
+typedef struct {
+    const char **columns;
+    eqk_size row_stride; /* of the features, in bytes */
+    double *shift;
+} eqk_source;
 
 /* The non-zeros of a block's sparse terms. Row r is entries first[r] to first[r + 1], and opens
  * with `quads` runs of four neighbouring columns, from splines and products that end in one. Its
@@ -97,9 +108,10 @@ typedef struct {
                  const int32_t *place, double *h, eqk_size ldh, double *held);
     /* Move what is held to h. */
     void (*release)(double *held, double *h, eqk_size ldh);
-    /* As gather, for n >= 4 rows of four contiguous columns of floats or doubles. */
+    /* As gather, for n >= 4 rows of four contiguous columns of floats or doubles. Meanwhile fetch
+     * the rows that are `ahead` of those. */
     int (*interleave)(const char *const *columns, int itemsize, eqk_size n, const double *shift,
-                      double *out, eqk_size ld);
+                      double *out, eqk_size ld, eqk_size ahead);
     /* Copy rows to memory that will not be read soon. Nonzero if any value is not finite. */
     int (*stream)(const double *tile, eqk_size rows, eqk_size columns, eqk_size ld, double *out,
                   eqk_size ld_out);
@@ -146,9 +158,10 @@ typedef struct {
     void (*gram)(const double *z, eqk_size n, eqk_size ld, eqk_size width, double *g,
                  eqk_ahead ahead);
     /* The same for wide blocks, with g's rows `ldg` apart, and nothing written above its diagonal.
-     * `packed` is scratch as large as z. NULL where there are too few registers to beat BLAS. */
-    void (*packed_gram)(const double *z, eqk_size n, eqk_size ld, eqk_size width, double *g,
-                        eqk_size ldg, double *packed, eqk_ahead ahead);
+     * `packed` is scratch as large as z. NULL where there are too few registers to beat BLAS.
+     * Given a source, of n >= 4 rows, read that and not z; nonzero if any of it is not finite. */
+    int (*packed_gram)(const double *z, const eqk_source *source, eqk_size n, eqk_size ld,
+                       eqk_size width, double *g, eqk_size ldg, double *packed, eqk_ahead ahead);
     /* Add t'z to g (rows `ld` apart), for `count` columns of a block t and `width` of z. Both
      * counts are rounded up to whole tiles, of 4 and of `lanes`, and the excess is scratch. */
     void (*cross)(const double *t, eqk_size ldt, eqk_size count, const double *z, eqk_size n,

@@ -12,6 +12,7 @@ cdef extern from "simd.h" nogil:
     enum:
         HELD "EQK_HELD"
         MOST_ROWS "EQK_MOST_ROWS"
+        FETCHED_ENTRIES "EQK_FETCHED_ENTRIES"
 
     ctypedef struct eqk_strip:
         const char* data
@@ -21,6 +22,11 @@ cdef extern from "simd.h" nogil:
     ctypedef struct eqk_ahead:
         uintptr_t address
         size bytes
+
+    ctypedef struct eqk_source:
+        const char** columns
+        size row_stride
+        double* shift
 
     ctypedef struct eqk_sparse:
         eqk_size* first
@@ -67,7 +73,8 @@ cdef extern from "simd.h" nogil:
         void (*gram)(const eqk_sparse*, const double*, size, size, size, const int32_t*, double*,
                      size, double*) noexcept nogil
         void (*release)(double*, double*, size) noexcept nogil
-        int (*interleave)(const char**, int, size, const double*, double*, size) noexcept nogil
+        int (*interleave)(const char**, int, size, const double*, double*, size,
+                          size) noexcept nogil
         int (*stream)(const double*, size, size, size, double*, size) noexcept nogil
         void (*dot_pairs)(const eqk_sparse*, size, const double*, const double*, double*,
                           double*) noexcept nogil
@@ -88,8 +95,8 @@ cdef extern from "simd.h" nogil:
         void (*scale_rows)(double*, size, size, const double*) noexcept nogil
         void (*extent)(const double*, size, size, const double*, double*, double*) noexcept nogil
         void (*gram)(const double*, size, size, size, double*, eqk_ahead) noexcept nogil
-        void (*packed_gram)(const double*, size, size, size, double*, size, double*,
-                            eqk_ahead) noexcept nogil
+        int (*packed_gram)(const double*, const eqk_source*, size, size, size, double*, size,
+                           double*, eqk_ahead) noexcept nogil
         void (*cross)(const double*, size, size, const double*, size, size, size, double*,
                       eqk_ahead) noexcept nogil
         void (*squares)(const double*, size, size, size, double*) noexcept nogil

@@ -157,7 +157,7 @@ class Gram(Summed):
     def low_part(self) -> Array:
         """`lo`, made if it was absent."""
         if self.lo is None:
-            self.lo = np.zeros_like(self.hi)
+            self.lo = np.zeros(self.hi.shape)
         return self.lo
 
     def absorb(self, other: "Gram") -> "Gram":

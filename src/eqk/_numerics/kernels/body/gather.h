@@ -98,12 +98,13 @@ INLINE int gather_run(const char *from, eqk_size n, double centre, double *RESTR
 
 /* Contiguous columns of floats or doubles, four at a time. The last two fours may overlap. */
 INLINE int gather_columns(eqk_strip s, eqk_size n, const double *shift, double *out, eqk_size ld) {
+    const eqk_size ahead = n * ld <= EQK_FETCHED_ENTRIES ? n : 0;
     int flawed = 0;
     for (eqk_size next = 0; next < s.columns; next += 4) {
         const eqk_size c = MIN(next, s.columns - 4);
         const char *columns[4];
         for (int i = 0; i < 4; i++) columns[i] = s.data + (c + i) * s.column_stride;
-        flawed |= QUAD.interleave(columns, s.itemsize, n, shift + c, out + c, ld);
+        flawed |= QUAD.interleave(columns, s.itemsize, n, shift + c, out + c, ld, ahead);
     }
     return flawed;
 }

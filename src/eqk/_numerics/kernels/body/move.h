@@ -1,13 +1,9 @@
 /* Turning columns into rows, and writing large outputs. */
 
-/* In a larger block, the next block's input would leave the second cache before it was read. */
-#define FETCHED_ENTRIES (24 << 10)
-
 INLINE int interleave_as(const char *const *columns, int itemsize, eqk_size n, const double *shift,
-                         double *RESTRICT out, eqk_size ld) {
+                         double *RESTRICT out, eqk_size ld, eqk_size ahead) {
     const char *const from[4] = {columns[0], columns[1], columns[2], columns[3]};
     const vec centre = vload(shift);
-    const eqk_size ahead = n * ld <= FETCHED_ENTRIES ? n : 0;
     vec flaw = vset(0);
     for (eqk_size next = 0; next < n; next += 4) {
         const eqk_size r = MIN(next, n - 4); /* the last four overlap the ones before */
@@ -28,9 +24,9 @@ INLINE int interleave_as(const char *const *columns, int itemsize, eqk_size n, c
 }
 
 KERNEL int interleave(const char *const *columns, int itemsize, eqk_size n, const double *shift,
-                      double *out, eqk_size ld) {
-    if (itemsize == 8) return interleave_as(columns, 8, n, shift, out, ld);
-    return interleave_as(columns, 4, n, shift, out, ld);
+                      double *out, eqk_size ld, eqk_size ahead) {
+    if (itemsize == 8) return interleave_as(columns, 8, n, shift, out, ld, ahead);
+    return interleave_as(columns, 4, n, shift, out, ld, ahead);
 }
 
 /* Whole cache lines bypass the cache, which spares reading each before it is overwritten. */
