@@ -44,7 +44,9 @@ cdef class Reader(Run):
         cdef const Term* first = self.features.terms
         if self.features.n_terms and first.kind == COPY and first.n_strips == 1:
             self.packed = first.strips if lies_in_one_piece(first.strips) else NULL
-        self.capacity = MOST_ROWS if self.width > WIDE or self.width <= 8 else MOST_ROWS // 2
+        # A spline's pieces and sums take most of the first cache.
+        cdef bint is_slight = self.width <= 8 and not self.sparse.quads
+        self.capacity = MOST_ROWS if self.width > WIDE or is_slight else MOST_ROWS // 2
         if cached and self.packed != NULL:
             self.capacity = min(self.capacity, round_up(1 + CACHED_BYTES // (8 * self.ld), 8))
         self.capacity = min(self.capacity, round_up(max(self.n_rows, 1), 8))
