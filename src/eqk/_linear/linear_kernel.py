@@ -152,7 +152,7 @@ class LinearKernel:
 def _only_target(post: Posterior, call: str) -> Posterior:
     if (count := len(post.target_names)) > 1:
         raise ValueError(f"{call} takes one target, not {count:,}. Use eqk.fit for several.")
-    return post.target(0)
+    return post.target(0) if np.ndim(post.beta) else post
 
 
 def _gram(kind: str, X: Any, Y: Any, scale: float, *, normalize: bool = False) -> Any:

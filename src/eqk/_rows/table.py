@@ -258,10 +258,11 @@ def as_table(native: Any, name: str) -> _LibraryTable | None:
     if nw.dependencies.is_pandas_like_series(native):
         native = native.to_frame()
     if nw.dependencies.is_pandas_like_dataframe(native):
-        names = [str(column) for column in native.columns]
+        labels = native.columns.tolist()  # an Index is slow to walk
+        names = list(map(str, labels))
         if repeated := [column for column, count in Counter(names).items() if count > 1]:
             raise ValueError(f"{name} has more than one column named {repeated[0]!r}.")
-        if names != list(native.columns):
+        if names != labels:
             native = native.copy(deep=False)
             native.columns = names
     if type(native).__module__.startswith("pyarrow"):
