@@ -31,12 +31,11 @@ def solve(
 
     A `start` changes only how long the search takes. Nothing is changed, and nothing is warned of.
     """
-    kind = form_of(sums).problem
-    order = kind.require_room(sums, settings, has_rival=has_rival)
+    order = form_of(sums).problem.require_room(sums, settings, has_rival=has_rival)
 
     def run() -> Solution | None:
         with np.errstate(all="ignore"):
-            problem = kind(sums, settings)
+            problem = problem_of(sums, settings)
             found = problem.attempt(start, has_rival=has_rival)
             return None if found is None else _solution(problem, found)
 

@@ -133,8 +133,8 @@ def over_clusters(
         ]
         return ClusterScores(totals, nestings, peeling, inputs), pulls.tally
 
-    held = width + n_columns * (list(places) != [0] or len(sides) > 1) + 8 * peels
-    work = training.work(width, temporaries=held)
+    has_tables = len(sides) > 1 or not places  # of a task's own clusters, perhaps one a row
+    work = training.work(width, temporaries=width + n_columns * has_tables + 8 * peels)
     expected = 0
     may_count = training.rows.in_memory and 0 not in places
     if may_count and not fits(_TABLES_HELD * 8 * training.rows.count() * n_columns):
