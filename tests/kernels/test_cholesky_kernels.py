@@ -57,7 +57,9 @@ def test_cholesky_kernel_returns_the_failing_column(kernels, pivot):
     assert [kernels.cholesky(spoiled(130, column, pivot)) for column in columns] == columns
 
 
-@pytest.mark.parametrize(("order", "k"), [(0, 2), (3, 0), (1, 1), (64, 3), (65, 1), (193, 9)])
+@pytest.mark.parametrize(
+    ("order", "k"), [(0, 2), (3, 0), (1, 1), (64, 3), (65, 1), (193, 9), (3, 8), (7, 16), (62, 59)]
+)
 @pytest.mark.parametrize("transpose", [False, True])
 def test_solve_triangular_kernel(kernels, rng, order, k, transpose):
     r, x = problem(order)[0], integers(rng, order, k)

@@ -1,7 +1,7 @@
 # Blocked factorisation and solves. Each matrix may be a view, with contiguous rows.
 
 cdef enum:
-    DIAGONAL_BLOCK = 64  # small, because BLAS multiplies much faster than it solves
+    DIAGONAL_BLOCK = 64  # so that its rows of a panel stay in the first cache
 
 
 cdef inline size leading(const double[:, :] matrix) noexcept nogil:
@@ -12,10 +12,21 @@ cdef inline size first_half(size order) noexcept nogil:
     return round_up(order // 2, DIAGONAL_BLOCK)
 
 
+cdef void solve_block(bint transpose, size n, size k, const double* r, size ldr,
+                      double* b, size ldb) noexcept nogil:
+    """From its last row and column to its first, an upper triangle is a lower one."""
+    cdef size whole = k - k % simd.lanes
+    if transpose:
+        simd.solve(r, 1, ldr, n, b, ldb, whole)
+    else:
+        simd.solve(r + (n - 1) * (ldr + 1), -ldr, -1, n, b + (n - 1) * ldb, -ldb, whole)
+    trsm(transpose, n, k - whole, r, ldr, b + whole, ldb)
+
+
 cdef void solve_blocks(bint transpose, size n, size k, const double* r, size ldr,
                        double* b, size ldb) noexcept nogil:
     if n <= DIAGONAL_BLOCK:
-        trsm(transpose, n, k, r, ldr, b, ldb)
+        solve_block(transpose, n, k, r, ldr, b, ldb)
         return
     cdef size half = first_half(n)
     cdef double* below = b + half * ldb

@@ -56,7 +56,7 @@ cdef bint scatter(const double* tile, size rows, size columns, size ld,
     cdef eqk_strip strip = scratch_strip(tile, columns, ld)
     cdef bint flawed = False
     cdef size c
-    if row_step == 1 and column_step != 1:
+    if row_step == 1 and column_step != 1 and min(rows, columns) >= 4:
         return scatter_turned(tile, rows, columns, ld, out, column_step)
     if column_step == 1 and columns >= 64 and row_step >= STREAMED_ROW:
         return simd.quad.stream(tile, rows, columns, ld, out, row_step)
@@ -70,13 +70,15 @@ cdef bint scatter(const double* tile, size rows, size columns, size ld,
 
 cdef bint scatter_turned(const double* tile, size rows, size columns, size ld,
                          double* out, size ld_out) noexcept nogil:
-    """Write a tile's columns as rows of the output, turning eight at a time in the first cache."""
+    """Write a tile's columns as rows of the output. Many are streamed, eight at a time."""
+    if columns <= 8:
+        return simd.quad.turn(tile, rows, columns, ld, out, ld_out)
     cdef double turned[8 * MOST_ROWS]
-    cdef eqk_strip strip = eqk_strip(<const char*>tile, 8, ld * 8, rows, c"f", 8, False)
     cdef bint flawed = False
-    cdef size c, count
+    cdef size c, first, count
     for c in range(0, columns, 8):
-        count = min(8, columns - c)
-        simd.gather(&strip, c, count, ZEROS, turned, rows)
-        flawed |= scatter(turned, count, rows, rows, out + c * ld_out, ld_out, 1)
+        first = min(c, columns - 4)
+        count = min(8, columns - first)
+        simd.quad.turn(tile + first, rows, count, ld, turned, rows)
+        flawed |= scatter(turned, count, rows, rows, out + first * ld_out, ld_out, 1)
     return flawed

@@ -112,6 +112,10 @@ typedef struct {
      * the rows that are `ahead` of those. */
     int (*interleave)(const char *const *columns, int itemsize, eqk_size n, const double *shift,
                       double *out, eqk_size ld, eqk_size ahead);
+    /* Write a tile's columns as rows of out. It has at least four of each. Nonzero if any value is
+     * not finite. */
+    int (*turn)(const double *tile, eqk_size rows, eqk_size columns, eqk_size ld, double *out,
+                eqk_size ld_out);
     /* Copy rows to memory that will not be read soon. Nonzero if any value is not finite. */
     int (*stream)(const double *tile, eqk_size rows, eqk_size columns, eqk_size ld, double *out,
                   eqk_size ld_out);
@@ -182,6 +186,10 @@ typedef struct {
      * product in out (`panel` apart) or, if `square`, add its squares to out (`lanes` apart). */
     void (*product)(const double *z, eqk_size n, eqk_size ld, const double *b, eqk_size depth,
                     eqk_size columns, int square, double *out, eqk_ahead ahead);
+    /* Solve l x = b in place, for a lower triangle of order n whose entry (i, j) is at
+     * l + i down + j across. `columns` is a multiple of `lanes`. Any step may be negative. */
+    void (*solve)(const double *l, eqk_size down, eqk_size across, eqk_size n, double *b,
+                  eqk_size ldb, eqk_size columns);
 
     /* out (n by size) = the sum over c of x[c] b[c], or of (x[c] - b[c])^2 scale^2 if `distance`.
      * `size` is a multiple of 8. */

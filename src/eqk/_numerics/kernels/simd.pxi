@@ -75,6 +75,7 @@ cdef extern from "simd.h" nogil:
         void (*release)(double*, double*, size) noexcept nogil
         int (*interleave)(const char**, int, size, const double*, double*, size,
                           size) noexcept nogil
+        int (*turn)(const double*, size, size, size, double*, size) noexcept nogil
         int (*stream)(const double*, size, size, size, double*, size) noexcept nogil
         void (*dot_pairs)(const eqk_sparse*, size, const double*, const double*, double*,
                           double*) noexcept nogil
@@ -107,6 +108,7 @@ cdef extern from "simd.h" nogil:
         void (*axpy)(double, const double*, double*, size) noexcept nogil
         void (*product)(const double*, size, size, const double*, size, size, int, double*,
                         eqk_ahead) noexcept nogil
+        void (*solve)(const double*, size, size, size, double*, size, size) noexcept nogil
         void (*arguments)(const double*, size, size, const double*, size, int, double,
                           double*) noexcept nogil
         void (*exponential)(double*, size, double, int) noexcept nogil

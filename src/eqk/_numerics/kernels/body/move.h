@@ -29,6 +29,25 @@ KERNEL int interleave(const char *const *columns, int itemsize, eqk_size n, cons
     return interleave_as(columns, 4, n, shift, out, ld, ahead);
 }
 
+KERNEL int turn(const double *tile, eqk_size rows, eqk_size columns, eqk_size ld,
+                double *RESTRICT out, eqk_size ld_out) {
+    vec flaw = vset(0);
+    for (eqk_size left = 0; left < columns; left += 4) {
+        const eqk_size c = MIN(left, columns - 4);
+        for (eqk_size top = 0; top < rows; top += 4) {
+            const eqk_size r = MIN(top, rows - 4);
+            vec v[4];
+            UNROLL for (int i = 0; i < 4; i++) v[i] = vload(tile + (r + i) * ld + c);
+            vtranspose(v);
+            UNROLL for (int i = 0; i < 4; i++) {
+                flaw = vor(flaw, vsub(v[i], v[i]));
+                vstore(out + (c + i) * ld_out + r, v[i]);
+            }
+        }
+    }
+    return vsum(flaw) != 0;
+}
+
 /* Whole cache lines bypass the cache, which spares reading each before it is overwritten. */
 KERNEL int stream(const double *tile, eqk_size rows, eqk_size columns, eqk_size ld, double *out,
                   eqk_size ld_out) {

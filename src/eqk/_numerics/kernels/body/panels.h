@@ -17,7 +17,9 @@ KERNEL void sparse_rows(const eqk_sparse *s, eqk_size n, const double *matrix, e
 #define EACH_ENTRY(add) \
     for (const eqk_size stop = first[r + 1]; k < stop; k++) { \
         const double *row = matrix + column[k] * ld; \
-        PREFETCH(matrix + column[MIN(k + SOLVED_AHEAD, last)] * ld + middle); \
+        const double *later = matrix + column[MIN(k + 2 * SOLVED_AHEAD, last)] * ld; \
+        PREFETCH(later); \
+        PREFETCH(later + width - 1); \
         add; \
     }
     /* Up to eight sums stay in registers, some of them twice. */

@@ -23,6 +23,7 @@ extern const eqk_quad QUAD;
 #include "product.h"
 #include "screen.h"
 #include "special.h"
+#include "triangle.h"
 
 #if TILE_ROWS == 8
 #include "packed_gram.h"
@@ -39,7 +40,7 @@ extern const eqk_quad QUAD;
 
 #if LANES == 4
 const eqk_quad QUAD = {
-    spline, cyclic, kronecker, sparse_gram, release, interleave, stream, sparse_dot_pairs,
+    spline, cyclic, kronecker, sparse_gram, release, interleave, turn, stream, sparse_dot_pairs,
     sparse_combine, sparse_rows, scatter_rows, mirrored_cells, gram_cells, substitute};
 #endif
 
@@ -64,6 +65,7 @@ const eqk_simd TABLE = {
     .combine = combine,
     .axpy = axpy,
     .product = product,
+    .solve = solve,
     .arguments = arguments,
     .exponential = exponential,
     .cosines = cosines,
