@@ -1,6 +1,7 @@
 """Fitting, and bringing a fit up to date."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from eqk._fit.fitted import fitted
 from eqk._fit.likelihood.laplace import fitted_under
 from eqk._fit.preparing import (
     checked_alpha,
+    design_of_array,
     has_intercept,
     prepare,
     read_request,
@@ -16,6 +18,7 @@ from eqk._fit.preparing import (
     settings_for,
 )
 from eqk._forms.attempts import summed, to_join
+from eqk._forms.small import are_small, small_sums
 from eqk._forms.training import Training
 from eqk._numerics.threads import one_blas_thread
 from eqk._posterior.model import MODE_BOUND
@@ -27,8 +30,12 @@ from eqk.family._binomial import Binomial
 from eqk.family._family import Family
 
 
+def _are_none(*arguments: Any) -> bool:
+    return all(argument is None for argument in arguments)
+
+
 def _refuse_beside_moments(*arguments: Any) -> None:
-    if any(argument is not None for argument in arguments):
+    if not _are_none(*arguments):
         raise ValueError("X is Moments, which already hold their y, weights, offset and basis.")
 
 
@@ -107,6 +114,10 @@ def fit(
     alphas, beta = checked_alpha(alpha), None if beta is None else positive("beta", beta)
     intercept = flag("intercept", intercept)
     generalised, earlier = as_family(family), None if start is None else model_of(start, "start")
+    if _are_none(basis, weights, offset, generalised, earlier) and are_small(X, y):
+        design = design_of_array(X.shape[1], X.dtype)
+        if (sums := small_sums(X, y, design, drop)) is not None:
+            return Posterior(fitted(sums, settings_for(design, alphas, beta, intercept)))
     with one_blas_thread:
         if isinstance(X, Moments):
             _refuse_beside_moments(y, weights, offset, None if basis == X.basis else basis)
@@ -163,17 +174,18 @@ def update(
     model.require_gaussian("update", MODE_BOUND)
     if (forget := positive("forget", forget)) > 1:
         raise ValueError(f"forget is the part of the old rows to keep, at most 1, not {forget}.")
-    old = model.sums
-    with one_blas_thread:
+    old, new = model.sums, None
+    if _are_none(weights, offset) and are_small(X, y) and model.is_plain:
+        new = small_sums(X, y, old.design, old.drop)
+    with one_blas_thread if new is None else nullcontext():
         if isinstance(X, Moments):
             _refuse_beside_moments(y, weights, offset)
             new = sums_of(X)
             model.require_weights(new.response.has_weights or not new.gram.count)
-        else:
+        elif new is None:
             rows = model.new_rows(X, y, weights, offset)
             new = to_join(Training(rows, old.design, old.drop, extend=True), old)
-        kept = post.moments if forget == 1 else forget * post.moments
-        sums = together(sums_of(kept), new)
+        sums = together(old if forget == 1 else old.scaled(forget), new)
         return Posterior(fitted(sums, model.settings, model.solution.start))
 
 

@@ -87,14 +87,14 @@ def prepare(basis: Any, rows: Rows, drop: bool, *, may_hold: bool = True) -> Tra
 
 
 @functools.lru_cache(16)
-def _design_of_array(width: int, dtype: np.dtype[Any]) -> Design:
+def design_of_array(width: int, dtype: np.dtype[Any]) -> Design:
     """Return the default design for an array of numbers, which does not depend on its values."""
     return bind(default_linear(), open_rows(np.empty((0, width), dtype)))[0]
 
 
 def _designed(basis: Any, rows: Rows, drop: bool, may_hold: bool) -> tuple[Design, Rows]:
     if basis is None and (array := rows.numbers) is not None:
-        return _design_of_array(array.shape[1], array.dtype), rows
+        return design_of_array(array.shape[1], array.dtype), rows
     if basis is None:
         basis = _default_basis(rows)
     elif not isinstance(basis, Basis):

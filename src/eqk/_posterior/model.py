@@ -25,6 +25,7 @@ from eqk.basis._restating import restates
 
 _LEAST_SHARE = 0.1  # of a left-out row's variance; a row with less is near a training row
 _LEAST_KNOWN_SPARE = 1e-9  # degrees of freedom
+_PLAIN = Response()
 
 MODE_BOUND = (
     "Its sums depend on the mode, and so on every row. Fit all the rows, from any source that can "
@@ -59,6 +60,11 @@ class Model(NamedTuple):
     @property
     def response(self) -> Response:
         return self.sums.response
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it had one target without a name, and neither weights nor an offset."""
+        return self.response == _PLAIN and self.sums.gram.has_unit_weights
 
     @property
     def mode(self) -> Mode | None:

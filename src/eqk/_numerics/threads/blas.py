@@ -51,7 +51,8 @@ def _counts_by_thread(library: Any) -> bool:
     return bool(after == before)
 
 
-def _claim_buffers() -> None:
+@functools.cache
+def claim_buffers() -> None:
     """Under `ulimit`, have BLAS map its buffers while there is room: it cannot fail politely."""
     left = address_space_left()
     if left < BLAS_BUFFERS:
@@ -67,7 +68,7 @@ def _claim_buffers() -> None:
 @functools.cache
 def _libraries_by_scope() -> tuple[list[Any], list[Any]]:
     """Return the libraries with one count for the process, and those with one for each thread."""
-    _claim_buffers()
+    claim_buffers()
     separate = [library for library in blas_libraries() if _counts_by_thread(library)]
     return [library for library in blas_libraries() if library not in separate], separate
 
