@@ -18,6 +18,10 @@ from eqk._evidence.search import Noise
 from eqk._evidence.systems import Factorisation, InaccurateError, System
 from eqk._numerics.block import Array
 
+# Times the coordinates that a penalty reaches. A slope whose square is more lies over four standard
+# errors of a rough trace from 0.
+_STEEP = 10
+
 
 class Point(NamedTuple):
     """An x, with its deviance and the factorisation there."""
@@ -125,6 +129,16 @@ class Evidence:
         tilt = 0 if self.unknowns.tilt is None else self.unknowns.tilt.at(x)[0]
         return Point(x, float(volume + fit + tilt), factor)
 
+    def _traces(self, factor: Factorisation, parts: Array, others: Array) -> Array:
+        """Return tr(V·Dᵢ); only roughly, where the slope that it adds up to is far from level."""
+        is_plain = self.unknowns.tilt is None and not self.unknowns.tied
+        if is_plain and (rough := factor.rough_variances()) is not None:
+            traces = parts @ rough
+            is_steep = np.square(traces + others) > _STEEP * np.count_nonzero(parts, axis=1)
+            if is_steep.any():
+                return traces
+        return parts @ factor.variances
+
     def derivatives(self, point: Point) -> tuple[Array, Array]:
         """Return the deviance's gradient and Hessian."""
         unknowns, factor = self.unknowns, point.factor
@@ -134,7 +148,8 @@ class Evidence:
         means = factor.mean * np.sqrt(betas / len(betas))
         costs = parts @ np.square(means)  # β·∂Q/T, for each target
         cost = costs.sum(axis=1)
-        gradient = parts @ factor.variances - shares.sum(axis=1) + cost
+        gradient = cost - shares.sum(axis=1)
+        gradient += self._traces(factor, parts, gradient)
         hessian = np.diag(gradient) + shares @ shares.T - factor.curvature(parts, means)
         if unknowns.tied:
             last, misfit = unknowns.noise_place, betas @ factor.misfits / len(betas)

@@ -30,6 +30,10 @@ class Factorisation(ABC):
     def variances(self) -> Array:
         """The diagonal of (G + Λ)⁻¹."""
 
+    def rough_variances(self) -> Array | None:
+        """Return estimates of those from at least four probes, if that is much quicker."""
+        return None
+
     def shares(self, penalty: Array) -> Array:
         """Return each coordinate's degrees of freedom."""
         return 1 - penalty * self.variances

@@ -36,6 +36,13 @@ class CrossedFactorisation(ReducedFactorisation):
     def _level_variances(self) -> Array:
         return self.solver.variances() + np.einsum("ij,ij->i", self.shared, self.shared)
 
+    def rough_variances(self) -> Array | None:
+        if not (isinstance(self.solver, DirectSolver) and self.solver.is_probed):
+            return None
+        own = np.einsum("ij,ij->i", *self.solver.estimate)
+        shared = np.einsum("ij,ij->i", self.shared, self.shared)
+        return self._places.whole(self.rest.variances, own + shared)
+
     def curvature(self, parts: Array, means: Array) -> Array:
         places, rank = self._places, self.coupling.shape[1]
         own = np.stack([places.of_levels(part) for part in parts])

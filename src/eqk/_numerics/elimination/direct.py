@@ -109,14 +109,23 @@ class DirectSolver(CoreSolver):
         return self._selected[1][self._places]
 
     @property
+    def is_probed(self) -> bool:
+        """Whether `estimate` is worth having, to steer a search."""
+        return len(self.penalty) >= _LEAST_PROBED
+
+    @property
     def estimate(self) -> tuple[Array, Array]:
+        return self._estimate
+
+    @cached_property
+    def _estimate(self) -> tuple[Array, Array]:
         count = PANEL * min(_MOST_PANELS, 1 + _PROBED_ENTRIES // len(self.penalty))
         draws = self.colour(self._signs(count))
         return draws, draws / count
 
     def curvature(self, parts: Array, columns: Array, *, steers: bool) -> Array:
         """A trace is a derivative of the variances, and the selected inverse has only those."""
-        if steers and len(self.penalty) >= _LEAST_PROBED:
+        if steers and self.is_probed:
             return super().curvature(parts, columns, steers=steers)
         curvature = np.diag(parts @ self.variances())
         for j in np.flatnonzero(parts.any(axis=1)):
