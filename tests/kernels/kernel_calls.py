@@ -41,6 +41,7 @@ OUTPUTS = {
     "precise_ridge": [3, 4, 5, 6, 7],
     "precise_root": [3, 4],
     "project": [2],
+    "rotate_levels": [4, 5, 6, 7],
     "same_text": [2],
     "search_ratio": [],
     "select": [4, 5, 6],
@@ -136,6 +137,10 @@ def sound_call(name, n=ROWS):
         "add_rows": (codes, ones((n, 3)), zeros((2, 3))),
         "add_scores": (codes, ones((n, 2)), ones((n, 3)), ones(n), ones(n), zeros((2, 9))),
         "cholesky": (eye(4),),
+        "rotate_levels": (
+            *(ones((2, 2, 3)), ones((2, 3)), ones((2, 3)), ones((2, 3), bool)),
+            *(zeros((2, 2, 3)) for _ in range(4)),
+        ),
         "code_integers": (rows % 5, *table, True, codes),
         "hash_text": (text, zeros(n, np.uint64)),
         "pack_text": (text, zeros(9 * n, np.uint8)),

@@ -178,3 +178,25 @@ def test_add_rows_moves_each_piece_by_its_first_entry(module):
     assert_array_equal(out, [[0, 0, 0, 0], [3, 31, 3, 36]])
     with pytest.raises(ValueError, match="step must divide a row"):
         module.add_rows(np.zeros(3, np.int32), rows, out, np.zeros(3))
+
+
+@pytest.mark.parametrize("slots", [1, 2, 5])
+@pytest.mark.parametrize("module", [_core, twins], ids=["compiled", "numpy"])
+def test_each_level_is_factored_under_its_prior(module, slots):
+    rng, n = np.random.default_rng(slots), 40
+    unit, pivots = rng.normal(size=(slots, slots, n)), rng.uniform(1, 2, (slots, n))
+    penalty, is_free = rng.uniform(0.1, 1, (slots, n)), rng.random((slots, n)) < 0.8
+    pivots[-1, ::4] = 0
+    outputs = np.full((4, slots, slots, n), np.nan)
+    module.rotate_levels(unit, pivots, penalty, is_free, *outputs)
+    for level, (triangle, root, gain, leftover) in enumerate(outputs.transpose(3, 0, 1, 2)):
+        rows, weights = unit[..., level] * is_free[:, level], pivots[:, level]
+        precision = rows.T * weights @ rows + np.diag((penalty * is_free)[:, level])
+        covariance = np.linalg.pinv(precision)
+        pulls = rows.T * (weights > 0)
+        left = np.linalg.pinv(np.diag(weights)) - pulls.T @ covariance @ pulls
+        np.testing.assert_allclose(triangle.T @ triangle, precision, atol=1e-12)
+        np.testing.assert_allclose(root @ root.T, covariance, atol=1e-11)
+        np.testing.assert_allclose(gain, covariance @ pulls, atol=1e-11)
+        np.testing.assert_allclose(leftover.T @ leftover, left, atol=1e-11)
+        assert not np.tril(triangle, -1).any()

@@ -114,7 +114,9 @@ def gather(training: Training, route: Route) -> Sums:
         held += start.width
     work = start.work(temporaries=held, **Gram.cost(depth, design.nonzeros, targets.count))
     # A table in memory has one type a column, but batches and partitions need not agree.
-    merge = functools.partial(merged, name=None if rows.in_memory else rows.name)
+    merge = functools.partial(merged, name=rows.name)
+    if rows.in_memory:
+        merge = functools.partial(merged, n_rows=rows.known_count)
     total = fold(rows, task, merge, work)
     if total is None:
         total = DenseSums(start, Gram.empty(depth, targets.count), Response.of(rows), drop)

@@ -33,10 +33,10 @@ _OVERTAKEN = 2  # times the levels that another category needs, for the total to
 class _Total:
     """A running total with one category kept apart."""
 
-    def __init__(self, first: LevelSums) -> None:
+    def __init__(self, first: LevelSums, n_rows: int | None = None) -> None:
         self._split = first.gram.split.without_levels()
         self._rest = first.rest.with_design(self._split.rest)
-        self._table = LevelTable(first.gram)
+        self._table = LevelTable(first.gram, n_rows)
         self._table.add(first.gram)
         self._examples = first.gram.split.levels.examples  # to tell a level of another type
 
@@ -97,10 +97,11 @@ class _Total:
 Running = Sums | _Total | CrossedTotal
 
 
-def merged(a: Running, b: Running, name: str | None = None) -> Running:
+def merged(a: Running, b: Running, name: str | None = None, n_rows: int | None = None) -> Running:
     """Return the sum, which takes the place of both.
 
-    With a `name` for b's rows, their columns may have other types than a's.
+    With a `name` for b's rows, their columns may have other types than a's. `n_rows` is how
+    many the total will have in the end.
     """
     b = b if isinstance(b, Sums) else b.finished()
     if isinstance(a, _Total):
@@ -111,7 +112,7 @@ def merged(a: Running, b: Running, name: str | None = None) -> Running:
         return CrossedTotal(as_crossed(a)).absorb(as_crossed(b), name)
     for own in (a, b):
         if isinstance(own, LevelSums):
-            return _Total(by_level(a, own.gram.split.column)).absorb(b, name)
+            return _Total(by_level(a, own.gram.split.column), n_rows).absorb(b, name)
     total = as_dense(a).absorb(as_dense(b if name is None else b.spelled_as(a.design, name)))
     if (choice := choose(total.design)).is_crossed:
         return CrossedTotal(as_crossed(total))

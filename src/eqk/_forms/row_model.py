@@ -11,6 +11,7 @@ from eqk._forms.solution import Solution
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Tally
 from eqk._rows import Chunk
+from eqk._support.cached import cached_property
 
 # How near to 1 a leverage must be to count as 1.
 _ERRORS = 30  # times the solution's error, which is only an estimate
@@ -24,7 +25,6 @@ class RowModel:
 
     design: Design
     root: Root
-    residual_form: Array  # v such that z·v is the residual, if there is one target
     tolerance: float  # within which a leverage cannot be told from 1
     ratios: Array
     mean: Array
@@ -34,10 +34,14 @@ class RowModel:
     def of(cls, solution: Solution, *, few_rows: bool = False) -> "RowModel":
         """With `few_rows`, nothing is prepared that only the leverages of many would repay."""
         tolerance = min(_MOST_TOLERANCE, max(_LEAST_TOLERANCE, _ERRORS * solution.error))
-        form = np.append(-solution.mean[:, 0], 1)
         root = solution.root if few_rows else solution.root.for_rows(solution.design)
         mean, shift = solution.mean, solution.target_shift
-        return cls(solution.design, root, form, tolerance, solution.ratios, mean, shift)
+        return cls(solution.design, root, tolerance, solution.ratios, mean, shift)
+
+    @cached_property
+    def residual_form(self) -> Array:
+        """v such that z·v is the residual, if there is one target."""
+        return np.append(-self.mean[:, 0], 1)
 
     @property
     def n_targets(self) -> int:

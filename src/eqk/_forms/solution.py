@@ -151,10 +151,12 @@ class Solution:
         stds[self.open_inputs] = np.nan
         return stds
 
-    def undetermined(self, inputs: Array) -> Array:
+    def undetermined(self, inputs: Array, units: Array | None = None) -> Array:
         """Return a mask of the rows of shifted inputs that have a part in a dropped direction."""
         if self.null.is_empty:
             return np.zeros(len(inputs), dtype=bool)
+        if units is not None:  # the size of each, as a multiple of a typical row's
+            inputs = inputs / units[:, None]
         # A row that picks out one coefficient is exact, whatever the size of its column.
         is_rounded = (inputs[:, 0] != 0) | (np.count_nonzero(inputs, axis=1) > 1)
         return exceeds_rounding(inputs @ self.null.probes, floor=is_rounded)

@@ -62,26 +62,47 @@ class LevelCovariance(Root):
         return self._own.stop + (0 if self.added is None else self.added.shape[1])
 
     def colour(self, whitened: Array) -> Array:
-        shared, count = whitened[: self.shared], whitened.shape[1]
+        out = self._coloured(whitened[: self.shared], whitened[self._own])
+        if self.added is not None:
+            out += self.added @ whitened[self._own.stop :]
+        return out
+
+    def _coloured(self, shared: Array, own: Array | None = None) -> Array:
+        """Return the product with the shared columns of the root, and with the levels' own."""
+        count, matrix = shared.shape[1], self.rows.arranged(self.coupling @ shared)
         what = f"{count:,} queries, estimates or draws on {self.depth - 1:,} features"
         require_memory(24 * self.depth * count, what, "Ask for fewer at a time.")
         out = np.zeros((self.depth, count))
         out[self.rest_inputs] = self.rest_root @ shared
+        if own is not None:
+            own = own.reshape(self.rows.n_slots, self.rows.n_levels, count)
+
+        def task(slab: slice, rows: LevelRows) -> None:
+            products = np.empty((rows.n_slots, count, rows.n_levels)).swapaxes(1, 2)
+            rows.project(matrix, products)
+            values = per_level(-self.gain[self.slots, :, slab], products)
+            if own is not None:
+                values += per_level(self.level_root[self.slots, :, slab], own[:, slab])
+            out[self.level_inputs[:, slab]] = values
+
         if len(self.slots):
-            own = whitened[self._own].reshape(self.rows.n_slots, self.rows.n_levels, count)
-            pulls = per_level(self.gain[self.slots], self.rows.times(self.coupling @ shared))
-            if own.any():  # not so for the whitened coefficients of the rest
-                pulls -= per_level(self.level_root[self.slots], own)
-            out[self.level_inputs] = np.negative(pulls, pulls)
-        if self.added is not None:
-            out += self.added @ whitened[self._own.stop :]
+            self.rows.by_slab(task)
         return out
+
+    def _reach_beyond_rest(self, rows: Array) -> bool:
+        return bool(np.count_nonzero(rows) > np.count_nonzero(rows[:, self.rest_inputs]))
+
+    def among(self, rows: Array) -> tuple[Array, Array]:
+        if self._reach_beyond_rest(rows):
+            return super().among(rows)
+        shared = rows[:, self.rest_inputs] @ self.rest_root
+        return self._coloured(shared.T), shared @ shared.T
 
     def whiten(self, rows: Array, used: Array | None = None) -> Array:
         rows = self._with_every_input(rows, used)
         out = np.zeros((len(rows), self.rank))
         out[:, : self.shared] = rows[:, self.rest_inputs] @ self.rest_root
-        if np.count_nonzero(rows) > np.count_nonzero(rows[:, self.rest_inputs]) and len(self.slots):
+        if len(self.slots) and self._reach_beyond_rest(rows):
             own = rows.T[self.level_inputs]
             pulls = self.rows.transposed_times(per_level(self.gain[self.slots].swapaxes(0, 1), own))
             out[:, : self.shared] -= pulls.T @ self.coupling

@@ -26,6 +26,62 @@ class Entries(NamedTuple):
         return Entries(self.levels[span], self.columns[span], self.values[:, span])
 
 
+class Ledger:
+    """Entries of many parts, end to end in large arrays, which go back to the system when freed."""
+
+    def __init__(self, room: int, planes: int) -> None:
+        levels, columns = np.empty(room, np.int32), np.empty(room, np.int32)
+        self._all = Entries(levels, columns, np.zeros((planes, room)))
+        self.ends = [0]
+
+    @property
+    def room(self) -> int:
+        return len(self._all.levels)
+
+    @property
+    def planes(self) -> int:
+        return len(self._all.values)
+
+    def parts(self) -> list[Entries]:
+        """Return views of what was appended."""
+        return [self._all.part(slice(*span)) for span in pairwise(self.ends)]
+
+    def append(self, part: Entries) -> None:
+        """Copy in a part, which may lack the low planes."""
+        self.ends.append(self.ends[-1] + len(part.levels))
+        levels, columns, values = self._all.part(slice(*self.ends[-2:]))
+        levels[:], columns[:], values[: len(part.values)] = part
+
+    def compressed(self, n_levels: int, width: int, precise: bool) -> Csr:
+        """Do as the function does. The ledger is spent."""
+        entries, parts = self._all, self.parts()
+        del self._all
+        if (rows := in_place(entries, self.ends[-1], n_levels, width, precise)) is not None:
+            return rows
+        planes = len(entries.values)
+        del entries
+        return compressed(parts, n_levels, width, planes, precise)
+
+
+def _trimmed(starts: Array, columns: Array, values: Array) -> Csr:
+    count = int(starts[-1])
+    if 2 * count < len(columns):
+        return starts, columns[:count].copy(), values[:, :count].copy()
+    return starts, columns[:count], values[:, :count]
+
+
+def in_place(entries: Entries, count: int, n_levels: int, width: int, precise: bool) -> Csr | None:
+    """Make rows of the first entries where they lie, if their levels rise."""
+    levels = entries.levels[:count]
+    if (levels[1:] < levels[:-1]).any():
+        return None
+    starts = np.zeros(n_levels + 1, dtype=np.int64)
+    kernels().count_codes(levels, starts[1:])
+    np.cumsum(starts, out=starts)
+    kernels().join_entries(starts, entries.columns, entries.values, width, precise)
+    return _trimmed(starts, entries.columns, entries.values)
+
+
 def _at_once(parts: list[Entries], n_levels: int, width: int, planes: int, precise: bool) -> Csr:
     """Return the rows, in arrays that may have entries to spare."""
     starts = np.zeros(n_levels + 1, dtype=np.int64)
@@ -83,8 +139,4 @@ def compressed(parts: list[Entries], n_levels: int, width: int, planes: int, pre
     is_large = len(parts) > 1 and sum(len(part.levels) for part in parts) > _SLAB_ENTRIES
     is_cut = is_large and all((part.levels[1:] >= part.levels[:-1]).all() for part in parts)
     method = _by_slab if is_cut else _at_once
-    starts, columns, values = method(parts, n_levels, width, planes, precise)
-    count = int(starts[-1])
-    if 2 * count < len(columns):
-        return starts, columns[:count].copy(), values[:, :count].copy()
-    return starts, columns[:count], values[:, :count]
+    return _trimmed(*method(parts, n_levels, width, planes, precise))

@@ -145,19 +145,22 @@ class LevelRows:
     def by_slab(self, task: Callable[[slice, "LevelRows"], T], least_entries: int = 0) -> list[T]:
         """Return what a task makes of each slab, on our threads."""
         slabs = list(self.slabs(least_entries))
-        calls = (partial(task, slab, self[slab]) for slab in slabs)
-        return run_all(calls, light=len(slabs) < 2)
+
+        def call(slab: slice) -> T:
+            return task(slab, self[slab])
+
+        return run_all((partial(call, slab) for slab in slabs), light=len(slabs) < 2)
+
+    def project(self, arranged: Array, out: Array) -> None:
+        """Write `times` on this thread, for a matrix that is `arranged`."""
+        for slot in range(self.n_slots):
+            _checked(kernels().project(self.block(slot), arranged, out[slot], 0.0))
 
     def times(self, matrix: Array) -> Array:
         """Return B·matrix, for a row for each of the rest's inputs: (slots, levels, columns)."""
         out = np.empty((self.n_slots, self.n_levels, matrix.shape[1]))
         matrix = self.arranged(matrix)
-
-        def task(slab: slice, rows: LevelRows) -> None:
-            for slot in range(self.n_slots):
-                _checked(kernels().project(rows.block(slot), matrix, out[slot, slab], 0.0))
-
-        self.by_slab(task)
+        self.by_slab(lambda slab, rows: rows.project(matrix, out[:, slab]))
         return out
 
     def transposed_times(self, operand: Array) -> Array:

@@ -54,7 +54,7 @@ class LevelProblem(ReducedProblem):
             )
         else:
             sums.gram.require_room(of_levels + of_rest)
-        return sums.design.width
+        return split.rest.width  # the work on levels comes in short steps
 
     def _level_places(self) -> Array:
         return self.coordinates.places()[self._split.level_inputs]

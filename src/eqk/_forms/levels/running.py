@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg.blas import dger
 
-from eqk._forms.levels.entries import Csr, Entries, compressed
+from eqk._forms.levels.entries import Csr, Entries, Ledger
 from eqk._forms.levels.level_gram import LevelArrays, LevelGram, require_level_room
 from eqk._forms.levels.split import Split
 from eqk._labels import Codebook
@@ -18,6 +18,7 @@ from eqk._numerics.twins.double_double import add, multiply
 from eqk._support.machine import fits
 
 _MOST_LOOSE = 1 << 24  # entries that may wait before those of one cell are added up
+_SPARE = 1.05  # times what the rows so far lead one to expect
 _SLAB_ENTRIES = 1 << 16  # of a table, worked on at a time, since double-double makes many copies
 
 
@@ -75,25 +76,34 @@ def add_tables(
     hi, lo = totals
     for slab in slabs_of(tables[0]):
         top, *low = reshifted([table[slab] for table in tables], old, new)
-        own = codes[slab]
-        hi[own], lo[own] = add((hi[own], lo[own]), (top, low[0] if low else 0.0))
+        own, part = codes[slab], (top, low[0] if low else 0.0)
+        before = hi.take(own, axis=0)
+        hi[own], lo[own] = add((before, lo.take(own, axis=0)), part) if before.any() else part
 
 
 class LevelTable:
     """Sums by level, with the levels in the order in which they came."""
 
-    def __init__(self, first: LevelGram) -> None:
-        self.book = Codebook()
+    def __init__(self, first: LevelGram, n_rows: int | None = None) -> None:
+        """Take the shape of a first part. If the rows in all are known, room is made for them."""
+        self.book, self._n_rows, self._n_seen = Codebook(), n_rows or 0, 0
         self._n_slots, self._shift = first.split.n_slots, _dense_shift(first.split, first.rest)
         self._tables = [first.hi.table[:0].copy()]
         self._split = first.split.without_levels()
         self._level_bytes = level_bytes(first.split, first.n_targets)
-        # Each with the split that numbers its columns.
-        self._loose: list[tuple[Entries, Split]] = []
-        self._n_loose, self._n_joined = 0, 0
+        self._loose, self._n_joined = Ledger(0, self._n_slots), 0
+        self._splits: list[Split] = []  # which number the columns of each part of that
 
     def _require_room(self, size: int) -> None:
         require_level_room(size, self._split, len(self.book))
+
+    def _room_for(self, count: int, size: int) -> int:
+        """Return how many things of a size to make room for. What stays unused is never touched."""
+        expected = int(_SPARE * count * self._n_rows / max(self._n_seen, 1))
+        for room in (expected, 2 * count):
+            if room > count and fits(4 * room * size):
+                return room
+        return count * 9 // 8
 
     def _make_room(self, is_precise: bool) -> None:
         (rows, *shape), count = self._tables[0].shape, len(self.book)
@@ -101,55 +111,64 @@ class LevelTable:
             self._require_room(rows * self._level_bytes)
             self._tables.append(np.zeros((rows, *shape)))
         if count > rows:
-            is_roomy = fits(4 * rows * self._level_bytes * len(self._tables))
-            room = max(count, 2 * rows if is_roomy else rows * 9 // 8)
+            room = self._room_for(count, self._level_bytes * len(self._tables))
             for i, table in enumerate(self._tables):
                 self._require_room(room * self._level_bytes)
                 self._tables[i] = np.zeros((room, *shape))
                 self._tables[i][:rows] = table
 
+    def _append(self, entries: Entries, split: Split) -> None:
+        count, planes = (
+            self._loose.ends[-1] + len(entries.levels),
+            len(self._tables) * self._n_slots,
+        )
+        if count > self._loose.room or planes > self._loose.planes:
+            room = self._room_for(count, size := 8 + 8 * planes)
+            self._require_room((room + count) * size)  # they may be copied, to put them in order
+            old, self._loose = self._loose, Ledger(room, planes)
+            for part in old.parts():
+                self._loose.append(part)
+        self._loose.append(entries)
+        self._splits.append(split)
+
     def add(self, gram: LevelGram) -> None:
         """Add a part's sums by level."""
+        self._n_seen += gram.count
         codes = self.book.add(gram.split.levels.book.keys())
         self._make_room(gram.lo is not None)
         parts = [gram.hi] if gram.lo is None else [gram.hi, gram.lo]
         shift = _dense_shift(gram.split, gram.rest)
         add_tables(self._tables, codes, [part.table for part in parts], shift, self._shift)
-        # The entries that wait will be copied once more, when they are put in order.
-        self._n_loose += len(gram.columns)
-        entry_bytes = 8 + 8 * len(self._tables) * self._n_slots
-        self._require_room((self._n_loose + len(gram.columns)) * entry_bytes)
         values = gram.hi.values if gram.lo is None else np.vstack([p.values for p in parts])
         entries = Entries(np.repeat(codes, np.diff(gram.starts)), gram.columns, values)
-        self._loose.append((entries, gram.split.without_levels()))
+        self._append(entries, gram.split.without_levels())
 
     def tidy(self, split: Split) -> None:
         """Add up the entries of each cell if many wait, given a split with all their columns."""
-        if self._n_loose > max(_MOST_LOOSE, 2 * self._n_joined):
+        if self._loose.ends[-1] > max(_MOST_LOOSE, 2 * self._n_joined):
             starts, columns, values = self._csr(split, split, None, len(self.book))
             levels = np.repeat(np.arange(len(self.book), dtype=np.int32), np.diff(starts))
-            self._loose = [(Entries(levels, columns, values), split)]
-            self._n_loose = self._n_joined = len(columns)
+            self._append(Entries(levels, columns, values), split)
+            self._n_joined = len(columns)
 
     def _csr(self, every: Split, split: Split, places: Array | None, n_levels: int) -> Csr:
         """Use up the entries. `every` has all their columns, and `split` all that are not zero."""
         kept = split.rest.places_in(every.rest)[split.are_sparse]
         numbers = np.zeros(every.rest.layout.depth, dtype=np.int32)
         numbers[kept] = np.arange(len(kept))
-        parts, drops_levels = [], places is not None and (places < 0).any()
-        while self._loose:
-            (levels, columns, values), own = self._loose.pop(0)
+        loose, splits = self._loose, self._splits
+        self._loose, self._splits = Ledger(0, loose.planes), []
+        for (levels, columns, _), own in zip(loose.parts(), splits, strict=True):
             renumbered = numbers[own.rest.places_in(every.rest)[own.are_sparse]]
             if (renumbered != np.arange(len(renumbered))).any():
-                columns = renumbered[columns]
+                columns[:] = renumbered.take(columns)
             if places is not None:
-                levels = places[levels]
-            if drops_levels:  # whose entries are all 0
-                stay = levels >= 0
-                levels, columns, values = levels[stay], columns[stay], values.compress(stay, axis=1)
-            parts.append(Entries(levels, columns, values))
-        planes, precise = len(self._tables) * self._n_slots, len(self._tables) > 1
-        return compressed(parts, n_levels, len(kept), planes, precise)
+                levels[:] = places.take(levels)
+        if places is not None and (places < 0).any():  # the entries of such levels are all 0
+            parts, loose = loose.parts(), Ledger(loose.ends[-1], loose.planes)
+            for part in parts:
+                loose.append(Entries(*(own.compress(part.levels >= 0, axis=-1) for own in part)))
+        return loose.compressed(n_levels, len(kept), len(self._tables) > 1)
 
     def used(self) -> Array:
         """Return a mask of the book's levels that some row of weight above zero has."""
@@ -164,6 +183,8 @@ class LevelTable:
         tables = [table[:count] for table in self._tables]
         if count == n_levels and (places == np.arange(count)).all():
             places = None
+            if 2 * count < len(self._tables[0]):  # so that a model does not keep the spare room
+                tables = [table.copy() for table in tables]
         csr = self._csr(every, split, places, n_levels)
         self._tables = []
         if places is not None:

@@ -5,16 +5,16 @@ from collections.abc import Callable
 import numpy as np
 
 from eqk._design.design import Design
-from eqk._forms.levels.entries import Entries, compressed
+from eqk._forms.levels.entries import Entries, compressed, in_place
 from eqk._forms.levels.level_gram import LevelArrays, LevelGram, require_level_room
 from eqk._forms.levels.running import level_bytes, level_gram, tabled
 from eqk._forms.levels.split import Split
-from eqk._forms.levels.within import inverse_or_zero
 from eqk._forms.sums import repeats_of
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Kind, Op, Outcome
 from eqk._numerics.csr import checked_csr
 from eqk._numerics.moments.gram import DESIGN_LOSS, Gram, Route
+from eqk._numerics.twins.rotations import inverse_or_zero
 from eqk._rows import Chunk
 
 
@@ -57,16 +57,19 @@ def _by_level(split: Split, chunk: Chunk, block: Block, rest: Gram) -> tuple[Lev
     )
     require_level_room(size * (2 if precise else 1), split, n_levels)
     tables = np.zeros((2 if precise else 1, n_levels * slots, width))
-    levels, columns = np.empty((2, n * split.sparse_entries), dtype=np.int32)
+    levels, columns = (np.empty(n * split.sparse_entries, dtype=np.int32) for _ in range(2))
     values = np.empty((len(tables) * slots, len(levels)))
     codes, low = split.levels.codes(chunk), tables[1] if precise else None
     outcome, count = kernels().level_sums(
         block, codes, slots, tables[0], low, levels, columns, values
     )
     among_sparse = (np.cumsum(split.are_sparse) - 1).astype(np.int32)
-    entries = Entries(levels[:count], among_sparse.take(columns[:count]), values[:, :count])
+    columns[:count] = among_sparse.take(columns[:count])
+    entries = Entries(levels, columns, values)
     tables = tables.reshape(len(tables), n_levels, slots, width)
-    csr = compressed([entries], n_levels, rest.depth, len(values), precise)
+    csr = in_place(entries, count, n_levels, rest.depth, precise) or compressed(
+        [entries.part(slice(count))], n_levels, rest.depth, len(values), precise
+    )
     return level_gram(split, rest, list(tables), csr), outcome
 
 

@@ -10,14 +10,10 @@ from eqk._numerics.block import Array
 from eqk._numerics.moments.gram import Gram
 from eqk._numerics.moments.summed import EPSILON, PLAIN_ROUNDINGS, PRECISE_ROUNDINGS
 from eqk._numerics.twins.double_double import Pair, add, multiply
+from eqk._numerics.twins.rotations import inverse_or_zero
 
 _PRECISE_ERROR = PRECISE_ROUNDINGS * EPSILON  # of a sum in double-double, in units of eps
 _LIFT = 2.0**52  # brings a low part up to the size of its high part
-
-
-def inverse_or_zero(values: Array) -> Array:
-    """Return 1/x, and 0 for 0."""
-    return np.divide(1, values, out=np.zeros(values.shape), where=values != 0)
 
 
 def _quotient(a: Pair, b: Pair) -> Pair:

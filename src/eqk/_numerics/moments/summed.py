@@ -22,6 +22,7 @@ PRECISE_ROUNDINGS = 200  # times eps², in double-double
 _LEAST_VARIANCE = 1e-13  # of the mean square; less is rounding error
 _LARGEST = 1e290  # sum of squares
 _TINY = 1e-120  # a column that has had larger values, and has no squares, is constant or has faded
+_EVERY = slice(None)
 
 
 @functools.lru_cache(64)
@@ -131,9 +132,10 @@ class Summed(ABC):
         """Whether every weight that counts is 1, as it is if both kinds of mean are."""
         return not self.log_weight and math.isclose(self.weight, self.effective)
 
-    def raw_squares(self) -> Array:
+    def raw_squares(self, columns: slice = _EVERY) -> Array:
         """Return each column's Σ ω·x², without the shift."""
-        squares = self.diagonal + self.shift * (2 * self.sums + self.shift * self.weight)
+        shift = self.shift[columns]
+        squares = self.diagonal[columns] + shift * (2 * self.sums[columns] + shift * self.weight)
         return np.maximum(squares, 0)
 
     def spread(self) -> tuple[Array, Array, Array]:
@@ -161,9 +163,10 @@ class Summed(ABC):
         """Whether all of it was summed in double-double."""
         return not np.count_nonzero(self.rounded)
 
-    def floor(self) -> Array:
+    def floor(self, columns: slice = _EVERY) -> Array:
         """Return, for each column, the sum of squares that this matrix cannot tell from zero."""
         precision = (PRECISE_ROUNDINGS + 4 * (self.depth + 1)) * EPSILON**2
-        if self.is_precise:
-            return precision * self.diagonal
-        return precision * self.diagonal + PLAIN_ROUNDINGS * EPSILON * self.rounded
+        floor = precision * self.diagonal[columns]
+        if not self.is_precise:
+            floor += PLAIN_ROUNDINGS * EPSILON * self.rounded[columns]
+        return floor

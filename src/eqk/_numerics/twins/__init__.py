@@ -22,6 +22,7 @@ from eqk._numerics.twins.crossed import crossed_sums, subtract_precisely
 from eqk._numerics.twins.double_double import merge, precise_product, precise_ridge, precise_root
 from eqk._numerics.twins.ordering import fill_round, mirror_links, pick_round
 from eqk._numerics.twins.ratio_search import search_ratio
+from eqk._numerics.twins.rotations import rotate_levels
 from eqk._numerics.twins.rounds import factor_rounds, pattern_forms, select_inverse, substitute
 from eqk._numerics.twins.row_kernels import (
     features,
@@ -66,6 +67,7 @@ __all__ = [
     "precise_ridge",
     "precise_root",
     "project",
+    "rotate_levels",
     "same_text",
     "search_ratio",
     "select",

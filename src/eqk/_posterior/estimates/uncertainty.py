@@ -53,14 +53,17 @@ def _are_rounding(model: Model, estimands: Estimands, found: Uncertainty) -> Arr
     variances = found.covariance.diagonal().T
     if found.kind == "model" and model.settings.beta is not None:
         return np.zeros(variances.shape, dtype=bool)
-    least = (_ROUNDINGS * EPSILON) ** 2 * gram.raw_squares() + _ROUNDINGS * gram.floor()
-    noise = least[gram.layout.targets] / gram.effective
+    targets = gram.layout.targets
+    least = (_ROUNDINGS * EPSILON) ** 2 * gram.raw_squares(targets)
+    noise = (least + _ROUNDINGS * gram.floor(targets)) / gram.effective
     reach = estimands.kernel.diagonal()  # by which the noise is multiplied, at the most
-    if found.kind != "model":  # and far less than that where a prior has shrunk the estimate away
+    are_small = np.abs(variances) < reach[:, None] * noise
+    if found.kind != "model" and are_small.any():
+        # It is far less than that where a prior has shrunk the estimate away.
         squares = gram.diagonal if model.solution.intercept else gram.raw_squares()
         bound = np.sqrt(squares[: gram.depth]) @ np.abs(estimands.gains)
-        reach = np.minimum(reach, bound**2)
-    return np.abs(variances) < reach[:, None] * noise
+        are_small &= np.abs(variances) < np.square(bound)[:, None] * noise
+    return are_small
 
 
 def _term(
@@ -127,7 +130,7 @@ def vouched(model: Model, estimands: Estimands, found: Uncertainty) -> Vouched:
     if not np.isfinite(found.covariance).all():
         raise overflow()
     doubts: Doubts = []
-    is_free = model.solution.undetermined(estimands.inputs / estimands.units[:, None])
+    is_free = model.solution.undetermined(estimands.inputs, estimands.units)
     is_void = estimands.is_missing[:, None].repeat(model.solution.n_targets, axis=1)
     for mask, why, category in _lacking_errors(model, estimands, found):
         if (is_new := (mask & ~is_void).any(axis=1) & ~is_free).any():
