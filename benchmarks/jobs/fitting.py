@@ -37,7 +37,7 @@ def _one_dal(X: np.ndarray, y: np.ndarray, intercept: bool, tolerance: float) ->
         assert hasattr(model, "_onedal_estimator"), "It fell back on scikit-learn."
         assert_close(post.coef, model.coef_, tolerance)
 
-    return Peer("oneDAL `Ridge`", lambda: Ridge(1.0, fit_intercept=intercept).fit(X, y), check)
+    return Peer("oneDAL `Ridge`", lambda: Ridge(1.0, fit_intercept=intercept).fit(X, y), check, 1)
 
 
 def _polars_ds(X: np.ndarray, y: np.ndarray, intercept: bool, tolerance: float) -> Peer:

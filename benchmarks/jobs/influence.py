@@ -151,7 +151,7 @@ def smoother_rows_out(scale: float) -> Iterator[Case]:
         "NumPy `matmul(out=)`",
         reusing,
         lambda ours, theirs: assert_close(ours, theirs, 1e-10),
-        target=1,
+        target=1.2,
     )
     yield Case(
         f"smoother `rows({batch}, out=)`, {len(Q):,} queries, {shape(X)}",

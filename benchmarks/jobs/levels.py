@@ -18,7 +18,7 @@ from benchmarks.jobs.inputs import flight_table, scaled
 from eqk.basis import Categorical, Linear
 
 PANEL = "y ~ x0 + x1 + x2 + x3 + x4 | unit + year"
-PANEL_MEMORY = 700 * MB
+PANEL_MEMORY = 400 * MB
 ROWS_A_UNIT = 10
 YEARS = 20
 DEMEANED = 1e-5  # fixest and pyfixest iterate until the effects move by about 1e-6

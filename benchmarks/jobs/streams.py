@@ -44,7 +44,7 @@ def batches(scale: float) -> Iterator[Case]:
         f"`fit` of {cycles * len(X):,}×16, streamed",
         lambda: fit(cycles),
         [
-            Peer("eqk in memory, per row", in_memory, check, 0.7, time_factor=cycles / 5),
+            Peer("eqk in memory, per row", in_memory, check, 0.85, time_factor=cycles / 5),
             Peer(
                 "eqk on a tenth, per row",
                 lambda: fit(cycles // 10),

@@ -52,6 +52,7 @@ def point(width: int, form: str, scale: float) -> Iterator[Case]:
         "NumPy normal equations",
         plain_numpy,
         lambda post, coef: assert_close(post.coef, coef, 1e-9),
+        target=0.95 if width >= 128 else None,
     )
     yield Case(
         f"`fit`, α and β given, {rows:,}×{columns:,}, {form}",

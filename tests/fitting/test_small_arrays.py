@@ -41,7 +41,7 @@ def test_bad_values_are_left_to_the_pass(rows):
     X, y = rows
     post, X[7, 1] = eqk.fit(X, y), np.nan
     for call in (eqk.fit, lambda *rows: eqk.update(post, *rows)):
-        with pytest.raises(ValueError, match="missing value in row 7"):
+        with pytest.raises(ValueError, match="missing value .* in row 7"):
             call(X, y)
     assert eqk.fit(X, y, missing="drop").n_rows == 59
 
@@ -54,3 +54,11 @@ def test_an_update_still_needs_what_the_fit_had(rows):
         eqk.update(eqk.fit(X, y, offset=X[:, 0]), X, y)
     with pytest.raises(ValueError, match="columns"):
         eqk.update(eqk.fit(X, y), X[:, :1], y)
+
+
+@pytest.mark.parametrize("form", [np.array, list])
+def test_a_tiny_row_may_join_ordinary_ones(rows, form):
+    X, y = rows
+    post = eqk.update(eqk.fit(X, y, alpha=0), 1e-170 * X[:1], form([1e-170]))
+    inputs = np.column_stack([np.ones(61), np.vstack([X, [0, 0]])])
+    np.testing.assert_allclose(post.coef, np.linalg.lstsq(inputs, np.append(y, 0), None)[0][1:])

@@ -121,7 +121,7 @@ def gather(training: Training, route: Route) -> Sums:
     if total is None:
         total = DenseSums(start, Gram.empty(depth, targets.count), Response.of(rows), drop)
     sums = finished(total, design)
-    sums.check_range()
+    sums.check_range(is_whole=not training.extend)
     return sums
 
 

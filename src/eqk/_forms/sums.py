@@ -142,11 +142,13 @@ class Sums(ABC):
             )
         )
 
-    def check_range(self) -> None:
-        """Refuse columns whose squares float64 cannot hold."""
+    def check_range(self, *, is_whole: bool = True) -> None:
+        """Refuse columns whose squares float64 cannot hold. Only a whole can be too small."""
         gram, design = self.gram, self.design
         if len(huge := gram.overflowed()):
             self._refuse(huge[0], "large: their squares overflow")
+        if not is_whole:
+            return
         if gram.count and gram.weight < _LEAST_WEIGHT:
             self._refuse(0, "small: their squares underflow")
         for column in gram.underflowed():

@@ -12,7 +12,7 @@ from eqk._numerics.block import MISSING_CODE, UNSEEN_CODE, Array
 from eqk._rows.convert import is_labels
 from eqk._rows.deriving import ColumnReader, OutsideDomain
 from eqk._rows.disguises import LEAST_ROUNDED
-from eqk._rows.frame import ArrayFrame, Column, Frame, Index, SparseFrame
+from eqk._rows.frame import ArrayFrame, Column, Frame, Index, SparseFrame, is_native_array
 from eqk._rows.kinds import Holds, Kinds
 from eqk._rows.level_types import crossed_columns, is_declared
 from eqk._rows.zones import MIXED, clock_offsets, mixed_clocks_error
@@ -115,6 +115,9 @@ class Chunk:
 
     def strips(self, columns: Sequence[Column]) -> tuple[Array, ...]:
         """Return columns as arrays that the kernels read side by side."""
+        frame, is_plain = self.frame, self.aliases is None and self.given is None
+        if is_plain and is_native_array(frame) and columns == range(frame.array.shape[1]):
+            return (frame.array,)  # as below, but small calls notice the steps
         return self._numbers(self.name, self._reader, columns)
 
     def on_clock(self, column: Column) -> tuple[Array, ...]:
