@@ -7,6 +7,7 @@ from dense_model import assert_close
 from numpy.testing import assert_allclose, assert_array_equal
 
 import eqk
+from eqk._evidence.deviance import Evidence
 
 pytestmark = pytest.mark.filterwarnings("ignore::eqk.RankWarning")
 
@@ -185,3 +186,18 @@ def test_veneto_matches_a_sparse_lu_solve(reference_data, at_size):
     assert_allclose(post.coef[:2], [-0.378675415, 1.44077555], rtol=4e-9)  # as printed
     assert_allclose(eqk.infer(post).std, [0.04650969, 0.11370888], rtol=0, atol=5e-9)
     assert_allclose([post.dof, np.sum(eqk.diagnose(post, table).leverage)], 39_211, rtol=1e-12)
+
+
+def test_a_search_by_probes_ends_soon_where_a_term_shrinks_away(monkeypatch):
+    """One variance is 0, so its curvature vanishes beside the error of a probe."""
+    rng, points, at = np.random.default_rng(1), [], Evidence.at
+    a, b = rng.integers(1050, size=(2, 6000))
+    noise = rng.normal(size=6000)
+    noise -= 0.5 * (np.bincount(a, noise) / np.maximum(np.bincount(a), 1))[a]
+    y = noise + rng.normal(size=1050)[b]
+    monkeypatch.setattr(Evidence, "at", lambda self, x: points.append(x) or at(self, x))
+    post = eqk.fit({"a": a, "b": b, "y": y}, "y ~ re(a, floor=False) + re(b)")
+    assert len(points) < 30
+    without = eqk.fit({"b": b, "y": y}, "y ~ re(b)")
+    np.testing.assert_allclose(post.alpha[1], without.alpha, rtol=1e-7)
+    np.testing.assert_allclose(post.log_evidence, without.log_evidence, atol=1e-7)

@@ -41,7 +41,7 @@ def test_bad_values_are_left_to_the_pass(rows):
     X, y = rows
     post, X[7, 1] = eqk.fit(X, y), np.nan
     for call in (eqk.fit, lambda *rows: eqk.update(post, *rows)):
-        with pytest.raises(ValueError, match="missing value .* in row 7"):
+        with pytest.raises(ValueError, match=r"missing value .* in row 7"):
             call(X, y)
     assert eqk.fit(X, y, missing="drop").n_rows == 59
 

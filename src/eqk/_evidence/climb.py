@@ -23,6 +23,7 @@ _SCAN = np.arange(6.0, -25, -3)  # about an unknown's scale, in steps that Newto
 _ROUNDS = 20
 _NEWTON_STEPS = 12
 _LONGEST_STEP = 4.0  # in log λ
+_TAIL = 0.02  # a slope, and the gap from a step to 1, under which a term is only fading away
 _LAST_STEP = 5e-5  # in log λ; a shorter step of Newton's leaves an error of about 1e-9
 _ROUGH_STEP = 5e-3  # in log λ; estimates of the traces err by more
 _STEP_LENGTHS = 0.25 ** np.arange(6)
@@ -175,6 +176,8 @@ class Climber:
             curvature, axes = eigh(hessian[free][:, free])
             step = np.zeros(len(free))
             step[free] = -axes @ (gradient[free] @ axes / np.maximum(np.abs(curvature), _LEVEL))
+            # As a term shrinks away the deviance falls like exp(−x), and each step would be 1.
+            step[(np.abs(step - 1) < _TAIL) & (np.abs(gradient) < _TAIL)] = _LONGEST_STEP
             step /= max(1, np.abs(step).max() / _LONGEST_STEP)
             if self.system.is_rough:  # its gradient is all that can be followed
                 # A step that turns back by as much shows the estimates' noise, and ends the search.

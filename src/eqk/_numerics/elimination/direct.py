@@ -126,7 +126,13 @@ class DirectSolver(CoreSolver):
     def curvature(self, parts: Array, columns: Array, *, steers: bool) -> Array:
         """A trace is a derivative of the variances, and the selected inverse has only those."""
         if steers and self.is_probed:
-            return super().curvature(parts, columns, steers=steers)
+            curvature = super().curvature(parts, columns, steers=steers)
+            if "_selected" in vars(self):
+                # As a term shrinks away, the probes' error would swamp what is left of its
+                # curvature. They err alike in the trace that is known, which takes it out.
+                errors = np.einsum("ij,ij->i", *self.estimate) - self.variances()
+                curvature -= np.diag(parts @ errors)
+            return curvature
         curvature = np.diag(parts @ self.variances())
         for j in np.flatnonzero(parts.any(axis=1)):
             solved = self.solve(parts[j, :, None] * columns)
