@@ -177,7 +177,8 @@ class Climber:
             step = np.zeros(len(free))
             step[free] = -axes @ (gradient[free] @ axes / np.maximum(np.abs(curvature), _LEVEL))
             # As a term shrinks away the deviance falls like exp(−x), and each step would be 1.
-            step[(np.abs(step - 1) < _TAIL) & (np.abs(gradient) < _TAIL)] = _LONGEST_STEP
+            if not self.system.is_rough:
+                step[(np.abs(step - 1) < _TAIL) & (np.abs(gradient) < _TAIL)] = _LONGEST_STEP
             step /= max(1, np.abs(step).max() / _LONGEST_STEP)
             if self.system.is_rough:  # its gradient is all that can be followed
                 # A step that turns back by as much shows the estimates' noise, and ends the search.
