@@ -9,7 +9,8 @@ import contextvars
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import CancelledError, Future, wait
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
 from typing import TypeVar
 
 from eqk._numerics.threads.blas import one_blas_thread
@@ -18,7 +19,7 @@ from eqk._support.machine import threads_that_fit
 
 T = TypeVar("T")
 
-PATIENCE = 0.1  # seconds; on Windows an endless wait would not see Ctrl-C
+_PATIENCE = 0.1  # seconds; on Windows an endless wait would not see Ctrl-C
 _BRIEF_ORDER = 400  # LAPACK's slowest routine takes a fraction of a second on such a matrix
 
 
@@ -44,10 +45,17 @@ def fulfil(future: Future[T], call: Callable[[], T]) -> None:
             future.set_exception(error)
 
 
+def ends_soon(future: Future[T]) -> bool:
+    """Wait a moment, and return whether it is done. `wait` would cost small passes far more."""
+    with suppress(TimeoutError):
+        future.exception(_PATIENCE)
+    return future.done()
+
+
 def result_of(future: Future[T]) -> T:
     """Wait for a result, or for Ctrl-C."""
-    while not future.done():
-        wait([future], timeout=PATIENCE)
+    while not ends_soon(future):
+        pass
     return future.result()
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from eqk._numerics.backend import thread_count
 from eqk._numerics.threads.blas import one_blas_thread
-from eqk._numerics.threads.interrupts import PATIENCE, checkpoint, fulfil, result_of
+from eqk._numerics.threads.interrupts import checkpoint, ends_soon, fulfil, result_of
 from eqk._support.caller import call_for, find_caller
 from eqk._support.machine import Share, how_many_fit, threads_that_fit
 
@@ -100,7 +100,7 @@ class _Task:
     def result(self) -> Any:
         self.share.is_ahead = False
         # Other callers' tasks may fill the pool, and run a user's function that waits for this one.
-        if not self.future.done() and not wait([self.future], timeout=PATIENCE).done:
+        if not ends_soon(self.future):
             self.run_here()
         return result_of(self.future)
 
@@ -132,6 +132,8 @@ def run(jobs: Iterable[Job], stop: bytearray) -> Iterator[Any]:
                 task.submit(threads)
             while job.barrier and pending:
                 yield _next_result(pending)
+        if 0 < len(pending) <= threads and job.brief:
+            pending[-1].run_here()
         while pending:
             yield _next_result(pending)
     finally:
