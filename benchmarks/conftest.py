@@ -32,5 +32,4 @@ def measured(pytestconfig):
 def pytest_terminal_summary(terminalreporter, config):
     if results := config.stash.get(MEASURED, []):
         terminalreporter.section("eqk beside its peers")
-        for table in (tables.speed, tables.memory, tables.threads):
-            terminalreporter.write_line(table(results) + "\n")
+        terminalreporter.write_line(tables.speed(results))

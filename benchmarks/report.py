@@ -11,15 +11,13 @@ from benchmarks.jobs import JOBS, SWEEP
 PAGE = results.ROOT / "docs" / "performance.md"
 CHART = "images/performance.png"  # from the page's folder
 README = results.ROOT / "README.md"
-HEADLINES = {  # the README's jobs, and what their data are
-    "fit_narrow": "Simulated",
-    "diagnose_with_fit": "Simulated",
-    "levels_sorted": "Simulated",
-    "levels_flights": "Real",
-    "four_splines": "Simulated",
-    "flight_splines": "Real",
-    "embedded_top_k_1000": "Simulated",
-    "stream": "Simulated",
+HEADLINES = {  # the README's jobs
+    "fit_narrow": "Ridge, 6 million rows of 16",
+    "diagnose_with_fit": "Leave-one-out, 1 million rows of 100",
+    "levels_sorted": "Panel, 10 million rows, 1 million ids",
+    "logistic_narrow": "Logistic, 4 million rows of 20",
+    "flight_splines": "Splines on 327,346 real flights",
+    "stream": "A stream of 1 billion rows of 16",
 }
 
 
@@ -35,9 +33,9 @@ def fill(source: Path, sections: Mapping[str, str]) -> str:
 
 
 def _headline(saved: Mapping[str, results.Result]) -> str:
-    chosen = [(saved[name], data) for name, data in HEADLINES.items() if name in saved]
-    machines = {f"{r.machine['threads']} threads of {r.machine['processor']}" for r, _ in chosen}
-    return f"On {' and '.join(sorted(machines))}:\n\n{tables.headline(chosen)}"
+    chosen = [(title, saved[name]) for name, title in HEADLINES.items() if name in saved]
+    machines = {f"{r.machine['threads']} threads of {r.machine['processor']}" for _, r in chosen}
+    return f"{tables.headline(chosen)}\n\nThese ran on {' and '.join(sorted(machines))}."
 
 
 def write(scale: float) -> Path:
@@ -56,8 +54,6 @@ def write(scale: float) -> Path:
         "chart": f"![eqk's speed relative to the fastest peer of each job]({CHART})",
         "hardware": tables.hardware(list(saved.values())),
         "speed": tables.speed(jobs),
-        "memory": tables.memory(jobs),
-        "threads": tables.threads(jobs),
         "sweep": tables.sweep(sweep),
     }
     path.write_text(fill(PAGE, sections), encoding="utf-8")

@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from benchmarks.case import MB
-from benchmarks.results import Result
-
-MANY_CORES = 64
+from benchmarks.results import PeerResult, Result
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -35,43 +33,36 @@ def megabytes(size: int | None) -> str:
 
 
 def speed(results: Iterable[Result]) -> str:
-    """Tabulate times and ratios, one line a peer."""
+    """Tabulate what each job takes, with a line for each of its peers."""
     rows = []
     for result in results:
-        share = f"{result.limit_seconds / result.seconds:.0%}" if result.limit_seconds else ""
-        ours = [result.title, duration(result.seconds, result.runs), share]
-        if not result.peers:
-            rows.append([*ours, "", "", ""])
+        limit = f"{result.limit_seconds / result.seconds:.0%}" if result.limit_seconds else ""
+        serial = f"{serial_share(result):.0%}" if result.machine["threads"] > 1 else ""
+        ours = [result.title, _cost(result), serial, limit]
         for peer in result.peers:
-            theirs = [
-                peer.name,
-                duration(peer.seconds, peer.runs),
-                f"{figure(result.ratio(peer))}×",
-            ]
-            rows.append(ours + theirs)
-            ours = ["", "", ""]
-    return markdown(["Job", "eqk", "Share of limit", "Peer", "Its time", "Ratio"], rows)
+            rows.append([*ours, peer.name, _cost(peer), f"{figure(result.ratio(peer))}×"])
+            ours = [""] * len(ours)
+        if (alone := result.one_thread_seconds) is not None:
+            gain = f"{figure(alone / result.seconds)}×"
+            rows.append([*ours, "eqk on one thread", duration(alone), gain])
+        elif not result.peers:
+            rows.append([*ours, "", "", ""])
+    return markdown(["Job", "eqk", "Serial", "Of limit", "Peer", "It takes", "Ratio"], rows)
 
 
-def headline(results: Iterable[tuple[Result, str]]) -> str:
-    """Tabulate a few jobs, each with what its data are, against the other tools."""
+def _cost(result: Result | PeerResult) -> str:
+    time = duration(result.seconds, result.runs)
+    return time if result.memory is None else f"{time}, {megabytes(result.memory)}"
+
+
+def headline(results: Iterable[tuple[str, Result]]) -> str:
+    """Tabulate a few jobs under short titles, each against the fastest other tool."""
     rows = []
-    for result, data in results:
-        ratios = "; ".join(f"{figure(result.ratio(peer))}× {peer.name}" for peer in result.rivals)
-        rows.append([result.title, data, duration(result.seconds), ratios])
-    return markdown(["Job", "Data", "eqk", "Speed-up"], rows)
-
-
-def memory(results: Iterable[Result]) -> str:
-    """Tabulate peak memory beyond input and output."""
-    rows = []
-    for result in results:
-        if result.memory is None:
-            continue
-        peers = [peer for peer in result.peers if peer.memory is not None]
-        theirs = "; ".join(f"{peer.name}: {megabytes(peer.memory)}" for peer in peers)
-        rows.append([result.title, megabytes(result.memory), theirs])
-    return markdown(["Job", "eqk", "Peers"], rows)
+    for title, result in results:
+        peer = min(result.rivals, key=lambda rival: rival.seconds, default=None)
+        against = "" if peer is None else f"{figure(result.ratio(peer))}× {peer.name.split()[0]}"
+        rows.append([title, duration(result.seconds), against])
+    return markdown(["Job", "eqk", "Speed-up"], rows)
 
 
 def serial_share(result: Result) -> float:
@@ -83,27 +74,6 @@ def serial_share(result: Result) -> float:
     count = result.machine["threads"]
     serial = (count * result.seconds - result.cpu_seconds) / (count - 1)
     return min(1.0, max(0.0, serial / result.cpu_seconds))
-
-
-def threads(results: Iterable[Result]) -> str:
-    """Tabulate the gain from threads, and Amdahl's bound on it for a large machine."""
-    rows = []
-    for result in results:
-        if result.machine["threads"] < 2:
-            continue
-        alone, share = result.one_thread_seconds, serial_share(result)
-        rows.append(
-            [
-                result.title,
-                "" if alone is None else duration(alone),
-                duration(result.seconds),
-                "" if alone is None else f"{figure(alone / result.seconds)}×",
-                f"{share:.1%}",
-                f"{1 / (share + (1 - share) / MANY_CORES):.0f}×",
-            ]
-        )
-    header = ["Job", "One thread", "All threads", "Gain", "Serial share"]
-    return markdown([*header, f"Bound on {MANY_CORES} cores"], rows)
 
 
 def sweep(results: Mapping[tuple[int, str], Result]) -> str:
