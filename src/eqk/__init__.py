@@ -34,7 +34,7 @@ from eqk._support.errors import (
     RankWarning,
 )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AccuracyWarning",
