@@ -11,6 +11,17 @@ theme:
 
 nav:
   - Home: index.md
+  - Tutorial: tutorial.md
+  - Glossary: glossary.md
+  - Recipes:
+      - A panel: recipes/panel.md
+      - A classifier: recipes/classifier.md
+      - Counts with exposure: recipes/counts.md
+      - A mixed model: recipes/mixed-model.md
+      - Text: recipes/text.md
+      - A nightly job: recipes/nightly-job.md
+      - Serving: recipes/serving.md
+      - A bandit: recipes/bandit.md
   - Fitting:
       - Guide: guide.md
       - Formulas: formulas.md
@@ -18,7 +29,7 @@ nav:
       - Mixed models: mixed-models.md
       - Instruments: instruments.md
       - Coming from other libraries: coming-from.md
-      - Warnings and limits: limits.md
+      - Warnings and refusals: limits.md
   - Using a fit:
       - Estimates and tests: inference.md
       - Hypotheses and slopes: hypotheses.md

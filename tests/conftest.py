@@ -21,6 +21,7 @@ threadpool_limits(1, user_api="blas")
 
 def pytest_addoption(parser):
     parser.addoption("--seeds", help="the seeds of tests/pairs: one, or START:STOP")
+    parser.addoption("--rewrite-docs", action="store_true", help="write the manual's outputs anew")
 
 
 @pytest.hookimpl(wrapper=True)
