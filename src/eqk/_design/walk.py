@@ -12,7 +12,7 @@ from scipy import linalg
 
 from eqk._numerics.block import Array
 
-MOST_POINTS = 1000
+_MOST_POINTS = 1000
 _BITS = range(16, -1, -1)  # of a distance that are kept, where there are more
 
 
@@ -45,7 +45,7 @@ class Walk:
         """Return the walk for some rows."""
         points = distinct = np.unique(distances[np.isfinite(distances) & (distances != 0)])
         for bits in _BITS:
-            if len(points) <= MOST_POINTS:
+            if len(points) <= _MOST_POINTS:
                 break
             points = _rounded(points, bits)
         return Walk(points, is_thinned or points is not distinct)

@@ -152,7 +152,7 @@ class _Turning:
 
 
 def with_frames(
-    sums: Sums, settings: Settings, start: Start | None = None, *, has_rival: bool
+    sums: Sums, settings: Settings, start: Start | None, *, has_rival: bool
 ) -> Solution | None:
     """Solve, and learn the frame of each term whose α is learnt. The solution's design has them."""
     parts = [part for part in sums.design.parts if slopes_of(part.factors)]

@@ -49,8 +49,6 @@ def in_best_units(
 
 def _under(sums: Sums, place: int, *, standardize: bool) -> Sums:
     terms = list(sums.design.terms)
-    if is_standardized(terms[place]) == standardize:
-        return sums
     terms[place] = with_prior(terms[place], standardize=standardize)
     return sums.with_design(sums.design.with_terms(terms))
 

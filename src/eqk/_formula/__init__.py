@@ -5,6 +5,6 @@
 (`expansion`), and the products become terms (`sides`).
 """
 
-from eqk._formula.sides import Formula, is_formula, read_formula
+from eqk._formula.sides import is_formula, read_formula
 
-__all__ = ["Formula", "is_formula", "read_formula"]
+__all__ = ["is_formula", "read_formula"]

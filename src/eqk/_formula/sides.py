@@ -39,7 +39,7 @@ def is_formula(y: Any, rows: Rows) -> bool:
     return not is_readable(y, schema.names) and y not in schema.stored(schema.columns)
 
 
-def read_formula(text: str, rows: Rows, *, may_be_labels: bool = False) -> Formula:
+def read_formula(text: str, rows: Rows, *, may_be_labels: bool) -> Formula:
     """Read a formula against the columns of some rows, without a pass over them."""
     (left, middle, after_bar), reader = _sides(text), LeafReader(rows)
     targets = _targets(left, reader)
