@@ -16,7 +16,7 @@ from eqk._formula import is_formula, read_formula
 from eqk._sources import Rows, open_rows, with_target
 from eqk._support.errors import positive
 from eqk.basis import Basis, Categorical, Term
-from eqk.basis._basis import bind, factors_of, term_of
+from eqk.basis._basis import bind, term_of, unbound
 from eqk.basis._linear import default_linear
 
 _MANY_SLOPES = 400  # with fewer, the fit itself soon tells which of them are dependent
@@ -41,7 +41,7 @@ def read_request(
     if basis is not None:
         raise ValueError("y is a formula, which gives the terms. Leave out basis.")
     formula = read_formula(y, rows, may_be_labels=may_be_labels)
-    asked = Design(factors_of(formula.basis), (), False).guessing(formula.guessed)
+    asked = unbound(formula.basis).guessing(formula.guessed)
     try:
         require_terms_room(asked)
     except (MemoryError, OverflowError) as error:
@@ -75,7 +75,7 @@ def _default_basis(rows: Rows) -> Basis:
         return default_linear()
     terms: list[Term] = [default_linear()] if not text.issuperset(columns) else []
     terms += [Categorical(column) for column in columns if column in text]
-    asked = Design(factors_of(Basis(terms)), (), False).guessing(text)
+    asked = unbound(Basis(terms)).guessing(text)
     return Basis(map(term_of, asked.terms))
 
 
@@ -99,7 +99,7 @@ def _designed(basis: Any, rows: Rows, drop: bool, may_hold: bool) -> tuple[Desig
         basis = _default_basis(rows)
     elif not isinstance(basis, Basis):
         raise TypeError(f"basis must be terms of eqk.basis joined with +, not {basis!r}.")
-    require_terms_room(Design(factors_of(basis), (), False), may_hold=may_hold)
+    require_terms_room(unbound(basis), may_hold=may_hold)
     design, rows = settled(*bind(basis, rows), drop=drop, levels=False)
     return as_shown(design), rows
 

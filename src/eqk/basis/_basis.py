@@ -67,7 +67,7 @@ class Basis:
     @property
     def feature_names(self) -> list[str]:
         """The name of each feature of a settled basis."""
-        design = self._design or Design(factors_of(self), (), False)
+        design = self._design or unbound(self)
         _require_settled(design)
         return design.names()
 
@@ -187,6 +187,11 @@ def basis_of(design: Design) -> Basis:
     basis = terms[0] if len(terms) == 1 else Basis(terms)
     basis._design = design
     return basis
+
+
+def unbound(basis: Basis) -> Design:
+    """Return a design of the terms as they stand, tied to no rows."""
+    return Design(factors_of(basis), (), sparse=False)
 
 
 def bind(basis: Basis, rows: Rows) -> tuple[Design, Rows]:
