@@ -111,9 +111,9 @@ class Levels:
 
     def joined(self, other: "Levels") -> "Levels":
         """Add another's levels."""
-        return (
-            self if self.is_known and other.book is self.book else self.widened(other.book.keys())
-        )
+        if self.is_known and other.book is self.book:
+            return self
+        return self.widened(other.book.keys())
 
     def widened(self, keys: Keys) -> "Levels":
         """Add the levels of some keys: in sorted order, or after those that the user listed."""

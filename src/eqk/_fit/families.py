@@ -10,12 +10,8 @@ from eqk._support.printing import counted
 from eqk.basis import Basis
 from eqk.basis._basis import basis_of
 from eqk.basis._restating import restates
-from eqk.family import Gaussian
-from eqk.family._binomial import Binomial
-from eqk.family._family import Family, Generalised
-from eqk.family._gamma import Gamma
-from eqk.family._negative_binomial import NegativeBinomial
-from eqk.family._poisson import Poisson
+from eqk.family import Binomial, Family, Gamma, Gaussian, NegativeBinomial, Poisson
+from eqk.family._family import Generalised
 
 BY_NAME: dict[str, Any] = {
     kind.name: kind for kind in (Gaussian, Binomial, Poisson, Gamma, NegativeBinomial)

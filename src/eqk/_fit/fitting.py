@@ -26,8 +26,7 @@ from eqk._posterior.moments import Moments, sums_of, together
 from eqk._posterior.posterior import Posterior, model_of
 from eqk._support.errors import drops_missing, flag, positive
 from eqk.basis import Basis
-from eqk.family._binomial import Binomial
-from eqk.family._family import Family
+from eqk.family import Binomial, Family
 
 
 def _are_none(*arguments: Any) -> bool:

@@ -117,11 +117,8 @@ class _Turning:
         self, part: Part, axes: tuple[int, int], at: Start, betas: Array, probe: float
     ) -> float:
         """Add a multiple of the second axis to the first, and return how much that matters."""
-        sums, frame, at = (
-            self.sums,
-            _frame_of(self.sums, part),
-            at._replace(ratios=at.ratios.copy()),
-        )
+        sums, frame = self.sums, _frame_of(self.sums, part)
+        at = at._replace(ratios=at.ratios.copy())
         own, weight = at.ratios[part.penalties], self._weight(part)
         if is_gone := own[axes[0]] > _GONE * weight:
             own[axes[0]] = _FAINT * weight

@@ -39,10 +39,8 @@ def in_best_units(
         other_sums = _under(sums, part.place, standardize=True)
         if (other := solve(other_sums, start=starts[1])) is None:
             return None
-        if (
-            np.delete(other.log_evidence - solution.log_evidence, solution.ignored).sum()
-            > _LEAST_GAIN
-        ):
+        gain = np.delete(other.log_evidence - solution.log_evidence, solution.ignored).sum()
+        if gain > _LEAST_GAIN:
             solution, sums = other, other_sums
     return Model(solution, sums, settings)
 

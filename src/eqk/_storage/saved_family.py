@@ -55,9 +55,11 @@ def _bounded(pair: Sequence[float]) -> list[float | None]:
 
 
 def _ends(pair: Json) -> tuple[float, float]:
+    """Undo `_bounded`."""
     low, high = pair
-    return -math.inf if low is None else finite("low", low), math.inf if high is None else finite(
-        "high", high
+    return (
+        -math.inf if low is None else finite("low", low),
+        math.inf if high is None else finite("high", high),
     )
 
 
