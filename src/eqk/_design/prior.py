@@ -16,7 +16,7 @@ class Prior(NamedTuple):
     penalties: Array  # (penalties, coordinates)
     rotation: Any = None  # None for the identity; sparse with a category; its flat volume is 1
     kept: Array | None = None  # None for all
-    uncentred: Any = None  # the rotation before flat directions were mixed in, if any were
+    uncentred: Any = None  # `back`, if flat directions were mixed in or the axes are oblique
 
     @property
     def back(self) -> Any:

@@ -122,7 +122,7 @@ class _Indicators(Category):
         return Op(Kind.INDICATOR, offset, self.size, (self.levels.codes(chunk),))
 
     def prior(self, context: Context) -> Prior:
-        reference = self.levels.reference_place
+        reference = self.levels.reference_place  # checks it, under any α
         if context.alphas[0] != 0:
             return super().prior(context)
         # In a formula, the first flat category stands in for an intercept that is left out.
