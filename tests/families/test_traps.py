@@ -157,3 +157,13 @@ def test_what_cannot_serve_each_step_is_refused_by_name():
         eqk.fit(X, np.column_stack([y, 1 - y]), family="binomial")
     with pytest.raises(ValueError, match=r"poisson fit makes a pass for each step.*a function"):
         eqk.fit(iter([(X, y)]), family="poisson")
+
+
+def test_a_family_of_ones_own_is_not_taken_for_the_gaussian():
+    class Tweedie(eqk.family.Family):
+        name, link = "tweedie", "log"
+
+    rows = table(y=[1, 2, 4, 3], x=[0, 1, 2, 3])
+    for call in (eqk.fit, eqk.accumulate):
+        with pytest.raises(ValueError, match=r"family must be one of.*Tweedie"):
+            call(rows, "y ~ x", family=Tweedie())

@@ -10,7 +10,7 @@ from eqk._support.printing import counted
 from eqk.basis import Basis
 from eqk.basis._basis import basis_of
 from eqk.basis._restating import restates
-from eqk.family import Binomial, Family, Gamma, Gaussian, NegativeBinomial, Poisson
+from eqk.family import Binomial, Gamma, Gaussian, NegativeBinomial, Poisson
 from eqk.family._family import Generalised
 
 BY_NAME: dict[str, Any] = {
@@ -20,7 +20,7 @@ BY_NAME: dict[str, Any] = {
 
 def as_family(family: Any) -> Generalised | None:
     """Return the family that an argument names, or None for Gaussian noise."""
-    if not isinstance(family, Family):
+    if not isinstance(family, Gaussian | Generalised):
         family = BY_NAME[one_of("family", family, tuple(BY_NAME))]()
     return family if isinstance(family, Generalised) else None
 
