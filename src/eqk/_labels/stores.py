@@ -32,7 +32,7 @@ class Store(ABC):
 
     @abstractmethod
     def find(self, keys: Keys) -> Array:
-        """Return the codes of keys in any form."""
+        """Return the codes of keys in any form. A codebook never asks an empty store."""
 
     def order(self) -> Array:
         """Return the permutation that sorts the levels."""
@@ -161,8 +161,7 @@ class TextStore(Store):
             texts = TextKeys(*encoded([levels[row] for row in rows]))
             return spread(self.find(texts), rows, len(keys))
         codes = self._table.find(keys.hashes().view(np.int64))
-        if self._count:
-            codes[~self._matches(keys, codes)] = UNSEEN_CODE
+        codes[~self._matches(keys, codes)] = UNSEEN_CODE
         return codes
 
     def order(self) -> Array:

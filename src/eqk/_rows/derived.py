@@ -10,8 +10,7 @@ import functools
 import re
 from collections.abc import Collection, Container, Iterable, Sequence
 
-from eqk._rows.expression import COLUMN, FUNCTIONS, NUMBER, Expr
-from eqk._rows.expression import CROSS as CROSS
+from eqk._rows.expression import COLUMN, CROSS, FUNCTIONS, NUMBER, Expr
 from eqk._rows.grammar import computed, read
 from eqk._rows.kinds import Column
 from eqk._support.errors import listing

@@ -112,7 +112,7 @@ def _reordered(chunks: Iterator[Chunk], index: Array) -> Iterator[Chunk]:
 
 
 class _JoinedFrame(Frame):
-    """Any rows of several frames, numbered from the first part's first."""
+    """Any rows of several detached frames, numbered from the first part's first."""
 
     def __init__(self, parts: Sequence[Frame], starts: Array, rows: Array) -> None:
         self._parts, self._starts, self._rows, self.n = parts, starts, rows, len(rows)
@@ -151,8 +151,7 @@ class _JoinedFrame(Frame):
         return CodedKeys.of(codes, book.keys())
 
     def detached(self, columns: Sequence[Any] | None) -> "_JoinedFrame":
-        parts = [part.detached(columns) for part in self._parts]
-        return _JoinedFrame(parts, self._starts, self._rows)
+        return self
 
 
 def _end_to_end(parts: Sequence[Frame]) -> Frame:
