@@ -10,7 +10,7 @@ from eqk._labels.keys import CodedKeys, CrossedKeys, Form, IntegerKeys, Keys, Ob
 from eqk._labels.numbering import IntegerTable, sorted_if_dense
 from eqk._labels.reading import keys_of_levels
 from eqk._labels.stores import IntegerStore, ObjectStore, Store, TextStore, spread
-from eqk._labels.values import level_array
+from eqk._labels.values import dates_if_whole, level_array
 from eqk._numerics.block import MISSING_CODE, UNSEEN_CODE, Array
 from eqk._support.cached import cached_property
 
@@ -158,9 +158,7 @@ class Codebook:
         if keys.form is Form.UNSIGNED and keys.values.min() >= 0:
             return keys.values.copy()
         array = keys.values.astype(keys.form.dtype)
-        if keys.form is Form.TIME and ((days := array.astype("datetime64[D]")) == array).all():
-            return days
-        return array
+        return dates_if_whole(array) if keys.form is Form.TIME else array
 
 
 def sorted_levels(keys: Keys) -> Keys:

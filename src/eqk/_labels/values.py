@@ -128,13 +128,17 @@ def sort_levels(levels: Iterable[Any]) -> list[Any]:
         return sorted(levels, key=lambda level: (type(level).__name__, str(level)))
 
 
+def dates_if_whole(times: Array) -> Array:
+    """Return times as dates if all are at midnight, and otherwise as they are."""
+    days = times.astype("datetime64[D]")
+    return days if (days == times).all() else times
+
+
 def level_array(levels: Sequence[Any]) -> Array:
     """Return labels as a 1-D array of their natural dtype."""
     types = set(map(type, levels))
     if types == {dt.datetime}:
-        times = np.array(levels, dtype="datetime64[us]")
-        days = times.astype("datetime64[D]")
-        return days if (days == times).all() else times
+        return dates_if_whole(np.array(levels, dtype="datetime64[us]"))
     if types == {int} and min(levels) >= 0 and 2**63 <= max(levels) < 2**64:
         return np.array(levels, dtype=np.uint64)
     if types <= {int, float, bool} or types == {str}:
