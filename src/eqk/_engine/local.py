@@ -64,11 +64,11 @@ def results(
     def jobs() -> Iterator[Job]:
         for piece in pieces:
             cost = piece.n * work.per_row + work.per_task
+            light, brief = is_light(piece.n, work), cost < _BRIEF
             for chunk in split(piece, work):
                 chunk.stop = stop
                 sizes.append(chunk.n)
                 memory = work.memory + 8 * work.temporaries * chunk.n
-                light, brief = is_light(piece.n, work), cost < _BRIEF
                 yield Job(prepare(chunk), light, chunk.borrowed, brief, memory)
 
     try:

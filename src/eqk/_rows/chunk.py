@@ -197,14 +197,17 @@ class Chunk:
 
     def side(self, name: str) -> Array | None:
         """Return a side as numbers, or None if it was not given. V and several targets are 2-D."""
-        if name == "y" and self.outcomes and name in self.sides and name not in self._sides_read:
-            self._sides_read[name] = self._zeros_and_ones()
-        elif name in self.sides and name not in self._sides_read:
-            strips = self._numbers(name, *self._locate(name))
-            values = strips[0] if len(strips) == 1 else np.column_stack(strips)
-            is_matrix = name == "V" or values.size > self.n
-            self._sides_read[name] = values.reshape(self.n, -1) if is_matrix else values.reshape(-1)
+        if name in self.sides and name not in self._sides_read:
+            self._sides_read[name] = self._read_side(name)
         return self._sides_read.get(name)
+
+    def _read_side(self, name: str) -> Array:
+        if name == "y" and self.outcomes:
+            return self._zeros_and_ones()
+        strips = self._numbers(name, *self._locate(name))
+        values = strips[0] if len(strips) == 1 else np.column_stack(strips)
+        is_matrix = name == "V" or values.size > self.n
+        return values.reshape(self.n, -1) if is_matrix else values.reshape(-1)
 
     def _zeros_and_ones(self) -> Array:
         keys = self.group_keys("y")
@@ -233,8 +236,8 @@ class Chunk:
     def _refuse_rounded(
         self, name: str, reader: ColumnReader, column: Column, trusted: Kinds | None
     ) -> None:
-        is_crossed = reader.recipes([column]) and crossed_columns(column)
-        for part in is_crossed or [column]:
+        crossed = crossed_columns(column) if reader.recipes([column]) else ()
+        for part in crossed or [column]:
             kind = reader.kind(part)
             if kind not in LEAST_ROUNDED or (trusted and trusted[part] is kind):
                 continue
