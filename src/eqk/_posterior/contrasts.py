@@ -12,7 +12,7 @@ from eqk._forms.solution import Solution
 from eqk._matrix.row_pass import Pass
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block
-from eqk._posterior.hypotheses import is_combination, of_text
+from eqk._posterior.hypotheses import first_names, is_combination, of_text
 from eqk._posterior.model import Model, row_weights
 from eqk._posterior.outlook import Outlook, on_scale
 from eqk._posterior.queries import as_question
@@ -20,9 +20,6 @@ from eqk._posterior.questions import Contrast, covering, unit_of
 from eqk._rows import Chunk
 from eqk._rows.derived import underlying
 from eqk._sources import Rows
-from eqk._support.errors import listing
-
-_NAMES_SHOWN = 8
 
 
 def with_weights(model: Model, rows: Rows, weights: Any) -> Rows:
@@ -110,11 +107,9 @@ def of_coefficient(solution: Solution, coef: Any) -> Contrast:
         if not found and is_combination(coef):
             return of_text(solution, coef, "coef")
         if len(found) != 1:
-            first = [design.name_of(1 + j) for j in range(min(count, _NAMES_SHOWN))]
-            more = f" and {count - len(first):,} more" if count > len(first) else ""
             raise ValueError(
                 f"coef is {coef!r}, which names {len(found) or 'none'} of the features "
-                f"{listing(first, _NAMES_SHOWN)}{more}."
+                f"{first_names(design)}."
             )
         coef = found[0] - 1
     elif isinstance(coef, bool) or not isinstance(coef, numbers.Integral):

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from eqk._forms.solution import Solution
 from eqk._numerics.block import Array
 from eqk._numerics.moments.summed import Summed
 from eqk._numerics.threads import one_blas_thread
@@ -26,9 +25,9 @@ def _total(gram: Summed) -> Array:
     return total
 
 
-def r_squared(solution: Solution, gram: Summed) -> Array:
+def r_squared(model: Model) -> Array:
     """Return each target's 1 − RSS/TSS over the training rows; NaN for a constant one."""
-    return 1 - gram.residual_squares(solution.on_sums(gram)) / _total(gram)
+    return 1 - model.residual_squares() / _total(model.sums.gram)
 
 
 def whitened(model: Model, rows: Array) -> Array:
@@ -94,7 +93,7 @@ class Goodness:
             return np.full((3, gram.n_targets), np.nan)
         with one_blas_thread:
             if squares is None:
-                squares = gram.residual_squares(model.solution.on_sums(gram))
+                squares = model.residual_squares()
             left, within = squares / _total(gram), squares / _within(model)
         factor = (gram.effective - 1) / self._spare if self._spare > 0.5 else np.nan
         return 1 - np.array([left, factor * left, within])

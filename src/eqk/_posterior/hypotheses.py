@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from eqk._design.design import Design
 from eqk._forms.solution import Solution
 from eqk._numerics.block import Array
 from eqk._posterior.questions import Contrast, unit_of
@@ -13,6 +14,13 @@ _SIGNS = frozenset("+-*/^=<>`")
 _NAMES_SHOWN = 8
 _LINEAR = "Add and subtract coefficients and numbers, and multiply or divide by numbers."
 _AGAINST_ZERO = "Each estimate is tested against 0. To test that a equals b, write a - b."
+
+
+def first_names(design: Design) -> str:
+    """List the features for a message, without naming more of them than it shows."""
+    names = [design.name_of(1 + j) for j in range(min(design.width, _NAMES_SHOWN))]
+    more = f" and {rest:,} more" if (rest := design.width - len(names)) else ""
+    return listing(names, _NAMES_SHOWN) + more
 
 
 def is_combination(text: str) -> bool:
@@ -84,10 +92,6 @@ def _coefficient(solution: Solution, node: Expr) -> Array:
     elif name == "intercept" and solution.intercept:
         form[:-1] = sign * solution.intercept_row
     else:
-        names = [design.name_of(1 + j) for j in range(min(design.width, _NAMES_SHOWN))]
-        more = f" and {rest:,} more" if (rest := design.width - len(names)) else ""
         way = _LINEAR if node.function == CALL else "Put an odd name in backticks."
-        raise node.mistake(
-            f"This is none of the coefficients {listing(names, _NAMES_SHOWN)}{more}. {way}"
-        )
+        raise node.mistake(f"This is none of the coefficients {first_names(design)}. {way}")
     return form

@@ -57,6 +57,16 @@ class Model(NamedTuple):
         spare = max(gram.count - self.solution.dof, _LEAST_KNOWN_SPARE)
         return _LEAST_SHARE * gram.count / spare / gram.typical_weight
 
+    def residual_squares(self) -> Array:
+        """Return each target's RSS over the training rows."""
+        gram = self.sums.gram
+        return gram.residual_squares(self.solution.on_sums(gram))
+
+    def input_squares(self) -> Array:
+        """Return each input's Σ ω·z², which has no shift if there is no intercept."""
+        gram = self.sums.gram
+        return (gram.diagonal if self.solution.intercept else gram.raw_squares())[: gram.depth]
+
     @property
     def response(self) -> Response:
         return self.sums.response

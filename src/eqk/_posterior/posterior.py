@@ -135,7 +135,7 @@ class Posterior:
         """
         if self._model.mode is not None:
             return math.nan
-        return self._by_target(r_squared(self._solution, self._model.sums.gram))
+        return self._by_target(r_squared(self._model))
 
     @property
     def family(self) -> Family:
@@ -145,10 +145,9 @@ class Posterior:
     @property
     def deviance(self) -> Any:
         """Twice the log likelihood that a perfect fit would gain at β = 1; for a Gaussian, RSS."""
-        gram = self._model.sums.gram
         if self._model.mode is not None:
             return self._model.mode.deviance
-        return self._by_target(gram.residual_squares(self._solution.on_sums(gram)))
+        return self._by_target(self._model.residual_squares())
 
     @property
     def n_separated(self) -> int:

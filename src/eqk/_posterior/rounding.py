@@ -62,9 +62,8 @@ def are_spoilt(model: Model, columns: Array, variances: Array, robust: Array) ->
 
     `columns` are β·S·zᵀ for each estimate's inputs z, and `variances` are z·β·S·zᵀ.
     """
-    solution, gram = model.solution, model.sums.gram
-    squares = (gram.diagonal if solution.intercept else gram.raw_squares())[: gram.depth]
+    solution, squares = model.solution, model.input_squares()
     summands = np.einsum("i,ij,ij->j", squares, columns, columns)  # of the smoother's weights
-    noise = solution.misfit / solution.betas / gram.count
+    noise = solution.misfit / solution.betas / model.sums.gram.count
     is_spoilt = summands[:, None] * noise > _MOST_MAGNIFIED**2 * np.abs(robust.diagonal().T)
     return is_spoilt & (summands > _SUSPECT * variances)[:, None]  # or residuals of 0 made it small

@@ -69,7 +69,7 @@ def _header(model: Model) -> list[str]:
     elif solution.n_targets == 1:
         beta = solution.betas[0]
         lines.append(f"noise std: {beta**-0.5:.6g} (beta {beta:.6g}, {_how(settings.beta)})")
-        lines.append(f"R²: {r_squared(solution, sums.gram)[0]:.6g}")
+        lines.append(f"R²: {r_squared(model)[0]:.6g}")
     return lines
 
 

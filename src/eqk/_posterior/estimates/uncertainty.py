@@ -60,8 +60,7 @@ def _are_rounding(model: Model, estimands: Estimands, found: Uncertainty) -> Arr
     are_small = np.abs(variances) < reach[:, None] * noise
     if found.kind != "model" and are_small.any():
         # It is far less than that where a prior has shrunk the estimate away.
-        squares = gram.diagonal if model.solution.intercept else gram.raw_squares()
-        bound = np.sqrt(squares[: gram.depth]) @ np.abs(estimands.gains)
+        bound = np.sqrt(model.input_squares()) @ np.abs(estimands.gains)
         are_small &= np.abs(variances) < np.square(bound)[:, None] * noise
     return are_small
 
