@@ -17,7 +17,7 @@ pytestmark = pytest.mark.usefixtures("backend")
 def deleted(post, X, y, groups, weights, queries):
     """Return the moves of the queries' predictions in the groups' order, the owners and `loose`."""
     fitted = model_of(post)
-    training = fitted.training(fitted.rows_with_y(X, y, weights).beside(groups=groups))
+    training = fitted.training(fitted.rows_with_y(X, y, weights, None).beside(groups=groups))
     onto = queries - fitted.solution.shift
     found = list(deletions(RowModel.of(fitted.solution), training, Census.of(training), onto))
     groups, moves, owners, loose = map(np.concatenate, zip(*found, strict=True))

@@ -160,7 +160,7 @@ class Model(NamedTuple):
             "on the same scale; or an array of ones, if that is what you mean."
         )
 
-    def rows_with_y(self, X: Any, y: Any, weights: Any, offset: Any = None) -> Rows:
+    def rows_with_y(self, X: Any, y: Any, weights: Any, offset: Any) -> Rows:
         """Open rows that must have the targets."""
         rows = with_target(self.rows(X, y, weights, offset, wants_y=True))
         self.sums.targets.check_same(rows.targets, "y")

@@ -39,7 +39,7 @@ class Mask:
         return np.where(is_open, np.nan, 1.0)
 
 
-def masked(recipe: Recipe, probes: Array, outlook: Outlook | None = None) -> Recipe:
+def masked(recipe: Recipe, probes: Array, outlook: Outlook | None) -> Recipe:
     """Return a recipe that hides undetermined rows, given the probes that go with its z.
 
     An outlook then gives those that are separated their limits.
