@@ -53,12 +53,12 @@ def between(model: Model, Xa: Any, Xb: Any, weights: Any, offset: Any, scale: st
     for (sign, name, _), question, rows in zip(given, questions, sides, strict=True):
         rows, recipe, _ = question.read(solution, rows, drop)
         weighted = Pass(rows, replace(recipe, scale=row_weights))
-        sums = (
-            weighted.weighted_sums(1)[0]
-            if outlook is None
-            else _tangent(weighted, solution, outlook)
-        )
-        total = sums[0] if outlook is None else sums[-2]
+        if outlook is None:
+            sums = weighted.weighted_sums(1)[0]
+            total = sums[0]
+        else:
+            sums = _tangent(weighted, solution, outlook)
+            total = sums[-2]
         if not total:
             raise ValueError(f"{name} has no rows of weight above zero to take a mean over.")
         z += sign * question.as_inputs(solution, sums[: recipe.design.layout.depth] / total)

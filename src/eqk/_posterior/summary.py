@@ -36,11 +36,9 @@ def _how(given: float | None) -> str:
 
 def _of_family(model: Model, mode: Mode) -> list[str]:
     family, response = mode.working.family, model.response
-    lines = (
-        [f"separated rows, fitted only in the limit: {mode.n_separated:,}"]
-        if mode.n_separated
-        else []
-    )
+    lines = []
+    if mode.n_separated:
+        lines.append(f"separated rows, fitted only in the limit: {mode.n_separated:,}")
     lines.append(f"link: {family.link}")
     if isinstance(family, Binomial):
         zero, one = response.outcomes or (False, True)

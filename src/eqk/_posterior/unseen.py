@@ -75,6 +75,8 @@ def with_walks_for(rows: Rows, solution: Solution, parts: Sequence[Part]) -> Des
     """Return the design with the walks that some of its terms need for these rows."""
     design = solution.design
     walkers = [(part, axis) for part in parts for axis in part.walkers(solution.ratios)]
+    if not walkers:
+        return design
 
     def task(chunk: Chunk) -> list[Walk]:
         chunk.known = design.kinds
@@ -84,7 +86,7 @@ def with_walks_for(rows: Rows, solution: Solution, parts: Sequence[Part]) -> Des
         return [Walk.at(both.points, both.is_thinned) for both in map(Walk.joined, first, second)]
 
     found = [Walk(np.empty(0))] * len(walkers)  # which refuses any row beyond
-    if walkers and rows.source.replayable:
+    if rows.source.replayable:
         work = Work(50 * len(walkers), columns=len(design.columns), temporaries=4)
         found = fold(rows, task, merge, work) or found
         if not any(walk.size for walk in found):
@@ -92,4 +94,4 @@ def with_walks_for(rows: Rows, solution: Solution, parts: Sequence[Part]) -> Des
     terms = list(design.terms)
     for (part, axis), walk in zip(walkers, found, strict=True):
         terms[part.place] = part._replace(factors=terms[part.place]).with_walks({axis: walk})
-    return design.with_terms(terms) if walkers else design
+    return design.with_terms(terms)

@@ -48,7 +48,8 @@ class Estimands(NamedTuple):
 
 def _estimands(solution: Solution, rows: _Rows, wider: Solution) -> Estimands:
     """The rows' inputs may be those of a `wider` solution, which has what the fit did not see."""
-    (names, inputs, coefficients, term, offsets, units), unseen, has_new_levels = rows, {}, False
+    names, inputs, coefficients, term, offsets, units = rows
+    unseen, has_new_levels = {}, False
     if (is_missing := np.isnan(inputs.sum(axis=1) + offsets)).any():
         inputs = np.where(is_missing[:, None], 0, inputs)
     if wider is not solution:

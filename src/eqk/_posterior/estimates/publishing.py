@@ -29,8 +29,9 @@ _LEVEL = re.compile(r"([^\[]+)\[(.+)\]", re.DOTALL)
 def _literal(text: str) -> str:
     """Return a label that every format shows as this text."""
     symbols = getattr(sys.modules.get("maketables.symbols"), "SYMBOLS", None)
-    for c in _IN_LATEX.keys() & set(text) if symbols is not None else ():
-        assert symbols is not None
+    if symbols is None:
+        return text
+    for c in _IN_LATEX.keys() & set(text):
         spellings = {"tex": _IN_LATEX[c], "html": html.escape(c), "typst": f"\\{c}"}
         symbols[private := chr(_PRIVATE + ord(c))] = {"docx": c, "plain": c, **spellings}
         text = text.replace(c, private)

@@ -149,7 +149,7 @@ def concluded(
 ) -> tuple[Estimates, Doubts]:
     """Return the estimates, and why any of them or of their errors is NaN."""
     model, solution, names = variances.model, variances.model.solution, estimands.names
-    covariance, is_free, doubts = errors = vouched(model, estimands, found)
+    joint, is_free, doubts = errors = vouched(model, estimands, found)
     if is_free.any():
         why = "since columns are dependent under a flat prior. Such an estimate is NaN."
         if model.mode is not None and model.mode.n_separated:
@@ -168,7 +168,7 @@ def concluded(
     freedom = freedom._replace(wishart=found.wishart)
     determined = determined_combinations(model.sums, model.settings, estimands.inputs, is_free)
     term = _term(variances, estimands, found, freedom)
-    hypothesis = Hypothesis(estimate, covariance, estimands.kernel, freedom, determined, term)
+    hypothesis = Hypothesis(estimate, joint, estimands.kernel, freedom, determined, term)
 
     estimate = np.where((estimands.is_missing | is_free)[:, None], np.nan, estimate)
     along = levels_along(solution, estimands.coefficients)
