@@ -106,5 +106,10 @@ def effect_map(ax: Axes, x: Array, y: Array, effect: Array, name: str, is_signed
         half = (centres[1] - centres[0]) / 2 if len(centres) > 1 else 0.5
         edges.append(np.append(centres - half, centres[-1] + half))
     mesh = ax.pcolormesh(*edges, effect, cmap=colours, vmin=low, vmax=high, rasterized=True)
-    colorbar = ax.figure.colorbar(mesh, ax=ax, label=plain(name), pad=0.03, format=short_numbers())
+    colour_bar(ax, mesh, plain(name), format=short_numbers())
+
+
+def colour_bar(ax: Axes, mesh: Any, label: str, **options: Any) -> None:
+    """Put a map's scale beside it."""
+    colorbar = ax.figure.colorbar(mesh, ax=ax, label=label, pad=0.03, **options)
     colorbar.ax.yaxis.set_offset_position("left")

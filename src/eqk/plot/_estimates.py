@@ -16,6 +16,7 @@ from eqk._labels.values import level_array
 from eqk._numerics.block import Array
 from eqk._posterior.estimates.along import Along
 from eqk._posterior.estimates.result import report_of
+from eqk._rows.expression import EXACT_BELOW
 from eqk._support.printing import harmless
 from eqk.plot._axes import (
     MOST_COLOURS,
@@ -32,7 +33,6 @@ from eqk.plot._level_plot import name_across
 
 _LONGEST_NAME = 40
 _MOST_TICKS = 12  # past so many, not every number gets its own
-_EXACT = 2**53  # larger integers, which are identifiers, would fall on one another as floats
 
 
 def estimates(est: Estimates, *, ax: Axes | None = None) -> Axes:
@@ -122,7 +122,8 @@ def _draw_forest(ax: Axes, est: Estimates) -> list[Line2D]:
 
 def _is_number(level: Any) -> bool:
     is_real = isinstance(level, numbers.Real) and not isinstance(level, bool)
-    return is_real and abs(level) < _EXACT
+    # Larger integers, which are identifiers, would fall on one another as floats.
+    return is_real and abs(level) < EXACT_BELOW
 
 
 def _draw_along(ax: Axes, est: Estimates, along: Along) -> list[Line2D]:

@@ -16,6 +16,7 @@ from eqk._support.errors import listing, one_of
 from eqk.plot._axes import (
     MOST_COLOURS,
     axes_or_new,
+    colour_bar,
     legend_above,
     mark_axis,
     mark_signed,
@@ -153,5 +154,4 @@ def _draw_map(ax: Axes, x: Array, query_x: Array, means: Array, quantity: str) -
         bar["extend"] = _ARROWS[below][above]
         bar["format"] = short_numbers()
     mesh = ax.pcolormesh(x, query_x, means, cmap="RdBu_r", norm=norm, rasterized=True)
-    colorbar = ax.figure.colorbar(mesh, ax=ax, label=quantity, pad=0.03, **bar)
-    colorbar.ax.yaxis.set_offset_position("left")
+    colour_bar(ax, mesh, quantity, **bar)

@@ -138,9 +138,13 @@ def _categories(design: Design, part: Part) -> dict[Column, list[Any]]:
     return known
 
 
+def _factors_reading(design: Design, part: Part, column: Column) -> list[Features]:
+    return [factor for factor in part.factors if column in design.columns_for(factor)]
+
+
 def period_of(design: Design, part: Part, column: Column) -> float | None:
     """Return the period of a column that the term reads only through cyclic splines."""
-    factors = [factor for factor in part.factors if column in design.columns_for(factor)]
+    factors = _factors_reading(design, part, column)
     cycle = factors[0].traits.extent
     is_cycle = all(
         f.traits.is_cyclic and f.traits.extent == cycle and column in f.columns for f in factors
@@ -149,7 +153,7 @@ def period_of(design: Design, part: Part, column: Column) -> float | None:
 
 
 def _numbers(design: Design, part: Part, column: Column, values: Array | None) -> Numbers:
-    factors = [factor for factor in part.factors if column in design.columns_for(factor)]
+    factors = _factors_reading(design, part, column)
     recipes = [_recipe(design, read) for factor in factors for read in factor.columns]
     functions = frozenset(r.function for r in recipes if r and column in r.columns)
     name, kind = column_name(column), design.kinds[column]

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 import eqk
 from eqk._posterior.posterior import Posterior
+from eqk._rows.expression import EXACT_BELOW
 from eqk._support.errors import listing
 from eqk.sklearn._shared import Estimator, checked_targets, checked_weights
 
@@ -124,9 +125,7 @@ class BayesianClassifier(ClassifierMixin, Estimator):
         else:
             odds = self._odds_by_class(X)
         are_open = np.isnan(odds).any(axis=1)
-        are_missing = are_open
-        if are_open.any():
-            are_missing = self._are_missing(self._posteriors[0], self._rows(X, reset=False))
+        are_missing = self._are_missing(self._posteriors[0], X) if are_open.any() else are_open
         if (are_open := are_open & ~are_missing).any():
             raise ValueError(
                 f"The training rows do not determine the class of row {are_open.argmax():,} of X. "
@@ -134,7 +133,7 @@ class BayesianClassifier(ClassifierMixin, Estimator):
             )
         classes = self.classes_[odds.argmax(axis=1)]
         if are_missing.any():
-            is_small = classes.dtype.kind in "biuf" and np.abs(1.0 * classes).max() < 2**53
+            is_small = classes.dtype.kind in "biuf" and np.abs(1.0 * classes).max() < EXACT_BELOW
             classes = classes.astype(float if is_small else object)
             classes[are_missing] = np.nan
         return classes

@@ -97,10 +97,9 @@ class Estimator(BaseEstimator):
         options |= {"alpha": self.alpha, "intercept": self.fit_intercept, "missing": self.missing}
         return eqk.fit(X, y, basis=self.basis, **options)
 
-    @staticmethod
-    def _are_missing(post: Posterior, X: Any) -> NDArray[np.bool_]:
-        """Return which of some checked rows lack a value that a model reads."""
-        model = model_of(post)
+    def _are_missing(self, post: Posterior, X: Any) -> NDArray[np.bool_]:
+        """Return which rows lack a value that a model reads."""
+        model, X = model_of(post), self._rows(X, reset=False)
         design = model.solution.design
         rows = design.match(model.response.with_offset(open_rows(X)))
         return np.concatenate([design.missing(chunk) for chunk in rows.chunks()])
@@ -109,7 +108,7 @@ class Estimator(BaseEstimator):
         """Return some arrays, less the entries of the rows that are dropped."""
         if not drops_missing(self.missing):
             return list(arrays)
-        is_kept = ~self._are_missing(post, self._rows(X, reset=False))
+        is_kept = ~self._are_missing(post, X)
         return [own if own is None else np.asarray(own)[is_kept] for own in arrays]
 
 
