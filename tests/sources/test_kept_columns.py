@@ -106,6 +106,13 @@ def test_what_cannot_be_kept_is_refused(post, table, tmp_path):
         eqk.diagnose(post, table[1:], keep=["id"])
 
 
+def test_link_is_a_result_only_under_a_family(post, table):
+    rows = table.assign(link=1, is_high=table.z > 0)
+    assert (post.predictive(rows, keep="link").to_frame()["link"] == 1).all()
+    with pytest.raises(ValueError, match="as a result is called"):
+        eqk.fit(rows, "is_high ~ x", family="binomial").predictive(rows, keep="link")
+
+
 def polars_renumbered(d):
     return polars_join(d).with_row_index().sort("index")
 

@@ -20,6 +20,8 @@ from eqk._support.errors import flag, probability
 from eqk._support.exporting import frame_by_target
 from eqk.family._family import Generalised
 
+FAMILY_RESULTS = (*RESULTS, "link")
+
 
 @dataclass(frozen=True, eq=False, slots=True, kw_only=True)
 class _FamilyPredictive(Predictive):
@@ -44,7 +46,7 @@ class _FamilyPredictive(Predictive):
         return low, high
 
     def to_frame(self) -> Any:
-        columns = {name: getattr(self, name) for name in (*RESULTS, "link")}
+        columns = {name: getattr(self, name) for name in FAMILY_RESULTS}
         return frame_by_target(columns, ["y"], self._labels)
 
 
@@ -70,7 +72,7 @@ def family_predictive(
         for column in kept:
             column[:] = weights
 
-    names = [*RESULTS, "link", *(["weights"] if rows.has("weights") else [])]
+    names = [*FAMILY_RESULTS, *(["weights"] if rows.has("weights") else [])]
     outputs, design = folder_outputs(out, dict.fromkeys(names)), solution.design
     work = design.work(design.nonzeros**2 + 500, temporaries=20)
     with explaining_nan(reading.recipe, design, solution.null):

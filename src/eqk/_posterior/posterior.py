@@ -15,7 +15,7 @@ from eqk._numerics.threads import one_blas_thread
 from eqk._posterior import contrasts
 from eqk._posterior.estimates.estimands import estimands_of
 from eqk._posterior.estimates.freedom import Variances, interval_df
-from eqk._posterior.family_predictive import family_predictive
+from eqk._posterior.family_predictive import FAMILY_RESULTS, family_predictive
 from eqk._posterior.few_rows import RecordReader, are_few, few_rows
 from eqk._posterior.goodness import r_squared
 from eqk._posterior.keeping import keeping
@@ -278,7 +278,8 @@ class Posterior:
         if is_plain and (chunk := self._few_rows(Xq)):
             return self._forecaster.inline(chunk)
         model, question, drop = self._model, self._asked(Xq, offset), self._drops(missing)
-        rows = keeping(question.rows, keep, out, RESULTS)
+        has_link = model.mode is not None and question.is_noisy
+        rows = keeping(question.rows, keep, out, FAMILY_RESULTS if has_link else RESULTS)
         if weights is not None and not question.is_noisy:
             raise ValueError("A contrast or a term's curve has no noise, so it takes no weights.")
         if question.is_noisy:
@@ -290,7 +291,7 @@ class Posterior:
             if self._variances.parts:
                 df = float(np.min(self._variances.freedom(estimands_of(model, Xq), np.inf).of()))
             model = model._replace(solution=covering(model.solution, [(question, rows)], drop))
-        forecast = family_predictive if model.mode and question.is_noisy else predictive
+        forecast = family_predictive if has_link else predictive
         return forecast(model, question, rows, out, drop, df)
 
     def sample(
