@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import eqk
+from eqk._inference.errors import clusters
 
 DATA = Path(__file__).parents[1] / "data"
 PEER = json.loads((DATA / "robust_errors.json").read_text())
@@ -54,6 +55,11 @@ def dense(lags):
     scores = smoother * (SERIES["y"] - X @ smoother @ SERIES["y"])
     window = np.maximum(0, 1 - np.abs(STEPS[:, None] - STEPS) / (lags + 1))
     return scores @ window @ scores.T * 60 / 58
+
+
+def test_it_needs_no_room_for_a_period_to_each_row(post, monkeypatch):
+    monkeypatch.setattr(clusters, "fits", lambda size: False)
+    assert_allclose(eqk.infer(post, SERIES, time=STEPS, lags=4).covariance, dense(4), 1e-10)
 
 
 def months(steps):

@@ -136,7 +136,7 @@ def over_clusters(
     has_tables = len(sides) > 1 or not places  # of a task's own clusters, perhaps one a row
     work = training.work(width, temporaries=width + n_columns * has_tables + 8 * peels)
     expected = 0
-    may_count = training.rows.in_memory and 0 not in places
+    may_count = training.rows.in_memory and sides[0] == "groups" and 0 not in places
     if may_count and not fits(_TABLES_HELD * 8 * training.rows.count() * n_columns):
         # To count them is quick beside the pass, and the table then need not grow by copying.
         expected = len(Census.of(training).sizes)
