@@ -43,6 +43,6 @@ class LevelScores:
         return self._sums
 
     def absorb(self, other: Self, expected: int = 0) -> Self:
-        """Add other rows, in place."""
+        """Add other rows, in place. `expected` is for `GroupTotals`, whose size is not known."""
         other._add_to(self.table())
         return self
