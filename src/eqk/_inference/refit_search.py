@@ -134,16 +134,15 @@ class Search:
         def by_unit(values: Array) -> Array:
             return np.bincount(units.clip(0), values, self.n_units)
 
-        kin = -1 - np.arange(self.n_units)
+        moves, kin = np.full(self.n_units, np.nan), -1 - np.arange(self.n_units)
         remainder = np.where((h > 0) & (h < 1), 1 - h, np.nan)
         if self.deletes_groups:
-            moves, remainder = np.full(self.n_units, np.nan), np.ones(len(h))
+            remainder = np.ones(len(h))
             for found in deletions(row_model, training, self._census, estimands.inputs):
                 moves[found.groups] = -found.moves[:, 0, 0]
                 is_loose = found.loose[:, 0] ** 2 > row_model.group_tolerance * estimands.kernel[0]
                 moves[found.owners[is_loose]] = np.nan
         else:
-            moves = np.full(self.n_units, np.nan)
             moves[units] = -s * e / remainder
             if model.solution.design.categories:
                 kin[units] = np.where(h > _HIGH_LEVERAGE, levels, kin[units])

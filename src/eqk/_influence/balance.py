@@ -52,8 +52,8 @@ def _table(arms: list[Any], sums: Array, columns: dict[str, Array], rounding: fl
     cancels = np.abs(total) <= rounding * magnitude
     if cancels.any():
         warn(
-            f"The implied weights sum to 0 in arm {listing([*np.compress(cancels, arms).tolist()])}"
-            ", so they give no mean and no sign there, and those are NaN. The estimate does not "
+            f"The implied weights sum to 0 in arm {listing(np.compress(cancels, arms).tolist())}, "
+            "so they give no mean and no sign there, and those are NaN. The estimate does not "
             "compare such an arm with another: let `by` be the treatment.",
             RankWarning,
         )

@@ -28,7 +28,6 @@ from eqk._support.machine import require_memory
 
 T = TypeVar("T")
 
-ADVICE = 'Ask for fewer estimates, or use errors="CR1".'
 _SCRATCH = 1 << 20  # entries of whitened rows that are worked on at a time
 _COPIES = 8  # of them
 _MOST_ORDER = 5000  # of one cluster's B, whose eigenvectors then take up to a minute

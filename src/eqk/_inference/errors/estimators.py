@@ -11,7 +11,7 @@ import numpy as np
 from eqk._design.part import Part
 from eqk._evidence.stopping import FEWEST_SPARE
 from eqk._forms.solution import LEAST_SPARE
-from eqk._inference.errors.adjusted import ADVICE, Adjuster
+from eqk._inference.errors.adjusted import Adjuster
 from eqk._inference.errors.clusters import ClusterScores, ClusterSums, in_batches
 from eqk._inference.errors.dominant import Suspects, are_reproduced, look_up, read_again
 from eqk._inference.errors.effects import Cells
@@ -25,6 +25,9 @@ from eqk._matrix.grouping import GroupTotals
 from eqk._numerics.block import Array
 from eqk._posterior.estimates.uncertainty import Uncertainty
 from eqk._support.machine import require_memory
+from eqk._support.printing import counted
+
+_ADVICE = 'Ask for fewer estimates, or use errors="CR1".'
 
 
 @dataclass(frozen=True)
@@ -182,7 +185,7 @@ class Unbiased(Errors):
         require_covariance_room(scorer)
         for part in Adjuster(engine.training, scorer, gram.typical_weight if is_uneven else None):
             held += part.own.nbytes + 2 * sum(side.data.nbytes for side in part.sides)
-            require_memory(4 * held, f"The degrees of freedom of {self.name} errors", ADVICE)
+            require_memory(4 * held, f"The degrees of freedom of {self.name} errors", _ADVICE)
             parts.append(part)
         counts = clustering.counts or (sum(len(part.scores) for part in parts),)
         df = _fewest(counts) - 1.0
@@ -199,7 +202,7 @@ class Windowed(Errors):
     lags: int | None = None
 
     def of(self, engine: Engine) -> Uncertainty:
-        if (lags := self.lags) is None or engine.sides != ["time"]:
+        if (lags := self.lags) is None:
             raise ValueError(f"errors={self.name!r} needs time and lags.")
         spare, scorer = self._spare(engine), engine.scorer(leverages=False, effects=True)
         found, clustering = engine.by_clusters(scorer)
@@ -216,7 +219,7 @@ class Windowed(Errors):
         covariance, _, suspects = engine.sandwich([sums], clustering, window)
         is_blind = _are_blind(engine, scorer, [clustering], [suspects], found.inputs)
         covariance *= max(spare, engine.model.sums.gram.effective - clustering.n_lone) / spare
-        name = f"{self.name}, {lags:,} lag{'s' * (lags != 1)}" + f" of {length}" * (length != "1")
+        name = f"{self.name}, {counted(lags, 'lag')}" + f" of {length}" * (length != "1")
         errors = Uncertainty(name, covariance, min(spare, count - 1.0), is_blind)
         return engine.completed(errors, clustering)._replace(unit="period")
 

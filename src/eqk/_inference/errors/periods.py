@@ -8,6 +8,7 @@ import numpy as np
 from eqk._labels import Codebook, Keys
 from eqk._labels.values import EPOCH, as_level, level_array
 from eqk._numerics.block import Array
+from eqk._support.printing import counted
 
 _SECOND = 10**6  # microseconds
 _HOUR = 3600 * _SECOND
@@ -84,10 +85,9 @@ def _of_dates(values: Array) -> tuple[Array, str]:
             continue
         if (counts % step).any() or np.mean(counts == step) < _LEAST_ADJACENT:
             continue
-        periods, length = np.append(0, np.cumsum(counts // step)), f"{step:,} {name}"
+        periods, length = np.append(0, np.cumsum(counts // step)), counted(step, name)
         if length == "1 day" and periods[-1] >= 7 and len(open_days := np.unique(periods % 7)) == 5:
             return 5 * (periods // 7) + np.searchsorted(open_days, periods % 7), "1 weekday"
-        length += "s" * (step > 1)
         return periods, _NAMES.get(length, length)
     at = int(gaps.argmin())
     raise ValueError(
