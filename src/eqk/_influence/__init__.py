@@ -1,1 +1,1 @@
-"""How rows and groups of rows bear on a fit: exactly, and without refitting."""
+"""How rows and groups of rows bear on a fit, and what it would be without them."""

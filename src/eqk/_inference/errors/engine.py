@@ -52,8 +52,8 @@ class Clustering(NamedTuple):
 class Engine:
     """Some estimands and the training rows.
 
-    For the `whole` covariance, fixed effects count as any other coefficient does, and the sums of
-    the clusters are not all held at once.
+    If it `is_whole`, they are all the coefficients. Fixed effects then count as any other does, and
+    the sums of the clusters are not all held at once.
     """
 
     def __init__(
