@@ -18,7 +18,6 @@ from eqk._forms.choose import (
 from eqk._forms.crossed.joining import CrossedTotal
 from eqk._forms.crossed.sums import CrossedSums
 from eqk._forms.dense.room import require_dense_room
-from eqk._forms.dense.sums import DenseSums
 from eqk._forms.dual.sums import HeldSums, held_together, require_held_room
 from eqk._forms.levels.running import LevelTable
 from eqk._forms.levels.split import Split
@@ -40,7 +39,7 @@ class _Total:
         self._table.add(first.gram)
         self._examples = first.gram.split.levels.examples  # to tell a level of another type
 
-    def _is_overtaken(self, design: Design) -> Column | None:
+    def _overtaker(self, design: Design) -> Column | None:
         """Return another column of a design that has far more levels, if there is one."""
         counts = level_counts(design)
         counts.pop(self._split.column, None)
@@ -56,8 +55,8 @@ class _Total:
     def absorb(self, other: Sums, name: str | None) -> "_Total | CrossedTotal":
         """Return the sum, which takes the place of both."""
         if self._is_crossed_by(other):
-            return CrossedTotal(as_crossed(self.finished())).absorb(as_crossed(other), name)
-        if (column := self._is_overtaken(other.design)) is not None:
+            return _crossed(self).absorb(as_crossed(other), name)
+        if (column := self._overtaker(other.design)) is not None:
             return _Total(by_level(other, column)).absorb(self.finished(), name)
         other = by_level(other, self._split.column)
         gram, rest = other.gram, other.rest
@@ -71,8 +70,8 @@ class _Total:
         self._split = self._split.with_rest(self._rest.design)
         self._table.tidy(self._split)
         if is_crowded(self._rest.design):
-            return CrossedTotal(as_crossed(self.finished()))
-        if (column := self._is_overtaken(self._rest.design)) is not None:
+            return _crossed(self)
+        if (column := self._overtaker(self._rest.design)) is not None:
             return _Total(by_level(self.finished(), column))
         return self
 
@@ -97,42 +96,47 @@ class _Total:
 Running = Sums | _Total | CrossedTotal
 
 
+def _sums_of(total: Running) -> Sums:
+    return total if isinstance(total, Sums) else total.finished()
+
+
+def _crossed(total: Running) -> CrossedTotal:
+    """Return a total in the crossed form, which takes its place."""
+    return total if isinstance(total, CrossedTotal) else CrossedTotal(as_crossed(_sums_of(total)))
+
+
 def merged(a: Running, b: Running, name: str | None = None, n_rows: int | None = None) -> Running:
     """Return the sum, which takes the place of both.
 
     With a `name` for b's rows, their columns may have other types than a's. `n_rows` is how
     many the total will have in the end.
     """
-    b = b if isinstance(b, Sums) else b.finished()
+    b = _sums_of(b)
     if isinstance(a, _Total):
         return a.absorb(b, name)
-    if isinstance(a, CrossedTotal):
-        return a.absorb(as_crossed(b), name)
-    if isinstance(a, CrossedSums) or isinstance(b, CrossedSums):
-        return CrossedTotal(as_crossed(a)).absorb(as_crossed(b), name)
+    if isinstance(a, CrossedTotal | CrossedSums) or isinstance(b, CrossedSums):
+        return _crossed(a).absorb(as_crossed(b), name)
     for own in (a, b):
         if isinstance(own, LevelSums):
             return _Total(by_level(a, own.gram.split.column), n_rows).absorb(b, name)
     total = as_dense(a).absorb(as_dense(b if name is None else b.spelled_as(a.design, name)))
     if (choice := choose(total.design)).is_crossed:
-        return CrossedTotal(as_crossed(total))
+        return _crossed(total)
     return total if choice.apart is None else _Total(by_level(total, choice.apart))
 
 
 def finished(total: Running, known: Design) -> Sums:
     """Return a running total as sums in their best form, with the levels `known` or in use."""
     choice = choose(known)
-    if choice.is_crossed and not isinstance(total, CrossedTotal):
-        total = as_crossed(total if isinstance(total, Sums) else total.finished())
-    if isinstance(total, DenseSums):
-        if choice.apart is None:
-            return in_best_form(total.without_unused(known)) if known.categories else total
-        total = by_level(total, choice.apart)
-    if isinstance(total, CrossedSums):
-        total = CrossedTotal(total)
-    if isinstance(total, LevelSums):
+    if choice.is_crossed or isinstance(total, CrossedSums):
+        total = _crossed(total)
+    elif isinstance(total, LevelSums):
         total = _Total(total)
-    assert not isinstance(total, Sums)
+    elif isinstance(total, Sums):
+        if choice.apart is None:
+            dense = as_dense(total)
+            return in_best_form(dense.without_unused(known)) if known.categories else dense
+        total = _Total(by_level(total, choice.apart))
     return in_best_form(total.finished(known))
 
 
