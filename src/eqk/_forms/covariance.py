@@ -1,6 +1,7 @@
 """The posterior's covariance as an operator, whatever form holds it."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -108,6 +109,11 @@ class Root(Covariance):
         what = f"The covariance of {self.depth - 1:,} coefficients"
         require_memory(size, what, "Use coef_std, or eqk.infer(post, of=...).")
 
+    def _require_vectors(self, count: int, copies: int) -> None:
+        """Refuse `count` vectors over the inputs, if so many copies of them cannot be had."""
+        what = f"{count:,} queries, estimates or draws on {self.depth - 1:,} features"
+        require_memory(8 * copies * self.depth * count, what, "Ask for fewer at a time.")
+
     def whiten_sparse(self, rows: sparse.csr_array, shared: int) -> tuple[Array, sparse.csr_array]:
         """Return the first `shared` columns of rows·R, and the others."""
         whitened = self.whiten(rows.toarray())
@@ -170,3 +176,27 @@ class Root(Covariance):
     @abstractmethod
     def of_term(self, span: slice) -> "Root":
         """Return that of [0, one term's features], with the same whitened features."""
+
+
+@dataclass(frozen=True, eq=False)
+class MovableRoot(Root):
+    """A root that is not stored, and so takes other inputs by a sparse map."""
+
+    # More columns, for levels that the fit did not see.
+    added: sparse.csr_array | None = field(default=None, kw_only=True)
+
+    @abstractmethod
+    def moved(self, move: sparse.csr_array) -> Self:
+        """Return that of other inputs, each of which is a linear function of these."""
+
+    def of_term(self, span: slice) -> Self:
+        size = span.stop - span.start
+        cells = np.arange(1, size + 1), np.arange(span.start, span.stop)
+        return self.moved(sparse.csr_array((np.ones(size), cells), (size + 1, self.depth)))
+
+    def widened(self, places: Array, added: sparse.csr_array) -> Self:
+        cells, shape = (places, np.arange(self.depth)), (added.shape[0], self.depth)
+        moved = self.moved(sparse.csr_array((np.ones(self.depth), cells), shape))
+        if moved.added is not None:
+            added = sparse.hstack([moved.added, added], format="csr")
+        return replace(moved, added=added)

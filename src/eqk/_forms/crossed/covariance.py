@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from eqk._design.design import Design
-from eqk._forms.covariance import Root
+from eqk._forms.covariance import MovableRoot, Root
 from eqk._forms.saved import Arrays, saved_pattern
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block, Outcome
@@ -17,19 +17,19 @@ from eqk._numerics.elimination.solver import Solver
 from eqk._numerics.linalg import outer_gram
 from eqk._numerics.sparse_rows import sparse_rows
 from eqk._support.cached import cached_property
-from eqk._support.machine import refused_as, require_memory
+from eqk._support.machine import refused_as
 
 _MANY_ESTIMATES = 500  # fewer are never worth a factor
+_COPIES = 6  # of the vectors that are whitened or coloured
 
 
 @dataclass(frozen=True, eq=False)
-class CrossedCovariance(Root):
+class CrossedCovariance(MovableRoot):
     """The root is [U, mapping·K, added], where K·Kᵀ is the inverse of the block."""
 
     dense: Array  # U
     mapping: sparse.csr_array  # from the block's coordinates to the inputs
     solver: Solver
-    added: sparse.csr_array | None = None  # for levels that the fit did not see
     is_estimate: bool = False  # whether `norms` are right only on average
     is_lopsided: bool = False  # whether `whiten` leaves K out, and `colour` applies K·Kᵀ
 
@@ -52,10 +52,6 @@ class CrossedCovariance(Root):
     def rank(self) -> int:
         return self._own.stop + (0 if self.added is None else self.added.shape[1])
 
-    def _require_vectors(self, count: int) -> None:
-        what = f"{count:,} queries, estimates or draws on {self.depth - 1:,} features"
-        require_memory(48 * self.depth * count, what, "Ask for fewer at a time.")
-
     def _through(self, apply: Any, columns: Array) -> Array:
         """Solve only for the vectors that reach the block."""
         used, is_finite = np.flatnonzero(columns.any(axis=0)), np.isfinite(columns.sum(axis=0))
@@ -68,7 +64,7 @@ class CrossedCovariance(Root):
         return out
 
     def colour(self, whitened: Array) -> Array:
-        self._require_vectors(whitened.shape[1])
+        self._require_vectors(whitened.shape[1], _COPIES)
         out = self.dense @ whitened[: self._own.start]
         if whitened[self._own].any():
             apply = self.solver.solve if self.is_lopsided else self.solver.colour
@@ -78,7 +74,7 @@ class CrossedCovariance(Root):
         return out
 
     def whiten(self, rows: Array, used: Array | None = None) -> Array:
-        self._require_vectors(len(rows))
+        self._require_vectors(len(rows), _COPIES)
         rows, out = self._with_every_input(rows, used), np.zeros((len(rows), self.rank))
         out[:, : self._own.start] = rows @ self.dense
         if (columns := self.mapping.T @ rows.T).any():
@@ -191,7 +187,7 @@ class CrossedCovariance(Root):
 
     def whiten_block(self, block: Block, out: Array, fill: float) -> Outcome:
         rows, missing, outcome = sparse_rows(block)
-        self._require_vectors(block.n)
+        self._require_vectors(block.n, _COPIES)
         out[:] = self.whiten(rows.toarray())
         out[missing] = fill
         return outcome
@@ -202,21 +198,8 @@ class CrossedCovariance(Root):
         return outcome
 
     def moved(self, move: sparse.csr_array) -> Self:
-        """Return that of other inputs, each of which is a linear function of these."""
         added = None if self.added is None else move @ self.added
         return replace(self, dense=move @ self.dense, mapping=move @ self.mapping, added=added)
-
-    def of_term(self, span: slice) -> Self:
-        size = span.stop - span.start
-        cells = np.arange(1, size + 1), np.arange(span.start, span.stop)
-        return self.moved(sparse.csr_array((np.ones(size), cells), (size + 1, self.depth)))
-
-    def widened(self, places: Array, added: sparse.csr_array) -> Self:
-        cells, shape = (places, np.arange(self.depth)), (added.shape[0], self.depth)
-        moved = self.moved(sparse.csr_array((np.ones(self.depth), cells), shape))
-        if moved.added is not None:
-            added = sparse.hstack([moved.added, added], format="csr")
-        return replace(moved, added=added)
 
     def arrays(self) -> dict[str, Array]:
         """The block is factored again from the sums, which costs less than its factor's room."""

@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from eqk._forms.covariance import Root
+from eqk._forms.covariance import MovableRoot
 from eqk._forms.dual.residuals import HeldResiduals
 from eqk._forms.dual.sums import HeldSums
 from eqk._forms.dual.weighted import WeightedRows, slabs
@@ -32,7 +32,7 @@ def _dense(a: Array | sparse.csr_array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class DualCovariance(Root):
+class DualCovariance(MovableRoot):
     """β·S for N rows, P penalised coordinates and F flat ones."""
 
     rows: WeightedRows
@@ -41,7 +41,6 @@ class DualCovariance(Root):
     flat_axes: Array  # (N, F), orthonormal
     inverse_root: Array  # (N, N − F): of (I + A·Aᵀ)⁻¹, orthogonal to the flat axes
     chosen: sparse.csr_array | None = None  # from other inputs to the rows' own
-    added: sparse.csr_array | None = None  # more columns, for levels that the fit did not see
 
     form = "dual"
 
@@ -197,18 +196,6 @@ class DualCovariance(Root):
     def target(self, j: int) -> "DualCovariance":
         return replace(self, rows=self.rows._replace(held=self.rows.held.target(j)))
 
-    def _with_inputs(self, move: sparse.csr_array) -> "DualCovariance":
+    def moved(self, move: sparse.csr_array) -> Self:
         chosen = move if self.chosen is None else move @ self.chosen
         return replace(self, chosen=chosen, added=None if self.added is None else move @ self.added)
-
-    def of_term(self, span: slice) -> "DualCovariance":
-        own = np.arange(span.start, span.stop)
-        entries = np.ones(len(own)), (own - span.start + 1, own)
-        return self._with_inputs(sparse.csr_array(entries, (len(own) + 1, self.depth)))
-
-    def widened(self, places: Array, added: sparse.csr_array) -> "DualCovariance":
-        entries = np.ones(self.depth), (places, np.arange(self.depth))
-        moved = self._with_inputs(sparse.csr_array(entries, (added.shape[0], self.depth)))
-        if moved.added is not None:
-            added = sparse.csr_array(sparse.hstack([moved.added, added]))
-        return replace(moved, added=added)

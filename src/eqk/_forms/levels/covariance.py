@@ -70,8 +70,7 @@ class LevelCovariance(Root):
     def _coloured(self, shared: Array, own: Array | None = None) -> Array:
         """Return the product with the shared columns of the root, and with the levels' own."""
         count, matrix = shared.shape[1], self.rows.arranged(self.coupling @ shared)
-        what = f"{count:,} queries, estimates or draws on {self.depth - 1:,} features"
-        require_memory(24 * self.depth * count, what, "Ask for fewer at a time.")
+        self._require_vectors(count, copies=3)
         out = np.zeros((self.depth, count))
         out[self.rest_inputs] = self.rest_root @ shared
         if own is not None:
