@@ -33,6 +33,11 @@ class Dependence(NamedTuple):
     reported: Array
     explaining: Array  # the coordinates that explain those
 
+    @classmethod
+    def empty(cls, depth: int) -> "Dependence":
+        none = np.empty(0, dtype=np.intp)
+        return cls(none, NullSpace.empty(depth), none, none)
+
 
 def precedence(design: Design) -> list[Part]:
     """Return the terms in the order in which they keep a direction that several share."""
@@ -62,8 +67,7 @@ def find_dependence(
         flat = flat[np.argsort(ranks[coordinates.term[flat]], kind="stable")]
     places = dependent_columns(inputs.take(flat, axis=1), resolution[flat])
     if not places:
-        none = flat[:0]
-        return Dependence(none, NullSpace.empty(gram.depth), none, none)
+        return Dependence.empty(gram.depth)
 
     dropped, kept = np.sort(flat[places]), np.delete(flat, places)
     multiples, inverse = _regress(inputs[:, kept], inputs[:, dropped])
@@ -98,7 +102,7 @@ def _regress(kept: Array, dropped: Array) -> tuple[Array, Array]:
 
 
 class Dropped(NamedTuple):
-    """The same, in the terms of a design."""
+    """A `Dependence`, in the terms of a design."""
 
     inputs: Array  # those whose coefficients are fixed at 0
     null: NullSpace

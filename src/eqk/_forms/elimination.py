@@ -18,7 +18,6 @@ from eqk._forms.coordinates import Coordinates
 from eqk._forms.dense.problem import loss_of, normal_system, reduced_triangle
 from eqk._forms.dependence import Dependence, find_dependence
 from eqk._forms.factored import FactoredProblem, resolutions
-from eqk._forms.null import NullSpace
 from eqk._numerics.block import Array
 from eqk._numerics.moments.gram import Gram
 from eqk._numerics.moments.summed import EPSILON
@@ -240,8 +239,7 @@ class ReducedProblem(FactoredProblem):
     def _rest_dependence(self, reduced: Callable[[], Gram], n_probes: int) -> Dependence:
         """Examine the rest's flat coordinates, once the flat levels are eliminated."""
         if not len(self._rest.flat()):
-            none = np.empty(0, dtype=np.intp)
-            return Dependence(none, NullSpace.empty(0), none, none)
+            return Dependence.empty(0)
         gram = reduced()
         inputs, (resolution, _) = reduced_triangle(gram, self._rest).inputs, self._resolutions(gram)
         return find_dependence(

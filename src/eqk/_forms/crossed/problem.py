@@ -23,7 +23,7 @@ from eqk._forms.dense.problem import columns_or_zeros
 from eqk._forms.dense.room import require_dense_room
 from eqk._forms.dependence import Dependence, Dropped
 from eqk._forms.elimination import INVOLVED, ReducedProblem, ReducedSystem
-from eqk._forms.null import N_PROBES, NullSpace
+from eqk._forms.null import N_PROBES
 from eqk._forms.problem import Found, Settings
 from eqk._forms.sums import Sums
 from eqk._numerics.block import Array
@@ -118,7 +118,7 @@ class CrossedProblem(ReducedProblem):
         rest, own = self._places.rest, self._own
         dropped, lost = rest[found.dropped], own[block.is_open]
         if not len(dropped) + len(lost):
-            return found._replace(null=NullSpace.empty(self.gram.depth))
+            return Dependence.empty(self.gram.depth)
         reported, explaining = rest[found.reported], rest[found.explaining]
         is_shown = np.array([not part.is_absorbed for part in self.design.parts])
         if (is_shown := is_shown[self.coordinates.term[own]]).any() or len(reported):
@@ -131,9 +131,9 @@ class CrossedProblem(ReducedProblem):
 
     def _drop_empty(self) -> Dropped | None:
         """Take out all that the block leaves open."""
-        block, none = self._block_dependence(N_PROBES), np.empty(0, dtype=np.intp)
+        block = self._block_dependence(N_PROBES)
         self._is_doubtful = block.is_doubtful
-        found = self._with_rest(block, Dependence(none, NullSpace.empty(0), none, none))
+        found = self._with_rest(block, Dependence.empty(0))
         dropped = doubts.described(self.design, self.coordinates, found)
         self.drop(found.dropped)
         return dropped if len(found.dropped) else None

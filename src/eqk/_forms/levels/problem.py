@@ -84,7 +84,7 @@ class LevelProblem(ReducedProblem):
             partial(reduced_gram, self._within, blocks, precise=True), n_probes
         )
         if not len(found.dropped) and not is_lost.any():
-            return found._replace(null=NullSpace.empty(self.gram.depth))
+            return Dependence.empty(self.gram.depth)
 
         probes = np.zeros((self.gram.depth, 2 * n_probes))
         is_involved = np.zeros(is_flat.shape, dtype=bool)
