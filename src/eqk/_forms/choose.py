@@ -10,7 +10,7 @@ from eqk._design.design import Design
 from eqk._design.products import only_copies
 from eqk._forms.covariance import Covariance, Root
 from eqk._forms.crossed.covariance import CrossedCovariance
-from eqk._forms.crossed.crossed_gram import require_crossed_room
+from eqk._forms.crossed.crossed_gram import BORDERS_HELD, require_crossed_room
 from eqk._forms.crossed.deletion import SparseDeletion
 from eqk._forms.crossed.problem import CrossedProblem
 from eqk._forms.crossed.sums import CrossedSums, dense_terms, from_dense, from_levels
@@ -40,7 +40,6 @@ LEAST_CROSSED = 1000  # features of categories beside that one; with fewer, a de
 LEAST_ITERATED = 4000  # sparse rows and their columns; with fewer of either, a factor is quick
 LEAST_WIDE = 400  # features; with fewer, the dense form is quick however few the rows are
 _UNCOUNTED = 10**8
-_BORDERS_HELD = 8
 WIDEST_QUICK = 2000  # features; with more, the dense form may take minutes
 
 
@@ -139,7 +138,7 @@ class Choice(NamedTuple):
             require_dense_room(self.dense, self.apart, self.n_rows, n_targets=n_targets)
             if self.is_crossed:
                 depth, width = self.design.layout.depth, self.dense.layout.depth
-                require_crossed_room(8 * _BORDERS_HELD * depth * (width + n_targets), depth, width)
+                require_crossed_room(8 * BORDERS_HELD * depth * (width + n_targets), depth, width)
         elif self.n_rows:
             choose(without_columns(self.design)).require_room()
             require_held_room(self.design, self.n_rows, has_kernels=not self.iterates)

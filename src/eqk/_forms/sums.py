@@ -57,9 +57,9 @@ class Sums(ABC):
         """Undo `saved`, and raise `ValueError` if the arrays do not fit the design."""
 
     @property
-    @abstractmethod
     def is_accurate(self) -> bool:
         """Whether they would serve least squares, the hardest use that they may be put to."""
+        return self.gram.is_precise
 
     @property
     def targets(self) -> Targets:

@@ -18,6 +18,7 @@ from eqk._numerics.twins.double_double import multiply
 from eqk._support.cached import cached_property
 from eqk._support.machine import require_memory
 
+BORDERS_HELD = 8  # copies of the border, at the peak of a solve
 _PRECISE_COPIES = 5  # of the sums, at the peak of arithmetic on them
 
 

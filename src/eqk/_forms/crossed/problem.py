@@ -15,7 +15,7 @@ from eqk._evidence.systems import Factorisation, InaccurateError, System
 from eqk._forms import doubts
 from eqk._forms.crossed.bordered import Bordered
 from eqk._forms.crossed.covariance import CrossedCovariance
-from eqk._forms.crossed.crossed_gram import CrossedGram, require_crossed_room
+from eqk._forms.crossed.crossed_gram import BORDERS_HELD, CrossedGram, require_crossed_room
 from eqk._forms.crossed.dependence import BlockDependence
 from eqk._forms.crossed.solving import Solved, Solving
 from eqk._forms.crossed.system import CrossedFactorisation
@@ -38,7 +38,6 @@ _MOST_MAGNIFIED = 1e9  # by the block's worst pivot, on the fast route
 # Priors, in logs of the data's own precision. Under a weaker one, two terms that can make the same
 # constant lose their digits, or an iteration takes ever longer.
 _WEAKEST, _WEAKEST_ITERATED = -18.0, -12.0
-_COPIES = 8  # of the border, at the peak of a solve
 
 
 class CrossedProblem(ReducedProblem):
@@ -54,7 +53,7 @@ class CrossedProblem(ReducedProblem):
         self._sums: Bordered = sums.bordered(parts, mapping)
         rest = self.design.with_terms(part.factors for part in self._sums.rest_parts)
         require_dense_room(rest, n_targets=self.gram.n_targets, count=12)
-        size = 8 * _COPIES * self.gram.depth * (rest.layout.depth + self.gram.n_targets)
+        size = 8 * BORDERS_HELD * self.gram.depth * (rest.layout.depth + self.gram.n_targets)
         require_crossed_room(size, len(self._own), rest.layout.depth)
         self._set_rest(self._sums.rest_parts, self._sums.rest, self._sums.matrix.diagonal)
         self.solving = Solving(self._sums)

@@ -67,10 +67,6 @@ class CrossedSums(Sums):
         pairs = Entries(rows[:count], columns[:count], values[:, :count])
         return cls(design, from_entries(design, dense, table[:, :depth], [pairs]))
 
-    @property
-    def is_accurate(self) -> bool:
-        return self.gram.is_precise
-
     def bordered(self, parts: Sequence[Part], mapping: sparse.csr_array) -> BorderedSums:
         """Return them with some terms in the block."""
         return BorderedSums(self.gram, self.design, parts, mapping)

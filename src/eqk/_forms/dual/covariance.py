@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from eqk._forms.covariance import MovableRoot
+from eqk._forms.dual.held import as_array
 from eqk._forms.dual.residuals import HeldResiduals
 from eqk._forms.dual.sums import HeldSums
 from eqk._forms.dual.weighted import WeightedRows, slabs
@@ -25,10 +26,6 @@ from eqk._numerics.sparse_rows import sparse_rows
 from eqk._support.cached import cached_property
 
 _MOST_CANCELLED = 1e3  # a variance that is further below its prior's is not found by subtraction
-
-
-def _dense(a: Array | sparse.csr_array) -> Array:
-    return a if isinstance(a, np.ndarray) else a.toarray()
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,11 +111,11 @@ class DualCovariance(MovableRoot):
 
     def _whiten_into(self, out: Array, rows: Array | sparse.csr_array) -> None:
         if self.added is not None:
-            out[:, self._noise.stop :] = _dense(rows @ self.added)
+            out[:, self._noise.stop :] = as_array(rows @ self.added)
         if self.chosen is not None:
             rows = rows @ self.chosen
         flat = rows @ self.flat_root
-        free = _dense(rows @ self.prior_root) - flat @ self._flat_products
+        free = as_array(rows @ self.prior_root) - flat @ self._flat_products
         weights = self._solve(self.rows.times(self.prior_root @ free.T))
         out[:, : self._noise.start] = free - self._pull(weights).T
         out[:, self._noise] = weights.T + flat @ self.flat_axes.T

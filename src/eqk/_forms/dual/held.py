@@ -26,6 +26,10 @@ _TASK_ENTRIES = 1 << 22
 _FEW_VECTORS = 3  # BLAS multiplies by these sooner one at a time, as it then packs nothing
 
 
+def as_array(values: Matrix) -> Array:
+    return values if isinstance(values, np.ndarray) else values.toarray()
+
+
 def _by_columns(values: Array, task: Callable[[slice], T]) -> list[T]:
     """Run a task for each run of columns, on our threads."""
     step = max(1024, _TASK_ENTRIES // max(1, len(values)))
@@ -148,14 +152,12 @@ class HeldRows(Summed):
 
     @cached_property
     def extent(self) -> Array:
-        first = self.features[:_SAMPLE_ROWS]
-        first = first if isinstance(first, np.ndarray) else first.toarray()
+        first = as_array(self.features[:_SAMPLE_ROWS])
         sample = np.abs(np.hstack([first, self.targets[:_SAMPLE_ROWS]]))
         return np.append(0, sample.max(axis=0, initial=0)) + np.abs(self.shift)
 
     def among(self, span: slice) -> Array:
-        own = self.features[:, span.start - 1 : span.stop - 1]
-        own = own if isinstance(own, np.ndarray) else own.toarray()
+        own = as_array(self.features[:, span.start - 1 : span.stop - 1])
         return (own.T * self.weights) @ own
 
     def gradient(self, w: Array) -> Array:
@@ -222,9 +224,7 @@ def stacked(parts: Sequence[HeldRows]) -> HeldRows:
     targets = np.vstack([p.targets + (p.shift - shift)[layout.targets] for p in parts])
     whole: Matrix
     if any(isinstance(own, np.ndarray) for own in features):
-        whole = np.vstack(
-            [own if isinstance(own, np.ndarray) else own.toarray() for own in features]
-        )
+        whole = np.vstack([as_array(own) for own in features])
         for part, own in zip(parts, np.split(whole, np.cumsum(counts)[:-1]), strict=True):
             own += (part.shift - shift)[layout.features]
     else:

@@ -41,10 +41,6 @@ class HeldSums(Sums):
     form = "rows"
     gram: HeldRows
 
-    @property
-    def is_accurate(self) -> bool:
-        return True
-
     def route(self, stable: bool) -> str:
         return "dual (N×N); the model and its file hold the training rows"
 
