@@ -24,11 +24,8 @@ class _Solved(Triangular):
     def __init__(self, gram: Gram, penalty: Array) -> None:
         depth, count = gram.depth, gram.n_targets
         root, misfits = np.empty((depth, depth + count)), np.empty(count)
-        mean, inverse, variances = (
-            np.empty((depth, count)),
-            np.empty((depth, depth)),
-            np.empty(depth),
-        )
+        mean = np.empty((depth, count))
+        inverse, variances = np.empty((depth, depth)), np.empty(depth)
         outputs = root, misfits, mean, inverse, variances
         if kernels().precise_ridge(gram.hi, gram.low_part, penalty, *outputs) >= 0:
             raise InaccurateError

@@ -165,12 +165,10 @@ class ReducedProblem(FactoredProblem):
         priors = [self.coordinates.priors[part.place] for part in parts]
         context = self.context._replace(alphas=alphas)
         self._rest = Coordinates(self._rest_design, gram.shift, context, priors)
-        self._is_rest = np.zeros(len(self.design.parts) + 1, dtype=bool)
-        self._is_rest[[-1, *(part.place for part in parts)]] = True  # the last is the intercept's
+        is_rest = np.zeros(len(self.design.parts) + 1, dtype=bool)
+        is_rest[[-1, *(part.place for part in parts)]] = True  # the last is the intercept's
         terms = self.coordinates.term
-        self._places = Places(
-            np.flatnonzero(self._is_rest[terms]), self._level_places(), len(terms)
-        )
+        self._places = Places(np.flatnonzero(is_rest[terms]), self._level_places(), len(terms))
 
     @abstractmethod
     def _level_places(self) -> Array:

@@ -14,7 +14,7 @@ N_PROBES = 2
 class NullSpace(NamedTuple):
     """Enough of the dropped directions to test a row, however many they are.
 
-    Each array is depth × 2, or has no columns if nothing was dropped.
+    Each array has a row for each input and a column for each probe; none if nothing was dropped.
     """
 
     # Irregular sums of the null vectors. Each is scaled by its columns' sizes, so that rounding

@@ -179,19 +179,21 @@ class Solution:
             return self
         self.covariance.require_room_for(design)
         places, depth = self.design.places_in(design), design.layout.depth
-        shift = np.zeros(depth)
-        mean = np.zeros((depth, self.n_targets))
-        spread = np.zeros((3, depth))
-        shift[places], mean[places] = self.shift, self.mean
-        spread[:, places] = [values[: len(places)] for values in self.spread]
-        wider = replace(self, design=design, shift=shift, mean=mean, spread=Spread(*spread))
 
         def placed(rows: Array) -> Array:
-            wide = np.zeros((depth, rows.shape[1]))
+            wide = np.zeros((depth, *rows.shape[1:]))
             wide[places] = rows
             return wide
 
-        wider = replace(wider, dependent=places[self.dependent], null=self.null.mapped(placed))
+        wider = replace(
+            self,
+            design=design,
+            spread=Spread(*(placed(values[: len(places)]) for values in self.spread)),
+            shift=placed(self.shift),
+            mean=placed(self.mean),
+            dependent=places[self.dependent],
+            null=self.null.mapped(placed),
+        )
         roots = [sparse.csr_array((1, 0))]
         for known, part in zip(self.design.parts, design.parts, strict=True):
             if part.size > known.size:

@@ -228,8 +228,8 @@ class DualProblem(Problem):
     def scales(self, solution: Solution, spans: list[slice]) -> tuple[Scales, Scales]:
         covariance = solution.covariance
         assert isinstance(covariance, DualCovariance)
-        rows, inverse, kernels = covariance.rows, covariance.inverse_root, []
-        dofs = []
+        rows, inverse = covariance.rows, covariance.inverse_root
+        kernels, dofs = [], []
         penalties = self.coordinates.penalties[:, self.coordinates.penalties.any(axis=0)]
         for span in spans:
             own = np.flatnonzero(penalties[span].any(axis=0))

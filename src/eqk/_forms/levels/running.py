@@ -118,10 +118,8 @@ class LevelTable:
                 self._tables[i][:rows] = table
 
     def _append(self, entries: Entries, split: Split) -> None:
-        count, planes = (
-            self._loose.ends[-1] + len(entries.levels),
-            len(self._tables) * self._n_slots,
-        )
+        count = self._loose.ends[-1] + len(entries.levels)
+        planes = len(self._tables) * self._n_slots
         if count > self._loose.room or planes > self._loose.planes:
             room = self._room_for(count, size := 8 + 8 * planes)
             self._require_room((room + count) * size)  # they may be copied, to put them in order
