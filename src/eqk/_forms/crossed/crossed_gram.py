@@ -180,7 +180,7 @@ class CrossedGram(Summed):
         return replace(self, dense=self.dense.copy())  # the other arrays are never changed
 
     def target(self, j: int) -> Self:
-        kept = np.r_[: len(self.inputs), len(self.inputs) + j % self.n_targets, -1]
+        kept = np.r_[: len(self.inputs), len(self.inputs) + j, -1]
         return replace(self, dense=self.dense.target(j), table=self.table[..., kept])
 
     @np.errstate(over="ignore", under="ignore", invalid="ignore")

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from eqk._design.design import Design
 from eqk._numerics.block import Array, Block, Kind, Op
-from eqk._numerics.csr import column_squares
+from eqk._numerics.csr import column_squares, parts_of
 from eqk._numerics.moments.gram import Gram
 from eqk._numerics.moments.summed import Summed
 from eqk._numerics.threads import run_all
@@ -203,8 +203,7 @@ class HeldRows(Summed):
         if isinstance(features, np.ndarray):
             op = Op(Kind.COPY, 1, width, (features,))
         else:
-            inputs = features.indptr.astype(np.int64), features.indices.astype(np.int32)
-            op = Op(Kind.CSR, 1, width, (*inputs, features.data))
+            op = Op(Kind.CSR, 1, width, parts_of(features))
         y = self.targets[:, 0] if self.n_targets == 1 else self.targets
         block = Block(len(y), (op,), np.zeros(width + 2), y, self.weights)
         own, _ = Gram.of(block, precise=True)
