@@ -95,7 +95,7 @@ def _at_once(parts: list[Entries], n_levels: int, width: int, planes: int, preci
     values, done = np.zeros((planes, len(columns))), 0
     while parts:
         part = parts.pop(0)
-        if is_sorted:
+        if is_sorted:  # quicker than filing; `in_place` would spoil parts that others still hold
             span = slice(done, done := done + len(part.columns))
             columns[span], values[: len(part.values), span] = part.columns, part.values
         else:
