@@ -155,6 +155,17 @@ def test_kernel_legend_gives_dates_or_else_row_numbers(shops):
     assert texts(ax.get_legend().texts) == ["0", "1"]
 
 
+def test_a_dict_is_drawn_as_a_table_is():
+    x = np.linspace(0, 9, 30)
+    rows = {"x": x, "g": ["a", "b"] * 15, "y": np.sin(x) + x % 0.7}
+    post = eqk.fit(rows, "y ~ s(x, size=6) + g")
+    for queries in ({"x": [2, 7], "g": "a"}, [{"x": 2, "g": "a"}, {"x": 7, "g": "a"}]):
+        ax = plot.kernel(post, queries, rows, column="x")
+        assert texts(ax.get_legend().texts) == ["2", "7"]
+        assert_allclose(ax.lines[0].get_ydata(), post.kernel(queries, rows).to_numpy()[0])
+    assert_allclose(plot.term(post, "x", {"x": [2.0, 7.0]}).get_xlim(), [2, 7], atol=0.5)
+
+
 def test_kernel_of_a_contrast(cubic):
     ax = plot.kernel(cubic.post, cubic.post.contrast([0.5], [-0.5]), cubic.x)
     expected = np.subtract(*cubic.kernel([0.5, -0.5], np.sort(cubic.x)))

@@ -91,8 +91,8 @@ def _as_columns(rows: Sequence[Any], argument: str) -> dict[Any, list[Any]]:
     return {key: [row.get(key) for row in rows] for key in keys}
 
 
-def records_frame(value: Mapping[Any, Any] | Sequence[Any], argument: str) -> TableFrame:
-    """Wrap a dict or a list of dicts. A single value beside columns stands for every row."""
+def records_columns(value: Mapping[Any, Any] | Sequence[Any], argument: str) -> dict[str, Any]:
+    """Read a dict or a list of dicts. A single value beside columns stands for every row."""
     given = value if isinstance(value, Mapping) else _as_columns(value, argument)
     if len(set(map(str, given))) < len(given):
         raise ValueError(f"{argument} has two keys that are the same as text. Rename one.")
@@ -109,4 +109,11 @@ def records_frame(value: Mapping[Any, Any] | Sequence[Any], argument: str) -> Ta
             f"The series in {argument} have different indexes, so their rows may not belong "
             "together. Make a DataFrame of them, which aligns them, or pass their to_numpy()."
         )
+    return columns
+
+
+def records_frame(value: Mapping[Any, Any] | Sequence[Any], argument: str) -> TableFrame:
+    """Wrap those columns."""
+    columns = records_columns(value, argument)
+    n = next(map(len, columns.values()), 1)
     return TableFrame(_Columns(columns, argument), range(n))

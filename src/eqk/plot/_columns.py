@@ -9,10 +9,11 @@ import numpy as np
 from eqk._labels.values import NotANumber, as_numbers
 from eqk._numerics.block import Array
 from eqk._rows import Chunk, Column
-from eqk._rows.convert import as_frame
+from eqk._rows.convert import as_frame, is_records
 from eqk._rows.derived import hint, recipe
 from eqk._rows.expression import CROSS
 from eqk._rows.kinds import first_present
+from eqk._rows.records import records_columns
 from eqk._support.errors import listing
 from eqk.plot._axes import plain
 
@@ -22,7 +23,7 @@ BINS = 400
 def column_of(rows: Any, column: Column, name: str) -> Array:
     """Return one column of an array or a table; a 1-D array is that column."""
     table = nw.from_native(rows, eager_only=True, pass_through=True)
-    if isinstance(table, nw.DataFrame):
+    if isinstance(table, nw.DataFrame) or is_records(rows):
         frame = as_frame(rows, name)
         if column in frame.schema.items:
             return frame.numbers([column])[0][:, 0]
@@ -31,11 +32,13 @@ def column_of(rows: Any, column: Column, name: str) -> Array:
             if found.function != CROSS:
                 return chunk.matrix([column])[:, 0]
             return np.fromiter(chunk.keys(column).tolist(), dtype=object)
-        names = list(map(str, table.columns))
+        stored = records_columns(rows, name) if is_records(rows) else table.to_dict()
+        names = list(map(str, stored))
         if isinstance(column, str) and column not in names:
             advice = hint(column, names)
             raise ValueError(f"{name} has no column {column!r}.{advice} It has {listing(names)}.")
-        return table[:, names.index(column) if isinstance(column, str) else column].to_numpy()
+        values = list(stored.values())[names.index(column) if isinstance(column, str) else column]
+        return values.to_numpy() if isinstance(values, nw.Series) else np.asarray(values)
     array = np.asarray(rows)
     if array.ndim == 1:
         return array
