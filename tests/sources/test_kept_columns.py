@@ -147,3 +147,10 @@ def test_an_order_that_only_looks_fixed_needs_them(source, post, table):
 
 def test_a_list_of_tables_is_its_batches(post, table):
     np.testing.assert_allclose(post.predict([table[:100], table[100:]]), post.predict(table))
+
+
+def test_a_kept_column_may_not_have_the_name_of_a_familys_diagnostic(table):
+    rows = table.assign(working_weight=1, is_high=table.z > 0)
+    post = eqk.fit(rows, "is_high ~ x", family="binomial")
+    with pytest.raises(ValueError, match="working_weight"):
+        eqk.diagnose(post, rows, keep="working_weight")

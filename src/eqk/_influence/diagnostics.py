@@ -35,6 +35,7 @@ _COLUMNS = (
     "studentized",
     "cooks_distance",
 )
+_FAMILY_COLUMNS = (*_COLUMNS, "working_target", "working_weight", "deviance_residual")
 _ROWS_SHOWN, _TARGETS_SHOWN = 5, 4
 _STRIDE = 1 << 20
 
@@ -171,7 +172,7 @@ class _OfFamily(Diagnostics):
     working_target: Array
     deviance_residual: Array
 
-    _columns = (*_COLUMNS, "working_target", "working_weight", "deviance_residual")
+    _columns = _FAMILY_COLUMNS
 
     @property
     def working_weight(self) -> Array:
@@ -250,9 +251,8 @@ def diagnose(
         `.cooks_distance`, `.press` and `.to_frame()`.
     """
     model = model_of(post)
-    training = model.training(
-        keeping(model.rows_with_y(X, y, weights, offset), keep, out, _COLUMNS)
-    )
+    results = _COLUMNS if model.mode is None else _FAMILY_COLUMNS
+    training = model.training(keeping(model.rows_with_y(X, y, weights, offset), keep, out, results))
     solution = model.solution
     targets = model.sums.targets
     widths = {"leverage": None, "residual": targets.count if targets.has_axis else None}
