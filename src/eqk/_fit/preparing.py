@@ -119,6 +119,9 @@ def settings_for(
     own = design.alphas
     given = alpha if isinstance(alpha, list) else [alpha] * len(own)
     if len(given) != len(own):
-        raise ValueError(f"alpha has {len(given)} values, but the basis has {len(own)} terms.")
+        raise ValueError(
+            f"alpha has {len(given)} values, but the basis has {len(own)} terms, where a product "
+            "counts once for each alpha that it has."
+        )
     pairs = zip(own, given, strict=True)
     return Settings(tuple(usual if a is None else a for a, usual in pairs), beta, intercept)

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, dense_block
+from eqk._numerics.csr import parts_of
 from eqk._numerics.sparse_rows import used_columns
 from eqk._rows.frame import csr_view
 from eqk._support.cached import cached_property
@@ -84,7 +85,7 @@ class SplitRows:
         head = np.ascontiguousarray(np.pad(self.head.T, ((1, 0), (0, 0))))
         if self.tail.nnz > _FULL * len(self) * self.tail.shape[1]:
             return head, self.tail.T.toarray(order="C")
-        return head, _compressed(self.tail.T.tocsr())
+        return head, parts_of(self.tail.T.tocsr())
 
     def tiles(self, others: "SplitRows", first: int = 0) -> Iterator[tuple[slice, Array]]:
         """Yield self·othersᵀ, for a few of the others at a time. A missing row gives zeros.
@@ -92,7 +93,7 @@ class SplitRows:
         If `first` is given, the first tile has at most so many of them.
         """
         head, tail = self._transposed
-        firsts, columns, values = _compressed(others.tail)
+        firsts, columns, values = parts_of(others.tail)
         count = max(1, len(self))
         step = max(1, min(_LEAST_TILE_ROWS, _MOST_ENTRIES // count), _SCRATCH_ENTRIES // count)
         starts = [0, *range(min(first or step, step), len(others), step)] if len(others) else []
@@ -119,12 +120,3 @@ class SplitRows:
         for span, tile in self.tiles(others):
             out[:, span] = tile
         out[:, others.missing] = others.fill
-
-
-def _compressed(matrix: sparse.csr_array) -> Compressed:
-    """Return a matrix's arrays, in the types that the kernels read."""
-    return (
-        np.ascontiguousarray(matrix.indptr, dtype=np.int64),
-        np.ascontiguousarray(matrix.indices, dtype=np.int32),
-        np.ascontiguousarray(matrix.data, dtype=np.float64),
-    )

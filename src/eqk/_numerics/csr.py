@@ -63,8 +63,11 @@ def require_sound(value: Any, name: str) -> None:
 
 def parts_of(matrix: sparse.csr_array) -> tuple[Array, Array, Array]:
     """Return the starts, the columns and the values, in the types that kernels take."""
-    starts, columns = matrix.indptr, matrix.indices
-    return starts.astype(np.int64, copy=False), columns.astype(np.int32, copy=False), matrix.data
+    return (
+        np.ascontiguousarray(matrix.indptr, dtype=np.int64),
+        np.ascontiguousarray(matrix.indices, dtype=np.int32),
+        np.ascontiguousarray(matrix.data, dtype=np.float64),
+    )
 
 
 def narrow_csr(values: Array, columns: Array, starts: Array, width: int) -> sparse.csr_array:

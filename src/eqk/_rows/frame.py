@@ -13,6 +13,7 @@ from eqk._labels import Keys, keys_of
 from eqk._labels.keys import Index as Index
 from eqk._labels.values import NotANumber, as_numbers, is_native
 from eqk._numerics.block import Array
+from eqk._numerics.csr import parts_of
 from eqk._rows.kinds import Column as Column
 from eqk._rows.kinds import Kinds, kind_of_dtype, kinds_of_array
 from eqk._support.cached import cached_property
@@ -185,12 +186,7 @@ class SparseFrame(Frame):
 
     def csr(self, columns: Sequence[int]) -> tuple[Array, Array, Array]:
         """Return indptr, indices and data, in the types that the kernels read."""
-        matrix = self._of(columns)
-        return (
-            np.ascontiguousarray(matrix.indptr, dtype=np.int64),
-            np.ascontiguousarray(matrix.indices, dtype=np.int32),
-            np.ascontiguousarray(matrix.data, dtype=np.float64),
-        )
+        return parts_of(self._of(columns))
 
     def keys(self, column: int) -> Keys:
         return keys_of(self.numbers([column])[0][:, 0])

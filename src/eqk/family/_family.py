@@ -50,6 +50,11 @@ class Generalised(Family, ABC):
         """Whether the observed information is the expected."""
         return self.link == "logit" or (self.likelihood == Likelihood.COUNT and not self.excess)
 
+    @property
+    def is_poisson(self) -> bool:
+        """Whether its steps are Poisson's, as the negative binomial's are without any excess."""
+        return self.link == "log" and self.is_canonical
+
     def are_outside(self, y: Array) -> Array:
         """Return a mask of the targets that cannot be."""
         return (y < self.bounds[0]) | (y > self.bounds[1])

@@ -51,9 +51,8 @@ def with_outcomes(rows: Rows) -> Rows:
         declared = rows.declared_levels(side)
     elif isinstance(side, Frame) and side.schema.named:
         declared = side.declared_levels(str(side.schema.columns[0]))
-    is_declared = declared is not None and set(labels) <= set(declared)
     ordered = sort_levels(labels)
-    if declared and is_declared:
+    if declared and set(labels) <= set(declared):
         ordered.sort(key=declared.index)
     elif all(isinstance(label, str) for label in labels):
         ordered.sort(key=str.casefold)  # or "Yes" would come before "no"

@@ -108,7 +108,7 @@ def at_mode(
 def _occam(model: Model) -> float:
     """Return the working model's log evidence, less its Gaussian log likelihood at the mean."""
     solution, gram, beta = model.solution, model.sums.gram, float(model.solution.betas[0])
-    squares = float(gram.residual_squares(solution.on_sums(gram))[0])
+    squares = float(model.residual_squares()[0])
     fit = gram.log_weight + gram.count * math.log(beta / (2 * math.pi)) - beta * squares
     return float(solution.log_evidence[0]) - fit / 2
 

@@ -37,7 +37,7 @@ def _stepped(stepper: Stepper, working: Working, model: Model) -> tuple[Working,
     origin, columns = solution.shift, solution.predictors[:, 0]
     step, rest = columns - working.point.at(origin), np.zeros(len(columns))
     span = largest_fixed(stepper, solution.design)
-    if span is not None and working.family.link == "log" and working.family.is_canonical:
+    if span is not None and working.family.is_poisson:
         w = working.point.at(gram.shift[: gram.depth])
         w[0] -= gram.shift[gram.depth]
         scores = gram.gradient(w[:, None])[span, 0]

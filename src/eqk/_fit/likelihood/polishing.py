@@ -37,7 +37,7 @@ def own_steps(working: Working, scores: Array, weights: Array) -> Array:
     Under a log link Newton's is Σy/Σμ − 1, where the log of that ratio is exact.
     """
     steps = np.divide(scores, weights, out=np.zeros(len(scores)), where=weights > 0)
-    is_exact = working.family.link == "log" and working.family.is_canonical
+    is_exact = working.family.is_poisson
     return np.log1p(np.maximum(steps, -0.99)) if is_exact else steps
 
 

@@ -47,7 +47,7 @@ class Learning:
     """The search for α is global until the steps settle, and then climbs the tilted evidence."""
 
     def __init__(self, stepper: Stepper, family: Generalised, start: Start) -> None:
-        self._training, self._settings, self.start = stepper.training, stepper.settings, start
+        self._stepper, self.start = stepper, start
         self.learns_alpha = None in stepper.settings.alphas
         self.learns_theta = isinstance(family, NegativeBinomial) and family.theta is None
         self._n_searches, self._change = 0, math.inf if self.learns_theta else 0.0
@@ -56,7 +56,7 @@ class Learning:
         self._drift = 0.0  # about how much v has changed since then, relatively
         self._dof = self._excess = 0.0  # of the last step
         self._lift = 0.0  # added to the excess, so that it has a logarithm
-        self._stepper, self._holding = stepper, Holding()
+        self._holding = Holding()
         # If the targets are separated, a flat intercept has ever more room as α falls, so the
         # evidence has no maximum. The working model's has one.
         self.is_unbounded = False
@@ -74,13 +74,13 @@ class Learning:
         is_held = self._holding.values is not None
         is_learnt = self.start.tilt is not None or not self.learns_alpha
         is_learnt &= self._holding.is_final or not is_held
-        if self._settings.beta is None:
+        if self._stepper.settings.beta is None:
             old, beta = working.beta, _pearson(gram.count - solution.dof, totals)
             is_learnt &= is_near and (abs(beta / old - 1) < _SETTLED or not solution.ratios.any())
             working = replace(working, beta=beta if is_near else old)
         self._excess = old = working.family.excess
         if self.learns_theta and is_near and not is_held:
-            self._pulls = pulls_at(self._training, working, solution, True)
+            self._pulls = pulls_at(self._stepper.training, working, solution, True)
             self._slope = slope_at(old, solution, self._pulls, self._slope, self._holding.is_slow)
             typical = gram.weight / gram.count
             new = next_excess(self._slope, typical)
@@ -129,7 +129,10 @@ class Learning:
         steepest = math.inf if self.start.tilt is None else np.abs(self.start.tilt).max()
         is_stale = steepest * self._drift > _STALE * math.sqrt(model.sums.gram.weight)
         if self._pulls is None or (is_stale and (was_held or not self.learns_theta)):
-            self._pulls, self._drift = pulls_at(self._training, working, solution, False), 0.0
+            self._pulls, self._drift = (
+                pulls_at(self._stepper.training, working, solution, False),
+                0.0,
+            )
         origin, v, *_ = self._pulls
         pull = solution.covariance.times((v + v[0] * (origin - solution.shift))[None])[0]
         tilt = -penalties.products(solution.mean[:, 0], pull)

@@ -58,7 +58,7 @@ def _unused(model: Model) -> Array:
 
 
 def _distinct(found: Array) -> Array:
-    """Keep one of the rows that agree in all but their share."""
+    """Keep one of the rows that agree in all but their share, as a 64-bit hash tells."""
     cells = np.rint(np.column_stack([found[:, 0], found[:, 2:] / RESOLUTION])).astype(np.int64)
     factors = np.random.default_rng(0).integers(1 << 62, size=cells.shape[1]) | 1
     return found[np.unique(cells @ factors, return_index=True)[1]]

@@ -58,7 +58,7 @@ class Stepper:
             for sums, has_rival in itertools.chain([first], tries)
         )
 
-    def solved(self, tries: Iterator[Attempt], beta: float, start: Start | None = None) -> Model:
+    def solved(self, tries: Iterator[Attempt], beta: float, start: Start | None) -> Model:
         """Solve, and learn any α that was not given."""
         return self._kept(solved(tries, self.settings._replace(beta=beta), start))
 

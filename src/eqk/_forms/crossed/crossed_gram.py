@@ -172,10 +172,6 @@ class CrossedGram(Summed):
         gradient[self.inputs] = self.dense.gradient(of_dense) - with_dense.T @ w
         return gradient
 
-    def residual_squares(self, w: Array) -> Array:
-        explained = np.einsum("ij,ij->j", w, self.cross.T + self.gradient(w))
-        return np.maximum(self.diagonal[self.depth :] - explained, 0)
-
     def copy(self) -> Self:
         return replace(self, dense=self.dense.copy())  # the other arrays are never changed
 

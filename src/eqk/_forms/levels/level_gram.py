@@ -148,10 +148,6 @@ class LevelGram(Summed):
         gradient[self.split.rest_inputs] = self.rest.gradient(of_rest) - from_levels
         return gradient
 
-    def residual_squares(self, w: Array) -> Array:
-        explained = np.einsum("ij,ij->j", w, self.cross.T + self.gradient(w))
-        return np.maximum(self.rest.diagonal[self.rest.depth :] - explained, 0)
-
     def copy(self) -> "LevelGram":
         return replace(self, rest=self.rest.copy())  # the sums by level are never changed
 

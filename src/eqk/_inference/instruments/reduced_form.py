@@ -14,7 +14,7 @@ from eqk._rows.grammar import read
 from eqk._sources import Rows, open_rows
 from eqk._support.errors import listing
 from eqk.basis import Basis
-from eqk.basis._basis import factors_of
+from eqk.basis._basis import unbound
 
 _SHAPE = (
     'The formula reads "y ~ x | d ~ z", or "y ~ x | firm | d ~ z" with fixed effects, where z is '
@@ -56,7 +56,7 @@ def _requests(X: Any, halves: tuple[str, str], weights: Any) -> tuple[Request, R
 
 def _design(request: Request) -> Design:
     assert request.basis is not None
-    return Design(factors_of(request.basis), (), False)
+    return unbound(request.basis)
 
 
 def _check_targets(outer: Request, inner: Request) -> None:

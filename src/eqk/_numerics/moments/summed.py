@@ -81,9 +81,10 @@ class Summed(ABC):
     def gradient(self, w: Array) -> Array:
         """Return Σ ω·[1, φ]·(t − [1, φ]·w), for w of shape (depth, T)."""
 
-    @abstractmethod
     def residual_squares(self, w: Array) -> Array:
         """Return each target's Σ ω·(t − [1, φ]·w)²."""
+        explained = np.einsum("ij,ij->j", w, self.cross.T + self.gradient(w))
+        return np.maximum(self.diagonal[self.depth :] - explained, 0)
 
     @abstractmethod
     def scaled(self, c: float) -> Self:
