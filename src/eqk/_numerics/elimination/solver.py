@@ -101,7 +101,7 @@ class Rounds:
     def log_determinant(self) -> float:
         return -2 * float(np.log(self.scales[self.scales > 0]).sum())
 
-    def columns(self, span: slice, first_row: int = 0) -> sparse.csr_array:
+    def columns(self, span: slice, first_row: int) -> sparse.csr_array:
         """Return some of the columns as rows, which begin at a row of the factor."""
         starts, width = self.pattern.starts[span.start : span.stop + 1], len(self.pivots)
         own = slice(starts[0], starts[-1])

@@ -1,6 +1,5 @@
 """What is known of Σ ω·z·zᵀ, whatever form holds it."""
 
-import copy
 import functools
 import math
 import sys
@@ -87,6 +86,10 @@ class Summed(ABC):
         return np.maximum(self.diagonal[self.depth :] - explained, 0)
 
     @abstractmethod
+    def copy(self) -> Self:
+        """Return one that may be changed without changing this."""
+
+    @abstractmethod
     def scaled(self, c: float) -> Self:
         """Return that of these rows with their likelihood raised to the power c."""
 
@@ -100,9 +103,6 @@ class Summed(ABC):
         One is NaN if it cannot be had quickly from the sums, with its digits.
         """
         return np.full(len(queries), np.nan)
-
-    def copy(self) -> Self:
-        return copy.deepcopy(self)
 
     @property
     def rounded_share(self) -> float:
