@@ -113,12 +113,8 @@ class DirectSolver(CoreSolver):
         """Whether `estimate` is worth having, to steer a search."""
         return len(self.penalty) >= _LEAST_PROBED
 
-    @property
-    def estimate(self) -> tuple[Array, Array]:
-        return self._estimate
-
     @cached_property
-    def _estimate(self) -> tuple[Array, Array]:
+    def estimate(self) -> tuple[Array, Array]:
         count = PANEL * min(_MOST_PANELS, 1 + _PROBED_ENTRIES // len(self.penalty))
         draws = self.colour(self._signs(count))
         return draws, draws / count

@@ -105,12 +105,8 @@ class IterativeSolver(CoreSolver):
     def magnification(self) -> float:
         return max(super().magnification(), self._probed.trace)
 
-    @property
-    def estimate(self) -> tuple[Array, Array]:
-        return self._estimate
-
     @cached_property
-    def _estimate(self) -> tuple[Array, Array]:
+    def estimate(self) -> tuple[Array, Array]:
         solved = self._probed.solved
         a, b = self._signs(solved.shape[1]), self._signs(solved.shape[1])
         a[self._core], b[self._core] = solved, self._scale * b[self._core]

@@ -22,7 +22,6 @@ class Solver(ABC):
 
     is_iterative: ClassVar[bool] = False  # if so, the determinant and the traces are estimates
     penalty: Array
-    log_determinant: float  # among the coordinates that are not fixed
 
     @abstractmethod
     def whiten(self, columns: Array) -> Array:
@@ -133,6 +132,8 @@ class Rounds:
 
 class CoreSolver(Solver):
     """Rounds, and then some way to solve the core C, with C⁻¹ = K·Kᵀ."""
+
+    log_determinant: float  # among the coordinates that are not fixed
 
     def __init__(self, rounds: Rounds, penalty: Array) -> None:
         self.rounds, self.penalty, self._core = rounds, penalty, slice(rounds.count, None)
