@@ -40,6 +40,11 @@ def multiply(a: Pair, b: Pair) -> Pair:
     return product, error + (a[0] * b[1] + a[1] * b[0])
 
 
+def _negative_reciprocal(a: Pair) -> Pair:
+    guess = -1 / a[0]
+    return guess, guess * add(multiply((guess, 0.0), a), (1.0, 0.0))[0]
+
+
 def _sliced(z: Array) -> tuple[list[Array], list[Array]]:
     """Return the slices of z's columns, and what is left of z before each and after the last."""
     unit = np.ldexp(1.0, np.frexp(np.abs(z).max(axis=0))[1])
@@ -140,11 +145,9 @@ def precise_root(hi: Array, lo: Array, floor: Array, root: Array, rests: Array) 
         if not pivot[0] > floor[columns[best]]:
             break
         root[rank, columns] = left[0][best] / np.sqrt(pivot[0])
-        guess = -1 / pivot[0]
-        inverse = (guess, guess * add(multiply((guess, 0.0), pivot), (1.0, 0.0))[0])
         rest = np.delete(np.arange(len(columns)), best)
         row = _part(left, (best, rest))
-        factor, targets = multiply(row, inverse), np.s_[inputs - 1 :]
+        factor, targets = multiply(row, _negative_reciprocal(pivot)), np.s_[inputs - 1 :]
         update = multiply(_part(factor, np.s_[: inputs - 1, None]), row)
         left = add(_part(left, np.ix_(rest[: inputs - 1], rest)), update)
         squares = add(squares, multiply(_part(factor, targets), _part(row, targets)))
@@ -186,8 +189,7 @@ def precise_ridge(
         pivot, later = add(part(i, i), (penalty[i], 0.0)), np.s_[i + 1 :]
         if not 0 < pivot[0] < np.inf:
             return i
-        guess = -1 / pivot[0]
-        reciprocals.append((guess, guess * add(multiply((guess, 0.0), pivot), (1.0, 0.0))[0]))
+        reciprocals.append(_negative_reciprocal(pivot))
         root[i, :i], root[i, i] = 0, np.sqrt(pivot[0])
         root[i, later] = u[0, i, later] / root[i, i]
         factor, count = multiply(part(i, later), reciprocals[i]), depth - i - 1

@@ -21,6 +21,13 @@ def pick_round(starts: Array, columns: Array, candidates: Array, is_picked: Arra
             is_picked[node] = is_linked[columns[starts[node] : starts[node + 1]]] = True
 
 
+def _staying(numbers: Array, count: int) -> Array:
+    stay = np.flatnonzero(numbers >= 0)
+    is_count = np.array_equal(numbers[stay], np.arange(count))
+    require(is_count, "numbers must count the nodes that stay")
+    return stay
+
+
 def fill_round(
     starts: Array,
     columns: Array,
@@ -37,9 +44,7 @@ def fill_round(
     check_shape((graph.shape[0],), numbers=numbers)
     check_shape((len(out_starts),), out_starts=out_starts)
     check_shape((len(out_columns),), out_columns=out_columns)
-    stay, gone = np.flatnonzero(numbers >= 0), np.flatnonzero(numbers < 0)
-    is_count = np.array_equal(numbers[stay], np.arange(len(out_starts) - 1))
-    require(is_count, "numbers must count the nodes that stay")
+    stay, gone = _staying(numbers, len(out_starts) - 1), np.flatnonzero(numbers < 0)
     left = graph[stay][:, stay]
     if fills:
         left = left + graph[stay][:, gone] @ graph[gone][:, stay]
@@ -67,9 +72,7 @@ def mirror_links(
     check_shape((upper.shape[0],), numbers=numbers)
     check_shape((len(out_starts),), out_starts=out_starts)
     check_shape((len(out_columns),), out_columns=out_columns, out_values=out_values)
-    stay = np.flatnonzero(numbers >= 0)
-    is_count = np.array_equal(numbers[stay], np.arange(len(out_starts) - 1))
-    require(is_count, "numbers must count the nodes that stay")
+    stay = _staying(numbers, len(out_starts) - 1)
     links = (upper + upper.T)[stay][:, stay]
     require(links.nnz <= len(out_columns), "the list must have room for every entry")
     out_starts[:] = links.indptr
