@@ -113,8 +113,8 @@ class Block(NamedTuple):
     ops: tuple[Op, ...]
     shift: Array  # (M + 2,), 0 for the constant
     y: Array | None = None  # (n,); only `moments` also takes (n, T)
-    weights: Array | None = None  # ω, which enters `moments` and the tally only
-    scale: Array | None = None  # multiplies z everywhere else; NaN marks a row as missing
+    weights: Array | None = None  # ω, which enters only sums of products, a link and the tally
+    scale: Array | None = None  # multiplies z after the tally; NaN marks a row as missing
     drop: bool = False  # whether NaN marks a row as missing, or is an error
     audited: bool = False  # whether the kernel is to return a tally
     stop: bytearray | None = None  # the kernel gives up once this byte is set
