@@ -253,7 +253,7 @@ def add_rows(codes, const double[:, ::1] rows, double[:, ::1] out, step=None):
     cdef double constant
     if step is not None:
         piece = len(step)
-        move = <const double*>packed_input(arena, "step", step, piece, c"f", 8)
+        move = input_doubles(arena, "step", step, piece)
         require(piece > 0 and width % piece == 0, "step must divide a row")
     if width == 0:
         return
@@ -281,10 +281,10 @@ def add_scores(codes, const double[:, :] smoother, const double[:, :] residuals,
     cdef Arena arena = Arena()
     cdef size r, i, j, n = len(codes), k = smoother.shape[1], targets = residuals.shape[1]
     cdef const int32_t* places = places_in(arena, codes, out.shape[0])
-    cdef const double* count = <const double*>packed_input(arena, "counts", counts, n, c"f", 8)
+    cdef const double* count = input_doubles(arena, "counts", counts, n)
     cdef const double* weight = NULL
     if weights is not None:
-        weight = <const double*>packed_input(arena, "weights", weights, n, c"f", 8)
+        weight = input_doubles(arena, "weights", weights, n)
     require(targets > 0, "residuals must have a column")
     if not is_matrix_aligned("smoother", smoother, n, k):
         smoother = numpy.array(smoother)

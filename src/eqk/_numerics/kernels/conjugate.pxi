@@ -15,9 +15,8 @@ def panel_product(upper_starts, upper_columns, upper_values, size first, starts,
     x = input_matrix("x", x, n, PANEL)
     cdef double* cells = <double*>packed_matrix("out", out, n, CELL, c"f")
     require(0 <= first <= n - upper.n_rows, "the rows must lie within the matrix")
-    require(starts_rise(upper.start, upper.n_rows, upper.n_entries)
-            and starts_rise(rows.start, rows.n_rows, rows.n_entries),
-            "starts must rise, and stay within the entries")
+    check_starts(&upper)
+    check_starts(&rows)
     with nogil:
         for r in range(n):
             memcpy(cells + r * CELL, &x[r, 0], PANEL * sizeof(double))

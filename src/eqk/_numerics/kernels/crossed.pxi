@@ -91,7 +91,7 @@ def subtract_precisely(starts, columns, values, low_values, const double[:, ::1]
     cdef double* bottom = <double*>packed_matrix("lo", lo, n, width, c"f")
     cdef double* zeros = arena.doubles(width)
     x = input_matrix("x", x, n if mirrored else height, width)
-    require(starts_rise(a.start, n, a.n_entries), "starts must rise, and stay within the entries")
+    check_starts(&a)
     with nogil:
         for r in range(n if width else 0):
             for k in range(a.start[r], a.start[r + 1]):

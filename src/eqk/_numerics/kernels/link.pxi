@@ -25,10 +25,9 @@ cdef class Worker:
                              link.high)
         require(0 <= self.link.excess < INFINITY, "a link's excess must be finite and not negative")
         require(has_y or not self.link.observed, "the observed information needs y")
-        self.origin = <const double*>packed_input(arena, "origin", link.origin, order, c"f", 8)
-        self.step = <const double*>packed_input(arena, "step", link.step, order, c"f", 8)
-        self.coefficients = <const double*>packed_input(arena, "coefficients", link.coefficients,
-                                                        order, c"f", 8)
+        self.origin = input_doubles(arena, "origin", link.origin, order)
+        self.step = input_doubles(arena, "step", link.step, order)
+        self.coefficients = input_doubles(arena, "coefficients", link.coefficients, order)
         if link.offset is not None:
             self.offset = strip_of("offset", link.offset, 1, run.n_rows)
         self.centre = arena.doubles(run.ld)

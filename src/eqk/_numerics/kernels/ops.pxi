@@ -16,7 +16,7 @@ cdef int describe_op(Arena arena, op, size n_rows, Term* term, bint is_factor) e
         term.offset = 0
     require(0 <= term.size <= INT_MAX, "an op's size must be a count of columns")
     term.n_params, term.n_strips = len(params), len(inputs)
-    term.params = <const double*>packed_input(arena, "params", params, term.n_params, c"f", 8)
+    term.params = input_doubles(arena, "params", params, term.n_params)
     term.strips = <eqk_strip*>arena.take(term.n_strips, sizeof(eqk_strip))
     term.is_sparse, term.in_quads = SPLINE <= term.kind < PRODUCT, term.kind == SPLINE
     term.count = count_entries(term)

@@ -32,8 +32,7 @@ cdef class Reader(Run):
         require(self.n_rows >= 0, "a block's n must be a count of rows")
         require(takes_link or block.link is None, "only moments and working take a link")
         require(self.full_width <= INT_MAX, "a block has too many columns")
-        self.shift = <const double*>packed_input(self.arena, "shift", block.shift, self.full_width,
-                                                 c"f", 8)
+        self.shift = input_doubles(self.arena, "shift", block.shift, self.full_width)
         if block.scale is not None:
             self.scale = strip_of("scale", block.scale, 1, self.n_rows)
         if block.stop is not None:

@@ -100,8 +100,7 @@ def substitute(starts, rows, values, scales, double[:, ::1] x, bint backward):
     cdef const double* scale = input_doubles(arena, "scales", scales, n_eliminated)
     check_output_matrix("x", x, n, width)
     require(n_eliminated <= n, "scales must not outnumber the columns")
-    require(starts_rise(factor.start, n, factor.n_entries),
-            "starts must rise, and stay within the entries")
+    check_starts(&factor)
     cdef bint is_bad
     if n and width:
         with nogil:

@@ -169,6 +169,10 @@ cdef const int32_t* input_codes(Arena arena, const char* name, array, size lengt
     return <const int32_t*>packed_input(arena, name, array, length, c"i", 4)
 
 
+cdef const double* input_doubles(Arena arena, const char* name, array, size length) except? NULL:
+    return <const double*>packed_input(arena, name, array, length, c"f", 8)
+
+
 cdef bint starts_rise(const int64_t* start, size n_rows, size n_entries) noexcept:
     """Return whether CSR rows follow one another, within their entries."""
     cdef bint rises = start[0] >= 0 and start[n_rows] <= n_entries
@@ -178,33 +182,34 @@ cdef bint starts_rise(const int64_t* start, size n_rows, size n_entries) noexcep
     return rises
 
 
-cdef Compressed compressed_input(Arena arena, size n_rows, starts, columns, values) except *:
+cdef int check_starts(const Compressed* matrix) except -1:
+    return require(starts_rise(matrix.start, matrix.n_rows, matrix.n_entries),
+                   "starts must rise, and stay within the entries")
+
+
+cdef Compressed pattern_input(Arena arena, size n_rows, starts, columns) except *:
     cdef Compressed matrix
-    matrix.n_rows, matrix.n_entries = n_rows, len(columns)
+    matrix.n_rows, matrix.n_entries, matrix.value = n_rows, len(columns), NULL
     require(n_rows >= 0, "starts must rise, and stay within the entries")
     matrix.start = <const int64_t*>packed_input(arena, "starts", starts, n_rows + 1, c"i", 8)
     matrix.column = input_codes(arena, "columns", columns, matrix.n_entries)
-    matrix.value = <const double*>packed_input(arena, "values", values, matrix.n_entries, c"f", 8)
     return matrix
 
 
-cdef const double* input_doubles(Arena arena, const char* name, array, size length) except? NULL:
-    return <const double*>packed_input(arena, name, array, length, c"f", 8)
+cdef Compressed compressed_input(Arena arena, size n_rows, starts, columns, values) except *:
+    cdef Compressed matrix = pattern_input(arena, n_rows, starts, columns)
+    matrix.value = input_doubles(arena, "values", values, matrix.n_entries)
+    return matrix
 
 
 cdef Compressed sound_input(Arena arena, size width, starts, columns, values) except *:
     """Return CSR rows whose indices have all been checked. Without values, they are a pattern."""
-    cdef Compressed matrix
     cdef size k, n = len(starts) - 1
+    cdef Compressed matrix = pattern_input(arena, n, starts, columns)
     cdef bint is_within = True
-    require(n >= 0, "starts must rise, and stay within the entries")
-    matrix.n_rows, matrix.n_entries, matrix.value = n, len(columns), NULL
-    matrix.start = <const int64_t*>packed_input(arena, "starts", starts, n + 1, c"i", 8)
-    matrix.column = input_codes(arena, "columns", columns, matrix.n_entries)
     if values is not None:
         matrix.value = input_doubles(arena, "values", values, matrix.n_entries)
-    require(starts_rise(matrix.start, n, matrix.n_entries),
-            "starts must rise, and stay within the entries")
+    check_starts(&matrix)
     with nogil:
         for k in range(matrix.start[0], matrix.start[n]):
             is_within &= (0 <= matrix.column[k]) & (matrix.column[k] < width)
