@@ -125,9 +125,8 @@ def test_decompositions_without_the_gil_rebuild_their_matrices(order):
     assert rank == order
     assert_allclose(np.triu(r[:rank]).T @ np.triu(r[:rank]), a[pivots] @ a[pivots].T, atol=1e-10)
     top = np.triu(a[:order])
-    for below, triangular in ((a, False), (np.triu(a[2:]), True)):
-        r = lapack.stacked_triangle(top, below, triangular=triangular)
-        assert_allclose(r.T @ r, top.T @ top + below.T @ below, atol=1e-10)
+    r = lapack.stacked_triangle(top, a)
+    assert_allclose(r.T @ r, top.T @ top + a.T @ a, atol=1e-10)
 
 
 class Mkl:

@@ -91,9 +91,7 @@ def dependent_columns(columns: Array, resolution: Array) -> list[int]:
             continue
         dependent.append(j)
         if r[j, j + 1 :].any():  # its row belongs to the later columns
-            r[j + 1 :, j + 1 :] = stacked_triangle(
-                r[j + 1 :, j + 1 :], r[j : j + 1, j + 1 :], triangular=False
-            )
+            r[j + 1 :, j + 1 :] = stacked_triangle(r[j + 1 :, j + 1 :], r[j : j + 1, j + 1 :])
         r[j], r[:, j] = 0, 0
         r[j, j] = 1
     return dependent

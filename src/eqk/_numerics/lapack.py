@@ -91,10 +91,9 @@ def pivoted_cholesky(a: Array, tolerance: float) -> tuple[Array, Array, int]:
     return a, order - 1, int(rank)
 
 
-def stacked_triangle(top: Array, below: Array, *, triangular: bool) -> Array:
-    """Return the triangular factor of a triangle `top` over a few rows, which may be a triangle."""
-    m, n = below.shape
-    return np.ascontiguousarray(lapack.dtpqrt(m if triangular else 0, min(32, n), top, below)[0])
+def stacked_triangle(top: Array, below: Array) -> Array:
+    """Return the triangular factor of a triangle `top` over a few rows."""
+    return np.ascontiguousarray(lapack.dtpqrt(0, min(32, below.shape[1]), top, below)[0])
 
 
 def stacked_least_squares(diagonal: Array, r: Array, right: Array) -> tuple[Array, Array, Array]:

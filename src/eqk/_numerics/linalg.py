@@ -1,4 +1,4 @@
-"""Cholesky factors and triangular solves, in tiles on our own threads.
+"""Factors, triangular solves and products, in tiles on our own threads.
 
 Factors are upper triangular: RᵀR = A. Tiles have fixed sizes, so results do not depend on the
 number of threads.
@@ -14,6 +14,7 @@ from eqk._numerics.block import Array
 from eqk._numerics.threads import one_blas_thread, run_all
 
 _TILE = 256
+_STRIPE = 384  # rows of a Gram matrix that one task writes
 
 
 class SingularError(np.linalg.LinAlgError):
@@ -133,7 +134,7 @@ def gram_into(out: Array, a: Array, scale: float, points: Array | None = None) -
             a[rows], a[before], scale, out[rows, before], out[before, rows], False, own, others
         )
 
-    stripes = [slice(first, first + 384) for first in range(0, len(a), 384)]
+    stripes = [slice(first, first + _STRIPE) for first in range(0, len(a), _STRIPE)]
     calls = (partial(stripe, rows) for rows in reversed(stripes))
     return max(run_all(calls, light=len(stripes) == 1), default=0)
 

@@ -237,9 +237,9 @@ class Gram(Summed):
             flush(part)
         return new
 
-    def moved(self, source: Array, target: Array, depth: int) -> "Gram":
-        """Return a copy with inputs `source` at places `target`, and zeros in any others."""
-        return self._selection(source, target, depth, np.arange(self.n_targets))
+    def moved(self, source: Array, places: Array, depth: int) -> "Gram":
+        """Return a copy with inputs `source` at `places`, and zeros in any others."""
+        return self._selection(source, places, depth, np.arange(self.n_targets))
 
     def target(self, j: int) -> "Gram":
         """Return a copy that has only one of the targets."""
@@ -316,9 +316,8 @@ class Gram(Summed):
         moved[:, 0] += parts.sum(axis=1)
         squares = np.einsum("ij,ij->i", product(moved, self.inputs), moved)
         bound = np.square(np.einsum("ij,j->i", np.abs(moved), np.sqrt(self.diagonal[inputs])))
-        bound += (
-            2 * np.abs(parts).sum(axis=1) * np.sqrt(self.weight * squares)
-        )  # those may cancel too
+        # The parts that move the shift may cancel too.
+        bound += 2 * np.abs(parts).sum(axis=1) * np.sqrt(self.weight * squares)
         in_range = (squares > _LEAST_SQUARES) & (squares < _MOST_SQUARES)
         in_range &= np.abs(queries).max(axis=1) < _LARGEST_QUERY
         norms = np.where(
