@@ -36,18 +36,13 @@ def band(ax, x):
     return np.array([(own.min(), own.max()) for own in heights]).T
 
 
-def mean_of(post, table, column, **offset):
-    checks = eqk.diagnose(post, table, **offset)
-    return np.average(table[column], weights=getattr(checks, "working_weight", None))
-
-
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("family", TARGETS)
 def test_a_curve_of_means_holds_the_other_terms_at_their_mean(table, family, intercept):
     post = eqk.fit(table, f"{TARGETS[family]} ~ s(x) + z", family=family, intercept=intercept)
-    ax = plot.term(post, "x", level=0.8, scale="target")
+    ax = plot.term(post, "x", table, level=0.8, scale="target")
     x, y = ax.lines[0].get_xydata()[::40].T
-    rows = {"x": x, "z": np.full(len(x), mean_of(post, table, "z"))}
+    rows = {"x": x, "z": np.full(len(x), table["z"].mean())}
     assert_allclose(y, post.predict(rows))
     assert_allclose(band(ax, x), post.predictive(rows).interval(0.8, latent=True))
     assert ax.get_ylabel() == f"mean of {TARGETS[family]}\n(other terms at their mean)"
@@ -57,12 +52,42 @@ def test_a_curve_of_means_holds_the_other_terms_at_their_mean(table, family, int
 def test_levels_get_rates_with_uneven_bars(table, eliminated, monkeypatch):
     monkeypatch.setattr(choose, "LEAST_ELIMINATED", eliminated)
     post = eqk.fit(table, "count ~ z + g + offset(log(years))", family="poisson")
-    ax = plot.term(post, "g", scale="target")
-    rows = pd.DataFrame({"g": list("abcdef"), "z": mean_of(post, table, "z"), "years": 1.0})
+    ax = plot.term(post, "g", table, scale="target")
+    rows = pd.DataFrame({"g": list("abcdef"), "z": table["z"].mean(), "years": 1.0})
     ends = np.array(ax.collections[0].get_segments())[:, :, 1]
     assert_allclose(ax.lines[0].get_ydata().astype(float), post.predict(rows))
     assert_allclose(ends.T, post.predictive(rows).interval(latent=True))
     assert ax.get_ylabel().endswith("offset 0)")
+
+
+def test_a_family_needs_rows_for_the_mean_of_other_terms(table):
+    post = eqk.fit(table, "yes ~ s(x) + z", family="binomial")
+    with pytest.raises(ValueError, match="Pass the training rows"):
+        plot.term(post, "x", scale="target")
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_curves_by_level_keep_the_gaps_between_the_levels(table, family):
+    post = eqk.fit(table, f"{TARGETS[family]} ~ g + s(x, by=g, k=5) + z", family=family)
+    ax = plot.term(post, "x", table, scale="target")
+    for level, line in zip("abcdef", ax.lines, strict=False):
+        x, y = line.get_xydata()[::40].T
+        assert_allclose(y, post.predict({"x": x, "g": level, "z": table["z"].mean()}))
+
+
+def test_terms_of_one_column_move_together_and_are_found_by_it(table):
+    post = eqk.fit(table, "amount ~ x + I(x^2) + log(z)")
+    x, y = plot.term(post, "x", table, scale="target").lines[0].get_xydata().T
+    assert_allclose(y, post.predict({"x": x, "z": np.exp(np.log(table["z"]).mean())}))
+    z, y = plot.term(post, "z", table).lines[0].get_xydata().T
+    assert_allclose(y, post.coef[-1] * np.log(z))
+
+
+def test_labels_say_which_outcome_and_which_weights_are_drawn(table):
+    rows = table.assign(yes=np.where(table["yes"], "won", "lost"))
+    post = eqk.fit(rows, "yes ~ s(x)", family="binomial")
+    assert plot.term(post, "x", scale="target").get_ylabel() == "chance that yes is 'won'"
+    assert plot.kernel(post, rows[:1], rows).get_ylabel().endswith("before each row's own weight")
 
 
 def test_a_map_of_means_spans_their_range(table):

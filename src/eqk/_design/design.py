@@ -103,9 +103,11 @@ class Design(Inputs):
             found = [part for part in parts if term in map(column_name, part.columns)]
             plain = [part for part in found if len(part.factors) == 1]
             found = plain or found or [p for p in parts if term in (p.label, p.title)]
+            found = found or [part for part in parts if term in self.columns_for(part)]
             if len(found) != 1:
                 raise ValueError(
-                    f"{len(found) or 'No'} terms read a column {term!r}. Give a place among "
+                    f"{len(found) or 'No'} terms read a column {term!r}. Give the position of one, "
+                    "counted from 0, among "
                     f"{listing([part.title for part in parts])}."
                 )
             return found[0]

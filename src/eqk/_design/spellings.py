@@ -3,7 +3,6 @@
 import contextlib
 import decimal
 import re
-import unicodedata
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from eqk._labels import Codebook, Keys
 from eqk._labels.hashing import encoded
 from eqk._labels.keys import CodedKeys, CrossedKeys, TextKeys
+from eqk._labels.values import spelling
 from eqk._numerics.block import Array
 from eqk._rows.disguises import as_written
 from eqk._support.cached import cached_property
@@ -19,7 +19,6 @@ _SPACE = ord(" ")
 # Each control character of ASCII as a space; and the same with each letter in lower case.
 _SPACED = bytes(max(i, _SPACE) for i in range(256))
 _FOLDED = _SPACED.lower()
-_INVISIBLE = dict.fromkeys(range(_SPACE), " ") | dict.fromkeys(map(ord, "\ufeff\u200b\u00ad"), "")
 
 _MANY_IDS = 200
 _MIXED_CASE = re.compile(r"[a-z]\d*[A-Z]")
@@ -42,8 +41,7 @@ def _are_ids_with_case(*parts: Keys) -> bool:
 def _spelling(level: Any, has_case: bool) -> Any:
     """Return what is left of a level without its spacing, form, rounding and perhaps case."""
     if isinstance(level, str):
-        text = unicodedata.normalize("NFD", level.translate(_INVISIBLE))
-        return " ".join((text if has_case else text.casefold()).split())
+        return spelling(level, has_case)
     if isinstance(level, tuple):
         return tuple(_spelling(part, has_case) for part in level)
     if isinstance(level, int | float | decimal.Decimal):

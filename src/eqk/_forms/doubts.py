@@ -6,10 +6,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from eqk._design.design import Design
+from eqk._design.part import Part
 from eqk._forms.coordinates import Coordinates
 from eqk._forms.dependence import Dependence, Dropped
 from eqk._numerics.block import Array
-from eqk._support.errors import AccuracyWarning, EqkWarning, EvidenceWarning, listing
+from eqk._support.errors import AccuracyWarning, EqkWarning, EvidenceWarning, RankWarning, listing
 
 # Relative errors that deserve a warning. The second is lower, since it is easily cured.
 _LARGEST_ERROR = 1e-5
@@ -123,3 +124,12 @@ def of_rounding(error: float, summing_error: float = 0) -> Doubts:
             f"Rounding would leave the fit under {_FEWEST_DIGITS} correct digits. {cause}"
         )
     return [(f"Rounding has left about {digits} correct digits. {cause}", AccuracyWarning)]
+
+
+def of_one_level(part: Part) -> Doubt:
+    """Say that a flat category has nothing but its reference."""
+    message = (
+        f"{part.title} has only the level {part.categories[0].book.level(0)!r}, so its effect "
+        "cannot be told from the intercept, and it has no estimate."
+    )
+    return message, RankWarning

@@ -82,6 +82,10 @@ def _solution(problem: Problem, found: Found) -> Solution:
     every = of_rounding if found.is_reached else [doubts.STILL_RISING, *of_rounding]
     if not all(map(solution.is_absorbed, dropped.involved)):
         every.append((dropped.description, RankWarning))
+    for part, prior in zip(design.parts, problem.coordinates.priors, strict=True):
+        is_pinned = part.size == 1 and not prior.penalties.size
+        if is_pinned and len(part.factors) == 1 and part.categories and not part.is_absorbed:
+            every.append(doubts.of_one_level(part))
     if found.ignored:
         every.append(doubts.of_ignored(found.ignored))
     if problem.settings.beta is None and gram.count - solution.dof < FEWEST_SPARE:

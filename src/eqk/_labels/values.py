@@ -3,6 +3,7 @@
 import datetime as dt
 import decimal
 import numbers
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from eqk._numerics.block import Array
 EPOCH = dt.datetime(1970, 1, 1)
 _DAY = dt.timedelta(days=1)
 _COARSE_UNITS = ("Y", "M", "W", "D", "h", "m", "generic")  # of NumPy's times; read as seconds
+_INVISIBLE = dict.fromkeys(range(ord(" ")), " ") | dict.fromkeys(map(ord, "\ufeff\u200b\u00ad"), "")
 
 
 class NotANumber(Exception):
@@ -146,3 +148,9 @@ def level_array(levels: Sequence[Any]) -> Array:
         if array.tolist() == list(levels):  # NumPy rounds integers that share no type
             return array
     return np.fromiter(levels, dtype=object, count=len(levels))
+
+
+def spelling(text: str, has_case: bool = False) -> str:
+    """Return what is left of some text without its spacing, its form and perhaps its case."""
+    text = unicodedata.normalize("NFD", text.translate(_INVISIBLE))
+    return " ".join((text if has_case else text.casefold()).split())

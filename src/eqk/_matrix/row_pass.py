@@ -24,6 +24,11 @@ T = TypeVar("T")
 Tallied = tuple[T, Tally | None]  # a value, and the tally of the rows that gave it
 Task = Callable[[Chunk, Block], Tallied[T]]
 
+_NO_PRIOR = (
+    "a level that the fit did not see. A fixed effect, whose alpha=0, has no prior to fall back "
+    "on. Fit such rows too, or make the term a random effect."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
@@ -58,8 +63,7 @@ class Recipe:
         block = self.plain_block(chunk)
         for index in () if chunk.has_known_levels else self.closed:
             column, codes = self.design.categories[index].column, block.level_codes()[index]
-            why = "a level that the fit did not see. With alpha=0 it has no prior to fall back on."
-            self.design.refuse_unseen(chunk, column, codes, self.drop, why)
+            self.design.refuse_unseen(chunk, column, codes, self.drop, _NO_PRIOR)
         if self.audit is not None:
             block = block._replace(audited=True)
         return block if self.scale is None else block._replace(scale=self.scale(chunk, block))

@@ -56,7 +56,9 @@ def estimates(variances: Variances, given: Array | None) -> Section:
         note = "The stds come from the covariance given. eqk.infer adds the intercept's, and tests."
         return [Table(["coefficient", "estimate", "std"], rows), note]
     name = statistic_name(least_df)
-    table = Table(["coefficient", "estimate", "std", name, "p", "2.5%", "97.5%", "df"], rows)
+    header = ["coefficient", "estimate", "std", name, "p", "2.5%", "97.5%", "df"]
+    width = len(header) - (least_df == math.inf)  # a z test has no df
+    table = Table(header[:width], [row[:width] for row in rows])
     note = "A prior shrinks some of these towards 0. For the usual tests, fit with alpha=0."
     is_shrunk = any(part.span.start in shown for part in penalised(solution))
     return [table, note] if is_shrunk else [table]

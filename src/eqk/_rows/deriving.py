@@ -10,6 +10,7 @@ import numpy as np
 
 from eqk._labels import Codebook, Keys, keys_of
 from eqk._labels.keys import CrossedKeys
+from eqk._labels.values import spelling
 from eqk._numerics.block import Array
 from eqk._rows.derivatives import derivative
 from eqk._rows.derived import recipe
@@ -70,7 +71,7 @@ class ColumnReader(NamedTuple):
         """Return the derivative in a column of one that is known to have no value out of domain."""
         if (found := self.recipes([name]).get(name)) is None:
             return float(name == column)
-        read = functools.partial(self._operand, name)
+        read = functools.partial(self._operand, name, found)
         return derivative(found, column, lambda node: node.evaluate(read, self.kind))
 
     def keys(self, column: Column) -> Keys:
@@ -110,18 +111,18 @@ class ColumnReader(NamedTuple):
                 "are needed. Use a Categorical term for it, or multiply terms with *."
             )
         try:
-            return found.evaluate(functools.partial(self._operand, name), self.kind)
+            return found.evaluate(functools.partial(self._operand, name, found), self.kind)
         except NotFinite as error:
             operand = error.operand
             column = self.own([operand.value])[0] if operand.function == COLUMN else operand.text
             raise OutsideDomain(name, error.value, error.row, column) from None
 
-    def _operand(self, name: Column, column: Column, use: Use) -> Array:
+    def _operand(self, name: Column, found: Expr, column: Column, use: Use) -> Array:
         """Return one of the columns that `name` is derived from."""
         (own,) = self.own([column])
         kind = self.frame.schema.kinds[own]
         if use is Use.TEXT:
-            return self._texts(name, own, kind)
+            return self._texts(name, own, kind, set(found.quoted(str(column))))
         if held := NOT_NUMBERS.get(kind):
             raise TypeError(
                 f"{name!r} needs numbers, but column {own!r} of {self.argument} holds {held}. "
@@ -136,7 +137,7 @@ class ColumnReader(NamedTuple):
             return np.array([np.nan if v is None else int(v) for v in levels], dtype=object)
         return x
 
-    def _texts(self, name: Column, own: Column, kind: Holds) -> Array:
+    def _texts(self, name: Column, own: Column, kind: Holds, quoted: set[str]) -> Array:
         """Return labels as they print, so that intervals too can be compared with text."""
         book = Codebook()
         codes, levels = book.add(self.frame.keys(own)), book.levels()
@@ -146,4 +147,12 @@ class ColumnReader(NamedTuple):
                     f"{name!r} compares text, but column {own!r} of {self.argument} holds "
                     f"{level!r}. Convert the column to text."
                 )
-        return np.array([*map(str, levels), np.nan], dtype=object)[codes]  # −1 is missing
+        texts, wanted = list(map(str, levels)), {spelling(text): text for text in quoted}
+        for text in texts if wanted and own not in self.frame.schema.kinds.declared else ():
+            if text not in quoted and (other := wanted.get(spelling(text))) is not None:
+                raise ValueError(
+                    f"{name!r} compares with {other!r}, but column {own!r} of {self.argument} has "
+                    f"{text!r}, which only looks like it. Spell them alike. If they do differ, "
+                    "give the column a type that declares its categories."
+                )
+        return np.array([*texts, np.nan], dtype=object)[codes]  # −1 is missing

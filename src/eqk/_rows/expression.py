@@ -127,6 +127,13 @@ class Expr:
         for operand in self.operands:
             yield from operand.uses(kind, self._use_of_operands(kind))
 
+    def quoted(self, column: str) -> Iterator[str]:
+        """Yield the texts that it compares a column with."""
+        if any(own.function == COLUMN and own.value == column for own in self.operands):
+            yield from (own.value for own in self.operands if own.function == TEXT)
+        for operand in self.operands:
+            yield from operand.quoted(column)
+
     def evaluate(
         self, read: Callable[[str, Use], Array], kind: Callable[[str], Holds], use: Use = Use.FLOAT
     ) -> Array:

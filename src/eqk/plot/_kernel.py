@@ -40,6 +40,9 @@ def kernel(
 ) -> Axes:
     """Draw the equivalent kernel k(x, x′), for x in `Xq` and x′ in `X`, along one column.
 
+    A training row's weight in a prediction is k times its own weight, which under a family is its
+    working weight. `post.smoother` has that product.
+
     Rows of `X` that share a value of the column are averaged; past 400 values, so are those in
     each of 400 equal bins. A heat map shows one query from each such value or bin of `Xq`.
 
@@ -95,6 +98,8 @@ def kernel(
 
     ax, name, dates = axes_or_new(ax), column_name(column), holds_dates(values)
     quantity = "k(x, x′)" if len(x) == len(rows) else "mean of k(x, x′)"
+    if (model := model_of(post)).mode or model.response.has_weights:
+        quantity += ", before each row's own weight"
     if kind == "heatmap":
         _draw_map(ax, x, query_x[queries], means, quantity)
         mark_axis(ax.yaxis, f"{name} of the query", dates=dates)

@@ -12,6 +12,7 @@ from eqk._labels import Codebook, keys_of
 from eqk._labels.values import level_array, sort_levels
 from eqk._numerics.block import Array
 from eqk._rows import Column
+from eqk._rows.convert import is_records
 from eqk._rows.derived import recipe
 from eqk._rows.expression import COLUMN, CROSS, Expr
 from eqk._rows.kinds import Holds
@@ -98,7 +99,7 @@ def inputs_of(design: Design, part: Part, Xq: Any) -> tuple[list[Numbers], list[
 
 def _values(design: Design, columns: list[Column], column: Column, Xq: Any) -> Array:
     """Return a column of a table, or of an array of the model's columns or of just the term's."""
-    if hasattr(Xq, "columns") or np.ndim(Xq) == 0:
+    if hasattr(Xq, "columns") or is_records(Xq) or np.ndim(Xq) == 0:
         return column_of(Xq, column, "Xq")
     array = np.asarray(Xq)
     width = 1 if array.ndim == 1 else array.shape[1]

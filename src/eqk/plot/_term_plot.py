@@ -48,9 +48,10 @@ def term(
     level : float
         The probability inside a band or an error bar, at each point.
     scale : {"link", "target"}
-        The term alone, as it adds to the linear predictor; or the mean of the target, with any
-        offset at 0 and each other term at its mean over the training rows. That mean is weighted,
-        under a family by the working weights. The band then holds the doubt about them too.
+        The term alone, as it adds to the linear predictor; or the mean of the target. Then every
+        term that reads only these columns moves too, any offset is 0, and each other term is at
+        its mean over the training rows, which a family needs as `Xq`. The band holds the doubt
+        about them all.
     ax : Axes, optional
         Where to draw. By default a new figure.
 
@@ -64,7 +65,7 @@ def term(
     design = model.solution.design
     part = design.find(term)
     numbers, labels = inputs_of(design, part, Xq)
-    evaluate = Values(post.target(0), part, probability("level", level), is_effect)
+    evaluate = Values(post.target(0), part, probability("level", level), is_effect, Xq)
     if len(numbers) == 2:
         return draw_surface(evaluate, numbers[0], numbers[1], ax)
     if len(labels) == 2:

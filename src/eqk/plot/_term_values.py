@@ -1,6 +1,8 @@
 """A term's values at some points, on the link's scale or the target's."""
 
-from typing import NamedTuple
+from functools import reduce
+from operator import add
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from eqk._numerics.block import Array
 from eqk._posterior.estimates.freedom import interval_df
 from eqk._posterior.posterior import model_of
 from eqk._posterior.predictive import student_quantile
+from eqk._posterior.queries import as_question
 from eqk._posterior.questions import Contrast
 from eqk._rows import Column
 from eqk._rows.zones import clock_offsets
@@ -23,6 +26,14 @@ class Values(NamedTuple):
     part: Part
     level: float
     is_effect: bool  # the term alone, and not the mean of the target
+    rows: Any = None  # over which a family's other terms take their mean
+
+    @property
+    def _moving(self) -> list[Part]:
+        """The terms that read nothing but this one's columns, and so move with it."""
+        design = model_of(self.post).solution.design
+        own = set(design.columns_for(self.part))
+        return [part for part in design.parts if set() < set(design.columns_for(part)) <= own]
 
     @property
     def name(self) -> str:
@@ -30,14 +41,19 @@ class Values(NamedTuple):
         if self.is_effect:
             link = model.mode and model.mode.working.family.link
             return f"effect, on the {link} scale" if link else "effect"
-        notes = ["other terms at their mean"] * (len(model.solution.design.parts) > 1)
+        notes = ["other terms at their mean"] * (
+            len(model.solution.design.parts) > len(self._moving)
+        )
         notes += ["offset 0"] * model.response.has_offset
-        return f"mean of {model.sums.targets.labels[0]}" + f"\n({', '.join(notes)})" * bool(notes)
+        target, outcomes = model.sums.targets.labels[0], model.response.outcomes
+        name = f"chance that {target} is {outcomes[1]!r}" if outcomes else f"mean of {target}"
+        return name + f"\n({', '.join(notes)})" * bool(notes)
 
     def __call__(self, at: dict[Column, Array]) -> Array:
         """Return the middle, the low end and the high end as rows, at one array a column."""
         post, model = self.post, model_of(self.post)
-        curve = post.term(self.part.place, self._points(at))
+        parts = [self.part] if self.is_effect else self._moving
+        curve = reduce(add, (post.term(part.place, self._points(part, at)) for part in parts))
         effect = post.predictive(curve)
         if self.is_effect:
             return np.stack([effect.mean, *effect.interval(self.level)])
@@ -48,21 +64,36 @@ class Values(NamedTuple):
         links = effect.mean + rest.mean + np.outer([0, -1, 1], reach)
         return links if model.mode is None else model.mode.working.family.mean(links)
 
-    def _points(self, at: dict[Column, Array]) -> Array:
+    def _points(self, part: Part, at: dict[Column, Array]) -> Array:
         design, at = model_of(self.post).solution.design, dict(at)
         for column in at:
             # A cycle's axis is the clock's, but an array is in UTC.
             if period_of(design, self.part, column):
                 at[column] = at[column] - clock_offsets(at[column], design.kinds.clock(column))
-        own = design.columns_for(self.part)
+        own = design.columns_for(part)
         # An array as wide as the whole model is read in the model's order.
         order = design.columns if len(own) == len(design.columns) else own
         return np.column_stack([at[column] for column in order])
 
     def _others(self) -> Query:
-        """Return the intercept and the other terms, at the mean of the fit's own sums."""
-        solution, sums, _ = model_of(self.post)
-        means = sums.gram.sums / sums.gram.weight + sums.gram.shift
-        features = means[: len(solution.shift)]
-        features[self.part.span] = 0
+        """Return the intercept and the other terms, at their mean."""
+        model, moving = model_of(self.post), self._moving
+        solution, gram = model.solution, model.sums.gram
+        if model.mode is None or len(moving) == len(solution.design.parts):
+            features = (gram.sums / gram.weight + gram.shift)[: len(solution.shift)]
+        else:  # its sums are under the working weights, which favour the doubtful rows
+            features = self._mean_row() + solution.shift
+        for part in moving:
+            features[part.span] = 0
         return Query(Contrast(solution, features - solution.shift, "the other terms"))
+
+    def _mean_row(self) -> Array:
+        if self.rows is None:
+            raise ValueError(
+                'Under a family, scale="target" holds the other terms at their mean over Xq. Pass '
+                "the training rows as Xq."
+            )
+        model = model_of(self.post)
+        offset = 0 if model.response.has_offset else None
+        mean = self.post.contrast(self.rows, offset=offset, scale="link")
+        return as_question(mean, model.solution).inputs(model.solution, model.sums.drop)[0]

@@ -22,10 +22,11 @@ from eqk._posterior.model import Model
 
 _NO_ROWS = "There are no rows of weight above zero to fit."
 _ALL_SEPARATED = (
-    "The features separate the targets completely, so under a flat prior no coefficient has an "
-    "estimate. Give the terms a prior: write Linear(x) for x and re(g) for g, or leave alpha out. "
-    "A spline's straight line stays flat, so leave out a spline whose line separates them. If y "
-    "has only one value, there is nothing to fit."
+    "Either y has only one value, and there is nothing to fit; or the features separate the "
+    "targets completely, so under a flat prior no coefficient has an estimate. Leave out any "
+    "column that gives the target away. Or give the terms a prior: write Linear(x) for x and re(g) "
+    "for g, or leave alpha out. A spline's straight line stays flat, so leave out a spline whose "
+    "line separates them."
 )
 
 
