@@ -1,6 +1,8 @@
 site_name: eqk
 site_description: Exact Bayesian linear regression at any N, and the weights behind every prediction
 
+use_directory_urls: false  # so that the links work when site/ is opened from disk
+
 theme:
   name: material
   font: false

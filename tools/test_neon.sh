@@ -24,7 +24,7 @@ if [ ! -e "$root/ready" ]; then
   "$venv/bin/python" -m pip install --quiet --target "$site" --only-binary :all: \
     --python-version "${version#python}" \
     --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
-    --group test-core numpy scipy threadpoolctl narwhals tqdm
+    --group test-core numpy scipy threadpoolctl narwhals tqdm psutil
   touch "$root/ready"
 fi
 
