@@ -86,7 +86,8 @@ def _html_table(table: Table) -> str:
         cells = []
         for place, cell in enumerate(row):
             side = "left" if place < table.labels or span else "right"
-            cells.append(f'<{tag}{span} style="text-align:{side}">{_escaped(cell)}</{tag}>')
+            style = f"text-align:{side};padding:0.1em 0.5em"
+            cells.append(f'<{tag}{span} style="{style}">{_escaped(cell)}</{tag}>')
         return f"<tr>{''.join(cells)}</tr>"
 
     body = "\n".join(line("td", row) for row in table.rows)
