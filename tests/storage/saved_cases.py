@@ -41,6 +41,10 @@ def fitted(case):
 
 
 def updated(post, case):
+    """Return the model with more rows, or under a family, which has no update, fitted to them."""
+    if "family" in case.options:
+        X, _, weights = case.rows(0, case.count + MORE[1] - MORE[0])
+        return eqk.fit(X, case.formula, weights=weights, start=post, **case.options)
     X, y, weights = case.rows(*MORE)
     return eqk.update(post, X, y, weights=weights)
 

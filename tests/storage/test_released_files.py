@@ -5,6 +5,7 @@ import re
 
 import format_1_cases
 import format_2_cases
+import format_3_cases
 import numpy as np
 import pytest
 import saved_cases as cases
@@ -13,7 +14,7 @@ from saved_files import members_of
 
 import eqk
 
-CASES = {1: format_1_cases.CASES, 2: format_2_cases.CASES}
+CASES = {1: format_1_cases.CASES, 2: format_2_cases.CASES, 3: format_3_cases.CASES}
 READ = 1e-11  # answers that are read from the stored solution differ by their sums' order alone
 SOLVED = 1e-6  # an update searches for α and β again, and the evidence is flat at its peak
 
@@ -65,6 +66,20 @@ def test_format_2_has_every_form():
     assert routes >= {(f, s) for f in ("dense", "levels") for s in (False, True)}
 
 
+def test_format_3_has_every_form_and_family():
+    files = cases.folder(3).glob("*.eqk")
+    sums = [json.loads(members_of(file.read_bytes())["header.json"])["sums"] for file in files]
+    assert {own["form"] for own in sums} == {"dense", "levels", "crossed", "rows", "sparse_rows"}
+    families = [own["family"] for own in sums if "family" in own]
+    assert {own["name"] for own in families} == {
+        "binomial",
+        "poisson",
+        "negative_binomial",
+        "gamma",
+    }
+    assert any(own["has_cone"] for own in families)
+
+
 @each_case
 def test_it_answers_as_it_did(version, name, backend):
     case, post, record = opened(version, name)
@@ -80,7 +95,8 @@ def test_it_answers_as_it_did(version, name, backend):
 
 @each_case
 def test_it_is_updated_as_it_was(version, name, backend, monkeypatch):
-    monkeypatch.setattr("eqk._design.part.Part.floored", ())  # as those releases had no floor
+    if version < 3:  # those releases had no floor
+        monkeypatch.setattr("eqk._design.part.Part.floored", ())
     case, post, record = opened(version, name)
     later = cases.updated(post, case)
     assert later.feature_names == record["updated_names"]
