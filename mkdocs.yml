@@ -10,6 +10,7 @@ theme:
     - content.code.copy
     - navigation.footer
     - navigation.sections
+    - toc.integrate  # which leaves room for wide code and tables
 
 nav:
   - Home: index.md
