@@ -93,6 +93,17 @@ def test_small_unseen_and_missing_groups():
     assert_allclose([low[1:], -high[1:]], [[-np.inf, -np.inf, np.nan]] * 2)
 
 
+@pytest.mark.parametrize("source", [lambda data: data, batches])
+def test_held_out_rows_of_weight_zero_may_have_any_level(source):
+    post, held = eqk.fit(TRAIN, "y ~ x | g", weights="w"), HELD.sort_values("g")
+    held.loc[held.g == 8, "w"] = 0
+    found = eqk.calibrate(post, source(held), held_out=True)
+    without = eqk.calibrate(post, held[held.g < 8], held_out=True)
+    assert_allclose(found.interval(TRAIN), without.interval(TRAIN))
+    with pytest.raises(ValueError, match="a level that the fit did not see"):
+        eqk.calibrate(post, source(held.assign(w=1.0)), held_out=True)
+
+
 def test_mistakes_are_named():
     for message, X, options in [
         ("pass held_out=True", HELD, {}),
