@@ -94,14 +94,15 @@ def test_small_unseen_and_missing_groups():
 
 
 @pytest.mark.parametrize("source", [lambda data: data, batches])
-def test_held_out_rows_of_weight_zero_may_have_any_level(source):
-    post, held = eqk.fit(TRAIN, "y ~ x | g", weights="w"), HELD.sort_values("g")
-    held.loc[held.g == 8, "w"] = 0
+@pytest.mark.parametrize(("column", "value"), [("w", 0), ("y", np.nan)])
+def test_held_out_rows_that_do_not_count_may_have_any_level(source, column, value):
+    post, held = eqk.fit(TRAIN, "y ~ x | g", weights="w", missing="drop"), HELD.sort_values("g")
+    held.loc[held.g == 8, column] = value
     found = eqk.calibrate(post, source(held), held_out=True)
     without = eqk.calibrate(post, held[held.g < 8], held_out=True)
     assert_allclose(found.interval(TRAIN), without.interval(TRAIN))
     with pytest.raises(ValueError, match="a level that the fit did not see"):
-        eqk.calibrate(post, source(held.assign(w=1.0)), held_out=True)
+        eqk.calibrate(post, source(HELD), held_out=True)
 
 
 def test_mistakes_are_named():

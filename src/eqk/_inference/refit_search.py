@@ -205,8 +205,9 @@ class Search:
             again = self._without(stage, np.empty(0), side)
             if not again or abs(again.value - stage.value) > _SAME * stage.estimates.std.item():
                 raise ValueError(
-                    "Fitting all these rows again gives another interval, as it does for one of "
-                    "several targets that shared their α/β. Fit this target alone, on these rows."
+                    "Fitting all these rows again gives another interval. It does for one of "
+                    "several targets that shared their α/β, and if an update stayed at another "
+                    "maximum of the evidence. Fit this target afresh and alone, on these rows."
                 )
             stage = again
         direction = math.copysign(1, crosses - stage.value)

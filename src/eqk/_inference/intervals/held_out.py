@@ -48,7 +48,6 @@ class HeldOut:
 
     def __init__(self, model: Model, rows: Rows, recipe: Recipe) -> None:
         self._forecasts, self._recipe = Forecasts(model, rows), recipe
-        self._n_targets = model.solution.n_targets
         matters = model.solution.dof > _LEAST_LEVERAGE * model.sums.gram.count
         self.n_sums = 1 + _FLIPS * matters
 
@@ -56,12 +55,14 @@ class HeldOut:
         """Return which rows count, their scores, the sums, and the tally."""
         y, weights, recipe = Response.targets_of(chunk), Response.weights_of(chunk), self._recipe
         assert y is not None
-        # A row of weight 0 needs no forecast, and may have a level that the fit left out.
-        rows = slice(None) if weights is None else np.flatnonzero(weights)
+        y = y.reshape(chunk.n, -1)
+        # A row that does not count needs no forecast, and may have a level that the fit left out.
+        is_needed = ~np.isnan(y).any(axis=1) & (True if weights is None else weights != 0)
+        rows = slice(None) if is_needed.all() else np.flatnonzero(is_needed)
         forecasts = self._forecasts(chunk.part(rows, chunk.start))
-        mean, std = np.full((2, chunk.n, self._n_targets), np.nan)
-        mean[rows], std[rows] = (own.reshape(-1, self._n_targets) for own in forecasts)
-        residuals = y.reshape(mean.shape) - mean
+        mean, std = np.full((2, *y.shape), np.nan)
+        mean[rows], std[rows] = (own.reshape(-1, y.shape[1]) for own in forecasts)
+        residuals = y - mean
         counts = (np.isfinite(residuals) & np.isfinite(std)).all(axis=1)
         signs = np.random.default_rng(chunk.start).choice([-1.0, 1.0], (chunk.n, self.n_sums))
         signs[:, 0] = 1
