@@ -22,7 +22,7 @@ from kernel_calls import (
 
 from eqk import _core
 from eqk._numerics import twins
-from eqk._numerics.block import UNSEEN_CODE, Block, Kind, Op, Status
+from eqk._numerics.block import UNSEEN_CODE, Block, Kind, Link, Op, Status
 
 every_kernel = pytest.mark.parametrize("name", twins.__all__)
 both_back_ends = pytest.mark.parametrize("module", [_core, twins], ids=["compiled", "numpy"])
@@ -248,7 +248,7 @@ def test_a_spoilt_call_gives_a_result_or_an_exception(name, trials):
     for _ in range(trials):
         call = copy.deepcopy(rng.choice(sound))  # a kernel writes to its arguments
         for _ in range(rng.randint(1, 2)):
-            inner = [(path, part) for path, part in parts(call) if not isinstance(part, Block)]
+            inner = [pair for pair in parts(call) if not isinstance(pair[1], Block | Link)]
             path, part = rng.choice(inner)
             call = replaced(call, path, spoilt(part, rng))
         # A bounds check, which only the sanitizer's build has, raises IndexError: a failure.

@@ -8,7 +8,7 @@ from pair_calls import call, checked_df, has_learnt_effects, of_one_target
 from pair_oracle import features_of
 from pair_queries import COMPLETE, Query, drawn_query, listed
 from pair_row_calls import coefficients, drawn_groups, members, moves, refusal_of_offset
-from pair_uncertainty import model_kernel, walks
+from pair_uncertainty import axes_by_term, model_kernel, walks
 from scipy import linalg, stats
 
 import eqk
@@ -301,7 +301,8 @@ def wald(case):
         p = np.maximum(eqk.infer(post, of="t").wald().p, 1e-16)
         np.testing.assert_allclose(p_of_the_first_smooth(post.summary()), p, rtol=0.005)
     j = case.draw("term", range(len(case.terms)))
-    if any(factor.kind == "Spline" for factor in case.terms[j]):
+    has_lost_an_axis = (oracle.ratios[list(axes_by_term(oracle).get(j, ()))] > 1e6).any()
+    if has_lost_an_axis or any(factor.kind == "Spline" for factor in case.terms[j]):
         return  # as α grows, the rank of its coefficients is a matter of rounding
     chosen = np.flatnonzero(coefficients(case)[:, oracle.spans[j]].any(axis=1))[:12]
     found = eqk.infer(case.post, of=[case.post.contrast(coef=i) for i in chosen.tolist()]).wald()

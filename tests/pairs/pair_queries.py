@@ -116,7 +116,8 @@ def slope(case, name):
     rows, (options, mean, rate) = of_table(case, name, table), case.contrast_scale(name)
     h = 1e-4
     stencil = {h: 8 / (12 * h), -h: -8 / (12 * h), 2 * h: -1 / (12 * h), -2 * h: 1 / (12 * h)}
-    near = {s: case.oracle.features(table | {column: table[column] + s}) for s in stencil}
+    tables = {s: table | {column: table[column] + s} for s in stencil}
+    near = {s: case.oracle.features(tables[s]) for s in stencil}
     moves = sum(k * (near[s] - rows.features) for s, k in stencil.items())
     if not case.oracle.determines(np.vstack([rows.features, moves])).all():
         return contrast(case, name)
@@ -131,6 +132,8 @@ def slope(case, name):
     bends = (rate(eta(rows) + 1e-5) - rate(eta(rows) - 1e-5)) / 2e-5
     features, points = mean_over(rows, bends * (moves @ case.oracle.m[:, 0]))
     features = features + np.average(rate(eta(rows))[:, None] * moves, 0, rows.weights)
+    for s, k in stencil.items():  # a surface may walk in its other column
+        points += (mean_over(rows, k * rate(eta(rows)))[1][0]._replace(table=tables[s]),)
     Xq = case.post.slope(case.spelling.column(column), rows.Xq, offset=rows.given, **options)
     offset = exactly(eta) - features[0] @ case.oracle.m[:, 0] if mean is not np.asarray else 0.0
     return Query(Xq, features, points, False, is_contrast=True, offsets=offset, exactly=exactly)

@@ -123,6 +123,11 @@ def influential_groups(case):
         case.assert_close(found.path, query.mean(oracle.without(found.index.tolist()))[0], 1)
 
 
+def refitted(case, without=()):
+    X, y, sides = case.training(np.setdiff1d(np.arange(case.n), without), is_later=False)
+    return eqk.fit(X, y, **sides, basis=case.post.basis, missing="drop", **case.settings)
+
+
 @call
 def influential_end(case):
     if not isinstance(case.y, str):  # one of several may be refused, by how they share α/β
@@ -133,12 +138,12 @@ def influential_end(case):
         case.expect_refusal("discounted|offset")
     elif np.isnan(eqk.infer(case.post, of=query.Xq).low).any():
         case.expect_refusal("undetermined")
+    elif case.steps and abs(refitted(case).log_evidence - case.post.log_evidence) > 0.01:
+        return  # an update stayed at another maximum, which is refused if the interval differs
     found = eqk.influential_set(
         case.post, query.Xq, X, y, **sides, aim="low", errors="model", crosses=1e9, most=1
     )
-    X, y, sides = case.training(np.delete(np.arange(case.n), found.index), is_later=False)
-    refit = eqk.fit(X, y, **sides, basis=case.post.basis, missing="drop", **case.settings)
-    expected = eqk.infer(refit, of=query.Xq)
+    expected = eqk.infer(refitted(case, without=found.index), of=query.Xq)
     case.assert_close(found.estimates.low, expected.low, 1 + expected.std[0])
 
 
