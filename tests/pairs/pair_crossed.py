@@ -14,7 +14,7 @@ def every_axis(solver, count):
 
 CROSSED = {"_forms.choose.LEAST_CROSSED": 1}
 HELD = {f"_forms.choose.{name}": 0 for name in ("LEAST_ITERATED", "WIDEST_QUICK")}
-HELD["_forms.choose.MATRICES_HELD"] = 100
+HELD["_forms.choose.MATRICES_HELD"] = 1000
 EXACT_TRACES = {
     "_numerics.elimination.iterative.IterativeSolver._signs": every_axis,
     "_numerics.elimination.iterative._PROBE_TOLERANCE": 1e-10,

@@ -13,8 +13,8 @@ GROUPS = ["cluster", "g", "h"]
 
 
 def drawn_groups(case):
-    """Return a column in which every row that counts has a label."""
-    whole = [name for name in GROUPS if not np.isnan(case.table[name][case.counts]).any()]
+    """Return a column in which only rows that were dropped lack a label."""
+    whole = [name for name in GROUPS if not np.isnan(case.table[name][~case.is_dropped]).any()]
     return case.draw("groups", whole)
 
 
