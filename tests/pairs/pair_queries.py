@@ -135,7 +135,9 @@ def slope(case, name):
     for s, k in stencil.items():  # a surface may walk in its other column
         points += (mean_over(rows, k * rate(eta(rows)))[1][0]._replace(table=tables[s]),)
     Xq = case.post.slope(case.spelling.column(column), rows.Xq, offset=rows.given, **options)
-    offset = exactly(eta) - features[0] @ case.oracle.m[:, 0] if mean is not np.asarray else 0.0
+    if mean is np.asarray:  # η's slope may be determined where η itself is infinite
+        return Query(Xq, features, points, False, is_contrast=True)
+    offset = exactly(eta) - features[0] @ case.oracle.m[:, 0]
     return Query(Xq, features, points, False, is_contrast=True, offsets=offset, exactly=exactly)
 
 
