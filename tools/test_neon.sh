@@ -47,5 +47,7 @@ chmod +x "$python"
 export PYTHONPATH=$site EQK_SIMD=neon
 "$python" tools/check_install.py
 # QEMU 7.2 aborts if a threaded process forks and the child starts a thread, whatever the program.
+# It also ignores the limits on memory that a program sets.
 "$python" -m pytest -q -n 2 "$@" \
-  --deselect tests/fitting/test_fit_concurrency.py::test_fit_fork_and_fit_in_both
+  --deselect tests/fitting/test_fit_concurrency.py::test_fit_fork_and_fit_in_both \
+  --deselect tests/fitting/test_process_limits.py::test_under_ulimit_a_call_works_or_is_refused
