@@ -207,7 +207,7 @@ class Search:
                 raise ValueError(
                     "Fitting all these rows again gives another interval. It does for one of "
                     "several targets that shared their α/β, and if an update stayed at another "
-                    "maximum of the evidence. Fit this target afresh and alone, on these rows."
+                    "maximum of the evidence. Fit this target alone and afresh, on these rows."
                 )
             stage = again
         direction = math.copysign(1, crosses - stage.value)
