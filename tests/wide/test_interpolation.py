@@ -89,7 +89,7 @@ def test_every_form_stops_beta_alike(form, given, backend):
     assert_sound_smoother(post, X, y, Xq, weights)
     assert_allclose(post.beta, dense.beta, rtol=0.2)
     # Ten distinct rows, less two flat coefficients, tell the variance of the others.
-    assert_allclose(post.alpha[1], given.get("alpha", 8 / np.sum(post.coef[2:] ** 2)), rtol=0.02)
+    assert_allclose(post.alpha[1], given.get("alpha", 8 / np.sum(post.coef[2:] ** 2)), rtol=1e-4)
 
 
 @pytest.mark.parametrize("summed", [True, False])

@@ -38,8 +38,22 @@ def excess(factor: float, squares: Callable[[float], tuple[Array, Array]]) -> fl
     return 1.0
 
 
-def stopped(system: System, found: Precisions, n_rows: int) -> Precisions:
-    """Return precisions whose β has stopped; these very ones if it need not."""
+def _rescaled(found: Precisions) -> Precisions:
+    """Scale α and β together, so that Σ αw² is the penalised dof, as it is at a maximum.
+
+    The search ended where the residuals were rounding, which leaves that scale a few percent off.
+    """
+    fit, penalty = found.factor, found.penalty
+    costs = np.delete(found.betas * (penalty @ np.square(fit.mean)), found.ignored)
+    scale = fit.shares(penalty)[penalty > 0].sum() / costs.mean()
+    return found._replace(alphas=scale * found.alphas, betas=scale * found.betas)
+
+
+def stopped(system: System, found: Precisions, n_rows: int, *, is_free: bool = False) -> Precisions:
+    """Return precisions whose β has stopped; these very ones if it need not.
+
+    They are free if the evidence alone chose them: none was given, floored or discounted.
+    """
     strengths = system.diagonal / np.where(found.penalty > 0, found.penalty, np.inf)
     if (strength := float(strengths.sum())) < WIDE_STRENGTH:
         return found
@@ -59,6 +73,7 @@ def stopped(system: System, found: Precisions, n_rows: int) -> Precisions:
     if factor == 1:
         return found
     penalty = factor * found.penalty
-    return found._replace(
+    found = found._replace(
         betas=found.betas / factor, penalty=penalty, factor=system.factor(penalty)
     )
+    return _rescaled(found) if is_free and is_wide else found

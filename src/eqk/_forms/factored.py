@@ -186,7 +186,8 @@ class FactoredProblem(Problem):
         system = self.orthogonal_system(dependence.dropped)
         best, noiseless = self._learn(system, start), []
         if beta is None:
-            if (short := stopped(system, best, gram.count)) is best:
+            is_free = not (any(alphas) or best.floored) and self.rules.kept is None
+            if (short := stopped(system, best, gram.count, is_free=is_free)) is best:
                 noiseless = self._noiseless(system, best)
             else:
                 best, noiseless = short, [j for j in range(gram.n_targets) if j not in best.ignored]
