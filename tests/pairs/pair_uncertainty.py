@@ -77,7 +77,8 @@ def walks_of_term(oracle, j, a, b):
     ratios = {own[0]: oracle.ratios[first + i] for i, own in enumerate(penalties_of(term)) if own}
     factors = []  # of each one's coordinates: the kernel, its precision, and whether it is a walk
     for i, (factor, (axes, penalties)) in enumerate(zip(term, oracle.factor_axes[j], strict=True)):
-        left, right = (np.nan_to_num(factor.at(table)) @ axes for table in (a, b))
+        # A slope takes differences on both sides, which cancel eight digits.
+        left, right = (np.longdouble(np.nan_to_num(factor.at(table)) @ axes) for table in (a, b))
         kernels, ratio = map(np.outer, left.T, right.T), ratios.get(i, 0)
         factors.append([(k, ratio * p, False) for k, p in zip(kernels, penalties, strict=True)])
         if factor.kind == "Spline":
@@ -88,12 +89,12 @@ def walks_of_term(oracle, j, a, b):
 
 def walks(oracle, a, b, terms=None):
     """Return β times what two queries' covariance gains beyond the ranges of some terms."""
-    total = np.zeros((len(a.features), len(b.features)))
+    total = np.zeros((len(a.features), len(b.features)), np.longdouble)
     for p, q in itertools.product(a.points, b.points):
         for j in set(p.terms) & set(q.terms) & set(terms or p.terms):
             if any(factor.kind == "Spline" for factor in oracle.terms[j]):
                 total += p.loads @ walks_of_term(oracle, j, p.table, q.table) @ q.loads.T
-    return total
+    return total.astype(float)
 
 
 def model_kernel(oracle, a, b):
