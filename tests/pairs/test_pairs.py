@@ -36,9 +36,12 @@ TWO_STAGE_SEEDS = range(40), 1000
 CALLS_A_SEED = 5
 # Few rows under a family, nearly separated, on which the search for several α does not settle.
 UNSETTLED = {
-    (FamilyCase, 239): "A random effect ends 0.2% under its floor.",
-    (CrossedFamilyCase, 13): "The fit is refused, though it should be found.",
-    (CrossedFamilyCase, 33): "A variance grows to 3e9, and its rounding hides a covariance of 0.",
+    # A random effect ends 0.2% under its floor.
+    (FamilyCase, 239): pytest.RaisesExc(AssertionError, match=r"> \(.* - 1e-05\)"),
+    # The fit is refused, though it should be found.
+    (CrossedFamilyCase, 13): pytest.RaisesExc(ValueError, match="did not converge"),
+    # A variance grows to 3e9, and its rounding hides a covariance of 0.
+    (CrossedFamilyCase, 33): pytest.RaisesExc(AssertionError, match="failed in 'kernel'"),
 }
 
 # Whatever these say, the result must be right.
@@ -59,8 +62,8 @@ def pytest_generate_tests(metafunc):
             quick = seeds = range(int(first), int(last or int(first) + 1))
         for seed in seeds:
             marks = [] if seed in quick else [pytest.mark.slow]
-            if reason := UNSETTLED.get((kind, seed)):
-                marks.append(pytest.mark.xfail(reason=reason, strict=False))
+            if failure := UNSETTLED.get((kind, seed)):
+                marks.append(pytest.mark.xfail(reason="unsettled", raises=failure, strict=False))
             cases.append(pytest.param(kind, seed, marks=marks))
     metafunc.parametrize(("kind", "seed"), cases)
 
