@@ -132,8 +132,10 @@ def slope(case, name):
     bends = (rate(eta(rows) + 1e-5) - rate(eta(rows) - 1e-5)) / 2e-5
     features, points = mean_over(rows, bends * (moves @ case.oracle.m[:, 0]))
     features = features + np.average(rate(eta(rows))[:, None] * moves, 0, rows.weights)
+    moved = [j for j, term in enumerate(case.terms) if any(column in f.columns for f in term)]
     for s, k in stencil.items():  # a surface may walk in its other column
-        points += (mean_over(rows, k * rate(eta(rows)))[1][0]._replace(table=tables[s]),)
+        point = mean_over(rows, k * rate(eta(rows)))[1][0]
+        points += (point._replace(table=tables[s], terms=moved),)
     Xq = case.post.slope(case.spelling.column(column), rows.Xq, offset=rows.given, **options)
     if mean is np.asarray:  # η's slope may be determined where η itself is infinite
         return Query(Xq, features, points, False, is_contrast=True)
