@@ -6,6 +6,8 @@ from dense_model import DenseModel, assert_close, assert_matches_dense, linear_t
 from scipy import optimize, signal
 
 import eqk
+from eqk._evidence.normal import NormalSystem
+from eqk._evidence.systems import InaccurateError
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -66,3 +68,11 @@ def test_precisions_carry_the_units_of_the_target(unit):
     assert_close(scaled.alpha * unit**2, post.alpha, 1e-8)
     assert_close(scaled.beta * unit**2, post.beta, 1e-8)
     assert_close(scaled.log_evidence + 49 * np.log(unit), post.log_evidence, 1e-8)
+
+
+def test_a_column_of_rounding_takes_nothing_from_the_others():
+    """Such sums are left of a column that is constant within flat levels."""
+    gram = np.array([[1e-30, 9e-15], [9e-15, 73.0]])
+    system = NormalSystem(gram, np.array([[1e-15], [20.0]]), np.array([400.0]))
+    with pytest.raises(InaccurateError):
+        system.marginal(np.ones(2, dtype=bool), np.zeros(2))

@@ -11,6 +11,7 @@ from eqk._numerics.linalg import SingularError, cholesky, solve_triangular
 # Shares of a column's sum of squares, which is itself good to about 1e-16.
 LEAST_REST = 1e-12  # less that is left after a subtraction has no digits to trust
 _LEAST_PIVOT = 1e-11  # a column with less of its own is taken to depend on the others
+_MOST_OVERDRAWN = 1e-8  # by which a factor may exceed the column that it stands for
 _FACTOR_ERROR = 1e-14  # of a column's norm, in the pivoted factor
 
 _MANY = 256  # coordinates, beyond which a temporary matrix costs more than a call to BLAS
@@ -75,11 +76,15 @@ class NormalSystem(System):
         # Sparse terms are often singular, as when levels are nested, so this factor is pivoted.
         norms = np.sqrt(np.where(self.diagonal > 0, self.diagonal, 1)[inside])
         scaled = schur / norms / norms[:, None]
-        largest = scaled.diagonal().max(initial=0)
+        wholes = scaled.diagonal().copy()
         pivoted, order, rank = pivoted_cholesky(scaled, _LEAST_PIVOT)
-        if not largest > _LEAST_PIVOT:  # LAPACK takes the first pivot however small
+        if not wholes.max(initial=0) > _LEAST_PIVOT:  # LAPACK takes the first pivot however small
             rank = 0
         pivoted = np.triu(pivoted[:rank])
+        # Of a column that levels have absorbed, only rounding is left. As a pivot, that can take
+        # more from another column than it has.
+        if (column_squares(pivoted) > wholes[order] + _MOST_OVERDRAWN).any():
+            raise InaccurateError
         right = (cross / norms[:, None])[order[:rank]]
         projections = solve_triangular(pivoted[:, :rank], right, transpose=True)
         rests = squares - column_squares(projections)
