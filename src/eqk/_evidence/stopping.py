@@ -23,6 +23,10 @@ _FEW_HELD = 10  # directions that no row spans, as tall rows have beside each ca
 _LEAST_NOISE = 1e-16  # of a target's squares; less is like the rounding of printed numbers
 _MOST_SHRINKAGE = 1e-4  # of the coefficients, by which a fit may fall short of the limit
 
+_FEWEST_FITTED = 0.5  # degrees of freedom; with fewer, a penalty has shrunk its term away
+_MOST_RESCALINGS = 10
+_LAST_RESCALING = 1e-6
+
 
 def excess(factor: float, squares: Callable[[float], tuple[Array, Array]]) -> float:
     """Return by how much β is to be lowered: by up to `factor`, or by 1 if there is noise.
@@ -38,22 +42,26 @@ def excess(factor: float, squares: Callable[[float], tuple[Array, Array]]) -> fl
     return 1.0
 
 
-def _rescaled(found: Precisions) -> Precisions:
-    """Scale α and β together, so that Σ αw² is the penalised dof, as it is at a maximum.
+def rescaled(system: System, penalties: Array, found: Precisions) -> Precisions:
+    """Scale each α until its Σ αw² is its dof, as it is at a maximum of the evidence.
 
-    The search ended where the residuals were rounding, which leaves that scale a few percent off.
+    A search that ends where the residuals are rounding cannot see that maximum.
     """
-    fit, penalty = found.factor, found.penalty
-    costs = np.delete(found.betas * (penalty @ np.square(fit.mean)), found.ignored)
-    scale = fit.shares(penalty)[penalty > 0].sum() / costs.mean()
-    return found._replace(alphas=scale * found.alphas, betas=scale * found.betas)
+    for _ in range(_MOST_RESCALINGS):
+        fit, ratios = found.factor, found.alphas[:, 0] / found.betas[0]
+        own = ratios[:, None] * penalties
+        dofs = own @ (fit.shares(found.penalty) / np.where(found.penalty > 0, found.penalty, 1))
+        costs = np.delete(own @ np.square(fit.mean) * found.betas, found.ignored, 1).mean(axis=1)
+        scales = np.divide(dofs, costs, out=np.ones_like(dofs), where=dofs > _FEWEST_FITTED)
+        if np.abs(scales - 1).max(initial=0) < _LAST_RESCALING:
+            break
+        alphas, penalty = scales[:, None] * found.alphas, scales @ own
+        found = found._replace(alphas=alphas, penalty=penalty, factor=system.factor(penalty))
+    return found
 
 
-def stopped(system: System, found: Precisions, n_rows: int, *, is_free: bool = False) -> Precisions:
-    """Return precisions whose β has stopped; these very ones if it need not.
-
-    They are free if the evidence alone chose them: none was given, floored or discounted.
-    """
+def stopped(system: System, found: Precisions, n_rows: int) -> Precisions:
+    """Return precisions whose β has stopped; these very ones if it need not."""
     strengths = system.diagonal / np.where(found.penalty > 0, found.penalty, np.inf)
     if (strength := float(strengths.sum())) < WIDE_STRENGTH:
         return found
@@ -73,7 +81,6 @@ def stopped(system: System, found: Precisions, n_rows: int, *, is_free: bool = F
     if factor == 1:
         return found
     penalty = factor * found.penalty
-    found = found._replace(
+    return found._replace(
         betas=found.betas / factor, penalty=penalty, factor=system.factor(penalty)
     )
-    return _rescaled(found) if is_free and is_wide else found

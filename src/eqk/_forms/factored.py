@@ -7,7 +7,7 @@ import numpy as np
 
 from eqk._evidence.deviance import Start
 from eqk._evidence.learn import NOISELESS, Precisions, learn
-from eqk._evidence.stopping import stopped
+from eqk._evidence.stopping import rescaled, stopped
 from eqk._evidence.systems import Factorisation, InaccurateError, System
 from eqk._forms import doubts
 from eqk._forms.coordinates import Coordinates
@@ -186,11 +186,13 @@ class FactoredProblem(Problem):
         system = self.orthogonal_system(dependence.dropped)
         best, noiseless = self._learn(system, start), []
         if beta is None:
-            is_free = not (any(alphas) or best.floored) and self.rules.kept is None
-            if (short := stopped(system, best, gram.count, is_free=is_free)) is best:
+            if (short := stopped(system, best, gram.count)) is best:
                 noiseless = self._noiseless(system, best)
             else:
                 best, noiseless = short, [j for j in range(gram.n_targets) if j not in best.ignored]
+            is_by_evidence = not (any(alphas) or best.floored) and self.rules.kept is None
+            if is_by_evidence and len({*noiseless, *best.ignored}) == gram.n_targets:
+                best = rescaled(system, self.coordinates.penalties, best)
         error, summing_error = self._stable_error(system, best), 0.0
         if gram.is_precise:
             for _ in range(2 if error > _REFINED_ONCE else 1):
