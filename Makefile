@@ -30,7 +30,7 @@ lint: .venv-lint/packages  ## Check style, types and the order of imports
 	PYTHONPATH=src .venv-lint/bin/lint-imports
 
 test-slow: .venv-test/eqk  ## Run the large tests, more seeds of pairs, and the rest of the NumPy cases
-	.venv-test/bin/python $(PYTEST) -m slow
+	.venv-test/bin/python $(PYTEST) -n 2 -m slow
 
 # Python is not built with ASan, so its run-time is preloaded, and with it the C++ library whose
 # exceptions it intercepts. Python never frees some memory, so leaks are not looked for.

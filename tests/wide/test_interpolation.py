@@ -134,14 +134,17 @@ def test_noiseless_levels_have_intervals_of_no_width(form, noise, backend):
 
 @pytest.mark.parametrize("form", ["dense", "levels"])
 @pytest.mark.parametrize("seed", range(10))
-def test_noiseless_crossed_levels_have_the_variances_of_their_effects(form, seed):
+@pytest.mark.parametrize("given", [None, 2.0])
+def test_noiseless_crossed_levels_have_the_variances_of_their_effects(form, seed, given):
     rng, i = np.random.default_rng(seed), np.arange(120)
     x, g, h = rng.normal(size=120), i % 4, i // 4 % 5
     of_g, of_h = 3 * rng.normal(size=4), rng.normal(size=5)
-    X, basis = np.column_stack([x, g, h]), Linear(0, alpha=0) + Categorical(1) + Categorical(2)
+    X = np.column_stack([x, g, h])
+    basis = Linear(0, alpha=0) + Categorical(1) + Categorical(2, alpha=given)
     with in_form(form), pytest.warns(eqk.EvidenceWarning, match="rows to spare"):
         post = eqk.fit(X, 2 * x + of_g[g] + of_h[h], basis=basis)
-    assert_allclose(1 / post.alpha[1:], [of_g.var(ddof=1), of_h.var(ddof=1)], rtol=1e-4)
+    expected = [1 / of_g.var(ddof=1), given or 1 / of_h.var(ddof=1)]
+    assert_allclose(post.alpha[1:], expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("given", [{}, {"alpha": 2}, {"intercept": False}], ids=str)

@@ -42,8 +42,8 @@ def excess(factor: float, squares: Callable[[float], tuple[Array, Array]]) -> fl
     return 1.0
 
 
-def rescaled(system: System, penalties: Array, found: Precisions) -> Precisions:
-    """Scale each α until its Σ αw² is its dof, as it is at a maximum of the evidence.
+def rescaled(system: System, penalties: Array, is_learnt: Array, found: Precisions) -> Precisions:
+    """Scale each learnt α until its Σ αw² is its dof, as it is at a maximum of the evidence.
 
     A search that ends where the residuals are rounding cannot see that maximum.
     """
@@ -52,7 +52,8 @@ def rescaled(system: System, penalties: Array, found: Precisions) -> Precisions:
         own = ratios[:, None] * penalties
         dofs = own @ (fit.shares(found.penalty) / np.where(found.penalty > 0, found.penalty, 1))
         costs = np.delete(own @ np.square(fit.mean) * found.betas, found.ignored, 1).mean(axis=1)
-        scales = np.divide(dofs, costs, out=np.ones_like(dofs), where=dofs > _FEWEST_FITTED)
+        is_moved = is_learnt & (dofs > _FEWEST_FITTED)
+        scales = np.divide(dofs, costs, out=np.ones_like(dofs), where=is_moved)
         if np.abs(scales - 1).max(initial=0) < _LAST_RESCALING:
             break
         alphas, penalty = scales[:, None] * found.alphas, scales @ own
