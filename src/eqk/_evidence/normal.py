@@ -71,7 +71,8 @@ class NormalSystem(System):
         least_pivots = _LEAST_PIVOT * self.diagonal[inner]
         return Equations(schur, cross, squares, least_pivots, LEAST_REST * self.squares)
 
-    def marginal(self, inside: Array, penalty: Array) -> Marginal:
+    def marginal(self, inside: Array, penalty: Array, before: Array | float = 0.0) -> Marginal:
+        """`before` holds the squares of the columns inside, before levels were eliminated."""
         schur, cross, squares, _, least_rests = self.equations(inside, penalty)
         # Sparse terms are often singular, as when levels are nested, so this factor is pivoted.
         norms = np.sqrt(np.where(self.diagonal > 0, self.diagonal, 1)[inside])
@@ -83,7 +84,8 @@ class NormalSystem(System):
         pivoted = np.triu(pivoted[:rank])
         # Of a column that levels have absorbed, only rounding is left. As a pivot, that can take
         # more from another column than it has.
-        if (column_squares(pivoted) > wholes[order] + _MOST_OVERDRAWN).any():
+        allowed = wholes + _MOST_OVERDRAWN * np.maximum(1, before / norms**2)
+        if (column_squares(pivoted) > allowed[order]).any():
             raise InaccurateError
         right = (cross / norms[:, None])[order[:rank]]
         projections = solve_triangular(pivoted[:, :rank], right, transpose=True)

@@ -105,8 +105,11 @@ class ReducedSystem(System):
         return np.count_nonzero(inside[self.places.rest]) == np.count_nonzero(inside)
 
     def marginal(self, inside: Array, penalty: Array) -> Marginal:
-        rest = self.places.rest
-        return self.reduced(penalty).system.marginal(inside[rest], penalty[rest])
+        rest, system = self.places.rest, self.reduced(penalty).system
+        if isinstance(system, NormalSystem):
+            before = self.diagonal[rest][inside[rest]]
+            return system.marginal(inside[rest], penalty[rest], before)
+        return system.marginal(inside[rest], penalty[rest])
 
 
 class ReducedFactorisation(Factorisation):
