@@ -76,3 +76,14 @@ def test_a_column_of_rounding_takes_nothing_from_the_others():
     system = NormalSystem(gram, np.array([[1e-15], [20.0]]), np.array([400.0]))
     with pytest.raises(InaccurateError):
         system.marginal(np.ones(2, dtype=bool), np.zeros(2))
+
+
+def test_rounding_is_judged_by_the_columns_before_levels_were_eliminated():
+    """The second column is overdrawn by 1e-5: too much of what is left, but not of what it had."""
+    gram = np.array([[1.0, 1 + 5e-6], [1 + 5e-6, 1.0]])
+    sums = gram, np.array([[2.0], [2.0]]), np.array([400.0])
+    everything = np.ones(2, dtype=bool), np.zeros(2)
+    with pytest.raises(InaccurateError):
+        NormalSystem(*sums).marginal(*everything)
+    system = NormalSystem(*sums, unreduced=np.full(2, 1e6)).of_targets(np.array([0]))
+    assert_close(system.marginal(*everything).rests, [396.0], 1e-12)

@@ -36,11 +36,17 @@ def _factor(matrix: Array, penalty: Array) -> Array:
 
 
 class NormalSystem(System):
-    """The normal equations G·u = cross."""
+    """The normal equations G·u = cross.
 
-    def __init__(self, gram: Array, cross: Array, squares: Array) -> None:
+    If levels have been eliminated from G, `unreduced` is its diagonal before that.
+    """
+
+    def __init__(
+        self, gram: Array, cross: Array, squares: Array, unreduced: Array | None = None
+    ) -> None:
         self._gram, self._cross = gram, cross
         self.diagonal, self.squares = gram.diagonal(), squares
+        self._unreduced = self.diagonal if unreduced is None else unreduced
         self.resolution = np.sqrt(LEAST_REST * self.diagonal)
         self.target_resolution = np.sqrt(LEAST_REST * squares)
 
@@ -48,7 +54,7 @@ class NormalSystem(System):
         return self._cross
 
     def of_targets(self, kept: Array) -> "NormalSystem":
-        return NormalSystem(self._gram, self._cross[:, kept], self.squares[kept])
+        return NormalSystem(self._gram, self._cross[:, kept], self.squares[kept], self._unreduced)
 
     def factor(self, penalty: Array) -> Triangular:
         r = _factor(self._gram.copy(), penalty)
@@ -71,8 +77,7 @@ class NormalSystem(System):
         least_pivots = _LEAST_PIVOT * self.diagonal[inner]
         return Equations(schur, cross, squares, least_pivots, LEAST_REST * self.squares)
 
-    def marginal(self, inside: Array, penalty: Array, before: Array | float = 0.0) -> Marginal:
-        """`before` holds the squares of the columns inside, before levels were eliminated."""
+    def marginal(self, inside: Array, penalty: Array) -> Marginal:
         schur, cross, squares, _, least_rests = self.equations(inside, penalty)
         # Sparse terms are often singular, as when levels are nested, so this factor is pivoted.
         norms = np.sqrt(np.where(self.diagonal > 0, self.diagonal, 1)[inside])
@@ -84,7 +89,7 @@ class NormalSystem(System):
         pivoted = np.triu(pivoted[:rank])
         # Of a column that levels have absorbed, only rounding is left. As a pivot, that can take
         # more from another column than it has.
-        allowed = wholes + _MOST_OVERDRAWN * np.maximum(1, before / norms**2)
+        allowed = wholes + _MOST_OVERDRAWN * np.maximum(1, self._unreduced[inside] / norms**2)
         if (column_squares(pivoted) > allowed[order]).any():
             raise InaccurateError
         right = (cross / norms[:, None])[order[:rank]]

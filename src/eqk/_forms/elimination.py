@@ -105,11 +105,8 @@ class ReducedSystem(System):
         return np.count_nonzero(inside[self.places.rest]) == np.count_nonzero(inside)
 
     def marginal(self, inside: Array, penalty: Array) -> Marginal:
-        rest, system = self.places.rest, self.reduced(penalty).system
-        if isinstance(system, NormalSystem):
-            before = self.diagonal[rest][inside[rest]]
-            return system.marginal(inside[rest], penalty[rest], before)
-        return system.marginal(inside[rest], penalty[rest])
+        rest = self.places.rest
+        return self.reduced(penalty).system.marginal(inside[rest], penalty[rest])
 
 
 class ReducedFactorisation(Factorisation):
@@ -181,9 +178,12 @@ class ReducedProblem(FactoredProblem):
     def eliminate(self, penalty: Array, system: ReducedSystem) -> tuple[Any, Gram]:
         """Return what its factorisation needs of the levels, and the rest's Gram matrix."""
 
-    def _system(self, dense: Callable[[Gram], DenseSystem], *, precise: bool) -> ReducedSystem:
-        gram, places = self._rest_gram, self._places
-        of_rest = normal_system(gram, self._rest, self.settings.intercept)
+    def _system(self, stable: Callable[[Gram], OrthogonalSystem] | None) -> ReducedSystem:
+        """Return the system that solves the rest by `stable`, or else by its normal equations."""
+        gram, places, precise = self._rest_gram, self._places, stable is not None
+        normal = partial(normal_system, coordinates=self._rest, intercept=self.settings.intercept)
+        of_rest = normal(gram)
+        dense = stable or partial(normal, unreduced=of_rest.diagonal.copy())
         diagonal = places.whole(of_rest.diagonal, self._level_squares)
         if precise:
             resolution, target_resolution = resolutions(gram, self._rest)
@@ -197,8 +197,7 @@ class ReducedProblem(FactoredProblem):
         return ReducedSystem(self, places, self._rest, dense, precise, *sizes)
 
     def normal_system(self) -> System:
-        dense = partial(normal_system, coordinates=self._rest, intercept=self.settings.intercept)
-        return self._system(dense, precise=False)
+        return self._system(None)
 
     def _resolutions(self, reduced: Gram) -> tuple[Array, Array]:
         """The rest's values were rounded before the levels took their part."""
@@ -235,7 +234,7 @@ class ReducedProblem(FactoredProblem):
             inputs, projections, rests = reduced_triangle(gram, self._rest)
             return OrthogonalSystem(inputs, projections, rests + noise, *self._resolutions(gram))
 
-        return self._system(dense, precise=True)
+        return self._system(dense)
 
     def _rest_dependence(self, reduced: Callable[[], Gram], n_probes: int) -> Dependence:
         """Examine the rest's flat coordinates, once the flat levels are eliminated."""

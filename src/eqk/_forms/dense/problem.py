@@ -25,7 +25,9 @@ from eqk._support.cached import cached_property
 _FEW = 40  # inputs; with more, the steps' own arithmetic outweighs their number
 
 
-def normal_system(gram: Gram, coordinates: Coordinates, intercept: bool) -> NormalSystem:
+def normal_system(
+    gram: Gram, coordinates: Coordinates, intercept: bool, unreduced: Array | None = None
+) -> NormalSystem:
     """Return the normal equations of a Gram matrix, in coordinates u."""
     depth = gram.depth
     cross = coordinates.unshift_targets(gram.cross.T, gram.sums[:depth])
@@ -33,6 +35,7 @@ def normal_system(gram: Gram, coordinates: Coordinates, intercept: bool) -> Norm
         coordinates.reduce(coordinates.reduce(gram.inputs).T).T,
         coordinates.reduce(cross.T).T,
         (gram.diagonal if intercept else gram.raw_squares())[depth:],
+        unreduced,
     )
 
 
