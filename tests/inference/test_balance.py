@@ -71,3 +71,11 @@ def test_mistakes_are_named(data):
     ]:
         with pytest.raises(ValueError, match=message):
             eqk.balance(post, "treated", data, by=by, columns=columns)
+
+
+def test_a_column_in_the_index_is_pointed_out(data):
+    post = eqk.fit(data, "y", basis=Linear(["treated", "x"]))
+    with pytest.raises(ValueError, match=r"columns is 'age'.* call reset_index"):
+        eqk.balance(post, "treated", data.set_index("age"), by="arm", columns="age")
+    with pytest.raises(ValueError, match=r"y is 'y'.* call reset_index"):
+        eqk.fit(data.set_index("y"), "y")

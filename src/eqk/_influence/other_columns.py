@@ -5,22 +5,17 @@ import numbers
 from typing import Any
 
 from eqk._rows import Chunk, Column
-from eqk._rows.derived import hint, is_readable, underlying
+from eqk._rows.derived import underlying
 from eqk._rows.kinds import Holds
 from eqk._sources import Rows
+from eqk._sources.beside import require_column
 
 
 def find_column(rows: Rows, argument: str, given: Any) -> Column:
     """Return a column, given by name or by position, as the source knows it."""
     schema, X = rows.source.schema, rows.name
     if isinstance(given, str):
-        if not schema.named:
-            raise ValueError(
-                f"{argument} names {given!r}, but {X} is not a table. Give a position."
-            )
-        if not is_readable(given, schema.names):
-            advice = hint(given, schema.columns)
-            raise ValueError(f"{argument} names {given!r}, but {X} has no such column.{advice}")
+        require_column(rows.source, argument, given, " Give a position.")
         return given
     if isinstance(given, bool) or not isinstance(given, numbers.Integral):
         raise TypeError(f"{argument} takes names or positions, not {type(given).__name__}.")

@@ -33,18 +33,24 @@ def read_by(source: Source, sides: Mapping[str, Any]) -> Sequence[Column]:
     return underlying(named, source.schema.names) if named else ()
 
 
+def require_column(source: Source, argument: str, column: Column, instead: str = "") -> None:
+    """Raise unless an argument names a column that can be read. `instead` is advice for arrays."""
+    schema, X = source.schema, source.name
+    if not schema.named:
+        raise ValueError(
+            f"{argument} is the column name {column!r}, but {X} is not a table.{instead}"
+        )
+    if not is_readable(column, schema.names):
+        advice = index_hint(source, column) or hint(column, schema.columns)
+        raise ValueError(f"{argument} is {column!r}, but {X} has no such column.{advice}")
+
+
 def feature_schema(source: Source, sides: Mapping[str, Any]) -> Schema:
     """Check the names that sides give, and return the columns that are left."""
     schema = source.schema
     named = [(name, column) for name in sides for column in named_by(source, sides, name)]
     for name, column in named:
-        if not schema.named:
-            raise ValueError(
-                f"{name} is the column name {column!r}, but {source.name} is not a table."
-            )
-        if not is_readable(column, schema.names):
-            advice = hint(column, schema.columns)
-            raise ValueError(f"{name} is {column!r}, but {source.name} has no such column.{advice}")
+        require_column(source, name, column)
     if not (named or source.only_by_name):
         return schema
     aside = source.only_by_name.union(map(str, read_by(source, sides)))
