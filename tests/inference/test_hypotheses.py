@@ -101,6 +101,8 @@ def test_refusals(post):
         query / 0
     with pytest.raises(TypeError, match="name must be text"):
         post.contrast(coef="a", name=1)
+    with pytest.raises(ValueError, match="scale"):
+        post.contrast(coef="a", scale="response")
     both = eqk.fit(TABLE, "y + b ~ a")
     with pytest.raises(ValueError, match="different models"):
         both.target(0).contrast(coef="a") - both.target(1).contrast(coef="a")

@@ -14,7 +14,7 @@ from eqk._numerics.backend import kernels
 from eqk._numerics.block import Array, Block
 from eqk._posterior.hypotheses import first_names, is_combination, of_text
 from eqk._posterior.model import Model, row_weights
-from eqk._posterior.outlook import Outlook, on_scale
+from eqk._posterior.outlook import Outlook
 from eqk._posterior.queries import as_question
 from eqk._posterior.questions import Contrast, covering, unit_of
 from eqk._rows import Chunk
@@ -32,7 +32,9 @@ def with_weights(model: Model, rows: Rows, weights: Any) -> Rows:
     return rows if is_confounded else model.response.weighted(rows)
 
 
-def between(model: Model, Xa: Any, Xb: Any, weights: Any, offset: Any, scale: str) -> Contrast:
+def between(
+    model: Model, Xa: Any, Xb: Any, weights: Any, offset: Any, outlook: Outlook | None
+) -> Contrast:
     """Return the mean prediction over some rows less that over others."""
     given = [(sign, name, X) for sign, name, X in ((1, "Xa", Xa), (-1, "Xb", Xb)) if X is not None]
     questions = [
@@ -45,7 +47,7 @@ def between(model: Model, Xa: Any, Xb: Any, weights: Any, offset: Any, scale: st
             f"Only one of Xa and Xb has the weights' column {model.response.weights_column!r}, so "
             "their means would not compare. Give it to both, or to neither."
         )
-    drop, outlook = model.sums.drop, on_scale(Outlook.of(model.mode), scale)
+    drop = model.sums.drop
     if outlook is not None and (outlook.on_link or not all(q.is_noisy for q in questions)):
         outlook = None
     solution = covering(model.solution, [(q, q.rows) for q in questions], drop)
@@ -71,7 +73,7 @@ def between(model: Model, Xa: Any, Xb: Any, weights: Any, offset: Any, scale: st
 
 
 def _value_in(model: Model, **arguments: Any) -> float:
-    contrast, solution = between(model, scale="target", **arguments), model.solution
+    contrast, solution = between(model, outlook=Outlook.of(model.mode), **arguments), model.solution
     inputs = contrast.inputs(solution, False)
     return float((inputs @ solution.predictors[:, 0] + contrast.offsets(solution, False))[0])
 

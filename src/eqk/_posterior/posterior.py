@@ -399,8 +399,9 @@ class Posterior:
         """
         if (coef is None) == (Xa is None and Xb is None):
             raise ValueError("Give either rows (Xa, Xb or both) or coef.")
+        outlook = on_scale(Outlook.of(self._model.mode), scale)
         if coef is None:
-            query = Query(contrasts.between(self._model, Xa, Xb, weights, offset, scale))
+            query = Query(contrasts.between(self._model, Xa, Xb, weights, offset, outlook))
         elif weights is not None or offset is not None:
             raise ValueError("weights go with rows, not with coef, and so does an offset.")
         else:
