@@ -147,6 +147,18 @@ def test_noiseless_crossed_levels_have_the_variances_of_their_effects(form, seed
     assert_allclose(post.alpha[1:], expected, rtol=1e-4)
 
 
+@pytest.mark.parametrize("form", ["dense", "levels"])
+@pytest.mark.parametrize("seed", range(5))
+def test_noiseless_levels_keep_their_variance_as_rows_fade(form, seed):
+    rng, i = np.random.default_rng(seed), np.arange(240)
+    X, effects = np.column_stack([rng.normal(size=240), i % 8]), 3 * rng.normal(size=8)
+    y = 2 * X[:, 0] + effects[i % 8]
+    with in_form(form), pytest.warns(eqk.EvidenceWarning, match="rows to spare"):
+        post = eqk.update(eqk.fit(X[:120], y[:120], basis=LEVELS), X[120:], y[120:], forget=0.5)
+    # Every level has faded alike, so the weights of both sums cancel.
+    assert_allclose(post.alpha[1], 1 / effects.var(ddof=1), rtol=1e-4)
+
+
 @pytest.mark.parametrize("given", [{}, {"alpha": 2}, {"intercept": False}], ids=str)
 @pytest.mark.parametrize("value", [0, 3.1])
 @pytest.mark.parametrize("form", ["dense", "levels"])

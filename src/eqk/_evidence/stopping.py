@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from eqk._evidence.learn import NOISELESS, Precisions
+from eqk._evidence.random_effects import Rules
 from eqk._evidence.systems import System
 from eqk._numerics.block import Array
 
@@ -42,23 +43,32 @@ def excess(factor: float, squares: Callable[[float], tuple[Array, Array]]) -> fl
     return 1.0
 
 
-def rescaled(system: System, penalties: Array, is_learnt: Array, found: Precisions) -> Precisions:
+def rescaled(
+    system: System, penalties: Array, rules: Rules, is_learnt: Array, found: Precisions
+) -> Precisions:
     """Scale each learnt α until its Σ αw² is its dof, as it is at a maximum of the evidence.
 
-    A search that ends where the residuals are rounding cannot see that maximum.
+    A search that ends where the residuals are rounding cannot see that maximum. Levels that have
+    faded count for as little here as they do in the search.
     """
+    alphas, betas = found.alphas, found.betas
+    kept = 1.0 if rules.kept is None else rules.kept
     for _ in range(_MOST_RESCALINGS):
-        fit, ratios = found.factor, found.alphas[:, 0] / found.betas[0]
-        own = ratios[:, None] * penalties
-        dofs = own @ (fit.shares(found.penalty) / np.where(found.penalty > 0, found.penalty, 1))
-        costs = np.delete(own @ np.square(fit.mean) * found.betas, found.ignored, 1).mean(axis=1)
+        own = alphas[:, :1] / betas[0] * penalties * kept
+        penalty = own.sum(axis=0)
+        fit = system.factor(penalty)
+        dofs = own @ (kept * fit.shares(penalty) / np.where(penalty > 0, penalty, 1))
+        costs = np.delete(own @ np.square(fit.mean) * betas, found.ignored, 1).mean(axis=1)
         is_moved = is_learnt & (dofs > _FEWEST_FITTED)
+        is_moved[list(found.floored)] = False
         scales = np.divide(dofs, costs, out=np.ones_like(dofs), where=is_moved)
         if np.abs(scales - 1).max(initial=0) < _LAST_RESCALING:
             break
-        alphas, penalty = scales[:, None] * found.alphas, scales @ own
-        found = found._replace(alphas=alphas, penalty=penalty, factor=system.factor(penalty))
-    return found
+        alphas = scales[:, None] * alphas
+    if alphas is found.alphas:
+        return found
+    penalty = alphas[:, 0] / betas[0] @ penalties
+    return found._replace(alphas=alphas, penalty=penalty, factor=system.factor(penalty))
 
 
 def stopped(system: System, found: Precisions, n_rows: int) -> Precisions:

@@ -190,9 +190,9 @@ class FactoredProblem(Problem):
                 noiseless = self._noiseless(system, best)
             else:
                 best, noiseless = short, [j for j in range(gram.n_targets) if j not in best.ignored]
-            if self.rules.kept is None and len({*noiseless, *best.ignored}) == gram.n_targets:
-                is_learnt = [a is None and i not in best.floored for i, a in enumerate(alphas)]
-                best = rescaled(system, self.coordinates.penalties, np.array(is_learnt, bool), best)
+            if None in alphas and len({*noiseless, *best.ignored}) == gram.n_targets:
+                is_learnt = np.array([alpha is None for alpha in alphas])
+                best = rescaled(system, self.coordinates.penalties, self.rules, is_learnt, best)
         error, summing_error = self._stable_error(system, best), 0.0
         if gram.is_precise:
             for _ in range(2 if error > _REFINED_ONCE else 1):
