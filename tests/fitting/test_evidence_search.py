@@ -8,6 +8,7 @@ from scipy import optimize, signal
 import eqk
 from eqk._evidence.normal import NormalSystem
 from eqk._evidence.systems import InaccurateError
+from eqk.basis import Linear
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -87,3 +88,18 @@ def test_rounding_is_judged_by_the_columns_before_levels_were_eliminated():
         NormalSystem(*sums).marginal(*everything)
     system = NormalSystem(*sums, unreduced=np.full(2, 1e6)).of_targets(np.array([0]))
     assert_close(system.marginal(*everything).rests, [396.0], 1e-12)
+
+
+@pytest.mark.parametrize(("noise", "alpha"), [(1e-2, 1500), (1e-3, 2000), (1e-7, 5000)])
+@pytest.mark.parametrize("is_updated", [False, True])
+def test_a_term_with_a_strong_given_prior_does_not_pass_for_noise(noise, alpha, is_updated):
+    """The evidence has a lower maximum at which it does, and β is about 1."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 3))
+    y = X @ [2, -1, 1] + noise * rng.normal(size=200)
+    basis = Linear([0, 1]) + Linear(2, alpha=alpha)
+    post = eqk.fit(X, y, basis=basis)
+    if is_updated:
+        post = eqk.update(eqk.fit(X[:50], y[:50], basis=basis), X[50:], y[50:])
+    assert post.log_evidence > eqk.fit(X, y, basis=basis, beta=noise**-2).log_evidence
+    assert_close(post.coef, [2, -1, 1], 1e-2)

@@ -2,8 +2,12 @@
 
 Whichever term takes a shared signal first leaves the others nothing to gain, so each such choice is
 a maximum of its own. A term is crowded if the others, as fitted, can imitate it. Each crowded term
-is given a start at which it has the signal to itself. Overlapping penalties also get a start.
+is given a start at which it has the signal to itself. Overlapping penalties also get a start, and so
+do terms whose α is given, since they compete with the noise.
 """
+
+import contextlib
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +20,7 @@ from eqk._numerics.block import Array
 _CROWDED = 0.5  # the share of its squares that a direction must keep from the other terms
 _SLOPING = 8.0  # in log λ from an unknown's scale; further out, the evidence is nearly level
 _NOT_YET_LEVEL = 12.0  # from here, Newton's method can still bring back a term that shrank away
+_QUIET = 10.0  # in log β; so much less noise overcomes any prior that the evidence could outweigh
 _MOST_STARTS = 4  # so that the cost does not grow with the number of terms
 
 
@@ -82,12 +87,30 @@ def _start_within(climber: Climber, group: Group, best: Point) -> Point:
     return climber.evidence.at(x)
 
 
+def _competes_with_noise(climber: Climber) -> bool:
+    """Return whether some α is given beside learnt ones, in a system that can bear a weak prior."""
+    return climber.unknowns.tied and len(climber.unknowns) > 1 and not climber.system.is_rough
+
+
+def _start_quietly(climber: Climber, best: Point) -> Point:
+    """Keep every α, and take for noise only what a very large β leaves unexplained."""
+    unknowns, at, point = climber.unknowns, climber.evidence.at, best
+    with contextlib.suppress(InaccurateError):  # then it is as quiet as this system can be
+        point = at(best.x - _QUIET)
+        while climber.beats(quieter := at(point.x - _QUIET), point):
+            point = quieter
+        residuals = point.factor.misfits - unknowns.penalty(point.x) @ np.square(point.factor.mean)
+        share = residuals.mean() / unknowns.nu / np.exp(point.x[unknowns.noise_place])
+        point = at(point.x + np.log(max(share, np.exp(-_QUIET))))
+    return point
+
+
 def _resumed(climber: Climber, x: Array) -> Summit | None:
     """Climb from an earlier maximum. Return None if the usual starts might end elsewhere.
 
     They might if terms compete, or on a level stretch, where Newton's method alone stops anywhere.
     """
-    if any(group.is_scanned for group in climber.groups):
+    if any(group.is_scanned for group in climber.groups) or _competes_with_noise(climber):
         return None
     unswept = [group.members[0] for group in climber.groups if not group.is_swept]
 
@@ -109,11 +132,14 @@ def highest(climber: Climber, earlier: Array | None) -> Summit:
     if earlier is not None and (summit := _resumed(climber, earlier)) is not None:
         return summit
     summit = climber.climb(climber.sweep(climber.start)[0])
-    starts = [(_start_for, group) for group in _crowded(climber, summit)[:_MOST_STARTS]]
-    overlapping = [group for group in climber.groups if group.is_scanned]
-    starts += [(_start_within, group) for group in overlapping[:_MOST_STARTS]]
-    for start, group in starts:
-        point = climber.newton(start(climber, group, summit.point))[0]
+    crowded = _crowded(climber, summit)[:_MOST_STARTS]
+    overlapping = [group for group in climber.groups if group.is_scanned][:_MOST_STARTS]
+    starts = [partial(_start_for, climber, group) for group in crowded]
+    starts += [partial(_start_within, climber, group) for group in overlapping]
+    if _competes_with_noise(climber):
+        starts.append(partial(_start_quietly, climber))
+    for start in starts:
+        point = climber.newton(start(summit.point))[0]
         if climber.beats(point, summit.point):
             summit = climber.climb(point)
     return summit
