@@ -135,3 +135,15 @@ def test_a_shard_that_lacks_the_weights_is_refused(table):
         with pytest.raises(ValueError, match="weights='w', and others have none"):
             sum(shards)
     assert eqk.update(eqk.fit(plain), table, weights="w").n_rows == 400
+
+
+@pytest.mark.parametrize("column", ["w", "y"])
+def test_a_remembered_column_in_the_index_is_pointed_out(post, table, column):
+    with pytest.raises(ValueError, match="call reset_index"):
+        eqk.diagnose(post, table.set_index(column))
+
+
+def test_a_query_does_not_pass_over_weights_in_its_index(post, table):
+    with pytest.raises(ValueError, match="call reset_index"):
+        post.predictive(table.set_index("w"))
+    assert np.array_equal(post.predict(table.set_index("w")), post.predict(table))

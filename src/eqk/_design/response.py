@@ -12,6 +12,7 @@ from eqk._rows import Chunk
 from eqk._rows.derived import is_readable
 from eqk._rows.targets import Targets
 from eqk._sources import Rows
+from eqk._sources.beside import is_in_index
 
 _ONE_TARGET = Targets()
 
@@ -104,10 +105,7 @@ class Response:
 
     def with_targets(self, rows: Rows) -> Rows:
         """Give rows without targets those that the fit named, if they have those columns."""
-        names = self.targets.labels
-        is_there = self.targets.by_name and all(
-            is_readable(n, rows.source.schema.names) for n in names
-        )
+        is_there = self.targets.by_name and all(_has(rows, name) for name in self.targets.labels)
         return rows.beside(y=self.targets.as_y) if is_there and not rows.has("y") else rows
 
     def weighted(self, rows: Rows) -> Rows:
@@ -130,8 +128,13 @@ class Response:
         return rows
 
 
+def _has(rows: Rows, column: str) -> bool:
+    """A column in the index counts too, so that it is pointed out and not passed over."""
+    return is_readable(column, rows.source.schema.names) or is_in_index(rows.source, column)
+
+
 def _by_name(rows: Rows, side: str, column: str | None) -> Rows:
-    if column is None or rows.has(side) or not is_readable(column, rows.source.schema.names):
+    if column is None or rows.has(side) or not _has(rows, column):
         return rows
     return rows.beside(**{side: column})
 

@@ -13,10 +13,14 @@ from eqk._support.errors import listing
 from eqk._support.printing import counted
 
 
+def is_in_index(source: Source, name: Column) -> bool:
+    """Return whether a pandas table has this name in its index, which is not read."""
+    return source.index is not None and name in source.index.names
+
+
 def index_hint(source: Source, name: Column) -> str:
     """Return what to add to the error that a column is absent, if it is in the index."""
-    is_there = source.index is not None and name in source.index.names
-    return " It is in the index: call reset_index() first." if is_there else ""
+    return " It is in the index: call reset_index() first." if is_in_index(source, name) else ""
 
 
 def named_by(source: Source, sides: Mapping[str, Any], name: str) -> Sequence[Column]:
