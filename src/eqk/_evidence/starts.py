@@ -2,8 +2,8 @@
 
 Whichever term takes a shared signal first leaves the others nothing to gain, so each such choice is
 a maximum of its own. A term is crowded if the others, as fitted, can imitate it. Each crowded term
-is given a start at which it has the signal to itself. Overlapping penalties also get a start, and so
-do terms whose α is given, since they compete with the noise.
+is given a start at which it has the signal to itself. Overlapping penalties also get a start, and
+so do terms whose α is given, since they compete with the noise.
 """
 
 import contextlib
