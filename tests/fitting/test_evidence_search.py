@@ -8,7 +8,7 @@ from scipy import optimize, signal
 import eqk
 from eqk._evidence.normal import NormalSystem
 from eqk._evidence.systems import InaccurateError
-from eqk.basis import Linear
+from eqk.basis import Categorical, Linear
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -103,3 +103,14 @@ def test_a_term_with_a_strong_given_prior_does_not_pass_for_noise(noise, alpha, 
         post = eqk.update(eqk.fit(X[:50], y[:50], basis=basis), X[50:], y[50:])
     assert post.log_evidence > eqk.fit(X, y, basis=basis, beta=noise**-2).log_evidence
     assert_close(post.coef, [2, -1, 1], 1e-2)
+
+
+@pytest.mark.parametrize("noise", [0.02, 1e-3])
+@pytest.mark.parametrize("seed", range(5))
+def test_nor_does_it_hide_a_learnt_term_in_that_noise(noise, seed):
+    rng = np.random.default_rng(seed)
+    x, level = rng.normal(size=60), np.arange(60) % 5
+    y = 2 * x + 0.3 * rng.normal(size=5)[level] + noise * rng.normal(size=60)
+    X, basis = np.column_stack([x, level]), Linear(0, alpha=100) + Categorical(1)
+    post = eqk.fit(X, y, basis=basis)
+    assert post.log_evidence > eqk.fit(X, y, basis=basis, beta=noise**-2).log_evidence

@@ -93,10 +93,10 @@ def _competes_with_noise(climber: Climber) -> bool:
 
 
 def _start_quietly(climber: Climber, best: Point) -> Point:
-    """Keep every α, and take for noise only what a very large β leaves unexplained."""
+    """Take for noise only what a very large β leaves unexplained, with no term shrunk away."""
     unknowns, at, point = climber.unknowns, climber.evidence.at, best
     with contextlib.suppress(InaccurateError):  # then it is as quiet as this system can be
-        point = at(best.x - _QUIET)
+        point = at(np.minimum(best.x, climber.start) - _QUIET)
         while climber.beats(quieter := at(point.x - _QUIET), point):
             point = quieter
         residuals = point.factor.misfits - unknowns.penalty(point.x) @ np.square(point.factor.mean)
