@@ -147,3 +147,24 @@ def test_a_query_does_not_pass_over_weights_in_its_index(post, table):
     with pytest.raises(ValueError, match="call reset_index"):
         post.predictive(table.set_index("w"))
     assert np.array_equal(post.predict(table.set_index("w")), post.predict(table))
+
+
+@pytest.mark.parametrize("weights", ["w", "I(w * (1 + t))"])
+@pytest.mark.parametrize("source", ["table", "list", "iterator", "function", "dask"])
+def test_no_source_passes_over_what_weights_need_of_its_index(table, weights, source):
+    post, indexed = eqk.fit(table, FORMULA, weights=weights), table.set_index("w")
+    query = {
+        "table": lambda: indexed,
+        "list": lambda: [indexed[:50], indexed[50:]],
+        "iterator": lambda: iter([indexed]),
+        "function": lambda: lambda: iter([indexed]),
+        "dask": lambda: pytest.importorskip("dask.dataframe").from_pandas(indexed, 2),
+    }[source]
+    with pytest.raises(ValueError, match="is in the index: call reset_index"):
+        post.predictive(query())
+
+
+def test_an_index_that_a_target_is_derived_from_is_named(table):
+    post = eqk.fit(table, "log(w) ~ x")
+    with pytest.raises(ValueError, match="'w' is in the index"):
+        eqk.update(post, table.set_index("w"))

@@ -12,7 +12,7 @@ from eqk._rows import Chunk
 from eqk._rows.derived import is_readable
 from eqk._rows.targets import Targets
 from eqk._sources import Rows
-from eqk._sources.beside import is_in_index
+from eqk._sources.beside import held_by_index
 
 _ONE_TARGET = Targets()
 
@@ -130,7 +130,7 @@ class Response:
 
 def _has(rows: Rows, column: str) -> bool:
     """A column in the index counts too, so that it is pointed out and not passed over."""
-    return is_readable(column, rows.source.schema.names) or is_in_index(rows.source, column)
+    return is_readable(column, rows.source.schema.names) or bool(held_by_index(rows.source, column))
 
 
 def _by_name(rows: Rows, side: str, column: str | None) -> Rows:

@@ -13,14 +13,22 @@ from eqk._support.errors import listing
 from eqk._support.printing import counted
 
 
-def is_in_index(source: Source, name: Column) -> bool:
-    """Return whether a pandas table has this name in its index, which is not read."""
-    return source.index is not None and name in source.index.names
+def held_by_index(source: Source, name: Column) -> list[Column]:
+    """Return what a name needs of a table's index, which is not read, if it lacks nothing else."""
+    columns = source.schema.names
+    if is_readable(name, columns):
+        return []
+    needed = underlying([name], columns | source.index_names)
+    return [column for column in needed if column in source.index_names and column not in columns]
 
 
 def index_hint(source: Source, name: Column) -> str:
     """Return what to add to the error that a column is absent, if it is in the index."""
-    return " It is in the index: call reset_index() first." if is_in_index(source, name) else ""
+    if not (held := held_by_index(source, name)):
+        return ""
+    return (
+        f" {'It' if held[0] == name else repr(held[0])} is in the index: call reset_index() first."
+    )
 
 
 def named_by(source: Source, sides: Mapping[str, Any], name: str) -> Sequence[Column]:

@@ -32,6 +32,12 @@ def index_of(value: Any) -> Any:
     return value.index if hasattr(value, "iloc") and library_of(value) == "pandas" else None
 
 
+def names_of(index: Any) -> frozenset[str]:
+    """Return the columns that `reset_index` would take from an index, if there is one."""
+    names = () if index is None else index.names
+    return frozenset(str(name) for name in names if name is not None)
+
+
 def _is_plain(index: Any) -> bool:
     import pandas as pd
 

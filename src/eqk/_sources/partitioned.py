@@ -11,7 +11,7 @@ from eqk._rows.frame import Schema
 from eqk._rows.kinds import Kinds, kind_of_dtype
 from eqk._rows.libraries import library_of
 from eqk._rows.table import measured_schema
-from eqk._sources.order import joined_index
+from eqk._sources.order import joined_index, names_of
 from eqk._sources.source import Batch, QuerySource
 from eqk._support.cached import cached_property
 
@@ -123,7 +123,9 @@ class DaskSource(QuerySource):
         is_series = collection.ndim == 1 and not _is_array(collection)
         self.collection = collection.to_frame() if is_series else collection
         self._partitions: dict[tuple[Any, ...], Partitions] = {}
-        if _is_array(collection) and not math.isnan(collection.shape[0]):
+        if not _is_array(collection):
+            self.index_names = names_of(collection._meta.index)  # noqa: SLF001
+        elif not math.isnan(collection.shape[0]):
             self.n_rows = int(collection.shape[0])
 
     @cached_property

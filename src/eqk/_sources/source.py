@@ -12,7 +12,7 @@ from eqk._rows.convert import as_frame, is_records
 from eqk._rows.frame import ArrayFrame, Column, Frame, Schema, SparseFrame
 from eqk._rows.from_pandas import stored_index
 from eqk._rows.kinds import Kinds
-from eqk._sources.order import index_of, refusal
+from eqk._sources.order import index_of, names_of, refusal
 from eqk._support.cached import cached_property
 
 _BATCH_ENTRIES = 1 << 22
@@ -40,6 +40,7 @@ class Source(ABC):
     # Columns that are features only where they are named. They are known once the schema is.
     only_by_name: frozenset[str] = frozenset()
     index: Any = None  # of a pandas table in memory; it is not read
+    index_names: frozenset[str] = frozenset()  # of any source's tables; known once the schema is
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -141,6 +142,8 @@ class MemorySource(Source):
         super().__init__(name)
         self.frame = as_frame(X, name)
         self.n_rows, self.index, self.only_by_name = self.frame.n, index_of(X), stored_index(X)
+        if self.index is not None:
+            self.index_names = names_of(self.index)
         if isinstance(self.frame, ArrayFrame | SparseFrame):
             is_flat = np.ndim(X) < 2
         else:

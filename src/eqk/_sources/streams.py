@@ -14,7 +14,7 @@ from eqk._rows.from_pandas import stored_index
 from eqk._rows.kind_changes import change_error, changes
 from eqk._rows.targets import targets_in
 from eqk._sources.fingerprint import Fingerprint, checksum
-from eqk._sources.order import check_indexes, index_of, refusal
+from eqk._sources.order import check_indexes, index_of, names_of, refusal
 from eqk._sources.source import Batch, Source
 from eqk._support.cached import cached_property
 from eqk._support.errors import listing
@@ -90,7 +90,7 @@ class StreamSource(Source):
             # The call may open another stream before it reads this one, and the two may share a
             # buffer. Rows with a target are the call's only ones, or are checked against the fit's.
             first = first._replace(frame=first.frame.detached(None), borrowed=False)
-        self._opened = itertools.chain([first], batches)
+        self._opened, self.index_names = itertools.chain([first], batches), names_of(first.index)
         return first.frame.schema, {name: side.schema for name, side in first.sides.items()}
 
     @property
