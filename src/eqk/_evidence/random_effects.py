@@ -76,12 +76,16 @@ class _Floor:
     def _scale(self) -> float:
         return log_scale(self._system, self._unknowns.diagonals[self.place] * self._inside)
 
+    @property
+    def _nearly_flat(self) -> float:
+        return self._scale + max(-_NEARLY_FLAT, self._system.weakest or -math.inf)
+
     def is_broken(self, x: Array, factor: Factorisation) -> bool:
         """Return whether the term has too few."""
         if (dof := self._dof(x, factor)) ** 2 >= np.count_nonzero(self._inside) / 2:
             return False
         if self._least is None:
-            flat = self._dof(_moved(x, self.place, self._scale - _NEARLY_FLAT))
+            flat = self._dof(_moved(x, self.place, self._nearly_flat))
             self._least = math.sqrt(max(0, round(flat)) / 2)
         return self._least > max(0, dof)
 
@@ -94,7 +98,7 @@ class _Floor:
             return math.log(least) - _log(self._dof(_moved(x, self.place, value)))
 
         highest = scale + math.log(np.count_nonzero(self._inside) / least)
-        return _root(lack, x[self.place], scale - _NEARLY_FLAT, highest)
+        return _root(lack, x[self.place], self._nearly_flat, highest)
 
 
 def _balanced(climber: Climber, kept: Array, x: Array, place: int, ceiling: float) -> float:

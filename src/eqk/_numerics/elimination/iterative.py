@@ -112,9 +112,21 @@ class IterativeSolver(CoreSolver):
         a[self._core], b[self._core] = solved, self._scale * b[self._core]
         return self.rounds.backward(a), self.rounds.backward(b) / solved.shape[1]
 
+    @cached_property
+    def penalised_estimate(self) -> tuple[Array, Array]:
+        """Flat coordinates get no probes, which would swamp a term that they nearly explain."""
+        roots = np.sqrt(np.where(self.penalty < np.inf, self.penalty, 0))[:, None]
+        if self.penalty.all() or not roots.any():
+            return self.estimate
+        signs = self._signs(PANEL * math.ceil(self._probed.solved.shape[1] / PANEL))
+        x = self.rounds.forward(roots * signs)
+        x[self._core] = self._solve_core(x[self._core])
+        scales = np.divide(1 / signs.shape[1], roots, 0 * roots, where=roots > 0)
+        return self.rounds.backward(x), scales * signs
+
     def variances(self) -> Array:
-        """Return estimates, which are good only for sums over many coordinates."""
-        return np.einsum("ij,ij->i", *self.estimate)
+        """Return estimates, which are good only for sums over coordinates that have a prior."""
+        return np.einsum("ij,ij->i", *self.penalised_estimate)
 
     @cached_property
     def _factored(self) -> Solver:

@@ -159,13 +159,18 @@ class CoreSolver(Solver):
     def estimate(self) -> tuple[Array, Array]:
         """Two narrow matrices a and b, for which a·bᵀ is A⁻¹ on average."""
 
+    @property
+    def penalised_estimate(self) -> tuple[Array, Array]:
+        """The same, for those columns of A⁻¹ whose coordinates have a prior."""
+        return self.estimate
+
     def curvature(self, parts: Array, columns: Array, *, steers: bool) -> Array:
         """Return tr(V·Dᵢ·V·Dⱼ) + Σ cᵀ·Dᵢ·V·Dⱼ·c over the columns, where V = A⁻¹.
 
         The diagonals Dᵢ are at most the penalty. The traces are estimates if they cannot be had
         exactly, and may be if the result only `steers` a search. It is symmetric but for that.
         """
-        a, b = (np.hstack([own, columns]) for own in self.estimate)
+        a, b = (np.hstack([own, columns]) for own in self.penalised_estimate)
         curvature = np.zeros((len(parts), len(parts)))
         for j in np.flatnonzero(parts.any(axis=1)):
             x = self.rounds.forward(parts[j, :, None] * a)
