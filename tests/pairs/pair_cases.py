@@ -90,6 +90,8 @@ class Case:
         fits = [self.dense(self._ones, 1.0 * rows) for rows in (first, self.counts)]
         if self.form.name == "dual" and not all(map(self.is_determined, fits)):
             return False
+        if self.learns_alpha and fits[0].has_explained_penalty:  # which is refused
+            return False
         return fits[0].n_flat + 8 < first.sum()
 
     def _draw_spelling(self):

@@ -80,7 +80,9 @@ class FamilyCase(Case):
         for last in {0, *self.batch}:
             plain = self.dense(self._ones, 1.0 * (self.counts & (self.batch <= last)))
             is_separated = Cone(self.law, plain, self.table["y"]).signs != 0
-            if (plain.counts & ~is_separated).sum() < 12:
+            if (left := plain.counts & ~is_separated).sum() < 12:
+                return False
+            if self.learns_alpha and self.dense(self._ones, 1.0 * left).has_explained_penalty:
                 return False
         return True
 

@@ -128,6 +128,15 @@ class Oracle:
             row[start : start + len(unit)] = unit
         self._solve(ratios)
 
+    @property
+    def has_explained_penalty(self):
+        """Whether the flat coordinates span all the columns that some α reaches."""
+        columns = self.design[self.weights > 0] @ self.axes
+        flat = linalg.orth(columns[:, ~self.units.any(axis=0)], ZERO)
+        left = np.linalg.norm(columns - flat @ (flat.T @ columns), axis=0)
+        is_explained = left <= ZERO * np.linalg.norm(columns, axis=0).max(initial=0)
+        return any(unit.any() and is_explained[unit > 0].all() for unit in self.units)
+
     def features(self, table):
         """A row with a missing value is NaN throughout."""
         blocks = [features_of(term, table) for term in self.terms]

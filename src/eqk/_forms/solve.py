@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from eqk._evidence.stopping import FEWEST_SPARE
 from eqk._forms import doubts
 from eqk._forms.choose import form_of
 from eqk._forms.dependence import Dropped
+from eqk._forms.identified import refuse_explained
 from eqk._forms.null import NullSpace
 from eqk._forms.problem import Found, Problem, Settings
 from eqk._forms.solution import Solution
@@ -36,8 +38,10 @@ def solve(
     def run() -> Solution | None:
         with np.errstate(all="ignore"):
             problem = problem_of(sums, settings)
-            found = problem.attempt(start, has_rival=has_rival)
-            return None if found is None else _solution(problem, found)
+            if (found := problem.attempt(start, has_rival=has_rival)) is None:
+                return None
+            refuse_explained(problem, found, partial(problem_of, sums), has_rival=has_rival)
+            return _solution(problem, found)
 
     return interruptible(run, order)
 
