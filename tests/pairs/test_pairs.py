@@ -40,8 +40,6 @@ UNSETTLED = {
     (FamilyCase, 239): pytest.RaisesExc(AssertionError, match=r"> \(.* - 1e-05\)"),
     # The fit is refused, though it should be found.
     (CrossedFamilyCase, 13): pytest.RaisesExc(ValueError, match="did not converge"),
-    # A variance grows to 3e9, and its rounding hides a covariance of 0.
-    (CrossedFamilyCase, 33): pytest.RaisesExc(AssertionError, match="failed in 'kernel'"),
 }
 
 # Whatever these say, the result must be right.
