@@ -121,6 +121,39 @@ def test_a_logit_maximises_laplaces_evidence(form):
     assert_allclose(covariance_of(post), root @ root.T, rtol=1e-5)
 
 
+def few_levels(count, seed):
+    """Return rows whose levels have no effects, and differ only in `arm`, `a` and `b`."""
+    rng = np.random.default_rng(seed)
+    g = np.arange(count).repeat(20)
+    x, noise = rng.normal(size=(2, len(g)))
+    a, b = rng.normal(size=(2, count))[:, g]
+    counts = rng.poisson(np.exp(0.5 + 0.3 * x))
+    return {"g": g, "x": x, "arm": g % 2, "a": a, "b": b, "y": x / 2 + noise, "n": counts}
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("count", "flat"), [(3, "x + arm"), (3, "x + x:arm"), (5, "x + arm + a + b")]
+)
+def test_the_floor_is_that_of_the_direction_with_the_least_left(count, flat, seed, form):
+    """Flat terms leave the intercepts, or the slopes, one degree of freedom."""
+    rows = few_levels(count, seed)
+    post = eqk.fit(rows, f"y ~ {flat} + (x | g)")
+    plain = eqk.fit(rows, f"y ~ {flat} + Categorical(g, slopes=['x'], floor=False)")
+    flat_dof = eqk.fit(rows, f"y ~ {flat}").dof
+    assert_allclose(post.dof - flat_dof, max(plain.dof - flat_dof, np.sqrt(1 / 2)), rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_floor_of_three_levels_of_counts_is_one_that_the_intercepts_can_reach(seed):
+    rows = few_levels(3, seed)
+    post = eqk.fit(rows, "n ~ x + arm + (x | g)", family="poisson")
+    plain = eqk.fit(
+        rows, "n ~ x + arm + Categorical(g, slopes=['x'], floor=False)", family="poisson"
+    )
+    assert_allclose(post.dof - 3, max(plain.dof - 3, np.sqrt(1 / 2)), rtol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("lme4s", "ours"),
     [

@@ -20,13 +20,17 @@ def floors(oracle):
     """Yield, for each α, the dof of the coordinates that it alone reaches, and its floor."""
     groups = [[term[i] for i in places] for term in oracle.terms for places in penalties_of(term)]
     reaches = oracle.units > 0
-    later_axes = [axes[1] for axes in axes_by_term(oracle).values()]
+    later_axes = dict(axes_by_term(oracle).values())
+
+    def n_flat_without(*places):
+        return oracle.at_ratios(oracle.ratios * ~np.isin(range(len(groups)), places)).n_flat
+
     for i, factors in enumerate(groups):
         has_floor = [f.options.get("floor", True) for f in factors if f.is_category]
         k = 0
-        if has_floor and all(has_floor) and i not in later_axes:
-            flat = oracle.at_ratios(oracle.ratios * (np.arange(len(groups)) != i))
-            k = flat.n_flat - oracle.n_flat
+        if has_floor and all(has_floor) and i not in later_axes.values():
+            later = [later_axes[i]] if i in later_axes else []
+            k = n_flat_without(i, *later) - n_flat_without(*later)
         yield oracle.penalised_dofs @ (reaches[i] & (reaches.sum(axis=0) == 1)), np.sqrt(k / 2)
 
 

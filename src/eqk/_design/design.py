@@ -77,9 +77,10 @@ class Design(Inputs):
         return [alpha for term in self.terms for alpha in alphas_of(term)]
 
     @cached_property
-    def floored(self) -> list[int]:
+    def floored(self) -> dict[int, list[int]]:
         """The penalties of random effects that have a floor, if they are learnt."""
-        return [entry for part in self.parts if part.categories for entry in part.floored]
+        parts = [part for part in self.parts if part.categories]
+        return {entry: later for part in parts for entry, later in part.floored.items()}
 
     def names(self) -> list[str]:
         """Return the features' names."""

@@ -124,14 +124,16 @@ class Part(NamedTuple):
     # Levels.
 
     @property
-    def floored(self) -> list[int]:
-        """Its entries of α that are a random effect's with a floor, if they are learnt."""
+    def floored(self) -> dict[int, list[int]]:
+        """Its entries of α that have a floor if they are learnt, each with its later axes."""
         found = []
         for entry, group in enumerate(penalised(self.factors), self.penalties.start):
             floors = [own.floor for i in group if isinstance(own := self.factors[i], Category)]
             if floors and all(floors):
                 found.append(entry)
-        return found[:1] if slopes_of(self.factors) else found  # or no correlation could be ±1
+        if found and slopes_of(self.factors):
+            return {found[0]: found[1:]}  # with a floor for each, no correlation could be ±1
+        return {entry: [] for entry in found}
 
     def are_flat(self, alphas: Any) -> tuple[bool, ...]:
         """Return, for each of its categories, whether the model's α leave its levels no prior."""

@@ -5,7 +5,7 @@ Each is an equation for one unknown. They are solved in turn, and the other unkn
 
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +26,7 @@ _ROUNDS = 200
 class Rules(NamedTuple):
     """What the search must know of the categories."""
 
-    floored: Sequence[int] = ()  # the penalties that have a floor
+    floored: Mapping[int, Sequence[int]]  # the penalties that have a floor, and their later axes
     kept: Array | None = None  # the part of each coordinate's degree of freedom that has not faded
 
 
@@ -61,44 +61,54 @@ class _Floor:
     """The √(k/2) degrees of freedom that a term keeps, of the k that it would have if flat.
 
     Where penalties overlap, they are counted on the coordinates that this one alone reaches.
+
+    For the first axis of random slopes, k is what it would add to the `later` axes. Its own count
+    jumps as it turns past a direction that flat terms partly explain, and just beside that
+    direction only a huge variance would reach the floor.
     """
 
-    def __init__(self, system: System, unknowns: Unknowns, place: int, inside: Array) -> None:
+    def __init__(self, system: System, unknowns: Unknowns, place: int, later: list[int]) -> None:
         self._system, self._unknowns = system, unknowns
-        self.place, self._inside = place, inside
+        self.place, self._later = place, later
+        reaches = unknowns.diagonals > 0
+        self._alone = reaches & (reaches.sum(axis=0) == 1) & (unknowns.fixed == 0)
+        self._size = np.count_nonzero(self._alone[place])
         self._least: float | None = None
 
-    def _dof(self, x: Array, factor: Factorisation | None = None) -> float:
-        penalty = self._unknowns.penalty(x)
-        return float((factor or self._system.factor(penalty)).shares(penalty)[self._inside].sum())
+    def _dof(self, x: Array, places: list[int], factor: Factorisation | None = None) -> float:
+        penalty, inside = self._unknowns.penalty(x), self._alone[places].any(axis=0)
+        return float((factor or self._system.factor(penalty)).shares(penalty)[inside].sum())
 
-    @property
-    def _scale(self) -> float:
-        return log_scale(self._system, self._unknowns.diagonals[self.place] * self._inside)
+    def _scale(self, place: int) -> float:
+        return log_scale(self._system, self._unknowns.diagonals[place] * self._alone[place])
 
-    @property
-    def _nearly_flat(self) -> float:
-        return self._scale + max(-_NEARLY_FLAT, self._system.weakest or -math.inf)
+    def _nearly_flat(self, place: int) -> float:
+        return self._scale(place) + max(-_NEARLY_FLAT, self._system.weakest or -math.inf)
+
+    def _dof_if_flat(self, x: Array, places: list[int]) -> int:
+        for place in places:
+            x = _moved(x, place, self._nearly_flat(place))
+        return round(self._dof(x, places)) if places else 0
 
     def is_broken(self, x: Array, factor: Factorisation) -> bool:
         """Return whether the term has too few."""
-        if (dof := self._dof(x, factor)) ** 2 >= np.count_nonzero(self._inside) / 2:
+        if (dof := self._dof(x, [self.place], factor)) ** 2 >= self._size / 2:
             return False
         if self._least is None:
-            flat = self._dof(_moved(x, self.place, self._nearly_flat))
-            self._least = math.sqrt(max(0, round(flat)) / 2)
+            whole = self._dof_if_flat(x, [self.place, *self._later])
+            self._least = math.sqrt(max(0, whole - self._dof_if_flat(x, self._later)) / 2)
         return self._least > max(0, dof)
 
     def ceiling(self, x: Array) -> float:
         """Return the log λ that leaves it just enough."""
-        least, scale = self._least, self._scale
+        least, place = self._least, self.place
         assert least
 
         def lack(value: float) -> float:
-            return math.log(least) - _log(self._dof(_moved(x, self.place, value)))
+            return math.log(least) - _log(self._dof(_moved(x, place, value), [place]))
 
-        highest = scale + math.log(np.count_nonzero(self._inside) / least)
-        return _root(lack, x[self.place], self._nearly_flat, highest)
+        highest = self._scale(place) + math.log(self._size / least)
+        return _root(lack, x[place], self._nearly_flat(place), highest)
 
 
 def _balanced(climber: Climber, kept: Array, x: Array, place: int, ceiling: float) -> float:
@@ -126,13 +136,15 @@ def settled(
 
     `faded` are the unknowns whose penalties are scaled by `rules.kept`, under which x was found.
     """
-    reaches = unknowns.diagonals > 0
-    alone = reaches & (reaches.sum(axis=0) == 1) & (unknowns.fixed == 0)
     places = [place for place, own in enumerate(unknowns.learnt) if own in rules.floored]
-    floors = [_Floor(system, unknowns, place, alone[place]) for place in places]
+    floors = []
+    for place in places:
+        axes = rules.floored[unknowns.learnt[place]]
+        later = [other for other, own in enumerate(unknowns.learnt) if own in axes]
+        floors.append(_Floor(system, unknowns, place, later))
     fades: Any = np.zeros(len(x), dtype=bool)
     if rules.kept is not None:
-        fades = (reaches & (rules.kept < 1)).any(axis=1)
+        fades = ((unknowns.diagonals > 0) & (rules.kept < 1)).any(axis=1)
     if not fades.any() and not any(floor.is_broken(x, at_x) for floor in floors):
         return None
 
