@@ -133,10 +133,11 @@ def few_levels(count, seed):
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(
-    ("count", "flat"), [(3, "x + arm"), (3, "x + x:arm"), (5, "x + arm + a + b")]
+    ("count", "flat"),
+    [(3, "x + arm"), (3, "x + x:arm"), (3, "x + a + x:arm"), (5, "x + arm + a + b")],
 )
 def test_the_floor_is_that_of_the_direction_with_the_least_left(count, flat, seed, form):
-    """Flat terms leave the intercepts, or the slopes, one degree of freedom."""
+    """Flat terms leave the intercepts, the slopes or both one degree of freedom."""
     rows = few_levels(count, seed)
     post = eqk.fit(rows, f"y ~ {flat} + (x | g)")
     plain = eqk.fit(rows, f"y ~ {flat} + Categorical(g, slopes=['x'], floor=False)")
@@ -152,6 +153,16 @@ def test_the_floor_of_three_levels_of_counts_is_one_that_the_intercepts_can_reac
         rows, "n ~ x + arm + Categorical(g, slopes=['x'], floor=False)", family="poisson"
     )
     assert_allclose(post.dof - 3, max(plain.dof - 3, np.sqrt(1 / 2)), rtol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("terms", ["x:C(g) + (x | g)", "arm + (arm | g)"])
+def test_a_floor_that_flat_terms_put_out_of_reach_is_refused(terms, seed, form):
+    rows = few_levels(3, seed)
+    levels = rows["y"].reshape(3, -1)
+    rows["y"] = (levels - 0.9 * levels.mean(axis=1, keepdims=True)).ravel()
+    with pytest.raises(ValueError, match=r"explain a part of .* \(1 \| g\) no slope"):
+        eqk.fit(rows, f"y ~ {terms}")
 
 
 @pytest.mark.parametrize(

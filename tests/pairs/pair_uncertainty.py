@@ -30,7 +30,8 @@ def floors(oracle):
         k = 0
         if has_floor and all(has_floor) and i not in later_axes.values():
             later = [later_axes[i]] if i in later_axes else []
-            k = n_flat_without(i, *later) - n_flat_without(*later)
+            if (whole := n_flat_without(i, *later)) > oracle.n_flat:
+                k = max(1, whole - n_flat_without(*later))
         yield oracle.penalised_dofs @ (reaches[i] & (reaches.sum(axis=0) == 1)), np.sqrt(k / 2)
 
 

@@ -62,9 +62,9 @@ class _Floor:
 
     Where penalties overlap, they are counted on the coordinates that this one alone reaches.
 
-    For the first axis of random slopes, k is what it would add to the `later` axes. Its own count
-    jumps as it turns past a direction that flat terms partly explain, and just beside that
-    direction only a huge variance would reach the floor.
+    For the first axis of random slopes, k is what it would add to the `later` axes, or else 1. Its
+    own count jumps as it turns past a direction that flat terms partly explain, and just beside
+    that direction only a huge variance would reach the floor.
     """
 
     def __init__(self, system: System, unknowns: Unknowns, place: int, later: list[int]) -> None:
@@ -96,7 +96,8 @@ class _Floor:
             return False
         if self._least is None:
             whole = self._dof_if_flat(x, [self.place, *self._later])
-            self._least = math.sqrt(max(0, whole - self._dof_if_flat(x, self._later)) / 2)
+            added = whole - self._dof_if_flat(x, self._later)
+            self._least = math.sqrt(max(1, added) / 2) if whole > 0 else 0.0
         return self._least > max(0, dof)
 
     def ceiling(self, x: Array) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from eqk._design.part import Part
+from eqk._design.slopes import slopes_of
 from eqk._forms.null import N_PROBES, irregular
 from eqk._forms.problem import Found, Problem, Settings
 
@@ -14,6 +15,7 @@ _FEW = 10  # degrees of freedom; more are no error of an iteration's estimate
 _UNUSED = 1e-8  # in a fit: the term has shrunk away, or else there was nothing to shrink
 _NONE = 1e-10  # in a trial, whose priors let every term show: it is only rounding
 _WEAK = 1e-8  # of the rows' own precision; a prior under which a column shows its last digits
+_ALMOST_FLAT = 1e-5  # a ratio α/β, in units of a level's mean weight
 
 
 def _suspects(problem: Problem, found: Found) -> dict[int, Part]:
@@ -69,10 +71,36 @@ def _for_trial(problem: Problem, is_stable: bool) -> Settings:
     return Settings(alphas, 1.0, problem.settings.intercept)
 
 
+def _refusal(part: Part, *, is_whole: bool) -> ValueError:
+    what, remedy = "all", "Leave it out"
+    if not is_whole:
+        what, remedy = (
+            "a part",
+            "Leave that out: (0 + x | g) has no intercept, and (1 | g) no slope",
+        )
+    return ValueError(
+        f"The terms with a flat prior explain {what} of {part.title}, so the rows cannot show how "
+        f"large its effects are. {remedy}. Or give the term an alpha, or the flat terms a prior, "
+        "as re() does."
+    )
+
+
+def _is_floor_out_of_reach(problem: Problem, found: Found, part: Part) -> bool:
+    """Return whether random slopes have turned their first axis to where flat terms explain it."""
+    first = part.penalties.start
+    if not slopes_of(part.factors) or first not in found.floored:
+        return False
+    level_weight = problem.gram.weight / len(part.categories[0])
+    return bool(found.alphas[first, 0] / found.betas[0] < _ALMOST_FLAT * level_weight)
+
+
 def refuse_explained(
     problem: Problem, found: Found, under: Callable[[Settings], Problem], *, has_rival: bool
 ) -> None:
     """Raise if the rows say nothing of a learnt term, in the fit and `under` other settings."""
+    for part in problem.design.parts:
+        if _is_floor_out_of_reach(problem, found, part):
+            raise _refusal(part, is_whole=False)
     suspects = _suspects(problem, found)
     if not suspects or not (unused := _unseen(problem, found, list(suspects), _UNUSED)):
         return
@@ -81,11 +109,5 @@ def refuse_explained(
     if tried is None or not (explained := _unseen(trial, tried, unused, _NONE)):
         return
     part = suspects[explained[0]]
-    what, remedy = "all", "Leave it out"
-    if any(entry not in explained for entry in range(part.penalties.start, part.penalties.stop)):
-        what, remedy = "a part", "Leave that out, as (0 + x | g) does a level's intercept"
-    raise ValueError(
-        f"The terms with a flat prior explain {what} of {part.title}, so the rows cannot show how "
-        f"large its effects are. {remedy}. Or give the term an alpha, or the flat terms a prior, "
-        "as re() does."
-    )
+    entries = range(part.penalties.start, part.penalties.stop)
+    raise _refusal(part, is_whole=set(entries) <= set(explained))
