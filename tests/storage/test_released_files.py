@@ -96,7 +96,7 @@ def test_it_answers_as_it_did(version, name, backend):
 @each_case
 def test_it_is_updated_as_it_was(version, name, backend, monkeypatch):
     if version < 3:  # those releases had no floor
-        monkeypatch.setattr("eqk._design.part.Part.floored", ())
+        monkeypatch.setattr("eqk._design.part.Part.floored", {})
     case, post, record = opened(version, name)
     later = cases.updated(post, case)
     assert later.feature_names == record["updated_names"]
