@@ -66,6 +66,19 @@ def test_each_random_level_has_the_evidence_of_its_discount(form, tmp_path):
     assert_allclose([post.beta, np.ravel(post.alpha)[-1]], np.exp(-best), rtol=1e-5)
 
 
+@pytest.mark.parametrize("forget", [1e-4, 1e-12])
+@pytest.mark.parametrize("spread", [0, 2])
+def test_levels_that_have_faded_away_leave_the_variance_to_the_others(form, forget, spread):
+    old, g = next(nights(1, 40)), np.arange(20) // 4
+    noise = np.random.default_rng(1).normal(size=(5, 4))
+    new = {"g": g + 40, "y": spread * np.sin(g) + (noise - noise.mean(axis=1)[:, None]).ravel()}
+    post = eqk.update(form.fit(old, "y ~ re(g)"), form.rows(new), forget=forget)
+    alone = eqk.fit(new, "y ~ re(g)")
+    assert ("floor" in post.summary()) == ("floor" in alone.summary()) == (not spread)
+    # At the floor, k′ may be 44/45 of five levels in the one, and is 4 in the other.
+    assert_allclose(post.variances().std, alone.variances().std, rtol=0.01 if spread else 0.1)
+
+
 @pytest.mark.parametrize("formula", ["y ~ x | g", "y ~ x + re(g)"])
 def test_factors_multiply_and_twice_the_moments_are_their_sum(formula):
     moments = eqk.accumulate(next(nights(1, 30)), formula)

@@ -165,6 +165,14 @@ def test_a_floor_that_flat_terms_put_out_of_reach_is_refused(terms, seed, form):
         eqk.fit(rows, f"y ~ {terms}")
 
 
+def test_one_heavy_level_does_not_put_the_floor_out_of_reach(form):
+    rows = few_levels(12, 1)
+    weights = np.where(rows["g"] == 0, 1e8, 1.0)
+    rows["y"] = (rows["y"] - rows["x"] / 2) / np.sqrt(weights)
+    post = eqk.fit(rows, "y ~ x + arm + (x | g)", weights=weights)
+    assert post.variances().std[:2].max() < 0.5
+
+
 @pytest.mark.parametrize(
     ("lme4s", "ours"),
     [

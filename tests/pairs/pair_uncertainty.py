@@ -16,7 +16,7 @@ def axes_by_term(oracle):
     return {j: (firsts[j], firsts[j] + 1) for j in has_slopes}
 
 
-def floors(oracle):
+def floors(oracle, unfaded=1.0):
     """Yield, for each α, the dof of the coordinates that it alone reaches, and its floor."""
     groups = [[term[i] for i in places] for term in oracle.terms for places in penalties_of(term)]
     reaches = oracle.units > 0
@@ -32,7 +32,10 @@ def floors(oracle):
             later = [later_axes[i]] if i in later_axes else []
             if (whole := n_flat_without(i, *later)) > oracle.n_flat:
                 k = max(1, whole - n_flat_without(*later))
-        yield oracle.penalised_dofs @ (reaches[i] & (reaches.sum(axis=0) == 1)), np.sqrt(k / 2)
+        alone = reaches[i] & (reaches.sum(axis=0) == 1)
+        parts = (unfaded * alone)[alone & oracle.rows.any(axis=0)]
+        live = k and k * parts.sum() ** 2 / (parts @ parts) / len(parts)
+        yield oracle.penalised_dofs @ alone, k / np.sqrt(2 * max(1, live))
 
 
 def unfaded_parts(oracle, discounts):

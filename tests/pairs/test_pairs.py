@@ -129,7 +129,7 @@ def check_what_was_learnt(case, is_given):
         case.assert_close(np.mean(betas * faded.rss), case.nu - kept.sum(), case.nu)
     elif case.settings["beta"] is None:
         nearby += [(ratios / (step if is_given else 1), betas * step) for step in (0.95, 1.05)]
-    for i, (dof, least) in enumerate([] if is_given else floors(case.oracle)):
+    for i, (dof, least) in enumerate([] if is_given else floors(faded, case.unfaded)):
         assert dof > least - 1e-6
         is_held = least > 0 and dof < least + 1e-6
         if fades[i]:

@@ -21,6 +21,7 @@ _NEARLY_FLAT = 16.0
 _NEARLY_GONE = 20.0  # beyond it, what is left of the degrees of freedom is mostly rounding
 _SETTLED = 1e-9
 _ROUNDS = 200
+_FORGOTTEN = 1e-6  # a level that has kept less counts for no floor; its part may be rounding
 
 
 class Rules(NamedTuple):
@@ -67,13 +68,23 @@ class _Floor:
     that direction only a huge variance would reach the floor.
     """
 
-    def __init__(self, system: System, unknowns: Unknowns, place: int, later: list[int]) -> None:
-        self._system, self._unknowns = system, unknowns
-        self.place, self._later = place, later
+    def __init__(self, system: System, unknowns: Unknowns, rules: Rules, place: int) -> None:
+        self._system, self._unknowns, self.place = system, unknowns, place
+        axes = rules.floored[unknowns.learnt[place]]
+        self._later = [other for other, own in enumerate(unknowns.learnt) if own in axes]
         reaches = unknowns.diagonals > 0
         self._alone = reaches & (reaches.sum(axis=0) == 1) & (unknowns.fixed == 0)
-        self._size = np.count_nonzero(self._alone[place])
         self._least: float | None = None
+        self._live = 1.0  # the effective share of the levels, by Kish's count
+        if rules.kept is not None:
+            self._alone &= rules.kept > _FORGOTTEN
+            kept = rules.kept[self._alone[place] & (system.diagonal > 0)]
+            self._live = kept.mean() ** 2 / np.square(kept).mean() if kept.size else 1.0
+        self._size = int(self._alone[place].sum())
+
+    def _least_of(self, k: int) -> float:
+        """Return √(k/2), or as large a share of k as its live levels alone would keep."""
+        return k / math.sqrt(2 * max(1, k * self._live))
 
     def _dof(self, x: Array, places: list[int], factor: Factorisation | None = None) -> float:
         penalty, inside = self._unknowns.penalty(x), self._alone[places].any(axis=0)
@@ -92,12 +103,12 @@ class _Floor:
 
     def is_broken(self, x: Array, factor: Factorisation) -> bool:
         """Return whether the term has too few."""
-        if (dof := self._dof(x, [self.place], factor)) ** 2 >= self._size / 2:
+        if (dof := self._dof(x, [self.place], factor)) >= self._least_of(self._size):
             return False
         if self._least is None:
             whole = self._dof_if_flat(x, [self.place, *self._later])
             added = whole - self._dof_if_flat(x, self._later)
-            self._least = math.sqrt(max(1, added) / 2) if whole > 0 else 0.0
+            self._least = self._least_of(max(1, added)) if whole > 0 else 0.0
         return self._least > max(0, dof)
 
     def ceiling(self, x: Array) -> float:
@@ -131,25 +142,21 @@ def _balanced(climber: Climber, kept: Array, x: Array, place: int, ceiling: floa
 
 
 def settled(
-    system: System, unknowns: Unknowns, faded: Unknowns, rules: Rules, x: Array, at_x: Factorisation
+    system: System, unknowns: Unknowns, rules: Rules, x: Array, at_x: Factorisation
 ) -> tuple[Array, list[int]] | None:
     """Return another x and the penalties that are at their floors, or None if x may stay.
 
-    `faded` are the unknowns whose penalties are scaled by `rules.kept`, under which x was found.
+    The unknowns' penalties are scaled by `rules.kept`, as they were when x was found.
     """
     places = [place for place, own in enumerate(unknowns.learnt) if own in rules.floored]
-    floors = []
-    for place in places:
-        axes = rules.floored[unknowns.learnt[place]]
-        later = [other for other, own in enumerate(unknowns.learnt) if own in axes]
-        floors.append(_Floor(system, unknowns, place, later))
+    floors = [_Floor(system, unknowns, rules, place) for place in places]
     fades: Any = np.zeros(len(x), dtype=bool)
     if rules.kept is not None:
         fades = ((unknowns.diagonals > 0) & (rules.kept < 1)).any(axis=1)
     if not fades.any() and not any(floor.is_broken(x, at_x) for floor in floors):
         return None
 
-    climber, ceilings = Climber(system, faded), np.full(len(x), np.inf)
+    climber, ceilings = Climber(system, unknowns), np.full(len(x), np.inf)
 
     def solved(x: Array) -> Array:
         """Solve each equation in turn, and note the ceilings."""

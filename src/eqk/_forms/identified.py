@@ -15,7 +15,7 @@ _FEW = 10  # degrees of freedom; more are no error of an iteration's estimate
 _UNUSED = 1e-8  # in a fit: the term has shrunk away, or else there was nothing to shrink
 _NONE = 1e-10  # in a trial, whose priors let every term show: it is only rounding
 _WEAK = 1e-8  # of the rows' own precision; a prior under which a column shows its last digits
-_ALMOST_FLAT = 1e-5  # a ratio α/β, in units of a level's mean weight
+_ALMOST_FLAT = 1e-5  # a ratio α/β, in units of a middling level's weight
 
 
 def _suspects(problem: Problem, found: Found) -> dict[int, Part]:
@@ -74,10 +74,8 @@ def _for_trial(problem: Problem, is_stable: bool) -> Settings:
 def _refusal(part: Part, *, is_whole: bool) -> ValueError:
     what, remedy = "all", "Leave it out"
     if not is_whole:
-        what, remedy = (
-            "a part",
-            "Leave that out: (0 + x | g) has no intercept, and (1 | g) no slope",
-        )
+        what = "a part"
+        remedy = "Leave that out: (0 + x | g) has no intercept, and (1 | g) no slope"
     return ValueError(
         f"The terms with a flat prior explain {what} of {part.title}, so the rows cannot show how "
         f"large its effects are. {remedy}. Or give the term an alpha, or the flat terms a prior, "
@@ -90,8 +88,11 @@ def _is_floor_out_of_reach(problem: Problem, found: Found, part: Part) -> bool:
     first = part.penalties.start
     if not slopes_of(part.factors) or first not in found.floored:
         return False
-    level_weight = problem.gram.weight / len(part.categories[0])
-    return bool(found.alphas[first, 0] / found.betas[0] < _ALMOST_FLAT * level_weight)
+    squares = problem.gram.raw_squares()[part.span][: len(part.categories[0])]
+    share = np.quantile(squares[squares > 0], 0.5, method="lower") / squares.sum()
+    return bool(
+        found.alphas[first, 0] / found.betas[0] < _ALMOST_FLAT * share * problem.gram.weight
+    )
 
 
 def refuse_explained(
