@@ -89,6 +89,18 @@ def test_an_update_and_a_file_give_the_same_model(sleep, form, tmp_path):
     assert_allclose(post.coef, whole.coef, atol=1e-5)
 
 
+@pytest.mark.parametrize("seed", [22, 47, 79])
+def test_axes_of_nearly_the_same_variance_settle_after_forgetting(seed):
+    """An update begins from other axes than a fit of the same sums does."""
+    rng, g, nights = np.random.default_rng(seed), np.arange(80) // 8, []
+    for night in range(2):
+        (x, noise), (a, b) = rng.normal(size=(2, 80)), rng.normal(size=(2, 10))
+        nights.append({"g": g + 10 * night, "x": x, "y": a[g] + b[g] * x + noise})
+    post = eqk.update(eqk.fit(nights[0], "y ~ x + (x | g)"), nights[1], forget=0.5)
+    old, new = (eqk.accumulate(rows, "y ~ x + (x | g)") for rows in nights)
+    assert_allclose(post.variances().std, eqk.fit(0.5 * old + new).variances().std, rtol=0.05)
+
+
 def test_a_settled_basis_keeps_its_axes(sleep):
     post = eqk.fit(sleep, SLEEP)
     again = eqk.fit(sleep, "Reaction", basis=post.basis, alpha=post.alpha, beta=post.beta)

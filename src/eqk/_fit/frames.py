@@ -26,6 +26,9 @@ from eqk._forms.working import Functions
 from eqk._numerics.block import Array
 
 _ROUNDS = 400
+# Where levels have faded, α does not maximise the evidence that the shears do. Two axes of nearly
+# the same variance could then be straightened to and fro for ever.
+_STRAIGHTENINGS_IF_FADED = 12
 _LEVEL = 1e-9  # a smaller curvature of the deviance is none
 _LEAST_OWN = 1e-13  # of a slot's squares; if the others leave less, it is rounding
 # Shears, in units of the ratio of the two axes' spreads among the levels' own estimates.
@@ -91,6 +94,7 @@ class _Turning:
     def __init__(self, sums: Sums, settings: Settings, parts: list[Part], has_rival: bool) -> None:
         self.sums, self._settings, self._parts, self._has_rival = sums, settings, parts, has_rival
         self._roots = [_root_over_rows(sums, part) for part in parts]
+        self._straightenings = _ROUNDS if sums.shortfall is None else _STRAIGHTENINGS_IF_FADED
         self.is_new = False  # whether some frame had yet to be learnt
         for part, root in zip(parts, self._roots, strict=True):
             if _frame_of(sums, part) is None:
@@ -136,10 +140,13 @@ class _Turning:
     def turn(self, start: Start, betas: Array, probe: float) -> tuple[Start, float]:
         """Shear and straighten each frame. Return the new ratios, and the largest shear."""
         start, shears = start._replace(ratios=start.ratios.copy()), []
+        self._straightenings -= 1
         for part, root in zip(self._parts, self._roots, strict=True):
             own, weight = start.ratios[part.penalties], self._weight(part)
             for pair in itertools.combinations(range(len(root)), 2):
                 shears.append(self._shear(part, pair, start, betas, probe))
+            if self._straightenings < 0:
+                continue
             # Axes that have shrunk away must differ, to keep their directions.
             own[:] = np.minimum(own, _GONE * weight * 10.0 ** np.arange(1, len(own) + 1))
             axes, spreads, _ = np.linalg.svd(root @ _frame_of(self.sums, part) / np.sqrt(own))
