@@ -79,6 +79,20 @@ def test_levels_that_have_faded_away_leave_the_variance_to_the_others(form, forg
     assert_allclose(post.variances().std, alone.variances().std, rtol=0.01 if spread else 0.1)
 
 
+@pytest.mark.parametrize("term", ["re(g)", "re(g, floor=False)"])
+def test_alpha_stays_while_only_one_level_goes_on(form, term):
+    first, last = next(nights(1, 4)), next(nights(1, 6))
+    one = {name: column[:4] for name, column in first.items()}
+    post, ratios = form.fit(first, f"y ~ x + {term}"), []
+    for _ in range(5):
+        post = eqk.update(post, form.rows(one), forget=1e-2)
+        ratios.append(np.ravel(post.alpha)[-1] / post.beta)
+    assert 1e-3 < ratios[0] < 1e3
+    assert_allclose(ratios[1:], ratios[0])
+    post = eqk.update(post, form.rows(last), forget=1e-6)
+    assert_allclose(post.alpha[-1], eqk.fit(last, f"y ~ x + {term}").alpha[-1], rtol=1e-3)
+
+
 @pytest.mark.parametrize("formula", ["y ~ x | g", "y ~ x + re(g)"])
 def test_factors_multiply_and_twice_the_moments_are_their_sum(formula):
     moments = eqk.accumulate(next(nights(1, 30)), formula)

@@ -115,7 +115,7 @@ def learn(
         factor = system.factor(faded.penalty(x))
     floored: list[int] = []
     has_rules = rules.floored or rules.kept is not None
-    if has_rules and (moved := settled(heard, faded, rules, x, factor)):
+    if has_rules and (moved := settled(heard, faded, rules, x, factor, start)):
         (x, floored), inflation = moved, math.inf
         factor = system.factor(faded.penalty(x))
     if beta is None and np.count_nonzero(factor.misfits > 0) < n_targets:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import optimize
 
 from eqk._evidence.climb import REACH, Climber, log_scale
-from eqk._evidence.deviance import Unknowns
+from eqk._evidence.deviance import Start, Unknowns
 from eqk._evidence.systems import Factorisation, System
 from eqk._numerics.block import Array
 
@@ -22,6 +22,7 @@ _NEARLY_GONE = 20.0  # beyond it, what is left of the degrees of freedom is most
 _SETTLED = 1e-9
 _ROUNDS = 200
 _FORGOTTEN = 1e-6  # a level that has kept less counts for no floor; its part may be rounding
+_SILENT = 1e-3  # of a degree of freedom; if no level has kept more, the rows say nothing of α
 
 
 class Rules(NamedTuple):
@@ -141,12 +142,30 @@ def _balanced(climber: Climber, kept: Array, x: Array, place: int, ceiling: floa
     return _root(excess, x[place], scale - 2 * REACH, min(scale + _NEARLY_GONE, ceiling))
 
 
+def _silent(climber: Climber, kept: Array, x: Array, places: list[int]) -> list[int]:
+    """Return the terms whose levels have all faded, but for any that flat terms explain."""
+    unknowns, found = climber.unknowns, []
+    for place in places:
+        inside = unknowns.diagonals[place] > 0
+        if kept[inside].min() < _SILENT:
+            penalty = unknowns.penalty(_moved(x, place, climber.scale[place]))
+            if (kept * climber.system.factor(penalty).shares(penalty))[inside].max() < _SILENT:
+                found.append(place)
+    return found
+
+
 def settled(
-    system: System, unknowns: Unknowns, rules: Rules, x: Array, at_x: Factorisation
+    system: System,
+    unknowns: Unknowns,
+    rules: Rules,
+    x: Array,
+    at_x: Factorisation,
+    start: Start | None,
 ) -> tuple[Array, list[int]] | None:
     """Return another x and the penalties that are at their floors, or None if x may stay.
 
-    The unknowns' penalties are scaled by `rules.kept`, as they were when x was found.
+    The unknowns' penalties are scaled by `rules.kept`, as they were when x was found. A term of
+    which forgetting has left nothing to learn from keeps the ratio of the `start`.
     """
     places = [place for place, own in enumerate(unknowns.learnt) if own in rules.floored]
     floors = [_Floor(system, unknowns, rules, place) for place in places]
@@ -157,6 +176,14 @@ def settled(
         return None
 
     climber, ceilings = Climber(system, unknowns), np.full(len(x), np.inf)
+    fading = np.flatnonzero(fades).tolist()
+    if start is not None and rules.kept is not None:
+        earlier = unknowns.at(start)
+        terms = [place for place in fading if place < len(unknowns.learnt)]
+        silent = _silent(climber, rules.kept, earlier, terms)
+        x = np.where(np.isin(range(len(x)), silent), earlier, x)
+        floors = [floor for floor in floors if floor.place not in silent]
+        fading = [place for place in fading if place not in silent]
 
     def solved(x: Array) -> Array:
         """Solve each equation in turn, and note the ceilings."""
@@ -165,7 +192,7 @@ def settled(
             place, is_held = floor.place, x[floor.place] >= ceilings[floor.place]
             if is_held or floor.is_broken(x, system.factor(unknowns.penalty(x))):
                 x[place] = ceilings[place] = floor.ceiling(x)
-        for place in np.flatnonzero(fades).tolist():
+        for place in fading:
             assert rules.kept is not None
             x[place] = _balanced(climber, rules.kept, x, place, ceilings[place])
         return x

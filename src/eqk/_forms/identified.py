@@ -96,12 +96,19 @@ def _is_floor_out_of_reach(problem: Problem, found: Found, part: Part) -> bool:
 
 
 def refuse_explained(
-    problem: Problem, found: Found, under: Callable[[Settings], Problem], *, has_rival: bool
+    problem: Problem,
+    found: Found,
+    under: Callable[[Settings], Problem],
+    *,
+    has_rival: bool,
+    has_start: bool,
 ) -> None:
     """Raise if the rows say nothing of a learnt term, in the fit and `under` other settings."""
     for part in problem.design.parts:
         if _is_floor_out_of_reach(problem, found, part):
             raise _refusal(part, is_whole=False)
+    if has_start and problem.rules.kept is not None:
+        return  # the rows did show its size, and it keeps the α that they gave before they faded
     suspects = _suspects(problem, found)
     if not suspects or not (unused := _unseen(problem, found, list(suspects), _UNUSED)):
         return

@@ -31,7 +31,8 @@ def solve(
 ) -> Solution | None:
     """Return the solution with its doubts, or None if another attempt should be made.
 
-    A `start` changes only how long the search takes. Nothing is changed, and nothing is warned of.
+    A `start` changes only how long the search takes, unless forgetting has left a term nothing to
+    learn from. Nothing is changed, and nothing is warned of.
     """
     order = form_of(sums).problem.require_room(sums, settings, has_rival=has_rival)
 
@@ -40,7 +41,8 @@ def solve(
             problem = problem_of(sums, settings)
             if (found := problem.attempt(start, has_rival=has_rival)) is None:
                 return None
-            refuse_explained(problem, found, partial(problem_of, sums), has_rival=has_rival)
+            under, has_start = partial(problem_of, sums), start is not None
+            refuse_explained(problem, found, under, has_rival=has_rival, has_start=has_start)
             return _solution(problem, found)
 
     return interruptible(run, order)
